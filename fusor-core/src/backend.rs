@@ -1,0 +1,152 @@
+//! What a backend implements.
+
+use std::any::Any;
+use std::future::Future;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
+
+use crate::Result;
+use crate::info::{BackendKind, DeviceInfo, PlatformInfo};
+use crate::memory::Memory;
+use crate::placement::Placement;
+use crate::task::Task;
+
+/// A binding starts at a multiple of this many bytes, and an allocation is a multiple of it.
+pub const BINDING_ALIGNMENT: usize = 256;
+
+/// Something that a device has yet to finish.
+pub type Pending<'a, T = ()> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
+
+/// An API that reaches devices. No method may panic, whatever is or is not installed.
+pub trait Backend: Send + Sync {
+    /// Which one it is.
+    fn kind(&self) -> BackendKind;
+
+    /// Its platforms, with device ids counting from 0 across them. Called once.
+    ///
+    /// # Errors
+    /// `BackendUnavailable`, saying what to install.
+    fn enumerate(&self) -> Result<Vec<PlatformInfo>>;
+
+    /// Opens one of the enumerated devices. It is never closed, and never opened again.
+    fn open(&self, device: &DeviceInfo, counters: Arc<Counters>) -> Result<Box<dyn Executor>>;
+}
+
+/// What an executor counts for `Device::stats`.
+#[derive(Debug, Default)]
+pub struct Counters {
+    /// Kernels and vendor-library calls started; on the CPU, tasks.
+    pub kernels_launched: AtomicU64,
+    /// Misses of the in-memory kernel cache.
+    pub kernels_compiled: AtomicU64,
+}
+
+/// What the planner must keep within.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The buffers of one row program, leaving the executor what it needs for itself. At least 5.
+    pub max_buffers: usize,
+}
+
+/// One open device: a single in-order queue, shared by all threads.
+///
+/// Work runs in the order that the calls were made. The pool relies on that: it hands memory out
+/// again, or drops it, as soon as the last call that uses it has returned.
+pub trait Executor: Any + Send + Sync {
+    /// What the planner must keep within.
+    fn limits(&self) -> Limits;
+
+    /// Memory of arbitrary contents: `Host` on the CPU, else `Device` or `DevicePeer`.
+    ///
+    /// # Errors
+    /// `OutOfMemory` must be reported here, never by a later call.
+    fn allocate(&self, bytes: usize, placement: Placement) -> Result<Memory>;
+
+    /// Queues a copy of `source`, which is free again on return. The length is any but 0, and the
+    /// bytes after it up to a multiple of four may be overwritten.
+    fn upload(&self, source: &[u8], target: Binding<'_>) -> Result<()>;
+
+    /// Copies to `target` once the work before it is done. The offset and length are any, but the
+    /// length is not 0. Dropping the future must leave nothing writing to `target`.
+    fn download<'a>(&'a self, source: Binding<'a>, target: &'a mut [u8]) -> Pending<'a>;
+
+    /// Whether this device reads `other`'s `DevicePeer` memory in place, and copies from the rest
+    /// of its memory without the host.
+    fn is_peer(&self, _other: &dyn Executor) -> bool {
+        false
+    }
+
+    /// Queues a copy from this device's memory, or from that of a peer that has been synchronised.
+    /// Offsets are aligned as a launch's, and the length is a multiple of four.
+    fn copy(&self, source: Binding<'_>, target: Binding<'_>, bytes: usize) -> Result<()>;
+
+    /// Picks a layout for `task`, and finds or compiles its kernels. The planner keeps the result.
+    fn prepare(&self, task: &Task) -> Result<Box<dyn Prepared>>;
+
+    /// Sees that queued work will start, without waiting. Called after each evaluation.
+    fn submit(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Waits for all queued work.
+    fn synchronise(&self) -> Pending<'_>;
+
+    /// The time that the device takes over what `work` queues.
+    fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration> {
+        pollster::block_on(self.synchronise())?;
+        let start = Instant::now();
+        work()?;
+        pollster::block_on(self.synchronise())?;
+        Ok(start.elapsed())
+    }
+}
+
+/// Memory from a byte offset on. In a launch or upload the offset is a multiple of
+/// [`BINDING_ALIGNMENT`].
+#[derive(Clone, Copy)]
+pub struct Binding<'a> {
+    /// The allocation.
+    pub memory: &'a Memory,
+    /// Where the binding starts in it.
+    pub offset: usize,
+}
+
+/// What changes from one launch of a task to the next.
+#[derive(Clone, Copy)]
+pub struct Launch<'a> {
+    /// The task's buffers.
+    pub buffers: &'a [Binding<'a>],
+    /// Memory of arbitrary contents, one for each of [`Prepared::scratch`].
+    pub scratch: &'a [Binding<'a>],
+    /// A row program's scalars.
+    pub scalars: &'a [u64],
+}
+
+/// A task that is ready to run, any number of times and from any thread.
+pub trait Prepared: Send + Sync {
+    /// The sizes in bytes, none of them 0, of the temporary buffers that a launch needs.
+    fn scratch(&self) -> &[usize] {
+        &[]
+    }
+
+    /// Queues the task. It compiles nothing, and allocates no device memory.
+    ///
+    /// # Safety
+    /// Every binding covers what the task addresses in it, and nothing else reads or writes a
+    /// written one meanwhile.
+    unsafe fn launch(&self, launch: Launch<'_>) -> Result<()>;
+
+    /// Its kernels, for `explain` and `profile`.
+    fn describe(&self) -> Vec<KernelReport>;
+}
+
+/// One kernel of a prepared task.
+#[derive(Clone, Debug)]
+pub struct KernelReport {
+    /// The layout or library in a few words, with its grid.
+    pub name: String,
+    /// The generated source or listing, if there is one.
+    pub source: Option<String>,
+}

@@ -1,0 +1,177 @@
+//! Element types, as users see them and as kernels do.
+
+use std::fmt;
+
+/// The type of an array's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DType {
+    /// `bool`
+    Bool,
+    /// `i8`
+    I8,
+    /// `i16`
+    I16,
+    /// `i32`
+    I32,
+    /// `i64`
+    I64,
+    /// `u8`
+    U8,
+    /// `u16`
+    U16,
+    /// `u32`
+    U32,
+    /// `u64`
+    U64,
+    /// `f16`
+    F16,
+    /// `bf16`
+    BF16,
+    /// `f32`
+    F32,
+    /// `f64`
+    F64,
+    /// `Complex<f32>`
+    Complex64,
+    /// `Complex<f64>`
+    Complex128,
+}
+
+impl DType {
+    /// Every element type.
+    pub const ALL: &'static [DType] = {
+        use DType::*;
+        &[Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, Complex64, Complex128]
+    };
+
+    /// Bytes per element.
+    pub const fn size(self) -> usize {
+        match self {
+            Self::Bool | Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 | Self::F16 | Self::BF16 => 2,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 | Self::Complex64 => 8,
+            Self::Complex128 => 16,
+        }
+    }
+
+    /// Whether this is a real floating-point type.
+    pub const fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
+    }
+
+    /// Whether this is a signed or unsigned integer type.
+    pub const fn is_integer(self) -> bool {
+        !(self.is_float() || self.is_complex() || matches!(self, Self::Bool))
+    }
+
+    /// Whether this is a complex type.
+    pub const fn is_complex(self) -> bool {
+        matches!(self, Self::Complex64 | Self::Complex128)
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Complex64 => f.pad("Complex<f32>"),
+            Self::Complex128 => f.pad("Complex<f64>"),
+            real => f.pad(&format!("{real:?}").to_lowercase()),
+        }
+    }
+}
+
+/// The type of one part of a complex number; any other type is its own.
+pub const fn part_of(dtype: DType) -> DType {
+    match dtype {
+        DType::Complex64 => DType::F32,
+        DType::Complex128 => DType::F64,
+        real => real,
+    }
+}
+
+/// The type of a value in a register. The planner expresses every [`DType`] in these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Ty {
+    Bool,
+    I32,
+    U32,
+    I64,
+    U64,
+    F32,
+    F64,
+}
+
+impl Ty {
+    /// The register that carries one (part of an) element. 16-bit floats travel as their bits.
+    pub const fn carrying(dtype: DType) -> Ty {
+        match dtype {
+            DType::Bool => Ty::Bool,
+            DType::I8 | DType::I16 | DType::I32 => Ty::I32,
+            DType::U8 | DType::U16 | DType::U32 | DType::F16 | DType::BF16 => Ty::U32,
+            DType::I64 => Ty::I64,
+            DType::U64 => Ty::U64,
+            DType::F32 | DType::Complex64 => Ty::F32,
+            DType::F64 | DType::Complex128 => Ty::F64,
+        }
+    }
+
+    /// Bytes in a register; a `Bool` counts as four.
+    pub const fn size(self) -> usize {
+        match self {
+            Ty::I64 | Ty::U64 | Ty::F64 => 8,
+            _ => 4,
+        }
+    }
+
+    /// Whether this is `F32` or `F64`.
+    pub const fn is_float(self) -> bool {
+        matches!(self, Ty::F32 | Ty::F64)
+    }
+
+    /// Whether this is `I32` or `I64`.
+    pub const fn is_signed(self) -> bool {
+        matches!(self, Ty::I32 | Ty::I64)
+    }
+}
+
+/// How a kernel's buffer holds its elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Storage {
+    /// One byte: loads zero-extend to `U32`, stores truncate.
+    Byte,
+    /// Two bytes, likewise.
+    Short,
+    /// The register's own representation. Never `Bool`.
+    Word(Ty),
+}
+
+impl Storage {
+    /// The storage of one (part of an) element.
+    pub const fn of(dtype: DType) -> Storage {
+        match dtype.size() {
+            1 => Storage::Byte,
+            2 => Storage::Short,
+            _ => Storage::Word(Ty::carrying(dtype)),
+        }
+    }
+
+    /// Bytes per element.
+    pub const fn size(self) -> usize {
+        match self {
+            Storage::Byte => 1,
+            Storage::Short => 2,
+            Storage::Word(ty) => ty.size(),
+        }
+    }
+
+    /// What a load gives and a store takes.
+    pub const fn ty(self) -> Ty {
+        match self {
+            Storage::Byte | Storage::Short => Ty::U32,
+            Storage::Word(ty) => ty,
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! The one error type.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use crate::DType;
+use crate::info::{BackendKind, DeviceId};
+
+/// `Result` with fusor's [`Error`] as its default error.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. The message names the operation, what it was given, and the way out.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's text covers its fields")]
+pub enum Error {
+    /// Two shapes do not fit together; `expected` says how they should.
+    #[non_exhaustive]
+    ShapeMismatch { op: &'static str, left: Vec<usize>, right: Vec<usize>, expected: &'static str },
+    /// An axis is not one of the array's.
+    #[non_exhaustive]
+    InvalidAxis { op: &'static str, axis: isize, shape: Vec<usize> },
+    /// A position lies outside an axis of length `len`.
+    #[non_exhaustive]
+    IndexOutOfRange { op: &'static str, index: i128, len: usize },
+    /// Any other wrong argument.
+    #[non_exhaustive]
+    InvalidArgument { op: &'static str, reason: String },
+    /// An array's element type is not the one asked for.
+    #[non_exhaustive]
+    DTypeMismatch { op: &'static str, expected: DType, found: DType },
+    /// The device cannot compute with this element type.
+    #[non_exhaustive]
+    UnsupportedDType { dtype: DType, device: DeviceId },
+    /// Operands live on different devices.
+    #[non_exhaustive]
+    DeviceMismatch { op: &'static str, left: DeviceId, right: DeviceId },
+    /// A backend is not compiled in, or its driver is missing.
+    #[non_exhaustive]
+    BackendUnavailable { backend: BackendKind, reason: String },
+    /// No device answers to the request.
+    #[non_exhaustive]
+    DeviceNotFound { reason: String },
+    /// An allocation of `bytes` failed. Every array is whole, and the same read can be tried again.
+    #[non_exhaustive]
+    OutOfMemory { device: DeviceId, bytes: u64 },
+    /// `size` is past `limit`; `unit` says what both count.
+    #[non_exhaustive]
+    TooLarge { op: &'static str, size: u128, limit: u128, unit: &'static str },
+    /// The device stopped working. Its arrays are gone; other devices go on.
+    #[non_exhaustive]
+    DeviceLost { device: DeviceId, reason: String },
+    /// A kernel did not compile; `log` is the driver's.
+    #[non_exhaustive]
+    Compile { device: DeviceId, log: String },
+    /// A driver call failed.
+    #[non_exhaustive]
+    Driver { device: DeviceId, reason: String },
+    /// A matrix is singular or not positive definite, or its factorisation did not converge.
+    #[non_exhaustive]
+    Linalg { op: &'static str, reason: String },
+    /// A file could not be opened, read or written.
+    #[non_exhaustive]
+    Io { path: PathBuf, kind: std::io::ErrorKind, reason: String },
+    /// A file's contents are damaged, or of a kind that fusor does not hold.
+    #[non_exhaustive]
+    Format { path: PathBuf, reason: String },
+    /// A rank of a distributed job failed.
+    #[non_exhaustive]
+    Rank { rank: usize, reason: String },
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ShapeMismatch { op, left, right, expected } => {
+                write!(f, "{op}: shapes {left:?} and {right:?} do not fit: {expected}")
+            }
+            Self::InvalidAxis { op, axis, shape } => {
+                write!(f, "{op}: axis {axis} is out of range for shape {shape:?}; ")?;
+                match shape.len() {
+                    0 => write!(f, "a 0-d array has no axes"),
+                    rank => write!(f, "use -{rank} to {}", rank - 1),
+                }
+            }
+            Self::IndexOutOfRange { op, index, len } => {
+                write!(f, "{op}: index {index} is out of range for an axis of length {len}")
+            }
+            Self::InvalidArgument { op, reason } | Self::Linalg { op, reason } => write!(f, "{op}: {reason}"),
+            Self::DTypeMismatch { op, expected, found } => {
+                write!(f, "{op}: expected {expected} elements but found {found}; convert with `cast`")
+            }
+            Self::UnsupportedDType { dtype, device } => write!(
+                f,
+                "{device} does not support {dtype}; `cast` to a type that it has, or use another device"
+            ),
+            Self::DeviceMismatch { op, left, right } => write!(
+                f,
+                "{op}: the operands are on different devices, {left} and {right}; move one with `to_device`"
+            ),
+            Self::BackendUnavailable { backend, reason } => {
+                write!(f, "the {backend} backend is not available: {reason}")
+            }
+            Self::DeviceNotFound { reason } => write!(f, "no such device: {reason}"),
+            Self::OutOfMemory { device, bytes } => write!(
+                f,
+                "{device} is out of memory for {bytes} more bytes; drop some arrays or raise the limit, \
+                 then try again"
+            ),
+            Self::TooLarge { op, size, limit, unit } => {
+                write!(f, "{op}: too large: {size} {unit} is past the limit of {limit}; split the work")
+            }
+            Self::DeviceLost { device, reason } => {
+                write!(f, "{device} was lost, and its arrays with it; use another device: {reason}")
+            }
+            Self::Compile { device, log } => write!(f, "a kernel did not compile on {device}:\n{log}"),
+            Self::Driver { device, reason } => write!(f, "the driver of {device} failed: {reason}"),
+            Self::Io { path, reason, .. } | Self::Format { path, reason } => {
+                write!(f, "{}: {reason}", path.display())
+            }
+            Self::Rank { rank, reason } => write!(f, "rank {rank} failed: {reason}"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+// The variants are closed to other crates, so fusor's own build them here, out of users' sight.
+
+/// [`Error::ShapeMismatch`].
+pub fn shape_mismatch(op: &'static str, left: &[usize], right: &[usize], expected: &'static str) -> Error {
+    Error::ShapeMismatch { op, left: left.to_vec(), right: right.to_vec(), expected }
+}
+
+/// [`Error::InvalidAxis`].
+pub fn invalid_axis(op: &'static str, axis: isize, shape: &[usize]) -> Error {
+    Error::InvalidAxis { op, axis, shape: shape.to_vec() }
+}
+
+/// [`Error::IndexOutOfRange`].
+pub fn index_out_of_range(op: &'static str, index: i128, len: usize) -> Error {
+    Error::IndexOutOfRange { op, index, len }
+}
+
+/// [`Error::InvalidArgument`].
+pub fn invalid(op: &'static str, reason: impl fmt::Display) -> Error {
+    Error::InvalidArgument { op, reason: reason.to_string() }
+}
+
+/// [`Error::DTypeMismatch`].
+pub fn dtype_mismatch(op: &'static str, expected: DType, found: DType) -> Error {
+    Error::DTypeMismatch { op, expected, found }
+}
+
+/// [`Error::BackendUnavailable`]; `reason` says what to install.
+pub fn unavailable(backend: BackendKind, reason: impl fmt::Display) -> Error {
+    Error::BackendUnavailable { backend, reason: reason.to_string() }
+}
+
+/// [`Error::DeviceNotFound`].
+pub fn device_not_found(reason: impl fmt::Display) -> Error {
+    Error::DeviceNotFound { reason: reason.to_string() }
+}
+
+/// [`Error::OutOfMemory`].
+pub fn out_of_memory(device: DeviceId, bytes: usize) -> Error {
+    Error::OutOfMemory { device, bytes: bytes as u64 }
+}
+
+/// [`Error::TooLarge`].
+pub fn too_large(op: &'static str, size: u128, limit: u128, unit: &'static str) -> Error {
+    Error::TooLarge { op, size, limit, unit }
+}
+
+/// [`Error::DeviceLost`].
+pub fn device_lost(device: DeviceId, reason: impl fmt::Display) -> Error {
+    Error::DeviceLost { device, reason: reason.to_string() }
+}
+
+/// [`Error::Compile`].
+pub fn compile(device: DeviceId, log: impl fmt::Display) -> Error {
+    Error::Compile { device, log: log.to_string() }
+}
+
+/// [`Error::Driver`].
+pub fn driver(device: DeviceId, reason: impl fmt::Display) -> Error {
+    Error::Driver { device, reason: reason.to_string() }
+}
+
+/// [`Error::Linalg`].
+pub fn linalg(op: &'static str, reason: impl fmt::Display) -> Error {
+    Error::Linalg { op, reason: reason.to_string() }
+}
+
+/// [`Error::Io`].
+pub fn io(path: impl Into<PathBuf>, cause: &std::io::Error) -> Error {
+    Error::Io { path: path.into(), kind: cause.kind(), reason: cause.to_string() }
+}
+
+/// [`Error::Format`].
+pub fn format(path: impl Into<PathBuf>, reason: impl fmt::Display) -> Error {
+    Error::Format { path: path.into(), reason: reason.to_string() }
+}
+
+/// [`Error::Rank`].
+pub fn rank(rank: usize, reason: impl fmt::Display) -> Error {
+    Error::Rank { rank, reason: reason.to_string() }
+}

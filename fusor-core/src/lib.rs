@@ -1,0 +1,19 @@
+//! The graph, planner, memory pool and backend interface of fusor.
+//!
+//! Data goes one way: a [`graph::Node`] records work, the planner turns pending nodes into
+//! [`task::Task`]s, and a [`backend::Executor`] runs them. Nothing here is public API, except what
+//! the `fusor` crate re-exports.
+
+pub mod backend;
+pub mod cache;
+pub mod dtype;
+pub mod error;
+pub mod info;
+pub mod memory;
+pub mod op;
+pub mod placement;
+pub mod program;
+pub mod task;
+
+pub use dtype::DType;
+pub use error::{Error, Result};

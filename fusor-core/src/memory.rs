@@ -1,0 +1,108 @@
+//! Allocations, on the host and on devices.
+
+use std::alloc::Layout;
+use std::any::Any;
+use std::ptr::NonNull;
+
+/// An allocation, freed when dropped.
+pub enum Memory {
+    /// The host's.
+    Host(HostMemory),
+    /// A driver's own buffer type.
+    Device(Box<dyn Any + Send + Sync>),
+}
+
+impl Memory {
+    /// The host memory, if it is that.
+    pub fn host(&self) -> Option<&HostMemory> {
+        match self {
+            Self::Host(memory) => Some(memory),
+            Self::Device(_) => None,
+        }
+    }
+
+    /// The driver's buffer, if it is a `B`.
+    pub fn device<B: Any>(&self) -> Option<&B> {
+        match self {
+            Self::Host(_) => None,
+            Self::Device(buffer) => buffer.downcast_ref(),
+        }
+    }
+}
+
+const CACHE_LINE: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
+
+/// Initialised host bytes: fusor's own, aligned to a cache line, or a user's `Vec`, which is
+/// aligned to its elements only and has no slack after them.
+pub struct HostMemory {
+    start: NonNull<u8>,
+    len: usize,
+    allocation: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: it owns its bytes like a `Box<[u8]>`; writers go through `as_ptr` and answer for races.
+unsafe impl Send for HostMemory {}
+// SAFETY: as above.
+unsafe impl Sync for HostMemory {}
+
+impl HostMemory {
+    /// `len` zero bytes, or `None` if the system refuses.
+    pub fn zeroed(len: usize) -> Option<Self> {
+        // Aligning by hand keeps the allocator on `calloc`, whose fresh pages cost nothing until used.
+        let alignment = if len >= 2 * HUGE_PAGE { HUGE_PAGE } else { CACHE_LINE };
+        let layout = Layout::from_size_align(len.checked_add(alignment)?, 1).ok()?;
+        // SAFETY: the size is not zero.
+        let allocation = NonNull::new(unsafe { std::alloc::alloc_zeroed(layout) })?;
+        // SAFETY: the padding is less than the `alignment` spare bytes.
+        let start = unsafe { allocation.add(allocation.addr().get().wrapping_neg() % alignment) };
+        if alignment == HUGE_PAGE {
+            advise_huge_pages(start, len);
+        }
+        Some(Self { start, len, allocation, layout })
+    }
+
+    /// Takes over a vector's allocation without copying it.
+    pub fn adopt<T: bytemuck::NoUninit>(elements: Vec<T>) -> Self {
+        let mut elements = std::mem::ManuallyDrop::new(elements);
+        let start = NonNull::new(elements.as_mut_ptr().cast()).expect("a vector's pointer is not null");
+        let layout = Layout::array::<T>(elements.capacity()).expect("the vector was allocated so");
+        Self { start, len: size_of_val(elements.as_slice()), allocation: start, layout }
+    }
+
+    /// The first byte.
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+
+    /// The number of bytes.
+    pub fn size(&self) -> usize {
+        self.len
+    }
+
+    /// The bytes, to fill before anything shares them.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: they are initialised, and the borrow is exclusive.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl Drop for HostMemory {
+    fn drop(&mut self) {
+        if self.layout.size() > 0 {
+            // SAFETY: the global allocator made this allocation with this layout.
+            unsafe { std::alloc::dealloc(self.allocation.as_ptr(), self.layout) }
+        }
+    }
+}
+
+/// Huge pages make a first touch several times cheaper, and spare the TLB in strided reads.
+#[cfg(target_os = "linux")]
+fn advise_huge_pages(start: NonNull<u8>, len: usize) {
+    // SAFETY: the range is ours and starts on a page; the advice changes no contents.
+    unsafe { libc::madvise(start.as_ptr().cast(), len, libc::MADV_HUGEPAGE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn advise_huge_pages(_start: NonNull<u8>, _len: usize) {}

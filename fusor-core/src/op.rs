@@ -1,0 +1,151 @@
+//! The elementwise and reducing operations.
+//!
+//! Every backend gives them the meaning written here. Floats follow IEEE 754 with no contraction,
+//! and integers wrap.
+
+use crate::dtype::Ty;
+
+/// An operation of one operand that every backend implements itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unary {
+    /// Numbers. Flips a float's sign bit.
+    Neg,
+    /// Numbers. Clears a float's sign bit; the least signed integer stays as it is.
+    Abs,
+    /// `Bool` and integers.
+    Not,
+    /// Floats, correctly rounded.
+    Sqrt,
+    /// Floats.
+    Floor,
+    /// Floats.
+    Ceil,
+    /// Floats.
+    Trunc,
+    /// Floats; ties go to even.
+    Round,
+    /// Floats, to `Bool`.
+    IsNan,
+    /// Rust's `as` between any two types; to `Bool` it is `!= 0`, which NaN is.
+    Cast(Ty),
+    /// The same bits as another type of the same size. Never from or to `Bool`.
+    Bitcast(Ty),
+    /// `U32` holding the bits of an `f16`, to `F32`.
+    FromHalf,
+    /// `F32` to the bits of the nearest `f16`, ties to even, in a `U32`.
+    ToHalf,
+}
+
+/// An operation of two operands of one type that every backend implements itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Binary {
+    /// Numbers.
+    Add,
+    /// Numbers.
+    Sub,
+    /// Numbers.
+    Mul,
+    /// `U32`: the upper half of the 64-bit product.
+    MulHigh,
+    /// Numbers. Integers truncate; `x / 0` is 0 and `MIN / -1` is `MIN`.
+    Div,
+    /// Integers, with the sign of the dividend; `x % 0` and `MIN % -1` are 0.
+    Rem,
+    /// Numbers. NaN propagates; of two equal operands (`0.0` and `-0.0`) either may be returned.
+    Min,
+    /// As `Min`.
+    Max,
+    /// `Bool` and integers.
+    And,
+    /// `Bool` and integers.
+    Or,
+    /// `Bool` and integers.
+    Xor,
+    /// Integers. The count is read as unsigned, and the width or more gives 0.
+    Shl,
+    /// Integers, arithmetic when signed. The width or more gives 0, or -1 for a negative.
+    Shr,
+    /// Numbers, to `Bool`.
+    Eq,
+    /// Numbers, to `Bool`; true when either is NaN.
+    Ne,
+    /// Numbers, to `Bool`.
+    Lt,
+    /// Numbers, to `Bool`.
+    Le,
+}
+
+impl Binary {
+    /// Whether the result is `Bool` whatever the operands.
+    pub const fn compares(self) -> bool {
+        matches!(self, Self::Eq | Self::Ne | Self::Lt | Self::Le)
+    }
+}
+
+/// A function of `F32` or `F64` that [`crate::math`] writes once in terms of simpler operations.
+/// A backend may use its own where that is within 4 ulp and agrees on special values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Function {
+    Exp,
+    Exp2,
+    ExpM1,
+    Ln,
+    Ln1p,
+    Log2,
+    Log10,
+    Cbrt,
+    Sin,
+    Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Sinh,
+    Cosh,
+    Tanh,
+    Asinh,
+    Acosh,
+    Atanh,
+    Erf,
+    Erfc,
+    Gamma,
+    LnGamma,
+}
+
+/// As [`Function`], of two operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Function2 {
+    /// C's `pow`.
+    Pow,
+    /// C's `atan2`.
+    Atan2,
+    /// C's `hypot`.
+    Hypot,
+    /// C's `fmod`, which is exact.
+    Fmod,
+}
+
+/// How many values become one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    /// Floats add in a tree with short serial runs, whose shape depends on the extents alone.
+    Sum,
+    /// The product.
+    Prod,
+    /// NaN propagates.
+    Min,
+    /// NaN propagates.
+    Max,
+    /// The row-major position, a `U32`, of the first NaN, or else of the first least value.
+    ArgMin,
+    /// As `ArgMin`, of the greatest.
+    ArgMax,
+}
+
+impl Reduction {
+    /// Whether the result is a position.
+    pub const fn is_position(self) -> bool {
+        matches!(self, Self::ArgMin | Self::ArgMax)
+    }
+}

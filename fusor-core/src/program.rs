@@ -1,0 +1,252 @@
+//! The one fused form: the row program.
+//!
+//! A [`Program`] is structure alone, so that it can find a kernel. Its extents, offsets and strides
+//! are a [`Geometry`], and its scalars arrive with each launch.
+//!
+//! # The domain
+//!
+//! Axes are numbered rows first, then columns, then the inner axis if there is one; each set is in
+//! row-major order, with adjacent axes merged where every access allows. No extent is 0. There may
+//! be no row axes (a single row) and no column axes (a plain map, with no `Reduce`).
+//!
+//! A value's [`Scope`] says which axes it varies along. `Reduce` turns a per-element value into a
+//! per-row one, which broadcasts back to the elements. `Nested` does the same along the inner axis,
+//! of at most [`NESTED_LIMIT`] steps; its operand depends on no reduction of either kind.
+//!
+//! A program of one [phase](Program::phases) has reductions that feed only per-row values, so a
+//! backend may split its rows' columns and finish in a second stage. With more phases, rows are
+//! short or many, and a backend can give each one to a single thread or workgroup.
+
+use smallvec::SmallVec;
+
+use crate::dtype::{Storage, Ty};
+use crate::op::{Binary, Function, Function2, Reduction, Unary};
+
+/// The longest inner axis.
+pub const NESTED_LIMIT: usize = 32;
+
+/// The result of the instruction at this position of [`Program::body`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(pub u32);
+
+impl Value {
+    /// Its position in the body.
+    pub const fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The axes that a value may vary along: each scope has those of the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Scope {
+    /// None.
+    Uniform,
+    /// The row axes.
+    Row,
+    /// The column axes too.
+    Element,
+    /// The inner axis too.
+    Inner,
+}
+
+/// What an instruction computes. Operands come earlier in the body.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// These bits, zero-extended; a `Bool` is 0 or 1. Never a user's number.
+    Constant(u64),
+    /// This entry of the launch's scalars, encoded as `Constant` is.
+    Scalar(usize),
+    /// The element of `buffer` at the address of `access`, plus `index` (a `U32`, already within
+    /// bounds) times that access's `index_stride`. Every address of the domain is within bounds.
+    Load {
+        /// An entry of [`Program::buffers`].
+        buffer: usize,
+        /// An entry of [`Geometry::accesses`].
+        access: usize,
+        /// The computed part of the address.
+        index: Option<Value>,
+    },
+    /// The address of this access itself, as a `U32` or `U64`.
+    Address(usize),
+    /// Whether the position of this fold is within `0..len` before folding.
+    Inside(usize),
+    /// See [`Unary`].
+    Unary(Unary, Value),
+    /// See [`Binary`].
+    Binary(Binary, Value, Value),
+    /// See [`Function`].
+    Function(Function, Value),
+    /// See [`Function2`].
+    Function2(Function2, Value, Value),
+    /// `a * b + c` of floats, rounded once.
+    MulAdd(Value, Value, Value),
+    /// The second where the first is true, else the third. Any type.
+    Select(Value, Value, Value),
+    /// Reduces a number, of any scope up to `Element`, along the column axes.
+    Reduce(Reduction, Value),
+    /// Reduces a number, of any scope, along the inner axis.
+    Nested(Reduction, Value),
+}
+
+impl Op {
+    /// The values that it reads.
+    pub fn operands(&self) -> SmallVec<[Value; 3]> {
+        match *self {
+            Op::Constant(_) | Op::Scalar(_) | Op::Address(_) | Op::Inside(_) => SmallVec::new(),
+            Op::Load { index, .. } => index.into_iter().collect(),
+            Op::Unary(_, a) | Op::Function(_, a) | Op::Reduce(_, a) | Op::Nested(_, a) => {
+                SmallVec::from_slice(&[a])
+            }
+            Op::Binary(_, a, b) | Op::Function2(_, a, b) => SmallVec::from_slice(&[a, b]),
+            Op::MulAdd(a, b, c) | Op::Select(a, b, c) => SmallVec::from_slice(&[a, b, c]),
+        }
+    }
+}
+
+/// One line of a program's body.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Instruction {
+    /// What it computes.
+    pub op: Op,
+    /// The type of the result.
+    pub ty: Ty,
+    /// The axes that the result may vary along.
+    pub scope: Scope,
+    /// How many reductions lie on the longest path to it, its own included. The `Reduce`s of phase
+    /// `p` are computed together, in pass `p` over the row, from values of earlier phases.
+    pub phase: u32,
+}
+
+/// A write of `value` to `buffer`. The access has no folds, and no two writes meet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Store {
+    /// An entry of [`Program::buffers`].
+    pub buffer: usize,
+    /// An entry of [`Geometry::accesses`].
+    pub access: usize,
+    /// Of the type that the buffer's storage takes; its scope is at most the store's.
+    pub value: Value,
+    /// `Row` or `Element`: once per row, or once per element. Always `Row` without column axes.
+    pub scope: Scope,
+}
+
+/// How a position outside `0..len` is brought back into it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FoldKind {
+    /// Adds or subtracts `len`, once.
+    Wrap,
+    /// Takes the nearer end.
+    Clamp,
+    /// Mirrors in the nearer end, once, without repeating it: `-1` is 1, and `len` is `len - 2`.
+    Reflect,
+}
+
+/// A coordinate that is not affine: the position `start + step * i`, folded into `0..len`, where
+/// `i` is the coordinate along `axis`. Rolls, pads and concatenations are made of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Fold {
+    /// An axis of the domain.
+    pub axis: usize,
+    /// What happens outside `0..len`.
+    pub kind: FoldKind,
+}
+
+/// One buffer of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BufferUse {
+    /// How it holds its elements.
+    pub storage: Storage,
+    /// Whether any store writes it.
+    ///
+    /// A written buffer may be loaded too, which is how a step works in place. Then every such load
+    /// has its store's very access, and the store is of the widest scope and cannot be done before
+    /// the last pass. So it is enough that this pass visits each element once, and loads it for all
+    /// its uses before storing it.
+    pub written: bool,
+}
+
+/// A fused computation, without its sizes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Program {
+    /// The number of row axes.
+    pub row_axes: usize,
+    /// The number of column axes.
+    pub column_axes: usize,
+    /// Whether there is an inner axis.
+    pub has_inner_axis: bool,
+    /// The buffers, in the order that a launch binds them. A written one is bound once only.
+    pub buffers: Vec<BufferUse>,
+    /// The types of the launch's scalars.
+    pub scalars: Vec<Ty>,
+    /// The folded coordinates that accesses and `Inside` refer to.
+    pub folds: Vec<Fold>,
+    /// Static single assignment, with no dead or repeated instruction.
+    pub body: Vec<Instruction>,
+    /// The outputs.
+    pub stores: Vec<Store>,
+}
+
+impl Program {
+    /// The passes over a row: one for each round of reductions, and one more if a per-element store
+    /// needs the last round. A plain map has one.
+    pub fn phases(&self) -> u32 {
+        let reductions = self.body.iter().map(|line| line.phase);
+        let stores = self.stores.iter().filter(|store| store.scope == Scope::Element);
+        let stores = stores.map(|store| self.body[store.value.index()].phase + 1);
+        reductions.chain(stores).max().unwrap_or(0).max(1)
+    }
+}
+
+/// The numbers of a [`Fold`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FoldRange {
+    /// The position at coordinate 0.
+    pub start: isize,
+    /// How far each step along the axis moves it.
+    pub step: isize,
+    /// The length that it is folded into; at least 1.
+    pub len: usize,
+}
+
+impl FoldRange {
+    /// The folded position at coordinate `i`.
+    #[inline]
+    pub fn at(&self, kind: FoldKind, i: usize) -> isize {
+        let (position, len) = (self.start + self.step * i as isize, self.len as isize);
+        match kind {
+            _ if (0..len).contains(&position) => position,
+            FoldKind::Wrap if position < 0 => position + len,
+            FoldKind::Wrap => position - len,
+            FoldKind::Clamp => position.clamp(0, len - 1),
+            FoldKind::Reflect if position < 0 => -position,
+            FoldKind::Reflect => 2 * (len - 1) - position,
+        }
+    }
+}
+
+/// An address, in elements of the buffer's storage from the start of its binding:
+/// `offset + Σ strides[axis] × coordinate + Σ stride × folded position`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Access {
+    /// The constant term.
+    pub offset: isize,
+    /// One for each axis of the domain; any sign, or zero.
+    pub strides: SmallVec<[isize; 4]>,
+    /// Entries of [`Program::folds`], each with its stride.
+    pub folds: SmallVec<[(usize, isize); 2]>,
+    /// What a load's computed index is multiplied by.
+    pub index_stride: isize,
+}
+
+/// The sizes that a [`Program`] runs at.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Geometry {
+    /// One for each axis of the domain.
+    pub extents: SmallVec<[usize; 4]>,
+    /// The addresses that loads, stores and `Address` refer to.
+    pub accesses: Vec<Access>,
+    /// One for each of [`Program::folds`].
+    pub folds: Vec<FoldRange>,
+    /// For each buffer, a count of elements from the start of its binding that covers every address.
+    pub spans: SmallVec<[usize; 8]>,
+}

@@ -1,0 +1,1 @@
+//! The CUDA driver of fusor.

@@ -1,0 +1,1 @@
+//! Every GPU algorithm of fusor, written once for WGSL, OpenCL C and CUDA C.

@@ -1,0 +1,1 @@
+//! The OpenCL driver of fusor.

@@ -1,0 +1,1 @@
+//! The wgpu driver of fusor.

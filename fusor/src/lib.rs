@@ -1,0 +1,1 @@
+//! Lazy, fused arrays on CPU, wgpu, OpenCL and CUDA, picked at run time.

@@ -1,0 +1,2 @@
+//! Test, benchmark and lint commands for fusor.
+fn main() {}
