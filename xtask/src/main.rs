@@ -1,2 +1,55 @@
-//! Test, benchmark and lint commands for fusor.
-fn main() {}
+//! The project's own commands: `cargo xtask COMMAND`.
+
+mod lint;
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use pico_args::Arguments;
+use xshell::Shell;
+
+/// A subcommand. It runs in a shell at the workspace's root.
+struct Command {
+    name: &'static str,
+    usage: &'static str,
+    summary: &'static str,
+    run: fn(&Shell, Arguments) -> Result<()>,
+}
+
+const COMMANDS: &[Command] = &[Command {
+    name: "lint",
+    usage: "",
+    summary: "rustfmt, clippy and rustdoc, with warnings denied",
+    run: lint::run,
+}];
+
+fn main() -> Result<()> {
+    let mut args = Arguments::from_env();
+    let Some(name) = args.subcommand()?.filter(|name| name != "help") else {
+        println!("{}", usage(COMMANDS));
+        return Ok(());
+    };
+    let Some(command) = COMMANDS.iter().find(|command| command.name == name) else {
+        bail!("there is no command {name:?}\n\n{}", usage(COMMANDS));
+    };
+    if args.contains(["-h", "--help"]) {
+        println!("{}", usage(std::slice::from_ref(command)));
+        return Ok(());
+    }
+    let shell = Shell::new()?;
+    shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace"));
+    (command.run)(&shell, args)
+}
+
+fn usage(commands: &[Command]) -> String {
+    let entry = |c: &Command| format!("cargo xtask {} {}\n    {}", c.name, c.usage, c.summary);
+    commands.iter().map(entry).collect::<Vec<_>>().join("\n")
+}
+
+/// Refuses whatever a command has not taken from `args`.
+fn finish(args: Arguments) -> Result<()> {
+    match args.finish().first() {
+        Some(extra) => bail!("unexpected argument {extra:?}; see `cargo xtask help`"),
+        None => Ok(()),
+    }
+}
