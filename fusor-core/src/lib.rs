@@ -9,6 +9,7 @@ pub mod cache;
 pub mod dtype;
 pub mod error;
 pub mod info;
+pub mod math;
 pub mod memory;
 pub mod op;
 pub mod placement;

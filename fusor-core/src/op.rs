@@ -82,49 +82,83 @@ impl Binary {
     }
 }
 
-/// A function of `F32` or `F64` that [`crate::math`] writes once in terms of simpler operations.
-/// A backend may use its own where that is within 4 ulp and agrees on special values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum Function {
-    Exp,
-    Exp2,
-    ExpM1,
-    Ln,
-    Ln1p,
-    Log2,
-    Log10,
-    Cbrt,
-    Sin,
-    Cos,
-    Tan,
-    Asin,
-    Acos,
-    Atan,
-    Sinh,
-    Cosh,
-    Tanh,
-    Asinh,
-    Acosh,
-    Atanh,
-    Erf,
-    Erfc,
-    Gamma,
-    LnGamma,
+/// Hands `$then` each [`Function`] with its definition in [`crate::math`].
+macro_rules! with_functions {
+    ($then:ident) => {
+        $then! {
+            /// C's function of that name, for `F32` or `F64`, which [`crate::math`] writes once in terms of
+            /// simpler operations. A backend may use its own where that is within 4 ulp and agrees on
+            /// special values.
+            Function:
+            Exp => exp,
+            Exp2 => exp2,
+            ExpM1 => exp_m1,
+            Ln => ln,
+            Ln1p => ln_1p,
+            Log2 => log2,
+            Log10 => log10,
+            Cbrt => cbrt,
+            Sin => sin,
+            Cos => cos,
+            Tan => tan,
+            Asin => asin,
+            Acos => acos,
+            Atan => atan,
+            Sinh => sinh,
+            Cosh => cosh,
+            Tanh => tanh,
+            Asinh => asinh,
+            Acosh => acosh,
+            Atanh => atanh,
+            Erf => erf,
+            Erfc => erfc,
+            Gamma => gamma,
+            LnGamma => ln_gamma,
+        }
+    };
 }
 
-/// As [`Function`], of two operands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Function2 {
-    /// C's `pow`.
-    Pow,
-    /// C's `atan2`.
-    Atan2,
-    /// C's `hypot`.
-    Hypot,
-    /// C's `fmod`, which is exact.
-    Fmod,
+/// Hands `$then` each [`Function2`] with its definition in [`crate::math`].
+macro_rules! with_functions2 {
+    ($then:ident) => {
+        $then! {
+            /// As [`Function`], of two operands. `Fmod` is exact.
+            Function2:
+            Pow => pow,
+            Atan2 => atan2,
+            Hypot => hypot,
+            Fmod => fmod,
+        }
+    };
 }
+
+pub(crate) use {with_functions, with_functions2};
+
+macro_rules! declare {
+    ($(#[$doc:meta])* $name:ident: $($variant:ident => $definition:ident,)*) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[allow(missing_docs)]
+        pub enum $name {
+            $($variant,)*
+        }
+
+        impl $name {
+            /// Every function, in the order of the discriminants.
+            pub const ALL: &'static [Self] = &[$(Self::$variant,)*];
+
+            /// The name in snake case.
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => stringify!($definition),)*
+                }
+            }
+        }
+    };
+}
+
+with_functions!(declare);
+with_functions2!(declare);
 
 /// How many values become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

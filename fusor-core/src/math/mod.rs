@@ -1,0 +1,53 @@
+//! Every [`Function`] and [`Function2`], written once over [`Primitives`].
+//!
+//! There are three ways in, and on an IEEE device they give the same bits:
+//! - [`expand`] and [`expand2`] give a [`Recipe`], a list of primitive steps, for code generators;
+//! - [`Native::map`] and [`Native::map2`] are loops over slices that the compiler vectorises;
+//! - [`Native::function`] and [`Native::function2`] compute one value.
+//!
+//! To add a function, write it in one of the files here and give it a row in `op.rs`.
+
+mod coefficients;
+mod exact;
+mod exponential;
+mod logarithm;
+mod native;
+mod primitives;
+mod recipe;
+mod reduction;
+mod rest;
+mod special;
+mod trigonometric;
+
+pub use native::Native;
+pub use primitives::{Primitives, Real};
+pub use recipe::{Arithmetic, Id, Recipe, SlowPath, Step, expand, expand2};
+
+use crate::op::{Function, Function2, with_functions, with_functions2};
+use primitives::Finish;
+
+mod definitions {
+    pub(super) use super::{exponential::*, logarithm::*, rest::*, special::*, trigonometric::*};
+}
+
+macro_rules! dispatch {
+    ($(#[$doc:meta])* Function: $($variant:ident => $definition:ident,)*) => {
+        /// `function(x)` in any implementation of the primitives.
+        pub fn function<P: Primitives>(function: Function, x: Real<P>) -> P::Output {
+            match function {
+                $(Function::$variant => definitions::$definition(x).finish(),)*
+            }
+        }
+    };
+    ($(#[$doc:meta])* Function2: $($variant:ident => $definition:ident,)*) => {
+        /// `function(x, y)` in any implementation of the primitives.
+        pub fn function2<P: Primitives>(function: Function2, x: Real<P>, y: Real<P>) -> P::Output {
+            match function {
+                $(Function2::$variant => definitions::$definition(x, y).finish(),)*
+            }
+        }
+    };
+}
+
+with_functions!(dispatch);
+with_functions2!(dispatch);
