@@ -1,0 +1,115 @@
+//! What a device offers to generated kernels.
+
+use fusor_core::dtype::Ty;
+use fusor_core::{Result, error};
+
+/// A language that kernels are printed in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Dialect {
+    /// WGSL as naga reads it. Kernels stay in bounds and never divide an integer by zero, so they
+    /// need none of wgpu's run-time checks, nor zeroed workgroup memory.
+    Wgsl,
+    /// OpenCL C 1.2. Build with `-cl-fp32-correctly-rounded-divide-sqrt` where the device has it.
+    OpenCl,
+    /// CUDA C with no includes. Build with `--fmad=false`.
+    Cuda,
+}
+
+/// The limits and features that generators keep within.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Capabilities {
+    /// The language.
+    pub dialect: Dialect,
+    /// Threads in a workgroup, which has one axis.
+    pub max_threads: u32,
+    /// Bytes of statically sized workgroup memory.
+    pub max_shared_bytes: usize,
+    /// Buffers of one kernel, apart from its parameter block.
+    pub max_buffers: usize,
+    /// Bytes of one binding.
+    pub max_binding_bytes: u64,
+    /// Bytes of the parameter block, OpenCL's buffer offsets included.
+    pub max_parameter_bytes: usize,
+    /// WGSL: a parameter block of at most this size is immediate data, and a larger one a uniform.
+    pub max_immediate_bytes: usize,
+    /// Workgroups along each axis of a grid.
+    pub max_groups: [u32; 3],
+    /// The width of a subgroup, where it is fixed, subgroups hold consecutive threads, and shuffles
+    /// are available. In OpenCL that takes `compute_capability`.
+    pub subgroup: Option<u32>,
+    /// Whether `I64` and `U64` exist.
+    pub int64: bool,
+    /// Whether `F64` exists. It needs `int64`.
+    pub float64: bool,
+    /// Whether `fma` rounds once. Lavapipe's does not.
+    pub fused_multiply_add: bool,
+    /// Whether threads may store to different components of one vector in memory. WGSL leaves that
+    /// open: it holds on Vulkan.
+    pub component_stores: bool,
+    /// Multiprocessors or cores, or a guess.
+    pub compute_units: u32,
+    /// The loop iterations that one thread may run in all: lavapipe silently stops at 65,535.
+    pub max_loop_iterations: Option<u32>,
+    /// NVIDIA's, as major × 10 + minor. With it, OpenCL kernels use inline PTX.
+    pub compute_capability: Option<u32>,
+    /// Whether the device is a CPU, which compiles slowly and gains little from unrolling.
+    pub software: bool,
+}
+
+impl Capabilities {
+    /// WebGPU's default limits with no optional feature, for drivers to raise.
+    pub const fn baseline(dialect: Dialect) -> Self {
+        let wgsl = matches!(dialect, Dialect::Wgsl);
+        Self {
+            dialect,
+            max_threads: 256,
+            max_shared_bytes: 16 << 10,
+            max_buffers: 8,
+            max_binding_bytes: 128 << 20,
+            max_parameter_bytes: 1024,
+            max_immediate_bytes: 0,
+            max_groups: [65_535; 3],
+            subgroup: None,
+            int64: !wgsl,
+            float64: false,
+            fused_multiply_add: !wgsl,
+            component_stores: !wgsl,
+            compute_units: 32,
+            max_loop_iterations: None,
+            compute_capability: None,
+            software: false,
+        }
+    }
+
+    /// The compute capability, if kernels may hold inline PTX.
+    pub fn ptx(&self) -> Option<u32> {
+        match self.dialect {
+            Dialect::Wgsl => None,
+            Dialect::OpenCl => self.compute_capability,
+            Dialect::Cuda => Some(self.compute_capability.unwrap_or(50)),
+        }
+    }
+
+    /// A grid of at least `groups` workgroups, for a kernel that numbers them with
+    /// [`Builder::flat_group`](crate::kernel::Builder::flat_group) and ignores the surplus.
+    pub fn flat_grid(&self, groups: usize) -> Result<[u32; 3]> {
+        let [width, height, _] = self.max_groups.map(u64::from);
+        let limit = (width * height).min(1 << 31);
+        let groups = groups.max(1) as u64;
+        if groups > limit {
+            return Err(error::too_large("launch", groups.into(), limit.into(), "workgroups"));
+        }
+        let rows = groups.div_ceil(width);
+        Ok([groups.div_ceil(rows) as u32, rows as u32, 1])
+    }
+
+    /// `U32` if it can index `elements` with room to overshoot, else `U64`.
+    pub fn index_type(&self, elements: usize) -> Result<Ty> {
+        const NARROW: usize = i32::MAX as usize;
+        match elements {
+            ..=NARROW => Ok(Ty::U32),
+            _ if self.dialect != Dialect::Wgsl && self.int64 => Ok(Ty::U64),
+            _ => Err(error::too_large("launch", elements as u128, NARROW as u128, "elements")),
+        }
+    }
+}

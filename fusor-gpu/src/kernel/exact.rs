@@ -1,0 +1,185 @@
+//! The operations of [`fusor_core::op`] with their full meaning, made of what the dialects have.
+
+use fusor_core::dtype::Ty;
+use fusor_core::op::{Binary, Reduction, Unary};
+
+use super::ir::Native;
+use super::{Builder, Val};
+use crate::Dialect;
+
+/// The unsigned integer type of the same size.
+pub(super) fn unsigned(ty: Ty) -> Ty {
+    if ty.size() == 8 { Ty::U64 } else { Ty::U32 }
+}
+
+fn width(ty: Ty) -> u32 {
+    ty.size() as u32 * 8
+}
+
+impl Builder {
+    /// See [`Unary`].
+    pub fn unary<'k>(&'k self, op: Unary, a: Val<'k>) -> Val<'k> {
+        let ty = a.ty();
+        let native = |ty| self.native(Native::Unary(op), ty, &[a]);
+        match op {
+            Unary::Cast(to) | Unary::Bitcast(to) if to == ty => a,
+            Unary::Cast(to) => self.convert(a, to),
+            Unary::Bitcast(to) => a.as_constant().map_or_else(|| native(to), |bits| self.bits(to, bits)),
+            Unary::Neg if !ty.is_float() => a.like(0) - a,
+            Unary::Abs if ty.is_signed() => a.lt(0).select(-a, a),
+            Unary::Abs if !ty.is_float() => a,
+            Unary::Not if ty == Ty::Bool && a.as_constant().is_some() => a ^ 1,
+            // WGSL may assume that no float is NaN, but not that no integer has its bits.
+            Unary::IsNan if self.is_wgsl() => {
+                let bits = |number: f64| a.like(number).bitcast(unsigned(ty));
+                (a.bitcast(unsigned(ty)) & (bits(-0.0) - 1)).gt(bits(f64::INFINITY))
+            }
+            Unary::IsNan => native(Ty::Bool),
+            Unary::FromHalf if self.capabilities.ptx().is_some() => native(Ty::F32),
+            Unary::ToHalf if self.capabilities.ptx().is_some() => native(Ty::U32),
+            Unary::FromHalf => from_half(a),
+            Unary::ToHalf => to_half(a),
+            _ => native(ty),
+        }
+    }
+
+    /// See [`Binary`].
+    pub fn binary<'k>(&'k self, op: Binary, a: Val<'k>, b: Val<'k>) -> Val<'k> {
+        let (ty, b) = (a.ty(), a.like(b));
+        match op {
+            Binary::Div | Binary::Rem if !ty.is_float() => divide(op, a, b),
+            Binary::Shl | Binary::Shr => shift(op, a, b),
+            Binary::Min | Binary::Max if ty.is_float() => self.extreme(op, a, b),
+            Binary::MulHigh if self.is_wgsl() => self.mul_high(a, b),
+            Binary::Ne if ty.is_float() && self.is_wgsl() => !a.eq(b),
+            Binary::Eq | Binary::Le if ty.is_float() && a.term == b.term => !a.is_nan(),
+            _ => a.bare(op, b),
+        }
+    }
+
+    /// `a * b + c` of floats, rounded once wherever the device has the means.
+    pub fn mul_add<'k>(&'k self, a: Val<'k>, b: Val<'k>, c: Val<'k>) -> Val<'k> {
+        if a.ty() == Ty::F32 && !self.capabilities.fused_multiply_add && self.capabilities.float64 {
+            // The product is exact in f64, so only a sum within 2^-29 ulp of a tie can differ.
+            return (a.cast(Ty::F64) * b.cast(Ty::F64) + c.cast(Ty::F64)).cast(Ty::F32);
+        }
+        a.mul_add(b, c)
+    }
+
+    /// The value that leaves any other as it is under a reduction. Positions have that of their values.
+    pub fn identity(&self, op: Reduction, ty: Ty) -> Val<'_> {
+        let (least, greatest) = self.range(ty);
+        match op {
+            Reduction::Sum => self.constant(ty, 0),
+            Reduction::Prod => self.constant(ty, 1),
+            Reduction::Min | Reduction::ArgMin => greatest,
+            Reduction::Max | Reduction::ArgMax => least,
+        }
+    }
+
+    /// One step of a reduction. Positions have that of their values.
+    pub fn combine<'k>(&'k self, op: Reduction, a: Val<'k>, b: Val<'k>) -> Val<'k> {
+        match op {
+            Reduction::Sum => a + b,
+            Reduction::Prod => a * b,
+            Reduction::Min | Reduction::ArgMin => a.min(b),
+            Reduction::Max | Reduction::ArgMax => a.max(b),
+        }
+    }
+
+    pub(super) fn is_wgsl(&self) -> bool {
+        self.capabilities.dialect == Dialect::Wgsl
+    }
+
+    fn range(&self, ty: Ty) -> (Val<'_>, Val<'_>) {
+        let sign = 1u64 << (width(ty) - 1);
+        match ty {
+            Ty::F32 | Ty::F64 => (self.constant(ty, f64::NEG_INFINITY), self.constant(ty, f64::INFINITY)),
+            Ty::I32 | Ty::I64 => (self.bits(ty, sign), self.bits(ty, sign - 1)),
+            Ty::U32 | Ty::U64 => (self.bits(ty, 0), self.bits(ty, u64::MAX)),
+            Ty::Bool => (self.bits(ty, 0), self.bits(ty, 1)),
+        }
+    }
+
+    fn convert<'k>(&'k self, a: Val<'k>, to: Ty) -> Val<'k> {
+        let from = a.ty();
+        let native = |to| self.native(Native::Unary(Unary::Cast(to)), to, &[a]);
+        match (from, to) {
+            (_, Ty::Bool) => a.ne(0),
+            (Ty::Bool, _) => a.select(self.constant(to, 1), 0),
+            (_, Ty::F32 | Ty::F64) => native(to),
+            (Ty::F32, Ty::I32 | Ty::U32) if self.capabilities.dialect == Dialect::Cuda => native(to),
+            (Ty::F32 | Ty::F64, _) => {
+                let (least, greatest) = self.range(to);
+                let top = 2f64.powi((width(to) - u32::from(to.is_signed())) as i32);
+                let inside = a.le(if to.is_signed() { -top } else { 0.0 }).select(least, native(to));
+                a.is_nan().select(self.bits(to, 0), a.ge(top).select(greatest, inside))
+            }
+            _ if from.size() == to.size() => a.bitcast(to),
+            _ => match a.as_constant() {
+                Some(bits) if from == Ty::I32 => self.constant(to, bits as i32),
+                Some(bits) => self.bits(to, bits),
+                // Resizing first makes the source's sign decide the extension in every dialect.
+                None if from == Ty::I32 => native(Ty::I64).bitcast(to),
+                None if from == Ty::I64 => native(Ty::I32).bitcast(to),
+                None => native(unsigned(to)).bitcast(to),
+            },
+        }
+    }
+
+    fn extreme<'k>(&'k self, op: Binary, a: Val<'k>, b: Val<'k>) -> Val<'k> {
+        if self.is_wgsl() {
+            return a.is_nan().select(a, b.is_nan().select(b, a.bare(op, b)));
+        }
+        if a.ty() == Ty::F32 && self.capabilities.ptx().is_some_and(|version| version >= 80) {
+            return a.bare(op, b);
+        }
+        let wins = if op == Binary::Min { a.lt(b) } else { b.lt(a) };
+        (wins | a.is_nan()).select(a, b)
+    }
+
+    fn mul_high<'k>(&'k self, a: Val<'k>, b: Val<'k>) -> Val<'k> {
+        if self.capabilities.int64 {
+            return ((a.cast(Ty::U64) * b.cast(Ty::U64)) >> 32).cast(Ty::U32);
+        }
+        let [(a_low, a_high), (b_low, b_high)] = [a, b].map(|word| (word & 0xffff, word >> 16));
+        let first = a_high * b_low + ((a_low * b_low) >> 16);
+        let second = a_low * b_high + (first & 0xffff);
+        a_high * b_high + (first >> 16) + (second >> 16)
+    }
+}
+
+fn divide<'k>(op: Binary, a: Val<'k>, b: Val<'k>) -> Val<'k> {
+    let by_zero = b.eq(0);
+    let quotient = if a.ty().is_signed() {
+        let negates = b.eq(-1);
+        negates.select(-a, a / (by_zero | negates).select(b.like(1), b))
+    } else {
+        a / b.max(1)
+    };
+    // Vulkan leaves the remainder of a negative number undefined.
+    by_zero.select(a.like(0), if op == Binary::Div { quotient } else { a - quotient * b })
+}
+
+fn shift<'k>(op: Binary, a: Val<'k>, count: Val<'k>) -> Val<'k> {
+    let (count, last) = (count.bitcast(unsigned(a.ty())), width(a.ty()) - 1);
+    let shifted = a.bare(op, count.min(last).cast(Ty::U32));
+    if op == Binary::Shr && a.ty().is_signed() { shifted } else { count.le(last).select(shifted, 0) }
+}
+
+fn from_half(half: Val<'_>) -> Val<'_> {
+    let magnitude = half & 0x7fff;
+    let subnormal = (magnitude.cast(Ty::F32) * 2f64.powi(-24)).bitcast(Ty::U32);
+    let rebiased = (magnitude << 13) + magnitude.ge(0x7c00).select(half.like(224 << 23), 112 << 23);
+    (magnitude.lt(0x400).select(subnormal, rebiased) | (half & 0x8000) << 16).bitcast(Ty::F32)
+}
+
+fn to_half(float: Val<'_>) -> Val<'_> {
+    let bits = float.bitcast(Ty::U32);
+    let magnitude = bits & 0x7fff_ffff;
+    // An ulp of one half is the least subnormal f16, so the sum rounds as the conversion must.
+    let subnormal = (magnitude.bitcast(Ty::F32) + 0.5).bitcast(Ty::U32) - 0.5f32.to_bits();
+    let normal = (magnitude - (112 << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
+    let number = magnitude.lt(113 << 23).select(subnormal, normal.min(0x7c00));
+    magnitude.gt(0x7f80_0000).select(bits.like(0x7e00), number) | (bits >> 16 & 0x8000)
+}

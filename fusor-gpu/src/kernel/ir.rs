@@ -1,0 +1,136 @@
+//! A kernel between the builder and the printer.
+
+use fusor_core::dtype::{Storage, Ty};
+use fusor_core::op::{Binary, Function, Function2, Unary};
+use smallvec::SmallVec;
+
+/// Where a value is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Place {
+    /// A numbered local.
+    Local(u32),
+    /// These bits, zero-extended.
+    Constant(u64),
+    /// A field of the parameter block, by its first word.
+    Parameter(usize),
+    Builtin(Builtin),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Builtin {
+    Thread,
+    Group(usize),
+    Groups(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Term {
+    pub ty: Ty,
+    pub place: Place,
+}
+
+/// Which lane of its subgroup a thread reads from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Shuffle {
+    /// The given one.
+    Lane,
+    /// Its own, xor the operand.
+    Xor,
+    /// Its own, less the operand. The lanes that have none there get an arbitrary value.
+    Up,
+}
+
+/// A change to a `U32` in memory that no other thread can interleave with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Atomic {
+    Add,
+    Min,
+    Max,
+    And,
+    Or,
+    Exchange,
+}
+
+/// What a barrier waits for and makes visible.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Barrier {
+    Shared,
+    Buffers,
+}
+
+/// An operation as the dialect has it, with whatever it does at the edges of its domain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Native {
+    Copy,
+    Unary(Unary),
+    Binary(Binary),
+    Function(Function),
+    Function2(Function2),
+    MulAdd,
+    Select,
+    CountOnes,
+    Shuffle(Shuffle),
+    Ballot,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    Buffer { written: bool },
+    Shared { len: usize },
+    Private { len: usize },
+}
+
+/// An array, with the uses that decide how WGSL declares it.
+#[derive(Clone, Copy, Debug)]
+pub struct Declaration {
+    pub space: Space,
+    pub storage: Storage,
+    pub widest_access: usize,
+    pub narrowest_store: usize,
+    pub atomic: bool,
+}
+
+/// Cell `index + offset` of an array seen as made of `cell`s.
+#[derive(Clone, Copy, Debug)]
+pub struct Address {
+    pub array: usize,
+    pub cell: Storage,
+    pub index: Term,
+    pub offset: usize,
+}
+
+#[derive(Clone, Debug)]
+pub enum Statement {
+    Let { result: Term, op: Native, operands: SmallVec<[Term; 3]> },
+    Var { variable: Term, value: Term },
+    Assign { variable: Term, value: Term },
+    Load { results: SmallVec<[Term; 4]>, address: Address },
+    Store { values: SmallVec<[Term; 4]>, address: Address },
+    Atomic { result: Term, op: Atomic, address: Address, value: Term },
+    If(Term),
+    Else,
+    For { counter: Term, start: Term, end: Term, step: Term },
+    Loop,
+    End,
+    Break,
+    Return,
+    Barrier(Barrier),
+}
+
+#[derive(Debug, Default)]
+pub struct Module {
+    pub threads: u32,
+    pub resident_groups: Option<u32>,
+    pub arrays: Vec<Declaration>,
+    /// Each field of the parameter block, padding included.
+    pub parameters: Vec<Ty>,
+    pub locals: u32,
+    pub body: Vec<Statement>,
+}
+
+impl Module {
+    pub fn parameter_words(&self) -> usize {
+        self.parameters.iter().map(|ty| ty.size() / 4).sum()
+    }
+}

@@ -1,0 +1,258 @@
+//! A small typed builder of kernels.
+//!
+//! Each operation appends one statement to the block that is open, so a [`Val`] can be used in that
+//! block and those within it; constants, parameters and thread numbers can be used anywhere. Rust
+//! loops unroll, and the builder's own loops run on the device. There is no optimiser, beyond
+//! folding integer constants: the driver has one.
+//!
+//! ```
+//! use fusor_core::dtype::{Storage, Ty};
+//! use fusor_gpu::{Capabilities, Dialect, kernel::Builder};
+//!
+//! let capabilities = Capabilities::baseline(Dialect::Wgsl);
+//! let k = Builder::new(&capabilities, 256);
+//! let (input, output) = (k.input(Storage::Word(Ty::F32)), k.output(Storage::Word(Ty::F32)));
+//! let len = k.parameter(Ty::U32);
+//! let i = k.flat_group() * 256 + k.thread();
+//! k.when(i.lt(len), || output.store(i, input.load(i) * 2.0));
+//! assert_eq!(k.finish().written, [false, true]);
+//! ```
+
+mod dialect;
+mod exact;
+mod functions;
+mod ir;
+mod memory;
+mod print;
+mod value;
+
+use std::cell::RefCell;
+
+use fusor_core::dtype::Ty;
+
+pub use self::ir::{Atomic, Shuffle};
+use self::ir::{Barrier, Builtin, Module, Native, Place, Statement, Term};
+pub use self::memory::{Array, Lanes};
+pub use self::value::{Operand, Val, Var};
+use crate::{Capabilities, Source};
+
+/// A kernel being written.
+#[derive(Debug)]
+pub struct Builder {
+    capabilities: Capabilities,
+    module: RefCell<Module>,
+}
+
+impl Builder {
+    /// An empty kernel whose workgroups have `threads` threads.
+    pub fn new(capabilities: &Capabilities, threads: u32) -> Self {
+        Self {
+            capabilities: capabilities.clone(),
+            module: RefCell::new(Module { threads, ..Module::default() }),
+        }
+    }
+
+    /// The device that it is for.
+    pub fn capabilities(&self) -> &Capabilities {
+        &self.capabilities
+    }
+
+    /// Threads in a workgroup.
+    pub fn threads(&self) -> u32 {
+        self.module.borrow().threads
+    }
+
+    /// Asks CUDA to use few enough registers for this many workgroups to share a multiprocessor.
+    pub fn keep_resident(&self, groups: u32) {
+        self.module.borrow_mut().resident_groups = Some(groups);
+    }
+
+    /// Prints the kernel.
+    pub fn finish(&self) -> Source {
+        print::print(&self.module.borrow(), &self.capabilities)
+    }
+
+    /// The next field of the parameter block, in the order of [`Parameters`](crate::Parameters).
+    pub fn parameter(&self, ty: Ty) -> Val<'_> {
+        if ty == Ty::Bool {
+            return self.parameter(Ty::U32).ne(0);
+        }
+        let mut module = self.module.borrow_mut();
+        if ty.size() == 8 && module.parameter_words() % 2 == 1 {
+            module.parameters.push(Ty::U32);
+        }
+        let word = module.parameter_words();
+        module.parameters.push(ty);
+        self.value(ty, Place::Parameter(word))
+    }
+
+    /// The next `N` parameters.
+    pub fn parameters<const N: usize>(&self, ty: Ty) -> [Val<'_>; N] {
+        std::array::from_fn(|_| self.parameter(ty))
+    }
+
+    /// This thread's number in its workgroup, a `U32`.
+    pub fn thread(&self) -> Val<'_> {
+        self.value(Ty::U32, Place::Builtin(Builtin::Thread))
+    }
+
+    /// This workgroup's coordinate along an axis of the grid, a `U32`.
+    pub fn group(&self, axis: usize) -> Val<'_> {
+        self.value(Ty::U32, Place::Builtin(Builtin::Group(axis)))
+    }
+
+    /// The grid's extent along an axis, a `U32`.
+    pub fn groups(&self, axis: usize) -> Val<'_> {
+        self.value(Ty::U32, Place::Builtin(Builtin::Groups(axis)))
+    }
+
+    /// This workgroup's number in a [`Capabilities::flat_grid`], a `U32`.
+    pub fn flat_group(&self) -> Val<'_> {
+        self.group(1) * self.groups(0) + self.group(0)
+    }
+
+    /// A constant from its bits, which are truncated to the type.
+    pub fn bits(&self, ty: Ty, bits: u64) -> Val<'_> {
+        self.value(ty, Place::Constant(if ty.size() == 8 { bits } else { bits & u64::from(u32::MAX) }))
+    }
+
+    /// A Rust number as a constant of any type.
+    pub fn constant<'k>(&'k self, ty: Ty, number: impl Operand<'k>) -> Val<'k> {
+        number.to_val(self, ty)
+    }
+
+    /// A `U32` constant.
+    pub fn u32<'k>(&'k self, number: impl Operand<'k>) -> Val<'k> {
+        number.to_val(self, Ty::U32)
+    }
+
+    /// A variable that starts as `value`.
+    pub fn var<'k>(&'k self, value: Val<'k>) -> Var<'k> {
+        let variable = self.local(value.ty());
+        self.emit(Statement::Var { variable: variable.term, value: value.term });
+        Var(variable)
+    }
+
+    /// Runs `body` where `condition` holds.
+    pub fn when(&self, condition: Val<'_>, body: impl FnOnce()) {
+        match condition.as_constant() {
+            Some(0) => {}
+            Some(_) => body(),
+            None => self.block(Statement::If(condition.term), body),
+        }
+    }
+
+    /// Runs one of two bodies.
+    pub fn branch(&self, condition: Val<'_>, then: impl FnOnce(), otherwise: impl FnOnce()) {
+        match condition.as_constant() {
+            Some(0) => otherwise(),
+            Some(_) => then(),
+            None => self.block(Statement::If(condition.term), || {
+                then();
+                self.emit(Statement::Else);
+                otherwise();
+            }),
+        }
+    }
+
+    /// What `then` gives where `condition` holds, which is the only place it runs; else `otherwise`.
+    pub fn guarded<'k>(
+        &'k self,
+        condition: Val<'k>,
+        otherwise: Val<'k>,
+        then: impl FnOnce() -> Val<'k>,
+    ) -> Val<'k> {
+        let result = self.var(otherwise);
+        self.when(condition, || result.set(then()));
+        result.get()
+    }
+
+    /// Runs `body` for `start`, `start + step` and so on, below `end`.
+    pub fn for_range<'k>(
+        &'k self,
+        start: impl Operand<'k>,
+        end: Val<'k>,
+        step: impl Operand<'k>,
+        body: impl FnOnce(Val<'k>),
+    ) {
+        let (start, step) = (start.to_val(self, end.ty()).term, step.to_val(self, end.ty()).term);
+        let counter = self.local(end.ty());
+        self.block(Statement::For { counter: counter.term, start, end: end.term, step }, || body(counter));
+    }
+
+    /// Runs `body` until it [breaks](Self::break_if).
+    pub fn repeat(&self, body: impl FnOnce()) {
+        self.block(Statement::Loop, body);
+    }
+
+    /// Leaves the innermost loop where `condition` holds.
+    pub fn break_if(&self, condition: Val<'_>) {
+        self.when(condition, || self.emit(Statement::Break));
+    }
+
+    /// Ends the thread where `condition` holds. Before a barrier, the whole workgroup must agree.
+    pub fn return_if(&self, condition: Val<'_>) {
+        self.when(condition, || self.emit(Statement::Return));
+    }
+
+    /// Waits for the whole workgroup, and its writes to shared arrays.
+    pub fn barrier(&self) {
+        self.emit(Statement::Barrier(Barrier::Shared));
+    }
+
+    /// Waits for the whole workgroup, and its writes to buffers too.
+    pub fn buffer_barrier(&self) {
+        self.emit(Statement::Barrier(Barrier::Buffers));
+    }
+
+    /// `value` in another lane. It takes [`Capabilities::subgroup`], and all lanes must run it.
+    pub fn shuffle<'k>(&'k self, kind: Shuffle, value: Val<'k>, lane: impl Operand<'k>) -> Val<'k> {
+        let lane = self.u32(lane);
+        let word = |word: Val<'k>| self.native(Native::Shuffle(kind), Ty::U32, &[word, lane]);
+        match value.ty() {
+            Ty::Bool => word(value.cast(Ty::U32)).ne(0),
+            ty if ty.size() == 4 => word(value.bitcast(Ty::U32)).bitcast(ty),
+            ty => {
+                let bits = value.bitcast(Ty::U64);
+                let [low, high] = [bits, bits >> 32].map(|half| word(half.cast(Ty::U32)).cast(Ty::U64));
+                (high << 32 | low).bitcast(ty)
+            }
+        }
+    }
+
+    /// A bit for each of the first 32 lanes, set where `condition` holds. All lanes must run it.
+    pub fn ballot<'k>(&'k self, condition: Val<'k>) -> Val<'k> {
+        self.native(Native::Ballot, Ty::U32, &[condition])
+    }
+
+    fn value(&self, ty: Ty, place: Place) -> Val<'_> {
+        Val { builder: self, term: Term { ty, place } }
+    }
+
+    fn local(&self, ty: Ty) -> Val<'_> {
+        let mut module = self.module.borrow_mut();
+        module.locals += 1;
+        self.value(ty, Place::Local(module.locals))
+    }
+
+    fn emit(&self, statement: Statement) {
+        self.module.borrow_mut().body.push(statement);
+    }
+
+    fn block(&self, opening: Statement, body: impl FnOnce()) {
+        self.emit(opening);
+        body();
+        self.emit(Statement::End);
+    }
+
+    fn native<'k>(&'k self, op: Native, ty: Ty, operands: &[Val<'k>]) -> Val<'k> {
+        let mut terms: smallvec::SmallVec<[Term; 3]> = operands.iter().map(|operand| operand.term).collect();
+        // WGSL evaluates an expression of constants early, and refuses one that overflows.
+        if op != Native::Copy && operands.iter().all(|operand| operand.as_constant().is_some()) {
+            terms[0] = self.native(Native::Copy, terms[0].ty, &operands[..1]).term;
+        }
+        let result = self.local(ty);
+        self.emit(Statement::Let { result: result.term, op, operands: terms });
+        result
+    }
+}

@@ -1,0 +1,377 @@
+//! The one printer.
+
+use fusor_core::backend::BINDING_ALIGNMENT;
+use fusor_core::dtype::{Storage, Ty};
+
+use super::dialect::{self, Table};
+use super::exact::unsigned;
+use super::ir::{Address, Builtin, Declaration, Module, Place, Space, Statement, Term};
+use crate::recipe::padded_words;
+use crate::{Capabilities, Dialect, ENTRY_POINT, Source};
+
+const COMPONENTS: [char; 4] = ['x', 'y', 'z', 'w'];
+
+pub fn print(module: &Module, capabilities: &Capabilities) -> Source {
+    let dialect = capabilities.dialect;
+    let mut printer = Printer {
+        module,
+        capabilities,
+        dialect,
+        table: dialect::table(dialect),
+        text: String::new(),
+        depth: 1,
+    };
+    module.body.iter().for_each(|statement| printer.statement(statement));
+    let body = std::mem::take(&mut printer.text);
+    printer.depth = 0;
+
+    let written: Vec<bool> = printer.buffers().map(|(_, written)| written).collect();
+    let offset_words = if dialect == Dialect::OpenCl { written.len().next_multiple_of(2) } else { 0 };
+    let parameter_bytes = (padded_words(module.parameter_words()) + offset_words) * 4;
+    let immediate = dialect == Dialect::Wgsl && parameter_bytes <= capabilities.max_immediate_bytes;
+
+    printer.preamble(&body);
+    printer.parameter_block(parameter_bytes / 4);
+    match dialect {
+        Dialect::Wgsl => printer.wgsl_entry(immediate),
+        Dialect::OpenCl | Dialect::Cuda => printer.c_entry(),
+    }
+    Source {
+        text: printer.text + &body + "}\n",
+        threads: module.threads,
+        written,
+        parameter_bytes,
+        immediate,
+    }
+}
+
+/// Replaces `$0` and up in a template.
+fn fill(template: &str, operands: &[impl AsRef<str>]) -> String {
+    let mut pieces = template.split('$');
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        text += operands[usize::from(piece.as_bytes()[0] - b'0')].as_ref();
+        text += &piece[1..];
+    }
+    text
+}
+
+struct Printer<'a> {
+    module: &'a Module,
+    capabilities: &'a Capabilities,
+    dialect: Dialect,
+    table: &'static Table,
+    text: String,
+    depth: usize,
+}
+
+impl<'a> Printer<'a> {
+    fn line(&mut self, line: impl AsRef<str>) {
+        self.text.extend(std::iter::repeat_n("  ", self.depth));
+        self.text += line.as_ref();
+        self.text.push('\n');
+    }
+
+    fn open(&mut self, line: impl AsRef<str>) {
+        self.line(line);
+        self.depth += 1;
+    }
+
+    fn ty(&self, ty: Ty) -> &'static str {
+        self.table.types[ty as usize]
+    }
+
+    fn cell(&self, storage: Storage, width: usize) -> String {
+        match storage {
+            Storage::Byte if self.dialect != Dialect::Wgsl => "uchar".into(),
+            Storage::Short if self.dialect != Dialect::Wgsl => "ushort".into(),
+            _ if width == 1 => self.ty(storage.ty()).into(),
+            _ => fill(self.table.vector_type, &[self.ty(storage.ty()), &width.to_string()]),
+        }
+    }
+
+    fn term(&self, term: Term) -> String {
+        match term.place {
+            Place::Local(number) => format!("v{number}"),
+            Place::Constant(bits) => self.literal(term.ty, bits),
+            Place::Parameter(word) => format!("p.w{word}"),
+            Place::Builtin(Builtin::Thread) => self.table.thread.into(),
+            Place::Builtin(Builtin::Group(axis)) => self.table.group[axis].into(),
+            Place::Builtin(Builtin::Groups(axis)) => self.table.groups[axis].into(),
+        }
+    }
+
+    fn literal(&self, ty: Ty, bits: u64) -> String {
+        let suffix = self.table.suffixes[ty as usize];
+        let (single, double) = (f32::from_bits(bits as u32), f64::from_bits(bits));
+        let signed = if ty == Ty::I32 { i64::from(bits as i32) } else { bits as i64 };
+        match ty {
+            Ty::Bool => (bits != 0).to_string(),
+            Ty::U32 | Ty::U64 => format!("{bits}{suffix}"),
+            Ty::I32 | Ty::I64 if signed >= 0 => format!("{signed}{suffix}"),
+            // The magnitude of the least integer has no literal.
+            Ty::I32 | Ty::I64 => format!("(~{}{suffix})", !signed),
+            Ty::F32 if single.is_normal() || bits == 0 => format!("({single:e}{suffix})"),
+            Ty::F64 if double.is_normal() || bits == 0 => format!("({double:e}{suffix})"),
+            Ty::F32 | Ty::F64 => {
+                fill(self.table.from_bits[usize::from(ty == Ty::F64)], &[self.literal(unsigned(ty), bits)])
+            }
+        }
+    }
+
+    fn definition(&self, template: &str, name: Term, value: &str) -> String {
+        fill(template, &[&self.term(name), self.ty(name.ty), value])
+    }
+
+    fn define(&mut self, name: Term, value: &str) {
+        self.line(self.definition(self.table.constant, name, value) + ";");
+    }
+
+    fn statement(&mut self, statement: &Statement) {
+        match *statement {
+            Statement::Let { result, op, ref operands } => {
+                let mut template = dialect::spell(self.dialect, op, operands[0].ty);
+                if template.contains("$T") {
+                    let typed = template.replace("$T", self.ty(result.ty));
+                    template = typed.replace("$U", self.ty(unsigned(result.ty))).into();
+                }
+                let operands: Vec<String> = operands.iter().map(|&operand| self.term(operand)).collect();
+                self.define(result, &fill(&template, &operands));
+            }
+            Statement::Var { variable, value } => {
+                self.line(self.definition(self.table.variable, variable, &self.term(value)) + ";");
+            }
+            Statement::Assign { variable, value } => {
+                self.line(format!("{} = {};", self.term(variable), self.term(value)));
+            }
+            Statement::Load { ref results, address } => self.load(results, address),
+            Statement::Store { ref values, address } => self.store(values, address),
+            Statement::Atomic { result, op, address, value } => {
+                let (function, target) = (self.table.atomics[op as usize], self.element(address, 1));
+                self.define(result, &format!("{function}(&{target}, {})", self.term(value)));
+            }
+            Statement::If(condition) => self.open(format!("if ({}) {{", self.term(condition))),
+            Statement::Else => {
+                self.depth -= 1;
+                self.open("} else {");
+            }
+            Statement::For { counter, start, end, step } => {
+                let start = self.definition(self.table.variable, counter, &self.term(start));
+                let [counter, end, step] = [counter, end, step].map(|term| self.term(term));
+                self.open(format!("for ({start}; {counter} < {end}; {counter} += {step}) {{"));
+            }
+            Statement::Loop => self.open(self.table.endless_loop),
+            Statement::End => {
+                self.depth -= 1;
+                self.line("}");
+            }
+            Statement::Break => self.line("break;"),
+            Statement::Return => self.line("return;"),
+            Statement::Barrier(barrier) => self.line(self.table.barriers[barrier as usize]),
+        }
+    }
+
+    /// WGSL has no pointer casts, so an array is made of the widest vectors that are used on it.
+    fn wgsl_width(&self, array: &Declaration) -> usize {
+        match array.atomic {
+            true => 1,
+            false if self.capabilities.component_stores => array.widest_access,
+            false => array.widest_access.min(array.narrowest_store),
+        }
+    }
+
+    /// How many of `count` consecutive cells one access moves.
+    fn access_width(&self, address: Address, count: usize) -> usize {
+        let declared = self.wgsl_width(&self.module.arrays[address.array]);
+        match self.dialect {
+            Dialect::Wgsl if declared > count => 1,
+            Dialect::Wgsl => declared,
+            Dialect::OpenCl | Dialect::Cuda => count,
+        }
+    }
+
+    fn is_wgsl_atomic(&self, address: Address) -> bool {
+        self.dialect == Dialect::Wgsl && self.module.arrays[address.array].atomic
+    }
+
+    fn c_pointer(&self, space: Space, cell: &str) -> String {
+        let constant = if space == (Space::Buffer { written: false }) { "const " } else { "" };
+        let space = match (self.dialect, space) {
+            (Dialect::OpenCl, Space::Buffer { .. }) => "__global ",
+            (Dialect::OpenCl, Space::Shared { .. }) => "__local ",
+            _ => "",
+        };
+        format!("{space}{constant}{cell}*")
+    }
+
+    /// The `width` cells at `address`, as something to read or assign.
+    fn element(&self, address: Address, width: usize) -> String {
+        let Address { array: id, cell, offset, .. } = address;
+        let (array, index) = (&self.module.arrays[id], self.term(address.index));
+        if self.dialect == Dialect::Wgsl {
+            let declared = self.wgsl_width(array);
+            let sum = if offset == 0 { index.clone() } else { format!("({index} + {offset}u)") };
+            return match declared {
+                1 => format!("a{id}[{sum}]"),
+                _ if width == declared => format!("a{id}[{index} / {width}u + {}u]", offset / width),
+                _ => format!("a{id}[{sum} / {declared}u][{sum} % {declared}u]"),
+            };
+        }
+        let cast = |width| format!("({})", self.c_pointer(array.space, &self.cell(cell, width)));
+        let start = if cell == array.storage { format!("a{id}") } else { format!("{}a{id}", cast(1)) };
+        match (width, offset) {
+            (1, 0) if cell == array.storage => format!("a{id}[{index}]"),
+            (1, _) => format!("({start} + {index})[{offset}]"),
+            _ => format!("*{}({start} + {index} + {offset})", cast(width)),
+        }
+    }
+
+    fn load(&mut self, results: &[Term], address: Address) {
+        let width = self.access_width(address, results.len());
+        for (piece, results) in results.chunks(width).enumerate() {
+            let element = self.element(Address { offset: address.offset + piece * width, ..address }, width);
+            if self.is_wgsl_atomic(address) {
+                self.define(results[0], &format!("atomicLoad(&{element})"));
+            } else if width == 1 {
+                self.define(results[0], &element);
+            } else {
+                let vector = self.term(results[0]) + "s";
+                self.line(
+                    fill(self.table.constant, &[&vector, &self.cell(address.cell, width), &element]) + ";",
+                );
+                for (&result, component) in results.iter().zip(COMPONENTS) {
+                    self.define(result, &format!("{vector}.{component}"));
+                }
+            }
+        }
+    }
+
+    fn store(&mut self, values: &[Term], address: Address) {
+        let width = self.access_width(address, values.len());
+        for (piece, values) in values.chunks(width).enumerate() {
+            let element = self.element(Address { offset: address.offset + piece * width, ..address }, width);
+            let values = values.iter().map(|&value| self.term(value)).collect::<Vec<_>>().join(", ");
+            self.line(match width {
+                _ if self.is_wgsl_atomic(address) => format!("atomicStore(&{element}, {values});"),
+                1 => format!("{element} = {values};"),
+                _ => format!(
+                    "{element} = {};",
+                    fill(self.table.vector, &[self.cell(address.cell, width), values])
+                ),
+            });
+        }
+    }
+
+    /// Each buffer's array, and whether it is written.
+    fn buffers(&self) -> impl Iterator<Item = (usize, bool)> + use<'a> {
+        self.module.arrays.iter().enumerate().filter_map(|(id, array)| match array.space {
+            Space::Buffer { written } => Some((id, written)),
+            _ => None,
+        })
+    }
+
+    fn preamble(&mut self, body: &str) {
+        let declared = self.module.arrays.iter().map(|array| array.storage.ty());
+        let doubles = declared.chain(self.module.parameters.iter().copied()).any(|ty| ty == Ty::F64)
+            || body.contains(self.ty(Ty::F64))
+            || (self.dialect == Dialect::Wgsl && body.contains("lf)"));
+        match self.dialect {
+            Dialect::Wgsl if doubles => self.line("enable wgpu_f64;"),
+            Dialect::Wgsl => {}
+            Dialect::OpenCl => {
+                self.line("#pragma OPENCL FP_CONTRACT OFF");
+                if doubles {
+                    self.line("#pragma OPENCL EXTENSION cl_khr_fp64 : enable");
+                }
+            }
+            Dialect::Cuda => {
+                self.line(
+                    "typedef unsigned char uchar; typedef unsigned short ushort; typedef unsigned int uint;",
+                );
+                self.line("typedef long long longlong; typedef unsigned long long ulonglong;");
+            }
+        }
+        for (_, definition) in self.table.helpers.iter().filter(|(name, _)| body.contains(name)) {
+            self.line(format!("{} {definition}", self.table.helper_prefix));
+        }
+    }
+
+    fn parameter_block(&mut self, words: usize) {
+        let wgsl = self.dialect == Dialect::Wgsl;
+        let padding = std::iter::repeat_n(&Ty::U32, words - self.module.parameter_words());
+        let (mut fields, mut word) = (String::new(), 0);
+        for &ty in self.module.parameters.iter().chain(padding) {
+            let name = self.ty(ty);
+            fields += &if wgsl { format!(" w{word}: {name},") } else { format!(" {name} w{word};") };
+            word += ty.size() / 4;
+        }
+        self.line(match wgsl {
+            true => format!("struct Parameters {{{fields} }}"),
+            false => format!("typedef struct {{{fields} }} Parameters;"),
+        });
+    }
+
+    fn wgsl_entry(&mut self, immediate: bool) {
+        let (mut binding, mut private) = (0, Vec::new());
+        for (id, array) in self.module.arrays.iter().enumerate() {
+            let width = self.wgsl_width(array);
+            let cell = if array.atomic { "atomic<u32>".into() } else { self.cell(array.storage, width) };
+            match array.space {
+                Space::Buffer { written } => {
+                    let access = if written { "read_write" } else { "read" };
+                    self.line(format!(
+                        "@group(0) @binding({binding}) var<storage, {access}> a{id}: array<{cell}>;"
+                    ));
+                    binding += 1;
+                }
+                Space::Shared { len } => {
+                    self.line(format!("var<workgroup> a{id}: array<{cell}, {}>;", len / width))
+                }
+                Space::Private { len } => private.push(format!("  var a{id}: array<{cell}, {len}>;")),
+            }
+        }
+        self.line(match immediate {
+            true => "var<immediate> p: Parameters;".into(),
+            false => format!("@group(0) @binding({binding}) var<uniform> p: Parameters;"),
+        });
+        self.line(format!("@compute @workgroup_size({})", self.module.threads));
+        self.line(format!(
+            "fn {ENTRY_POINT}(@builtin(local_invocation_index) thread: u32, \
+             @builtin(workgroup_id) group: vec3<u32>, @builtin(num_workgroups) groups: vec3<u32>) {{"
+        ));
+        private.iter().for_each(|line| self.line(line));
+    }
+
+    fn c_entry(&mut self) {
+        let (opencl, threads) = (self.dialect == Dialect::OpenCl, self.module.threads);
+        let mut offset_word = padded_words(self.module.parameter_words());
+        let (mut arguments, mut locals) = (String::new(), Vec::new());
+        for (id, array) in self.module.arrays.iter().enumerate() {
+            let cell = self.cell(array.storage, 1);
+            let pointer = self.c_pointer(array.space, &cell);
+            match array.space {
+                Space::Buffer { .. } if opencl => {
+                    let unit = BINDING_ALIGNMENT / array.storage.size();
+                    arguments += &format!("{pointer} restrict b{id}, ");
+                    locals.push(format!("{pointer} a{id} = b{id} + (size_t)p.w{offset_word} * {unit};"));
+                    offset_word += 1;
+                }
+                Space::Buffer { .. } => arguments += &format!("{pointer} __restrict__ a{id}, "),
+                Space::Shared { len } if opencl => {
+                    locals.push(format!("__local {cell} a{id}[{len}] __attribute__((aligned(16)));"));
+                }
+                Space::Shared { len } => {
+                    locals.push(format!("__shared__ __align__(16) {cell} a{id}[{len}];"))
+                }
+                Space::Private { len } => locals.push(format!("{cell} a{id}[{len}];")),
+            }
+        }
+        self.line(match self.module.resident_groups {
+            _ if opencl => format!("__kernel __attribute__((reqd_work_group_size({threads}, 1, 1))) void"),
+            Some(groups) => format!("extern \"C\" __global__ void __launch_bounds__({threads}, {groups})"),
+            None => format!("extern \"C\" __global__ void __launch_bounds__({threads})"),
+        });
+        self.open(format!("{ENTRY_POINT}({arguments}const Parameters p) {{"));
+        locals.iter().for_each(|line| self.line(line));
+    }
+}

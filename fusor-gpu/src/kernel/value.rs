@@ -1,0 +1,277 @@
+//! Values and variables, with the arithmetic that indices need.
+
+use std::ops;
+
+use fusor_core::dtype::Ty;
+use fusor_core::op::{Binary, Unary};
+
+use super::Builder;
+use super::ir::{Native, Place, Statement, Term};
+
+/// An immutable value of a kernel.
+///
+/// Its operators wrap, and take another value of its type or a Rust number. They are the bare
+/// instructions: an integer divisor must be positive, and a shift's count less than the width.
+/// [`Builder::binary`] is defined everywhere.
+#[derive(Clone, Copy)]
+pub struct Val<'k> {
+    pub(super) builder: &'k Builder,
+    pub(super) term: Term,
+}
+
+impl std::fmt::Debug for Val<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.term.fmt(f)
+    }
+}
+
+/// A [`Val`], or a Rust number that takes the type that is needed.
+pub trait Operand<'k>: Copy {
+    /// The value, as a `ty`.
+    fn to_val(self, builder: &'k Builder, ty: Ty) -> Val<'k>;
+}
+
+impl<'k> Operand<'k> for Val<'k> {
+    #[track_caller]
+    fn to_val(self, _: &'k Builder, ty: Ty) -> Val<'k> {
+        debug_assert_eq!(self.ty(), ty, "the operands of a kernel's operation differ in type");
+        self
+    }
+}
+
+macro_rules! numbers {
+    ($($number:ty),*) => {$(
+        impl<'k> Operand<'k> for $number {
+            fn to_val(self, builder: &'k Builder, ty: Ty) -> Val<'k> {
+                builder.bits(ty, match ty {
+                    Ty::F32 => (self as f32).to_bits().into(),
+                    Ty::F64 => (self as f64).to_bits(),
+                    _ => self as i128 as u64,
+                })
+            }
+        }
+    )*};
+}
+numbers!(i32, u32, i64, u64, isize, usize, f64);
+
+impl<'k> Val<'k> {
+    /// Its type.
+    pub fn ty(self) -> Ty {
+        self.term.ty
+    }
+
+    /// The kernel that it belongs to.
+    pub fn builder(self) -> &'k Builder {
+        self.builder
+    }
+
+    /// Its bits, if it is a constant.
+    pub fn as_constant(self) -> Option<u64> {
+        match self.term.place {
+            Place::Constant(bits) => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// An operand in this value's type.
+    #[track_caller]
+    pub fn like(self, other: impl Operand<'k>) -> Self {
+        other.to_val(self.builder, self.ty())
+    }
+
+    /// Rust's `as`.
+    pub fn cast(self, ty: Ty) -> Self {
+        self.builder.unary(Unary::Cast(ty), self)
+    }
+
+    /// The same bits, as a type of the same size.
+    pub fn bitcast(self, ty: Ty) -> Self {
+        self.builder.unary(Unary::Bitcast(ty), self)
+    }
+
+    /// `==`
+    pub fn eq(self, other: impl Operand<'k>) -> Self {
+        self.builder.binary(Binary::Eq, self, self.like(other))
+    }
+
+    /// `!=`
+    pub fn ne(self, other: impl Operand<'k>) -> Self {
+        self.builder.binary(Binary::Ne, self, self.like(other))
+    }
+
+    /// `<`
+    pub fn lt(self, other: impl Operand<'k>) -> Self {
+        self.builder.binary(Binary::Lt, self, self.like(other))
+    }
+
+    /// `<=`
+    pub fn le(self, other: impl Operand<'k>) -> Self {
+        self.builder.binary(Binary::Le, self, self.like(other))
+    }
+
+    /// `>`
+    pub fn gt(self, other: impl Operand<'k>) -> Self {
+        self.like(other).lt(self)
+    }
+
+    /// `>=`
+    pub fn ge(self, other: impl Operand<'k>) -> Self {
+        self.like(other).le(self)
+    }
+
+    /// The lesser; NaN propagates.
+    pub fn min(self, other: impl Operand<'k>) -> Self {
+        self.builder.binary(Binary::Min, self, self.like(other))
+    }
+
+    /// The greater; NaN propagates.
+    pub fn max(self, other: impl Operand<'k>) -> Self {
+        self.builder.binary(Binary::Max, self, self.like(other))
+    }
+
+    /// Whether this float is NaN.
+    pub fn is_nan(self) -> Self {
+        self.builder.unary(Unary::IsNan, self)
+    }
+
+    /// `then` where this `Bool` holds, else `otherwise`.
+    pub fn select(self, then: Self, otherwise: impl Operand<'k>) -> Self {
+        let otherwise = then.like(otherwise);
+        match self.as_constant() {
+            Some(0) => otherwise,
+            Some(_) => then,
+            None => self.builder.native(Native::Select, then.ty(), &[self, then, otherwise]),
+        }
+    }
+
+    /// `self * factor + addend` of floats, in the device's own instruction, which may round twice.
+    pub fn mul_add(self, factor: impl Operand<'k>, addend: impl Operand<'k>) -> Self {
+        self.builder.native(Native::MulAdd, self.ty(), &[self, self.like(factor), self.like(addend)])
+    }
+
+    /// The number of set bits of a `U32`.
+    pub fn count_ones(self) -> Self {
+        self.builder.native(Native::CountOnes, Ty::U32, &[self])
+    }
+
+    /// The quotient of unsigned integers, rounded up.
+    pub fn div_ceil(self, divisor: impl Operand<'k>) -> Self {
+        (self + (self.like(divisor) - 1)) / divisor
+    }
+
+    /// The quotient and remainder of unsigned integers.
+    pub fn div_rem(self, divisor: impl Operand<'k>) -> (Self, Self) {
+        let quotient = self / divisor;
+        (quotient, self - quotient * divisor)
+    }
+
+    /// The dialect's own operation, or what it folds to.
+    pub(super) fn bare(self, op: Binary, other: Self) -> Self {
+        let ty = if op.compares() { Ty::Bool } else { self.ty() };
+        self.folded(op, other).unwrap_or_else(|| self.builder.native(Native::Binary(op), ty, &[self, other]))
+    }
+
+    fn folded(self, op: Binary, other: Self) -> Option<Self> {
+        use Binary::*;
+        let (k, ty) = (self.builder, self.ty());
+        match (op, self.as_constant(), other.as_constant()) {
+            _ if ty.is_float() => None,
+            (Add | Sub | Or | Xor | Shl | Shr, _, Some(0)) | (Mul | Div, _, Some(1)) => Some(self),
+            (Add | Or | Xor, Some(0), _) | (Mul, Some(1), _) => Some(other),
+            (Mul | And, Some(0), _) | (Mul | And, _, Some(0)) | (Rem, _, Some(1)) => Some(k.bits(ty, 0)),
+            (And, Some(1), _) if ty == Ty::Bool => Some(other),
+            (And, _, Some(1)) if ty == Ty::Bool => Some(self),
+            (_, Some(a), Some(b)) if !ty.is_signed() => Some(match op {
+                Add => k.bits(ty, a.wrapping_add(b)),
+                Sub => k.bits(ty, a.wrapping_sub(b)),
+                Mul => k.bits(ty, a.wrapping_mul(b)),
+                Div => k.bits(ty, a.checked_div(b)?),
+                Rem => k.bits(ty, a.checked_rem(b)?),
+                Min => k.bits(ty, a.min(b)),
+                Max => k.bits(ty, a.max(b)),
+                And => k.bits(ty, a & b),
+                Or => k.bits(ty, a | b),
+                Xor => k.bits(ty, a ^ b),
+                Shl => k.bits(ty, a.checked_shl(b as u32)?),
+                Shr => k.bits(ty, a.checked_shr(b as u32)?),
+                Eq => k.bits(Ty::Bool, (a == b).into()),
+                Ne => k.bits(Ty::Bool, (a != b).into()),
+                Lt => k.bits(Ty::Bool, (a < b).into()),
+                Le => k.bits(Ty::Bool, (a <= b).into()),
+                MulHigh => return None,
+            }),
+            _ => None,
+        }
+    }
+}
+
+macro_rules! operators {
+    ($($name:ident $method:ident $op:ident),*) => {$(
+        impl<'k, O: Operand<'k>> ops::$name<O> for Val<'k> {
+            type Output = Self;
+
+            #[track_caller]
+            fn $method(self, other: O) -> Self {
+                self.bare(Binary::$op, self.like(other))
+            }
+        }
+    )*};
+}
+operators!(Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, Rem rem Rem);
+operators!(BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor);
+
+/// The count is a `U32`, whatever is shifted.
+impl<'k, O: Operand<'k>> ops::Shl<O> for Val<'k> {
+    type Output = Self;
+
+    fn shl(self, count: O) -> Self {
+        self.bare(Binary::Shl, self.builder.u32(count))
+    }
+}
+
+/// The count is a `U32`, whatever is shifted.
+impl<'k, O: Operand<'k>> ops::Shr<O> for Val<'k> {
+    type Output = Self;
+
+    fn shr(self, count: O) -> Self {
+        self.bare(Binary::Shr, self.builder.u32(count))
+    }
+}
+
+impl ops::Neg for Val<'_> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self.builder.unary(Unary::Neg, self)
+    }
+}
+
+impl ops::Not for Val<'_> {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        self.builder.unary(Unary::Not, self)
+    }
+}
+
+/// A variable of one thread.
+#[derive(Clone, Copy, Debug)]
+pub struct Var<'k>(pub(super) Val<'k>);
+
+impl<'k> Var<'k> {
+    /// Its type.
+    pub fn ty(self) -> Ty {
+        self.0.ty()
+    }
+
+    /// What it holds now.
+    pub fn get(self) -> Val<'k> {
+        self.0.builder.native(Native::Copy, self.ty(), &[self.0])
+    }
+
+    /// Replaces what it holds.
+    #[track_caller]
+    pub fn set(self, value: impl Operand<'k>) {
+        self.0.builder.emit(Statement::Assign { variable: self.0.term, value: self.0.like(value).term });
+    }
+}

@@ -1,0 +1,224 @@
+//! What a generator hands to the executor: kernels, and how to launch them.
+
+use std::any::Any;
+use std::fmt::Debug;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use fusor_core::backend::BINDING_ALIGNMENT;
+use fusor_core::dtype::Ty;
+use smallvec::SmallVec;
+
+use crate::Capabilities;
+
+/// The name of every generated kernel's entry point.
+pub const ENTRY_POINT: &str = "fusor_kernel";
+
+/// A printed kernel and its signature: the buffers in order, then one block of parameters.
+///
+/// - CUDA takes a pointer for each buffer, already offset, then the block as a struct by value.
+/// - OpenCL takes a `cl_mem` for each buffer, then the block as a struct by value. The block ends
+///   with the buffers' offsets: see [`append_offsets`].
+/// - WGSL has the buffers in group 0, at bindings 0 and up. The block is immediate data if
+///   `immediate`, and otherwise a uniform at the binding after them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Source {
+    /// The whole module.
+    pub text: String,
+    /// Threads in a workgroup, along x.
+    pub threads: u32,
+    /// For each buffer, whether the kernel writes it.
+    pub written: Vec<bool>,
+    /// The size of the block: a multiple of 8, and never 0.
+    pub parameter_bytes: usize,
+    /// WGSL: whether the block is immediate data.
+    pub immediate: bool,
+}
+
+/// Everything that decides a kernel's source, apart from the device.
+pub trait Kernel: Debug + Hash + Eq + Send + Sync + 'static {
+    /// Prints it. Called on a miss of the kernel cache.
+    fn source(&self, capabilities: &Capabilities) -> Source;
+}
+
+trait ErasedKernel: Any + Debug + Send + Sync {
+    fn source(&self, capabilities: &Capabilities) -> Source;
+    fn equals(&self, other: &dyn Any) -> bool;
+    fn hash_into(&self, state: &mut dyn Hasher);
+}
+
+impl<K: Kernel> ErasedKernel for K {
+    fn source(&self, capabilities: &Capabilities) -> Source {
+        Kernel::source(self, capabilities)
+    }
+
+    fn equals(&self, other: &dyn Any) -> bool {
+        other.downcast_ref() == Some(self)
+    }
+
+    fn hash_into(&self, mut state: &mut dyn Hasher) {
+        self.hash(&mut state);
+    }
+}
+
+/// Any [`Kernel`], as the key of a cache.
+#[derive(Clone, Debug)]
+pub struct KernelKey(Arc<dyn ErasedKernel>);
+
+impl KernelKey {
+    /// Erases the kernel's type.
+    pub fn new(kernel: impl Kernel) -> Self {
+        Self(Arc::new(kernel))
+    }
+
+    /// Prints the kernel.
+    pub fn source(&self, capabilities: &Capabilities) -> Source {
+        self.0.source(capabilities)
+    }
+}
+
+impl PartialEq for KernelKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.equals(&*other.0)
+    }
+}
+
+impl Eq for KernelKey {}
+
+impl Hash for KernelKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash_into(state);
+    }
+}
+
+/// The words of a parameter block. Most blocks need no allocation.
+pub type Block = SmallVec<[u32; 64]>;
+
+/// A dispatch's parameters, pushed in the order that its kernel declares them.
+#[derive(Clone, Debug, Default)]
+pub struct Parameters {
+    words: Vec<u32>,
+    scalars: Vec<ScalarSlot>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct ScalarSlot {
+    scalar: usize,
+    word: usize,
+    wide: bool,
+}
+
+impl Parameters {
+    /// These values, all of one integer type.
+    pub fn of(ty: Ty, values: impl IntoIterator<Item = usize>) -> Self {
+        Self::default().and(ty, values)
+    }
+
+    /// These parameters, then more values of one integer type.
+    pub fn and(mut self, ty: Ty, values: impl IntoIterator<Item = usize>) -> Self {
+        values.into_iter().for_each(|value| self.push(ty, value as u64));
+        self
+    }
+
+    /// Adds a value from its bits, truncated to the type.
+    pub fn push(&mut self, ty: Ty, bits: u64) {
+        if ty.size() == 8 {
+            self.words.resize(self.words.len().next_multiple_of(2), 0);
+            self.words.extend([bits as u32, (bits >> 32) as u32]);
+        } else {
+            self.words.push(bits as u32);
+        }
+    }
+
+    /// Adds a value that each launch supplies: this entry of its scalars.
+    pub fn push_scalar(&mut self, ty: Ty, scalar: usize) {
+        self.push(ty, 0);
+        self.scalars.push(ScalarSlot {
+            scalar,
+            word: self.words.len() - ty.size() / 4,
+            wide: ty.size() == 8,
+        });
+    }
+
+    /// The size of [`block`](Self::block).
+    pub fn bytes(&self) -> usize {
+        padded_words(self.words.len()) * 4
+    }
+
+    /// The block for one launch.
+    pub fn block(&self, scalars: &[u64]) -> Block {
+        let mut block = Block::from_slice(&self.words);
+        block.resize(padded_words(block.len()), 0);
+        for slot in &self.scalars {
+            block[slot.word] = scalars[slot.scalar] as u32;
+            if slot.wide {
+                block[slot.word + 1] = (scalars[slot.scalar] >> 32) as u32;
+            }
+        }
+        block
+    }
+}
+
+pub(crate) fn padded_words(words: usize) -> usize {
+    words.max(1).next_multiple_of(2)
+}
+
+/// Completes an OpenCL block with each binding's offset in bytes, which spares it sub-buffers.
+pub fn append_offsets(block: &mut Block, offsets: impl IntoIterator<Item = usize>) {
+    block.extend(offsets.into_iter().map(|offset| (offset / BINDING_ALIGNMENT) as u32));
+    block.resize(padded_words(block.len()), 0);
+}
+
+/// A buffer of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Slot {
+    /// This entry of the launch's buffers.
+    Task(usize),
+    /// This entry of its scratch.
+    Scratch(usize),
+}
+
+/// One run of one kernel.
+#[derive(Clone, Debug)]
+pub struct Dispatch {
+    /// What it does, in a few words, for `explain` and `profile`.
+    pub name: String,
+    /// The kernel.
+    pub kernel: KernelKey,
+    /// Workgroups along each axis.
+    pub groups: [u32; 3],
+    /// What each of the kernel's buffers is bound to.
+    pub buffers: SmallVec<[Slot; 8]>,
+    /// Its parameters.
+    pub parameters: Parameters,
+}
+
+/// How to run a task. Each dispatch sees all that the earlier ones wrote.
+#[derive(Clone, Debug, Default)]
+pub struct Recipe {
+    /// The sizes in bytes of its temporary buffers, none of them 0.
+    pub scratch: Vec<usize>,
+    /// The kernels, in order.
+    pub dispatches: Vec<Dispatch>,
+}
+
+impl Recipe {
+    /// Adds a temporary buffer of arbitrary contents.
+    pub fn add_scratch(&mut self, bytes: usize) -> Slot {
+        self.scratch.push(bytes.max(1).next_multiple_of(BINDING_ALIGNMENT));
+        Slot::Scratch(self.scratch.len() - 1)
+    }
+
+    /// Adds a dispatch.
+    pub fn add(
+        &mut self,
+        name: impl Into<String>,
+        kernel: impl Kernel,
+        groups: [u32; 3],
+        buffers: &[Slot],
+        parameters: Parameters,
+    ) {
+        let (name, kernel, buffers) = (name.into(), KernelKey::new(kernel), buffers.into());
+        self.dispatches.push(Dispatch { name, kernel, groups, buffers, parameters });
+    }
+}
