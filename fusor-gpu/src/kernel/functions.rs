@@ -1,18 +1,93 @@
-//! Transcendental functions.
+//! Transcendental functions: the device's own where they are within 4 ulp, else [`math`]'s.
 
-use fusor_core::op::{Function, Function2};
+use fusor_core::dtype::Ty;
+use fusor_core::math::{self, Arithmetic, Step};
+use fusor_core::op::{Binary, Function, Function2};
 
+use super::exact::unsigned;
 use super::ir::Native;
 use super::{Builder, Val};
+use crate::Dialect;
 
 impl Builder {
     /// See [`Function`].
     pub fn function<'k>(&'k self, function: Function, a: Val<'k>) -> Val<'k> {
-        self.native(Native::Function(function), a.ty(), &[a])
+        use Function::*;
+        // By the bounds in CUDA's guide, whose library NVIDIA's OpenCL shares, and in OpenCL's standard.
+        let native = match function {
+            Gamma | LnGamma => false,
+            Erfc => self.capabilities.ptx().is_some() && a.ty() == Ty::F32,
+            Tan | Atan | Tanh | Atanh | Erf => self.capabilities.ptx().is_some(),
+            Exp | Exp2 | ExpM1 | Ln | Ln1p | Log2 | Log10 | Cbrt | Sin | Cos | Asin | Acos | Sinh | Cosh
+            | Asinh | Acosh => !self.is_wgsl(),
+            #[allow(unreachable_patterns, reason = "a new function needs no line here")]
+            _ => false,
+        };
+        match native {
+            true => self.native(Native::Function(function), a.ty(), &[a]),
+            false => self.follow(math::expand(function, a.ty(), self.arithmetic()), &[a]),
+        }
     }
 
     /// See [`Function2`].
     pub fn function2<'k>(&'k self, function: Function2, a: Val<'k>, b: Val<'k>) -> Val<'k> {
-        self.native(Native::Function2(function), a.ty(), &[a, a.like(b)])
+        let native = match function {
+            Function2::Pow | Function2::Atan2 => self.capabilities.ptx().is_some(),
+            Function2::Hypot | Function2::Fmod => !self.is_wgsl(),
+        };
+        match native {
+            true => self.native(Native::Function2(function), a.ty(), &[a, a.like(b)]),
+            false => self.follow(math::expand2(function, a.ty(), self.arithmetic()), &[a, a.like(b)]),
+        }
+    }
+
+    /// The same number, which WGSL's compilers can do no algebra across.
+    pub fn opaque<'k>(&'k self, a: Val<'k>) -> Val<'k> {
+        if !self.is_wgsl() {
+            return a;
+        }
+        // No grid is this deep, but a compiler cannot know that.
+        let zero = (self.groups(2) >> 15).cast(unsigned(a.ty()));
+        (a.bitcast(zero.ty()) ^ zero).bitcast(a.ty())
+    }
+
+    fn arithmetic(&self) -> Arithmetic {
+        match self.capabilities.dialect {
+            Dialect::Wgsl => Arithmetic::Loose,
+            Dialect::OpenCl | Dialect::Cuda => Arithmetic::Ieee,
+        }
+    }
+
+    fn follow<'k>(&'k self, recipe: &math::Recipe, operands: &[Val<'k>]) -> Val<'k> {
+        let mut values = Vec::with_capacity(recipe.steps.len());
+        let run_to = |values: &mut Vec<Val<'k>>, end: usize| {
+            for &(step, ty) in &recipe.steps[values.len()..end] {
+                values.push(self.step(step, ty, operands, values));
+            }
+        };
+        run_to(&mut values, recipe.slow.map_or(recipe.steps.len(), |slow| slow.start));
+        let Some(slow) = recipe.slow else { return values[recipe.result] };
+        self.guarded(values[slow.needed], values[recipe.result], || {
+            run_to(&mut values, recipe.steps.len());
+            values[slow.result]
+        })
+    }
+
+    fn step<'k>(&'k self, step: Step, ty: Ty, operands: &[Val<'k>], values: &[Val<'k>]) -> Val<'k> {
+        match step {
+            Step::Operand(position) => operands[position],
+            Step::Constant(bits) => self.bits(ty, bits),
+            Step::Unary(op, a) => self.unary(op, values[a]),
+            Step::Binary(op @ (Binary::Shl | Binary::Shr), a, count) => {
+                values[a].bare(op, values[count].cast(Ty::U32))
+            }
+            Step::Binary(op, a, b) => self.binary(op, values[a], values[b]),
+            Step::Fma(a, b, c) => values[a].mul_add(values[b], values[c]),
+            // Hiding `b` keeps these from becoming a minimum or maximum that drops its NaN.
+            Step::Lesser(a, b) => values[a].lt(values[b]).select(values[a], self.opaque(values[b])),
+            Step::Greater(a, b) => values[a].gt(values[b]).select(values[a], self.opaque(values[b])),
+            Step::Select(mask, a, b) => values[mask].select(values[a], values[b]),
+            Step::Opaque(a) => self.opaque(values[a]),
+        }
     }
 }
