@@ -85,6 +85,10 @@ def constants():
     emit("LN_2_HIGH", "The start of ln 2, short enough that its product with an exponent is exact.", high)
     emit("LN_2_LOW", "The rest of ln 2.", low)
     low_part("PI_LOW", "π", +mp.pi)
+    low_part("LOG10_2_LOW", "log10(2)", mp.log10(2))
+    low_part("TWO_THIRDS_LOW", "2/3", mpf(2) / 3)
+    emit("LN_SQRT_2PI", "ln √(2π).", [mp.log(2 * mp.pi) / 2] * 2)
+    low_part("LN_SQRT_2PI_LOW", "ln √(2π)", mp.log(2 * mp.pi) / 2)
     with mp.workprec(1500):
         doc = "π as a sum. Positive parts keep the sign of a zero angle."
         emit("PI_PARTS", doc, [parts(+mp.pi, [bits] * 3, "d") for bits in PRECISIONS])
@@ -114,6 +118,53 @@ def polynomials():
     )
     erf = (lambda x: mp.log(mp.erfc(x)) / x, lambda x: x * mp.erfc(x) / mp.erf(x), 0)
     polynomial("ERF", "`ln(erfc x) / x`, until `erf` rounds to 1.", (*erf, 4, 8), (*erf, 6, 24))
+    same(
+        "SINH", "`(sinh x - x) / x³` in `x²`, for `|x| <= 1`.",
+        lambda z: (mp.sinh(root(z)) / root(z) - 1) / z, lambda z: z, 0, 1, (3, 7),
+    )
+    same(
+        "LN_TAIL", "`(2 atanh s - 2s - 2s³/3) / s⁵` in `s²`.",
+        lambda z: 2 * (mp.atanh(root(z)) / root(z) - 1 - z / 3) / z**2, lambda z: z**2 / 2, 0, 0.02944, (3, 8),
+    )
+    same(
+        "CBRT", "`cbrt(1 + f)` to half the precision.",
+        lambda f: mp.cbrt(1 + f), lambda f: 1, -0.2929, 0.4143, (4, 10),
+    )
+    same(
+        "TAN", "`(tan r - r) / r³` in `r²`, for `|r| <= π/4`.",
+        lambda z: (mp.tan(root(z)) / root(z) - 1) / z, lambda z: z, 0, 0.63, (6, 14),
+    )
+    same(
+        "ASIN", "`(asin x - x) / x³` in `x²`, for `|x| <= 1/2`.",
+        lambda z: (mp.asin(root(z)) / root(z) - 1) / z, lambda z: z, 0, 0.25, (5, 12),
+    )
+    same(
+        "ATAN", "`(atan x - x) / x³` in `x²`, for `|x| <= 1`.",
+        lambda z: (mp.atan(root(z)) / root(z) - 1) / z, lambda z: z, 0, 1, (8, 20),
+    )
+
+    def erfc(pole, limit, terms):
+        def function(u):
+            x = pole * (u + 0.5) / (0.5 - u)
+            return ((1 + 2 * x) * mp.exp(x * x) * mp.erfc(x) - 1) / (u + 0.5)
+
+        return function, lambda u: u + 0.5, -0.5, limit / (limit + pole) - 0.5, terms
+
+    emit("ERFC_POLE", "The `k` of `ERFC`.", (2, 4))
+    doc = "`((1 + 2x) e^(x²) erfc x - 1) / t` in `t - 1/2`, where `t = x / (x + k)`."
+    polynomial("ERFC", doc, erfc(2, 10.1, 10), erfc(4, 27.3, 22))
+
+    def stirling(z):
+        w = 1 / root(z)
+        return w * (mp.loggamma(w) - (w - 0.5) * mp.log(w) + w - mp.log(2 * mp.pi) / 2)
+
+    doc = "`w` times what Stirling's formula leaves of `ln Γ(w)`, in `1/w²`, for `w >= 8`."
+    same("STIRLING", doc, stirling, root, 0, 1 / 64, (3, 7))
+    for zero, terms in ((1, (7, 14)), (2, (5, 11))):
+        same(
+            f"LN_GAMMA_{zero}", f"`ln Γ({zero} + t) / t` for `|t| <= 1/8`.",
+            lambda t: mp.loggamma(zero + t) / t, lambda t: 2, -0.125, 0.125, terms,
+        )
 
 
 print("//! Written by `coefficients.py`. Polynomials are minimax, with the constant term first.")

@@ -12,11 +12,14 @@ mod exact;
 mod exponential;
 mod logarithm;
 mod native;
+mod power;
 mod primitives;
 mod recipe;
 mod reduction;
-mod rest;
+mod remainder;
 mod special;
+#[cfg(test)]
+mod tests;
 mod trigonometric;
 
 pub use native::Native;
@@ -27,7 +30,9 @@ use crate::op::{Function, Function2, with_functions, with_functions2};
 use primitives::Finish;
 
 mod definitions {
-    pub(super) use super::{exponential::*, logarithm::*, rest::*, special::*, trigonometric::*};
+    pub(super) use super::{
+        exponential::*, logarithm::*, power::*, remainder::*, special::*, trigonometric::*,
+    };
 }
 
 macro_rules! dispatch {
