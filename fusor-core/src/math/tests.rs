@@ -33,6 +33,7 @@ impl Which {
         }
     }
 
+    /// `pxfm` loses the sign of some zeros and overflows early in `lgamma`, which is made good here.
     fn reference(self, [x, y]: [f64; 2]) -> f64 {
         use Function::*;
         match self {
@@ -58,11 +59,12 @@ impl Which {
             Self::One(Atanh) => pxfm::f_atanh(x),
             Self::One(Erf) => pxfm::f_erf(x),
             Self::One(Erfc) => pxfm::f_erfc(x),
-            Self::One(Gamma) if x < 0.0 => pxfm::f_tgamma(x).copysign(pxfm::f_sinpi(x)),
+            Self::One(Gamma) if x <= 0.0 => pxfm::f_tgamma(x).copysign(pxfm::f_sinpi(x)),
             Self::One(Gamma) => pxfm::f_tgamma(x),
+            Self::One(LnGamma) if x > 1e300 && x.is_finite() => x.mul_add(pxfm::f_log(x), -x),
             Self::One(LnGamma) => pxfm::f_lgamma(x),
             Self::Two(Function2::Pow) => x.powf(y),
-            Self::Two(Function2::Atan2) => pxfm::f_atan2(x, y),
+            Self::Two(Function2::Atan2) => pxfm::f_atan2(x, y).copysign(x),
             Self::Two(Function2::Hypot) => pxfm::f_hypot(x, y),
             Self::Two(Function2::Fmod) => x % y,
         }
