@@ -1,5 +1,7 @@
 //! A kernel between the builder and the printer.
 
+use std::collections::HashMap;
+
 use fusor_core::dtype::{Storage, Ty};
 use fusor_core::op::{Binary, Function, Function2, Unary};
 use smallvec::SmallVec;
@@ -60,7 +62,7 @@ pub enum Barrier {
 }
 
 /// An operation as the dialect has it, with whatever it does at the edges of its domain.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Native {
     Copy,
     Unary(Unary),
@@ -127,6 +129,10 @@ pub struct Module {
     pub parameters: Vec<Ty>,
     pub locals: u32,
     pub body: Vec<Statement>,
+    /// The results that the open blocks have computed, each with the depth of its block.
+    pub computed: HashMap<(Native, SmallVec<[Term; 3]>), (Term, usize)>,
+    /// The blocks that are open.
+    pub depth: usize,
 }
 
 impl Module {

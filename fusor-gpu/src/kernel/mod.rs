@@ -3,7 +3,7 @@
 //! Each operation appends one statement to the block that is open, so a [`Val`] can be used in that
 //! block and those within it; constants, parameters and thread numbers can be used anywhere. Rust
 //! loops unroll, and the builder's own loops run on the device. There is no optimiser, beyond
-//! folding integer constants: the driver has one.
+//! folding integer constants and not repeating an operation: the driver has one.
 //!
 //! ```
 //! use fusor_core::dtype::{Storage, Ty};
@@ -33,7 +33,7 @@ use fusor_core::dtype::Ty;
 pub use self::ir::{Atomic, Shuffle};
 use self::ir::{Barrier, Builtin, Module, Native, Place, Statement, Term};
 pub use self::memory::{Array, Lanes};
-pub use self::value::{Operand, Val, Var};
+pub use self::value::{Operand, Val, ValKey, Var};
 use crate::{Capabilities, Source};
 
 /// A kernel being written.
@@ -236,7 +236,16 @@ impl Builder {
     }
 
     fn emit(&self, statement: Statement) {
-        self.module.borrow_mut().body.push(statement);
+        let module = &mut *self.module.borrow_mut();
+        match statement {
+            Statement::If(_) | Statement::For { .. } | Statement::Loop => module.depth += 1,
+            Statement::Else | Statement::End => {
+                module.computed.retain(|_, (_, depth)| *depth < module.depth);
+                module.depth -= usize::from(matches!(statement, Statement::End));
+            }
+            _ => {}
+        }
+        module.body.push(statement);
     }
 
     fn block(&self, opening: Statement, body: impl FnOnce()) {
@@ -247,12 +256,21 @@ impl Builder {
 
     fn native<'k>(&'k self, op: Native, ty: Ty, operands: &[Val<'k>]) -> Val<'k> {
         let mut terms: smallvec::SmallVec<[Term; 3]> = operands.iter().map(|operand| operand.term).collect();
+        let is_pure = !matches!(op, Native::Copy | Native::Shuffle(_) | Native::Ballot);
+        let key = (op, terms.clone());
+        if let Some(&(term, _)) = self.module.borrow().computed.get(&key) {
+            return Val { builder: self, term };
+        }
         // WGSL evaluates an expression of constants early, and refuses one that overflows.
         if op != Native::Copy && operands.iter().all(|operand| operand.as_constant().is_some()) {
             terms[0] = self.native(Native::Copy, terms[0].ty, &operands[..1]).term;
         }
         let result = self.local(ty);
         self.emit(Statement::Let { result: result.term, op, operands: terms });
+        if is_pure {
+            let module = &mut *self.module.borrow_mut();
+            module.computed.insert(key, (result.term, module.depth));
+        }
         result
     }
 }

@@ -19,6 +19,10 @@ pub struct Val<'k> {
     pub(super) term: Term,
 }
 
+/// Equal for two values of one kernel that are known to be the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ValKey(Term);
+
 impl std::fmt::Debug for Val<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.term.fmt(f)
@@ -58,6 +62,11 @@ impl<'k> Val<'k> {
     /// Its type.
     pub fn ty(self) -> Ty {
         self.term.ty
+    }
+
+    /// What tells it from the kernel's other values.
+    pub fn key(self) -> ValKey {
+        ValKey(self.term)
     }
 
     /// The kernel that it belongs to.
