@@ -3,6 +3,7 @@
 mod capabilities;
 pub mod kernel;
 mod recipe;
+pub mod rows;
 
 pub use capabilities::{Capabilities, Dialect};
 pub use recipe::{

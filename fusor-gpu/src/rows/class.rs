@@ -1,0 +1,169 @@
+//! Sorts accesses into the classes that a kernel is specialised for. All else is an argument.
+
+use fusor_core::program::{Access, Geometry, Program};
+use smallvec::SmallVec;
+
+use super::layout::{Dim, Fit, Layout};
+
+/// The most elements in one vector access.
+pub(super) const WIDEST: isize = 4;
+
+/// A stride, as far as a kernel's source knows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Stride {
+    Known(i8),
+    Given,
+}
+
+/// How an address moves along one dimension.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Walk {
+    /// By one stride times the dimension's own coordinate.
+    Flat(Stride),
+    /// By 1, and a ragged vector is read whole. Aligned, it ends inside the allocation.
+    Run,
+    /// By a stride for each axis.
+    Axes(SmallVec<[Stride; 4]>),
+}
+
+impl Walk {
+    pub const STILL: Walk = Walk::Flat(Stride::Known(0));
+}
+
+/// What a kernel knows of one access.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct AccessClass {
+    /// One for each dimension.
+    pub walks: SmallVec<[Walk; 3]>,
+    pub folds: SmallVec<[(usize, Stride); 2]>,
+    /// The first access with the same strides, whose arguments and products this one shares.
+    pub like: usize,
+    /// The access whose origin this one is measured from: itself, or the real part beside it.
+    pub origin: usize,
+    /// The offset from that origin, which is an argument.
+    pub lead: i8,
+    /// What divides every address, less its part that is known when compiling.
+    pub alignment: u8,
+    /// A fold along the vectors that leaves them whole and aligned wherever it does not fold.
+    pub interior: Option<usize>,
+}
+
+pub(super) fn classify(program: &Program, geometry: &Geometry, layout: &Layout) -> Vec<AccessClass> {
+    let mut classes: Vec<AccessClass> = Vec::with_capacity(geometry.accesses.len());
+    for (index, access) in geometry.accesses.iter().enumerate() {
+        let moves_alike = |other: &Access| other.strides == access.strides && other.folds == access.folds;
+        let like = geometry.accesses.iter().position(moves_alike).unwrap_or(index);
+        let is_pair = |other: &Access| moves_alike(other) && other.offset == access.offset & !1;
+        let is_interleaved =
+            access.folds.iter().map(|fold| &fold.1).chain(&access.strides).all(|s| s % 2 == 0);
+        let is_twin = |other: &Access| moves_alike(other) && other.offset == access.offset ^ 1;
+        let has_twin = is_interleaved && geometry.accesses.iter().any(is_twin);
+        let origin = has_twin.then(|| geometry.accesses.iter().position(is_pair)).flatten().unwrap_or(index);
+        let mut class = AccessClass {
+            walks: layout.dims.iter().map(|dim| walk(access, dim, geometry, layout)).collect(),
+            folds: access.folds.iter().map(|&(fold, stride)| (fold, known(stride, 0..=1))).collect(),
+            like,
+            origin,
+            lead: (access.offset - geometry.accesses[origin].offset) as i8,
+            alignment: 1,
+            interior: None,
+        };
+        align(&mut class, has_twin, access, program, geometry, layout);
+        classes.push(class);
+    }
+    classes
+}
+
+pub(super) fn known(stride: isize, range: std::ops::RangeInclusive<isize>) -> Stride {
+    if range.contains(&stride) { Stride::Known(stride as i8) } else { Stride::Given }
+}
+
+fn walk(access: &Access, dim: &Dim, geometry: &Geometry, layout: &Layout) -> Walk {
+    let last = dim.axes[dim.axes.len() - 1];
+    // The rows of an exact dimension are packed when its extent is their stride.
+    let exact =
+        layout.dims.iter().find(|other| other.fit == Fit::Exact && access.strides[other.axes[0]] == 1);
+    let packed = exact.map(|other| other.vector as isize).filter(|&extent| extent == access.strides[last]);
+    let last_stride = match packed {
+        _ if dim.vector == 1 => known(access.strides[last], 0..=1),
+        Some(extent) => Stride::Known(extent as i8),
+        None => known(access.strides[last], -1..=1),
+    };
+    let merges = |pair: &[usize]| {
+        access.strides[pair[0]] == access.strides[pair[1]].wrapping_mul(geometry.extents[pair[1]] as isize)
+    };
+    if dim.axes.windows(2).all(merges) {
+        return Walk::Flat(last_stride);
+    }
+    let stride = |&axis: &usize| if axis == last { last_stride } else { known(access.strides[axis], 0..=0) };
+    Walk::Axes(dim.axes.iter().map(stride).collect())
+}
+
+/// Finds the alignment of an access whose neighbouring elements one thread takes.
+fn align(
+    class: &mut AccessClass,
+    has_twin: bool,
+    access: &Access,
+    program: &Program,
+    geometry: &Geometry,
+    layout: &Layout,
+) {
+    // Any power of two that divides this divides all the terms that are not constants.
+    let mut terms = WIDEST | access.index_stride;
+    let mut is_dense = has_twin;
+    let mut ragged = None;
+    for (index, (dim, walk)) in layout.dims.iter().zip(&class.walks).enumerate() {
+        let (&last, slower) = dim.axes.split_last().expect("a dimension has an axis");
+        let (vector, stride) = (dim.vector as isize, access.strides[last]);
+        let last_stride = match walk {
+            Walk::Axes(strides) => {
+                terms |= slower.iter().fold(0, |terms, &axis| terms | access.strides[axis]);
+                strides[strides.len() - 1]
+            }
+            Walk::Flat(stride) => *stride,
+            Walk::Run => Stride::Known(1),
+        };
+        match (dim.fit, last_stride) {
+            (Fit::Ragged, _) if *walk == Walk::Flat(Stride::Known(1)) && ragged.is_none() => {
+                ragged = Some(index)
+            }
+            (Fit::Exact | Fit::Whole, Stride::Known(_)) if vector > 1 => {
+                terms |= if dim.fit == Fit::Whole { stride * vector } else { 0 };
+                is_dense |= stride.abs() == 1;
+                if stride == -1 && dim.fit == Fit::Whole {
+                    class.lead = dim.vector as i8 - 1;
+                }
+            }
+            _ => terms |= stride,
+        }
+    }
+    let mut interior = None;
+    for &(fold, stride) in &access.folds {
+        let (axis, range) = (program.folds[fold].axis, geometry.folds[fold]);
+        let dim = layout.dims.iter().find(|dim| dim.fit == Fit::Whole && dim.axes.last() == Some(&axis));
+        match dim.map(|dim| dim.vector as isize) {
+            Some(vector @ 2..) if stride == 1 && range.step == 1 && interior.is_none() => {
+                interior = Some(fold);
+                terms |= vector | range.start;
+            }
+            _ => terms |= stride,
+        }
+    }
+    terms |= access.offset - isize::from(class.lead);
+    let alignment = 1 << terms.trailing_zeros();
+    if let Some(index) = ragged {
+        // No other constant may push the vector further, past the last one that holds an element.
+        let dim = &layout.dims[index];
+        let others = layout.dims.iter().flat_map(|other| &other.axes).filter(|axis| !dim.axes.contains(axis));
+        let is_run = alignment >= dim.vector
+            && interior.is_none()
+            && others.into_iter().all(|&axis| access.strides[axis] % dim.vector as isize == 0);
+        if is_run {
+            class.walks[index] = Walk::Run;
+            class.alignment = dim.vector as u8;
+        }
+    } else if is_dense || interior.is_some() {
+        class.alignment = alignment as u8;
+        class.interior = interior.filter(|_| alignment > 1);
+    }
+}

@@ -1,0 +1,333 @@
+//! Writes a row program's passes over a thread's tile.
+
+use fusor_core::dtype::{Storage, Ty};
+use fusor_core::op::{Binary, Reduction};
+use fusor_core::program::{Op, Scope, Store, Value};
+
+use super::arguments::{self, Argument};
+use super::layout::{MAX_DIMS, Role};
+use super::memory::{Bound, Memory};
+use super::reduce::{Accumulator, Exchange, Partial, tree};
+use super::tile::{DimSet, Point, Tile};
+use super::{RowKernel, divide};
+use crate::kernel::{Array, Builder, Val};
+use crate::{Capabilities, Source};
+
+/// The most loaded values that wait in registers, so that their loads are all in flight together.
+const EARLY_LOADS: usize = 96;
+/// The fewest dividends that repay a divisor's reciprocal.
+const SHARED_DIVISOR: usize = 3;
+
+pub(super) fn emit(kernel: &RowKernel, capabilities: &Capabilities) -> Source {
+    let k = &Builder::new(capabilities, kernel.layout.threads());
+    let needs = kernel.needs();
+    let mut buffers = vec![None; kernel.program.buffers.len()];
+    for (buffer, is_written) in needs.buffers() {
+        let array = k.buffer(kernel.program.buffers[buffer].storage, is_written);
+        buffers[buffer] = Some(Bound { array, is_written });
+    }
+    let scratch = kernel.leaves_partials.then(|| k.output(Storage::Word(Ty::U32)));
+    let arguments = arguments::declare(k, kernel, &needs);
+    let tile = Tile::new(k, kernel, &arguments);
+    let mut exchange = Exchange::new(k, column_bits(kernel));
+    let values = vec![Vec::new(); kernel.program.body.len()];
+    let mut thread = Thread { dims: variation(&tile), tile, memory: Memory::new(buffers), values };
+
+    let stores = |scope: Scope| kernel.stores().filter(|store| store.scope == scope).collect::<Vec<_>>();
+    let passes = kernel.program.phases();
+    for pass in 1..=passes {
+        let reductions: Vec<Value> =
+            kernel.reductions().filter(|pair| pair.1 == pass).map(|pair| pair.0).collect();
+        let stores = if pass == passes { stores(Scope::Element) } else { Vec::new() };
+        let mut partials = match kernel.layout.looped() {
+            _ if reductions.is_empty() && stores.is_empty() => continue,
+            Some(dim) => thread.looping(dim, kernel.layout.zigzag && pass % 2 == 0, &reductions, &stores),
+            None => thread.visit(&reductions, &stores),
+        };
+        exchange.combine(&mut partials);
+        if let Some(scratch) = scratch {
+            thread.leave(scratch, &reductions, &partials);
+        }
+        let mut results = partials.iter().map(|partial| partial.result());
+        for value in reductions {
+            thread.values[value.index()] = results.by_ref().take(thread.points(value).len()).collect();
+        }
+    }
+    thread.store_rows(&stores(Scope::Row));
+    k.finish()
+}
+
+/// The bits of a thread's number that count along the columns.
+fn column_bits(kernel: &RowKernel) -> Vec<u32> {
+    let roles = kernel.layout.dims.iter().flat_map(|dim| (0..dim.lanes.ilog2()).map(|_| dim.role));
+    roles.enumerate().filter(|(_, role)| *role == Role::Column).map(|(bit, _)| 1 << bit).collect()
+}
+
+/// The dimensions that each value varies along.
+fn variation(tile: &Tile<'_>) -> Vec<DimSet> {
+    let mut dims: Vec<DimSet> = Vec::new();
+    for line in &tile.kernel.program.body {
+        let inherited = line.op.operands().iter().fold(0, |set, operand| set | dims[operand.index()]);
+        dims.push(match line.op {
+            Op::Load { access, .. } | Op::Address(access) => inherited | tile.access_dims(access),
+            Op::Inside(fold) => tile.fold_dims(fold),
+            Op::Reduce(..) => inherited & tile.dims_of(Role::Row),
+            Op::Nested(..) => inherited & !tile.dims_of(Role::Inner),
+            _ => inherited,
+        });
+    }
+    dims
+}
+
+/// What a thread has computed so far.
+#[derive(Clone)]
+struct Thread<'k> {
+    tile: Tile<'k>,
+    memory: Memory<'k>,
+    /// The dimensions that each value varies along.
+    dims: Vec<DimSet>,
+    /// Each value at its points; none before it is computed.
+    values: Vec<Vec<Val<'k>>>,
+}
+
+impl<'k> Thread<'k> {
+    fn points(&self, value: Value) -> Vec<Point> {
+        self.tile.points(self.dims[value.index()])
+    }
+
+    fn at(&self, value: Value, point: Point) -> Val<'k> {
+        self.values[value.index()][self.tile.rank(point, self.dims[value.index()])]
+    }
+
+    /// What a `Reduce` does, and to which value.
+    fn reduction(&self, value: Value) -> (Reduction, Value) {
+        match self.tile.kernel.program.body[value.index()].op {
+            Op::Reduce(op, operand) => (op, operand),
+            other => unreachable!("{other:?} is no reduction"),
+        }
+    }
+
+    fn roots(&self, reductions: &[Value], stores: &[&Store]) -> Vec<Value> {
+        let operands = reductions.iter().map(|&value| self.reduction(value).1);
+        operands.chain(stores.iter().map(|store| store.value)).collect()
+    }
+
+    /// Computes what `roots` need, but for the values that vary along `except`.
+    fn compute(&mut self, roots: &[Value], except: DimSet) {
+        let body = &self.tile.kernel.program.body;
+        let mut is_wanted = vec![false; body.len()];
+        roots.iter().for_each(|root| is_wanted[root.index()] = true);
+        for (index, line) in body.iter().enumerate().rev() {
+            if is_wanted[index] && self.values[index].is_empty() {
+                line.op.operands().iter().for_each(|operand| is_wanted[operand.index()] = true);
+            }
+        }
+        let wanted: Vec<usize> =
+            (0..body.len()).filter(|&i| is_wanted[i] && self.dims[i] & except == 0).collect();
+        let mut early = 0;
+        for &index in wanted.iter().filter(|&&index| matches!(body[index].op, Op::Load { index: None, .. })) {
+            if self.values[index].is_empty() && early < EARLY_LOADS {
+                self.values[index] = self.evaluate(index);
+                early += self.values[index].len();
+            }
+        }
+        for index in wanted {
+            if self.values[index].is_empty() {
+                self.values[index] = self.evaluate(index);
+            }
+        }
+    }
+
+    fn evaluate(&mut self, index: usize) -> Vec<Val<'k>> {
+        let (tile, dims) = (&self.tile, self.dims[index]);
+        let (k, body) = (tile.k, &tile.kernel.program.body);
+        let ty = body[index].ty;
+        match body[index].op {
+            Op::Load { buffer, access, index } => {
+                let (values, varies) = (&self.values, &self.dims);
+                // Outside the domain an index may have been computed from anything.
+                let computed = |point: Point| {
+                    let (value, dims) = index.map(|index| (&values[index.index()], varies[index.index()]))?;
+                    Some(tile.valid(point, dims).select(value[tile.rank(point, dims)], 0))
+                };
+                return self.memory.load(tile, (buffer, access), dims, computed);
+            }
+            Op::Binary(Binary::Div, a, b) if ty == Ty::F32 && body[b.index()].scope == Scope::Row => {
+                if let Some(quotients) = self.divide_by_row(a, b, dims) {
+                    return quotients;
+                }
+            }
+            _ => {}
+        }
+        let evaluate = |point: Point| {
+            let at = |value: Value| self.at(value, point);
+            match body[index].op {
+                Op::Constant(bits) => k.bits(ty, bits),
+                Op::Scalar(scalar) => tile.argument(Argument::Scalar(scalar)),
+                Op::Address(access) => match tile.address(access, point, None).value() {
+                    address if address.ty().size() < ty.size() => address.bitcast(Ty::I32).cast(ty),
+                    address => address.cast(ty),
+                },
+                Op::Inside(fold) => tile.is_inside(fold, point),
+                Op::Unary(op, a) => k.unary(op, at(a)),
+                Op::Binary(op, a, b) => k.binary(op, at(a), at(b)),
+                Op::Function(function, a) => k.function(function, at(a)),
+                Op::Function2(function, a, b) => k.function2(function, at(a), at(b)),
+                Op::MulAdd(a, b, c) => k.mul_add(at(a), at(b), at(c)),
+                Op::Select(condition, a, b) => at(condition).select(at(a), at(b)),
+                Op::Nested(op, operand) => {
+                    self.reduce(op, operand, point, tile.dims_of(Role::Inner)).result()
+                }
+                Op::Load { .. } | Op::Reduce(..) => unreachable!("a pass needs only earlier reductions"),
+            }
+        };
+        tile.points(dims).into_iter().map(evaluate).collect()
+    }
+
+    fn divide_by_row(&self, dividend: Value, divisor: Value, dims: DimSet) -> Option<Vec<Val<'k>>> {
+        let shared = dims & !self.dims[divisor.index()];
+        if !divide::is_available(self.tile.k.capabilities())
+            || self.tile.points(shared).len() < SHARED_DIVISOR
+        {
+            return None;
+        }
+        let mut quotients = vec![self.at(divisor, [0; MAX_DIMS]); self.tile.points(dims).len()];
+        for row in self.points(divisor) {
+            let points = self.tile.points_from(row, shared);
+            let dividends: Vec<Val> = points.iter().map(|&point| self.at(dividend, point)).collect();
+            for (&point, quotient) in points.iter().zip(divide::divide_all(&dividends, self.at(divisor, row)))
+            {
+                quotients[self.tile.rank(point, dims)] = quotient;
+            }
+        }
+        Some(quotients)
+    }
+
+    /// The position of `point` along `dims`, of which there is at most one. One that is outside the
+    /// domain loses every tie.
+    fn position(&self, point: Point, dims: DimSet) -> Val<'k> {
+        let Some((dim, _)) = self.tile.members(dims).next() else { return self.tile.k.u32(0) };
+        let position = self.tile.unclamped(dim, point).value();
+        if position.ty() == Ty::U32 { position } else { position.min(u32::MAX).cast(Ty::U32) }
+    }
+
+    /// Reduces the thread's own points of `operand` from `origin` along `dims`.
+    fn reduce(&self, op: Reduction, operand: Value, origin: Point, dims: DimSet) -> Partial<'k> {
+        let leaf = |point: Point| {
+            let position = op.is_position().then(|| self.position(point, dims));
+            (self.tile.valid(point, dims), Partial { op, value: self.at(operand, point), position })
+        };
+        let leaves: Vec<_> = self.tile.points_from(origin, dims).into_iter().map(leaf).collect();
+        let vectors = leaves.chunk_by(|a, b| a.0.key() == b.0.key()).map(|vector| {
+            tree(&vector.iter().map(|leaf| leaf.1).collect::<Vec<_>>(), true).masked(vector[0].0)
+        });
+        tree(&vectors.collect::<Vec<_>>(), true)
+    }
+
+    /// Does `stores` at the tile, and gives its part of each of `reductions` at each of their points.
+    fn visit(&mut self, reductions: &[Value], stores: &[&Store]) -> Vec<Partial<'k>> {
+        self.compute(&self.roots(reductions, stores), 0);
+        let columns = self.tile.dims_of(Role::Column);
+        let elements = self.tile.dims_of(Role::Row) | columns;
+        self.memory.store(&self.tile, stores, elements, |store, point| self.at(store.value, point));
+        let mut partials = Vec::new();
+        for &value in reductions {
+            let (op, operand) = self.reduction(value);
+            partials.extend(self.points(value).into_iter().map(|row| self.reduce(op, operand, row, columns)));
+        }
+        partials
+    }
+
+    /// [`visit`](Self::visit)s each of the workgroup's tiles along `dim`.
+    fn looping(
+        &mut self,
+        dim: usize,
+        backwards: bool,
+        reductions: &[Value],
+        stores: &[&Store],
+    ) -> Vec<Partial<'k>> {
+        self.compute(&self.roots(reductions, stores), 1 << dim);
+        let (tile, k, kernel) = (&self.tile, self.tile.k, self.tile.kernel);
+        let mut accumulators = Vec::new();
+        for &value in reductions {
+            let (op, operand) = self.reduction(value);
+            let (ty, first) =
+                (kernel.program.body[operand.index()].ty, || self.position([0; MAX_DIMS], 1 << dim));
+            let new = |_| Accumulator::new(k, op, ty, first, kernel.layout.long);
+            accumulators.extend(self.points(value).into_iter().map(new));
+        }
+        let steps = tile.argument(Argument::Steps);
+        k.for_range(0, steps, 1, |step| {
+            let mut inner = self.clone();
+            inner
+                .tile
+                .move_to(dim, tile.groups[dim] * steps + if backwards { steps - 1 - step } else { step });
+            accumulators
+                .iter()
+                .zip(inner.visit(reductions, stores))
+                .for_each(|(sum, partial)| sum.add(partial));
+            if kernel.layout.long {
+                Accumulator::end_runs(&accumulators, step);
+            }
+        });
+        accumulators.iter().map(Accumulator::total).collect()
+    }
+
+    /// Whether this thread is the one of those sharing its rows that writes their results.
+    fn is_first(&self) -> Val<'k> {
+        let bits: u32 = column_bits(self.tile.kernel).iter().sum();
+        (self.tile.k.thread() & bits).eq(0)
+    }
+
+    fn store_rows(&mut self, stores: &[&Store]) {
+        if !stores.is_empty() {
+            let columns = self.tile.members(self.tile.dims_of(Role::Column));
+            let writes =
+                columns.fold(self.is_first(), |writes, (dim, _)| writes & self.tile.groups[dim].eq(0));
+            self.tile.k.when(writes, || {
+                self.compute(&self.roots(&[], stores), 0);
+                let rows = self.tile.dims_of(Role::Row);
+                self.memory.store(&self.tile, stores, rows, |store, point| self.at(store.value, point));
+            });
+        }
+    }
+
+    /// Stores the workgroup's `partials` for the second stage, as `stages::Partials` describes.
+    fn leave(&self, scratch: Array<'k>, reductions: &[Value], partials: &[Partial<'k>]) {
+        let (tile, k) = (&self.tile, self.tile.k);
+        let (rows, mut writes) = (tile.dims_of(Role::Row), self.is_first());
+        let (mut part, mut stride) = (tile.index(0), tile.argument(Argument::PartStride));
+        for (dim, _) in tile.members(tile.dims_of(Role::Column)) {
+            let groups = tile.argument(Argument::Groups(dim));
+            writes = writes & tile.groups[dim].lt(groups);
+            (part, stride) = (part + tile.groups[dim] * stride, stride * groups);
+        }
+        for row in tile.points(rows) {
+            k.when(writes & tile.valid(row, rows), || {
+                let (mut address, mut stride) = (part, tile.argument(Argument::RowStride));
+                for (dim, _) in tile.members(rows) {
+                    address = address + tile.flat(dim, row).value() * stride;
+                    stride = stride * tile.argument(Argument::Extent(dim));
+                }
+                let mut first = 0;
+                for &value in reductions {
+                    let partial = partials[first + tile.rank(row, self.dims[value.index()])];
+                    first += self.points(value).len();
+                    for word in words(partial.value).into_iter().chain(partial.position) {
+                        scratch.store(address, word);
+                        address = address + tile.argument(Argument::Plane);
+                    }
+                }
+            });
+        }
+    }
+}
+
+/// The bits of a number, the low word first.
+fn words(value: Val<'_>) -> Vec<Val<'_>> {
+    if value.ty().size() == 4 {
+        return vec![value.bitcast(Ty::U32)];
+    }
+    let bits = value.bitcast(Ty::U64);
+    vec![bits.cast(Ty::U32), (bits >> 32).cast(Ty::U32)]
+}

@@ -1,0 +1,143 @@
+//! How a program's domain is dealt out to workgroups, threads and registers.
+
+use std::fmt;
+
+use fusor_core::program::Geometry;
+use smallvec::SmallVec;
+
+/// The most dimensions that a layout has.
+pub(super) const MAX_DIMS: usize = 5;
+
+/// Axes of the domain, slowest first.
+pub(super) type Axes = SmallVec<[usize; 4]>;
+
+/// Which of the program's sets of axes a dimension is made of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Role {
+    Row,
+    Column,
+    Inner,
+}
+
+/// How a dimension's extent relates to its vectors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Fit {
+    /// The extent is the vector, so coordinates are constants.
+    Exact,
+    /// No vector crosses the end of the last axis.
+    Whole,
+    /// A vector may.
+    Ragged,
+}
+
+/// Some axes, counted by one row-major coordinate.
+///
+/// A thread's slot `u * vector + k` is at `tile * span + (u * lanes + lane) * vector + k`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Dim {
+    pub axes: Axes,
+    pub role: Role,
+    pub fit: Fit,
+    /// Threads of a workgroup along it; a power of two.
+    pub lanes: u32,
+    /// Adjacent coordinates that one thread takes.
+    pub vector: u32,
+    /// Vectors that one thread takes.
+    pub unroll: u32,
+    /// Whether a workgroup goes through several tiles in a loop. At most one dimension does.
+    pub looped: bool,
+}
+
+impl Dim {
+    /// The coordinates that a thread holds at once.
+    pub fn slots(&self) -> u32 {
+        self.vector * self.unroll
+    }
+
+    /// The coordinates that a workgroup holds at once.
+    pub fn span(&self) -> usize {
+        (self.lanes * self.slots()) as usize
+    }
+
+    pub fn extent(&self, geometry: &Geometry) -> usize {
+        extent_of(&self.axes, geometry)
+    }
+
+    pub fn tiles(&self, geometry: &Geometry) -> usize {
+        self.extent(geometry).div_ceil(self.span())
+    }
+}
+
+pub(super) fn extent_of(axes: &[usize], geometry: &Geometry) -> usize {
+    axes.iter().fold(1, |product, &axis| product.saturating_mul(geometry.extents[axis]))
+}
+
+/// The part of a tiling that a kernel's source depends on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Layout {
+    /// Every axis longer than 1 is in one of these. Neighbouring threads, and neighbouring
+    /// workgroups, differ along the first.
+    pub dims: SmallVec<[Dim; 3]>,
+    /// Whether workgroups share a row, and leave partial results for a second stage.
+    pub split: bool,
+    /// Whether the loop is too long to be one serial run of a sum.
+    pub long: bool,
+    /// Whether odd passes loop backwards, starting with what the pass before left in cache.
+    pub zigzag: bool,
+}
+
+impl Layout {
+    pub fn threads(&self) -> u32 {
+        self.dims.iter().map(|dim| dim.lanes).product()
+    }
+
+    pub fn looped(&self) -> Option<usize> {
+        self.dims.iter().position(|dim| dim.looped)
+    }
+}
+
+/// A layout at one size.
+#[derive(Clone, Debug)]
+pub(super) struct Tiling {
+    pub layout: Layout,
+    /// The tiles that a workgroup loops through; 1 without a loop.
+    pub steps: usize,
+}
+
+impl Tiling {
+    /// The workgroups along `dim`.
+    pub fn groups_along(&self, dim: &Dim, geometry: &Geometry) -> usize {
+        dim.tiles(geometry).div_ceil(if dim.looped { self.steps } else { 1 })
+    }
+
+    /// The workgroups along all dimensions of one role.
+    pub fn groups(&self, role: Role, geometry: &Geometry) -> usize {
+        let dims = self.layout.dims.iter().filter(|dim| dim.role == role);
+        dims.fold(1, |product, dim| product.saturating_mul(self.groups_along(dim, geometry)))
+    }
+}
+
+/// Gives each dimension as lanes × unroll × vector.
+impl fmt::Display for Tiling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let has_columns = self.layout.dims.iter().any(|dim| dim.role == Role::Column);
+        f.write_str(match (has_columns, self.layout.split) {
+            (false, _) => "map",
+            (true, false) => "reduce",
+            (true, true) => "reduce in parts",
+        })?;
+        for dim in &self.layout.dims {
+            let name = match dim.role {
+                Role::Row if has_columns => "rows",
+                Role::Row => "elements",
+                Role::Column => "columns",
+                Role::Inner => "inner",
+            };
+            write!(f, ", {name} {}×{}×{}", dim.lanes, dim.unroll, dim.vector)?;
+            if dim.looped {
+                write!(f, " in {} steps", self.steps)?;
+            }
+        }
+        Ok(())
+    }
+}

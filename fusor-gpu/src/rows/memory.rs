@@ -1,0 +1,192 @@
+//! Loads and stores, gathered into vectors wherever a thread's addresses are adjacent and aligned.
+
+use std::collections::HashMap;
+
+use fusor_core::program::Store;
+
+use super::arguments::Argument;
+use super::tile::{DimSet, Point, Sum, Tile};
+use crate::kernel::{Array, Builder, Lanes, Val, ValKey};
+
+/// What `then` gives where `condition` holds, and else what `otherwise` gives. `then` alone runs in
+/// the first case.
+pub(super) fn either<'k>(
+    condition: Val<'k>,
+    zeros: &[Val<'k>],
+    then: impl FnOnce() -> Lanes<'k>,
+    otherwise: impl FnOnce() -> Lanes<'k>,
+) -> Lanes<'k> {
+    let k = condition.builder();
+    let results: Vec<_> = zeros.iter().map(|&zero| k.var(zero)).collect();
+    let set = |values: Lanes<'k>| results.iter().zip(values).for_each(|(result, value)| result.set(value));
+    k.branch(condition, || set(then()), || set(otherwise()));
+    results.iter().map(|result| result.get()).collect()
+}
+
+/// A buffer of the program, as the kernel binds it.
+#[derive(Clone, Copy)]
+pub(super) struct Bound<'k> {
+    pub array: Array<'k>,
+    pub is_written: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Memory<'k> {
+    pub buffers: Vec<Option<Bound<'k>>>,
+    /// The vectors already loaded, by buffer, address and width.
+    loaded: HashMap<(usize, ValKey, isize, isize), Lanes<'k>>,
+}
+
+/// One element to store.
+struct Write<'k> {
+    address: Sum<'k>,
+    value: Val<'k>,
+    valid: Val<'k>,
+}
+
+/// `address`, as an array and an index that the instruction can add a constant to.
+fn locate<'k>(array: Array<'k>, address: Sum<'k>) -> (Array<'k>, Val<'k>) {
+    match usize::try_from(address.constant) {
+        Ok(constant) => (array.skip(constant), address.base),
+        Err(_) => (array, address.value()),
+    }
+}
+
+fn load_vector<'k>(array: Array<'k>, address: Sum<'k>, width: isize) -> Lanes<'k> {
+    let (array, index) = locate(array, address);
+    array.load_vector(index, width as usize)
+}
+
+impl<'k> Memory<'k> {
+    pub fn new(buffers: Vec<Option<Bound<'k>>>) -> Self {
+        Memory { buffers, loaded: HashMap::new() }
+    }
+
+    fn bound(&self, buffer: usize) -> Bound<'k> {
+        self.buffers[buffer].expect("the kernel binds every buffer that it uses")
+    }
+
+    /// The elements at `tile.points(dims)`. `index` gives the computed part of an address.
+    pub fn load(
+        &mut self,
+        tile: &Tile<'k>,
+        (buffer, access): (usize, usize),
+        dims: DimSet,
+        index: impl Fn(Point) -> Option<Val<'k>>,
+    ) -> Vec<Val<'k>> {
+        let (class, Bound { array, is_written }) = (&tile.kernel.accesses[access], self.bound(buffer));
+        let points = tile.points(dims);
+        if let Some(fold) = class.interior.filter(|_| index(points[0]).is_none()) {
+            return load_folded(tile, array, access, fold, dims);
+        }
+        let width = if class.interior.is_some() { 1 } else { isize::from(class.alignment) };
+        let zeros: Lanes = (0..width).map(|_| tile.k.bits(array.storage().ty(), 0)).collect();
+        let element = |point: Point| {
+            let mut address = tile.address(access, point, None);
+            if let Some(index) = index(point) {
+                address.base = address.base
+                    + index.cast(tile.kernel.index) * tile.argument(Argument::IndexStride(access));
+            }
+            let lane = address.constant.rem_euclid(width);
+            address.constant -= lane;
+            let read = || load_vector(array, address, width);
+            let key = (buffer, address.base.key(), address.constant, width);
+            // In place, the element that a surplus thread falls back on is another thread's to write.
+            let lanes = self.loaded.entry(key).or_insert_with(|| match is_written {
+                true => either(tile.valid(point, dims), &zeros, read, Lanes::new),
+                false => read(),
+            });
+            lanes[lane as usize]
+        };
+        points.into_iter().map(element).collect()
+    }
+
+    /// Does `stores` at `tile.points(dims)`.
+    pub fn store(
+        &self,
+        tile: &Tile<'k>,
+        stores: &[&Store],
+        dims: DimSet,
+        value: impl Fn(&Store, Point) -> Val<'k>,
+    ) {
+        let mut runs: Vec<(usize, usize, Vec<Write<'k>>)> = Vec::new();
+        for &store in stores {
+            let alignment = tile.kernel.accesses[store.access].alignment.into();
+            for point in tile.points(dims) {
+                let (address, valid) = (tile.address(store.access, point, None), tile.valid(point, dims));
+                let write = Write { address, value: value(store, point), valid };
+                let is_beside = |run: &&mut (usize, usize, Vec<Write>)| {
+                    run.0 == store.buffer && run.2[0].address.base.key() == address.base.key()
+                };
+                match runs.iter_mut().find(is_beside) {
+                    Some(run) => run.2.push(write),
+                    None => runs.push((store.buffer, alignment, vec![write])),
+                }
+            }
+        }
+        for (buffer, alignment, mut writes) in runs {
+            writes.sort_by_key(|write| write.address.constant);
+            let mut rest = &writes[..];
+            while let [first, ..] = rest {
+                let start = first.address.constant;
+                let fills = |&width: &usize| {
+                    let end = rest.get(width - 1).map(|last| last.address.constant + 1);
+                    width <= alignment && start % width as isize == 0 && end == Some(start + width as isize)
+                };
+                let (vector, after) = rest.split_at([4, 2].into_iter().find(fills).unwrap_or(1));
+                store_vector(tile.k, self.bound(buffer).array, vector);
+                rest = after;
+            }
+        }
+    }
+}
+
+/// Loads whole vectors where `fold` leaves them whole, and single elements at the edges.
+fn load_folded<'k>(
+    tile: &Tile<'k>,
+    array: Array<'k>,
+    access: usize,
+    fold: usize,
+    dims: DimSet,
+) -> Vec<Val<'k>> {
+    let (along, dim) = tile.members(tile.fold_dims(fold)).next().expect("an interior lies along a dimension");
+    let width = isize::from(tile.kernel.accesses[access].alignment);
+    let zeros: Lanes = (0..dim.vector).map(|_| tile.k.bits(array.storage().ty(), 0)).collect();
+    let points = tile.points(dims);
+    let mut values = vec![zeros[0]; points.len()];
+    for &first in points.iter().filter(|point| point[along] % dim.vector == 0) {
+        let mut vector = vec![first; dim.vector as usize];
+        vector.iter_mut().zip(0..).for_each(|(point, lane)| point[along] += lane);
+        let is_whole = tile.is_inside(fold, first) & tile.is_inside(fold, vector[vector.len() - 1]);
+        let whole = || {
+            let mut loaded = HashMap::new();
+            let element = |&point: &Point| {
+                let address = tile.address(access, point, Some(fold));
+                let lane = address.constant.rem_euclid(width);
+                let start = Sum { constant: address.constant - lane, ..address };
+                let key = (start.base.key(), start.constant);
+                loaded.entry(key).or_insert_with(|| load_vector(array, start, width))[lane as usize]
+            };
+            vector.iter().map(element).collect()
+        };
+        let singly =
+            || vector.iter().map(|&point| array.load(tile.address(access, point, None).value())).collect();
+        for (&point, value) in vector.iter().zip(either(is_whole, &zeros, whole, singly)) {
+            values[tile.rank(point, dims)] = value;
+        }
+    }
+    values
+}
+
+fn store_vector<'k>(k: &'k Builder, array: Array<'k>, writes: &[Write<'k>]) {
+    let store = |writes: &[Write<'k>]| {
+        let (array, index) = locate(array, writes[0].address);
+        array.store_vector(index, &writes.iter().map(|write| write.value).collect::<Lanes>());
+    };
+    let first = writes[0].valid;
+    if writes.iter().all(|write| write.valid.key() == first.key()) {
+        return k.when(first, || store(writes));
+    }
+    let all = writes[1..].iter().fold(first, |all, write| all & write.valid);
+    k.branch(all, || store(writes), || writes.chunks(1).for_each(|one| k.when(one[0].valid, || store(one))));
+}

@@ -1,0 +1,194 @@
+//! Kernels for row programs.
+//!
+//! There is one emitter. A [`Layout`] groups the domain's axes into a few dimensions, and says for
+//! each how many threads lie along it, how many coordinates each thread holds in registers, and
+//! whether it loops. Maps, stencils, transposes, row and column reductions and all-pairs sums differ
+//! only in those numbers, which `choose` picks from the extents and strides.
+//!
+//! A value is computed once for each point of a thread's tile along the dimensions that it varies
+//! on, which both hoists it and shares it across the tile.
+
+mod arguments;
+mod choose;
+mod class;
+mod divide;
+mod emit;
+mod layout;
+mod memory;
+mod reduce;
+mod stages;
+mod tile;
+mod traffic;
+
+use fusor_core::dtype::Ty;
+use fusor_core::program::{Geometry, Op, Program, Scope, Store, Value};
+use fusor_core::{Result, error};
+use smallvec::SmallVec;
+
+use self::choose::{Machine, choose};
+use self::class::{AccessClass, Stride};
+use self::layout::{Layout, Role, Tiling};
+use self::stages::Partials;
+use self::traffic::Traffic;
+use crate::{Capabilities, Kernel, Recipe, Slot, Source};
+
+fn tune(name: &str, default: usize) -> usize {
+    std::env::var(format!("T_{name}")).map_or(default, |value| value.parse().unwrap())
+}
+
+/// The kernels that run `program` at one size.
+pub fn recipe(program: &Program, geometry: &Geometry, capabilities: &Capabilities) -> Result<Recipe> {
+    let mut recipe = Recipe::default();
+    let slots = (0..program.buffers.len()).map(Slot::Task).collect();
+    add_stages(&mut recipe, program, geometry, slots, capabilities)?;
+    Ok(recipe)
+}
+
+fn add_stages(
+    recipe: &mut Recipe,
+    program: &Program,
+    geometry: &Geometry,
+    mut slots: Vec<Slot>,
+    capabilities: &Capabilities,
+) -> Result<()> {
+    let phases = program.phases() as usize;
+    let tiling = choose(&Traffic::of(program, geometry), phases == 1, machine(capabilities));
+    let iterations = tiling.steps.saturating_mul(phases);
+    if let Some(limit) = capabilities.max_loop_iterations.filter(|&limit| iterations >= limit as usize) {
+        return Err(error::too_large("reduce", iterations as u128, limit.into(), "steps of one thread"));
+    }
+    let groups = tiling.groups(Role::Row, geometry).saturating_mul(tiling.groups(Role::Column, geometry));
+    let grid = capabilities.flat_grid(groups)?;
+
+    let has_reductions = program.body.iter().any(|line| matches!(line.op, Op::Reduce(..)));
+    let partials = (tiling.layout.split && has_reductions).then(|| Partials::of(program, geometry, &tiling));
+    let words = partials.as_ref().map_or(0, Partials::words);
+    let kernel = RowKernel {
+        program: program.clone(),
+        accesses: class::classify(program, geometry, &tiling.layout),
+        fold_steps: geometry.folds.iter().map(|range| class::known(range.step, 1..=1)).collect(),
+        index: index_type(program, geometry, &tiling, words, capabilities)?,
+        layout: tiling.layout.clone(),
+        leaves_partials: partials.is_some(),
+    };
+    let needs = kernel.needs();
+    let parameters = arguments::parameters(&kernel, &needs, geometry, &tiling, partials.as_ref());
+    let mut bound: SmallVec<[Slot; 8]> = needs.buffers().map(|(buffer, _)| slots[buffer]).collect();
+    if partials.is_some() {
+        slots.push(recipe.add_scratch(words.saturating_mul(4)));
+        bound.extend(slots.last().copied());
+    }
+    recipe.add(tiling.to_string(), kernel, grid, &bound, parameters);
+
+    let Some(partials) = partials else { return Ok(()) };
+    let (program, geometry) = stages::second_stage(program, geometry, &tiling, &partials);
+    add_stages(recipe, &program, &geometry, slots, capabilities)
+}
+
+fn machine(capabilities: &Capabilities) -> Machine {
+    let (threads, resident) = match capabilities.software {
+        true => (256, tune("resident", 16 << 10)),
+        false => (1024, capabilities.compute_units.max(1) as usize * 2048),
+    };
+    let fitting = capabilities.max_shared_bytes / reduce::SHARED_PER_THREAD;
+    Machine {
+        max_threads: 1 << fitting.min(capabilities.max_threads as usize).clamp(1, threads).ilog2(),
+        resident,
+    }
+}
+
+/// The type of coordinates and addresses, which wrap: a negative stride is its two's complement.
+fn index_type(
+    program: &Program,
+    geometry: &Geometry,
+    tiling: &Tiling,
+    scratch_words: usize,
+    capabilities: &Capabilities,
+) -> Result<Ty> {
+    let reach = |stride: isize, extent: usize| stride.unsigned_abs().saturating_mul(extent);
+    let extents = tiling.layout.dims.iter().map(|dim| dim.extent(geometry));
+    let positions = program.folds.iter().zip(&geometry.folds).map(|(fold, range)| {
+        let last = range.start + range.step * (geometry.extents[fold.axis] - 1) as isize;
+        range.len.max(range.start.unsigned_abs()).max(last.unsigned_abs())
+    });
+    let wide_addresses = program.body.iter().filter_map(|line| match line.op {
+        Op::Address(access) if line.ty == Ty::U64 => Some(&geometry.accesses[access]),
+        _ => None,
+    });
+    let addresses = wide_addresses.map(|access| {
+        let along =
+            access.strides.iter().zip(&geometry.extents).map(|(&stride, &extent)| reach(stride, extent));
+        let folded = access.folds.iter().map(|&(fold, stride)| reach(stride, geometry.folds[fold].len));
+        along.chain(folded).fold(access.offset.unsigned_abs(), usize::saturating_add)
+    });
+    let spans = geometry.spans.iter().copied();
+    match extents.chain(positions).chain(addresses).chain(spans).fold(scratch_words, usize::max) {
+        // WGSL's buffers are too small to need 64 bits, but a domain may.
+        largest if largest > i32::MAX as usize && capabilities.int64 => Ok(Ty::U64),
+        largest => capabilities.index_type(largest),
+    }
+}
+
+/// Everything that decides a row kernel's source.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct RowKernel {
+    program: Program,
+    layout: Layout,
+    accesses: Vec<AccessClass>,
+    fold_steps: SmallVec<[Stride; 8]>,
+    index: Ty,
+    /// Whether it stores its reductions for a second stage, which then does the per-row stores.
+    leaves_partials: bool,
+}
+
+impl Kernel for RowKernel {
+    fn source(&self, capabilities: &Capabilities) -> Source {
+        emit::emit(self, capabilities)
+    }
+}
+
+/// The parts of its program that a kernel uses.
+struct Needs {
+    values: Vec<bool>,
+    /// For each buffer that it uses, whether it writes it.
+    written: Vec<Option<bool>>,
+}
+
+impl Needs {
+    /// The buffers that the kernel binds, and whether it writes them.
+    fn buffers(&self) -> impl Iterator<Item = (usize, bool)> {
+        self.written.iter().enumerate().filter_map(|(buffer, written)| Some((buffer, (*written)?)))
+    }
+}
+
+impl RowKernel {
+    fn stores(&self) -> impl Iterator<Item = &Store> {
+        self.program.stores.iter().filter(|store| !self.leaves_partials || store.scope == Scope::Element)
+    }
+
+    /// Each `Reduce`, with its phase.
+    fn reductions(&self) -> impl Iterator<Item = (Value, u32)> {
+        let lines = (0..).map(Value).zip(&self.program.body);
+        lines.filter(|(_, line)| matches!(line.op, Op::Reduce(..))).map(|(value, line)| (value, line.phase))
+    }
+
+    fn needs(&self) -> Needs {
+        let body = &self.program.body;
+        let mut needs =
+            Needs { values: vec![false; body.len()], written: vec![None; self.program.buffers.len()] };
+        for store in self.stores() {
+            needs.values[store.value.index()] = true;
+            needs.written[store.buffer] = Some(true);
+        }
+        self.reductions().for_each(|(value, _)| needs.values[value.index()] = true);
+        for (index, line) in body.iter().enumerate().rev() {
+            if needs.values[index] {
+                line.op.operands().iter().for_each(|operand| needs.values[operand.index()] = true);
+                if let Op::Load { buffer, .. } = line.op {
+                    needs.written[buffer].get_or_insert(false);
+                }
+            }
+        }
+        needs
+    }
+}

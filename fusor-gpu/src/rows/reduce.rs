@@ -1,0 +1,225 @@
+//! Reductions within a thread, along its loop, and among the threads of a workgroup.
+
+use fusor_core::dtype::Ty;
+use fusor_core::op::Reduction;
+
+use super::choose::SERIAL_RUN;
+use crate::kernel::{Array, Builder, Shuffle, Val, Var};
+
+/// The shared bytes that let a thread exchange a value of every type, and a position.
+pub(super) const SHARED_PER_THREAD: usize = 40;
+/// More shared memory than this would keep other workgroups off a multiprocessor.
+const SHARED_WANTED: usize = 16 << 10;
+/// A round through shared memory combines up to `2^ROUND_BITS` threads.
+const ROUND_BITS: usize = 4;
+
+/// A reduction of some of its values.
+#[derive(Clone, Copy)]
+pub(super) struct Partial<'k> {
+    pub op: Reduction,
+    pub value: Val<'k>,
+    /// For `ArgMin` and `ArgMax`.
+    pub position: Option<Val<'k>>,
+}
+
+impl<'k> Partial<'k> {
+    pub fn result(self) -> Val<'k> {
+        self.position.unwrap_or(self.value)
+    }
+
+    /// Itself where `valid`, and else something that changes no reduction.
+    pub fn masked(self, valid: Val<'k>) -> Self {
+        let identity = valid.builder().identity(self.op, self.value.ty());
+        Partial { value: valid.select(self.value, identity), ..self }
+    }
+
+    fn beats(self, other: Self) -> Val<'k> {
+        let (own, other) = (self.value, other.value);
+        let is_better = if self.op == Reduction::ArgMin { own.lt(other) } else { own.gt(other) };
+        if own.ty().is_float() { (is_better | own.is_nan()) & !other.is_nan() } else { is_better }
+    }
+
+    /// Combines it with values that come later, or if not `in_order`, anywhere.
+    fn and(self, other: Self, in_order: bool) -> Self {
+        let Some((own, theirs)) = self.position.zip(other.position) else {
+            return Partial { value: self.value.builder().combine(self.op, self.value, other.value), ..self };
+        };
+        let mut loses = other.beats(self);
+        if !in_order {
+            loses = loses | (!self.beats(other) & theirs.lt(own));
+        }
+        Partial {
+            value: loses.select(other.value, self.value),
+            position: Some(loses.select(theirs, own)),
+            ..self
+        }
+    }
+
+    fn map(self, mut change: impl FnMut(Val<'k>) -> Val<'k>) -> Self {
+        Partial { value: change(self.value), position: self.position.map(change), ..self }
+    }
+
+    fn words(self) -> impl Iterator<Item = Val<'k>> {
+        [self.value].into_iter().chain(self.position)
+    }
+}
+
+/// Combines `partials`, which are `in_order` if their positions ascend.
+pub(super) fn tree<'k>(partials: &[Partial<'k>], in_order: bool) -> Partial<'k> {
+    match partials {
+        [only] => *only,
+        _ => {
+            let (first, second) = partials.split_at(partials.len() / 2);
+            tree(first, in_order).and(tree(second, in_order), in_order)
+        }
+    }
+}
+
+/// A reduction along a thread's loop.
+pub(super) struct Accumulator<'k> {
+    op: Reduction,
+    value: Var<'k>,
+    position: Option<Var<'k>>,
+    /// The runs of a long sum that have ended, and the runs of those.
+    runs: Option<[Var<'k>; 2]>,
+}
+
+impl<'k> Accumulator<'k> {
+    /// `first` is the position that wins if no value beats the identity.
+    pub fn new(
+        k: &'k Builder,
+        op: Reduction,
+        ty: Ty,
+        first: impl FnOnce() -> Val<'k>,
+        is_long: bool,
+    ) -> Self {
+        let identity = || k.var(k.identity(op, ty));
+        let runs = (is_long && op == Reduction::Sum && ty.is_float()).then(|| [identity(), identity()]);
+        Accumulator { op, value: identity(), position: op.is_position().then(|| k.var(first())), runs }
+    }
+
+    fn get(&self) -> Partial<'k> {
+        Partial { op: self.op, value: self.value.get(), position: self.position.map(Var::get) }
+    }
+
+    pub fn add(&self, partial: Partial<'k>) {
+        let sum = self.get().and(partial, true);
+        self.value.set(sum.value);
+        self.position.iter().zip(sum.position).for_each(|(variable, position)| variable.set(position));
+    }
+
+    /// Ends the serial runs that are complete after step number `step`.
+    pub fn end_runs(accumulators: &[Self], step: Val<'k>) {
+        const RUN: usize = SERIAL_RUN / 2;
+        let k = step.builder();
+        let carry = |level: usize| {
+            for accumulator in accumulators {
+                let Some([middle, top]) = accumulator.runs else { continue };
+                let (from, to) = [(accumulator.value, middle), (middle, top)][level];
+                to.set(to.get() + from.get());
+                from.set(0);
+            }
+        };
+        k.when((step % RUN).eq(RUN - 1), || {
+            carry(0);
+            k.when((step % (RUN * RUN)).eq(RUN * RUN - 1), || carry(1));
+        });
+    }
+
+    pub fn total(&self) -> Partial<'k> {
+        let total = self.get();
+        Partial { value: self.runs.iter().flatten().fold(total.value, |sum, run| sum + run.get()), ..total }
+    }
+}
+
+/// Combines the partial results of a workgroup's threads.
+pub(super) struct Exchange<'k> {
+    k: &'k Builder,
+    /// The bits in which the numbers of threads that share a row differ.
+    bits: Vec<u32>,
+    /// Shared arrays with an element for each thread, and whether one may still be being read.
+    arrays: Vec<(Array<'k>, Use)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    Free,
+    Written,
+    Read,
+}
+
+impl<'k> Exchange<'k> {
+    pub fn new(k: &'k Builder, bits: Vec<u32>) -> Self {
+        Exchange { k, bits, arrays: Vec::new() }
+    }
+
+    /// Gives every thread the whole of each reduction.
+    pub fn combine(&mut self, partials: &mut [Partial<'k>]) {
+        let k = self.k;
+        let subgroup = k.capabilities().subgroup.filter(|&width| width <= k.threads()).unwrap_or(1);
+        let (near, far): (Vec<u32>, Vec<u32>) = self.bits.iter().partition(|&&bit| bit < subgroup);
+        for bit in near {
+            for partial in &mut *partials {
+                *partial = partial.and(partial.map(|word| k.shuffle(Shuffle::Xor, word, bit)), false);
+            }
+        }
+        let rounds = far.len().div_ceil(ROUND_BITS).max(1);
+        for bits in far.chunks(far.len().div_ceil(rounds).max(1)) {
+            let partners = bits.iter().fold(vec![0], |masks, bit| {
+                masks.iter().copied().chain(masks.iter().map(|mask| mask | bit)).collect()
+            });
+            let mut rest = &mut *partials;
+            while !rest.is_empty() {
+                let done = self.round(rest, &partners);
+                rest = &mut rest[done..];
+            }
+        }
+    }
+
+    /// Combines as many of `partials` as there is shared memory for with those of the threads at
+    /// `partners`, which are xor masks. Returns how many that is.
+    fn round(&mut self, partials: &mut [Partial<'k>], partners: &[u32]) -> usize {
+        let k = self.k;
+        let mut written = Vec::new();
+        for partial in &*partials {
+            let arrays: Option<Vec<Array>> = partial.words().map(|word| self.take(word.ty())).collect();
+            let Some(arrays) = arrays else { break };
+            arrays.iter().zip(partial.words()).for_each(|(array, word)| array.store(k.thread(), word));
+            written.push(arrays);
+        }
+        k.barrier();
+        for (_, state) in &mut self.arrays {
+            *state = if *state == Use::Written && !written.is_empty() { Use::Read } else { Use::Free };
+        }
+        for (partial, arrays) in partials.iter_mut().zip(&written) {
+            let theirs = |&mask: &u32| match mask {
+                0 => *partial,
+                _ => {
+                    let load = |array: &Array<'k>| array.load(k.thread() ^ mask);
+                    Partial { value: load(&arrays[0]), position: arrays.get(1).map(load), ..*partial }
+                }
+            };
+            *partial = tree(&partners.iter().map(theirs).collect::<Vec<_>>(), false);
+        }
+        written.len()
+    }
+
+    fn take(&mut self, ty: Ty) -> Option<Array<'k>> {
+        let threads = self.k.threads() as usize;
+        let is_of = |array: &Array| array.storage().ty() == ty;
+        if !self.arrays.iter().any(|(array, state)| is_of(array) && *state == Use::Free) {
+            let is_owed =
+                self.arrays.iter().filter(|(array, _)| is_of(array)).count() <= usize::from(ty == Ty::U32);
+            let spare = self.k.capabilities().max_shared_bytes.saturating_sub(threads * SHARED_PER_THREAD);
+            let used: usize = self.arrays.iter().map(|(array, _)| array.storage().size() * threads).sum();
+            if !is_owed && used + ty.size() * threads > spare.min(SHARED_WANTED) {
+                return None;
+            }
+            self.arrays.push((self.k.shared(ty, threads), Use::Free));
+        }
+        let (array, state) =
+            self.arrays.iter_mut().find(|(array, state)| is_of(array) && *state == Use::Free)?;
+        *state = Use::Written;
+        Some(*array)
+    }
+}

@@ -1,0 +1,164 @@
+//! The second stage of a split reduction, which is itself a row program.
+
+use fusor_core::dtype::{Storage, Ty};
+use fusor_core::op::{Binary, Unary};
+use fusor_core::program::{Access, BufferUse, Geometry, Instruction, Op, Program, Scope, Store, Value};
+
+use super::layout::{Role, Tiling};
+
+/// Where a first stage leaves its results: planes of 32-bit words, so that one buffer holds every
+/// type. Each `Reduce` in turn has a plane for each word of its value, then one for any position.
+pub(super) struct Partials {
+    /// The words in a plane.
+    pub plane: usize,
+    pub planes: usize,
+    /// The workgroups that share a row.
+    pub parts: usize,
+    /// From one part of a row to the next.
+    pub part_stride: usize,
+    /// From one row to the next, counting rows in the order of the layout's dimensions.
+    pub row_stride: usize,
+}
+
+impl Partials {
+    pub fn of(program: &Program, geometry: &Geometry, tiling: &Tiling) -> Self {
+        let planes = program.body.iter().map(|line| match line.op {
+            Op::Reduce(reduction, operand) => {
+                program.body[operand.index()].ty.size() / 4 + usize::from(reduction.is_position())
+            }
+            _ => 0,
+        });
+        let rows: usize = geometry.extents[..program.row_axes].iter().product();
+        let parts = tiling.groups(Role::Column, geometry);
+        let (part_stride, row_stride) = if rows > parts { (rows, 1) } else { (1, parts) };
+        let plane = rows.saturating_mul(parts).saturating_add(3) & !3;
+        Partials { plane, planes: planes.sum(), parts, part_stride, row_stride }
+    }
+
+    pub fn words(&self) -> usize {
+        self.plane.saturating_mul(self.planes)
+    }
+}
+
+/// The program that reduces `partials`, bound after the other buffers, and does the per-row stores.
+pub(super) fn second_stage(
+    program: &Program,
+    geometry: &Geometry,
+    tiling: &Tiling,
+    partials: &Partials,
+) -> (Program, Geometry) {
+    let row_axes = program.row_axes;
+    let mut stage =
+        Stage { program: Program::default(), geometry: geometry.clone(), source: program.buffers.len() };
+    stage.program = Program { column_axes: 1, body: Vec::new(), stores: Vec::new(), ..program.clone() };
+    stage.program.buffers.push(BufferUse { storage: Storage::Word(Ty::U32), written: false });
+    stage.geometry.spans.push(partials.words());
+
+    // Per-row values use no column axis, so one axis of parts can stand for all of those.
+    let columns = row_axes..row_axes + program.column_axes;
+    stage.geometry.extents.drain(columns.clone());
+    stage.geometry.extents.insert(row_axes, partials.parts);
+    for access in &mut stage.geometry.accesses {
+        access.strides.drain(columns.clone());
+        access.strides.insert(row_axes, 0);
+    }
+    for fold in stage.program.folds.iter_mut().filter(|fold| fold.axis >= row_axes) {
+        fold.axis = if columns.contains(&fold.axis) { row_axes } else { row_axes + 1 };
+    }
+
+    let mut along =
+        Access { strides: stage.geometry.extents.iter().map(|_| 0).collect(), ..Access::default() };
+    let mut stride = partials.row_stride;
+    let row_dims = tiling.layout.dims.iter().filter(|dim| dim.role == Role::Row);
+    for &axis in row_dims.flat_map(|dim| dim.axes.iter().rev()) {
+        along.strides[axis] = stride as isize;
+        stride *= geometry.extents[axis];
+    }
+    let gathered = Access { index_stride: partials.part_stride as isize, ..along.clone() };
+    along.strides[row_axes] = partials.part_stride as isize;
+
+    let stores = program.stores.iter().filter(|store| store.scope == Scope::Row);
+    let mut is_needed = vec![false; program.body.len()];
+    stores.clone().for_each(|store| is_needed[store.value.index()] = true);
+    for (index, line) in program.body.iter().enumerate().rev() {
+        if is_needed[index] && !matches!(line.op, Op::Reduce(..)) {
+            line.op.operands().iter().for_each(|operand| is_needed[operand.index()] = true);
+        }
+    }
+
+    let mut planes = (0..partials.planes).map(|plane| (plane * partials.plane) as isize);
+    let mut next_plane = |access: &Access| Access { offset: planes.next().unwrap_or(0), ..access.clone() };
+    let mut renamed = vec![Value(0); program.body.len()];
+    for (index, line) in program.body.iter().enumerate() {
+        if let Op::Reduce(reduction, operand) = line.op {
+            let ty = program.body[operand.index()].ty;
+            let low = next_plane(&along);
+            let high = (ty.size() == 8).then(|| next_plane(&along));
+            let value = stage.load_value(low, high, ty);
+            renamed[index] = stage.push(Op::Reduce(reduction, value), line.ty, Scope::Row, 1);
+            if reduction.is_position() {
+                // Parts are in the order of their columns, so the first best part has the position.
+                renamed[index] = stage.load(next_plane(&gathered), Some(renamed[index]));
+            }
+        } else if is_needed[index] {
+            renamed[index] = stage.push(rename(line.op, &renamed), line.ty, line.scope, line.phase);
+        }
+    }
+    stage.program.stores =
+        stores.map(|store| Store { value: renamed[store.value.index()], ..*store }).collect();
+    (stage.program, stage.geometry)
+}
+
+struct Stage {
+    program: Program,
+    geometry: Geometry,
+    /// The buffer of partial results.
+    source: usize,
+}
+
+impl Stage {
+    fn push(&mut self, op: Op, ty: Ty, scope: Scope, phase: u32) -> Value {
+        self.program.body.push(Instruction { op, ty, scope, phase });
+        Value(self.program.body.len() as u32 - 1)
+    }
+
+    fn load(&mut self, access: Access, index: Option<Value>) -> Value {
+        self.geometry.accesses.push(access);
+        let load = Op::Load { buffer: self.source, access: self.geometry.accesses.len() - 1, index };
+        let (scope, phase) = if index.is_some() { (Scope::Row, 1) } else { (Scope::Element, 0) };
+        self.push(load, Ty::U32, scope, phase)
+    }
+
+    fn load_value(&mut self, low: Access, high: Option<Access>, ty: Ty) -> Value {
+        let mut bits = self.load(low, None);
+        if let Some(high) = high {
+            let high = self.load(high, None);
+            let shift = self.push(Op::Constant(32), Ty::U64, Scope::Uniform, 0);
+            let mut wide = |op| self.push(op, Ty::U64, Scope::Element, 0);
+            let low = wide(Op::Unary(Unary::Cast(Ty::U64), bits));
+            let high = wide(Op::Unary(Unary::Cast(Ty::U64), high));
+            let high = wide(Op::Binary(Binary::Shl, high, shift));
+            bits = wide(Op::Binary(Binary::Or, high, low));
+        }
+        match ty {
+            Ty::U32 | Ty::U64 => bits,
+            _ => self.push(Op::Unary(Unary::Bitcast(ty), bits), ty, Scope::Element, 0),
+        }
+    }
+}
+
+fn rename(op: Op, names: &[Value]) -> Op {
+    let new = |value: Value| names[value.index()];
+    match op {
+        Op::Constant(_) | Op::Scalar(_) | Op::Address(_) | Op::Inside(_) => op,
+        Op::Load { buffer, access, index } => Op::Load { buffer, access, index: index.map(new) },
+        Op::Unary(op, a) => Op::Unary(op, new(a)),
+        Op::Binary(op, a, b) => Op::Binary(op, new(a), new(b)),
+        Op::Function(function, a) => Op::Function(function, new(a)),
+        Op::Function2(function, a, b) => Op::Function2(function, new(a), new(b)),
+        Op::MulAdd(a, b, c) => Op::MulAdd(new(a), new(b), new(c)),
+        Op::Select(a, b, c) => Op::Select(new(a), new(b), new(c)),
+        Op::Reduce(reduction, a) => Op::Reduce(reduction, new(a)),
+        Op::Nested(reduction, a) => Op::Nested(reduction, new(a)),
+    }
+}

@@ -1,0 +1,289 @@
+//! The points of the domain that one thread holds: their coordinates and addresses.
+//!
+//! Points past the end of a dimension are moved back to its last vector, so that every load is
+//! within bounds without a branch. Stores and reductions leave out those that are not `valid`.
+
+use std::collections::BTreeMap;
+
+use fusor_core::dtype::Ty;
+use fusor_core::program::FoldKind;
+
+use super::RowKernel;
+use super::arguments::Argument;
+use super::class::{Stride, Walk};
+use super::layout::{Dim, Fit, MAX_DIMS, Role};
+use crate::kernel::{Builder, Val};
+
+/// A slot along each dimension.
+pub(super) type Point = [u32; MAX_DIMS];
+
+/// A bit for each dimension.
+pub(super) type DimSet = u8;
+
+/// A number with the part that is known when compiling kept apart, which shows what is adjacent.
+#[derive(Clone, Copy)]
+pub(super) struct Sum<'k> {
+    pub base: Val<'k>,
+    pub constant: isize,
+}
+
+impl<'k> Sum<'k> {
+    fn of(base: Val<'k>) -> Self {
+        Sum { base, constant: 0 }
+    }
+
+    pub fn value(self) -> Val<'k> {
+        self.base + self.constant
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Sum { base: self.base + other.base, constant: self.constant + other.constant }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Tile<'k> {
+    pub k: &'k Builder,
+    pub kernel: &'k RowKernel,
+    arguments: &'k BTreeMap<Argument, Val<'k>>,
+    /// The workgroup's number along each dimension.
+    pub groups: [Val<'k>; MAX_DIMS],
+    /// The first coordinate of the tile along each dimension.
+    starts: [Val<'k>; MAX_DIMS],
+    /// The thread's number along each dimension.
+    pub lanes: [Val<'k>; MAX_DIMS],
+    /// The dimensions that the grid is made of.
+    grid: DimSet,
+}
+
+impl<'k> Tile<'k> {
+    pub fn new(k: &'k Builder, kernel: &'k RowKernel, arguments: &'k BTreeMap<Argument, Val<'k>>) -> Self {
+        let zeros = [k.bits(kernel.index, 0); MAX_DIMS];
+        let mut tile = Tile { k, kernel, arguments, groups: zeros, starts: zeros, lanes: zeros, grid: 0 };
+        tile.grid =
+            tile.dims_where(|dim| dim.role == Role::Row || (kernel.layout.split && dim.role == Role::Column));
+        let (mut group, mut below) = (k.flat_group(), 1);
+        for (index, dim) in kernel.layout.dims.iter().enumerate() {
+            if dim.lanes > 1 {
+                let lane = k.thread() / below;
+                below *= dim.lanes;
+                let lane = if below == k.threads() { lane } else { lane % dim.lanes };
+                tile.lanes[index] = lane.cast(kernel.index);
+            }
+            if tile.grid >> index & 1 == 1 {
+                // The grid's surplus lands past the end of the last dimension.
+                let mut own = group;
+                if tile.grid >> index > 1 {
+                    (group, own) = group.div_rem(tile.argument(Argument::Groups(index)).cast(Ty::U32));
+                }
+                tile.groups[index] = own.cast(kernel.index);
+                let steps = if dim.looped { tile.argument(Argument::Steps) } else { tile.index(1) };
+                tile.move_to(index, tile.groups[index] * steps);
+            }
+        }
+        tile
+    }
+
+    pub fn argument(&self, argument: Argument) -> Val<'k> {
+        self.arguments[&argument]
+    }
+
+    pub fn index(&self, number: isize) -> Val<'k> {
+        self.k.constant(self.kernel.index, number)
+    }
+
+    pub fn dims(&self) -> &'k [Dim] {
+        &self.kernel.layout.dims
+    }
+
+    pub fn dims_where(&self, wanted: impl Fn(&Dim) -> bool) -> DimSet {
+        self.dims().iter().rev().fold(0, |set, dim| set << 1 | DimSet::from(wanted(dim)))
+    }
+
+    pub fn dims_of(&self, role: Role) -> DimSet {
+        self.dims_where(|dim| dim.role == role)
+    }
+
+    /// The members of `set`, with their numbers.
+    pub fn members(&self, set: DimSet) -> impl Iterator<Item = (usize, &'k Dim)> + use<'k> {
+        self.dims().iter().enumerate().filter(move |(index, _)| set >> index & 1 == 1)
+    }
+
+    /// Moves to the tile of this number along a dimension.
+    pub fn move_to(&mut self, dim: usize, number: Val<'k>) {
+        self.starts[dim] = number * self.dims()[dim].span();
+    }
+
+    /// `origin` with every combination of slots along `set`, the first dimension changing fastest.
+    pub fn points_from(&self, origin: Point, set: DimSet) -> Vec<Point> {
+        self.members(set).fold(vec![origin], |points, (index, dim)| {
+            let at = |slot: u32, mut point: Point| {
+                point[index] = slot;
+                point
+            };
+            (0..dim.slots()).flat_map(|slot| points.iter().map(move |&point| at(slot, point))).collect()
+        })
+    }
+
+    pub fn points(&self, set: DimSet) -> Vec<Point> {
+        self.points_from([0; MAX_DIMS], set)
+    }
+
+    /// Where the point that agrees with `point` along `set` is among `points(set)`.
+    pub fn rank(&self, point: Point, set: DimSet) -> usize {
+        let step = |(rank, stride), (index, dim): (usize, &Dim)| {
+            (rank + point[index] * stride, stride * dim.slots())
+        };
+        self.members(set).fold((0, 1), step).0 as usize
+    }
+
+    /// A coordinate before it is moved back within the extent.
+    pub fn unclamped(&self, index: usize, point: Point) -> Sum<'k> {
+        let dim = &self.dims()[index];
+        let first = self.starts[index] + self.lanes[index] * dim.vector;
+        let base = first + point[index] / dim.vector * dim.lanes * dim.vector;
+        Sum { base, constant: (point[index] % dim.vector) as isize }
+    }
+
+    /// Whether `point` is in the domain along `set`.
+    pub fn valid(&self, point: Point, set: DimSet) -> Val<'k> {
+        self.members(set).fold(self.k.bits(Ty::Bool, 1), |valid, (index, dim)| {
+            let coordinate = self.unclamped(index, point);
+            match dim.fit {
+                Fit::Exact => valid,
+                Fit::Whole => valid & coordinate.base.lt(self.argument(Argument::Extent(index))),
+                Fit::Ragged => valid & coordinate.value().lt(self.argument(Argument::Extent(index))),
+            }
+        })
+    }
+
+    /// The coordinate in a vector that starts within the extent.
+    fn in_vector(&self, index: usize, point: Point) -> Sum<'k> {
+        let (coordinate, vector) = (self.unclamped(index, point), self.dims()[index].vector);
+        let last = match self.dims()[index].fit {
+            Fit::Exact => return coordinate,
+            Fit::Whole => self.argument(Argument::Extent(index)) - vector,
+            Fit::Ragged => (self.argument(Argument::Extent(index)) - 1) / vector * vector,
+        };
+        Sum { base: coordinate.base.min(last), ..coordinate }
+    }
+
+    /// The coordinate along a dimension.
+    pub fn flat(&self, index: usize, point: Point) -> Sum<'k> {
+        match self.dims()[index].fit {
+            Fit::Exact | Fit::Whole => self.in_vector(index, point),
+            Fit::Ragged => {
+                Sum::of(self.unclamped(index, point).value().min(self.argument(Argument::Extent(index)) - 1))
+            }
+        }
+    }
+
+    /// The coordinate along an axis.
+    fn coordinate(&self, axis: usize, point: Point) -> Sum<'k> {
+        let Some((index, dim)) = self.members(self.dims_with(axis)).next() else {
+            return Sum::of(self.index(0));
+        };
+        let mut rest = self.flat(index, point);
+        for &faster in dim.axes[1..].iter().rev() {
+            let (quotient, remainder) = rest.base.div_rem(self.argument(Argument::AxisExtent(faster)));
+            if faster == axis {
+                return Sum { base: remainder, ..rest };
+            }
+            rest = Sum::of(quotient);
+        }
+        rest
+    }
+
+    fn dims_with(&self, axis: usize) -> DimSet {
+        self.dims_where(|dim| dim.axes.contains(&axis))
+    }
+
+    /// The dimension that a fold varies along, if any.
+    pub fn fold_dims(&self, fold: usize) -> DimSet {
+        self.dims_with(self.kernel.program.folds[fold].axis)
+    }
+
+    /// The dimensions that an access varies along.
+    pub fn access_dims(&self, access: usize) -> DimSet {
+        let class = &self.kernel.accesses[access];
+        let walked =
+            class.walks.iter().rev().fold(0, |set, walk| set << 1 | DimSet::from(*walk != Walk::STILL));
+        class.folds.iter().fold(walked, |set, &(fold, _)| set | self.fold_dims(fold))
+    }
+
+    fn times(&self, coordinate: Sum<'k>, stride: Stride, given: Argument) -> Sum<'k> {
+        match stride {
+            Stride::Known(stride) => Sum {
+                base: coordinate.base * isize::from(stride),
+                constant: coordinate.constant * isize::from(stride),
+            },
+            Stride::Given => Sum::of(coordinate.value() * self.argument(given)),
+        }
+    }
+
+    /// A fold's position before folding.
+    fn position(&self, fold: usize, point: Point) -> Sum<'k> {
+        let coordinate = self.coordinate(self.kernel.program.folds[fold].axis, point);
+        let moved = self.times(coordinate, self.kernel.fold_steps[fold], Argument::FoldStep(fold));
+        moved.plus(Sum::of(self.argument(Argument::FoldStart(fold))))
+    }
+
+    pub fn is_inside(&self, fold: usize, point: Point) -> Val<'k> {
+        self.position(fold, point).value().lt(self.argument(Argument::FoldLen(fold)))
+    }
+
+    fn folded(&self, fold: usize, point: Point) -> Val<'k> {
+        let (position, len) = (self.position(fold, point).value(), self.argument(Argument::FoldLen(fold)));
+        // Read as unsigned, a negative number is greater than any position.
+        match self.kernel.program.folds[fold].kind {
+            FoldKind::Wrap => position.min(position + len).min(position - len),
+            FoldKind::Clamp => {
+                let is_negative = position.gt(u64::MAX >> (65 - 8 * self.kernel.index.size()));
+                is_negative.select(self.index(0), position.min(len - 1))
+            }
+            FoldKind::Reflect => {
+                let magnitude = position.min(-position);
+                magnitude.min((len - 1) * 2 - magnitude)
+            }
+        }
+    }
+
+    /// The address of `access` at `point`, where the caller knows that `unfolded` does not fold.
+    pub fn address(&self, access: usize, point: Point, unfolded: Option<usize>) -> Sum<'k> {
+        let class = &self.kernel.accesses[access];
+        let given = |axis: usize| Argument::Stride { access: class.like, axis };
+        let mut address =
+            Sum { base: self.argument(Argument::Origin(class.origin)), constant: class.lead.into() };
+        // What changes from one step of the loop to the next goes last, so the rest can be hoisted.
+        let looped = self.dims_where(|dim| dim.looped);
+        for (index, dim) in self.members(!looped).chain(self.members(looped)) {
+            match &class.walks[index] {
+                &Walk::STILL => {}
+                Walk::Run => address = address.plus(self.in_vector(index, point)),
+                &Walk::Flat(stride) => {
+                    let last = dim.axes[dim.axes.len() - 1];
+                    address = address.plus(self.times(self.flat(index, point), stride, given(last)));
+                }
+                Walk::Axes(strides) => {
+                    for (&axis, &stride) in
+                        dim.axes.iter().zip(strides).filter(|pair| *pair.1 != Stride::Known(0))
+                    {
+                        address = address.plus(self.times(self.coordinate(axis, point), stride, given(axis)));
+                    }
+                }
+            }
+        }
+        for (entry, &(fold, stride)) in class.folds.iter().enumerate() {
+            let position = match unfolded == Some(fold) {
+                true => self.position(fold, point),
+                false => Sum::of(self.folded(fold, point)),
+            };
+            address = address.plus(self.times(
+                position,
+                stride,
+                Argument::FoldStride { access: class.like, entry },
+            ));
+        }
+        address
+    }
+}
