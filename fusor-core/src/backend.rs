@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 use crate::Result;
+use crate::custom::{CustomKernel, Grid};
 use crate::info::{BackendKind, DeviceInfo, PlatformInfo};
 use crate::memory::Memory;
 use crate::placement::Placement;
@@ -84,6 +85,11 @@ pub trait Executor: Any + Send + Sync {
 
     /// Picks a layout for `task`, and finds or compiles its kernels. The planner keeps the result.
     fn prepare(&self, task: &Task) -> Result<Box<dyn Prepared>>;
+
+    /// Finds or compiles a user's kernel. The CPU has no dialect: it runs the kernel's closure.
+    fn prepare_custom(&self, _kernel: &Arc<CustomKernel>, _grid: Grid) -> Result<Box<dyn Prepared>> {
+        Err(crate::error::invalid("kernel", "this device compiles no source"))
+    }
 
     /// Sees that queued work will start, without waiting. Called after each evaluation.
     fn submit(&self) -> Result<()> {

@@ -6,6 +6,7 @@
 
 pub mod backend;
 pub mod cache;
+pub mod custom;
 pub mod dtype;
 pub mod error;
 pub mod info;

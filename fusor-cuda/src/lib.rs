@@ -1,10 +1,19 @@
 //! The CUDA driver of fusor.
 
+mod cublas;
+mod cufft;
+mod discovery;
+mod driver;
+mod library;
+mod nvrtc;
+mod stream;
+
 use std::sync::Arc;
 
+use fusor_core::Result;
 use fusor_core::backend::{Backend, Counters, Executor};
 use fusor_core::info::{BackendKind, DeviceInfo, PlatformInfo};
-use fusor_core::{Result, error};
+use fusor_gpu::GpuExecutor;
 
 /// Reaches devices through CUDA.
 pub struct CudaBackend;
@@ -15,10 +24,10 @@ impl Backend for CudaBackend {
     }
 
     fn enumerate(&self) -> Result<Vec<PlatformInfo>> {
-        Err(error::unavailable(self.kind(), "this build has no driver for it"))
+        Ok(vec![discovery::system()?.platform.clone()])
     }
 
-    fn open(&self, _device: &DeviceInfo, _counters: Arc<Counters>) -> Result<Box<dyn Executor>> {
-        Err(error::unavailable(self.kind(), "this build has no driver for it"))
+    fn open(&self, device: &DeviceInfo, counters: Arc<Counters>) -> Result<Box<dyn Executor>> {
+        GpuExecutor::open(device, counters, || driver::Cuda::open(device))
     }
 }

@@ -1,10 +1,18 @@
 //! The OpenCL driver of fusor.
 
+mod discovery;
+mod driver;
+mod handle;
+mod program;
+mod property;
+
 use std::sync::Arc;
 
+use fusor_core::Result;
 use fusor_core::backend::{Backend, Counters, Executor};
 use fusor_core::info::{BackendKind, DeviceInfo, PlatformInfo};
-use fusor_core::{Result, error};
+use fusor_gpu::GpuExecutor;
+pub use property::{Property, property};
 
 /// Reaches devices through OpenCL.
 pub struct OpenClBackend;
@@ -15,10 +23,10 @@ impl Backend for OpenClBackend {
     }
 
     fn enumerate(&self) -> Result<Vec<PlatformInfo>> {
-        Err(error::unavailable(self.kind(), "this build has no driver for it"))
+        Ok(discovery::platforms()?.iter().map(|platform| platform.info.clone()).collect())
     }
 
-    fn open(&self, _device: &DeviceInfo, _counters: Arc<Counters>) -> Result<Box<dyn Executor>> {
-        Err(error::unavailable(self.kind(), "this build has no driver for it"))
+    fn open(&self, device: &DeviceInfo, counters: Arc<Counters>) -> Result<Box<dyn Executor>> {
+        GpuExecutor::open(device, counters, || driver::OpenCl::open(device))
     }
 }

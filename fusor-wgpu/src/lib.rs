@@ -1,12 +1,21 @@
 //! The wgpu driver of fusor.
 
+mod batch;
+mod bindings;
+mod discovery;
+mod driver;
+mod gpu;
+mod pipeline;
+mod staging;
+
 use std::sync::Arc;
 
+use fusor_core::Result;
 use fusor_core::backend::{Backend, Counters, Executor};
 use fusor_core::info::{BackendKind, DeviceInfo, PlatformInfo};
-use fusor_core::{Result, error};
+use fusor_gpu::GpuExecutor;
 
-/// Reaches devices through wgpu.
+/// Reaches devices through wgpu: Vulkan, Metal or DirectX 12.
 pub struct WgpuBackend;
 
 impl Backend for WgpuBackend {
@@ -15,10 +24,10 @@ impl Backend for WgpuBackend {
     }
 
     fn enumerate(&self) -> Result<Vec<PlatformInfo>> {
-        Err(error::unavailable(self.kind(), "this build has no driver for it"))
+        Ok(discovery::system()?.platforms.clone())
     }
 
-    fn open(&self, _device: &DeviceInfo, _counters: Arc<Counters>) -> Result<Box<dyn Executor>> {
-        Err(error::unavailable(self.kind(), "this build has no driver for it"))
+    fn open(&self, device: &DeviceInfo, counters: Arc<Counters>) -> Result<Box<dyn Executor>> {
+        GpuExecutor::open(device, counters, || driver::Wgpu::open(device))
     }
 }

@@ -1,0 +1,136 @@
+//! Finds the driver, the toolkit's libraries and the devices.
+
+use std::ffi::{CStr, c_int};
+
+use cudarc::driver::sys::CUdevice_attribute::{self, *};
+use cudarc::driver::sys::{self, CUresult};
+use fusor_core::info::{self, BackendKind, DeviceInfo, DeviceKind, PlatformInfo};
+use fusor_core::placement::Placement;
+use fusor_core::{Result, error};
+use once_cell::sync::Lazy;
+
+use crate::cublas::Cublas;
+use crate::cufft::Cufft;
+use crate::library::Component;
+use crate::nvrtc::{Nvrtc, Target};
+use crate::stream::describe;
+
+/// All that is installed.
+pub(crate) struct System {
+    pub nvrtc: Nvrtc,
+    pub cublas: Result<Cublas, String>,
+    pub cufft: Result<Cufft, String>,
+    pub platform: PlatformInfo,
+    /// One for each of the platform's devices.
+    pub devices: Vec<(sys::CUdevice, Target)>,
+}
+
+/// The system, found once.
+pub(crate) fn system() -> Result<&'static System> {
+    static SYSTEM: Lazy<Result<System>> = Lazy::new(|| {
+        let found =
+            fusor_gpu::exit::loading(discover).unwrap_or_else(|| Err("the process is exiting".into()));
+        found.map_err(|reason| error::unavailable(BackendKind::Cuda, reason))
+    });
+    SYSTEM.as_ref().map_err(Clone::clone)
+}
+
+fn discover() -> Result<System, String> {
+    // SAFETY: this loads NVIDIA's driver, whose initialisers ask nothing of the caller.
+    if !unsafe { sys::is_culib_present() } {
+        return Err(
+            "NVIDIA's driver (libcuda) was not found; on a machine with an NVIDIA GPU, install it".into()
+        );
+    }
+    let (mut version, mut count) = (0, 0);
+    // SAFETY: the library is there, and each call fills the integer that it is given.
+    let started = unsafe {
+        check(sys::cuInit(0))
+            .and_then(|()| check(sys::cuDriverGetVersion(&mut version)))
+            .and_then(|()| check(sys::cuDeviceGetCount(&mut count)))
+    };
+    started.map_err(|cause| format!("NVIDIA's driver did not start ({cause}); check `nvidia-smi`"))?;
+    let release = version as u32 / 1000;
+    let version = format!("{release}.{}", version % 1000 / 10);
+    if release < 12 {
+        return Err(format!("NVIDIA's driver is for CUDA {version}; install one for CUDA 12 or later"));
+    }
+    let nvrtc = Nvrtc::load(release).map_err(|cause| {
+        format!(
+            "NVRTC is missing ({cause}); install the CUDA toolkit or PyPI's nvidia-cuda-nvrtc, and put its \
+             folder on the library path or in FUSOR_CUDA_LIBS"
+        )
+    })?;
+    let (cublas, cufft) = (Cublas::load(release), Cufft::load(release));
+    let mut extensions = vec![format!("NVRTC {}", nvrtc.version)];
+    for (library, failure) in
+        [(Component::Cublas, cublas.as_ref().err()), (Component::Cufft, cufft.as_ref().err())]
+    {
+        let name = library.name();
+        extensions.push(failure.map_or(name.into(), |cause| format!("no {name} ({cause})")));
+    }
+
+    let (mut devices, mut infos, mut failure) = (Vec::new(), Vec::new(), "it lists none".to_owned());
+    for position in 0..count {
+        match inspect(position, infos.len(), &nvrtc) {
+            Ok((device, target, mut info)) => {
+                info.driver_version = Some(version.clone());
+                info.extensions.clone_from(&extensions);
+                devices.push((device, target));
+                infos.push(info);
+            }
+            Err(cause) => failure = cause,
+        }
+    }
+    if devices.is_empty() {
+        return Err(format!("NVIDIA's driver has no usable device: {failure}"));
+    }
+    let mut platform = info::platform_info(BackendKind::Cuda, "NVIDIA CUDA".into(), infos);
+    platform.vendor = Some("NVIDIA".into());
+    platform.version = Some(version);
+    platform.extensions = extensions;
+    Ok(System { nvrtc, cublas, cufft, platform, devices })
+}
+
+fn inspect(position: c_int, id: usize, nvrtc: &Nvrtc) -> Result<(sys::CUdevice, Target, DeviceInfo), String> {
+    let (mut device, mut memory, mut name) = (0, 0, [0u8; 256]);
+    // SAFETY: each call fills what it is given, the name up to the stated length.
+    unsafe {
+        check(sys::cuDeviceGet(&mut device, position))?;
+        check(sys::cuDeviceTotalMem_v2(&mut memory, device))?;
+        check(sys::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as c_int, device))?;
+    }
+    let name = CStr::from_bytes_until_nul(&name).unwrap_or(c"unnamed").to_string_lossy().into_owned();
+    let get = |attribute: CUdevice_attribute| {
+        let mut value = 0;
+        // SAFETY: it fills the integer that it is given.
+        check(unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, device) }).map(|()| value as u32)
+    };
+    let major = get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    let minor = get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    let target = nvrtc
+        .target((major * 10 + minor) as c_int)
+        .ok_or_else(|| format!("{name} is too old for NVRTC {}; install CUDA 12's", nvrtc.version))?;
+
+    let mut info =
+        info::device_info(info::device_id(BackendKind::Cuda, id), name, DeviceKind::Gpu, memory as u64);
+    info.vendor = Some("NVIDIA".into());
+    info.api_version = Some(format!("CUDA compute capability {major}.{minor}"));
+    info.unified_memory = get(CU_DEVICE_ATTRIBUTE_INTEGRATED).ok().map(|integrated| integrated != 0);
+    info.memory = Some(memory as u64);
+    info.compute_units = Some(get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?);
+    info.clock_mhz = get(CU_DEVICE_ATTRIBUTE_CLOCK_RATE).ok().map(|kilohertz| kilohertz / 1000);
+    info.max_workgroup_size = Some(get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?);
+    info.max_workgroup_dims = Some([
+        get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
+        get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
+        get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
+    ]);
+    info.shared_memory = Some(get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?.into());
+    info.placements.push(Placement::DevicePeer);
+    Ok((device, target, info))
+}
+
+fn check(status: CUresult) -> Result<(), String> {
+    if status == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(describe(status)) }
+}

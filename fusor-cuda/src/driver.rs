@@ -1,0 +1,268 @@
+//! One open CUDA device.
+
+use std::ffi::{CString, c_void};
+use std::ptr::{from_ref, null_mut};
+use std::time::Duration;
+
+use cudarc::driver::sys::CUevent_flags::{CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING};
+use cudarc::driver::sys::{self, CUresult};
+use fusor_core::custom::Grid;
+use fusor_core::info::{DeviceInfo, device_id};
+use fusor_core::placement::Placement;
+use fusor_core::task::Task;
+use fusor_core::{Result, error};
+use fusor_gpu::driver::{Author, Direction, Driver, LibraryCall, Slice};
+use fusor_gpu::{Block, Capabilities, ENTRY_POINT, Source};
+use once_cell::sync::OnceCell;
+use smallvec::SmallVec;
+
+use crate::cublas::{Gemm, Handle};
+use crate::discovery::{self, System};
+use crate::nvrtc::{OPTIONS, Target};
+use crate::stream::{Buffer, Event, Module, Pinned, Stream};
+
+const FENCE: u32 = CU_EVENT_DISABLE_TIMING as u32;
+
+pub(crate) struct Cuda {
+    pub stream: Stream,
+    /// For uploads that need not wait for the main stream's work.
+    aside: Stream,
+    system: &'static System,
+    ordinal: sys::CUdevice,
+    target: Target,
+    toolchain: String,
+    capabilities: Capabilities,
+    cublas: OnceCell<Handle>,
+}
+
+pub(crate) struct Function {
+    raw: sys::CUfunction,
+    _module: Module,
+}
+
+// SAFETY: the driver API is thread-safe, and a launch takes its arguments with it.
+unsafe impl Send for Function {}
+// SAFETY: as above.
+unsafe impl Sync for Function {}
+
+impl Cuda {
+    pub fn open(info: &DeviceInfo) -> Result<Self> {
+        let (system, id) = (discovery::system()?, device_id(info.backend, info.id));
+        let &(ordinal, target) = system.devices.get(info.id).ok_or_else(|| error::device_not_found(id))?;
+        // NVRTC's first compilation loads the rest of it, which shows now if that is missing.
+        let probe = "__global__ void probe(float* x) { *x = sqrtf(*x); }";
+        system.nvrtc.compile(probe, target).map_err(|log| error::compile(id, log))?;
+        Ok(Self {
+            stream: Stream::new(id, ordinal)?,
+            aside: Stream::new(id, ordinal)?,
+            system,
+            ordinal,
+            target,
+            toolchain: format!(
+                "{:?}",
+                (&system.nvrtc.version, OPTIONS, target, &info.name, &info.driver_version)
+            ),
+            capabilities: target.capabilities(info.compute_units.unwrap_or(1)),
+            cublas: OnceCell::new(),
+        })
+    }
+
+    /// cuBLAS, if it is installed and has the memory to start.
+    pub fn cublas(&self) -> Option<&Handle> {
+        let library = self.system.cublas.as_ref().ok()?;
+        let start = || library.handle(self.stream.bind().ok()?.raw.cast());
+        self.cublas.get_or_try_init(|| start().ok_or(())).ok()
+    }
+
+    /// # Safety
+    /// NVRTC made `image`.
+    unsafe fn function(&self, image: &[u8]) -> Result<Function> {
+        let (stream, mut module, mut raw) = (self.stream.bind()?, null_mut(), null_mut());
+        let name = CString::new(ENTRY_POINT).expect("an identifier");
+        // SAFETY: the image is whole, and each call fills the handle that it is given.
+        unsafe {
+            stream.check(sys::cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
+            let module = Module { raw: module, stream };
+            stream.check(sys::cuModuleGetFunction(&mut raw, module.raw, name.as_ptr()))?;
+            Ok(Function { raw, _module: module })
+        }
+    }
+}
+
+impl Driver for Cuda {
+    type Buffer = Buffer;
+    type Staging = Pinned;
+    type Kernel = Function;
+    type Fence = Event;
+
+    fn capabilities(&self) -> &Capabilities {
+        &self.capabilities
+    }
+
+    fn allocate(&self, bytes: usize, _placement: Placement) -> Result<Buffer> {
+        let (stream, mut raw) = (self.stream.bind()?, 0);
+        // SAFETY: it fills the pointer that it is given.
+        match unsafe { sys::cuMemAlloc_v2(&mut raw, bytes) } {
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(error::out_of_memory(stream.device, bytes)),
+            status => stream.check(status).map(|()| Buffer { raw, stream }),
+        }
+    }
+
+    fn is_peer(&self, other: &Self) -> bool {
+        let mut reachable = 0;
+        // SAFETY: the first call fills the integer that it is given, and both contexts are live.
+        unsafe {
+            sys::cuDeviceCanAccessPeer(&mut reachable, self.ordinal, other.ordinal) == CUresult::CUDA_SUCCESS
+                && reachable != 0
+                && self.stream.bind().is_ok()
+                && matches!(
+                    sys::cuCtxEnablePeerAccess(other.stream.context, 0),
+                    CUresult::CUDA_SUCCESS | CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
+                )
+        }
+    }
+
+    fn copy(
+        &self,
+        (source, from): Slice<'_, Self>,
+        (target, to): Slice<'_, Self>,
+        bytes: usize,
+    ) -> Result<()> {
+        let stream = self.stream.bind()?;
+        // SAFETY: the driver checks both ranges, and tells from an address which device it is on.
+        stream
+            .check(unsafe { sys::cuMemcpyAsync(target.address(to), source.address(from), bytes, stream.raw) })
+    }
+
+    fn staging(&self, bytes: usize, _direction: Direction) -> Result<Pinned> {
+        let (stream, mut raw) = (self.stream.bind()?, null_mut());
+        // SAFETY: it fills the pointer that it is given.
+        stream.check(unsafe { sys::cuMemHostAlloc(&mut raw, bytes, 0) }).map(|()| Pinned { raw, stream })
+    }
+
+    unsafe fn write(
+        &self,
+        source: &[u8],
+        staging: &mut Pinned,
+        target: Slice<'_, Self>,
+        idle: bool,
+    ) -> Result<Event> {
+        let stream = if idle { self.aside } else { self.stream }.bind()?;
+        let (address, bytes) = (target.0.address(target.1), source.len().next_multiple_of(4));
+        // SAFETY: the caller vouches for both buffers until the event has passed.
+        unsafe {
+            staging.raw.cast::<u8>().copy_from_nonoverlapping(source.as_ptr(), source.len());
+            stream.check(sys::cuMemcpyHtoDAsync_v2(address, staging.raw, bytes, stream.raw))?;
+        }
+        let written = stream.record(FENCE)?;
+        if idle {
+            // SAFETY: both are live and of one context.
+            stream.check(unsafe { sys::cuStreamWaitEvent(self.stream.raw, written.raw, 0) })?;
+        }
+        Ok(written)
+    }
+
+    unsafe fn read(
+        &self,
+        (source, offset): Slice<'_, Self>,
+        staging: &mut Pinned,
+        bytes: usize,
+    ) -> Result<Event> {
+        let stream = self.stream.bind()?;
+        // SAFETY: the caller vouches for both buffers until the event has passed.
+        stream.check(unsafe {
+            sys::cuMemcpyDtoHAsync_v2(staging.raw, source.address(offset), bytes, stream.raw)
+        })?;
+        stream.record(FENCE)
+    }
+
+    unsafe fn collect(&self, staging: &mut Pinned, skip: usize, target: &mut [u8]) -> Result<()> {
+        // SAFETY: the caller vouches that a finished read put these bytes there.
+        unsafe {
+            staging.raw.cast::<u8>().add(skip).copy_to_nonoverlapping(target.as_mut_ptr(), target.len())
+        };
+        Ok(())
+    }
+
+    fn toolchain(&self) -> Option<&str> {
+        Some(&self.toolchain)
+    }
+
+    fn compile(&self, source: &Source, _author: Author) -> Result<(Function, Option<Vec<u8>>)> {
+        let image = self.system.nvrtc.compile(&source.text, self.target);
+        let image = image.map_err(|log| error::compile(self.stream.device, log))?;
+        // SAFETY: NVRTC has just made it.
+        Ok((unsafe { self.function(&image) }?, Some(image)))
+    }
+
+    unsafe fn load(&self, _source: &Source, _author: Author, binary: &[u8]) -> Result<Function> {
+        // SAFETY: the caller vouches that `compile` gave it.
+        unsafe { self.function(binary) }
+    }
+
+    unsafe fn dispatch(
+        &self,
+        kernel: &Function,
+        buffers: &[Slice<'_, Self>],
+        block: Block,
+        grid: Grid,
+    ) -> Result<()> {
+        let stream = self.stream.bind()?;
+        let addresses: SmallVec<[_; 32]> =
+            buffers.iter().map(|(buffer, offset)| buffer.address(*offset)).collect();
+        let pointers = addresses.iter().map(|address| from_ref(address).cast::<c_void>());
+        let mut arguments: SmallVec<[_; 33]> = pointers.chain([block.as_ptr().cast()]).collect();
+        let (Grid { groups: [x, y, z], threads: [i, j, k] }, arguments) =
+            (grid, arguments.as_mut_ptr().cast());
+        // SAFETY: the driver copies the arguments before it returns, and the caller vouches for them.
+        stream.check(unsafe {
+            sys::cuLaunchKernel(kernel.raw, x, y, z, i, j, k, 0, stream.raw, arguments, null_mut())
+        })
+    }
+
+    fn library(&self, task: &Task) -> Option<Box<dyn LibraryCall<Self>>> {
+        match task {
+            Task::Matmul(task) => Some(Box::new(Gemm::new(task).filter(|_| self.cublas().is_some())?)),
+            Task::Fft(task) => Some(Box::new(self.system.cufft.as_ref().ok()?.plan(*task, self.stream)?)),
+            _ => None,
+        }
+    }
+
+    fn flush(&self) -> Result<()> {
+        // Windows' driver batches launches until it is asked about them.
+        if cfg!(windows) {
+            // SAFETY: the stream is never destroyed.
+            let _ = unsafe { sys::cuStreamQuery(self.stream.bind()?.raw) };
+        }
+        Ok(())
+    }
+
+    fn fence(&self) -> Result<Event> {
+        self.stream.record(FENCE)
+    }
+
+    fn has_passed(&self, fence: &Event) -> Result<bool> {
+        let stream = self.stream.bind()?;
+        // SAFETY: the event is live.
+        match unsafe { sys::cuEventQuery(fence.raw) } {
+            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            status => stream.check(status).map(|()| true),
+        }
+    }
+
+    fn wait(&self, fence: &Event) -> Result<()> {
+        // SAFETY: the event is live.
+        self.stream.bind()?.check(unsafe { sys::cuEventSynchronize(fence.raw) })
+    }
+
+    fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration> {
+        let start = self.stream.record(CU_EVENT_DEFAULT as u32)?;
+        work()?;
+        let end = self.stream.record(CU_EVENT_DEFAULT as u32)?;
+        self.wait(&end)?;
+        let mut milliseconds = 0.0;
+        // SAFETY: both events have passed, and it fills the number that it is given.
+        self.stream.check(unsafe { sys::cuEventElapsedTime(&mut milliseconds, start.raw, end.raw) })?;
+        Ok(Duration::try_from_secs_f32(milliseconds / 1000.0).unwrap_or_default())
+    }
+}

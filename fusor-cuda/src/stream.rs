@@ -1,0 +1,142 @@
+//! A device's context and stream, and the objects that belong to them.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+
+use cudarc::driver::sys::{self, CUresult};
+use fusor_core::info::DeviceId;
+use fusor_core::{Result, error};
+
+use crate::library::Component;
+
+/// A stream and its context, both of which live as long as the process.
+#[derive(Clone, Copy)]
+pub(crate) struct Stream {
+    pub device: DeviceId,
+    pub context: sys::CUcontext,
+    pub raw: sys::CUstream,
+}
+
+// SAFETY: the driver API is thread-safe, and each call binds the context to its thread first.
+unsafe impl Send for Stream {}
+// SAFETY: as above.
+unsafe impl Sync for Stream {}
+
+impl Stream {
+    /// A new stream in the primary context of `ordinal`, which other CUDA libraries share.
+    pub fn new(device: DeviceId, ordinal: sys::CUdevice) -> Result<Self> {
+        let mut stream = Self { device, context: null_mut(), raw: null_mut() };
+        let (mut context, mut raw) = (null_mut(), null_mut());
+        // SAFETY: each call fills the handle that it is given.
+        unsafe {
+            stream.check(sys::cuDevicePrimaryCtxRetain(&mut context, ordinal))?;
+            stream.context = context;
+            stream
+                .bind()?
+                .check(sys::cuStreamCreate(&mut raw, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
+        }
+        Ok(Self { raw, ..stream })
+    }
+
+    /// Makes the context this thread's.
+    pub fn bind(self) -> Result<Self> {
+        // SAFETY: the context is never released.
+        self.check(unsafe { sys::cuCtxSetCurrent(self.context) }).map(|()| self)
+    }
+
+    /// Waits for all that is queued.
+    pub fn finish(self) -> Result<()> {
+        // SAFETY: the stream is never destroyed.
+        self.bind()?.check(unsafe { sys::cuStreamSynchronize(self.raw) })
+    }
+
+    /// An event at the end of what is queued.
+    pub fn record(self, flags: u32) -> Result<Event> {
+        let mut raw = null_mut();
+        // SAFETY: it fills the handle that it is given.
+        self.bind()?.check(unsafe { sys::cuEventCreate(&mut raw, flags) })?;
+        let event = Event { raw, stream: self };
+        // SAFETY: both are live and of one context.
+        self.check(unsafe { sys::cuEventRecord(raw, self.raw) }).map(|()| event)
+    }
+
+    pub fn check(self, status: CUresult) -> Result<()> {
+        use CUresult::*;
+        match status {
+            CUDA_SUCCESS => Ok(()),
+            // After these, every call in the context fails.
+            CUDA_ERROR_ILLEGAL_ADDRESS
+            | CUDA_ERROR_ILLEGAL_INSTRUCTION
+            | CUDA_ERROR_MISALIGNED_ADDRESS
+            | CUDA_ERROR_INVALID_ADDRESS_SPACE
+            | CUDA_ERROR_INVALID_PC
+            | CUDA_ERROR_HARDWARE_STACK_ERROR
+            | CUDA_ERROR_ASSERT
+            | CUDA_ERROR_LAUNCH_FAILED
+            | CUDA_ERROR_LAUNCH_TIMEOUT
+            | CUDA_ERROR_ECC_UNCORRECTABLE
+            | CUDA_ERROR_NVLINK_UNCORRECTABLE
+            | CUDA_ERROR_CONTEXT_IS_DESTROYED
+            | CUDA_ERROR_DEINITIALIZED
+            | CUDA_ERROR_UNKNOWN => Err(error::device_lost(self.device, describe(status))),
+            _ => Err(error::driver(self.device, describe(status))),
+        }
+    }
+
+    /// A library reports a lost device only as its own failure, so the driver is asked too.
+    pub fn check_library(self, library: Component, status: c_int) -> Result<()> {
+        if status == 0 {
+            return Ok(());
+        }
+        self.finish()?;
+        Err(error::driver(self.device, format_args!("{} gave status {status}", library.name())))
+    }
+}
+
+/// The driver's words for a status, which may be newer than any that cudarc names.
+pub(crate) fn describe(status: CUresult) -> String {
+    let mut text = std::ptr::null();
+    // SAFETY: on success the driver gives a static string.
+    let text = unsafe {
+        (sys::cuGetErrorString(status, &mut text) == CUresult::CUDA_SUCCESS)
+            .then(|| std::ffi::CStr::from_ptr(text))
+    };
+    format!("CUDA error {}: {}", status as u32, text.unwrap_or(c"unknown").to_string_lossy())
+}
+
+/// Declares an object that is freed with its context bound, and leaked if the device is lost.
+macro_rules! objects {
+    ($($name:ident($raw:ty), after $ready:ident, $free:path;)*) => {$(
+        pub(crate) struct $name {
+            pub raw: $raw,
+            pub stream: Stream,
+        }
+
+        // SAFETY: the driver API is thread-safe.
+        unsafe impl Send for $name {}
+        // SAFETY: as above.
+        unsafe impl Sync for $name {}
+
+        impl Drop for $name {
+            fn drop(&mut self) {
+                if self.stream.$ready().is_ok() {
+                    // SAFETY: this owns the object, and no queued work needs it any more.
+                    let _ = unsafe { $free(self.raw) };
+                }
+            }
+        }
+    )*};
+}
+
+objects! {
+    Event(sys::CUevent), after bind, sys::cuEventDestroy_v2;
+    Buffer(sys::CUdeviceptr), after finish, sys::cuMemFree_v2;
+    Pinned(*mut c_void), after finish, sys::cuMemFreeHost;
+    Module(sys::CUmodule), after finish, sys::cuModuleUnload;
+}
+
+impl Buffer {
+    pub fn address(&self, offset: usize) -> sys::CUdeviceptr {
+        self.raw + offset as u64
+    }
+}

@@ -1,0 +1,126 @@
+//! The one executor: it runs recipes and library calls on any [`Driver`].
+
+mod allocation;
+mod custom;
+mod disk;
+mod kernels;
+mod prepared;
+mod queue;
+mod transfer;
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fusor_core::Result;
+use fusor_core::backend::{Binding, Counters, Executor, Limits, Pending, Prepared};
+use fusor_core::custom::{CustomKernel, Grid};
+use fusor_core::info::DeviceInfo;
+use fusor_core::memory::Memory;
+use fusor_core::placement::Placement;
+use fusor_core::task::Task;
+use parking_lot::Mutex;
+
+use self::allocation::{Allocation, Heap};
+use self::kernels::Kernels;
+use self::prepared::{PreparedCall, PreparedRecipe};
+use self::queue::Queue;
+use self::transfer::Transfers;
+use crate::driver::{Author, Driver};
+
+/// The bindings that a layout may add to a row program's own.
+const SPARE_BUFFERS: usize = 2;
+
+/// A device, as the planner uses it.
+pub struct GpuExecutor<D: Driver> {
+    queue: Arc<Queue<D>>,
+    heap: Arc<Heap<D>>,
+    transfers: Transfers<D>,
+    kernels: Kernels<D>,
+    info: DeviceInfo,
+    timer: Mutex<()>,
+}
+
+impl<D: Driver> GpuExecutor<D> {
+    /// Opens the device of `info` with `open`.
+    pub fn open(
+        info: &DeviceInfo,
+        counters: Arc<Counters>,
+        open: impl FnOnce() -> Result<D>,
+    ) -> Result<Box<dyn Executor>> {
+        let queue = Queue::open(info, counters, open)?;
+        Ok(Box::new(Self {
+            heap: Heap::new(queue.clone(), info.memory),
+            transfers: Transfers::new(queue.clone()),
+            kernels: Kernels::new(queue.clone()),
+            info: info.clone(),
+            timer: Mutex::new(()),
+            queue,
+        }))
+    }
+}
+
+impl<D: Driver> Executor for GpuExecutor<D> {
+    fn limits(&self) -> Limits {
+        Limits { max_buffers: self.queue.driver.capabilities().max_buffers - SPARE_BUFFERS }
+    }
+
+    fn allocate(&self, bytes: usize, placement: Placement) -> Result<Memory> {
+        Ok(Memory::Device(Box::new(self.heap.allocate(bytes, placement)?)))
+    }
+
+    fn upload(&self, source: &[u8], target: Binding<'_>) -> Result<()> {
+        self.transfers.upload(source, Allocation::of(target, &self.queue)?, target.offset)
+    }
+
+    fn download<'a>(&'a self, source: Binding<'a>, target: &'a mut [u8]) -> Pending<'a> {
+        Box::pin(async move {
+            self.transfers.download(Allocation::of(source, &self.queue)?, source.offset, target).await
+        })
+    }
+
+    fn is_peer(&self, other: &dyn Executor) -> bool {
+        let other = (other as &dyn Any).downcast_ref::<Self>();
+        other.is_some_and(|other| {
+            self.queue.call(|driver| Ok(driver.is_peer(&other.queue.driver))) == Ok(true)
+        })
+    }
+
+    fn copy(&self, source: Binding<'_>, target: Binding<'_>, bytes: usize) -> Result<()> {
+        let queue = &*self.queue;
+        let (from, to) = (Allocation::of(source, queue)?, Allocation::of(target, queue)?);
+        queue.command(|driver| driver.copy(from.at(source.offset), to.at(target.offset), bytes))?;
+        from.note_use(queue);
+        to.note_use(queue);
+        Ok(())
+    }
+
+    fn prepare(&self, task: &Task) -> Result<Box<dyn Prepared>> {
+        if !matches!(task, Task::Rows(..))
+            && let Some(call) = self.queue.call_loading(|driver| Ok(driver.library(task)))?
+        {
+            return Ok(Box::new(PreparedCall::new(self.queue.clone(), call)));
+        }
+        let recipe = crate::generate(task, self.queue.driver.capabilities())?;
+        Ok(Box::new(PreparedRecipe::new(&self.kernels, recipe, Author::Fusor, None)?))
+    }
+
+    fn prepare_custom(&self, kernel: &Arc<CustomKernel>, grid: Grid) -> Result<Box<dyn Prepared>> {
+        let recipe = custom::recipe(kernel, grid, self.queue.driver.capabilities(), &self.info)?;
+        Ok(Box::new(PreparedRecipe::new(&self.kernels, recipe, Author::User, Some(grid.threads))?))
+    }
+
+    fn submit(&self) -> Result<()> {
+        self.queue.call(D::flush)
+    }
+
+    fn synchronise(&self) -> Pending<'_> {
+        Box::pin(async { self.queue.passed(Arc::new(self.queue.mark()?)).await })
+    }
+
+    fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration> {
+        let _timer = self.timer.lock();
+        self.queue.wait(&self.queue.mark()?)?;
+        self.queue.call(|driver| driver.time(work))
+    }
+}

@@ -1,0 +1,204 @@
+//! Uploads and downloads, in chunks through pinned memory.
+//!
+//! One core copies several times slower than the bus, so a large transfer is split into lanes, a
+//! thread for each. A lane copies one chunk on the host while the device moves another.
+
+use std::collections::VecDeque;
+use std::num::NonZero;
+use std::sync::Arc;
+
+use fusor_core::Result;
+use parking_lot::Mutex;
+
+use super::allocation::Allocation;
+use super::queue::{Guarded, Mark, Queue};
+use crate::driver::{Direction, Driver};
+
+const SMALL_CHUNK: usize = 64 << 10;
+const CHUNK: usize = 2 << 20;
+/// The least that pays for starting a thread.
+const LANE: usize = 2 * CHUNK;
+const MAX_LANES: usize = 8;
+/// The staging buffers kept of each size and direction.
+const KEPT: usize = 2 * MAX_LANES;
+/// Copies start and end on multiples of this.
+const WORD: usize = 4;
+
+/// A staging buffer, and the copy that last used it.
+struct Slot<D: Driver> {
+    staging: Guarded<D::Staging>,
+    copy: Option<Arc<Mark<D>>>,
+}
+
+/// Staging buffers of one size and direction, least recently used first.
+struct Shelf<D: Driver> {
+    bytes: usize,
+    direction: Direction,
+    slots: Mutex<VecDeque<Slot<D>>>,
+}
+
+/// A slot off its shelf, to which it returns even if a download's future is dropped.
+struct Loan<'a, D: Driver> {
+    shelf: &'a Shelf<D>,
+    slot: Option<Slot<D>>,
+}
+
+impl<D: Driver> Shelf<D> {
+    /// A slot that no copy is using.
+    fn lend(&self, queue: &Queue<D>) -> Result<Loan<'_, D>> {
+        let mut slots = self.slots.lock();
+        let oldest_copy = slots.front().and_then(|slot| slot.copy.as_ref());
+        let busy = oldest_copy.map_or(Ok(false), |copy| queue.has_passed(copy).map(|passed| !passed))?;
+        let slot = if busy && slots.len() < KEPT { None } else { slots.pop_front() };
+        let spare = slots.len() > KEPT;
+        drop(slots);
+        let mut loan = Loan { shelf: self, slot };
+        if let Some(copy) = loan.slot.as_ref().and_then(|slot| slot.copy.as_ref()) {
+            queue.wait(copy)?;
+        }
+        if spare {
+            loan.slot = None;
+            return self.lend(queue);
+        }
+        if loan.slot.is_none() {
+            let staging = queue.call(|driver| driver.staging(self.bytes, self.direction))?;
+            loan.slot = Some(Slot { staging: Guarded::new(staging), copy: None });
+        }
+        Ok(loan)
+    }
+}
+
+impl<D: Driver> Loan<'_, D> {
+    fn slot(&mut self) -> &mut Slot<D> {
+        self.slot.as_mut().expect("a loan holds its slot until it ends")
+    }
+}
+
+impl<D: Driver> Drop for Loan<'_, D> {
+    fn drop(&mut self) {
+        self.shelf.slots.lock().extend(self.slot.take());
+    }
+}
+
+/// A chunk on its way to the host.
+struct Arrival<'a, D: Driver> {
+    loan: Loan<'a, D>,
+    copy: Arc<Mark<D>>,
+    skip: usize,
+    target: &'a mut [u8],
+}
+
+impl<D: Driver> Arrival<'_, D> {
+    fn collect(mut self, queue: &Queue<D>) -> Result<()> {
+        queue.wait(&self.copy)?;
+        // SAFETY: the read covered these bytes, and has just been waited for.
+        queue.call(|driver| unsafe { driver.collect(&mut self.loan.slot().staging, self.skip, self.target) })
+    }
+}
+
+pub(super) struct Transfers<D: Driver> {
+    queue: Arc<Queue<D>>,
+    uploads: [Shelf<D>; 2],
+    downloads: [Shelf<D>; 2],
+    lanes: usize,
+}
+
+impl<D: Driver> Transfers<D> {
+    pub fn new(queue: Arc<Queue<D>>) -> Self {
+        // The extra word lets a download start between words.
+        let shelves = |direction| {
+            [SMALL_CHUNK, CHUNK].map(|bytes| Shelf {
+                bytes: bytes + WORD,
+                direction,
+                slots: Mutex::default(),
+            })
+        };
+        let lanes = std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_LANES);
+        Self { queue, uploads: shelves(Direction::Upload), downloads: shelves(Direction::Download), lanes }
+    }
+
+    pub fn upload(&self, source: &[u8], target: &Allocation<D>, offset: usize) -> Result<()> {
+        // Overtaking costs the queues a synchronisation, which a short copy does not win back.
+        let idle = source.len() > SMALL_CHUNK && target.is_idle();
+        let chunks = source.chunks(CHUNK).zip((offset..).step_by(CHUNK));
+        let result = self.in_lanes(source.len(), chunks, |next| {
+            while let Some((chunk, offset)) = next() {
+                let mut loan = self.uploads[usize::from(chunk.len() > SMALL_CHUNK)].lend(&self.queue)?;
+                let slot = loan.slot();
+                // SAFETY: the slot holds a chunk, the caller's binding covers the source, and the shelf
+                // waits for the mark before it lends the slot again.
+                let write =
+                    |driver: &D| unsafe { driver.write(chunk, &mut slot.staging, target.at(offset), idle) };
+                slot.copy = Some(Arc::new(self.queue.mark_aside(write)?));
+            }
+            Ok(())
+        });
+        target.note_use(&self.queue);
+        result
+    }
+
+    pub async fn download(&self, source: &Allocation<D>, offset: usize, target: &mut [u8]) -> Result<()> {
+        let queue = &self.queue;
+        if target.len() <= CHUNK {
+            let arrival = self.request(source, offset, target)?;
+            queue.passed(arrival.copy.clone()).await?;
+            return arrival.collect(queue);
+        }
+        // What is left after the queued work is the host's own copying.
+        queue.passed(Arc::new(queue.mark()?)).await?;
+        let bytes = target.len();
+        self.in_lanes(bytes, target.chunks_mut(CHUNK).zip((offset..).step_by(CHUNK)), |next| {
+            let mut travelling = None;
+            while let Some((chunk, offset)) = next() {
+                if let Some(earlier) = travelling.replace(self.request(source, offset, chunk)?) {
+                    earlier.collect(queue)?;
+                }
+            }
+            travelling.map_or(Ok(()), |last| last.collect(queue))
+        })
+    }
+
+    fn request<'a>(
+        &'a self,
+        source: &Allocation<D>,
+        offset: usize,
+        target: &'a mut [u8],
+    ) -> Result<Arrival<'a, D>> {
+        let mut loan = self.downloads[usize::from(target.len() > SMALL_CHUNK)].lend(&self.queue)?;
+        let skip = offset % WORD;
+        let bytes = (skip + target.len()).next_multiple_of(WORD);
+        let slot = loan.slot();
+        // SAFETY: the slot holds a chunk and a word, an allocation is whole words, and the shelf waits
+        // for the mark before it lends the slot again.
+        let read = |driver: &D| unsafe { driver.read(source.at(offset - skip), &mut slot.staging, bytes) };
+        let copy = Arc::new(self.queue.mark_with(read)?);
+        source.note_use(&self.queue);
+        slot.copy = Some(copy.clone());
+        Ok(Arrival { loan, copy, skip, target })
+    }
+
+    /// Runs `lane` on this thread and as many others as pay. Each takes chunks until none is left.
+    fn in_lanes<C>(
+        &self,
+        bytes: usize,
+        chunks: impl Iterator<Item = C> + Send,
+        lane: impl Fn(&dyn Fn() -> Option<C>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let chunks = Mutex::new(chunks);
+        let run = || lane(&|| chunks.lock().next());
+        let lanes = self.lanes.min(bytes / LANE);
+        if lanes <= 1 {
+            return run();
+        }
+        std::thread::scope(|scope| {
+            // A thread that cannot start leaves its chunks to the others.
+            let others: Vec<_> = (1..lanes)
+                .filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, run).ok())
+                .collect();
+            let joined = others.into_iter().map(|other| other.join());
+            joined.fold(run(), |result, other| {
+                result.and(other.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            })
+        })
+    }
+}

@@ -1,0 +1,116 @@
+//! Keeps the process's exit from tearing a driver down while it is in use.
+//!
+//! `exit` runs the drivers' static destructors while other threads go on: the user's, which may be
+//! inside a driver, and a software device's own, which may be compiling or running a kernel. So an
+//! exit handler shuts a gate that every driver call passes, and lets those already inside finish.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+/// How long an exit waits for the calls and the work in flight.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a thread waits at the shut gate for the process to end. It gets an error after that, in
+/// case a later exit handler joins it.
+const HOLD: Duration = Duration::from_secs(5);
+/// Exit handlers cannot be removed, so only this many are added.
+const MAX_HANDLERS: usize = 64;
+
+static SHUT: AtomicBool = AtomicBool::new(false);
+static INSIDE: AtomicUsize = AtomicUsize::new(0);
+static HANDLERS: AtomicUsize = AtomicUsize::new(0);
+static DRAINS: Mutex<Vec<Drain>> = Mutex::new(Vec::new());
+
+/// Waits for a device's queued work, until a deadline at the latest.
+type Drain = Box<dyn FnOnce(Instant) + Send>;
+
+thread_local! {
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+    static EXITING: Cell<bool> = const { Cell::new(false) };
+}
+
+unsafe extern "C" {
+    safe fn atexit(handler: extern "C" fn()) -> c_int;
+}
+
+/// Holds up the process's exit while it lives.
+pub struct Pass(PhantomData<*const ()>);
+
+/// Leave to call a driver, or `None` if the process is exiting.
+pub fn pass() -> Option<Pass> {
+    let outermost = DEPTH.replace(DEPTH.get() + 1) == 0;
+    let pass = Pass(PhantomData);
+    if outermost {
+        INSIDE.fetch_add(1, SeqCst);
+        if SHUT.load(SeqCst) {
+            drop(pass);
+            if !EXITING.get() {
+                sleep(HOLD);
+            }
+            return None;
+        }
+    }
+    Some(pass)
+}
+
+impl Drop for Pass {
+    fn drop(&mut self) {
+        if DEPTH.replace(DEPTH.get() - 1) == 1 {
+            INSIDE.fetch_sub(1, SeqCst);
+        }
+    }
+}
+
+/// Runs a driver call that may load libraries or build their statics, or gives `None` if the process
+/// is exiting.
+///
+/// Exit handlers run last to first, so one is added afterwards to come before those destructors.
+pub fn loading<R>(call: impl FnOnce() -> R) -> Option<R> {
+    let _pass = pass()?;
+    if HANDLERS.load(SeqCst) == 0 {
+        add_handler();
+    }
+    let result = call();
+    add_handler();
+    Some(result)
+}
+
+/// Has the exit call `drain` once no thread is inside a driver.
+pub(crate) fn on_exit(drain: impl FnOnce(Instant) + Send + 'static) {
+    DRAINS.lock().push(Box::new(drain));
+}
+
+/// Polls until `done` or the deadline.
+pub(crate) fn wait_until(deadline: Instant, mut done: impl FnMut() -> bool) {
+    while !done() && Instant::now() < deadline {
+        sleep(Duration::from_millis(1));
+    }
+}
+
+fn add_handler() {
+    if HANDLERS.fetch_add(1, SeqCst) < MAX_HANDLERS {
+        atexit(shut);
+    }
+}
+
+extern "C" fn shut() {
+    if SHUT.swap(true, SeqCst) {
+        return;
+    }
+    EXITING.set(true);
+    let deadline = Instant::now() + PATIENCE;
+    let own = usize::from(DEPTH.get() > 0);
+    wait_until(deadline, || INSIDE.load(SeqCst) <= own);
+    // The drains' own calls pass as nested ones.
+    DEPTH.set(DEPTH.get() + 1);
+    for drain in std::mem::take(&mut *DRAINS.lock()) {
+        drain(deadline);
+    }
+    DEPTH.set(DEPTH.get() - 1);
+}

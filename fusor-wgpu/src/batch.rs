@@ -1,0 +1,184 @@
+//! Gathers dispatches into submissions.
+//!
+//! A submission costs as much as several dispatches. So a dispatch is only noted, and a thread of the
+//! device's own submits all that is noted each time it is woken. Work starts at once on an idle
+//! device, and batches grow by themselves when the caller outruns that thread.
+
+use std::sync::Arc;
+
+use fusor_core::backend::BINDING_ALIGNMENT;
+use fusor_core::{Result, error};
+use parking_lot::{Condvar, Mutex};
+use wgpu::{BufferUsages, CommandEncoder, SubmissionIndex};
+
+use crate::gpu::Gpu;
+use crate::pipeline::Pipeline;
+
+/// The bytes of parameters in one batch.
+const PARAMETER_BYTES: usize = 256 << 10;
+
+struct Dispatch {
+    pipeline: wgpu::ComputePipeline,
+    bindings: wgpu::BindGroup,
+    /// Where its block is in the batch's parameters.
+    block: std::ops::Range<usize>,
+    uniform: bool,
+    groups: [u32; 3],
+}
+
+#[derive(Default)]
+struct Batch {
+    dispatches: Vec<Dispatch>,
+    parameters: Vec<u8>,
+    /// Whether the submitting thread should take it.
+    due: bool,
+}
+
+/// Held for the whole of a submission, which keeps submissions in order.
+#[derive(Default)]
+struct Submitter {
+    /// An emptied batch, for its capacity.
+    spare: Batch,
+    last: Option<SubmissionIndex>,
+    /// While timing: the start and end times, and whether the start has been taken.
+    timestamps: Option<(wgpu::QuerySet, bool)>,
+}
+
+pub(crate) struct Batcher {
+    pub gpu: Gpu,
+    /// The parameters of the batch being run. A write to it waits for the submissions before.
+    pub uniforms: wgpu::Buffer,
+    noted: Mutex<Batch>,
+    due: Condvar,
+    submitter: Mutex<Submitter>,
+}
+
+impl Batcher {
+    pub fn start(gpu: Gpu) -> Result<Arc<Self>> {
+        let uniforms = gpu.buffer(PARAMETER_BYTES, BufferUsages::UNIFORM | BufferUsages::COPY_DST)?;
+        let (id, noted, submitter) = (gpu.id, Mutex::default(), Mutex::default());
+        let batcher = Arc::new(Self { gpu, uniforms, noted, due: Condvar::new(), submitter });
+        let shared = batcher.clone();
+        let thread =
+            std::thread::Builder::new().name(format!("fusor {id} queue")).spawn(move || shared.serve());
+        thread.map(|_| batcher).map_err(|cause| error::driver(id, cause))
+    }
+
+    /// Ends when the device is lost, which every other call then reports, or the process exits.
+    fn serve(&self) {
+        loop {
+            self.due.wait_while(&mut self.noted.lock(), |batch| !batch.due);
+            if fusor_gpu::exit::pass().is_none_or(|_pass| self.submit().is_err()) {
+                return;
+            }
+        }
+    }
+
+    pub fn note(
+        &self,
+        pipeline: &Pipeline,
+        bindings: wgpu::BindGroup,
+        block: &[u8],
+        groups: [u32; 3],
+    ) -> Result<()> {
+        let uniform = pipeline.uniform.is_some();
+        loop {
+            let mut batch = self.noted.lock();
+            let start = batch.parameters.len().next_multiple_of(if uniform { BINDING_ALIGNMENT } else { 1 });
+            let end = start + block.len();
+            if end <= PARAMETER_BYTES {
+                batch.parameters.resize(start, 0);
+                batch.parameters.extend_from_slice(block);
+                let pipeline = pipeline.raw.clone();
+                batch.dispatches.push(Dispatch { pipeline, bindings, block: start..end, uniform, groups });
+                return Ok(());
+            }
+            drop(batch);
+            self.submit()?;
+        }
+    }
+
+    /// Has what is noted submitted soon.
+    pub fn wake(&self) {
+        let mut batch = self.noted.lock();
+        batch.due = !batch.dispatches.is_empty();
+        if batch.due {
+            drop(batch);
+            self.due.notify_one();
+        }
+    }
+
+    /// Submits what is noted, and gives the last submission.
+    pub fn submit(&self) -> Result<SubmissionIndex> {
+        let mut submitter = self.submitter.lock();
+        match &submitter.last {
+            Some(last) if self.noted.lock().dispatches.is_empty() => Ok(last.clone()),
+            _ => self.submit_locked(&mut submitter, |_| ()),
+        }
+    }
+
+    /// Submits what is noted, followed by what `more` encodes.
+    pub fn submit_with(&self, more: impl FnOnce(&mut CommandEncoder)) -> Result<SubmissionIndex> {
+        self.submit_locked(&mut self.submitter.lock(), more)
+    }
+
+    /// Has the coming dispatches write their start and end times to `queries`, or stops that. Gives
+    /// whether any did so since the last call.
+    pub fn set_timestamps(&self, queries: Option<wgpu::QuerySet>) -> bool {
+        let earlier =
+            std::mem::replace(&mut self.submitter.lock().timestamps, queries.map(|queries| (queries, false)));
+        earlier.is_some_and(|(_, started)| started)
+    }
+
+    fn submit_locked(
+        &self,
+        submitter: &mut Submitter,
+        more: impl FnOnce(&mut CommandEncoder),
+    ) -> Result<SubmissionIndex> {
+        let Submitter { spare: batch, last, timestamps } = submitter;
+        std::mem::swap(batch, &mut self.noted.lock());
+        let submitted = self.gpu.vital(|| {
+            let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
+            if !batch.dispatches.is_empty() {
+                self.encode(batch, timestamps, &mut encoder);
+            }
+            more(&mut encoder);
+            self.gpu.queue.submit([encoder.finish()])
+        });
+        batch.dispatches.clear();
+        batch.parameters.clear();
+        batch.due = false;
+        let index = submitted?.ok_or_else(|| error::device_lost(self.gpu.id, "a submission failed"))?;
+        Ok(last.insert(index).clone())
+    }
+
+    fn encode(
+        &self,
+        batch: &Batch,
+        timestamps: &mut Option<(wgpu::QuerySet, bool)>,
+        encoder: &mut CommandEncoder,
+    ) {
+        if batch.dispatches.iter().any(|dispatch| dispatch.uniform) {
+            self.gpu.queue.write_buffer(&self.uniforms, 0, &batch.parameters);
+        }
+        let timestamp_writes =
+            timestamps.as_mut().map(|(query_set, started)| wgpu::ComputePassTimestampWrites {
+                query_set,
+                beginning_of_pass_write_index: (!std::mem::replace(started, true)).then_some(0),
+                end_of_pass_write_index: Some(1),
+            });
+        let mut pass =
+            encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
+        for dispatch in &batch.dispatches {
+            pass.set_pipeline(&dispatch.pipeline);
+            if dispatch.uniform {
+                pass.set_bind_group(0, &dispatch.bindings, &[dispatch.block.start as u32]);
+            } else {
+                pass.set_bind_group(0, &dispatch.bindings, &[]);
+                pass.set_immediates(0, &batch.parameters[dispatch.block.clone()]);
+            }
+            let [x, y, z] = dispatch.groups;
+            pass.dispatch_workgroups(x, y, z);
+        }
+    }
+}

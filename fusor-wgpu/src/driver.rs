@@ -1,0 +1,169 @@
+//! One open wgpu device.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fusor_core::custom::Grid;
+use fusor_core::info::{DeviceInfo, device_id};
+use fusor_core::placement::Placement;
+use fusor_core::{Result, error};
+use fusor_gpu::driver::{Author, Direction, Driver, Slice};
+use fusor_gpu::{Block, Capabilities, Source};
+use wgpu::{BufferUsages, Features, SubmissionIndex};
+
+use crate::batch::Batcher;
+use crate::bindings::{Bindings, Buffer};
+use crate::discovery;
+use crate::gpu::Gpu;
+use crate::pipeline::Pipeline;
+use crate::staging::Staging;
+
+pub(crate) struct Wgpu {
+    batcher: Arc<Batcher>,
+    bindings: Arc<Bindings>,
+    capabilities: Capabilities,
+    toolchain: Option<String>,
+}
+
+impl Wgpu {
+    pub fn open(info: &DeviceInfo) -> Result<Self> {
+        let id = device_id(info.backend, info.id);
+        let adapter =
+            discovery::system()?.adapters.get(info.id).ok_or_else(|| error::device_not_found(id))?;
+        let toolchain =
+            || format!("{:?}", (&info.name, &info.api_version, &info.driver_version, &info.extensions));
+        Ok(Self {
+            batcher: Batcher::start(Gpu::open(id, adapter)?)?,
+            bindings: Arc::default(),
+            capabilities: adapter.capabilities(),
+            toolchain: adapter.features.contains(Features::PIPELINE_CACHE).then(toolchain),
+        })
+    }
+
+    fn gpu(&self) -> &Gpu {
+        &self.batcher.gpu
+    }
+
+    /// The time from the first timestamp of `queries` to the second.
+    fn elapsed(&self, queries: &wgpu::QuerySet) -> Result<Duration> {
+        let (gpu, mut ticks) = (self.gpu(), [0u64; 2]);
+        let bytes = size_of_val(&ticks);
+        let resolved = gpu.buffer(bytes, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC)?;
+        let mut staging = Staging::new(gpu, bytes, Direction::Download)?;
+        self.batcher.submit_with(|encoder| encoder.resolve_query_set(queries, 0..2, &resolved, 0))?;
+        self.wait(&staging.read(&self.batcher, &resolved, 0, bytes)?)?;
+        staging.collect(gpu, 0, bytemuck::bytes_of_mut(&mut ticks))?;
+        let nanoseconds =
+            ticks[1].saturating_sub(ticks[0]) as f64 * f64::from(gpu.queue.get_timestamp_period());
+        Ok(Duration::from_nanos(nanoseconds as u64))
+    }
+}
+
+impl Driver for Wgpu {
+    type Buffer = Buffer;
+    type Staging = Staging;
+    type Kernel = Pipeline;
+    type Fence = SubmissionIndex;
+
+    fn capabilities(&self) -> &Capabilities {
+        &self.capabilities
+    }
+
+    fn allocate(&self, bytes: usize, _placement: Placement) -> Result<Buffer> {
+        self.bindings.buffer(self.gpu(), bytes)
+    }
+
+    fn copy(
+        &self,
+        (source, from): Slice<'_, Self>,
+        (target, to): Slice<'_, Self>,
+        bytes: usize,
+    ) -> Result<()> {
+        let [from, to, bytes] = [from, to, bytes].map(|number| number as u64);
+        self.batcher
+            .submit_with(|encoder| encoder.copy_buffer_to_buffer(&source.raw, from, &target.raw, to, bytes))
+            .map(drop)
+    }
+
+    fn staging(&self, bytes: usize, direction: Direction) -> Result<Staging> {
+        Staging::new(self.gpu(), bytes, direction)
+    }
+
+    unsafe fn write(
+        &self,
+        source: &[u8],
+        staging: &mut Staging,
+        target: Slice<'_, Self>,
+        _idle: bool,
+    ) -> Result<SubmissionIndex> {
+        staging.write(&self.batcher, source, &target.0.raw, target.1)
+    }
+
+    unsafe fn read(
+        &self,
+        source: Slice<'_, Self>,
+        staging: &mut Staging,
+        bytes: usize,
+    ) -> Result<SubmissionIndex> {
+        staging.read(&self.batcher, &source.0.raw, source.1, bytes)
+    }
+
+    unsafe fn collect(&self, staging: &mut Staging, skip: usize, target: &mut [u8]) -> Result<()> {
+        staging.collect(self.gpu(), skip, target)
+    }
+
+    fn toolchain(&self) -> Option<&str> {
+        self.toolchain.as_deref()
+    }
+
+    fn compile(&self, source: &Source, author: Author) -> Result<(Pipeline, Option<Vec<u8>>)> {
+        // SAFETY: there are no cached contents.
+        unsafe { Pipeline::new(self.gpu(), source, author, None) }
+    }
+
+    unsafe fn load(&self, source: &Source, author: Author, binary: &[u8]) -> Result<Pipeline> {
+        // SAFETY: the caller vouches that `compile` gave it.
+        unsafe { Pipeline::new(self.gpu(), source, author, Some(binary)) }.map(|(pipeline, _)| pipeline)
+    }
+
+    unsafe fn dispatch(
+        &self,
+        kernel: &Pipeline,
+        buffers: &[Slice<'_, Self>],
+        block: Block,
+        grid: Grid,
+    ) -> Result<()> {
+        let bindings = self.bindings.group(self.gpu(), kernel, buffers, &self.batcher.uniforms)?;
+        self.batcher.note(kernel, bindings, bytemuck::cast_slice(&block), grid.groups)
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.batcher.wake();
+        self.gpu().check()
+    }
+
+    fn fence(&self) -> Result<SubmissionIndex> {
+        self.batcher.submit()
+    }
+
+    fn has_passed(&self, fence: &SubmissionIndex) -> Result<bool> {
+        self.gpu().poll(fence, false)
+    }
+
+    fn wait(&self, fence: &SubmissionIndex) -> Result<()> {
+        self.gpu().poll(fence, true).map(drop)
+    }
+
+    fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration> {
+        let (gpu, start) = (self.gpu(), Instant::now());
+        let descriptor = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
+        let create =
+            || gpu.attempt(|| gpu.device.create_query_set(&descriptor), |cause| error::driver(gpu.id, cause));
+        let queries = gpu.device.features().contains(Features::TIMESTAMP_QUERY).then(create).transpose()?;
+        self.batcher.set_timestamps(queries.clone());
+        let done = work().and_then(|()| self.wait(&self.fence()?));
+        let stamped = self.batcher.set_timestamps(None);
+        done?;
+        queries.filter(|_| stamped).map_or(Ok(start.elapsed()), |queries| self.elapsed(&queries))
+    }
+}

@@ -1,0 +1,103 @@
+//! A wgpu device whose failures are values.
+//!
+//! wgpu reports them through scopes, callbacks and panics.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use fusor_core::info::DeviceId;
+use fusor_core::{Error, Result, error};
+use once_cell::sync::OnceCell;
+use wgpu::ErrorFilter;
+
+use crate::discovery::Adapter;
+
+pub(crate) struct Gpu {
+    pub id: DeviceId,
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    /// Set by any failure outside a scope: work that was already promised has not run.
+    lost: Arc<OnceCell<String>>,
+}
+
+impl Gpu {
+    pub fn open(id: DeviceId, adapter: &Adapter) -> Result<Self> {
+        let descriptor = wgpu::DeviceDescriptor {
+            required_features: adapter.features,
+            required_limits: adapter.limits.clone(),
+            // Large blocks would keep memory from being freed, and fusor has a pool of its own.
+            memory_hints: wgpu::MemoryHints::MemoryUsage,
+            ..Default::default()
+        };
+        let opened = catching(|| pollster::block_on(adapter.raw.request_device(&descriptor)));
+        let opened = opened.and_then(|opened| opened.map_err(|cause| cause.to_string()));
+        let (device, queue) = opened.map_err(|cause| error::driver(id, cause))?;
+        let lost = Arc::new(OnceCell::new());
+        let (on_loss, on_error) = (lost.clone(), lost.clone());
+        device.set_device_lost_callback(move |_, reason| drop(on_loss.set(reason)));
+        device.on_uncaptured_error(Arc::new(move |cause: wgpu::Error| drop(on_error.set(cause.to_string()))));
+        Ok(Self { id, device, queue, lost })
+    }
+
+    /// `DeviceLost`, if it is.
+    pub fn check(&self) -> Result<()> {
+        self.lost.get().map_or(Ok(()), |reason| Err(error::device_lost(self.id, reason)))
+    }
+
+    /// Makes calls whose failure loses the device.
+    pub fn vital<R>(&self, calls: impl FnOnce() -> R) -> Result<R> {
+        self.check()?;
+        let result =
+            catching(calls).map_err(|cause| error::device_lost(self.id, self.lost.get_or_init(|| cause)));
+        self.check().and(result)
+    }
+
+    /// Makes calls whose failure harms nothing, and which `failed` turns into an error.
+    pub fn attempt<R>(
+        &self,
+        calls: impl FnOnce() -> R,
+        failed: impl FnOnce(wgpu::Error) -> Error,
+    ) -> Result<R> {
+        let (result, causes) = self.vital(|| {
+            let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
+            let [validation, internal, memory] = filters.map(|filter| self.device.push_error_scope(filter));
+            let result = catching(calls);
+            (result, [memory, internal, validation].map(|scope| pollster::block_on(scope.pop())))
+        })?;
+        match causes.into_iter().flatten().next() {
+            Some(cause) => Err(failed(cause)),
+            None => result.map_err(|cause| error::driver(self.id, cause)),
+        }
+    }
+
+    /// A buffer, or `OutOfMemory`.
+    pub fn buffer(&self, bytes: usize, usage: wgpu::BufferUsages) -> Result<wgpu::Buffer> {
+        let mapped_at_creation = usage.contains(wgpu::BufferUsages::MAP_WRITE);
+        let descriptor =
+            wgpu::BufferDescriptor { label: None, size: bytes as u64, usage, mapped_at_creation };
+        let failed = |cause| match cause {
+            wgpu::Error::OutOfMemory { .. } => error::out_of_memory(self.id, bytes),
+            _ => error::driver(self.id, cause),
+        };
+        self.attempt(|| self.device.create_buffer(&descriptor), failed)
+    }
+
+    /// Whether `submission` is done; without `block` it does not wait. Runs the callbacks that are due.
+    pub fn poll(&self, submission: &wgpu::SubmissionIndex, block: bool) -> Result<bool> {
+        let timeout = (!block).then_some(std::time::Duration::ZERO);
+        let wait = wgpu::PollType::Wait { submission_index: Some(submission.clone()), timeout };
+        match self.vital(|| self.device.poll(wait))? {
+            Ok(_) => Ok(true),
+            Err(wgpu::PollError::Timeout) if !block => Ok(false),
+            Err(cause) => Err(error::device_lost(self.id, cause)),
+        }
+    }
+}
+
+/// The result of `calls`, or the message of their panic.
+pub(crate) fn catching<R>(calls: impl FnOnce() -> R) -> Result<R, String> {
+    catch_unwind(AssertUnwindSafe(calls)).map_err(|panic| match panic.downcast::<String>() {
+        Ok(message) => *message,
+        Err(panic) => panic.downcast_ref::<&str>().unwrap_or(&"wgpu panicked").to_string(),
+    })
+}
