@@ -1,0 +1,145 @@
+//! The choice between the interpreter and native code, and the cache of kernels.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use fusor_core::backend::Counters;
+use fusor_core::cache::Cache;
+use fusor_core::{Result, error};
+use once_cell::sync::Lazy;
+use parking_lot::Mutex;
+
+use super::interpreter::Interpreted;
+use super::kernel::{Cursor, Extent, Kernel};
+use crate::host::Isa;
+
+const CACHED_KERNELS: usize = 512;
+
+/// How the CPU runs fused loops. All give the same bits, but for which NaN a NaN is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Engine {
+    /// The block interpreter, over loops compiled for this instruction set.
+    Interpreter(Isa),
+    /// Loops assembled for this instruction set. The interpreter runs what they do not cover.
+    Native(Isa),
+}
+
+impl Engine {
+    /// The engines that this processor runs, the fastest last.
+    pub fn available() -> impl Iterator<Item = Self> {
+        let native = Isa::available().filter(|&isa| isa != Isa::Baseline);
+        Isa::available().map(Self::Interpreter).chain(native.map(Self::Native))
+    }
+
+    pub(super) fn isa(self) -> Isa {
+        let (Self::Interpreter(isa) | Self::Native(isa)) = self;
+        isa
+    }
+
+    fn named(name: &str) -> Result<Self> {
+        let name = name.trim().to_lowercase();
+        let interpreter = (name == "interpreter").then(|| Self::Interpreter(Isa::best()));
+        interpreter.or_else(|| Self::available().find(|engine| engine.to_string() == name)).ok_or_else(|| {
+            let known: Vec<_> = Self::available().map(|engine| engine.to_string()).collect();
+            let known = known.join(", ");
+            error::invalid("FUSOR_CPU", format_args!("this processor has no {name:?}; use interpreter, {known}"))
+        })
+    }
+}
+
+/// As `FUSOR_CPU` takes it.
+impl fmt::Display for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Interpreter(isa) => write!(f, "interpreter-{isa}"),
+            Self::Native(isa) => write!(f, "{isa}"),
+        }
+    }
+}
+
+static ENGINE: Lazy<Mutex<Result<Engine>>> = Lazy::new(|| {
+    Mutex::new(match std::env::var_os("FUSOR_CPU") {
+        Some(name) if !name.is_empty() => Engine::named(&name.to_string_lossy()),
+        _ => Ok(Engine::available().last().unwrap_or(Engine::Interpreter(Isa::Baseline))),
+    })
+});
+
+/// The engine in use: what [`set_engine`] chose, or `FUSOR_CPU`, or the fastest.
+///
+/// # Errors
+/// `InvalidArgument` if `FUSOR_CPU` names none that this processor runs.
+pub fn engine() -> Result<Engine> {
+    ENGINE.lock().clone()
+}
+
+/// Chooses the engine of the programs that are prepared from now on. Cached plans keep theirs.
+///
+/// # Errors
+/// `InvalidArgument` unless it is [available](Engine::available).
+pub fn set_engine(engine: Engine) -> Result<()> {
+    if !Engine::available().any(|available| available == engine) {
+        return Err(error::invalid("set_engine", format_args!("this processor cannot run {engine:?}")));
+    }
+    *ENGINE.lock() = Ok(engine);
+    Ok(())
+}
+
+/// A kernel with the code that runs it.
+pub(super) struct Runnable {
+    kernel: Kernel,
+    isa: Isa,
+    code: Interpreted,
+}
+
+impl Runnable {
+    /// The working memory of a call.
+    pub fn frame_bytes(&self) -> usize {
+        self.code.frame_bytes()
+    }
+
+    pub fn name(&self) -> String {
+        Engine::Interpreter(self.isa).to_string()
+    }
+
+    /// Runs the kernel on one tile, leaving the cursors anywhere.
+    ///
+    /// # Safety
+    /// There is a cursor for each stream, which covers the tile as the stream says. `frame` is
+    /// aligned to a cache line, and has [`Runnable::frame_bytes`] initialised bytes for this call alone.
+    #[inline]
+    pub unsafe fn run(&self, cursors: &mut [Cursor], tile: Extent, frame: *mut u8) {
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.code.run(cursors, tile, frame) }
+    }
+}
+
+impl fmt::Display for Runnable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}\n{}", self.name(), self.kernel)
+    }
+}
+
+/// Makes kernels runnable, once each.
+pub(crate) struct Compiler {
+    cache: Mutex<Cache<(Kernel, Engine), Arc<Runnable>>>,
+    counters: Arc<Counters>,
+}
+
+impl Compiler {
+    pub(crate) fn new(counters: Arc<Counters>) -> Self {
+        Self { cache: Mutex::new(Cache::new(CACHED_KERNELS)), counters }
+    }
+
+    pub(super) fn compile(&self, kernel: Kernel, engine: Engine) -> Arc<Runnable> {
+        let key = (kernel, engine);
+        if let Some(known) = self.cache.lock().get(&key) {
+            return known;
+        }
+        self.counters.kernels_compiled.fetch_add(1, Ordering::Relaxed);
+        let code = Interpreted::new(&key.0, engine.isa());
+        let runnable = Arc::new(Runnable { kernel: key.0.clone(), isa: engine.isa(), code });
+        self.cache.lock().insert(key, runnable.clone());
+        runnable
+    }
+}

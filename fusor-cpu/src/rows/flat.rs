@@ -1,0 +1,337 @@
+//! A program at its sizes, reduced to what kernels need: the inner axis is unrolled, everything
+//! that comes from outside is a [`Source`], and each value knows the axes that it really depends on.
+
+use fusor_core::dtype::{Storage, Ty};
+use fusor_core::op::{Binary, Reduction, Unary};
+use fusor_core::program::{Access, FoldKind, FoldRange, Geometry, Op, Program, Scope, Value};
+use rustc_hash::FxHashMap;
+
+use super::kernel::{Code, Combine, Id};
+
+/// A set of axes, one bit each.
+pub(super) type Axes = u128;
+
+/// A folded coordinate.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Fold {
+    pub axis: usize,
+    pub kind: FoldKind,
+    pub range: FoldRange,
+}
+
+impl Fold {
+    pub fn is_inside(&self, coordinate: usize) -> bool {
+        (0..self.range.len as isize).contains(&(self.range.start + self.range.step * coordinate as isize))
+    }
+
+    /// How far the folded position moves for each coordinate, in the affine piece round this one.
+    pub fn slope(&self, coordinate: usize) -> isize {
+        match self.kind {
+            FoldKind::Clamp if !self.is_inside(coordinate) => 0,
+            FoldKind::Reflect if !self.is_inside(coordinate) => -self.range.step,
+            _ => self.range.step,
+        }
+    }
+
+    /// The coordinates at which an affine piece starts. They may lie outside the axis.
+    pub fn cuts(&self) -> impl Iterator<Item = isize> {
+        let FoldRange { start, step, len } = self.range;
+        [0, len as isize].into_iter().filter(move |_| step != 0).map(move |edge| match step > 0 {
+            true => (edge - start + step - 1).div_euclid(step),
+            false => (start - edge).div_euclid(-step) + 1,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    Buffer(usize, Storage),
+    Scalar(usize),
+    /// The address itself.
+    Address,
+    /// 1 where this fold is inside its range, else 0.
+    Inside(usize),
+    /// The values of this reduction, one for each row.
+    Reduced(usize),
+    /// Its positions.
+    Position(usize),
+}
+
+/// Words that a kernel reads or writes.
+#[derive(Clone, Debug)]
+pub(super) struct Source {
+    pub origin: Origin,
+    pub ty: Ty,
+    pub access: Access,
+    pub axes: Axes,
+    /// Whether a computed index is added to its addresses.
+    pub gathered: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Node {
+    /// Its streams are entries of [`Flat::sources`].
+    pub code: Code,
+    pub ty: Ty,
+    pub axes: Axes,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Reduce {
+    pub combine: Combine,
+    pub value: Id,
+    /// The pass that computes it, from 0.
+    pub pass: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Flat {
+    /// Those of the row and column axes, and last a spare axis of extent 1.
+    pub extents: Vec<usize>,
+    pub row_axes: usize,
+    pub folds: Vec<Fold>,
+    pub sources: Vec<Source>,
+    pub nodes: Vec<Node>,
+    pub reductions: Vec<Reduce>,
+    /// Sources with the values written to them, in the last pass.
+    pub element_stores: Vec<(usize, Id)>,
+    /// The same, once for each row, after the last pass.
+    pub row_stores: Vec<(usize, Id)>,
+    pub passes: usize,
+}
+
+impl Flat {
+    pub fn new(program: &Program, geometry: &Geometry) -> Self {
+        let axes = program.row_axes + program.column_axes;
+        let folds = program.folds.iter().zip(&geometry.folds);
+        let flat = Flat {
+            extents: geometry.extents[..axes].iter().copied().chain([1]).collect(),
+            row_axes: program.row_axes,
+            folds: folds.map(|(fold, &range)| Fold { axis: fold.axis, kind: fold.kind, range }).collect(),
+            passes: program.phases() as usize,
+            ..Flat::default()
+        };
+        let mut lowering = Lowering { program, geometry, flat, known: FxHashMap::default() };
+        lowering.lower();
+        lowering.flat
+    }
+
+    pub fn spare_axis(&self) -> usize {
+        self.extents.len() - 1
+    }
+
+    /// How far `access` moves along `axis` at `coordinate`; with none, where no fold is outside.
+    pub fn stride(&self, access: &Access, axis: usize, coordinate: Option<usize>) -> isize {
+        let folds = access.folds.iter().map(|&(fold, stride)| (&self.folds[fold], stride));
+        let folded = folds.filter(|(fold, _)| fold.axis == axis).map(|(fold, stride)| {
+            stride * coordinate.map_or(fold.range.step, |coordinate| fold.slope(coordinate))
+        });
+        access.strides[axis] + folded.sum::<isize>()
+    }
+
+    /// Whether `access` has one stride along the whole of `axis`.
+    pub fn is_steady(&self, access: &Access, axis: usize) -> bool {
+        let mut folds = access.folds.iter().map(|&(fold, _)| &self.folds[fold]);
+        folds.all(|fold| fold.axis != axis || fold.kind == FoldKind::Wrap)
+    }
+
+    pub fn address(&self, access: &Access, at: &[usize]) -> isize {
+        let affine = access.strides.iter().zip(at).map(|(stride, &coordinate)| stride * coordinate as isize);
+        let folded = access.folds.iter().map(|&(fold, stride)| {
+            let Fold { axis, kind, range } = self.folds[fold];
+            stride * range.at(kind, at[axis])
+        });
+        access.offset + affine.sum::<isize>() + folded.sum::<isize>()
+    }
+}
+
+struct Lowering<'a> {
+    program: &'a Program,
+    geometry: &'a Geometry,
+    flat: Flat,
+    known: FxHashMap<(Code, Ty), Id>,
+}
+
+impl Lowering<'_> {
+    fn lower(&mut self) {
+        let program = self.program;
+        let mut ids = vec![Id::MAX; program.body.len()];
+        for (position, line) in program.body.iter().enumerate().filter(|(_, line)| line.scope != Scope::Inner) {
+            ids[position] = match line.op {
+                Op::Nested(reduction, operand) => self.nested(reduction, operand, &mut ids),
+                _ => self.instruction(position, 0, &ids),
+            };
+        }
+        for store in &program.stores {
+            let storage = program.buffers[store.buffer].storage;
+            let source = self.source(Origin::Buffer(store.buffer, storage), storage.ty(), store.access, 0);
+            let stores = match store.scope == Scope::Element || program.column_axes == 0 {
+                true => &mut self.flat.element_stores,
+                false => &mut self.flat.row_stores,
+            };
+            stores.push((source, ids[store.value.index()]));
+        }
+    }
+
+    /// Lowers any instruction but `Nested`, at coordinate `inner` of the inner axis.
+    fn instruction(&mut self, position: usize, inner: usize, ids: &[Id]) -> Id {
+        let line = self.program.body[position];
+        let id = |value: Value| ids[value.index()];
+        let code = match line.op {
+            Op::Constant(bits) if line.ty == Ty::Bool => return self.truth(bits != 0),
+            Op::Constant(bits) => Code::Constant(bits),
+            Op::Scalar(scalar) => return self.outside(Origin::Scalar(scalar), line.ty, 0),
+            Op::Load { buffer, access, index } => {
+                let origin = Origin::Buffer(buffer, self.program.buffers[buffer].storage);
+                let source = self.source(origin, line.ty, access, inner);
+                self.flat.sources[source].gathered = index.is_some();
+                match index {
+                    Some(index) => Code::Gather(source, self.program.buffers[buffer].storage, id(index)),
+                    None => Code::Load(source),
+                }
+            }
+            Op::Address(access) => Code::Load(self.source(Origin::Address, line.ty, access, inner)),
+            Op::Inside(fold) if self.is_inner(fold) => return self.truth(self.flat.folds[fold].is_inside(inner)),
+            Op::Inside(fold) => return self.outside(Origin::Inside(fold), Ty::Bool, 0),
+            Op::Unary(op, a) => Code::Unary(op, id(a)),
+            Op::Binary(op, a, b) => Code::Binary(op, id(a), id(b)),
+            Op::Function(function, a) => Code::Function(function, id(a)),
+            Op::Function2(function, a, b) => Code::Function2(function, id(a), id(b)),
+            Op::MulAdd(a, b, c) => Code::MulAdd(id(a), id(b), id(c)),
+            Op::Select(mask, a, b) => Code::Select(id(mask), id(a), id(b)),
+            Op::Reduce(reduction, a) => return self.reduce(reduction, id(a), line.phase as usize - 1),
+            Op::Nested(..) => unreachable!("a nested reduction does not vary along the inner axis"),
+        };
+        self.push(code, line.ty)
+    }
+
+    fn reduce(&mut self, reduction: Reduction, operand: Id, pass: usize) -> Id {
+        let (combine, value) = self.combination(reduction, operand);
+        let number = self.flat.reductions.len();
+        self.flat.reductions.push(Reduce { combine, value, pass });
+        let rows = (1 << self.flat.row_axes) - 1;
+        match combine {
+            Combine::By(_) => self.outside(Origin::Reduced(number), self.flat.nodes[value].ty, rows),
+            Combine::Least => self.outside(Origin::Position(number), Ty::U32, rows),
+        }
+    }
+
+    /// Unrolls the inner axis.
+    fn nested(&mut self, reduction: Reduction, operand: Value, ids: &mut [Id]) -> Id {
+        let body = &self.program.body[..=operand.index()];
+        let mut needed = vec![false; body.len()];
+        needed[operand.index()] = true;
+        for (position, line) in body.iter().enumerate().rev() {
+            needed[position] &= line.scope == Scope::Inner;
+            if needed[position] {
+                line.op.operands().iter().for_each(|value| needed[value.index()] = true);
+            }
+        }
+        let (mut total, mut best_at) = (Id::MAX, self.push(Code::Constant(0), Ty::U32));
+        for inner in 0..self.geometry.extents[self.flat.spare_axis()] {
+            for position in (0..body.len()).filter(|&position| needed[position]) {
+                ids[position] = self.instruction(position, inner, ids);
+            }
+            let (combine, value) = self.combination(reduction, ids[operand.index()]);
+            let ty = self.flat.nodes[value].ty;
+            total = match combine {
+                _ if inner == 0 => value,
+                Combine::By(op) => self.push(Code::Binary(op, total, value), ty),
+                Combine::Least => {
+                    let better = self.push(Code::Binary(Binary::Lt, value, total), Ty::Bool);
+                    let here = self.push(Code::Constant(inner as u64), Ty::U32);
+                    best_at = self.push(Code::Select(better, here, best_at), Ty::U32);
+                    self.push(Code::Select(better, value, total), ty)
+                }
+            };
+        }
+        if reduction.is_position() { best_at } else { total }
+    }
+
+    /// How `reduction` combines, and what.
+    fn combination(&mut self, reduction: Reduction, value: Id) -> (Combine, Id) {
+        match reduction {
+            Reduction::Sum => (Combine::By(Binary::Add), value),
+            Reduction::Prod => (Combine::By(Binary::Mul), value),
+            Reduction::Min => (Combine::By(Binary::Min), value),
+            Reduction::Max => (Combine::By(Binary::Max), value),
+            Reduction::ArgMin => (Combine::Least, self.rank(value, false)),
+            Reduction::ArgMax => (Combine::Least, self.rank(value, true)),
+        }
+    }
+
+    /// A signed integer that orders as `value` does, or the other way, with NaN first.
+    fn rank(&mut self, value: Id, descending: bool) -> Id {
+        let ty = self.flat.nodes[value].ty;
+        let signed = if ty.size() == 8 { Ty::I64 } else { Ty::I32 };
+        let sign_bit = 1 << (8 * ty.size() - 1);
+        let least = self.push(Code::Constant(sign_bit), signed);
+        let bits = if ty == signed { value } else { self.push(Code::Unary(Unary::Bitcast(signed), value), signed) };
+        let mut rank = bits;
+        if ty.is_float() {
+            // Sign and magnitude become two's complement, in which the two zeros are one.
+            let zero = self.push(Code::Constant(0), signed);
+            let negative = self.push(Code::Binary(Binary::Lt, bits, zero), Ty::Bool);
+            let negated = self.push(Code::Binary(Binary::Sub, least, bits), signed);
+            rank = self.push(Code::Select(negative, negated, bits), signed);
+        } else if ty != signed {
+            rank = self.push(Code::Binary(Binary::Xor, bits, least), signed);
+        }
+        if descending {
+            rank = self.push(Code::Unary(Unary::Not, rank), signed);
+        }
+        if ty.is_float() {
+            let is_nan = self.push(Code::Unary(Unary::IsNan, value), Ty::Bool);
+            rank = self.push(Code::Select(is_nan, least, rank), signed);
+        }
+        rank
+    }
+
+    fn is_inner(&self, fold: usize) -> bool {
+        self.flat.folds[fold].axis == self.flat.spare_axis()
+    }
+
+    fn truth(&mut self, truth: bool) -> Id {
+        self.push(Code::Constant(if truth { u32::MAX.into() } else { 0 }), Ty::Bool)
+    }
+
+    /// A value that is in no buffer.
+    fn outside(&mut self, origin: Origin, ty: Ty, axes: Axes) -> Id {
+        let word = if ty == Ty::Bool { Ty::U32 } else { ty };
+        self.flat.sources.push(Source { origin, ty: word, access: Access::default(), axes, gathered: false });
+        let loaded = self.push(Code::Load(self.flat.sources.len() - 1), word);
+        if ty == word { loaded } else { self.push(Code::Unary(Unary::Cast(ty), loaded), ty) }
+    }
+
+    /// A source at the addresses of `access`, with the inner axis fixed at `inner`.
+    fn source(&mut self, origin: Origin, ty: Ty, access: usize, inner: usize) -> usize {
+        let mut access = self.geometry.accesses[access].clone();
+        let spare = self.flat.spare_axis();
+        access.strides.resize(spare + 1, 0);
+        access.offset += std::mem::take(&mut access.strides[spare]) * inner as isize;
+        let mut axes: Axes = (0..spare).filter(|&axis| access.strides[axis] != 0).map(|axis| 1 << axis).sum();
+        access.folds.retain(|&mut (fold, stride)| {
+            let Fold { axis, kind, range } = self.flat.folds[fold];
+            match axis == spare {
+                true => access.offset += stride * range.at(kind, inner),
+                false => axes |= Axes::from(stride != 0) << axis,
+            }
+            axis != spare && stride != 0
+        });
+        self.flat.sources.push(Source { origin, ty, access, axes, gathered: false });
+        self.flat.sources.len() - 1
+    }
+
+    fn push(&mut self, code: Code, ty: Ty) -> Id {
+        let Flat { nodes, sources, .. } = &mut self.flat;
+        *self.known.entry((code, ty)).or_insert_with(|| {
+            let own = match code {
+                Code::Load(source) | Code::Gather(source, ..) => sources[source].axes,
+                _ => 0,
+            };
+            let axes = code.operands().iter().fold(own, |axes, &operand| axes | nodes[operand].axes);
+            nodes.push(Node { code, ty, axes });
+            nodes.len() - 1
+        })
+    }
+}

@@ -1,0 +1,252 @@
+//! Picks the two axes of a tile, and cuts the domain into tiles and units of work.
+//!
+//! All of it follows from the program and its sizes. Neither the processor nor the number of
+//! threads has a say, so neither can change a sum.
+
+use std::ops::Range;
+
+use fusor_core::dtype::Storage;
+use smallvec::SmallVec;
+
+use super::flat::{Flat, Origin, Source};
+use super::kernel::{Extent, LANES, Order, RUN};
+
+/// The most values that one accumulator of a kernel takes: two levels of runs.
+const MAX_TERMS: usize = RUN * RUN;
+/// The elements of a tile that several passes or a packed copy should find in the first cache.
+const CACHED_TILE: usize = 4096;
+const LARGEST_TILE: usize = 16384;
+/// The cycles of a tile or a unit of work that make the cost of starting it negligible.
+pub(super) const GRAIN: f64 = 30_000.0;
+/// With this many units of work, 16 threads or more finish close together.
+const ENOUGH_UNITS: usize = 256;
+
+/// The axes of a tile.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct View {
+    pub lanes: usize,
+    pub steps: usize,
+    pub order: Order,
+}
+
+impl View {
+    /// Whether a kernel needs a copy of `source`, at least for some tiles.
+    pub fn packs(&self, flat: &Flat, source: &Source) -> bool {
+        match source.origin {
+            Origin::Buffer(..) if source.gathered => false,
+            Origin::Buffer(_, Storage::Word(_)) => {
+                self.is_strided(flat, source) || !flat.is_steady(&source.access, self.lanes)
+            }
+            Origin::Buffer(..) | Origin::Address => true,
+            _ => false,
+        }
+    }
+
+    fn is_strided(&self, flat: &Flat, source: &Source) -> bool {
+        source.axes >> self.lanes & 1 == 1 && flat.stride(&source.access, self.lanes, None) != 1
+    }
+
+    /// Roughly the cycles that an element takes.
+    fn cost(&self, flat: &Flat) -> f64 {
+        let (lanes, steps) = (flat.extents[self.lanes], flat.extents[self.steps]);
+        let vectors = lanes.div_ceil(LANES) as f64 / lanes as f64;
+        let (inner, turns) = match self.order {
+            Order::Along => (self.lanes, 1.0 / lanes as f64),
+            Order::Across => (self.steps, vectors / steps.min(MAX_TERMS) as f64),
+        };
+        let nodes = flat.nodes.iter().filter(|node| node.axes != 0);
+        let arithmetic = nodes.map(|node| node.code.cost() * if node.axes >> inner & 1 == 1 { vectors } else { turns });
+        let finish = if self.order == Order::Along { 12 } else { 2 } * flat.reductions.len();
+        let loops = (4 * flat.passes + flat.sources.len() + finish) as f64 * turns;
+        let calls = (100 * flat.passes + 20 * flat.sources.len()) as f64 / (lanes * steps).min(LARGEST_TILE) as f64;
+        let buffers = flat.sources.iter().filter(|source| matches!(source.origin, Origin::Buffer(..)));
+        arithmetic.sum::<f64>() + loops + calls + buffers.map(|source| self.traffic(flat, source)).sum::<f64>()
+    }
+
+    /// Roughly the cycles an element that it takes to bring a buffer to the kernel.
+    fn traffic(&self, flat: &Flat, source: &Source) -> f64 {
+        let [lane, step] = [self.lanes, self.steps].map(|axis| flat.stride(&source.access, axis, None).unsigned_abs());
+        let [lanes, steps] = [self.lanes, self.steps].map(|axis| flat.extents[axis]);
+        let run = match (lane, step) {
+            (0, _) => return 0.0,
+            (1, _) if step == lanes => LARGEST_TILE,
+            (1, _) => lanes,
+            (_, 1) => steps,
+            _ => 1,
+        };
+        // A cache line is fetched whole, however little of it a tile uses.
+        let waste = (LANES as f64 / run as f64).clamp(1.0, lane.max(step).min(LANES) as f64);
+        let copy = match (lane, step) {
+            (1, _) => 0.0,
+            (_, 1) if steps >= 8 && lanes >= 8 => 0.4,
+            _ => 1.0,
+        };
+        let reuse = if step == 0 { steps.min(64) } else { 1 };
+        (0.15 * waste + copy) / reuse as f64
+    }
+}
+
+/// One axis cut into ranges, in each of which every access is affine.
+#[derive(Debug)]
+pub(super) struct Cuts {
+    pub axis: usize,
+    /// The longest range.
+    pub longest: usize,
+    /// The affine pieces, each with the number of its first range.
+    pieces: SmallVec<[(usize, Range<usize>); 3]>,
+    count: usize,
+}
+
+impl Cuts {
+    fn new(flat: &Flat, axis: usize, longest: usize) -> Self {
+        let extent = flat.extents[axis];
+        let cuts = flat.folds.iter().filter(|fold| fold.axis == axis).flat_map(|fold| fold.cuts());
+        let mut edges: SmallVec<[usize; 8]> = cuts.map(|cut| cut.clamp(0, extent as isize) as usize).collect();
+        edges.extend([0, extent]);
+        edges.sort_unstable();
+        edges.dedup();
+        let mut cuts = Self { axis, longest: longest.clamp(1, extent), pieces: SmallVec::new(), count: 0 };
+        for piece in edges.windows(2) {
+            cuts.pieces.push((cuts.count, piece[0]..piece[1]));
+            cuts.count += (piece[1] - piece[0]).div_ceil(cuts.longest);
+        }
+        cuts
+    }
+
+    fn range(&self, number: usize) -> Range<usize> {
+        let (first, piece) = self.pieces.iter().rfind(|(first, _)| *first <= number).unwrap_or(&self.pieces[0]);
+        let start = piece.start + (number - first) * self.longest;
+        start..piece.end.min(start + self.longest)
+    }
+}
+
+/// The tiles along one set of axes: every coordinate of the others, with each range of one.
+#[derive(Debug)]
+pub(super) struct Tiles {
+    pub cuts: Cuts,
+    others: SmallVec<[(usize, usize); 4]>,
+    pub count: usize,
+}
+
+impl Tiles {
+    fn new(flat: &Flat, axes: Range<usize>, view: View, cuts: Cuts) -> Self {
+        let others = axes.filter(|&axis| axis != view.lanes && axis != view.steps);
+        let others: SmallVec<_> = others.map(|axis| (axis, flat.extents[axis])).collect();
+        let count = others.iter().map(|(_, extent)| extent).product::<usize>() * cuts.count;
+        Self { cuts, others, count }
+    }
+
+    /// Moves `at` to the start of a tile, and returns its length.
+    pub fn enter(&self, mut tile: usize, at: &mut [usize]) -> usize {
+        let mut number = tile;
+        if !self.others.is_empty() {
+            (tile, number) = (tile / self.cuts.count, tile % self.cuts.count);
+            for &(axis, extent) in self.others.iter().rev() {
+                (tile, at[axis]) = (tile / extent, tile % extent);
+            }
+        }
+        let range = self.cuts.range(number);
+        at[self.cuts.axis] = range.start;
+        range.len()
+    }
+}
+
+/// A unit of work is one row tile with one group of column tiles. A map has no column axes of its
+/// own, so its lanes count as its columns.
+#[derive(Debug)]
+pub(super) struct Tiling {
+    pub view: View,
+    pub rows: Tiles,
+    pub columns: Tiles,
+    /// The column tiles of a group.
+    pub group: usize,
+    pub groups: usize,
+    /// Roughly the cycles of the whole program.
+    pub cycles: f64,
+}
+
+impl Tiling {
+    pub fn new(flat: &Flat) -> Self {
+        let spare = flat.spare_axis();
+        let (view, cost) = views(flat)
+            .map(|view| (view, view.cost(flat)))
+            .min_by(|a, b| a.1.total_cmp(&b.1))
+            .unwrap_or((View { lanes: spare, steps: spare, order: Order::Along }, 1.0));
+        let tile = tile_size(flat, view, cost);
+        let (lanes, steps) = (Cuts::new(flat, view.lanes, tile.lanes), Cuts::new(flat, view.steps, tile.steps));
+        let (rows, columns) = if view.order == Order::Along { (steps, lanes) } else { (lanes, steps) };
+        let rows = Tiles::new(flat, 0..flat.row_axes, view, rows);
+        let columns = Tiles::new(flat, flat.row_axes..spare, view, columns);
+        let cycles = cost * flat.extents.iter().product::<usize>() as f64;
+
+        let mut groups = 1;
+        if flat.passes == 1 && rows.count < ENOUGH_UNITS {
+            groups = ENOUGH_UNITS.div_ceil(rows.count).min((cycles / GRAIN) as usize / rows.count);
+            if !flat.reductions.is_empty() {
+                // Partial results go through memory, so they must be few beside what they stand for.
+                groups = groups.min(flat.extents[flat.row_axes..].iter().product::<usize>() / 128);
+            }
+        }
+        let group = columns.count.div_ceil(groups.max(1));
+        Self { view, groups: columns.count.div_ceil(group), group, rows, columns, cycles }
+    }
+
+    /// The tile of these many rows and columns.
+    pub fn extent(&self, rows: usize, columns: usize) -> Extent {
+        match self.view.order {
+            Order::Along => Extent { lanes: columns, steps: rows },
+            Order::Across => Extent { lanes: rows, steps: columns },
+        }
+    }
+}
+
+/// Every pair of axes that a tile could have, later axes first: they win ties.
+fn views(flat: &Flat) -> impl Iterator<Item = View> {
+    let (rows, spare) = (flat.row_axes, flat.spare_axis());
+    let is_map = rows == spare;
+    (if is_map { 0 } else { rows }..spare).rev().flat_map(move |column| {
+        let others = (0..rows).rev().filter(move |&row| row != column).chain([spare]);
+        others.flat_map(move |row| {
+            let along = View { lanes: column, steps: row, order: Order::Along };
+            let across = View { lanes: row, steps: column, order: Order::Across };
+            [along].into_iter().chain((!is_map && row != spare).then_some(across))
+        })
+    })
+}
+
+fn tile_size(flat: &Flat, view: View, cost: f64) -> Extent {
+    let (all_lanes, all_steps) = (flat.extents[view.lanes], flat.extents[view.steps]);
+    let along = |source: &Source, axis: usize| source.axes >> axis & 1 == 1;
+    let packed = || flat.sources.iter().filter(|source| view.packs(flat, source) && along(source, view.lanes));
+    let planes = packed().filter(|source| along(source, view.steps)).count();
+    let mut elements = ((GRAIN / cost) as usize).clamp(CACHED_TILE / 2, LARGEST_TILE);
+    if planes > 0 || flat.passes > 1 {
+        elements = elements.min(CACHED_TILE).min(4 * CACHED_TILE / planes.max(1)).max(RUN * LANES);
+    }
+    let whole = |lanes: usize| lanes.next_multiple_of(LANES).min(all_lanes);
+    let most_lanes = whole((2 * LARGEST_TILE / packed().count().max(1)).min(elements));
+    let is_transposed = packed().any(|source| {
+        along(source, view.steps)
+            && flat.stride(&source.access, view.lanes, None).unsigned_abs() >= LANES
+            && flat.stride(&source.access, view.steps, None).unsigned_abs() < LANES
+    });
+    if is_transposed {
+        let steps = all_steps.min(64);
+        return Extent { lanes: whole((elements / steps).min(MAX_TERMS * LANES)), steps };
+    }
+    if view.order == Order::Along {
+        let lanes = if flat.reductions.is_empty() { most_lanes } else { most_lanes.min(MAX_TERMS * LANES) };
+        return Extent { lanes, steps: elements / lanes };
+    }
+    // A plane of memory is read a few long lines at a time, which the prefetcher can follow.
+    let reads_plane = flat.sources.iter().any(|source| along(source, view.lanes) && along(source, view.steps));
+    let (mut lanes, fewest_steps) = match reads_plane && all_steps > 4 * RUN {
+        true => (most_lanes.min(1024), 8),
+        false => (most_lanes.min(whole(elements / all_steps.min(MAX_TERMS))), all_steps.min(MAX_TERMS)),
+    };
+    if flat.passes > 1 {
+        lanes = lanes.min(whole(all_lanes.div_ceil(32).max(4 * LANES)));
+    }
+    let steps = if lanes >= 512 && reads_plane { 0 } else { elements / lanes };
+    Extent { lanes, steps: steps.clamp(fewest_steps, MAX_TERMS) }
+}

@@ -1,0 +1,252 @@
+//! Runs a launch: shares out its units of work, and points each kernel at its tiles.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use fusor_core::backend::Launch;
+use fusor_core::dtype::Storage;
+use smallvec::{SmallVec, smallvec};
+
+use super::flat::{Origin, Source};
+use super::kernel::{Cursor, Extent};
+use super::pass::{CACHE_LINE, Pass, Port};
+use super::partials::Stack;
+use super::tiling::GRAIN;
+use super::{RowTask, Stage, pack};
+use crate::backend::address;
+use crate::pool;
+
+/// More chunks than this would only add to the cost of claiming them.
+const MAX_CHUNKS: usize = 2048;
+
+/// What [`Origin::Inside`] points at.
+static TRUTHS: [u32; 2] = [0, 1];
+
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct CacheLine(#[expect(dead_code, reason = "it is used through pointers")] [u8; CACHE_LINE]);
+
+/// What a thread keeps between launches, so that a launch allocates nothing.
+#[derive(Default)]
+struct Workspace {
+    memory: Vec<CacheLine>,
+    cursors: Vec<Cursor>,
+}
+
+thread_local! {
+    static WORKSPACE: Cell<Option<Box<Workspace>>> = const { Cell::new(None) };
+}
+
+/// # Safety
+/// As for `Prepared::launch`.
+pub(super) unsafe fn launch(task: &RowTask, launch: Launch<'_>) {
+    let tiling = &task.tiling;
+    in_chunks(task, launch, tiling.rows.count * tiling.groups, tiling.cycles, |walker, unit| walker.unit(unit));
+    if let [bytes] = task.partials[..] {
+        in_chunks(task, launch, tiling.rows.count, bytes as f64 / 4.0, |walker, tile| walker.gather(tile));
+    }
+}
+
+/// Shares `count` pieces of work, of `cycles` in all, between as many threads as they are worth.
+fn in_chunks(task: &RowTask, launch: Launch<'_>, count: usize, cycles: f64, work: fn(&mut Walker<'_>, usize)) {
+    if count == 1 || cycles < 2.0 * GRAIN {
+        let mut walker = Walker::new(task, launch);
+        return (0..count).for_each(|piece| work(&mut walker, piece));
+    }
+    let each = count.div_ceil(((cycles / GRAIN) as usize).min(MAX_CHUNKS));
+    pool::run_with(
+        count.div_ceil(each),
+        || Walker::new(task, launch),
+        |walker, chunk| span(chunk, each, count).for_each(|piece| work(walker, piece)),
+    );
+}
+
+/// Part `number` of `0..count`, in parts of `each`.
+fn span(number: usize, each: usize, count: usize) -> Range<usize> {
+    number * each..count.min((number + 1) * each)
+}
+
+/// One thread's progress through a launch. It exists only while the launch's promises hold.
+struct Walker<'a> {
+    task: &'a RowTask,
+    launch: Launch<'a>,
+    workspace: Option<Box<Workspace>>,
+    memory: *mut u8,
+    /// The first element of the tile.
+    at: SmallVec<[usize; 8]>,
+}
+
+impl Drop for Walker<'_> {
+    fn drop(&mut self) {
+        _ = WORKSPACE.try_with(|kept| kept.set(self.workspace.take()));
+    }
+}
+
+impl<'a> Walker<'a> {
+    fn new(task: &'a RowTask, launch: Launch<'a>) -> Self {
+        let mut workspace = WORKSPACE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        let lines = task.workspace_bytes.div_ceil(CACHE_LINE);
+        if workspace.memory.len() < lines {
+            workspace.memory.resize(lines, CacheLine([0; CACHE_LINE]));
+        }
+        let memory = workspace.memory.as_mut_ptr().cast();
+        Self { task, launch, workspace: Some(workspace), memory, at: smallvec![0; task.flat.extents.len()] }
+    }
+
+    fn unit(&mut self, unit: usize) {
+        let (task, tiling) = (self.task, &self.task.tiling);
+        let (row_tile, group) = match tiling.groups {
+            1 => (unit, 0),
+            groups => (unit / groups, unit % groups),
+        };
+        let rows = tiling.rows.enter(row_tile, &mut self.at);
+        for stage in &task.stages {
+            let mut stack = self.stack(&stage.pass, rows);
+            for tile in span(group, tiling.group, tiling.columns.count) {
+                let columns = tiling.columns.enter(tile, &mut self.at);
+                self.call(stage, tiling.extent(rows, columns), stack.next());
+                if !stage.pass.reductions.is_empty() {
+                    stack.place(|| self.position(), task.position_stride);
+                    stack.push();
+                }
+            }
+            stack.finish();
+        }
+        if task.partials.is_empty() {
+            self.store_rows(rows);
+        } else {
+            // SAFETY: the launch's scratch has a record for each unit, and this one is ours.
+            unsafe { std::ptr::copy_nonoverlapping(self.totals(), self.partial(unit), task.records.bytes) }
+        }
+    }
+
+    /// Finishes a row tile whose columns were shared between units.
+    fn gather(&mut self, row_tile: usize) {
+        let (task, groups) = (self.task, self.task.tiling.groups);
+        let rows = task.tiling.rows.enter(row_tile, &mut self.at);
+        let mut stack = self.stack(&task.stages[0].pass, rows);
+        for unit in row_tile * groups..(row_tile + 1) * groups {
+            // SAFETY: every unit has written its record, and the stack has room.
+            unsafe { std::ptr::copy_nonoverlapping(self.partial(unit), stack.next(), task.records.bytes) }
+            stack.push();
+        }
+        stack.finish();
+        self.store_rows(rows);
+    }
+
+    fn store_rows(&mut self, rows: usize) {
+        if let Some(stage) = &self.task.row_stage {
+            self.call(stage, Extent { lanes: rows, steps: 1 }, self.totals());
+        }
+    }
+
+    fn stack(&self, pass: &'a Pass, rows: usize) -> Stack<'a> {
+        // SAFETY: the workspace has a stack for all of a row's column tiles, used by one pass at a time.
+        unsafe { Stack::new(&self.task.records, &pass.reductions, self.totals(), rows) }
+    }
+
+    /// The record of the finished reductions.
+    fn totals(&self) -> *mut u8 {
+        self.memory.wrapping_add(self.task.stack_offset)
+    }
+
+    fn partial(&self, unit: usize) -> *mut u8 {
+        address(&self.launch.scratch[0]).wrapping_add(unit * self.task.records.bytes)
+    }
+
+    /// The row-major position of the tile's first column.
+    fn position(&self) -> usize {
+        let flat = &self.task.flat;
+        (flat.row_axes..flat.spare_axis()).fold(0, |position, axis| position * flat.extents[axis] + self.at[axis])
+    }
+
+    /// Runs a kernel on the tile at `self.at`; its reductions go to `record`.
+    fn call(&mut self, stage: &Stage, tile: Extent, record: *mut u8) {
+        let mut workspace = self.workspace.take().unwrap_or_default();
+        workspace.cursors.clear();
+        workspace.cursors.extend(stage.pass.ports.iter().map(|port| self.open(&stage.pass, port, tile, record)));
+        // SAFETY: each cursor covers the tile as its stream says, and the frame is the kernel's own.
+        unsafe { stage.code.run(&mut workspace.cursors, tile, self.memory.add(self.task.frame_offset)) };
+        self.workspace = Some(workspace);
+        for port in stage.pass.ports.iter().filter(|port| port.written && port.staging.is_some()) {
+            if let Origin::Buffer(buffer, storage) = port.source.origin {
+                let target = self.locate(&stage.pass, &port.source, buffer, storage);
+                if let Some(staged) = self.staged(port, storage, target, tile) {
+                    // SAFETY: the kernel has filled the staged tile, and the target is this unit's alone.
+                    unsafe { pack::unpack(self.task.isa, storage, staged, target, tile) }
+                }
+            }
+        }
+    }
+
+    /// The cursor of a stream, packed if need be.
+    #[inline]
+    fn open(&self, pass: &Pass, port: &Port, tile: Extent, record: *mut u8) -> Cursor {
+        let (flat, source) = (&self.task.flat, &port.source);
+        let size = source.ty.size() as isize;
+        let step = if port.varies.steps { size } else { 0 };
+        let words = |start: *mut u8| Cursor { start, step, lane: size, index: 0 };
+        let record = if port.written { record } else { self.totals() };
+        match source.origin {
+            Origin::Buffer(buffer, storage) => {
+                let direct = self.locate(pass, source, buffer, storage);
+                let Some(staged) = self.staged(port, storage, direct, tile) else { return direct };
+                if !port.written {
+                    // SAFETY: every address of the domain is in the buffer, and the staging has room.
+                    unsafe { pack::pack(self.task.isa, storage, direct, staged, tile.of(port.varies)) }
+                }
+                staged
+            }
+            Origin::Scalar(scalar) => {
+                let low_half = if cfg!(target_endian = "big") { 8 - size } else { 0 };
+                words((&raw const self.launch.scalars[scalar]).cast::<u8>().cast_mut().wrapping_offset(low_half))
+            }
+            Origin::Address => {
+                let staged = self.staging(port).expect("an address is always staged");
+                let (first, strides) = (flat.address(&source.access, &self.at), self.strides(pass, source));
+                // SAFETY: the staging has room for the tile.
+                unsafe { pack::count(source.ty, first, strides, staged, tile.of(port.varies)) };
+                staged
+            }
+            Origin::Inside(fold) => {
+                let fold = &flat.folds[fold];
+                words((&raw const TRUTHS[usize::from(fold.is_inside(self.at[fold.axis]))]).cast_mut().cast())
+            }
+            Origin::Reduced(number) => words(record.wrapping_add(self.task.records.fields[number].values)),
+            Origin::Position(number) => words(record.wrapping_add(self.task.records.fields[number].positions)),
+        }
+    }
+
+    /// From one lane, and from one step, to the next, in elements.
+    #[inline]
+    fn strides(&self, pass: &Pass, source: &Source) -> [isize; 2] {
+        let stride = |axis: usize| self.task.flat.stride(&source.access, axis, Some(self.at[axis]));
+        [stride(pass.view.lanes), stride(pass.view.steps)]
+    }
+
+    /// The tile in its buffer.
+    #[inline]
+    fn locate(&self, pass: &Pass, source: &Source, buffer: usize, storage: Storage) -> Cursor {
+        let size = storage.size() as isize;
+        let [lane, step] = self.strides(pass, source);
+        let offset = self.task.flat.address(&source.access, &self.at) * size;
+        let start = address(&self.launch.buffers[buffer]).wrapping_offset(offset);
+        Cursor { start, step: step * size, lane: lane * size, index: source.access.index_stride * size }
+    }
+
+    fn staging(&self, port: &Port) -> Option<Cursor> {
+        port.staging.map(|staging| Cursor {
+            start: self.memory.wrapping_add(staging.offset),
+            step: if port.varies.steps { staging.pitch as isize } else { 0 },
+            lane: port.source.ty.size() as isize,
+            index: 0,
+        })
+    }
+
+    /// The staging of a tile, unless a kernel can use it where it is.
+    #[inline]
+    fn staged(&self, port: &Port, storage: Storage, direct: Cursor, tile: Extent) -> Option<Cursor> {
+        let contiguous = || tile.of(port.varies).lanes == 1 || direct.lane == storage.size() as isize;
+        self.staging(port).filter(|_| !(matches!(storage, Storage::Word(_)) && contiguous()))
+    }
+}
