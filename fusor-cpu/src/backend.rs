@@ -13,6 +13,7 @@ use fusor_core::placement::Placement;
 use fusor_core::task::Task;
 use fusor_core::{Result, error};
 
+use crate::rows::{self, Compiler, RowTask};
 use crate::{host, pool};
 
 const DEVICE: DeviceId = info::device_id(BackendKind::Cpu, 0);
@@ -42,12 +43,14 @@ impl Backend for CpuBackend {
 
     fn open(&self, _device: &DeviceInfo, counters: Arc<Counters>) -> Result<Box<dyn Executor>> {
         pool::check_environment()?;
-        Ok(Box::new(CpuExecutor { counters }))
+        rows::engine()?;
+        Ok(Box::new(CpuExecutor { compiler: Compiler::new(counters.clone()), counters }))
     }
 }
 
 /// Does each call's work before it returns, so there is never anything to wait for.
 struct CpuExecutor {
+    compiler: Compiler,
     counters: Arc<Counters>,
 }
 
@@ -112,11 +115,12 @@ impl Executor for CpuExecutor {
     }
 
     fn prepare(&self, task: &Task) -> Result<Box<dyn Prepared>> {
-        let task = match task {
-            Task::Rows(..) => return Err(error::driver(DEVICE, "it cannot run row programs")),
+        let task: Box<dyn Prepared> = match task {
+            Task::Rows(program, geometry) => {
+                Box::new(RowTask::new(program, geometry, &self.compiler, rows::engine()?))
+            }
             _ => return Err(error::driver(DEVICE, "it cannot run this task")),
         };
-        #[allow(unreachable_code)]
         Ok(Box::new(Counted { task, counters: self.counters.clone() }))
     }
 

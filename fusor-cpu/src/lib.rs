@@ -3,7 +3,9 @@
 mod backend;
 mod host;
 mod pool;
+mod rows;
 
 pub use backend::CpuBackend;
 pub use host::Isa;
 pub use pool::{set_threads, threads};
+pub use rows::{Engine, engine, set_engine};

@@ -43,7 +43,10 @@ impl Engine {
         interpreter.or_else(|| Self::available().find(|engine| engine.to_string() == name)).ok_or_else(|| {
             let known: Vec<_> = Self::available().map(|engine| engine.to_string()).collect();
             let known = known.join(", ");
-            error::invalid("FUSOR_CPU", format_args!("this processor has no {name:?}; use interpreter, {known}"))
+            error::invalid(
+                "FUSOR_CPU",
+                format_args!("this processor has no {name:?}; use interpreter, {known}"),
+            )
         })
     }
 }

@@ -156,7 +156,8 @@ impl Lowering<'_> {
     fn lower(&mut self) {
         let program = self.program;
         let mut ids = vec![Id::MAX; program.body.len()];
-        for (position, line) in program.body.iter().enumerate().filter(|(_, line)| line.scope != Scope::Inner) {
+        for (position, line) in program.body.iter().enumerate().filter(|(_, line)| line.scope != Scope::Inner)
+        {
             ids[position] = match line.op {
                 Op::Nested(reduction, operand) => self.nested(reduction, operand, &mut ids),
                 _ => self.instruction(position, 0, &ids),
@@ -191,7 +192,9 @@ impl Lowering<'_> {
                 }
             }
             Op::Address(access) => Code::Load(self.source(Origin::Address, line.ty, access, inner)),
-            Op::Inside(fold) if self.is_inner(fold) => return self.truth(self.flat.folds[fold].is_inside(inner)),
+            Op::Inside(fold) if self.is_inner(fold) => {
+                return self.truth(self.flat.folds[fold].is_inside(inner));
+            }
             Op::Inside(fold) => return self.outside(Origin::Inside(fold), Ty::Bool, 0),
             Op::Unary(op, a) => Code::Unary(op, id(a)),
             Op::Binary(op, a, b) => Code::Binary(op, id(a), id(b)),
@@ -266,7 +269,8 @@ impl Lowering<'_> {
         let signed = if ty.size() == 8 { Ty::I64 } else { Ty::I32 };
         let sign_bit = 1 << (8 * ty.size() - 1);
         let least = self.push(Code::Constant(sign_bit), signed);
-        let bits = if ty == signed { value } else { self.push(Code::Unary(Unary::Bitcast(signed), value), signed) };
+        let bits =
+            if ty == signed { value } else { self.push(Code::Unary(Unary::Bitcast(signed), value), signed) };
         let mut rank = bits;
         if ty.is_float() {
             // Sign and magnitude become two's complement, in which the two zeros are one.

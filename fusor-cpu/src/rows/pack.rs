@@ -62,7 +62,10 @@ pub(super) unsafe fn count(ty: Ty, first: isize, [lane, step]: [isize; 2], targe
 
 impl Cursor {
     fn moved(self, lanes: usize, steps: usize) -> Self {
-        Self { start: self.start.wrapping_offset(lanes as isize * self.lane + steps as isize * self.step), ..self }
+        Self {
+            start: self.start.wrapping_offset(lanes as isize * self.lane + steps as isize * self.step),
+            ..self
+        }
     }
 
     fn transposed(self) -> Self {
@@ -89,7 +92,8 @@ unsafe fn copy_words(isa: Isa, ty: Ty, source: Cursor, target: Cursor, tile: Ext
     };
     let side = 32 / ty.size();
     let blocks = Extent { lanes: tile.lanes / side * side, steps: tile.steps / side * side };
-    if isa == Isa::Baseline || source.step != size || target.lane != size || blocks.lanes * blocks.steps == 0 {
+    if isa == Isa::Baseline || source.step != size || target.lane != size || blocks.lanes * blocks.steps == 0
+    {
         return plain(source, target, tile);
     }
     #[cfg(target_arch = "x86_64")]
@@ -155,7 +159,10 @@ mod x86 {
                 let (from, to) = (source.moved(lane, step), target.moved(lane, step));
                 // SAFETY: both halves are within the block.
                 let load = |n| unsafe {
-                    _mm256_loadu2_m128(from.moved(n + SIDE / 2, 0).start.cast(), from.moved(n, 0).start.cast())
+                    _mm256_loadu2_m128(
+                        from.moved(n + SIDE / 2, 0).start.cast(),
+                        from.moved(n, 0).start.cast(),
+                    )
                 };
                 // SAFETY: it is one step of the block.
                 let store = |n, line| unsafe { _mm256_storeu_ps(to.moved(0, n).start.cast(), line) };

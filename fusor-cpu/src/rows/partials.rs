@@ -36,7 +36,9 @@ impl Records {
             let ty = flat.nodes[reduce.value].ty;
             let values = record.take(rows * ty.size());
             match reduce.combine {
-                Combine::By(op) => Field { values, positions: 0, ty, combine: Some(binary_loop(isa, op, ty)) },
+                Combine::By(op) => {
+                    Field { values, positions: 0, ty, combine: Some(binary_loop(isa, op, ty)) }
+                }
                 Combine::Least => Field { values, positions: record.take(rows * 4), ty, combine: None },
             }
         });
@@ -104,7 +106,8 @@ impl<'a> Stack<'a> {
     fn merge_down(&self, level: u32) {
         let (lower, upper) = (self.record(level - 1), self.record(level));
         for field in self.reductions.iter().map(|&number| self.records.fields[number]) {
-            let [total, next] = [lower, upper].map(|record| Operand::lanes(record.wrapping_add(field.values)));
+            let [total, next] =
+                [lower, upper].map(|record| Operand::lanes(record.wrapping_add(field.values)));
             // SAFETY: both records hold this field, with its rows padded to whole vectors.
             unsafe {
                 match field.combine {
@@ -124,7 +127,10 @@ unsafe fn keep_least<T: Copy + Ord>(field: Field, lower: *mut u8, upper: *mut u8
         // SAFETY: the row is within both records.
         unsafe {
             let entry = |record: *mut u8| {
-                (record.add(field.values).cast::<T>().add(row), record.add(field.positions).cast::<u32>().add(row))
+                (
+                    record.add(field.values).cast::<T>().add(row),
+                    record.add(field.positions).cast::<u32>().add(row),
+                )
             };
             let (kept, other) = (entry(lower), entry(upper));
             (*kept.0, *kept.1) = (*kept.0, *kept.1).min((*other.0, *other.1));

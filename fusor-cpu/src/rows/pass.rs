@@ -63,7 +63,8 @@ pub(super) struct Goal<'a> {
 impl Pass {
     pub fn new(flat: &Flat, goal: &Goal<'_>, space: &mut Space) -> (Self, Kernel) {
         let reductions = 0..flat.reductions.len();
-        let reductions: Vec<_> = reductions.filter(|&n| goal.reducing.contains(&flat.reductions[n].pass)).collect();
+        let reductions: Vec<_> =
+            reductions.filter(|&n| goal.reducing.contains(&flat.reductions[n].pass)).collect();
         let mut needed = vec![false; flat.nodes.len()];
         goal.stores.iter().for_each(|&(_, value)| needed[value] = true);
         reductions.iter().for_each(|&number| needed[flat.reductions[number].value] = true);
@@ -144,13 +145,19 @@ impl Builder<'_> {
                 .then(|| flat.stride(access, view.steps, None) * ty.size() as isize)
         };
         // Only a kernel whose steps are its inner loop gains by knowing which streams keep pace.
-        let twin = step(&port).filter(|_| view.order == Order::Across && !port.source.gathered).and_then(|own| {
-            self.ports.iter().position(|other| !other.source.gathered && step(other) == Some(own))
-        });
+        let twin =
+            step(&port).filter(|_| view.order == Order::Across && !port.source.gathered).and_then(|own| {
+                self.ports.iter().position(|other| !other.source.gathered && step(other) == Some(own))
+            });
         let stored = |&(target, _): &(usize, Id)| flat.sources[target].origin == port.source.origin;
         let overwritten = !written && self.goal.stores.iter().any(stored);
         let stream = self.ports.len();
-        self.kernel.streams.push(Stream { ty: port.source.ty, varies, pace: twin.unwrap_or(stream), overwritten });
+        self.kernel.streams.push(Stream {
+            ty: port.source.ty,
+            varies,
+            pace: twin.unwrap_or(stream),
+            overwritten,
+        });
         self.ports.push(port);
         stream
     }

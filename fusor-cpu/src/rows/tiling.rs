@@ -55,17 +55,23 @@ impl View {
             Order::Across => (self.steps, vectors / steps.min(MAX_TERMS) as f64),
         };
         let nodes = flat.nodes.iter().filter(|node| node.axes != 0);
-        let arithmetic = nodes.map(|node| node.code.cost() * if node.axes >> inner & 1 == 1 { vectors } else { turns });
+        let arithmetic =
+            nodes.map(|node| node.code.cost() * if node.axes >> inner & 1 == 1 { vectors } else { turns });
         let finish = if self.order == Order::Along { 12 } else { 2 } * flat.reductions.len();
         let loops = (4 * flat.passes + flat.sources.len() + finish) as f64 * turns;
-        let calls = (100 * flat.passes + 20 * flat.sources.len()) as f64 / (lanes * steps).min(LARGEST_TILE) as f64;
+        let calls =
+            (100 * flat.passes + 20 * flat.sources.len()) as f64 / (lanes * steps).min(LARGEST_TILE) as f64;
         let buffers = flat.sources.iter().filter(|source| matches!(source.origin, Origin::Buffer(..)));
-        arithmetic.sum::<f64>() + loops + calls + buffers.map(|source| self.traffic(flat, source)).sum::<f64>()
+        arithmetic.sum::<f64>()
+            + loops
+            + calls
+            + buffers.map(|source| self.traffic(flat, source)).sum::<f64>()
     }
 
     /// Roughly the cycles an element that it takes to bring a buffer to the kernel.
     fn traffic(&self, flat: &Flat, source: &Source) -> f64 {
-        let [lane, step] = [self.lanes, self.steps].map(|axis| flat.stride(&source.access, axis, None).unsigned_abs());
+        let [lane, step] =
+            [self.lanes, self.steps].map(|axis| flat.stride(&source.access, axis, None).unsigned_abs());
         let [lanes, steps] = [self.lanes, self.steps].map(|axis| flat.extents[axis]);
         let run = match (lane, step) {
             (0, _) => return 0.0,
@@ -101,7 +107,8 @@ impl Cuts {
     fn new(flat: &Flat, axis: usize, longest: usize) -> Self {
         let extent = flat.extents[axis];
         let cuts = flat.folds.iter().filter(|fold| fold.axis == axis).flat_map(|fold| fold.cuts());
-        let mut edges: SmallVec<[usize; 8]> = cuts.map(|cut| cut.clamp(0, extent as isize) as usize).collect();
+        let mut edges: SmallVec<[usize; 8]> =
+            cuts.map(|cut| cut.clamp(0, extent as isize) as usize).collect();
         edges.extend([0, extent]);
         edges.sort_unstable();
         edges.dedup();
@@ -114,7 +121,8 @@ impl Cuts {
     }
 
     fn range(&self, number: usize) -> Range<usize> {
-        let (first, piece) = self.pieces.iter().rfind(|(first, _)| *first <= number).unwrap_or(&self.pieces[0]);
+        let (first, piece) =
+            self.pieces.iter().rfind(|(first, _)| *first <= number).unwrap_or(&self.pieces[0]);
         let start = piece.start + (number - first) * self.longest;
         start..piece.end.min(start + self.longest)
     }
@@ -173,7 +181,8 @@ impl Tiling {
             .min_by(|a, b| a.1.total_cmp(&b.1))
             .unwrap_or((View { lanes: spare, steps: spare, order: Order::Along }, 1.0));
         let tile = tile_size(flat, view, cost);
-        let (lanes, steps) = (Cuts::new(flat, view.lanes, tile.lanes), Cuts::new(flat, view.steps, tile.steps));
+        let (lanes, steps) =
+            (Cuts::new(flat, view.lanes, tile.lanes), Cuts::new(flat, view.steps, tile.steps));
         let (rows, columns) = if view.order == Order::Along { (steps, lanes) } else { (lanes, steps) };
         let rows = Tiles::new(flat, 0..flat.row_axes, view, rows);
         let columns = Tiles::new(flat, flat.row_axes..spare, view, columns);
@@ -217,7 +226,8 @@ fn views(flat: &Flat) -> impl Iterator<Item = View> {
 fn tile_size(flat: &Flat, view: View, cost: f64) -> Extent {
     let (all_lanes, all_steps) = (flat.extents[view.lanes], flat.extents[view.steps]);
     let along = |source: &Source, axis: usize| source.axes >> axis & 1 == 1;
-    let packed = || flat.sources.iter().filter(|source| view.packs(flat, source) && along(source, view.lanes));
+    let packed =
+        || flat.sources.iter().filter(|source| view.packs(flat, source) && along(source, view.lanes));
     let planes = packed().filter(|source| along(source, view.steps)).count();
     let mut elements = ((GRAIN / cost) as usize).clamp(CACHED_TILE / 2, LARGEST_TILE);
     if planes > 0 || flat.passes > 1 {
@@ -239,7 +249,8 @@ fn tile_size(flat: &Flat, view: View, cost: f64) -> Extent {
         return Extent { lanes, steps: elements / lanes };
     }
     // A plane of memory is read a few long lines at a time, which the prefetcher can follow.
-    let reads_plane = flat.sources.iter().any(|source| along(source, view.lanes) && along(source, view.steps));
+    let reads_plane =
+        flat.sources.iter().any(|source| along(source, view.lanes) && along(source, view.steps));
     let (mut lanes, fewest_steps) = match reads_plane && all_steps > 4 * RUN {
         true => (most_lanes.min(1024), 8),
         false => (most_lanes.min(whole(elements / all_steps.min(MAX_TERMS))), all_steps.min(MAX_TERMS)),

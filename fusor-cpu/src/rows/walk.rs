@@ -9,8 +9,8 @@ use smallvec::{SmallVec, smallvec};
 
 use super::flat::{Origin, Source};
 use super::kernel::{Cursor, Extent};
-use super::pass::{CACHE_LINE, Pass, Port};
 use super::partials::Stack;
+use super::pass::{CACHE_LINE, Pass, Port};
 use super::tiling::GRAIN;
 use super::{RowTask, Stage, pack};
 use crate::backend::address;
@@ -41,14 +41,22 @@ thread_local! {
 /// As for `Prepared::launch`.
 pub(super) unsafe fn launch(task: &RowTask, launch: Launch<'_>) {
     let tiling = &task.tiling;
-    in_chunks(task, launch, tiling.rows.count * tiling.groups, tiling.cycles, |walker, unit| walker.unit(unit));
+    in_chunks(task, launch, tiling.rows.count * tiling.groups, tiling.cycles, |walker, unit| {
+        walker.unit(unit)
+    });
     if let [bytes] = task.partials[..] {
         in_chunks(task, launch, tiling.rows.count, bytes as f64 / 4.0, |walker, tile| walker.gather(tile));
     }
 }
 
 /// Shares `count` pieces of work, of `cycles` in all, between as many threads as they are worth.
-fn in_chunks(task: &RowTask, launch: Launch<'_>, count: usize, cycles: f64, work: fn(&mut Walker<'_>, usize)) {
+fn in_chunks(
+    task: &RowTask,
+    launch: Launch<'_>,
+    count: usize,
+    cycles: f64,
+    work: fn(&mut Walker<'_>, usize),
+) {
     if count == 1 || cycles < 2.0 * GRAIN {
         let mut walker = Walker::new(task, launch);
         return (0..count).for_each(|piece| work(&mut walker, piece));
@@ -157,14 +165,17 @@ impl<'a> Walker<'a> {
     /// The row-major position of the tile's first column.
     fn position(&self) -> usize {
         let flat = &self.task.flat;
-        (flat.row_axes..flat.spare_axis()).fold(0, |position, axis| position * flat.extents[axis] + self.at[axis])
+        (flat.row_axes..flat.spare_axis())
+            .fold(0, |position, axis| position * flat.extents[axis] + self.at[axis])
     }
 
     /// Runs a kernel on the tile at `self.at`; its reductions go to `record`.
     fn call(&mut self, stage: &Stage, tile: Extent, record: *mut u8) {
         let mut workspace = self.workspace.take().unwrap_or_default();
         workspace.cursors.clear();
-        workspace.cursors.extend(stage.pass.ports.iter().map(|port| self.open(&stage.pass, port, tile, record)));
+        workspace
+            .cursors
+            .extend(stage.pass.ports.iter().map(|port| self.open(&stage.pass, port, tile, record)));
         // SAFETY: each cursor covers the tile as its stream says, and the frame is the kernel's own.
         unsafe { stage.code.run(&mut workspace.cursors, tile, self.memory.add(self.task.frame_offset)) };
         self.workspace = Some(workspace);
@@ -199,7 +210,12 @@ impl<'a> Walker<'a> {
             }
             Origin::Scalar(scalar) => {
                 let low_half = if cfg!(target_endian = "big") { 8 - size } else { 0 };
-                words((&raw const self.launch.scalars[scalar]).cast::<u8>().cast_mut().wrapping_offset(low_half))
+                words(
+                    (&raw const self.launch.scalars[scalar])
+                        .cast::<u8>()
+                        .cast_mut()
+                        .wrapping_offset(low_half),
+                )
             }
             Origin::Address => {
                 let staged = self.staging(port).expect("an address is always staged");
@@ -213,7 +229,9 @@ impl<'a> Walker<'a> {
                 words((&raw const TRUTHS[usize::from(fold.is_inside(self.at[fold.axis]))]).cast_mut().cast())
             }
             Origin::Reduced(number) => words(record.wrapping_add(self.task.records.fields[number].values)),
-            Origin::Position(number) => words(record.wrapping_add(self.task.records.fields[number].positions)),
+            Origin::Position(number) => {
+                words(record.wrapping_add(self.task.records.fields[number].positions))
+            }
         }
     }
 

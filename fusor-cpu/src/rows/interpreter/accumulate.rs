@@ -87,13 +87,15 @@ impl Accumulator {
             combine(&[into, into, value, value], vectors);
             if rest > 0 {
                 let padded = Operand::scalar(block.frame.add(self.padded));
-                let last = Operand { start: value.start.add(vectors * value.pitch * self.ty.size()), ..value };
+                let last =
+                    Operand { start: value.start.add(vectors * value.pitch * self.ty.size()), ..value };
                 fill(padded.start, self.ty, self.identity, LANES);
                 write(last, padded.start, self.ty, rest);
                 combine(&[into, into, padded, padded], 1);
             }
             let next = block.step + 1;
-            if self.has_runs && (self.order == Order::Along || next.is_multiple_of(RUN) || next == tile.steps) {
+            if self.has_runs && (self.order == Order::Along || next.is_multiple_of(RUN) || next == tile.steps)
+            {
                 combine(&[total, total, run, run], self.count(block) / LANES);
                 fill(run.start, self.ty, 0, self.count(block));
             }
@@ -106,7 +108,10 @@ impl Accumulator {
         // SAFETY: the caller's promise.
         let (values, least, positions) = unsafe {
             (
-                slice::from_raw_parts(value.start.cast::<T>(), if value.pitch == 0 { 1 } else { block.lanes }),
+                slice::from_raw_parts(
+                    value.start.cast::<T>(),
+                    if value.pitch == 0 { 1 } else { block.lanes },
+                ),
                 slice::from_raw_parts_mut(block.frame.add(self.total).cast::<T>(), self.count(block)),
                 slice::from_raw_parts_mut(block.frame.add(self.run).cast::<u32>(), self.count(block)),
             )
@@ -143,7 +148,12 @@ impl Accumulator {
                 Some(combine) if self.order == Order::Along => {
                     let upper = Operand::lanes(block.frame.add(self.padded));
                     for half in [8, 4, 2, 1] {
-                        write(Operand::lanes(total.start.add(half * self.ty.size())), upper.start, self.ty, half);
+                        write(
+                            Operand::lanes(total.start.add(half * self.ty.size())),
+                            upper.start,
+                            self.ty,
+                            half,
+                        );
                         combine(&[total, total, upper, upper], 1);
                     }
                 }

@@ -191,7 +191,9 @@ pub(in crate::rows) fn binary_loop(isa: Isa, op: Binary, ty: Ty) -> Loop {
         (Binary::Add, _) => typed!(isa, ty, bits, |a, b| a.wrapping_add(b)),
         (Binary::Sub, _) => typed!(isa, ty, bits, |a, b| a.wrapping_sub(b)),
         (Binary::Mul, _) => typed!(isa, ty, bits, |a, b| a.wrapping_mul(b)),
-        (Binary::MulHigh, _) => pick(isa, |a: u32, b: u32, (): ()| ((u64::from(a) * u64::from(b)) >> 32) as u32),
+        (Binary::MulHigh, _) => {
+            pick(isa, |a: u32, b: u32, (): ()| ((u64::from(a) * u64::from(b)) >> 32) as u32)
+        }
         // No processor divides vectors of integers, so one copy of these serves all.
         (Binary::Div, _) => typed!(BASELINE, ty, integers, |a, b| if b == 0 { 0 } else { a.wrapping_div(b) }),
         (Binary::Rem, _) => typed!(BASELINE, ty, integers, |a, b| if b == 0 { 0 } else { a.wrapping_rem(b) }),
@@ -200,11 +202,15 @@ pub(in crate::rows) fn binary_loop(isa: Isa, op: Binary, ty: Ty) -> Loop {
         (Binary::And, _) => typed!(isa, ty, bits, |a, b| a & b),
         (Binary::Or, _) => typed!(isa, ty, bits, |a, b| a | b),
         (Binary::Xor, _) => typed!(isa, ty, bits, |a, b| a ^ b),
-        (Binary::Shl, _) => typed!(isa, ty, bits, |a, b| if b < T::BITS as T { a.wrapping_shl(b as u32) } else { 0 }),
+        (Binary::Shl, _) => {
+            typed!(isa, ty, bits, |a, b| if b < T::BITS as T { a.wrapping_shl(b as u32) } else { 0 })
+        }
         (Binary::Shr, _) if ty.is_signed() => {
             typed!(isa, ty, signed, |a, b| a.wrapping_shr(b.cast_unsigned().min((T::BITS - 1) as _) as u32))
         }
-        (Binary::Shr, _) => typed!(isa, ty, bits, |a, b| if b < T::BITS as T { a.wrapping_shr(b as u32) } else { 0 }),
+        (Binary::Shr, _) => {
+            typed!(isa, ty, bits, |a, b| if b < T::BITS as T { a.wrapping_shr(b as u32) } else { 0 })
+        }
         (Binary::Eq, true) => typed!(isa, ty, floats, |a, b| mask(a == b)),
         (Binary::Ne, true) => typed!(isa, ty, floats, |a, b| mask(a != b)),
         (Binary::Eq, _) => typed!(isa, ty, bits, |a, b| mask(a == b)),

@@ -92,11 +92,19 @@ impl Interpreted {
                     }
                 }
                 let action = action(kernel, line, isa);
-                Task { action, id, operands, ty: line.ty, has_lanes: line.varies.lanes, register: registers[id] }
+                Task {
+                    action,
+                    id,
+                    operands,
+                    ty: line.ty,
+                    has_lanes: line.varies.lanes,
+                    register: registers[id],
+                }
             });
             tasks.collect()
         });
-        let accumulators = kernel.accumulations.iter().map(|each| Accumulator::new(kernel, each, isa, &mut frame));
+        let accumulators =
+            kernel.accumulations.iter().map(|each| Accumulator::new(kernel, each, isa, &mut frame));
         Self {
             order: kernel.order,
             isa,
@@ -115,8 +123,12 @@ impl Interpreted {
     /// # Safety
     /// As for `Runnable::run`.
     pub unsafe fn run(&self, cursors: &[Cursor], tile: Extent, frame: *mut u8) {
-        let block = |lane: usize, step: usize| {
-            Block { cursors, frame, lane, step, lanes: BLOCK.min(tile.lanes - lane) }
+        let block = |lane: usize, step: usize| Block {
+            cursors,
+            frame,
+            lane,
+            step,
+            lanes: BLOCK.min(tile.lanes - lane),
         };
         let (outer, inner) = match self.order {
             Order::Along => (tile.steps, tile.lanes.div_ceil(BLOCK)),
@@ -175,7 +187,9 @@ impl Interpreted {
                     Action::Gather(stream, storage) => {
                         gather(block, &block.cursors[stream], storage, a, start, lanes);
                     }
-                    Action::Call(call) if task.ty == Ty::F64 => self.call::<f64>(call, block, [result, a, b], lanes),
+                    Action::Call(call) if task.ty == Ty::F64 => {
+                        self.call::<f64>(call, block, [result, a, b], lanes)
+                    }
                     Action::Call(call) => self.call::<f32>(call, block, [result, a, b], lanes),
                 }
                 if !task.has_lanes && matches!(task.action, Action::Gather(..) | Action::Call(_)) {
@@ -187,7 +201,13 @@ impl Interpreted {
 
     /// # Safety
     /// The operands have `lanes` values of `T`, and the result is a register of its own.
-    unsafe fn call<T: Native>(&self, call: Call, block: &Block<'_>, [result, a, b]: [Operand; 3], lanes: usize) {
+    unsafe fn call<T: Native>(
+        &self,
+        call: Call,
+        block: &Block<'_>,
+        [result, a, b]: [Operand; 3],
+        lanes: usize,
+    ) {
         let b = if matches!(call, Call::One(_)) { a } else { b };
         // SAFETY: the caller's promise; a scalar is spread over its own spare block first.
         unsafe {
@@ -272,16 +292,26 @@ unsafe fn write(value: Operand, target: *mut u8, ty: Ty, count: usize) {
 
 /// # Safety
 /// The first `lanes` indices are within bounds, and `result` has room for as many words.
-unsafe fn gather(block: &Block<'_>, cursor: &Cursor, storage: Storage, index: Operand, result: *mut u8, lanes: usize) {
-    let first = cursor.start.wrapping_offset(block.step as isize * cursor.step + block.lane as isize * cursor.lane);
+unsafe fn gather(
+    block: &Block<'_>,
+    cursor: &Cursor,
+    storage: Storage,
+    index: Operand,
+    result: *mut u8,
+    lanes: usize,
+) {
+    let first =
+        cursor.start.wrapping_offset(block.step as isize * cursor.step + block.lane as isize * cursor.lane);
     let (indices, spacing) = (index.start.cast::<u32>(), index.pitch / LANES);
     macro_rules! gather {
         ($element:ty => $word:ty) => {
             for lane in 0..lanes {
                 // SAFETY: the caller's promise.
                 unsafe {
-                    let offset = lane as isize * cursor.lane + *indices.add(lane * spacing) as isize * cursor.index;
-                    *result.cast::<$word>().add(lane) = (*first.wrapping_offset(offset).cast::<$element>()).into();
+                    let offset =
+                        lane as isize * cursor.lane + *indices.add(lane * spacing) as isize * cursor.index;
+                    *result.cast::<$word>().add(lane) =
+                        (*first.wrapping_offset(offset).cast::<$element>()).into();
                 }
             }
         };
