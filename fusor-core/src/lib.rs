@@ -7,15 +7,24 @@
 pub mod backend;
 pub mod cache;
 pub mod custom;
+pub mod device;
 pub mod dtype;
 pub mod error;
+pub mod eval;
+pub mod graph;
 pub mod info;
+pub mod layout;
 pub mod math;
 pub mod memory;
 pub mod op;
 pub mod placement;
+mod plan;
+pub mod pool;
+pub mod profile;
 pub mod program;
+pub mod registry;
 pub mod task;
+pub mod transfer;
 
 pub use dtype::DType;
 pub use error::{Error, Result};

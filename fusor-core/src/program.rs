@@ -195,6 +195,27 @@ impl Program {
         let stores = stores.map(|store| self.body[store.value.index()].phase + 1);
         reductions.chain(stores).max().unwrap_or(0).max(1)
     }
+
+    /// The bytes that it must read and write, counting each element once in each direction.
+    pub fn bytes_moved(&self, geometry: &Geometry) -> usize {
+        let reached = |access: usize, is_indirect: bool| {
+            let Access { strides, folds, .. } = &geometry.accesses[access];
+            let is_folded = |axis: usize| folds.iter().any(|&(fold, _)| self.folds[fold].axis == axis);
+            let moving =
+                (0..strides.len()).filter(|&axis| is_indirect || strides[axis] != 0 || is_folded(axis));
+            moving.map(|axis| geometry.extents[axis]).fold(1, usize::saturating_mul)
+        };
+        let mut read = vec![0_usize; self.buffers.len()];
+        for line in &self.body {
+            if let Op::Load { buffer, access, index } = line.op {
+                read[buffer] =
+                    read[buffer].saturating_add(reached(access, index.is_some())).min(geometry.spans[buffer]);
+            }
+        }
+        let written = self.stores.iter().map(|store| (store.buffer, reached(store.access, false)));
+        let moved = read.into_iter().enumerate().chain(written);
+        moved.map(|(buffer, elements)| elements * self.buffers[buffer].storage.size()).sum()
+    }
 }
 
 /// The numbers of a [`Fold`].

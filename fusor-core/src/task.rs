@@ -1,11 +1,13 @@
 //! The work that a planner hands to an executor. No task is empty.
 
+use std::fmt;
+
 use smallvec::SmallVec;
 
 use crate::DType;
 use crate::dtype::Ty;
 use crate::op::Reduction;
-use crate::program::{Geometry, Program};
+use crate::program::{Geometry, Op, Program};
 
 /// One step of a plan.
 ///
@@ -25,6 +27,39 @@ pub enum Task {
     Fft(Fft),
     /// See [`ScatterAdd`].
     ScatterAdd(ScatterAdd),
+}
+
+/// What it computes, in a few words.
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rows(program, Geometry { extents, .. }) => {
+                let (rows, rest) = extents.split_at(program.row_axes);
+                write!(f, "map {rows:?}")?;
+                if !rest.is_empty() {
+                    write!(f, " x {rest:?}")?;
+                }
+                for line in &program.body {
+                    if let Op::Reduce(reduction, _) | Op::Nested(reduction, _) = line.op {
+                        write!(f, " {}", format!("{reduction:?}").to_lowercase())?;
+                    }
+                }
+                write!(f, ", {} instructions", program.body.len())
+            }
+            Self::Matmul(Matmul { dtype, batch, m, n, k, .. }) => {
+                write!(f, "matmul {dtype} {batch:?} x [{m}, {k}] @ [{k}, {n}]")
+            }
+            Self::Scan(Scan { op, outer, len, inner, .. }) => {
+                write!(f, "scan {op:?} [{outer}, {len}, {inner}]")
+            }
+            Self::Sort(Sort { rows, len, positions: false, .. }) => write!(f, "sort [{rows}, {len}]"),
+            Self::Sort(Sort { rows, len, positions: true, .. }) => write!(f, "argsort [{rows}, {len}]"),
+            Self::Fft(Fft { kind, rows, len, .. }) => write!(f, "fft {kind:?} [{rows}, {len}]"),
+            Self::ScatterAdd(ScatterAdd { outer, len, count, inner, .. }) => {
+                write!(f, "scatter_add {count} into [{outer}, {len}, {inner}]")
+            }
+        }
+    }
 }
 
 /// Where the elements of a stack of matrices are, counted from the start of the binding.

@@ -1,0 +1,183 @@
+//! An open device.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+use crate::backend::{Counters, Executor};
+use crate::eval::Evaluator;
+use crate::info::{BackendKind, DeviceId, DeviceInfo, device_id};
+use crate::placement::Placement;
+use crate::pool::{self, Pool};
+use crate::{DType, Error, Result, error};
+
+/// A device's counters. All but the last three only grow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Kernels and vendor-library calls started.
+    pub kernels_launched: u64,
+    /// Kernels compiled, or loaded from the disk cache.
+    pub kernels_compiled: u64,
+    /// Bytes copied from the host to the device. The CPU backend has none.
+    pub bytes_uploaded: u64,
+    /// Bytes copied from the device to the host. The CPU backend has none.
+    pub bytes_downloaded: u64,
+    /// Bytes copied to a new placement without the host: within the device, or from a peer.
+    pub bytes_copied: u64,
+    /// Bytes of the buffers in use.
+    pub bytes_live: u64,
+    /// The most bytes in use at once since `reset_peak`.
+    pub bytes_peak: u64,
+    /// Bytes of free buffers kept for reuse.
+    pub bytes_pooled: u64,
+}
+
+/// Bytes that crossed into or out of a device.
+#[derive(Default)]
+pub(crate) struct Traffic {
+    pub(crate) uploaded: AtomicU64,
+    pub(crate) downloaded: AtomicU64,
+    pub(crate) copied: AtomicU64,
+}
+
+pub(crate) struct DeviceState {
+    info: DeviceInfo,
+    executor: Box<dyn Executor>,
+    counters: Arc<Counters>,
+    /// The CPU device; `None` if this is it.
+    host: Option<Device>,
+    pub(crate) traffic: Traffic,
+    pub(crate) pool: Mutex<Pool>,
+    pub(crate) evaluator: Evaluator,
+}
+
+/// A handle on an open device.
+///
+/// Devices are never closed: arrays may sit in statics and on other threads as the process exits,
+/// and drivers crash when called after their own teardown.
+#[derive(Clone, Copy)]
+pub struct Device(&'static DeviceState);
+
+impl Device {
+    /// Wraps an executor that counts into `counters`. `host` is the CPU device, unless this is it.
+    pub fn new(
+        info: DeviceInfo,
+        executor: Box<dyn Executor>,
+        counters: Arc<Counters>,
+        host: Option<Device>,
+    ) -> Self {
+        let (traffic, pool, evaluator) = Default::default();
+        Self(Box::leak(Box::new(DeviceState { info, executor, counters, host, traffic, pool, evaluator })))
+    }
+
+    pub(crate) fn state(self) -> &'static DeviceState {
+        self.0
+    }
+
+    /// Its properties.
+    pub fn info(self) -> &'static DeviceInfo {
+        &self.0.info
+    }
+
+    /// Its backend and position.
+    pub fn id(self) -> DeviceId {
+        device_id(self.0.info.backend, self.0.info.id)
+    }
+
+    /// Its queue.
+    pub fn executor(self) -> &'static dyn Executor {
+        &*self.0.executor
+    }
+
+    /// Whether it is the CPU backend's.
+    pub fn is_cpu(self) -> bool {
+        self.0.info.backend == BackendKind::Cpu
+    }
+
+    /// The CPU device.
+    pub fn host(self) -> Device {
+        self.0.host.unwrap_or(self)
+    }
+
+    /// Where it puts results.
+    pub fn placement(self) -> Placement {
+        if self.is_cpu() { Placement::Host } else { Placement::Device }
+    }
+
+    /// `UnsupportedDType` unless it computes with `dtype`.
+    pub fn check_dtype(self, dtype: DType) -> Result<()> {
+        if self.0.info.dtypes.contains(&dtype) {
+            return Ok(());
+        }
+        Err(Error::UnsupportedDType { dtype, device: self.id() })
+    }
+
+    /// `TooLarge` unless one of its buffers can hold `bytes`.
+    pub fn check_fits(self, op: &'static str, bytes: usize) -> Result<()> {
+        let limit = self.0.info.max_buffer_size;
+        if bytes as u64 <= limit {
+            return Ok(());
+        }
+        Err(error::too_large(op, bytes as u128, limit.into(), "bytes in one buffer"))
+    }
+
+    /// `DeviceMismatch` unless `other` is this device.
+    pub fn check_same(self, op: &'static str, other: Device) -> Result<()> {
+        if self == other {
+            return Ok(());
+        }
+        Err(Error::DeviceMismatch { op, left: self.id(), right: other.id() })
+    }
+
+    /// Its counters as they stand.
+    pub fn stats(self) -> Stats {
+        let read = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
+        let DeviceState { counters, traffic, pool, .. } = self.0;
+        let pool = pool.lock();
+        Stats {
+            kernels_launched: read(&counters.kernels_launched),
+            kernels_compiled: read(&counters.kernels_compiled),
+            bytes_uploaded: read(&traffic.uploaded),
+            bytes_downloaded: read(&traffic.downloaded),
+            bytes_copied: read(&traffic.copied),
+            bytes_live: pool.live as u64,
+            bytes_peak: pool.peak as u64,
+            bytes_pooled: pool.pooled as u64,
+        }
+    }
+
+    /// Starts `bytes_peak` again from `bytes_live`.
+    pub fn reset_peak(self) {
+        let mut pool = self.0.pool.lock();
+        pool.peak = pool.live;
+    }
+
+    /// Frees the pooled buffers.
+    pub fn trim(self) {
+        pool::trim(&self.0.pool);
+    }
+
+    /// Makes an allocation that would take `bytes_live` past `bytes` fail with `OutOfMemory`.
+    pub fn set_memory_limit(self, bytes: u64) {
+        self.0.pool.lock().limit = usize::try_from(bytes).ok();
+        self.0.evaluator.fit_within(bytes);
+        self.trim();
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.id())
+    }
+}

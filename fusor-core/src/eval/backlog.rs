@@ -1,0 +1,159 @@
+//! Keeping the pending graph small, so that loops need no `eval`.
+//!
+//! Each node carries cheap upper bounds on the work pending under it. When one passes its limit, a
+//! walk finds the true figures, and if they are too high an older node is evaluated: the cut.
+//!
+//! The cut must land on the same spot of a loop's body every time, or each phase would compile its
+//! own kernel. An older held array is the loop's variable, so it comes first. Failing that, the
+//! node with the least signature wins, and signatures repeat with the loop.
+
+use std::cmp::Reverse;
+use std::sync::atomic::Ordering;
+
+use super::walk::{Found, Walk};
+use super::{Purpose, evaluate_for};
+use crate::device::Device;
+use crate::graph::Node;
+
+/// More than twice the longest loop body that is sure to be cut in phase.
+const MAX_DEPTH: u32 = 96;
+const MAX_NODES: u32 = 512;
+/// The bound counts a shared node once for each path to it, so it gets some slack.
+const NODE_BOUND_REVIEWED: u32 = 4 * MAX_NODES;
+pub(super) const PINNED_ALLOWANCE: u64 = 16 << 20;
+/// Beyond the allowance, pending work may keep this many of its largest buffers alive.
+const PINNED_BUFFERS: u64 = 4;
+const MAX_CUTS: usize = 8;
+
+/// Upper bounds on the work pending under a node.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Backlog {
+    depth: u32,
+    nodes: u32,
+    /// The bytes of the buffers that it keeps alive, and the largest of them.
+    pinned: u64,
+    largest: u64,
+    /// A hash of the operations of the last 32 levels, evaluated or not.
+    signature: u32,
+}
+
+impl Backlog {
+    /// That of an `operation` on these inputs.
+    pub(crate) fn over(inputs: impl Iterator<Item = Backlog>, operation: u32) -> Self {
+        let sum = inputs.fold(Self::default(), |sum, input| Self {
+            depth: sum.depth.max(input.depth),
+            nodes: sum.nodes.saturating_add(input.nodes),
+            pinned: sum.pinned.saturating_add(input.pinned),
+            largest: sum.largest.max(input.largest),
+            signature: sum.signature.wrapping_add(input.signature),
+        });
+        let signature = (sum.signature << 1).wrapping_add(operation);
+        Self { depth: sum.depth + 1, nodes: sum.nodes.saturating_add(1), signature, ..sum }
+    }
+
+    /// That of the same node, once it is in a buffer of `bytes`.
+    pub(crate) fn settled(self, bytes: usize) -> Self {
+        Self { depth: 0, nodes: 0, pinned: bytes as u64, largest: bytes as u64, signature: self.signature }
+    }
+
+    fn pins_too_much(&self, device: Device) -> bool {
+        self.pinned > PINNED_BUFFERS * self.largest
+            && self.pinned > device.state().evaluator.pinned_allowance.load(Ordering::Relaxed)
+    }
+
+    /// Whether [`relieve`] should look at the node.
+    #[inline]
+    pub(crate) fn needs_review(&self, device: Device) -> bool {
+        self.depth >= MAX_DEPTH || self.nodes > NODE_BOUND_REVIEWED || self.pins_too_much(device)
+    }
+}
+
+/// Evaluates older work until what is pending under `node` is within the limits.
+pub(crate) fn relieve(node: &Node) {
+    let device = node.device();
+    for _ in 0..MAX_CUTS {
+        let Some(cut) = choose_cut(&Walk::claim(device, &[node], Purpose::Cut)) else { break };
+        if evaluate_for(Purpose::Cut, device, &[&cut]).is_err() {
+            // The work stays pending, and the next read reports the failure.
+            break;
+        }
+    }
+    let backlog = &mut node.state().backlog;
+    if backlog.needs_review(device) {
+        // What cannot be relieved now is not looked at again until as much more has built up.
+        *backlog = backlog.settled(backlog.largest as usize);
+    }
+}
+
+/// Tightens the bounds of a walk's nodes, and returns their true figures, counting each node and
+/// abandoned buffer under the first entry that reached it.
+fn measure(walk: &Walk) -> Vec<Backlog> {
+    let mut is_counted = vec![false; walk.slots.len()];
+    // Pending nodes and abandoned bytes before each entry.
+    let mut before = vec![(0, 0)];
+    let mut figures: Vec<Backlog> = Vec::with_capacity(walk.entries.len());
+    for entry in &walk.entries {
+        let (mut nodes, mut pinned) = before[figures.len()];
+        let inputs = || entry.inputs.iter().map(|&input| figures[input as usize]);
+        let mut own = Backlog::over(inputs(), 0);
+        match entry.found {
+            Found::Pending => nodes += 1,
+            Found::Literal(_) => own = Backlog::default(),
+            Found::Stored { slot, .. } => {
+                own = own.settled(walk.slots[slot].buffer.size());
+                if walk.slots[slot].is_abandoned && !std::mem::replace(&mut is_counted[slot], true) {
+                    pinned += own.largest;
+                }
+            }
+        }
+        before.push((nodes, pinned));
+        let (nodes_before, pinned_before) = before[entry.first_beneath as usize];
+        figures.push(Backlog { nodes: nodes - nodes_before, pinned: pinned - pinned_before, ..own });
+    }
+    let (nodes, pinned) = before[figures.len()];
+    for (entry, figure) in
+        walk.entries.iter().zip(&mut figures).filter(|(entry, _)| entry.found == Found::Pending)
+    {
+        let bounds = &mut entry.node.state().backlog;
+        (bounds.depth, bounds.largest, figure.signature) = (figure.depth, figure.largest, bounds.signature);
+        bounds.nodes = bounds.nodes.min(nodes);
+        // A buffer that is held now may be dropped later, so one is always counted.
+        bounds.pinned = bounds.pinned.min(pinned).max(figure.largest);
+    }
+    figures
+}
+
+/// The node to evaluate, if the walk's one root has too much pending under it.
+fn choose_cut(walk: &Walk) -> Option<Node> {
+    let figures = measure(walk);
+    let (root, whole) = (walk.entries.last()?, figures.last()?);
+    let excess: fn(&Backlog) -> u64 = if whole.depth >= MAX_DEPTH {
+        |figure| figure.depth.into()
+    } else if whole.pins_too_much(walk.device) {
+        |figure| figure.pinned
+    } else if whole.nodes > MAX_NODES {
+        |figure| figure.nodes.into()
+    } else {
+        return None;
+    };
+
+    let oversized = walk.oversized();
+    let candidates = || {
+        (0..figures.len() - 1).filter(|&index| {
+            let entry = &walk.entries[index];
+            entry.found == Found::Pending
+                && !oversized[index]
+                && excess(&figures[index]) * 5 >= excess(whole) * 2
+        })
+    };
+    // An operand is held by the call that is recording the root, which says nothing about it.
+    let is_variable = |&index: &usize| walk.entries[index].is_held && !root.inputs.contains(&(index as u32));
+    let by_signature = |&index: &usize| (figures[index].signature, Reverse(figures[index].depth));
+    let cut = candidates().filter(is_variable).min_by_key(|&index| figures[index].depth);
+    let cut = cut.or_else(|| candidates().min_by_key(by_signature));
+    // A loop whose variable is itself larger than its sources must still be cut somewhere.
+    let deepest =
+        || root.inputs.iter().map(|&input| input as usize).max_by_key(|&input| figures[input].depth);
+    let cut = cut.or_else(|| deepest().filter(|_| whole.depth >= MAX_DEPTH))?;
+    Some(walk.entries[cut].node.clone())
+}

@@ -1,0 +1,130 @@
+//! Evaluation: walk the pending graph, find its plan, and run it.
+
+mod backlog;
+mod run;
+pub(crate) mod walk;
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::{Condvar, Mutex};
+use smallvec::SmallVec;
+
+use crate::Result;
+use crate::cache::Cache;
+use crate::device::Device;
+use crate::graph::{Node, Stored};
+use crate::placement::Placement;
+use crate::plan::{self, Plan};
+use walk::Walk;
+
+pub(crate) use backlog::{Backlog, relieve};
+
+const CACHED_PLANS: usize = 256;
+
+/// Why an evaluation happens, which decides what it stores besides its roots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Purpose {
+    /// The user asked for the roots.
+    Read,
+    /// The graph has grown too large, and later work should not reach back past this point.
+    Cut,
+}
+
+/// The walks under way on a device. Each has claimed the pending nodes that it visited.
+#[derive(Default)]
+struct Claims {
+    last_walk: u64,
+    active: SmallVec<[u64; 4]>,
+}
+
+/// A device's share of evaluation.
+pub(crate) struct Evaluator {
+    claims: Mutex<Claims>,
+    claim_released: Condvar,
+    plans: Mutex<Cache<Box<[u64]>, Arc<Plan>>>,
+    /// Pending work may always keep this many bytes of dropped arrays alive.
+    pinned_allowance: AtomicU64,
+}
+
+impl Default for Evaluator {
+    fn default() -> Self {
+        Self {
+            claims: Mutex::default(),
+            claim_released: Condvar::new(),
+            plans: Mutex::new(Cache::new(CACHED_PLANS)),
+            pinned_allowance: AtomicU64::new(backlog::PINNED_ALLOWANCE),
+        }
+    }
+}
+
+impl Evaluator {
+    /// Leaves most of a device's memory limit to the arrays that the user holds.
+    pub(crate) fn fit_within(&self, memory_limit: u64) {
+        self.pinned_allowance.store((memory_limit / 16).min(backlog::PINNED_ALLOWANCE), Ordering::Relaxed);
+    }
+}
+
+fn plan_for(walk: &Walk, purpose: Purpose) -> Result<Arc<Plan>> {
+    let plans = &walk.device.state().evaluator.plans;
+    if let Some(plan) = plans.lock().get(walk.key()) {
+        return Ok(plan);
+    }
+    let _span = tracing::debug_span!("plan", nodes = walk.entries.len()).entered();
+    let plan = Arc::new(plan::make(walk, purpose)?);
+    plans.lock().insert(walk.key().into(), plan.clone());
+    Ok(plan)
+}
+
+fn evaluate_for(purpose: Purpose, device: Device, roots: &[&Node]) -> Result<()> {
+    let walk = Walk::claim(device, roots, purpose);
+    if walk.entries.is_empty() {
+        return Ok(());
+    }
+    let plan = plan_for(&walk, purpose)?;
+    run::run(&plan, walk)?;
+    device.executor().submit()
+}
+
+/// Starts computing every pending one of `roots` in one plan, and does not wait for a GPU.
+///
+/// # Errors
+/// If a root is on another device, or the device fails. What was not computed stays pending.
+pub fn evaluate(device: Device, roots: &[&Node]) -> Result<()> {
+    roots.iter().try_for_each(|root| device.check_same("resolve_batch", root.device()))?;
+    evaluate_for(Purpose::Read, device, roots)
+}
+
+/// Evaluates `node` to a contiguous run of memory that its device can bind: the offset in bytes is
+/// a multiple of the binding alignment. An empty node has none.
+pub fn contiguous(node: &Node) -> Result<Option<Stored>> {
+    let is_away = node.placement() == Placement::Host && !node.device().is_cpu();
+    let node = if is_away { node.copy() } else { node.dense() };
+    evaluate(node.device(), &[&node])?;
+    Ok(node.as_stored())
+}
+
+/// The steps that evaluating `node` would run, with their kernels' source. It compiles them, but
+/// runs nothing.
+pub fn explain(node: &Node) -> Result<String> {
+    let walk = Walk::claim(node.device(), &[node], Purpose::Read);
+    let mut text = format!("{} {:?} on {:?}: ", node.dtype(), node.shape(), node.device());
+    if walk.entries.is_empty() {
+        return Ok(text + "nothing is pending");
+    }
+    let plan = plan_for(&walk, Purpose::Read)?;
+    let actions = || plan.steps.iter().flat_map(|step| &step.actions);
+    let kernels: usize = actions().map(|action| action.prepared.describe().len()).sum();
+    let _ = write!(text, "{kernels} kernel{}", if kernels == 1 { "" } else { "s" });
+    for (number, action) in actions().enumerate() {
+        let _ = write!(text, "\n\nstep {}: {}, {} bytes moved", number + 1, action.summary, action.bytes);
+        for kernel in action.prepared.describe() {
+            let _ = write!(text, "\nkernel: {}", kernel.name);
+            if let Some(source) = kernel.source {
+                let _ = write!(text, "\n{}", source.trim_end());
+            }
+        }
+    }
+    Ok(text)
+}

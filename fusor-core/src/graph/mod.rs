@@ -1,0 +1,286 @@
+//! The lazy graph: untyped, immutable, counted nodes.
+//!
+//! Constructors check what a user can get wrong through the front end's thin wrappers (shapes,
+//! devices, sizes), and name the operation `op` in their errors. Operand dtypes and axis numbers are
+//! the front end's to get right.
+
+mod heavy;
+mod make;
+mod map;
+mod view;
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
+
+use crate::backend::BINDING_ALIGNMENT;
+use crate::device::Device;
+use crate::eval::Backlog;
+use crate::layout::{Layout, Shape, ViewMap};
+use crate::op::{Binary, Function, Function2, Reduction, Unary};
+use crate::placement::{INLINE_BYTES, Placement};
+use crate::pool::Buffer;
+use crate::program::FoldKind;
+use crate::task::FftKind;
+use crate::{DType, eval};
+
+pub use heavy::Piece;
+
+/// An array's value: stored, or a record of how to compute it.
+#[derive(Clone)]
+pub struct Node(Arc<Inner>);
+
+struct Inner {
+    device: Device,
+    dtype: DType,
+    shape: Shape,
+    len: usize,
+    state: Mutex<State>,
+}
+
+/// All that evaluation changes in a node. Its value never changes.
+pub(crate) struct State {
+    pub(crate) body: Body,
+    pub(crate) backlog: Backlog,
+    /// The last walk that visited the node, and the entry that it has there.
+    pub(crate) visit: (u64, u32),
+    /// Whether an earlier evaluation computed it without storing it.
+    pub(crate) computed: bool,
+}
+
+pub(crate) enum Body {
+    Stored(Stored),
+    /// One element for every position. All empty arrays are this.
+    Splat(Literal),
+    /// Every element, in row-major order.
+    Inline(Literal),
+    /// Evaluating it stores it contiguously from the start of a buffer.
+    Pending(Kind, Inputs),
+}
+
+pub(crate) type Literal = [u8; INLINE_BYTES];
+pub(crate) type Inputs = SmallVec<[Node; 3]>;
+
+/// Elements in a buffer, which other nodes may share.
+#[derive(Clone)]
+pub struct Stored {
+    /// The memory.
+    pub buffer: Arc<Buffer>,
+    /// Where in it the elements are.
+    pub layout: Layout,
+}
+
+/// An elementwise operation. Its inputs broadcast to the node's shape.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum MapOp {
+    Copy,
+    Cast,
+    Bitcast,
+    Unary(Unary),
+    Binary(Binary),
+    Function(Function),
+    Function2(Function2),
+    MulAdd,
+    Select,
+    Real,
+    Imaginary,
+    Complex,
+    /// This word of Philox 4×32-10 of four counter words and two key words.
+    Philox(u8),
+}
+
+/// How a pending node follows from its inputs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
+    /// The row-major position.
+    Iota,
+    /// Whether `start` plus the coordinate along `axis` is within `0..len`.
+    Inside {
+        axis: usize,
+        start: isize,
+        len: usize,
+    },
+    Map(MapOp),
+    View(Box<ViewMap>),
+    /// The same elements in the same order.
+    Reshape,
+    /// The input at `start` plus the coordinate along `axis`, folded into range.
+    Fold {
+        axis: usize,
+        kind: FoldKind,
+        start: isize,
+    },
+    /// Of positions and a source, which both broadcast along the other axes.
+    Gather {
+        axis: usize,
+    },
+    /// `axes` is a bit set of axes longer than 1, which the node keeps with extent 1.
+    Reduce {
+        op: Reduction,
+        axes: u64,
+    },
+    /// Writes a region from each input. A base to start from, if there is one, is the last input.
+    Assemble(Vec<Layout>),
+    Matmul,
+    Scan {
+        op: Reduction,
+        axis: usize,
+    },
+    Sort {
+        positions: bool,
+    },
+    Fft {
+        kind: FftKind,
+        len: usize,
+    },
+    /// Of positions, values and a base.
+    ScatterAdd {
+        axis: usize,
+    },
+}
+
+impl Kind {
+    /// Whether it is a task of its own, and never part of a row program.
+    pub(crate) fn is_heavy(&self) -> bool {
+        use Kind::*;
+        matches!(self, Assemble(_) | Matmul | Scan { .. } | Sort { .. } | Fft { .. } | ScatterAdd { .. })
+    }
+}
+
+impl Node {
+    fn new(device: Device, dtype: DType, shape: Shape, body: Body, backlog: Backlog) -> Self {
+        let state = Mutex::new(State { body, backlog, visit: (0, 0), computed: false });
+        Self(Arc::new(Inner { device, dtype, len: shape.iter().product(), shape, state }))
+    }
+
+    /// Records an operation, and evaluates older work if too much is now pending.
+    fn pending(device: Device, dtype: DType, shape: Shape, kind: Kind, inputs: Inputs) -> Self {
+        if shape.contains(&0) {
+            return Self::splat(device, dtype, shape, &[]);
+        }
+        let operation = match kind {
+            Kind::Map(op) => FxBuildHasher.hash_one(op),
+            _ => FxBuildHasher.hash_one(std::mem::discriminant(&kind)),
+        };
+        let backlog = Backlog::over(inputs.iter().map(|input| input.state().backlog), operation as u32);
+        let node = Self::new(device, dtype, shape, Body::Pending(kind, inputs), backlog);
+        if backlog.needs_review(device) {
+            eval::relieve(&node);
+        }
+        node
+    }
+
+    /// Records an operation on this node alone.
+    fn derive(&self, dtype: DType, shape: &[usize], kind: Kind) -> Self {
+        Self::pending(self.device(), dtype, Shape::from_slice(shape), kind, Inputs::from_iter([self.clone()]))
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock()
+    }
+
+    /// How many handles and edges reach it.
+    pub(crate) fn references(&self) -> usize {
+        Arc::strong_count(&self.0)
+    }
+
+    /// The device that computes with it.
+    #[inline]
+    pub fn device(&self) -> Device {
+        self.0.device
+    }
+
+    /// The type of its elements.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.0.dtype
+    }
+
+    /// The extent of each axis.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.0.shape
+    }
+
+    /// The number of axes.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.0.shape.len()
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.len
+    }
+
+    /// Whether it has no elements.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.len == 0
+    }
+
+    /// The size of its elements together.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.0.len * self.0.dtype.size()
+    }
+
+    /// Where its elements are, or will be once it is evaluated.
+    pub fn placement(&self) -> Placement {
+        match &self.state().body {
+            Body::Stored(stored) => stored.buffer.placement(),
+            Body::Inline(_) => Placement::Inline,
+            Body::Splat(_) | Body::Pending(..) => self.device().placement(),
+        }
+    }
+
+    /// Its buffer and layout, if it has been evaluated.
+    pub fn as_stored(&self) -> Option<Stored> {
+        match &self.state().body {
+            Body::Stored(stored) => Some(stored.clone()),
+            _ => None,
+        }
+    }
+
+    /// Whether reading it would run a kernel.
+    pub fn is_pending(&self) -> bool {
+        !self.is_empty() && matches!(self.state().body, Body::Splat(_) | Body::Pending(..))
+    }
+
+    /// Whether it is pending, and will be stored whatever reads it.
+    pub(crate) fn is_always_stored(&self) -> bool {
+        matches!(&self.state().body, Body::Pending(kind, _) if kind.is_heavy())
+    }
+
+    /// A node of the same value that evaluates to a contiguous run starting at an aligned offset.
+    pub(crate) fn dense(&self) -> Self {
+        let is_dense = match &self.state().body {
+            Body::Stored(Stored { layout, .. }) => {
+                layout.is_contiguous(self.shape())
+                    && (layout.offset * self.dtype().size()).is_multiple_of(BINDING_ALIGNMENT)
+            }
+            Body::Inline(_) => false,
+            Body::Splat(_) | Body::Pending(..) => true,
+        };
+        if is_dense { self.clone() } else { self.copy() }
+    }
+}
+
+/// A chain may be longer than any stack, so its nodes are dropped in a loop.
+impl Drop for Inner {
+    fn drop(&mut self) {
+        let Body::Pending(_, inputs) = &mut self.state.get_mut().body else { return };
+        let mut orphans = std::mem::take(inputs);
+        while let Some(Node(node)) = orphans.pop() {
+            if let Some(mut inner) = Arc::into_inner(node)
+                && let Body::Pending(_, inputs) = &mut inner.state.get_mut().body
+            {
+                orphans.append(inputs);
+            }
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Shapes, strides, and the affine maps that views are made of.
+
+use std::ops::Range;
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::{Result, error};
+
+/// The most axes that an array has.
+pub const MAX_RANK: usize = 32;
+
+/// The most elements that an array has, even one that is never stored.
+pub const MAX_LEN: u64 = 1 << 48;
+
+/// The extent of each axis.
+pub type Shape = SmallVec<[usize; 4]>;
+
+/// The step in elements along each axis.
+pub type Strides = SmallVec<[isize; 4]>;
+
+/// The number of elements of `shape`.
+///
+/// # Errors
+/// `TooLarge` past [`MAX_RANK`], or if its non-zero extents multiply to more than [`MAX_LEN`].
+pub fn checked_len(op: &'static str, shape: &[usize]) -> Result<usize> {
+    if shape.len() > MAX_RANK {
+        return Err(error::too_large(op, shape.len() as u128, MAX_RANK as u128, "axes"));
+    }
+    let size = shape.iter().fold(1_u128, |size, &extent| size.saturating_mul(extent.max(1) as u128));
+    let limit = u128::from(MAX_LEN).min(isize::MAX as u128 / 16);
+    if size > limit {
+        return Err(error::too_large(op, size, limit, "elements"));
+    }
+    Ok(shape.iter().product())
+}
+
+/// The shape that both broadcast to, by NumPy's rule.
+pub fn broadcast(op: &'static str, left: &[usize], right: &[usize]) -> Result<Shape> {
+    let (long, short) = if left.len() >= right.len() { (left, right) } else { (right, left) };
+    let mut shape = Shape::from_slice(long);
+    for (extent, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        if *extent == 1 {
+            *extent = other;
+        } else if other != 1 && other != *extent {
+            let expected = "to broadcast, each pair of axes from the last must be equal or have a 1";
+            return Err(error::shape_mismatch(op, left, right, expected));
+        }
+    }
+    Ok(shape)
+}
+
+/// Where the elements of some shape are in a buffer.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Layout {
+    /// The first element.
+    pub offset: usize,
+    /// One for each axis.
+    pub strides: Strides,
+}
+
+impl Layout {
+    /// Row-major, from the buffer's start.
+    pub fn contiguous(shape: &[usize]) -> Self {
+        let mut strides: Strides = smallvec![1; shape.len()];
+        for axis in (1..shape.len()).rev() {
+            strides[axis - 1] = strides[axis] * shape[axis] as isize;
+        }
+        Self { offset: 0, strides }
+    }
+
+    /// Whether it is row-major with no gaps, from any offset.
+    pub fn is_contiguous(&self, shape: &[usize]) -> bool {
+        let mut run = 1;
+        shape.iter().zip(&self.strides).rev().all(|(&extent, &stride)| {
+            let fits = extent == 1 || stride == run;
+            run *= extent as isize;
+            fits
+        })
+    }
+
+    /// From the lowest address to one past the highest. The shape must not be empty.
+    pub fn span(&self, shape: &[usize]) -> Range<usize> {
+        let (mut low, mut high) = (self.offset, self.offset);
+        for (&extent, &stride) in shape.iter().zip(&self.strides) {
+            let reach = (extent - 1) * stride.unsigned_abs();
+            if stride < 0 { low -= reach } else { high += reach }
+        }
+        low..high + 1
+    }
+
+    /// The layout of a view of it with `rank` axes.
+    pub fn viewed(&self, map: &ViewMap, rank: usize) -> Self {
+        let moved: isize = map.starts.iter().zip(&self.strides).map(|(&i, stride)| i as isize * stride).sum();
+        let mut strides: Strides = smallvec![0; rank];
+        for term in &map.terms {
+            strides[term.output] += term.step * self.strides[term.input];
+        }
+        Self { offset: self.offset.wrapping_add_signed(moved), strides }
+    }
+
+    /// The same elements in the same order as `target`, if strides can express that.
+    pub fn reshaped(&self, shape: &[usize], target: &[usize]) -> Option<Self> {
+        let (mut runs, mut run_strides) = (Shape::new(), Strides::new());
+        for (&extent, &stride) in shape.iter().zip(&self.strides).filter(|(extent, _)| **extent != 1) {
+            match (runs.last_mut(), run_strides.last_mut()) {
+                (Some(run), Some(outer)) if *outer == stride * extent as isize => {
+                    (*run, *outer) = (*run * extent, stride);
+                }
+                _ => {
+                    runs.push(extent);
+                    run_strides.push(stride);
+                }
+            }
+        }
+        let runs_layout = Self { offset: self.offset, strides: run_strides };
+        Some(runs_layout.viewed(&ViewMap::splitting(&runs, target)?, target.len()))
+    }
+}
+
+/// One step along axis `output` of a view moves `step` along axis `input` of what it views.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Term {
+    pub output: usize,
+    pub input: usize,
+    pub step: isize,
+}
+
+/// An affine map from a view's coordinates to its input's.
+///
+/// An output axis with no term is broadcast; one with two is a diagonal; two terms on one input
+/// axis make sliding windows.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ViewMap {
+    /// The input coordinates of the view's first element.
+    pub starts: Shape,
+    /// How the other elements follow.
+    pub terms: SmallVec<[Term; 4]>,
+}
+
+impl ViewMap {
+    /// Output axis `i` is input axis `order[i]`.
+    pub fn permuting(order: impl ExactSizeIterator<Item = usize>) -> Self {
+        let starts = smallvec![0; order.len()];
+        Self {
+            starts,
+            terms: order.enumerate().map(|(output, input)| Term { output, input, step: 1 }).collect(),
+        }
+    }
+
+    /// Broadcasts `shape` to `rank` axes, aligned at the last.
+    pub fn broadcasting(shape: &[usize], rank: usize) -> Self {
+        let varying = (0..shape.len()).filter(|&input| shape[input] != 1);
+        let terms = varying.map(|input| Term { output: input + rank - shape.len(), input, step: 1 });
+        Self { starts: smallvec![0; shape.len()], terms: terms.collect() }
+    }
+
+    /// The reshape of a non-empty `shape` to `target`, if it merges no axes.
+    pub fn splitting(shape: &[usize], target: &[usize]) -> Option<Self> {
+        let mut outputs = (0..target.len()).rev().filter(|&output| target[output] != 1);
+        let mut terms = SmallVec::new();
+        for (input, &extent) in shape.iter().enumerate().rev() {
+            let mut covered = 1;
+            while covered < extent {
+                let output = outputs.next()?;
+                terms.push(Term { output, input, step: covered as isize });
+                covered *= target[output];
+            }
+            if covered != extent {
+                return None;
+            }
+        }
+        Some(Self { starts: smallvec![0; shape.len()], terms })
+    }
+
+    /// Whether a non-empty view of shape `output` stays within `input`.
+    pub fn is_within(&self, input: &[usize], output: &[usize]) -> bool {
+        self.starts.len() == input.len()
+            && (0..input.len()).all(|axis| {
+                let (mut low, mut high) = (self.starts[axis] as i128, self.starts[axis] as i128);
+                for term in self.terms.iter().filter(|term| term.input == axis) {
+                    let reach = term.step as i128 * (output[term.output] as i128 - 1);
+                    if reach < 0 { low += reach } else { high += reach }
+                }
+                low >= 0 && high < input[axis] as i128
+            })
+    }
+}

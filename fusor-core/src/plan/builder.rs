@@ -1,0 +1,295 @@
+//! Building a row program: merging repeated instructions, and dropping what no store needs.
+
+use rustc_hash::FxHashMap;
+
+use super::Scalar;
+use crate::dtype::{Storage, Ty};
+use crate::op::{Binary, Unary};
+use crate::program::{
+    Access, BufferUse, Fold, FoldRange, Geometry, Instruction, Op, Program, Scope, Store, Value,
+};
+
+/// A row program, with what its launch binds.
+pub(super) struct Lowered {
+    pub(super) program: Program,
+    pub(super) geometry: Geometry,
+    /// By buffer.
+    pub(super) slots: Vec<usize>,
+    pub(super) scalars: Vec<Scalar>,
+}
+
+pub(super) struct Builder {
+    made: Lowered,
+    known: FxHashMap<(Op, Ty), Value>,
+}
+
+fn position_or_push<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
+    items.iter().position(|known| *known == item).unwrap_or_else(|| {
+        items.push(item);
+        items.len() - 1
+    })
+}
+
+impl Builder {
+    /// A program over `extents`: the rows, then the columns, then any inner axis.
+    pub(super) fn new(extents: &[usize], row_axes: usize, column_axes: usize) -> Self {
+        let has_inner_axis = extents.len() > row_axes + column_axes;
+        let program = Program { row_axes, column_axes, has_inner_axis, ..Program::default() };
+        let geometry = Geometry { extents: extents.into(), ..Geometry::default() };
+        Self {
+            made: Lowered { program, geometry, slots: Vec::new(), scalars: Vec::new() },
+            known: FxHashMap::default(),
+        }
+    }
+
+    pub(super) fn ty(&self, value: Value) -> Ty {
+        self.made.program.body[value.index()].ty
+    }
+
+    pub(super) fn push(&mut self, op: Op, ty: Ty) -> Value {
+        if let Some(&value) = self.known.get(&(op, ty)) {
+            return value;
+        }
+        let body = &self.made.program.body;
+        let operands = || op.operands().into_iter().map(|operand| body[operand.index()]);
+        let widest = operands().map(|operand| operand.scope).max().unwrap_or(Scope::Uniform);
+        let phase = operands().map(|operand| operand.phase).max().unwrap_or(0);
+        let scope = match op {
+            Op::Load { access, .. } | Op::Address(access) => widest.max(self.scope_of(access)),
+            Op::Inside(fold) => self.scope_along(self.made.program.folds[fold].axis),
+            Op::Reduce(..) => Scope::Row,
+            Op::Nested(_, operand) => self.scope_beneath(operand),
+            _ => widest,
+        };
+        let (value, phase) = (Value(body.len() as u32), phase + u32::from(matches!(op, Op::Reduce(..))));
+        self.made.program.body.push(Instruction { op, ty, scope, phase });
+        self.known.insert((op, ty), value);
+        value
+    }
+
+    fn scope_along(&self, axis: usize) -> Scope {
+        let Program { row_axes, column_axes, .. } = self.made.program;
+        match axis {
+            _ if axis < row_axes => Scope::Row,
+            _ if axis < row_axes + column_axes => Scope::Element,
+            _ => Scope::Inner,
+        }
+    }
+
+    /// The scope of each axis that an access moves along.
+    fn scopes_of(&self, access: usize) -> impl Iterator<Item = Scope> {
+        let Access { strides, folds, .. } = &self.made.geometry.accesses[access];
+        let strided = (0..strides.len()).filter(|&axis| strides[axis] != 0);
+        strided
+            .chain(folds.iter().map(|&(fold, _)| self.made.program.folds[fold].axis))
+            .map(|axis| self.scope_along(axis))
+    }
+
+    fn scope_of(&self, access: usize) -> Scope {
+        self.scopes_of(access).max().unwrap_or(Scope::Uniform)
+    }
+
+    /// The scope that `value` has apart from the inner axis.
+    fn scope_beneath(&self, value: Value) -> Scope {
+        let body = &self.made.program.body[..=value.index()];
+        let (mut is_needed, mut widest) = (vec![false; body.len()], Scope::Uniform);
+        is_needed[value.index()] = true;
+        for (index, line) in body.iter().enumerate().rev() {
+            if !is_needed[index] {
+                continue;
+            }
+            line.op.operands().iter().for_each(|operand| is_needed[operand.index()] = true);
+            let outer = match line.op {
+                Op::Load { access, .. } | Op::Address(access) => {
+                    self.scopes_of(access).filter(|&scope| scope != Scope::Inner).max()
+                }
+                _ => Some(line.scope).filter(|&scope| scope != Scope::Inner),
+            };
+            widest = widest.max(outer.unwrap_or(Scope::Uniform));
+        }
+        widest
+    }
+
+    pub(super) fn constant(&mut self, ty: Ty, bits: u64) -> Value {
+        self.push(Op::Constant(bits), ty)
+    }
+
+    pub(super) fn unary(&mut self, unary: Unary, operand: Value) -> Value {
+        let ty = match unary {
+            Unary::Cast(ty) | Unary::Bitcast(ty) if ty == self.ty(operand) => return operand,
+            Unary::Cast(ty) | Unary::Bitcast(ty) => ty,
+            Unary::IsNan => Ty::Bool,
+            Unary::FromHalf => Ty::F32,
+            Unary::ToHalf => Ty::U32,
+            _ => self.ty(operand),
+        };
+        self.push(Op::Unary(unary, operand), ty)
+    }
+
+    pub(super) fn binary(&mut self, binary: Binary, left: Value, right: Value) -> Value {
+        self.push(Op::Binary(binary, left, right), if binary.compares() { Ty::Bool } else { self.ty(left) })
+    }
+
+    /// With the constant of these bits as its second operand.
+    pub(super) fn binary_with(&mut self, binary: Binary, left: Value, bits: u64) -> Value {
+        let right = self.constant(self.ty(left), bits);
+        self.binary(binary, left, right)
+    }
+
+    pub(super) fn select(&mut self, mask: Value, chosen: Value, other: Value) -> Value {
+        self.push(Op::Select(mask, chosen, other), self.ty(chosen))
+    }
+
+    /// What a load of `storage` would give, from this place among the literals.
+    pub(super) fn scalar(&mut self, at: usize, storage: Storage) -> Value {
+        let scalar = position_or_push(&mut self.made.scalars, Scalar { at, size: storage.size() });
+        self.push(Op::Scalar(scalar), storage.ty())
+    }
+
+    pub(super) fn access(&mut self, access: Access) -> usize {
+        position_or_push(&mut self.made.geometry.accesses, access)
+    }
+
+    pub(super) fn fold(&mut self, fold: Fold, range: FoldRange) -> usize {
+        let (folds, ranges) = (&mut self.made.program.folds, &mut self.made.geometry.folds);
+        (0..folds.len()).find(|&known| (folds[known], ranges[known]) == (fold, range)).unwrap_or_else(|| {
+            folds.push(fold);
+            ranges.push(range);
+            folds.len() - 1
+        })
+    }
+
+    /// The buffer of `slot`, of which `span` elements are addressed.
+    pub(super) fn buffer(&mut self, slot: usize, storage: Storage, span: usize) -> usize {
+        let buffer = position_or_push(&mut self.made.slots, slot);
+        if buffer == self.made.program.buffers.len() {
+            self.made.program.buffers.push(BufferUse { storage, written: false });
+            self.made.geometry.spans.push(0);
+        }
+        self.made.geometry.spans[buffer] = self.made.geometry.spans[buffer].max(span);
+        buffer
+    }
+
+    pub(super) fn store(&mut self, store: Store) {
+        self.made.program.buffers[store.buffer].written = true;
+        self.made.program.stores.push(store);
+    }
+
+    pub(super) fn finish(self) -> Lowered {
+        let mut lowered = self.made.compacted();
+        lowered.merge_axes();
+        lowered
+    }
+}
+
+/// Numbers entries of a table in the order that they are first asked for.
+#[derive(Default)]
+struct Renumbering(Vec<usize>);
+
+impl Renumbering {
+    fn of(&mut self, old: usize) -> usize {
+        position_or_push(&mut self.0, old)
+    }
+
+    fn apply<T: Clone, C: FromIterator<T>>(&self, table: &[T]) -> C {
+        self.0.iter().map(|&old| table[old].clone()).collect()
+    }
+}
+
+impl Lowered {
+    /// The same program with only the instructions and table entries that its stores need.
+    pub(super) fn compacted(&self) -> Self {
+        let Self { program, geometry, .. } = self;
+        let mut is_live = vec![false; program.body.len()];
+        program.stores.iter().for_each(|store| is_live[store.value.index()] = true);
+        for (index, line) in program.body.iter().enumerate().rev() {
+            if is_live[index] {
+                line.op.operands().iter().for_each(|operand| is_live[operand.index()] = true);
+            }
+        }
+
+        let [mut buffers, mut accesses, mut scalars, mut folds] = [(); 4].map(|()| Renumbering::default());
+        let (mut body, mut moved, mut scalar_types) = (Vec::new(), vec![Value(0); is_live.len()], Vec::new());
+        for (index, line) in program.body.iter().enumerate().filter(|&(index, _)| is_live[index]) {
+            let new = |value: Value| moved[value.index()];
+            let op = match line.op {
+                Op::Constant(bits) => Op::Constant(bits),
+                Op::Scalar(scalar) => {
+                    scalar_types.push(line.ty);
+                    Op::Scalar(scalars.of(scalar))
+                }
+                Op::Load { buffer, access, index } => Op::Load {
+                    buffer: buffers.of(buffer),
+                    access: accesses.of(access),
+                    index: index.map(new),
+                },
+                Op::Address(access) => Op::Address(accesses.of(access)),
+                Op::Inside(fold) => Op::Inside(folds.of(fold)),
+                Op::Unary(op, a) => Op::Unary(op, new(a)),
+                Op::Binary(op, a, b) => Op::Binary(op, new(a), new(b)),
+                Op::Function(op, a) => Op::Function(op, new(a)),
+                Op::Function2(op, a, b) => Op::Function2(op, new(a), new(b)),
+                Op::MulAdd(a, b, c) => Op::MulAdd(new(a), new(b), new(c)),
+                Op::Select(a, b, c) => Op::Select(new(a), new(b), new(c)),
+                Op::Reduce(op, a) => Op::Reduce(op, new(a)),
+                Op::Nested(op, a) => Op::Nested(op, new(a)),
+            };
+            moved[index] = Value(body.len() as u32);
+            body.push(Instruction { op, ..*line });
+        }
+        let renumber = |store: &Store| Store {
+            buffer: buffers.of(store.buffer),
+            access: accesses.of(store.access),
+            value: moved[store.value.index()],
+            scope: store.scope,
+        };
+        let stores = program.stores.iter().map(renumber).collect();
+        let mut kept_accesses: Vec<Access> = accesses.apply(&geometry.accesses);
+        for (fold, _) in kept_accesses.iter_mut().flat_map(|access| &mut access.folds) {
+            *fold = folds.of(*fold);
+        }
+
+        Self {
+            program: Program {
+                buffers: buffers.apply(&program.buffers),
+                scalars: scalar_types,
+                folds: folds.apply(&program.folds),
+                body,
+                stores,
+                ..*program
+            },
+            geometry: Geometry {
+                extents: geometry.extents.clone(),
+                accesses: kept_accesses,
+                folds: folds.apply(&geometry.folds),
+                spans: buffers.apply(&geometry.spans),
+            },
+            slots: buffers.apply(&self.slots),
+            scalars: scalars.apply(&self.scalars),
+        }
+    }
+
+    /// Joins neighbouring row axes, and neighbouring column axes, that every access crosses as one.
+    fn merge_axes(&mut self) {
+        let Self { program, geometry, .. } = self;
+        for axis in (1..program.row_axes + program.column_axes).rev() {
+            let extent = geometry.extents[axis];
+            if axis == program.row_axes
+                || program.folds.iter().any(|fold| fold.axis == axis || fold.axis == axis - 1)
+                || geometry
+                    .accesses
+                    .iter()
+                    .any(|Access { strides, .. }| strides[axis - 1] != strides[axis] * extent as isize)
+            {
+                continue;
+            }
+            geometry.extents[axis] *= geometry.extents[axis - 1];
+            geometry.extents.remove(axis - 1);
+            for access in &mut geometry.accesses {
+                access.strides.remove(axis - 1);
+            }
+            program.folds.iter_mut().filter(|fold| fold.axis > axis).for_each(|fold| fold.axis -= 1);
+            *(if axis < program.row_axes { &mut program.row_axes } else { &mut program.column_axes }) -= 1;
+        }
+    }
+}

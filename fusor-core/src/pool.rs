@@ -1,0 +1,203 @@
+//! Buffers, and the pool that spares a device from allocating them again.
+
+use std::collections::VecDeque;
+
+use parking_lot::Mutex;
+
+use crate::backend::{BINDING_ALIGNMENT, Binding};
+use crate::device::Device;
+use crate::memory::{HostMemory, Memory};
+use crate::placement::Placement;
+use crate::{Result, error};
+
+/// Few enough to search one by one.
+const MAX_POOLED_BUFFERS: usize = 256;
+/// The pool may always keep this many bytes; beyond it, as many as were ever live at once.
+const MIN_POOL_BYTES: usize = 64 << 20;
+
+/// A device's account of its memory, and the buffers that it keeps for reuse.
+#[derive(Default)]
+pub(crate) struct Pool {
+    pub(crate) live: usize,
+    pub(crate) peak: usize,
+    pub(crate) pooled: usize,
+    pub(crate) limit: Option<usize>,
+    /// Like `peak`, but reset by `trim` alone, so that measuring does not change what is kept.
+    high_water: usize,
+    /// Capacities and their memory, the most recently freed last.
+    free: VecDeque<(usize, Memory)>,
+}
+
+impl Pool {
+    /// Takes out the oldest buffers until at most `bytes` are kept. The caller frees them unlocked.
+    fn shrink(&mut self, bytes: usize) -> Vec<Memory> {
+        let mut evicted = Vec::new();
+        while (self.pooled > bytes || self.free.len() > MAX_POOLED_BUFFERS)
+            && let Some((capacity, memory)) = self.free.pop_front()
+        {
+            self.pooled -= capacity;
+            evicted.push(memory);
+        }
+        evicted
+    }
+
+    fn take(&mut self, capacity: usize) -> Option<Memory> {
+        let position = self.free.iter().rposition(|(kept, _)| *kept == capacity)?;
+        self.pooled -= capacity;
+        self.free.remove(position).map(|(_, memory)| memory)
+    }
+
+    fn room(&self) -> usize {
+        self.limit.map_or(usize::MAX, |limit| limit.saturating_sub(self.live))
+    }
+
+    fn note_peak(&mut self) {
+        self.peak = self.peak.max(self.live);
+        self.high_water = self.high_water.max(self.live);
+    }
+}
+
+/// Frees every pooled buffer.
+pub(crate) fn trim(pool: &Mutex<Pool>) {
+    let mut pool = pool.lock();
+    pool.high_water = pool.live;
+    let evicted = pool.shrink(0);
+    drop(pool);
+    drop(evicted);
+}
+
+/// Rounds up to one of eight sizes between each power of two and the next.
+fn size_class(bytes: usize) -> usize {
+    bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(BINDING_ALIGNMENT))
+}
+
+/// Memory on a device's account, which returns to its pool when dropped.
+pub struct Buffer {
+    /// `None` only while it is being made or dropped.
+    memory: Option<Memory>,
+    bytes: usize,
+    /// `None` for memory that cannot be pooled.
+    capacity: Option<usize>,
+    placement: Placement,
+    owner: Device,
+}
+
+impl Buffer {
+    /// `bytes` of arbitrary contents in the device's usual placement.
+    pub fn new(device: Device, bytes: usize) -> Result<Self> {
+        Self::placed(device, bytes, device.placement())
+    }
+
+    /// `bytes` of arbitrary contents: `Host` on the CPU, else `Device` or `DevicePeer`.
+    pub fn placed(owner: Device, bytes: usize, placement: Placement) -> Result<Self> {
+        owner.check_fits("allocate", bytes)?;
+        let largest = usize::try_from(owner.info().max_buffer_size).unwrap_or(usize::MAX);
+        let least = bytes.max(1).next_multiple_of(BINDING_ALIGNMENT);
+        let capacity = size_class(least).min(largest - largest % BINDING_ALIGNMENT).max(least);
+        // A peer may still be reading a shared buffer, which its owner's queue knows nothing of.
+        let pooled = (placement != Placement::DevicePeer).then_some(capacity);
+
+        let mut buffer = Self::reserve(owner, bytes, pooled, placement)?;
+        if buffer.memory.is_none() {
+            let allocate = || owner.executor().allocate(capacity, placement);
+            buffer.memory = Some(allocate().or_else(|cause| match cause {
+                error::Error::OutOfMemory { .. } => {
+                    trim(&owner.state().pool);
+                    // Drivers give freed memory back only once the work that used it is done.
+                    pollster::block_on(owner.executor().synchronise())?;
+                    allocate()
+                }
+                other => Err(other),
+            })?);
+            owner.state().pool.lock().note_peak();
+        }
+        Ok(buffer)
+    }
+
+    /// Puts memory that the caller already has on the CPU device's account.
+    pub fn adopt(cpu: Device, memory: HostMemory) -> Result<Self> {
+        let mut buffer = Self::reserve(cpu, memory.size(), None, Placement::Host)?;
+        buffer.memory = Some(Memory::Host(memory));
+        cpu.state().pool.lock().note_peak();
+        Ok(buffer)
+    }
+
+    /// Counts `bytes` as live, with pooled memory if there is some of that capacity.
+    fn reserve(owner: Device, bytes: usize, capacity: Option<usize>, placement: Placement) -> Result<Self> {
+        let mut pool = owner.state().pool.lock();
+        if bytes > pool.room() {
+            return Err(error::out_of_memory(owner.id(), bytes));
+        }
+        pool.live += bytes;
+        let memory = capacity.and_then(|capacity| pool.take(capacity));
+        if memory.is_some() {
+            pool.note_peak();
+        }
+        let room = pool.room();
+        let evicted = pool.shrink(room);
+        drop(pool);
+        drop(evicted);
+        Ok(Self { memory, bytes, capacity, placement, owner })
+    }
+
+    /// The allocation.
+    pub fn memory(&self) -> &Memory {
+        self.memory.as_ref().expect("a finished buffer has memory")
+    }
+
+    /// The allocation from `offset` bytes on.
+    pub fn binding(&self, offset: usize) -> Binding<'_> {
+        Binding { memory: self.memory(), offset }
+    }
+
+    /// The bytes of a host buffer.
+    ///
+    /// # Safety
+    /// Nothing may write to it meanwhile, which holds while it belongs to a node that the caller
+    /// holds.
+    pub unsafe fn host_bytes(&self) -> Option<&[u8]> {
+        // SAFETY: host memory is initialised and at least this long, and the caller rules out writes.
+        self.memory().host().map(|host| unsafe { std::slice::from_raw_parts(host.as_ptr(), self.bytes) })
+    }
+
+    /// The bytes of a host buffer that nothing shares yet.
+    pub fn host_bytes_mut(&mut self) -> Option<&mut [u8]> {
+        match &mut self.memory {
+            Some(Memory::Host(host)) => Some(&mut host.bytes_mut()[..self.bytes]),
+            _ => None,
+        }
+    }
+
+    /// The size that was asked for.
+    pub fn size(&self) -> usize {
+        self.bytes
+    }
+
+    /// The kind of memory that it is.
+    pub fn placement(&self) -> Placement {
+        self.placement
+    }
+
+    /// The device that allocated it: the CPU for all host memory.
+    pub fn owner(&self) -> Device {
+        self.owner
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let mut pool = self.owner.state().pool.lock();
+        pool.live -= self.bytes;
+        if let Some(capacity) = self.capacity
+            && let Some(memory) = self.memory.take()
+        {
+            pool.pooled += capacity;
+            pool.free.push_back((capacity, memory));
+        }
+        let share = self.owner.info().memory.map_or(usize::MAX, |memory| (memory / 2) as usize);
+        let kept = (pool.high_water + pool.high_water / 8).max(MIN_POOL_BYTES).min(share).min(pool.room());
+        let evicted = pool.shrink(kept);
+        drop(pool);
+        drop(evicted);
+    }
+}

@@ -1,0 +1,79 @@
+//! Time and bytes for each kernel.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::time::Duration;
+
+use crate::device::Device;
+
+/// The launches of one kernel, or of the few that make one step, at one size.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KernelProfile {
+    /// What it computes, and its layout on the device.
+    pub name: String,
+    /// How often it ran.
+    pub launches: u64,
+    /// The device's time over all its launches.
+    pub time: Duration,
+    /// The bytes that its launches had to read and write, counting each element once.
+    pub bytes: u64,
+}
+
+/// What a device ran during `Device::profile`. It prints as a table.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Profile {
+    /// In order of first launch.
+    pub kernels: Vec<KernelProfile>,
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:>8} {:>10} {:>10} {:>8}  kernel", "launches", "ms", "MB", "GB/s")?;
+        for KernelProfile { name, launches, time, bytes } in &self.kernels {
+            let (ms, megabytes) = (time.as_secs_f64() * 1e3, *bytes as f64 / 1e6);
+            write!(f, "\n{launches:>8} {ms:>10.3} {megabytes:>10.2} {:>8.1}  {name}", megabytes / ms)?;
+        }
+        Ok(())
+    }
+}
+
+thread_local! {
+    /// The profiles being taken on this thread, the innermost last.
+    static OPEN: RefCell<Vec<(Device, Profile)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Runs `work`, timing each step that this thread launches on `device` meanwhile.
+pub fn profile<R>(device: Device, work: impl FnOnce() -> R) -> (R, Profile) {
+    struct Close(usize);
+    impl Drop for Close {
+        fn drop(&mut self) {
+            OPEN.with_borrow_mut(|open| open.truncate(self.0));
+        }
+    }
+    let close = Close(OPEN.with_borrow(Vec::len));
+    OPEN.with_borrow_mut(|open| open.push((device, Profile::default())));
+    let result = work();
+    (result, OPEN.with_borrow_mut(|open| std::mem::take(&mut open[close.0].1)))
+}
+
+pub(crate) fn is_open(device: Device) -> bool {
+    // Arrays may be evaluated by the destructors of other thread-locals.
+    OPEN.try_with(|open| open.borrow().iter().any(|(profiled, _)| *profiled == device)).unwrap_or(false)
+}
+
+pub(crate) fn record(device: Device, name: &str, time: Duration, bytes: u64) {
+    OPEN.with_borrow_mut(|open| {
+        for (_, Profile { kernels }) in open.iter_mut().filter(|(profiled, _)| *profiled == device) {
+            match kernels.iter_mut().find(|kernel| kernel.name == name) {
+                Some(kernel) => {
+                    kernel.launches += 1;
+                    kernel.time += time;
+                    kernel.bytes += bytes;
+                }
+                None => kernels.push(KernelProfile { name: name.to_owned(), launches: 1, time, bytes }),
+            }
+        }
+    });
+}
