@@ -1,5 +1,6 @@
 //! Compiles WGSL.
 
+use std::cell::OnceCell;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -40,9 +41,18 @@ impl Pipeline {
             Author::Fusor => ShaderRuntimeChecks::unchecked(),
             Author::User => ShaderRuntimeChecks::checked(),
         };
-        // SAFETY: generated kernels stay in bounds, end their loops and never divide by zero.
-        let module =
-            gpu.attempt(|| unsafe { device.create_shader_module_trusted(module, checks) }, failed)?;
+        let log = OnceCell::new();
+        let parse = || {
+            // SAFETY: generated kernels stay in bounds, end their loops and never divide by zero.
+            let module = unsafe { device.create_shader_module_trusted(module, checks) };
+            log.get_or_init(|| pollster::block_on(module.get_compilation_info()).messages);
+            module
+        };
+        // The error itself leaves out what is wrong with the source.
+        let module = gpu.attempt(parse, |cause| match log.get().and_then(|messages| messages.first()) {
+            Some(first) => error::compile(gpu.id, first.message.trim()),
+            None => failed(cause),
+        })?;
 
         let uniform = NonZero::new(source.parameter_bytes as u64).filter(|_| !source.immediate);
         let storage =
