@@ -1,6 +1,10 @@
 //! The project's own commands: `cargo xtask COMMAND`.
 
+mod install;
 mod lint;
+mod semver;
+mod setup;
+mod test;
 
 use std::path::Path;
 
@@ -16,12 +20,38 @@ struct Command {
     run: fn(&Shell, Arguments) -> Result<()>,
 }
 
-const COMMANDS: &[Command] = &[Command {
-    name: "lint",
-    usage: "",
-    summary: "rustfmt, clippy and rustdoc, with warnings denied",
-    run: lint::run,
-}];
+const COMMANDS: &[Command] = &[
+    Command {
+        name: "test",
+        usage: "[--setup] [--backend NAME] [FILTER...]",
+        summary: "unit and doc tests, then the conformance suite on every device; --setup installs drivers first",
+        run: test::run,
+    },
+    Command {
+        name: "fuzz",
+        usage: "[--backend NAME] [--programs N] [--seed N]",
+        summary: "random programs against the oracle, 2000 on each device unless told",
+        run: test::fuzz,
+    },
+    Command {
+        name: "semver",
+        usage: "REV",
+        summary: "fails if the public API of that commit has been broken",
+        run: semver::run,
+    },
+    Command {
+        name: "install-check",
+        usage: "",
+        summary: "builds the README's program in a new crate: from git, from packages, and with each feature alone",
+        run: install::run,
+    },
+    Command {
+        name: "lint",
+        usage: "",
+        summary: "rustfmt, clippy and rustdoc, with warnings denied",
+        run: lint::run,
+    },
+];
 
 fn main() -> Result<()> {
     let mut args = Arguments::from_env();

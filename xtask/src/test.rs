@@ -1,0 +1,40 @@
+//! `cargo xtask test` and `cargo xtask fuzz`.
+
+use std::env::consts::EXE_SUFFIX;
+
+use anyhow::Result;
+use pico_args::Arguments;
+use xshell::{Shell, cmd};
+
+use crate::setup;
+
+pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
+    let is_set_up = args.contains("--setup");
+    let suite_args = args.finish();
+    let mut required = &[][..];
+    if is_set_up {
+        setup::install_packages(shell)?;
+        required = &["--require", "wgpu", "--require", "opencl"];
+    }
+    // Transfers between peers need two devices in one context.
+    if shell.var_os("POCL_DEVICES").is_none() {
+        shell.set_var("POCL_DEVICES", "pthread pthread");
+    }
+    // Every command selects the same packages and features, so that each crate is built once.
+    let selection = &["--workspace"][..];
+    // With a backend or a filter named, only the conformance suite is wanted.
+    if suite_args.is_empty() {
+        cmd!(shell, "cargo test {selection...} -- --quiet --skip conformance_on_the_cpu").run()?;
+    } else {
+        cmd!(shell, "cargo test {selection...} --test conformance --no-run").run()?;
+    }
+    let suite = std::env::current_exe()?.with_file_name(format!("conformance{EXE_SUFFIX}"));
+    Ok(cmd!(shell, "{suite} {required...} {suite_args...}").run()?)
+}
+
+pub fn fuzz(shell: &Shell, mut args: Arguments) -> Result<()> {
+    let programs: u64 = args.opt_value_from_str("--programs")?.unwrap_or(2000);
+    let (programs, rest) = (programs.to_string(), args.finish());
+    let suite = ["run", "--release", "--package", "fusor-tests", "--"];
+    Ok(cmd!(shell, "cargo {suite...} programs:: --programs {programs} {rest...}").run()?)
+}
