@@ -10,6 +10,8 @@ mod kernel;
 mod pack;
 mod partials;
 mod pass;
+#[cfg(all(test, unix, target_endian = "little"))]
+mod tests;
 mod tiling;
 mod walk;
 

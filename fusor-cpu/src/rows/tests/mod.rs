@@ -1,0 +1,125 @@
+//! Every engine against the others and a naive evaluator, with guard pages round the buffers.
+
+mod guarded;
+mod naive;
+mod random;
+
+use fusor_core::backend::{Launch, Prepared};
+use fusor_core::dtype::{Storage, Ty};
+use fusor_core::op::Reduction;
+use fusor_core::program::{Access, Op, Scope, Store};
+
+use super::{Compiler, Engine, RowTask};
+use crate::set_threads;
+use guarded::Guarded;
+use random::{Case, Generator, Random};
+
+fn prepare(case: &Case, engine: Engine) -> RowTask {
+    RowTask::new(&case.program, &case.geometry, &Compiler::new(Default::default()), engine)
+}
+
+/// The buffers after a launch, with one `u64` for each element.
+fn run(case: &Case, task: &RowTask, inputs: &[Vec<u64>], at_end: bool) -> Vec<Vec<u64>> {
+    let sizes = || case.program.buffers.iter().map(|buffer| buffer.storage.size());
+    let guard = |(elements, size): (&Vec<u64>, usize)| {
+        let bytes = elements.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(size));
+        Guarded::new(&bytes.collect::<Vec<_>>(), at_end)
+    };
+    let buffers: Vec<_> = inputs.iter().zip(sizes()).map(guard).collect();
+    let scratch: Vec<_> =
+        task.scratch().iter().map(|&bytes| Guarded::new(&vec![0xab; bytes], true)).collect();
+    let [bound, spare] = [&buffers, &scratch].map(|all| all.iter().map(Guarded::binding).collect::<Vec<_>>());
+    // SAFETY: each buffer has its span, and is ours alone.
+    unsafe { task.launch(Launch { buffers: &bound, scratch: &spare, scalars: &case.scalars }).unwrap() };
+    let element = |bytes: &[u8]| bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+    buffers
+        .iter()
+        .zip(sizes())
+        .map(|(buffer, size)| buffer.bytes().chunks(size).map(element).collect())
+        .collect()
+}
+
+fn first_difference(case: &Case, left: &[Vec<u64>], right: &[Vec<u64>]) -> Option<String> {
+    case.program.buffers.iter().enumerate().find_map(|(buffer, used)| {
+        let is_nan = |bits: u64| match used.storage.ty() {
+            Ty::F32 => f32::from_bits(bits as u32).is_nan(),
+            ty => ty == Ty::F64 && f64::from_bits(bits).is_nan(),
+        };
+        let mut pairs = left[buffer].iter().zip(&right[buffer]).enumerate();
+        let (at, (a, b)) = pairs.find(|&(_, (&a, &b))| a != b && !(is_nan(a) && is_nan(b)))?;
+        Some(format!("element {at} of buffer {buffer} is {a:#x}, not {b:#x}"))
+    })
+}
+
+/// `FUSOR_SEEDS=1000..9000` runs other programs than the usual ones.
+fn seeds() -> std::ops::Range<u64> {
+    let text = std::env::var("FUSOR_SEEDS").unwrap_or("0..400".into());
+    let (start, end) = text.split_once("..").unwrap();
+    start.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn engines_and_thread_counts_agree_on_random_programs() {
+    for seed in seeds() {
+        let (case, mut random) = (Generator::generate(seed), Random(seed));
+        let buffers = case.program.buffers.iter().zip(&case.geometry.spans);
+        let inputs = buffers.map(|(buffer, &span)| {
+            let kept = u64::MAX >> (64 - 8 * buffer.storage.size());
+            (0..span).map(|_| random.value(buffer.storage.ty()) & kept).collect()
+        });
+        let inputs: Vec<Vec<u64>> = inputs.collect();
+        let mut expected = case.exact.then(|| {
+            let mut buffers = inputs.clone();
+            naive::evaluate(&case, &mut buffers);
+            buffers
+        });
+        for (number, engine) in Engine::available().enumerate() {
+            set_threads(1 + number % 3).unwrap();
+            let task = prepare(&case, engine);
+            let found = run(&case, &task, &inputs, seed % 4 != 0);
+            if let Some(difference) = first_difference(&case, &found, expected.get_or_insert(found.clone())) {
+                let report = task.describe().remove(0);
+                let (extents, source) = (&case.geometry.extents, report.source.unwrap());
+                panic!("seed {seed}, {engine}, {extents:?}, {}: {difference}\n{source}", report.name);
+            }
+        }
+    }
+}
+
+/// The sums of `rows` rows of `columns` values, read at these strides from a buffer of `span`.
+fn sums(rows: usize, columns: usize, strides: [isize; 2], span: usize, ty: Ty) -> Case {
+    let mut generator = Generator::new(0, &[rows], &[columns], None);
+    let storage = Storage::Word(ty);
+    let (input, output) = (generator.buffer(storage, false, span), generator.buffer(storage, true, rows));
+    let loaded = generator.push(Op::Load { buffer: input, access: 0, index: None }, ty, Scope::Element);
+    let value = generator.push(Op::Reduce(Reduction::Sum, loaded), ty, Scope::Row);
+    let mut case = generator.case;
+    case.program.stores.push(Store { buffer: output, access: 1, value, scope: Scope::Row });
+    let access = |strides: [isize; 2]| Access { strides: strides.into_iter().collect(), ..Access::default() };
+    case.geometry.accesses = vec![access(strides), access([1, 0])];
+    case
+}
+
+#[test]
+fn long_sums_stay_accurate_along_and_across() {
+    let engine = Engine::available().last().unwrap();
+    for (rows, columns) in [(1, 1 << 26), (16, 1 << 26), (4096, 1 << 14)] {
+        for value in [0.1f32, 0.7, 1.0 / 3.0, 1.999_999] {
+            let case = sums(rows, columns, [1, 0], rows, Ty::F32);
+            let inputs = [vec![value.to_bits().into(); rows], vec![0; rows]];
+            for &bits in &run(&case, &prepare(&case, engine), &inputs, true)[1] {
+                let ratio = f64::from(f32::from_bits(bits as u32)) / (f64::from(value) * columns as f64);
+                assert!((ratio - 1.0).abs() < 2e-6, "{rows} rows of {value}: {ratio}");
+            }
+        }
+    }
+}
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn counts_past_32_bits() {
+    let columns = (1 << 32) + 5;
+    let case = sums(1, columns, [0, 0], 1, Ty::U64);
+    let task = prepare(&case, Engine::available().last().unwrap());
+    assert_eq!(run(&case, &task, &[vec![3], vec![0]], true)[1], [3 * columns as u64]);
+}

@@ -1,0 +1,358 @@
+//! Seeded random programs, with their sizes and inputs.
+
+use fusor_core::dtype::{Storage, Ty};
+use fusor_core::op::{Binary, Function, Function2, Reduction, Unary};
+use fusor_core::program::*;
+
+const NUMBERS: [Ty; 6] = [Ty::F32, Ty::I32, Ty::U32, Ty::F64, Ty::I64, Ty::U64];
+const GATHERED: usize = 4;
+
+#[derive(Debug, Default)]
+pub struct Case {
+    pub program: Program,
+    pub geometry: Geometry,
+    pub scalars: Vec<u64>,
+    /// Whether the order of its reductions cannot matter, so that a naive evaluator must agree.
+    pub exact: bool,
+}
+
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn bits(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ mixed >> 31
+    }
+
+    fn below(&mut self, limit: usize) -> usize {
+        self.bits() as usize % limit
+    }
+
+    fn one_in(&mut self, chances: usize) -> bool {
+        self.below(chances) == 0
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+
+    /// The bits of a value: mostly small, sometimes special.
+    pub fn value(&mut self, ty: Ty) -> u64 {
+        let special = [0.0, -0.0, f64::NAN, f64::INFINITY, -f64::INFINITY, 1e-42, 3e9, -3e9, 1e19, 0.5, 2.5];
+        let float =
+            if self.one_in(40) { self.pick(&special) } else { self.below(80_000) as f64 / 7001.0 - 4.0 };
+        let sign = 1 << (8 * ty.size() - 1);
+        let integer = match self.below(8) {
+            0 | 1 => self.bits(),
+            2 => self.pick(&[0, u64::MAX, sign, sign - 1]),
+            _ => (self.below(80) as u64).wrapping_sub(10),
+        };
+        match ty {
+            Ty::Bool => integer & 1,
+            Ty::F32 => (float as f32).to_bits().into(),
+            Ty::F64 => float.to_bits(),
+            Ty::I32 | Ty::U32 => integer & 0xffff_ffff,
+            Ty::I64 | Ty::U64 => integer,
+        }
+    }
+}
+
+pub struct Generator {
+    random: Random,
+    pub case: Case,
+    types: &'static [Ty],
+    /// For each value, whether it depends on a reduction of either kind.
+    reduced: Vec<bool>,
+}
+
+impl Generator {
+    /// A domain with an empty program.
+    pub fn new(seed: u64, rows: &[usize], columns: &[usize], inner: Option<usize>) -> Self {
+        let mut case = Case::default();
+        (case.program.row_axes, case.program.column_axes) = (rows.len(), columns.len());
+        case.program.has_inner_axis = inner.is_some();
+        case.geometry.extents = rows.iter().chain(columns).copied().chain(inner).collect();
+        Self { random: Random(seed), case, types: &NUMBERS, reduced: Vec::new() }
+    }
+
+    pub fn generate(seed: u64) -> Case {
+        let mut random = Random(seed);
+        let mut room = random.pick(&[300, 300, 5000, 5000, 5000, 70_000]);
+        let inner = random.one_in(5).then(|| 1 + random.below(5));
+        let mut extents = [0; 4].map(|_| {
+            let wanted = random.pick(&[1, 2, 3, 7, 8, 9, 16, 17, 31, 40, 64, 100, 257, 600, 4099, 70_000]);
+            let extent = wanted.min(room);
+            room /= extent;
+            extent
+        });
+        let (rows, columns) = (random.pick(&[0, 1, 1, 1, 2]), random.pick(&[0, 0, 1, 1, 1, 2]));
+        extents[..rows + columns].rotate_left(random.below((rows + columns).max(1)));
+        let mut generator = Self::new(random.bits(), &extents[..rows], &extents[rows..rows + columns], inner);
+        generator.types = &NUMBERS[..random.pick(&[1, 3, 3, 4, 6])];
+        generator.case.exact = !random.one_in(3);
+        generator.fill();
+        generator.case
+    }
+
+    fn fill(&mut self) {
+        let widest = if self.case.program.column_axes == 0 { Scope::Row } else { Scope::Element };
+        let ty = self.random.pick(self.types);
+        let (updated, access) = self.target(Storage::Word(ty), widest);
+        self.push(Op::Load { buffer: updated, access, index: None }, ty, widest);
+        for _ in 0..self.random.pick(&[3, 8, 20, 60]) {
+            self.instruction();
+        }
+        let in_place = self.random.one_in(3);
+        self.case.program.buffers[updated].written = in_place;
+        for number in 0..self.random.pick(&[1, 2, 4, 24]) {
+            let scope = if self.random.one_in(2) && !(in_place && number == 0) { Scope::Row } else { widest };
+            let storage = if in_place && number == 0 { Storage::Word(ty) } else { self.storage() };
+            let value = self.operand(storage.ty(), scope, true);
+            let (buffer, access) =
+                if in_place && number == 0 { (updated, access) } else { self.target(storage, scope) };
+            self.case.program.stores.push(Store { buffer, access, value, scope });
+        }
+    }
+
+    fn storage(&mut self) -> Storage {
+        match self.random.below(12) {
+            0 => Storage::Byte,
+            1 => Storage::Short,
+            _ => Storage::Word(self.random.pick(self.types)),
+        }
+    }
+
+    fn axes(&self, scope: Scope) -> usize {
+        let program = &self.case.program;
+        [0, program.row_axes, program.row_axes + program.column_axes, self.case.geometry.extents.len()]
+            [scope as usize]
+    }
+
+    fn scope(&mut self) -> Scope {
+        let program = &self.case.program;
+        match self.random.below(8) {
+            0 => Scope::Uniform,
+            1..4 if program.has_inner_axis => Scope::Inner,
+            2.. if program.column_axes > 0 => Scope::Element,
+            _ => Scope::Row,
+        }
+    }
+
+    /// An access within `0..span`, and that span. Unless it is `loose`, no two addresses meet.
+    fn access(&mut self, scope: Scope, loose: bool, gathered: bool) -> (usize, usize) {
+        let extents = self.case.geometry.extents.clone();
+        let mut access = Access { strides: extents.iter().map(|_| 0).collect(), ..Access::default() };
+        let mut order: Vec<usize> = (0..self.axes(scope)).rev().collect();
+        if self.random.one_in(3) {
+            order.sort_by_cached_key(|_| self.random.bits());
+        }
+        let (mut pitch, mut last) = (self.random.pick(&[1, 1, 1, 1, 1, 1, 2, 3]), 0);
+        for axis in order {
+            let mut len = extents[axis];
+            match self.random.below(10) {
+                0 | 1 if loose => continue,
+                2 | 3 if loose => {
+                    len = len.div_ceil(self.random.pick(&[1, 1, 2])) + 1;
+                    let step = self.random.pick(&[1, 1, 1, -1]);
+                    let shift = self.random.below(len.min(4)) as isize;
+                    let start = if step > 0 { -shift } else { extents[axis] as isize - 1 - shift };
+                    let kind = self.random.pick(&[FoldKind::Wrap, FoldKind::Clamp, FoldKind::Reflect]);
+                    access.folds.push((self.case.program.folds.len(), pitch as isize));
+                    self.case.program.folds.push(Fold { axis, kind });
+                    self.case.geometry.folds.push(FoldRange { start, step, len });
+                }
+                4 => {
+                    access.offset += ((len - 1) * pitch) as isize;
+                    access.strides[axis] = -(pitch as isize);
+                }
+                _ => access.strides[axis] = pitch as isize,
+            }
+            last += (len - 1) * pitch;
+            pitch = (last + 1).max(pitch) + self.random.pick(&[0, 0, 0, 1]);
+        }
+        if gathered {
+            access.index_stride = pitch as isize;
+            last += (GATHERED - 1) * pitch;
+        }
+        self.case.geometry.accesses.push(access);
+        (self.case.geometry.accesses.len() - 1, last + 1)
+    }
+
+    pub fn buffer(&mut self, storage: Storage, written: bool, span: usize) -> usize {
+        self.case.program.buffers.push(BufferUse { storage, written });
+        self.case.geometry.spans.push(span);
+        self.case.program.buffers.len() - 1
+    }
+
+    fn target(&mut self, storage: Storage, scope: Scope) -> (usize, usize) {
+        let (access, span) = self.access(scope, false, false);
+        (self.buffer(storage, true, span), access)
+    }
+
+    /// Adds a line; `scope` is the least that it has.
+    pub fn push(&mut self, op: Op, ty: Ty, mut scope: Scope) -> Value {
+        let body = &mut self.case.program.body;
+        let (mut phase, mut reduced) = (0, matches!(op, Op::Reduce(..) | Op::Nested(..)));
+        for operand in op.operands() {
+            let line = body[operand.index()];
+            if !matches!(op, Op::Reduce(..) | Op::Nested(..)) {
+                scope = scope.max(line.scope);
+            }
+            phase = phase.max(line.phase + u32::from(matches!(op, Op::Reduce(..))));
+            reduced |= self.reduced[operand.index()];
+        }
+        body.push(Instruction { op, ty, scope, phase });
+        self.reduced.push(reduced);
+        Value(body.len() as u32 - 1)
+    }
+
+    fn apply(&mut self, op: Op, ty: Ty) -> Value {
+        self.push(op, ty, Scope::Uniform)
+    }
+
+    fn constant(&mut self, bits: u64, ty: Ty) -> Value {
+        self.apply(Op::Constant(bits), ty)
+    }
+
+    fn cast(&mut self, value: Value, ty: Ty) -> Value {
+        let same = self.case.program.body[value.index()].ty == ty;
+        if same { value } else { self.apply(Op::Unary(Unary::Cast(ty), value), ty) }
+    }
+
+    /// An earlier value of at most `scope`, as a `ty`.
+    fn operand(&mut self, ty: Ty, scope: Scope, reduced: bool) -> Value {
+        let lines = self.case.program.body.iter().enumerate();
+        let fit = lines.filter(|&(at, line)| line.scope <= scope && (reduced || !self.reduced[at]));
+        let typed = !self.random.one_in(4);
+        let mut fit: Vec<_> = fit.map(|(at, line)| (typed && line.ty == ty, Value(at as u32))).collect();
+        fit.sort_unstable();
+        if fit.is_empty() {
+            let bits = self.random.value(ty);
+            return self.constant(bits, ty);
+        }
+        let recent = self.random.pick(&[2, 4, 30]).min(fit.len());
+        let value = fit[fit.len() - 1 - self.random.below(recent)].1;
+        self.cast(value, ty)
+    }
+
+    /// Engines may differ in which NaN they give, so no NaN's bits may be looked at.
+    fn without_nan(&mut self, value: Value, ty: Ty) -> Value {
+        if !ty.is_float() {
+            return value;
+        }
+        let (is_nan, zero) = (self.apply(Op::Unary(Unary::IsNan, value), Ty::Bool), self.constant(0, ty));
+        self.apply(Op::Select(is_nan, zero, value), ty)
+    }
+
+    fn instruction(&mut self) {
+        use {Binary::*, Unary::*};
+        let (ty, scope) = (self.random.pick(self.types), self.scope());
+        let [a, b, c] = [0; 3].map(|_| self.operand(ty, scope, scope != Scope::Inner));
+        let (op, result) = match self.random.below(24) {
+            0..5 => return self.load(scope),
+            5 => {
+                let ty = if self.random.one_in(4) { Ty::Bool } else { ty };
+                self.case.scalars.push(self.random.value(ty));
+                self.case.program.scalars.push(ty);
+                (Op::Scalar(self.case.scalars.len() - 1), ty)
+            }
+            6 => (Op::Constant(self.random.value(ty)), ty),
+            7..10 => return self.reduction(ty),
+            10 | 11 => (Op::Binary(self.random.pick(&[Eq, Ne, Lt, Le]), a, b), Ty::Bool),
+            12 | 13 => {
+                let [p, q] = [0; 2].map(|_| self.operand(Ty::Bool, scope, scope != Scope::Inner));
+                self.random.pick(&[
+                    (Op::Select(p, a, b), ty),
+                    (Op::Select(q, a, b), ty),
+                    (Op::Select(p, q, p), Ty::Bool),
+                    (Op::Unary(Not, p), Ty::Bool),
+                    (Op::Binary(And, p, q), Ty::Bool),
+                    (Op::Binary(Or, p, q), Ty::Bool),
+                    (Op::Binary(Xor, p, q), Ty::Bool),
+                ])
+            }
+            14 => {
+                let to = NUMBERS[self.random.below(3) + if ty.size() == 8 { 3 } else { 0 }];
+                match (ty, self.random.one_in(2)) {
+                    (Ty::U32, true) => (Op::Unary(FromHalf, a), Ty::F32),
+                    (Ty::F32, true) => (Op::Unary(ToHalf, self.without_nan(a, ty)), Ty::U32),
+                    _ => (Op::Unary(Bitcast(to), self.without_nan(a, ty)), to),
+                }
+            }
+            15 | 16 if ty.is_float() => (Op::Function(self.random.pick(&Function::ALL[..]), a), ty),
+            17 if ty.is_float() && self.random.one_in(2) => {
+                (Op::Function2(self.random.pick(&Function2::ALL[..]), a, b), ty)
+            }
+            17 if ty.is_float() => (Op::MulAdd(a, b, c), ty),
+            18 if ty.is_float() => {
+                (Op::Unary(self.random.pick(&[Neg, Abs, Sqrt, Floor, Ceil, Trunc, Round]), a), ty)
+            }
+            _ if ty.is_float() => (Op::Binary(self.random.pick(&[Add, Sub, Mul, Div, Min, Max]), a, b), ty),
+            15 => (Op::Unary(self.random.pick(&[Neg, Abs, Not]), a), ty),
+            16 if ty == Ty::U32 => (Op::Binary(MulHigh, a, b), ty),
+            17 if self.random.one_in(3) => (Op::Binary(self.random.pick(&[Div, Rem]), a, b), ty),
+            _ => (Op::Binary(self.random.pick(&[Add, Sub, Mul, Min, Max, And, Or, Xor, Shl, Shr]), a, b), ty),
+        };
+        self.apply(op, result);
+    }
+
+    fn load(&mut self, scope: Scope) {
+        let (storage, gathered) = (self.storage(), self.random.one_in(16));
+        let (access, span) = self.access(scope, true, gathered);
+        if let Some(&(fold, _)) = self.case.geometry.accesses[access].folds.first() {
+            self.push(Op::Inside(fold), Ty::Bool, scope);
+        }
+        if self.random.one_in(10) {
+            let ty = if self.types.len() > 4 { Ty::U64 } else { Ty::U32 };
+            self.push(Op::Address(access), ty, scope);
+        }
+        let index = gathered.then(|| {
+            let (any, mask) =
+                (self.operand(Ty::U32, scope, false), self.constant(GATHERED as u64 - 1, Ty::U32));
+            self.apply(Op::Binary(Binary::And, any, mask), Ty::U32)
+        });
+        let buffer = self.buffer(storage, false, span);
+        self.push(Op::Load { buffer, access, index }, storage.ty(), scope);
+    }
+
+    fn reduction(&mut self, ty: Ty) {
+        use Reduction::*;
+        let nested = self.case.program.has_inner_axis && self.random.one_in(2);
+        let has_columns = self.case.program.column_axes > 0;
+        let reduction = self.random.pick(&[Sum, Sum, Sum, Prod, Min, Max, ArgMin, ArgMax]);
+        let result = if reduction.is_position() { Ty::U32 } else { ty };
+        if nested {
+            let operand = self.operand(ty, Scope::Inner, false);
+            self.push(
+                Op::Nested(reduction, operand),
+                result,
+                if has_columns { Scope::Element } else { Scope::Row },
+            );
+        } else if has_columns {
+            let mut operand = self.operand(ty, Scope::Element, true);
+            if self.case.exact && ty.is_float() && !reduction.is_position() {
+                operand = self.orderless(operand, ty, reduction);
+            } else if !self.random.one_in(4) {
+                operand = self.without_nan(operand, ty);
+            }
+            self.push(Op::Reduce(reduction, operand), result, Scope::Row);
+        }
+    }
+
+    /// Floats made from `value` that `reduction` takes to the same result in any order.
+    fn orderless(&mut self, value: Value, ty: Ty, reduction: Reduction) -> Value {
+        if matches!(reduction, Reduction::Min | Reduction::Max) {
+            let zero = self.constant(0, ty);
+            return self.apply(Op::Binary(Binary::Add, value, zero), ty);
+        }
+        // Sums of 0 to 7, and products of 1 and -1.
+        let (mask, less) = if reduction == Reduction::Sum { (7, 0) } else { (2, 1) };
+        let [mask, less] = [mask, less].map(|bits| self.constant(bits, Ty::I32));
+        let whole = self.cast(value, Ty::I32);
+        let small = self.apply(Op::Binary(Binary::And, whole, mask), Ty::I32);
+        let small = self.apply(Op::Binary(Binary::Sub, small, less), Ty::I32);
+        self.cast(small, ty)
+    }
+}
