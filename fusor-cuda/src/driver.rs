@@ -28,7 +28,6 @@ pub(crate) struct Cuda {
     /// For uploads that need not wait for the main stream's work.
     aside: Stream,
     system: &'static System,
-    ordinal: sys::CUdevice,
     target: Target,
     toolchain: String,
     capabilities: Capabilities,
@@ -56,7 +55,6 @@ impl Cuda {
             stream: Stream::new(id, ordinal)?,
             aside: Stream::new(id, ordinal)?,
             system,
-            ordinal,
             target,
             toolchain: format!(
                 "{:?}",
@@ -109,17 +107,7 @@ impl Driver for Cuda {
     }
 
     fn is_peer(&self, other: &Self) -> bool {
-        let mut reachable = 0;
-        // SAFETY: the first call fills the integer that it is given, and both contexts are live.
-        unsafe {
-            sys::cuDeviceCanAccessPeer(&mut reachable, self.ordinal, other.ordinal) == CUresult::CUDA_SUCCESS
-                && reachable != 0
-                && self.stream.bind().is_ok()
-                && matches!(
-                    sys::cuCtxEnablePeerAccess(other.stream.context, 0),
-                    CUresult::CUDA_SUCCESS | CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
-                )
-        }
+        self.stream.reach(other.stream)
     }
 
     fn copy(

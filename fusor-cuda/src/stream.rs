@@ -6,14 +6,18 @@ use std::ptr::null_mut;
 use cudarc::driver::sys::{self, CUresult};
 use fusor_core::info::DeviceId;
 use fusor_core::{Result, error};
+use parking_lot::Mutex;
 
 use crate::library::Component;
+
+/// Each device, with a stream of another that reads its memory.
+static READERS: Mutex<Vec<(DeviceId, Stream)>> = Mutex::new(Vec::new());
 
 /// A stream and its context, both of which live as long as the process.
 #[derive(Clone, Copy)]
 pub(crate) struct Stream {
     pub device: DeviceId,
-    pub context: sys::CUcontext,
+    context: sys::CUcontext,
     pub raw: sys::CUstream,
 }
 
@@ -48,6 +52,30 @@ impl Stream {
     pub fn finish(self) -> Result<()> {
         // SAFETY: the stream is never destroyed.
         self.bind()?.check(unsafe { sys::cuStreamSynchronize(self.raw) })
+    }
+
+    /// Lets this stream's kernels read the memory of `owner`'s device, if the hardware allows.
+    pub fn reach(self, owner: Self) -> bool {
+        let mut readers = READERS.lock();
+        if readers.iter().any(|&(from, reader)| (from, reader.device) == (owner.device, self.device)) {
+            return true;
+        }
+        // SAFETY: both contexts are live.
+        let enabled = self.bind().map(|_| unsafe { sys::cuCtxEnablePeerAccess(owner.context, 0) });
+        let reached =
+            matches!(enabled, Ok(CUresult::CUDA_SUCCESS | CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED));
+        readers.extend(reached.then_some((owner.device, self)));
+        reached
+    }
+
+    /// Waits for all that may be using this device's memory.
+    fn finish_with_readers(self) -> Result<()> {
+        let readers = READERS.lock().clone();
+        for (_, reader) in readers.into_iter().filter(|&(owner, _)| owner == self.device) {
+            // A lost device reads nothing any more.
+            let _ = reader.finish();
+        }
+        self.finish()
     }
 
     /// An event at the end of what is queued.
@@ -130,7 +158,7 @@ macro_rules! objects {
 
 objects! {
     Event(sys::CUevent), after bind, sys::cuEventDestroy_v2;
-    Buffer(sys::CUdeviceptr), after finish, sys::cuMemFree_v2;
+    Buffer(sys::CUdeviceptr), after finish_with_readers, sys::cuMemFree_v2;
     Pinned(*mut c_void), after finish, sys::cuMemFreeHost;
     Module(sys::CUmodule), after finish, sys::cuModuleUnload;
 }

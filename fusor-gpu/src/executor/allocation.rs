@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use fusor_core::backend::Binding;
 use fusor_core::placement::Placement;
-use fusor_core::{Error, Result, error};
+use fusor_core::{Result, error};
 
 use super::queue::{Guarded, Queue};
 use crate::driver::{Driver, Slice};
@@ -50,12 +50,7 @@ impl<D: Driver> Heap<D> {
             .fetch_update(Relaxed, Relaxed, grown)
             .map_err(|_| error::out_of_memory(queue.device, bytes))?;
         let reservation = Reservation { heap: self.clone(), bytes: bytes as u64 };
-        let allocate = || queue.call(|driver| driver.allocate(bytes, placement));
-        let buffer = match allocate() {
-            // Dropped buffers are freed only when the work that uses them ends.
-            Err(Error::OutOfMemory { .. }) => queue.wait(&queue.mark()?).and_then(|()| allocate()),
-            other => other,
-        }?;
+        let buffer = queue.call(|driver| driver.allocate(bytes, placement))?;
         Ok(Allocation { buffer: Guarded::new(buffer), reservation, last_use: AtomicU64::new(0) })
     }
 }
