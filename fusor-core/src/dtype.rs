@@ -131,6 +131,11 @@ impl Ty {
         matches!(self, Ty::F32 | Ty::F64)
     }
 
+    /// The unsigned integer of the same size.
+    pub const fn unsigned(self) -> Ty {
+        if self.size() == 8 { Ty::U64 } else { Ty::U32 }
+    }
+
     /// Whether this is `I32` or `I64`.
     pub const fn is_signed(self) -> bool {
         matches!(self, Ty::I32 | Ty::I64)

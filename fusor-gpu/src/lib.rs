@@ -1,5 +1,6 @@
 //! Every GPU algorithm of fusor, written once for WGSL, OpenCL C and CUDA C.
 
+mod algorithms;
 mod capabilities;
 pub mod driver;
 mod executor;

@@ -7,11 +7,6 @@ use super::ir::Native;
 use super::{Builder, Val};
 use crate::Dialect;
 
-/// The unsigned integer type of the same size.
-pub(super) fn unsigned(ty: Ty) -> Ty {
-    if ty.size() == 8 { Ty::U64 } else { Ty::U32 }
-}
-
 fn width(ty: Ty) -> u32 {
     ty.size() as u32 * 8
 }
@@ -31,8 +26,8 @@ impl Builder {
             Unary::Not if ty == Ty::Bool && a.as_constant().is_some() => a ^ 1,
             // WGSL may assume that no float is NaN, but not that no integer has its bits.
             Unary::IsNan if self.is_wgsl() => {
-                let bits = |number: f64| a.like(number).bitcast(unsigned(ty));
-                (a.bitcast(unsigned(ty)) & (bits(-0.0) - 1)).gt(bits(f64::INFINITY))
+                let bits = |number: f64| a.like(number).bitcast(ty.unsigned());
+                (a.bitcast(ty.unsigned()) & (bits(-0.0) - 1)).gt(bits(f64::INFINITY))
             }
             Unary::IsNan => native(Ty::Bool),
             Unary::FromHalf if self.capabilities.ptx().is_some() => native(Ty::F32),
@@ -122,7 +117,7 @@ impl Builder {
                 // Resizing first makes the source's sign decide the extension in every dialect.
                 None if from == Ty::I32 => native(Ty::I64).bitcast(to),
                 None if from == Ty::I64 => native(Ty::I32).bitcast(to),
-                None => native(unsigned(to)).bitcast(to),
+                None => native(to.unsigned()).bitcast(to),
             },
         }
     }
@@ -162,7 +157,7 @@ fn divide<'k>(op: Binary, a: Val<'k>, b: Val<'k>) -> Val<'k> {
 }
 
 fn shift<'k>(op: Binary, a: Val<'k>, count: Val<'k>) -> Val<'k> {
-    let (count, last) = (count.bitcast(unsigned(a.ty())), width(a.ty()) - 1);
+    let (count, last) = (count.bitcast(a.ty().unsigned()), width(a.ty()) - 1);
     let shifted = a.bare(op, count.min(last).cast(Ty::U32));
     if op == Binary::Shr && a.ty().is_signed() { shifted } else { count.le(last).select(shifted, 0) }
 }

@@ -4,7 +4,6 @@ use fusor_core::dtype::Ty;
 use fusor_core::math::{self, Arithmetic, Step};
 use fusor_core::op::{Binary, Function, Function2};
 
-use super::exact::unsigned;
 use super::ir::Native;
 use super::{Builder, Val};
 use crate::Dialect;
@@ -47,7 +46,7 @@ impl Builder {
             return a;
         }
         // No grid is this deep, but a compiler cannot know that.
-        let zero = (self.groups(2) >> 15).cast(unsigned(a.ty()));
+        let zero = (self.groups(2) >> 15).cast(a.ty().unsigned());
         (a.bitcast(zero.ty()) ^ zero).bitcast(a.ty())
     }
 

@@ -91,6 +91,7 @@ pub struct Declaration {
     pub widest_access: usize,
     pub narrowest_store: usize,
     pub atomic: bool,
+    pub coherent: bool,
 }
 
 /// Cell `index + offset` of an array seen as made of `cell`s.

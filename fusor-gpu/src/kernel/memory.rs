@@ -37,6 +37,13 @@ impl Builder {
         self.buffer(storage, true)
     }
 
+    /// The kernel's next buffer: `U32`s whose scalar stores reach workgroups that are running.
+    pub fn coherent(&self) -> Array<'_> {
+        let buffer = self.output(Storage::Word(Ty::U32));
+        buffer.note(|array| (array.atomic, array.coherent) = (true, true));
+        buffer
+    }
+
     /// `len` numbers of arbitrary contents, shared by a workgroup. Its size rounds up to 16 bytes.
     pub fn shared(&self, ty: Ty, len: usize) -> Array<'_> {
         self.declare(Space::Shared { len: len.next_multiple_of(VECTOR_BYTES / ty.size()) }, Storage::Word(ty))
@@ -55,6 +62,7 @@ impl Builder {
             widest_access: 1,
             narrowest_store: usize::MAX,
             atomic: false,
+            coherent: false,
         });
         Array { builder: self, id: arrays.len() - 1, storage, offset: 0 }
     }

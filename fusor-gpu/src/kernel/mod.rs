@@ -111,6 +111,11 @@ impl Builder {
         self.group(1) * self.groups(0) + self.group(0)
     }
 
+    /// This thread's number in a [`Capabilities::flat_grid`], as an `index`.
+    pub fn global_thread(&self, index: Ty) -> Val<'_> {
+        self.flat_group().cast(index) * self.threads() + self.thread().cast(index)
+    }
+
     /// A constant from its bits, which are truncated to the type.
     pub fn bits(&self, ty: Ty, bits: u64) -> Val<'_> {
         self.value(ty, Place::Constant(if ty.size() == 8 { bits } else { bits & u64::from(u32::MAX) }))

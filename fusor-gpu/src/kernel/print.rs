@@ -4,7 +4,6 @@ use fusor_core::backend::BINDING_ALIGNMENT;
 use fusor_core::dtype::{Storage, Ty};
 
 use super::dialect::{self, Table};
-use super::exact::unsigned;
 use super::ir::{Address, Builtin, Declaration, Module, Place, Space, Statement, Term};
 use crate::recipe::padded_words;
 use crate::{Capabilities, Dialect, ENTRY_POINT, Source};
@@ -114,7 +113,7 @@ impl<'a> Printer<'a> {
             Ty::F32 if single.is_normal() || bits == 0 => format!("({single:e}{suffix})"),
             Ty::F64 if double.is_normal() || bits == 0 => format!("({double:e}{suffix})"),
             Ty::F32 | Ty::F64 => {
-                fill(self.table.from_bits[usize::from(ty == Ty::F64)], &[self.literal(unsigned(ty), bits)])
+                fill(self.table.from_bits[usize::from(ty == Ty::F64)], &[self.literal(ty.unsigned(), bits)])
             }
         }
     }
@@ -133,7 +132,7 @@ impl<'a> Printer<'a> {
                 let mut template = dialect::spell(self.dialect, op, operands[0].ty);
                 if template.contains("$T") {
                     let typed = template.replace("$T", self.ty(result.ty));
-                    template = typed.replace("$U", self.ty(unsigned(result.ty))).into();
+                    template = typed.replace("$U", self.ty(result.ty.unsigned())).into();
                 }
                 let operands: Vec<String> = operands.iter().map(|&operand| self.term(operand)).collect();
                 self.define(result, &fill(&template, &operands));
@@ -194,14 +193,18 @@ impl<'a> Printer<'a> {
         self.dialect == Dialect::Wgsl && self.module.arrays[address.array].atomic
     }
 
-    fn c_pointer(&self, space: Space, cell: &str) -> String {
-        let constant = if space == (Space::Buffer { written: false }) { "const " } else { "" };
-        let space = match (self.dialect, space) {
+    fn c_pointer(&self, array: &Declaration, cell: &str) -> String {
+        let qualifier = match array.space {
+            Space::Buffer { written: false } => "const ",
+            _ if array.coherent => "volatile ",
+            _ => "",
+        };
+        let space = match (self.dialect, array.space) {
             (Dialect::OpenCl, Space::Buffer { .. }) => "__global ",
             (Dialect::OpenCl, Space::Shared { .. }) => "__local ",
             _ => "",
         };
-        format!("{space}{constant}{cell}*")
+        format!("{space}{qualifier}{cell}*")
     }
 
     /// The `width` cells at `address`, as something to read or assign.
@@ -217,7 +220,7 @@ impl<'a> Printer<'a> {
                 _ => format!("a{id}[{sum} / {declared}u][{sum} % {declared}u]"),
             };
         }
-        let cast = |width| format!("({})", self.c_pointer(array.space, &self.cell(cell, width)));
+        let cast = |width| format!("({})", self.c_pointer(array, &self.cell(cell, width)));
         let start = if cell == array.storage { format!("a{id}") } else { format!("{}a{id}", cast(1)) };
         match (width, offset) {
             (1, 0) if cell == array.storage => format!("a{id}[{index}]"),
@@ -348,7 +351,7 @@ impl<'a> Printer<'a> {
         let (mut arguments, mut locals) = (String::new(), Vec::new());
         for (id, array) in self.module.arrays.iter().enumerate() {
             let cell = self.cell(array.storage, 1);
-            let pointer = self.c_pointer(array.space, &cell);
+            let pointer = self.c_pointer(array, &cell);
             match array.space {
                 Space::Buffer { .. } if opencl => {
                     let unit = BINDING_ALIGNMENT / array.storage.size();

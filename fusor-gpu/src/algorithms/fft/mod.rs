@@ -1,0 +1,179 @@
+//! Fourier transforms.
+//!
+//! A length with small prime factors takes one [`Pass`] through shared memory, or a few if it is
+//! long. Any other becomes a convolution of such a length, by Bluestein's algorithm. A real signal
+//! of even length is transformed as half as many complex numbers.
+
+mod complex;
+mod ends;
+mod pass;
+
+use fusor_core::dtype::Ty;
+use fusor_core::task::{Fft, FftKind};
+use fusor_core::{Result, error};
+
+use self::ends::{Chirp, End, Factor, Format, Unpack};
+use self::pass::Pass;
+use super::workgroup;
+use crate::{Capabilities, Parameters, Recipe, Slot};
+
+/// The primes that have a transform in registers.
+const PRIMES: [usize; 6] = [13, 11, 7, 5, 3, 2];
+
+/// Keeps the order of every root of unity below 2^31.
+const LONGEST: usize = 1 << 29;
+
+pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &Fft) -> Result<()> {
+    let Fft { kind, ty, rows, len } = *task;
+    if len > LONGEST {
+        return Err(error::too_large("fft", len as u128, LONGEST as u128, "elements in a row"));
+    }
+    let mut planner = Planner { recipe, capabilities, ty };
+    let packs = len.is_multiple_of(2) && prime_factors(len).is_some();
+    let (from, to, complex_len) = match kind {
+        FftKind::Forward | FftKind::Inverse => (Format::Complex, Format::Complex, len),
+        FftKind::RealForward if packs => (Format::Complex, Format::Packed, len / 2),
+        FftKind::RealInverse if packs => (Format::Packed, Format::Complex, len / 2),
+        FftKind::RealForward => (Format::Real, Format::Half, len),
+        FftKind::RealInverse => (Format::Half, Format::Real, len),
+    };
+    // An inverse transform is the forward one between two conjugations.
+    let conjugate = matches!(kind, FftKind::Inverse | FftKind::RealInverse);
+    let end = |slot, format| (slot, End { format, conjugate, factor: Factor::None });
+    let (input, output) = (end(Slot::Task(0), from), end(Slot::Task(1), to));
+    match prime_factors(complex_len) {
+        Some(_) => planner.transform(
+            &Transform { rows, len: complex_len, signal_len: complex_len, input, output, table: None },
+            &mut Vec::new(),
+        ),
+        None => planner.bluestein(rows, len, input, output),
+    }
+}
+
+/// The prime factors, the largest first, if they are all in [`PRIMES`].
+fn prime_factors(mut len: usize) -> Option<Vec<usize>> {
+    let mut factors = Vec::new();
+    for prime in PRIMES {
+        while len.is_multiple_of(prime) {
+            factors.push(prime);
+            len /= prime;
+        }
+    }
+    (len == 1).then_some(factors)
+}
+
+/// Splits `len` into the fewest factors of at most `limit`, as even as they come.
+fn split(len: usize, limit: usize) -> Vec<usize> {
+    let primes = prime_factors(len).unwrap_or_default();
+    let mut count = 1;
+    loop {
+        let mut factors = vec![1; count];
+        for prime in &primes {
+            factors.sort_unstable();
+            factors[0] *= prime;
+        }
+        factors.sort_unstable_by(|a, b| b.cmp(a));
+        if factors[0] <= limit || count >= primes.len() {
+            return factors;
+        }
+        count += 1;
+    }
+}
+
+/// A forward transform of a length with small factors.
+struct Transform {
+    rows: usize,
+    len: usize,
+    /// The length of the signal at an end that has [`Factor::Chirp`].
+    signal_len: usize,
+    input: (Slot, End),
+    output: (Slot, End),
+    /// The tables of the input's and the output's factors.
+    table: Option<[Slot; 2]>,
+}
+
+struct Planner<'a> {
+    recipe: &'a mut Recipe,
+    capabilities: &'a Capabilities,
+    ty: Ty,
+}
+
+impl Planner<'_> {
+    fn scratch(&mut self, elements: usize) -> Slot {
+        self.recipe.add_scratch(elements * 2 * self.ty.size())
+    }
+
+    fn grid(&self, threads: usize) -> Result<[u32; 3]> {
+        self.capabilities.flat_grid(threads.div_ceil(workgroup(self.capabilities)))
+    }
+
+    /// Adds the passes of a transform. `spare` holds buffers of its size, and gains those it needs.
+    fn transform(&mut self, transform: &Transform, spare: &mut Vec<Slot>) -> Result<()> {
+        let Transform { rows, len, signal_len, input, mut output, table } = *transform;
+        let (ty, index) = (self.ty, self.capabilities.index_type(2 * rows * (len + 1))?);
+        let sizes = pass::sizes(self.capabilities, ty, len);
+        let mut between = |planner: &mut Self, pass: usize| {
+            spare.resize_with(spare.len().max(pass % 2 + 1), || planner.scratch(rows * len));
+            (spare[pass % 2], End::PLAIN)
+        };
+        // Unpacking pairs elements from both ends of a row, which no pass of several holds together.
+        let unpacked = (output.1.format == Format::Packed && sizes.len() > 1).then_some(output.0);
+        if unpacked.is_some() {
+            output = between(self, sizes.len() - 1);
+        }
+
+        let (mut from, mut done) = (input, 1);
+        for (number, &size) in sizes.iter().enumerate() {
+            let to = if number + 1 == sizes.len() { output } else { between(self, number) };
+            let pass = Pass::new(self.capabilities, ty, index, [len, done, size], from.1, to.1);
+            let mut buffers = vec![from.0, to.0];
+            let tables = [from.1, to.1].into_iter().zip(table.into_iter().flatten());
+            buffers.extend(tables.filter(|(end, _)| end.factor != Factor::None).map(|(_, table)| table));
+            let transforms = rows * (len / size);
+            let mut parameters = Parameters::of(index, [transforms]).and(Ty::U32, [len, signal_len, done]);
+            [complex::unit(done * size), complex::unit(2 * len), 1.0 / len as f64]
+                .iter()
+                .for_each(|&x| push_float(&mut parameters, ty, x));
+            let grid = self.capabilities.flat_grid(transforms.div_ceil(pass.batch()))?;
+            self.recipe.add(format!("fft: {size} points in shared memory"), pass, grid, &buffers, parameters);
+            (from, done) = (to, done * size);
+        }
+
+        if let Some(unpacked) = unpacked {
+            let mut parameters = Parameters::of(index, [rows, len]);
+            push_float(&mut parameters, ty, complex::unit(2 * len));
+            let grid = self.grid(rows * (len / 2 + 1))?;
+            self.recipe.add("fft: unpack", Unpack { ty, index }, grid, &[output.0, unpacked], parameters);
+        }
+        Ok(())
+    }
+
+    /// With `c[n] = exp(-πi n² / len)`, the transform of `x` is `c` times the convolution of `c × x`
+    /// with the conjugate of `c`.
+    fn bluestein(
+        &mut self,
+        rows: usize,
+        signal_len: usize,
+        input: (Slot, End),
+        output: (Slot, End),
+    ) -> Result<()> {
+        let len = (2 * signal_len - 1).next_power_of_two();
+        let [chirp, filter, product] = [len, len, rows * len].map(|elements| self.scratch(elements));
+        let mut parameters = Parameters::of(Ty::U32, [len, signal_len]);
+        push_float(&mut parameters, self.ty, complex::unit(2 * signal_len));
+        self.recipe.add("fft: chirp", Chirp(self.ty), self.grid(len)?, &[chirp], parameters);
+
+        let with = |(slot, end): (Slot, End), factor| (slot, End { factor, ..end });
+        let plain = |slot| (slot, End::PLAIN);
+        let base = |rows, input, output, table| Transform { rows, len, signal_len, input, output, table };
+        let filtered = with(plain(product), Factor::Filter);
+        let mut spare = Vec::new();
+        self.transform(&base(1, plain(chirp), plain(filter), None), &mut Vec::new())?;
+        self.transform(&base(rows, with(input, Factor::Chirp), filtered, Some([chirp, filter])), &mut spare)?;
+        self.transform(&base(rows, plain(product), with(output, Factor::Chirp), Some([chirp; 2])), &mut spare)
+    }
+}
+
+fn push_float(parameters: &mut Parameters, ty: Ty, value: f64) {
+    parameters.push(ty, if ty == Ty::F64 { value.to_bits() } else { (value as f32).to_bits().into() });
+}

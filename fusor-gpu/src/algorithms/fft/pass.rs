@@ -1,0 +1,233 @@
+//! One pass of Stockham's algorithm over whole rows, made of stages of it over shared memory.
+//!
+//! A step of radix `r` over `n` elements, after steps whose radices multiply to `done`, takes for
+//! each `j` below `n / r` the elements `j + i × n / r`, turns them by `i × (j % done) / (done × r)`,
+//! transforms them, and puts them at `(j - j % done) × r + j % done + i × done`.
+
+use fusor_core::dtype::{Storage, Ty};
+
+use super::complex::{Complex, Roots, transform};
+use super::ends::{End, Factor, Format, Row};
+use super::split;
+use crate::algorithms::workgroup;
+use crate::kernel::{Builder, Val};
+use crate::{Capabilities, Kernel, Source};
+
+/// The columns of a pass among several, at least: fewer would waste most of each line of memory.
+const FEWEST_COLUMNS: usize = 8;
+
+/// The elements that a thread holds, at most.
+const THREAD_ELEMENTS: usize = 16;
+
+/// The radix of each pass of a transform.
+pub fn sizes(capabilities: &Capabilities, ty: Ty, len: usize) -> Vec<usize> {
+    let room = (workgroup(capabilities) * THREAD_ELEMENTS)
+        .min(shared_elements(capabilities, ty) * 16 / 17 - FEWEST_COLUMNS);
+    if len <= room { vec![len] } else { split(len, room / FEWEST_COLUMNS) }
+}
+
+fn shared_elements(capabilities: &Capabilities, ty: Ty) -> usize {
+    capabilities.max_shared_bytes.min(48 << 10) / (2 * ty.size())
+}
+
+/// The elements from one transform to the next in shared memory: odd, and with room for [`padded`].
+fn pitch(size: usize) -> usize {
+    (size + (size - 1) / 16) | 1
+}
+
+/// Spreads a stage's strided stores over the banks.
+fn padded(position: Val<'_>) -> Val<'_> {
+    position + position / 16
+}
+
+/// Which of a transform's passes this is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Turn {
+    Only,
+    First,
+    Later,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Pass {
+    ty: Ty,
+    index: Ty,
+    turn: Turn,
+    /// The radix of each stage.
+    radices: Vec<usize>,
+    /// The threads for each transform in shared memory.
+    team: usize,
+    /// The transforms of a workgroup.
+    batch: usize,
+    from: End,
+    to: End,
+}
+
+impl Pass {
+    pub fn new(
+        capabilities: &Capabilities,
+        ty: Ty,
+        index: Ty,
+        [len, done, size]: [usize; 3],
+        from: End,
+        to: End,
+    ) -> Self {
+        let turn = match done {
+            _ if size == len => Turn::Only,
+            1 => Turn::First,
+            _ => Turn::Later,
+        };
+        let widest = if ty == Ty::F64 || capabilities.software { 8 } else { 16 };
+        let twos = 1 << size.trailing_zeros();
+        let mut radices = split(twos, widest);
+        radices.extend(split(size / twos, 9));
+        radices.retain(|&radix| radix > 1);
+        if radices.is_empty() {
+            radices.push(1);
+        }
+        let threads = workgroup(capabilities);
+        let mut team = size / radices.iter().max().unwrap_or(&1);
+        let most = if turn == Turn::Only { threads } else { threads / FEWEST_COLUMNS };
+        team = team.div_ceil(team.div_ceil(most));
+        // Small workgroups wait less at barriers, but columns must be many.
+        let wanted = if turn == Turn::Only { threads.min(128) } else { threads };
+        let batch = 1 << (wanted / team).min(shared_elements(capabilities, ty) / pitch(size)).max(1).ilog2();
+        Self { ty, index, turn, radices, team, batch, from, to }
+    }
+
+    pub fn batch(&self) -> usize {
+        self.batch
+    }
+
+    fn size(&self) -> usize {
+        self.radices.iter().product()
+    }
+}
+
+/// The transform that a thread works on in a stage.
+struct Seat<'k> {
+    /// The thread's number in the team.
+    member: Val<'k>,
+    /// Where the transform is in shared memory.
+    shared_start: Val<'k>,
+    /// False in the last workgroup's spare seats, which repeat the last transform.
+    real: Val<'k>,
+    /// The pass's `j`.
+    column: Val<'k>,
+    /// `j % done`.
+    phase: Val<'k>,
+    input: Row<'k>,
+    output: Row<'k>,
+}
+
+impl Kernel for Pass {
+    fn source(&self, capabilities: &Capabilities) -> Source {
+        let k = Builder::new(capabilities, (self.team * self.batch) as u32);
+        self.build(&k);
+        k.finish()
+    }
+}
+
+impl Pass {
+    fn build<'k>(&self, k: &'k Builder) {
+        let (&Self { ty, index, turn, team, batch, .. }, size) = (self, self.size());
+        let buffers = [k.input(Storage::Word(ty)), k.output(Storage::Word(ty))];
+        let tables =
+            [self.from, self.to].map(|end| (end.factor != Factor::None).then(|| k.input(Storage::Word(ty))));
+        let (transforms, [len, signal_len, done]) = (k.parameter(index), k.parameters(Ty::U32));
+        let [unit, packing_unit, scale] = k.parameters(ty);
+        let (len, columns) = if turn == Turn::Only { (k.u32(size), k.u32(1)) } else { (len, len / size) };
+        let done = if turn == Turn::Later { done } else { k.u32(1) };
+        let shared = k.shared(ty, 2 * batch * pitch(size));
+        let first_transform = k.flat_group().cast(index) * batch;
+        k.return_if(first_transform.ge(transforms));
+
+        // Neighbouring threads take neighbouring columns wherever those are neighbours in a buffer.
+        let seat = |by_columns: bool| {
+            let (slot, member) =
+                if by_columns { (k.thread() % batch, k.thread() / batch) } else { k.thread().div_rem(team) };
+            let transform = first_transform + slot.cast(index);
+            let (number, column) = transform.min(transforms - 1).div_rem(columns.cast(index));
+            let column = if turn == Turn::Only { k.u32(0) } else { column.cast(Ty::U32) };
+            let [input, output] = [(0, self.from), (1, self.to)].map(|(side, end)| {
+                let row_len = if end.factor == Factor::Chirp { signal_len } else { len };
+                let packing_roots = Roots::new(len * 2, packing_unit);
+                Row {
+                    end,
+                    buffer: buffers[side],
+                    table: tables[side],
+                    number,
+                    len: row_len,
+                    packing_roots,
+                    scale,
+                }
+            });
+            let (shared_start, real) = (slot * pitch(size), transform.lt(transforms));
+            Seat { member, shared_start, real, column, phase: column % done, input, output }
+        };
+        let (reading, writing) = (seat(turn != Turn::Only), seat(turn == Turn::Later));
+        let unpacks = self.to.format == Format::Packed;
+
+        let mut stages_done = 1;
+        for (stage, &radix) in self.radices.iter().enumerate() {
+            let (is_last, count) = (stage + 1 == self.radices.len(), size / radix);
+            let seat = if stage == 0 { &reading } else { &writing };
+            let read = |j: Val<'k>| -> Vec<Complex> {
+                let positions = (0..radix).map(|i| j + i * count);
+                if stage > 0 {
+                    let load = |position| Complex::load(shared, seat.shared_start + padded(position));
+                    let mut values: Vec<Complex> = positions.map(load).collect();
+                    Roots::fixed(k, ty, stages_done * radix).twiddle(&mut values, j % stages_done);
+                    return values;
+                }
+                let mut values: Vec<Complex> =
+                    positions.map(|position| seat.input.load(seat.column + position * columns)).collect();
+                if turn == Turn::Later {
+                    let roots = Roots::new(done * size, unit);
+                    let common = roots.get(seat.phase * j);
+                    roots.twiddle(&mut values, seat.phase * count);
+                    values.iter_mut().for_each(|value| *value = *value * common);
+                }
+                values
+            };
+            // Threads past the last butterfly repeat it, and store nothing.
+            let butterflies: Vec<(Val, Val, Vec<Complex>)> = (0..count)
+                .step_by(team)
+                .map(|first| match seat.member + first {
+                    j if first + team <= count => (j, k.constant(Ty::Bool, 1), transform(&read(j))),
+                    j => (j, j.lt(count), transform(&read(j.min(count - 1)))),
+                })
+                .collect();
+
+            let to_buffer = is_last && !unpacks;
+            if stage > 0 && !to_buffer {
+                k.barrier();
+            }
+            for (j, stores, values) in butterflies {
+                let first = if is_last { j } else { (j - j % stages_done) * radix + j % stages_done };
+                k.when(if to_buffer { stores & seat.real } else { stores }, || {
+                    let row_start = (seat.column - seat.phase) * size + seat.phase;
+                    for (i, value) in values.into_iter().enumerate() {
+                        let position = first + i * stages_done;
+                        match to_buffer {
+                            true => seat.output.store(row_start + position * done, value),
+                            false => value.store(shared, seat.shared_start + padded(position)),
+                        }
+                    }
+                });
+            }
+            if !to_buffer {
+                k.barrier();
+            }
+            stages_done *= radix;
+        }
+
+        if unpacks {
+            k.for_range(writing.member, writing.real.select(k.u32(size / 2 + 1), 0), team, |position| {
+                writing.output.unpack(position, |position| {
+                    Complex::load(shared, writing.shared_start + padded(position))
+                });
+            });
+        }
+    }
+}

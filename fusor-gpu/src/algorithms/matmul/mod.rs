@@ -1,0 +1,196 @@
+//! Matrix products: by register tiles, or by dot products where a side is too thin to tile.
+//!
+//! A result with too few tiles to fill the device splits the contracted axis, and a second kernel
+//! adds up the parts.
+
+mod dots;
+mod tiled;
+
+use fusor_core::dtype::{Storage, Ty};
+use fusor_core::op::Unary;
+use fusor_core::task::{Matmul, Matrices};
+use fusor_core::{DType, Result};
+
+use self::dots::Dots;
+use self::tiled::Tiled;
+use crate::kernel::{Array, Builder, Val};
+use crate::{Capabilities, Parameters, Recipe, Slot};
+
+pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &Matmul) -> Result<()> {
+    let thin = task.m.min(task.n) <= 2 || task.m.max(task.n) <= 8;
+    let tiled = if thin { None } else { Tiled::new(capabilities, task) };
+    let dots = Dots::new(capabilities, task);
+    let part_len =
+        tiled.map_or_else(|| dots.part_len(capabilities, task), |tiled| tiled.part_len(capabilities, task));
+    let parts = task.k.div_ceil(part_len);
+
+    let results = matrices(task) * task.m * task.n;
+    let spans = [(&task.left, task.m, task.k), (&task.right, task.k, task.n)].map(|(side, rows, columns)| {
+        let batch = task.batch.iter().zip(&side.batch_strides).map(|(extent, stride)| (extent - 1) * stride);
+        side.offset + batch.sum::<usize>() + (rows - 1) * side.row_stride + (columns - 1) * side.column_stride
+    });
+    let index = capabilities.index_type(spans[0].max(spans[1]).max(parts * results).max(task.k))?;
+    let wide = if task.dtype == DType::F64 { DType::F64 } else { DType::F32 };
+    let (output, slot) = match parts {
+        1 => (task.dtype, Slot::Task(2)),
+        _ => (wide, recipe.add_scratch(parts * results * wide.size())),
+    };
+
+    let signature = Signature { input: task.dtype, output, index, batch_axes: task.batch.len() };
+    let (buffers, parameters) = ([Slot::Task(0), Slot::Task(1), slot], parameters(task, index, part_len));
+    match tiled {
+        Some(tiled) => {
+            let grid = capabilities.flat_grid(tiled.groups(task) * parts)?;
+            recipe.add(tiled.name(), (tiled, signature), grid, &buffers, parameters);
+        }
+        None => {
+            let grid = capabilities.flat_grid(dots.groups(task) * parts)?;
+            recipe.add("matmul by dot products", (dots, signature), grid, &buffers, parameters);
+        }
+    }
+    if parts > 1 {
+        dots::add_sum(
+            recipe,
+            capabilities,
+            Signature { input: wide, output: task.dtype, index, batch_axes: 0 },
+            parts,
+            results,
+            slot,
+        )?;
+    }
+    Ok(())
+}
+
+fn matrices(task: &Matmul) -> usize {
+    task.batch.iter().product()
+}
+
+/// The length of each part of the contracted axis: a multiple of `step`, which one loop iteration covers.
+fn part_len(
+    capabilities: &Capabilities,
+    task: &Matmul,
+    groups: usize,
+    wanted_per_unit: usize,
+    step: usize,
+) -> usize {
+    const FEWEST_STEPS: usize = 16;
+    let parts = (capabilities.compute_units as usize * wanted_per_unit / groups).max(1);
+    let most_steps = capabilities.max_loop_iterations.map_or(usize::MAX, |limit| limit as usize / 2);
+    task.k.div_ceil(step).div_ceil(parts).max(FEWEST_STEPS).min(most_steps) * step
+}
+
+/// Whether runs of four elements along an axis of this `stride` and `extent` are aligned vectors.
+fn has_vectors(side: &Matrices, stride: usize, extent: usize, other_stride: usize) -> bool {
+    stride == 1
+        && [side.offset, extent, other_stride].iter().chain(&side.batch_strides).all(|n| n.is_multiple_of(4))
+}
+
+fn parameters(task: &Matmul, index: Ty, part_len: usize) -> Parameters {
+    let (left, right) = (&task.left, &task.right);
+    let batch = (0..task.batch.len()).rev();
+    Parameters::of(index, [matrices(task), task.m, task.n, task.k, part_len])
+        .and(index, [left.offset, left.row_stride, left.column_stride])
+        .and(index, [right.offset, right.column_stride, right.row_stride])
+        .and(
+            index,
+            batch.flat_map(|axis| [task.batch[axis], left.batch_strides[axis], right.batch_strides[axis]]),
+        )
+}
+
+/// What both kinds of kernel take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Signature {
+    input: DType,
+    output: DType,
+    index: Ty,
+    batch_axes: usize,
+}
+
+impl Signature {
+    /// The type of the products and sums.
+    fn ty(self) -> Ty {
+        if self.input == DType::F64 { Ty::F64 } else { Ty::F32 }
+    }
+
+    fn widen(self, stored: Val<'_>) -> Val<'_> {
+        match self.input {
+            DType::F16 => stored.builder().unary(Unary::FromHalf, stored),
+            DType::BF16 => (stored << 16).bitcast(Ty::F32),
+            _ => stored,
+        }
+    }
+
+    fn narrow(self, sum: Val<'_>) -> Val<'_> {
+        match self.output {
+            DType::F16 => sum.builder().unary(Unary::ToHalf, sum),
+            DType::BF16 => {
+                let bits = sum.bitcast(Ty::U32);
+                sum.is_nan().select(bits.like(0x7fc0), (bits + 0x7fff + (bits >> 16 & 1)) >> 16)
+            }
+            _ => sum,
+        }
+    }
+}
+
+/// One input, as lines along the contracted axis: the left's rows, or the right's columns.
+#[derive(Clone, Copy)]
+struct Side<'k> {
+    buffer: Array<'k>,
+    offset: Val<'k>,
+    line_stride: Val<'k>,
+    depth_stride: Val<'k>,
+}
+
+/// A product, as a kernel sees it.
+struct Product<'k> {
+    sides: [Side<'k>; 2],
+    /// `[parts, batch.., m, n]`.
+    output: Array<'k>,
+    matrices: Val<'k>,
+    m: Val<'k>,
+    n: Val<'k>,
+    depth: Val<'k>,
+    part_len: Val<'k>,
+    /// The extent and the two strides of each batch axis, the last first.
+    batch: Vec<[Val<'k>; 3]>,
+}
+
+impl<'k> Product<'k> {
+    fn new(k: &'k Builder, signature: Signature) -> Self {
+        let [matrices, m, n, depth, part_len] = k.parameters(signature.index);
+        let sides = [(); 2].map(|()| {
+            let [offset, line_stride, depth_stride] = k.parameters(signature.index);
+            Side { buffer: k.input(Storage::of(signature.input)), offset, line_stride, depth_stride }
+        });
+        let batch = (0..signature.batch_axes).map(|_| k.parameters(signature.index)).collect();
+        Self {
+            sides,
+            output: k.output(Storage::of(signature.output)),
+            matrices,
+            m,
+            n,
+            depth,
+            part_len,
+            batch,
+        }
+    }
+
+    /// The inputs of one matrix of the batch.
+    fn sides_of(&self, mut matrix: Val<'k>) -> [Side<'k>; 2] {
+        let mut sides = self.sides;
+        for (axis, &[extent, left, right]) in self.batch.iter().enumerate() {
+            let (rest, coordinate) =
+                if axis + 1 < self.batch.len() { matrix.div_rem(extent) } else { (matrix, matrix) };
+            sides[0].offset = sides[0].offset + coordinate * left;
+            sides[1].offset = sides[1].offset + coordinate * right;
+            matrix = rest;
+        }
+        sides
+    }
+
+    /// The range of the contracted axis in a part. It ends a workgroup that is past the last.
+    fn range_of(&self, part: Val<'k>) -> (Val<'k>, Val<'k>) {
+        part.builder().return_if(part.ge(self.depth.div_ceil(self.part_len)));
+        (part * self.part_len, (part * self.part_len + self.part_len).min(self.depth))
+    }
+}

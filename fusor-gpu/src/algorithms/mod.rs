@@ -1,0 +1,17 @@
+//! The tasks that are not row programs, each written once for every dialect.
+//!
+//! Each module's `add` appends its kernels to a recipe, so that one algorithm can use another.
+
+pub mod fft;
+pub mod matmul;
+pub mod scan;
+pub mod scatter;
+pub mod sort;
+mod team;
+
+use crate::Capabilities;
+
+/// The threads of a workgroup, where nothing calls for another number: a power of two.
+fn workgroup(capabilities: &Capabilities) -> usize {
+    1 << capabilities.max_threads.min(256).ilog2()
+}

@@ -1,0 +1,100 @@
+//! Scattered addition without atomics: sort the indices, then add up each run of equal ones.
+//!
+//! A thread takes a chunk of the sorted entries. It adds to the target the runs that end within the
+//! chunk, which no other thread of that level does, and leaves the sum of the last run as one entry
+//! of the next level. So the work is linear however the indices collide, and long runs add in a tree.
+
+use fusor_core::Result;
+use fusor_core::dtype::{Storage, Ty};
+use fusor_core::task::ScatterAdd;
+
+use super::{sort, workgroup};
+use crate::kernel::{Builder, Val};
+use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
+
+const CHUNK: usize = 16;
+
+pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &ScatterAdd) -> Result<()> {
+    let ScatterAdd { ty, outer, len, count, inner } = *task;
+    let index = capabilities.index_type(outer * len.max(count) * inner)?;
+    let [keys, positions] = [(); 2].map(|()| recipe.add_scratch(count * 4));
+    let job = sort::Job {
+        ty: Ty::U32,
+        rows: 1,
+        len: count,
+        greatest: u32::try_from(len).unwrap_or(u32::MAX),
+        input: Slot::Task(0),
+        values: Some(keys),
+        positions: Some(positions),
+    };
+    job.add(recipe, capabilities)?;
+
+    let (mut values, mut entries, mut covered) = (Slot::Task(1), count, 1);
+    loop {
+        let chunks = entries.div_ceil(CHUNK);
+        let workers = outer * chunks * inner;
+        let carried = recipe.add_scratch(if chunks > 1 { workers * ty.size() } else { 1 });
+        recipe.add(
+            "scatter_add: sum runs",
+            Runs { ty, index },
+            capabilities.flat_grid(workers.div_ceil(workgroup(capabilities)))?,
+            &[keys, positions, values, carried, Slot::Task(2)],
+            Parameters::of(index, [len, count, inner, entries, covered, workers]),
+        );
+        if chunks == 1 {
+            return Ok(());
+        }
+        (values, entries, covered) = (carried, chunks, covered * CHUNK);
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Runs {
+    ty: Ty,
+    index: Ty,
+}
+
+impl Kernel for Runs {
+    fn source(&self, capabilities: &Capabilities) -> Source {
+        let k = Builder::new(capabilities, workgroup(capabilities) as u32);
+        self.build(&k);
+        k.finish()
+    }
+}
+
+impl Runs {
+    fn build<'k>(&self, k: &'k Builder) {
+        let Self { ty, index } = *self;
+        let [keys, positions, values] = [Ty::U32, Ty::U32, ty].map(|ty| k.input(Storage::Word(ty)));
+        let [carried, target] = [ty; 2].map(|ty| k.output(Storage::Word(ty)));
+        // An entry of this level stands for `covered` sorted indices, and has the last of them.
+        let [len, count, inner, entries, covered, workers] = k.parameters(index);
+        let worker = k.global_thread(index);
+        k.return_if(worker.ge(workers));
+        let chunks = entries.div_ceil(CHUNK);
+        let (number, column) = worker.div_rem(inner);
+        let (outer, chunk) = number.div_rem(chunks);
+
+        let read = |entry: Val<'k>| {
+            let key = keys.load((entry * covered + covered).min(count) - 1).cast(index);
+            let source = k.guarded(covered.eq(1), entry, || positions.load(entry).cast(index));
+            (key, values.load((outer * entries + source) * inner + column))
+        };
+        let (first_key, first_value) = read(chunk * CHUNK);
+        let (run, sum) = (k.var(first_key), k.var(first_value));
+        let finish_run = || {
+            k.when(run.get().lt(len), || {
+                let address = (outer * len + run.get()) * inner + column;
+                target.store(address, target.load(address) + sum.get());
+            });
+        };
+        k.for_range(chunk * CHUNK + 1, (chunk * CHUNK + CHUNK).min(entries), 1, |entry| {
+            let (key, value) = read(entry);
+            let continues = key.eq(run.get());
+            k.when(!continues, finish_run);
+            sum.set(continues.select(sum.get() + value, value));
+            run.set(key);
+        });
+        k.branch(chunks.eq(1), finish_run, || carried.store(worker, sum.get()));
+    }
+}

@@ -1,0 +1,81 @@
+//! Stable sorts. Elements move as their bits, and are compared by a key that is made from them.
+
+mod counting;
+mod radix;
+mod tile;
+
+use fusor_core::dtype::Ty;
+use fusor_core::task::Sort;
+use fusor_core::{Result, error};
+
+use super::workgroup;
+use crate::kernel::Val;
+use crate::{Capabilities, Recipe, Slot};
+
+pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &Sort) -> Result<()> {
+    let output = Some(Slot::Task(1));
+    let (values, positions) = if task.positions { (None, output) } else { (output, None) };
+    let Sort { ty, rows, len, .. } = *task;
+    Job { ty, rows, len, greatest: u32::MAX, input: Slot::Task(0), values, positions }
+        .add(recipe, capabilities)
+}
+
+/// A sort of each row of `input`.
+pub struct Job {
+    pub ty: Ty,
+    pub rows: usize,
+    pub len: usize,
+    /// The `U32`s from this one up sort as equals, which saves the passes over their higher bits.
+    pub greatest: u32,
+    pub input: Slot,
+    /// Where the sorted elements go, if anywhere.
+    pub values: Option<Slot>,
+    /// Where their positions go, if anywhere.
+    pub positions: Option<Slot>,
+}
+
+impl Job {
+    pub fn add(&self, recipe: &mut Recipe, capabilities: &Capabilities) -> Result<()> {
+        // Positions in a row overshoot its end by up to a workgroup's share.
+        const LONGEST: usize = u32::MAX as usize - (1 << 24);
+        if self.len > LONGEST {
+            return Err(error::too_large("sort", self.len as u128, LONGEST as u128, "elements in a row"));
+        }
+        let index = capabilities.index_type(self.rows * self.len)?;
+        match self.len <= workgroup(capabilities) {
+            true => counting::add(recipe, capabilities, self, index),
+            false => radix::add(recipe, capabilities, self, index),
+        }
+    }
+
+    /// The input, then each output.
+    fn buffers(&self) -> Vec<Slot> {
+        [Some(self.input), self.values, self.positions].into_iter().flatten().collect()
+    }
+
+    /// The low bits in which keys can differ.
+    fn key_bits(&self) -> usize {
+        if self.ty == Ty::U32 { self.greatest.max(1).ilog2() as usize + 1 } else { self.ty.size() * 8 }
+    }
+}
+
+/// An unsigned integer that orders as the `ty` with these `bits` sorts.
+fn key<'k>(ty: Ty, bits: Val<'k>, greatest: Val<'k>) -> Val<'k> {
+    let sign = 1u64 << (ty.size() * 8 - 1);
+    match ty {
+        Ty::U32 => bits.lt(greatest).select(bits, u32::MAX),
+        Ty::U64 | Ty::Bool => bits,
+        Ty::I32 | Ty::I64 => bits ^ sign,
+        Ty::F32 | Ty::F64 => {
+            let infinity = bits.builder().constant(ty, f64::INFINITY).bitcast(bits.ty());
+            // Negating the bits, where inverting them is usual, gives both zeros one key.
+            let number = bits.ge(sign).select(-bits, bits ^ sign);
+            (bits & (sign - 1)).le(infinity).select(number, u64::MAX)
+        }
+    }
+}
+
+/// The bits of a `ty` that nothing sorts after.
+fn last_bits(ty: Ty) -> u64 {
+    if ty.is_signed() { (1 << (ty.size() * 8 - 1)) - 1 } else { u64::MAX }
+}

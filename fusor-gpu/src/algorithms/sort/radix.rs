@@ -1,0 +1,269 @@
+//! A radix sort, from the lowest digit up.
+//!
+//! A row that fits a tile is sorted by one workgroup. A longer one is cut into segments, and each
+//! pass counts every segment's digits, scans the counts, and moves the elements.
+
+use fusor_core::Result;
+use fusor_core::dtype::{Storage, Ty};
+use fusor_core::op::Reduction;
+use fusor_core::task::Scan;
+
+use super::tile::{Tile, Tiling};
+use super::{Job, last_bits};
+use crate::algorithms::scan;
+use crate::kernel::{Array, Atomic, Builder, Val};
+use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
+
+/// Longer segments make fewer counts, and shorter ones share the work more evenly.
+const MOST_TILES_IN_SEGMENT: usize = 4;
+
+pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, job: &Job, index: Ty) -> Result<()> {
+    let (rows, len, positions) = (job.rows, job.len, job.positions.is_some());
+    let tiling = Tiling::new(capabilities, job.ty, positions, len);
+    if len <= tiling.len() {
+        let kernel = WholeRows { tiling, index, values: job.values.is_some(), positions };
+        let parameters = Parameters::of(Ty::U32, [rows, len, job.key_bits(), job.greatest as usize]);
+        recipe.add(
+            "sort rows in shared memory",
+            kernel,
+            capabilities.flat_grid(rows)?,
+            &job.buffers(),
+            parameters,
+        );
+        return Ok(());
+    }
+
+    let tiles_for_each = rows * len / tiling.len() / (capabilities.compute_units as usize * 16);
+    let segment_len = tiling.len() * tiles_for_each.clamp(1, MOST_TILES_IN_SEGMENT);
+    let segments = len.div_ceil(segment_len);
+    let grid = capabilities.flat_grid(rows * segments)?;
+    let scan =
+        Scan { op: Reduction::Sum, ty: Ty::U32, outer: rows, len: tiling.threads * segments, inner: 1 };
+    let [counts, ends] = [(); 2].map(|()| recipe.add_scratch(rows * scan.len * 4));
+    let earlier = recipe.dispatches.len();
+    scan::add(recipe, capabilities, &scan, counts, ends)?;
+    let scan_counts = recipe.dispatches.split_off(earlier);
+
+    // The passes alternate between two buffers, and the last one writes to the first of them.
+    let mut pair = |output: Option<Slot>, size: usize| {
+        [output, None].map(|slot| slot.unwrap_or_else(|| recipe.add_scratch(rows * len * size)))
+    };
+    let (value_pair, position_pair) =
+        (pair(job.values, job.ty.size()), job.positions.map(|slot| pair(Some(slot), 4)));
+    let passes = job.key_bits().div_ceil(tiling.digit_bits());
+    for pass in 0..passes {
+        let side = (passes - 1 - pass) % 2;
+        let source = |pair: [Slot; 2]| if pass == 0 { job.input } else { pair[1 - side] };
+        let moves_values = usize::from(pass + 1 < passes || job.values.is_some());
+        let parameters = Parameters::of(
+            Ty::U32,
+            [
+                rows,
+                len,
+                segment_len,
+                segments,
+                pass * tiling.digit_bits(),
+                job.greatest as usize,
+                moves_values,
+            ],
+        );
+        recipe.add(
+            "sort: count digits",
+            Count { tiling, index },
+            grid,
+            &[source(value_pair), counts],
+            parameters.clone(),
+        );
+        recipe.dispatches.extend_from_slice(&scan_counts);
+        let mut buffers = vec![ends, source(value_pair), value_pair[side]];
+        buffers.extend(position_pair.into_iter().flat_map(|pair| [source(pair), pair[side]]));
+        recipe.add("sort: move by digit", Move { tiling, index, positions }, grid, &buffers, parameters);
+    }
+    Ok(())
+}
+
+/// The items of a tile that starts at `address`, padded from element `len` on with bits that sort last.
+fn load_items<'k>(tiling: Tiling, array: Array<'k>, address: Val<'k>, len: Val<'k>) -> Vec<Val<'k>> {
+    let k = address.builder();
+    let (first, padding) = (tiling.first_item(k), k.bits(array.storage().ty(), last_bits(tiling.ty)));
+    let address = address + first.cast(address.ty());
+    let offsets = (0..tiling.items).map(|item| item * Tiling::ITEM_STEP);
+    offsets
+        .map(|offset| k.guarded((first + offset).lt(len), padding, || array.skip(offset).load(address)))
+        .collect()
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct WholeRows {
+    tiling: Tiling,
+    index: Ty,
+    values: bool,
+    positions: bool,
+}
+
+impl Kernel for WholeRows {
+    fn source(&self, capabilities: &Capabilities) -> Source {
+        let Self { tiling, index, .. } = *self;
+        let k = &Builder::new(capabilities, tiling.threads as u32);
+        let input = k.input(Storage::Word(tiling.ty.unsigned()));
+        let values = self.values.then(|| k.output(input.storage()));
+        let positions = self.positions.then(|| k.output(Storage::Word(Ty::U32)));
+        let [rows, len, key_bits, greatest] = k.parameters(Ty::U32);
+        k.return_if(k.flat_group().ge(rows));
+        let (tile, first) = (Tile::new(k, tiling), tiling.first_item(k));
+        let row_start = k.flat_group().cast(index) * len.cast(index);
+        let offsets = || (0..tiling.items).map(|item| first + item * Tiling::ITEM_STEP);
+
+        let mut columns = vec![(load_items(tiling, input, row_start, len), values)];
+        columns.extend(positions.map(|positions| (offsets().collect(), Some(positions))));
+        let held: Vec<Vec<_>> =
+            columns.iter().map(|(items, _)| items.iter().map(|&item| k.var(item)).collect()).collect();
+        k.for_range(0, key_bits, tiling.digit_bits(), |shift| {
+            let digits: Vec<Val> =
+                held[0].iter().map(|bits| tiling.digit(bits.get(), shift, greatest)).collect();
+            let places = tile.rank(&digits).places;
+            for (column, held) in held.iter().enumerate() {
+                if column > 0 {
+                    k.barrier();
+                }
+                let items: Vec<Val> = held.iter().map(|item| item.get()).collect();
+                held.iter()
+                    .zip(tile.exchange(&items, &places, first, Tiling::ITEM_STEP))
+                    .for_each(|(held, item)| held.set(item));
+            }
+        });
+        for (held, output) in
+            held.iter().zip(&columns).filter_map(|(held, &(_, output))| Some((held, output?)))
+        {
+            for (item, offset) in held.iter().zip(offsets()) {
+                k.when(offset.lt(len), || output.store(row_start + offset.cast(index), item.get()));
+            }
+        }
+        k.finish()
+    }
+}
+
+/// A workgroup's share of one pass over long rows.
+struct Segment<'k> {
+    row_start: Val<'k>,
+    start: Val<'k>,
+    end: Val<'k>,
+    shift: Val<'k>,
+    greatest: Val<'k>,
+    moves_values: Val<'k>,
+    /// The entry of this thread's digit in its row's counts, which go by digit and then by segment.
+    entry: Val<'k>,
+    /// That entry in the counts of all rows.
+    counter: Val<'k>,
+}
+
+impl<'k> Segment<'k> {
+    fn new(k: &'k Builder, index: Ty) -> Self {
+        let [rows, len, segment_len, segments, shift, greatest, moves_values] = k.parameters(Ty::U32);
+        let (row, segment) = k.flat_group().div_rem(segments);
+        k.return_if(row.ge(rows));
+        let (start, entry) = (segment * segment_len, k.thread() * segments + segment);
+        Self {
+            row_start: row.cast(index) * len.cast(index),
+            start,
+            end: (start + segment_len).min(len),
+            shift,
+            greatest,
+            moves_values: moves_values.ne(0),
+            entry,
+            counter: row * segments * k.threads() + entry,
+        }
+    }
+
+    fn address(&self, position: Val<'k>) -> Val<'k> {
+        self.row_start + position.cast(self.row_start.ty())
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Count {
+    tiling: Tiling,
+    index: Ty,
+}
+
+impl Kernel for Count {
+    fn source(&self, capabilities: &Capabilities) -> Source {
+        let tiling = self.tiling;
+        let k = &Builder::new(capabilities, tiling.threads as u32);
+        let (input, counts) =
+            (k.input(Storage::Word(tiling.ty.unsigned())), k.output(Storage::Word(Ty::U32)));
+        let segment = Segment::new(k, self.index);
+        let histogram = k.shared(Ty::U32, tiling.threads);
+        histogram.store(k.thread(), 0);
+        k.barrier();
+        k.for_range(segment.start, segment.end, tiling.len(), |start| {
+            let (len, first) = (segment.end - start, tiling.first_item(k));
+            for (item, bits) in load_items(tiling, input, segment.address(start), len).into_iter().enumerate()
+            {
+                k.when((first + item * Tiling::ITEM_STEP).lt(len), || {
+                    histogram.atomic(Atomic::Add, tiling.digit(bits, segment.shift, segment.greatest), 1);
+                });
+            }
+        });
+        k.barrier();
+        counts.store(segment.counter, histogram.load(k.thread()));
+        k.finish()
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Move {
+    tiling: Tiling,
+    index: Ty,
+    positions: bool,
+}
+
+impl Kernel for Move {
+    fn source(&self, capabilities: &Capabilities) -> Source {
+        let tiling = self.tiling;
+        let k = &Builder::new(capabilities, tiling.threads as u32);
+        k.keep_resident(3);
+        let (word, element) = (Storage::Word(Ty::U32), Storage::Word(tiling.ty.unsigned()));
+        let (ends, input, output) = (k.input(word), k.input(element), k.output(element));
+        let positions = self.positions.then(|| (k.input(word), k.output(word)));
+        let (segment, tile) = (Segment::new(k, self.index), Tile::new(k, tiling));
+        let digit = |bits| tiling.digit(bits, segment.shift, segment.greatest);
+        // Where the next element with this thread's digit goes.
+        let next = k.var(k.guarded(segment.entry.gt(0), k.u32(0), || ends.load(segment.counter - 1)));
+
+        k.for_range(segment.start, segment.end, tiling.len(), |start| {
+            let len = segment.end - start;
+            let items = load_items(tiling, input, segment.address(start), len);
+            let ranking = tile.rank(&items.iter().copied().map(digit).collect::<Vec<_>>());
+            // Sorting the tile first lets neighbouring threads write neighbouring elements.
+            let items = tile.exchange(&items, &ranking.places, k.thread(), tiling.threads);
+            let displacements = tile.counts;
+            displacements.store(k.thread(), next.get() - ranking.digit_start);
+            next.set(next.get() + ranking.digit_count);
+            k.barrier();
+
+            let places = (0..tiling.items).map(|item| k.thread() + item * tiling.threads);
+            let targets: Vec<(Val, Val)> = places
+                .zip(&items)
+                .map(|(place, &bits)| {
+                    (segment.address(displacements.load(digit(bits)) + place), place.lt(len))
+                })
+                .collect();
+            let write = |output, items: &[_]| {
+                for (&(address, inside), &item) in targets.iter().zip(items) {
+                    k.when(inside, || Array::store(output, address, item));
+                }
+            };
+            let Some((input, output_positions)) = positions else { return write(output, &items) };
+            k.when(segment.moves_values, || write(output, &items));
+            let earlier =
+                load_items(tiling, input, segment.address(start), segment.shift.gt(0).select(len, 0));
+            let first = start + tiling.first_item(k);
+            let positions: Vec<Val> = (0..tiling.items)
+                .map(|item| segment.shift.gt(0).select(earlier[item], first + item * Tiling::ITEM_STEP))
+                .collect();
+            write(output_positions, &tile.exchange(&positions, &ranking.places, k.thread(), tiling.threads));
+        });
+        k.finish()
+    }
+}
