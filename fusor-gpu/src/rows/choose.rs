@@ -279,6 +279,16 @@ impl Chooser<'_> {
             ];
         }
         let threads = self.threads(tune("col_threads", 512));
+        if vector == 1 && (33..64).contains(&extent) && tune("col_cover", 1) == 1 {
+            // One tile covers the rows, where a second would be nearly empty.
+            let widen = extent.div_ceil(16);
+            let unroll = self.unroll(4, widen);
+            return smallvec![
+                self.dim(&[fast], Role::Row, 16, 1, widen),
+                looped(self.dim(columns, Role::Column, (threads / 16).max(1), 1, unroll)),
+                self.dim(&rest, Role::Row, 1, 1, 1),
+            ];
+        }
         let lanes =
             lanes_for(extent.div_ceil(vector), (tune("col_width", 8) * self.quad() / vector).min(threads));
         let unroll = self.unroll(tune("col_depth", 8) * if vector == 1 { 2 } else { 1 }, vector);
