@@ -10,7 +10,7 @@ use crate::{Capabilities, Recipe, Slot, rows};
 pub fn generate(task: &Task, capabilities: &Capabilities) -> Result<Recipe> {
     let mut recipe = Recipe::default();
     let (op, added) = match task {
-        Task::Rows(program, geometry) => return rows::recipe(program, geometry, capabilities),
+        Task::Rows(program, geometry) => ("eval", rows::add(&mut recipe, capabilities, program, geometry)),
         Task::Matmul(task) => ("matmul", matmul::add(&mut recipe, capabilities, task)),
         Task::Scan(task) => {
             ("scan", scan::add(&mut recipe, capabilities, task, Slot::Task(0), Slot::Task(1)))

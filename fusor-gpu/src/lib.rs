@@ -8,7 +8,7 @@ pub mod exit;
 mod generate;
 pub mod kernel;
 mod recipe;
-pub mod rows;
+mod rows;
 
 pub use capabilities::{Capabilities, Dialect};
 pub use executor::GpuExecutor;

@@ -54,8 +54,8 @@ pub(super) fn classify(program: &Program, geometry: &Geometry, layout: &Layout) 
         let moves_alike = |other: &Access| other.strides == access.strides && other.folds == access.folds;
         let like = geometry.accesses.iter().position(moves_alike).unwrap_or(index);
         let is_pair = |other: &Access| moves_alike(other) && other.offset == access.offset & !1;
-        let is_interleaved =
-            access.folds.iter().map(|fold| &fold.1).chain(&access.strides).all(|s| s % 2 == 0);
+        let strides = || access.folds.iter().map(|fold| &fold.1).chain(&access.strides);
+        let is_interleaved = strides().all(|stride| stride % 2 == 0) && strides().any(|&stride| stride != 0);
         let is_twin = |other: &Access| moves_alike(other) && other.offset == access.offset ^ 1;
         let has_twin = is_interleaved && geometry.accesses.iter().any(is_twin);
         let origin = has_twin.then(|| geometry.accesses.iter().position(is_pair)).flatten().unwrap_or(index);

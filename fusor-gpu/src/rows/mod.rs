@@ -36,12 +36,15 @@ fn tune(name: &str, default: usize) -> usize {
     std::env::var(format!("T_{name}")).map_or(default, |value| value.parse().unwrap())
 }
 
-/// The kernels that run `program` at one size.
-pub fn recipe(program: &Program, geometry: &Geometry, capabilities: &Capabilities) -> Result<Recipe> {
-    let mut recipe = Recipe::default();
+/// Adds the kernels that run `program` at one size.
+pub fn add(
+    recipe: &mut Recipe,
+    capabilities: &Capabilities,
+    program: &Program,
+    geometry: &Geometry,
+) -> Result<()> {
     let slots = (0..program.buffers.len()).map(Slot::Task).collect();
-    add_stages(&mut recipe, program, geometry, slots, capabilities)?;
-    Ok(recipe)
+    add_stages(recipe, program, geometry, slots, capabilities)
 }
 
 fn add_stages(
@@ -55,7 +58,7 @@ fn add_stages(
     let tiling = choose(&Traffic::of(program, geometry), phases == 1, machine(capabilities));
     let iterations = tiling.steps.saturating_mul(phases);
     if let Some(limit) = capabilities.max_loop_iterations.filter(|&limit| iterations >= limit as usize) {
-        return Err(error::too_large("reduce", iterations as u128, limit.into(), "steps of one thread"));
+        return Err(error::too_large("eval", iterations as u128, limit.into(), "steps of one thread"));
     }
     let groups = tiling.groups(Role::Row, geometry).saturating_mul(tiling.groups(Role::Column, geometry));
     let grid = capabilities.flat_grid(groups)?;
@@ -73,6 +76,11 @@ fn add_stages(
     };
     let needs = kernel.needs();
     let parameters = arguments::parameters(&kernel, &needs, geometry, &tiling, partials.as_ref());
+    if parameters.bytes() > capabilities.max_parameter_bytes {
+        let [bytes, limit] =
+            [parameters.bytes(), capabilities.max_parameter_bytes].map(|bytes| bytes as u128);
+        return Err(error::too_large("eval", bytes, limit, "bytes of kernel arguments"));
+    }
     let mut bound: SmallVec<[Slot; 8]> = needs.buffers().map(|(buffer, _)| slots[buffer]).collect();
     if partials.is_some() {
         slots.push(recipe.add_scratch(words.saturating_mul(4)));
