@@ -16,7 +16,7 @@ use fusor_core::{Result, error};
 use crate::rows::{self, Compiler, RowTask};
 use crate::{host, pool};
 
-const DEVICE: DeviceId = info::device_id(BackendKind::Cpu, 0);
+pub(crate) const DEVICE: DeviceId = info::device_id(BackendKind::Cpu, 0);
 
 /// A copy is shared between threads in pieces of this many bytes.
 const COPY_CHUNK: usize = 1 << 20;
@@ -119,7 +119,7 @@ impl Executor for CpuExecutor {
             Task::Rows(program, geometry) => {
                 Box::new(RowTask::new(program, geometry, &self.compiler, rows::engine()?))
             }
-            _ => return Err(error::driver(DEVICE, "it cannot run this task")),
+            _ => crate::tasks::prepare(task)?,
         };
         Ok(Box::new(Counted { task, counters: self.counters.clone() }))
     }

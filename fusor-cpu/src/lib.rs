@@ -4,6 +4,7 @@ mod backend;
 mod host;
 mod pool;
 mod rows;
+mod tasks;
 
 pub use backend::CpuBackend;
 pub use host::Isa;

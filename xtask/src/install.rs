@@ -8,8 +8,16 @@ use pico_args::Arguments;
 use xshell::{Shell, cmd};
 
 /// `fusor` and the crates that it depends on.
-const CRATES: &[&str] =
-    &["fusor", "fusor-core", "fusor-cpu", "fusor-gpu", "fusor-wgpu", "fusor-opencl", "fusor-cuda"];
+const CRATES: &[&str] = &[
+    "fusor",
+    "fusor-core",
+    "fusor-cpu",
+    "fusor-fft",
+    "fusor-gpu",
+    "fusor-wgpu",
+    "fusor-opencl",
+    "fusor-cuda",
+];
 
 pub fn run(shell: &Shell, args: Arguments) -> Result<()> {
     crate::finish(args)?;

@@ -1,0 +1,213 @@
+//! Batched matrix products, cut into tiles for the threads.
+
+use std::marker::PhantomData;
+
+use fusor_core::backend::{KernelReport, Launch, Prepared};
+use fusor_core::task::{Matmul, Matrices};
+use fusor_core::{DType, Result};
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+
+use super::gemm::{Gemm, LIBRARY, Matrix, Target, multiply};
+use super::{Buffer, GRAIN, Pieces, report};
+use crate::pool;
+
+/// Enough tiles to keep a large machine evenly busy.
+const WANTED_TILES: usize = 32;
+/// The least [`cost`] that is worth handing to another thread.
+const LEAST_COST: usize = 1 << 21;
+/// Tiles start at multiples of this, which the libraries' register tiles divide.
+const ALIGNMENT: usize = 96;
+/// How much of the contracted axis of a 16-bit operand is widened at a time.
+const WIDENED_DEPTH: usize = 512;
+
+pub(super) fn prepare(task: &Matmul) -> Option<Box<dyn Prepared>> {
+    Some(match task.dtype {
+        DType::F32 => Box::new(Product::<f32>::new(task)),
+        DType::F64 => Box::new(Product::<f64>::new(task)),
+        DType::F16 => Box::new(Product::<f16>::new(task)),
+        DType::BF16 => Box::new(Product::<bf16>::new(task)),
+        _ => return None,
+    })
+}
+
+/// An element of the operands and the result.
+trait Element: Copy + Send + Sync + 'static {
+    /// What products are summed in.
+    type Wide: Gemm;
+    const NARROW: bool = size_of::<Self>() < size_of::<Self::Wide>();
+
+    /// The same values as `Wide`, in `room` if they must be converted.
+    ///
+    /// # Safety
+    /// The matrix is in memory.
+    unsafe fn widen(matrix: Matrix<Self>, room: &mut Vec<Self::Wide>) -> Matrix<Self::Wide>;
+
+    fn narrow(wide: &[Self::Wide], out: &mut [Self]);
+}
+
+macro_rules! elements {
+    (wide: $($float:ty),*) => {$(
+        impl Element for $float {
+            type Wide = Self;
+
+            unsafe fn widen(matrix: Matrix<Self>, _room: &mut Vec<Self>) -> Matrix<Self> {
+                matrix
+            }
+
+            fn narrow(wide: &[Self], out: &mut [Self]) {
+                out.copy_from_slice(wide);
+            }
+        }
+    )*};
+    (narrow: $($float:ty),*) => {$(
+        impl Element for $float {
+            type Wide = f32;
+
+            unsafe fn widen(matrix: Matrix<Self>, room: &mut Vec<f32>) -> Matrix<f32> {
+                let Matrix { rows, columns, row_stride, column_stride, .. } = matrix;
+                if row_stride == 1 && column_stride != 1 {
+                    // SAFETY: the same elements.
+                    return unsafe { Self::widen(matrix.transposed(), room) }.transposed();
+                }
+                room.resize(rows * columns, 0.0);
+                for (row, wide) in room.chunks_exact_mut(columns).enumerate() {
+                    if column_stride == 1 {
+                        // SAFETY: one row of the matrix.
+                        unsafe { std::slice::from_raw_parts(matrix.at(row, 0), columns) }.convert_to_f32_slice(wide);
+                    } else {
+                        for (column, wide) in wide.iter_mut().enumerate() {
+                            // SAFETY: one element of the matrix.
+                            *wide = unsafe { *matrix.at(row, column) }.to_f32();
+                        }
+                    }
+                }
+                Matrix { start: room.as_ptr(), rows, columns, row_stride: columns, column_stride: 1 }
+            }
+
+            fn narrow(wide: &[f32], out: &mut [Self]) {
+                out.convert_from_f32_slice(wide);
+            }
+        }
+    )*};
+}
+
+elements!(wide: f32, f64);
+elements!(narrow: f16, bf16);
+
+/// The time that a product takes, in multiplications; reading an operand costs about 16 each.
+fn cost(m: usize, n: usize, k: usize) -> usize {
+    (m * n + 16 * (m + n)).saturating_mul(k).saturating_add(1024)
+}
+
+/// The cuts along `m`, `n` and `k`.
+fn tiling(task: &Matmul, batches: usize) -> [Pieces; 3] {
+    let mut cuts = [task.m, task.n, task.k].map(|len| Pieces::new(len, len));
+    loop {
+        let [m, n, k] = cuts.map(|cut| cut.size);
+        let tiles = batches * cuts.iter().map(|cut| cut.count()).product::<usize>();
+        let enough = tiles >= WANTED_TILES || cost(m, n, k) < 2 * LEAST_COST;
+        let longer = usize::from(n > m);
+        // Each tile packs its own operands, so small ones are slow; parts of `k` must be added up.
+        let axis = match m.max(n) {
+            1537.. => longer,
+            _ if enough => return cuts,
+            side if k >= 16 * side.max(64) => 2,
+            257.. => longer,
+            129.. if tiles < 8 => longer,
+            _ => return cuts,
+        };
+        cuts[axis].size = cuts[axis].size.div_ceil(2).next_multiple_of(ALIGNMENT);
+    }
+}
+
+struct Product<T> {
+    task: Matmul,
+    batches: usize,
+    cuts: [Pieces; 3],
+    /// Room for a wide result for each part of `k`, unless tiles write straight to the output.
+    partials: Option<usize>,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> Product<T> {
+    fn new(task: &Matmul) -> Self {
+        let batches = task.batch.iter().product();
+        let cuts = tiling(task, batches);
+        let parts = cuts[2].count();
+        let partials =
+            (T::NARROW || parts > 1).then(|| parts * batches * task.m * task.n * size_of::<T::Wide>());
+        Self { task: task.clone(), batches, cuts, partials, element: PhantomData }
+    }
+
+    fn operand(&self, buffer: &Buffer<T>, layout: &Matrices, mut batch: usize) -> Matrix<T> {
+        let mut offset = layout.offset;
+        for (extent, stride) in self.task.batch.iter().zip(&layout.batch_strides).rev() {
+            offset += batch % extent * stride;
+            batch /= extent;
+        }
+        let &Matrices { row_stride, column_stride, .. } = layout;
+        Matrix { start: buffer.pointer(offset), rows: 0, columns: 0, row_stride, column_stride }
+    }
+}
+
+impl<T: Element> Prepared for Product<T> {
+    fn scratch(&self) -> &[usize] {
+        self.partials.as_slice()
+    }
+
+    unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
+        let Matmul { m, n, .. } = self.task;
+        let [left, right, output] = [0, 1, 2].map(|index| Buffer::<T>::of(&launch.buffers[index]));
+        let results = Buffer::<T::Wide>::of(launch.scratch.first().unwrap_or(&launch.buffers[2]));
+        let len = self.batches * m * n;
+
+        let [rows, columns, depths] = self.cuts;
+        let batches = Pieces::new(self.batches, LEAST_COST / cost(rows.size, columns.size, depths.size));
+        let tiles = batches.count() * depths.count() * rows.count() * columns.count();
+        pool::run_with(tiles, <[Vec<T::Wide>; 2]>::default, |[left_room, right_room], tile| {
+            let (tile, columns) = (tile / columns.count(), columns.get(tile % columns.count()));
+            let (tile, rows) = (tile / rows.count(), rows.get(tile % rows.count()));
+            let (tile, part) = (tile / depths.count(), tile % depths.count());
+            let depths = depths.get(part);
+            for batch in batches.get(tile) {
+                let left = self.operand(&left, &self.task.left, batch).block(rows.clone(), depths.clone());
+                let right =
+                    self.operand(&right, &self.task.right, batch).block(depths.clone(), columns.clone());
+                let start = results.pointer(part * len + (batch * m + rows.start) * n + columns.start);
+                for step in
+                    Pieces::new(depths.len(), if T::NARROW { WIDENED_DEPTH } else { usize::MAX }).iter()
+                {
+                    let target = Target { start, row_stride: n, accumulate: step.start > 0 };
+                    // SAFETY: the bindings cover the task, and each tile has its own block of results.
+                    unsafe {
+                        let left = T::widen(left.block(0..left.rows, step.clone()), left_room);
+                        multiply(left, T::widen(right.block(step, 0..right.columns), right_room), target);
+                    }
+                }
+            }
+        });
+
+        if self.partials.is_some() {
+            let pieces = Pieces::new(len, GRAIN);
+            pool::run(pieces.count(), |piece| {
+                let piece = pieces.get(piece);
+                // SAFETY: this piece of each part, and of the output, is this call's alone.
+                unsafe {
+                    let sums = results.part_mut(piece.start, piece.len());
+                    for part in 1..depths.count() {
+                        let terms = results.part(part * len + piece.start, piece.len());
+                        sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum = *sum + term);
+                    }
+                    T::narrow(sums, output.part_mut(piece.start, piece.len()));
+                }
+            });
+        }
+        Ok(())
+    }
+
+    fn describe(&self) -> Vec<KernelReport> {
+        let [m, n, k] = self.cuts.map(|cut| cut.size);
+        report(format!("matmul by {LIBRARY}, in tiles of {m}×{n}×{k}"))
+    }
+}

@@ -1,0 +1,136 @@
+//! The tasks that are not row programs.
+//!
+//! Wherever rounding depends on how work is cut, the cut follows from the shape alone, so no result
+//! depends on the number of threads.
+
+mod fft;
+mod gemm;
+mod matmul;
+mod scan;
+mod scatter;
+mod sort;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use fusor_core::backend::{Binding, KernelReport, Prepared};
+use fusor_core::task::Task;
+use fusor_core::{Result, error};
+
+use crate::backend::{DEVICE, address};
+use crate::pool::{self, Shared};
+
+/// Elements that are worth handing to another thread, where each takes a cycle or two.
+const GRAIN: usize = 1 << 15;
+
+pub(crate) fn prepare(task: &Task) -> Result<Box<dyn Prepared>> {
+    let prepared = match task {
+        Task::Rows(..) => None,
+        Task::Matmul(task) => matmul::prepare(task),
+        Task::Scan(task) => scan::prepare(*task),
+        Task::Sort(task) => sort::prepare(*task),
+        Task::Fft(task) => fft::prepare(*task),
+        Task::ScatterAdd(task) => scatter::prepare(*task),
+    };
+    prepared.ok_or_else(|| error::driver(DEVICE, format_args!("it has no algorithm for {task:?}")))
+}
+
+/// The elements of a binding, for the threads of a task to take parts of.
+struct Buffer<T>(Shared<T>);
+
+impl<T> Buffer<T> {
+    fn of(binding: &Binding<'_>) -> Self {
+        Self(Shared(address(binding).cast()))
+    }
+
+    fn pointer(&self, offset: usize) -> *mut T {
+        self.0.get().wrapping_add(offset)
+    }
+
+    /// # Safety
+    /// The binding holds these elements, and nothing writes them meanwhile.
+    unsafe fn part(&self, start: usize, len: usize) -> &[T] {
+        // SAFETY: the caller's promise; host memory is initialised, and aligned to its elements.
+        unsafe { std::slice::from_raw_parts(self.pointer(start), len) }
+    }
+
+    /// # Safety
+    /// The binding holds these elements, and nothing else uses them meanwhile.
+    #[expect(clippy::mut_from_ref)]
+    unsafe fn part_mut(&self, start: usize, len: usize) -> &mut [T] {
+        // SAFETY: as in `part`.
+        unsafe { std::slice::from_raw_parts_mut(self.pointer(start), len) }
+    }
+}
+
+/// `0..len` in pieces of `size`, the last of which may be shorter.
+#[derive(Clone, Copy, Debug)]
+struct Pieces {
+    len: usize,
+    size: usize,
+}
+
+impl Pieces {
+    fn new(len: usize, size: usize) -> Self {
+        Self { len, size: size.min(len).max(1) }
+    }
+
+    fn count(self) -> usize {
+        self.len.div_ceil(self.size)
+    }
+
+    fn get(self, index: usize) -> Range<usize> {
+        index * self.size..self.len.min((index + 1) * self.size)
+    }
+
+    fn iter(self) -> impl Iterator<Item = Range<usize>> {
+        (0..self.count()).map(move |index| self.get(index))
+    }
+}
+
+/// Runs `work`, which must be `#[inline(always)]`, compiled for AVX2 where the processor has it.
+#[inline(always)]
+fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[target_feature(enable = "avx2,bmi2")]
+        fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        if crate::Isa::Avx2.is_available() && std::arch::is_x86_feature_detected!("bmi2") {
+            // SAFETY: the processor has these features.
+            return unsafe { with_avx2(work) };
+        }
+    }
+    work()
+}
+
+/// A vector of default values, or `OutOfMemory`.
+fn working_memory<T: Clone + Default>(len: usize) -> Result<Vec<T>> {
+    let mut memory = Vec::new();
+    memory.try_reserve_exact(len).map_err(|_| error::out_of_memory(DEVICE, len * size_of::<T>()))?;
+    memory.resize(len, T::default());
+    Ok(memory)
+}
+
+/// [`pool::run_with`], where making the state or doing a chunk may fail.
+fn try_run_with<S>(
+    chunks: usize,
+    state: impl Fn() -> Result<S> + Sync,
+    work: impl Fn(&mut S, usize) -> Result<()> + Sync,
+) -> Result<()> {
+    let failure = OnceLock::new();
+    pool::run_with(chunks, state, |state, chunk| {
+        if let Err(error) = state.as_mut().map_err(|error| error.clone()).and_then(|state| work(state, chunk))
+        {
+            _ = failure.set(error);
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
+}
+
+fn report(name: String) -> Vec<KernelReport> {
+    vec![KernelReport { name, source: None }]
+}

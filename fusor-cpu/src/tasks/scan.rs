@@ -1,0 +1,306 @@
+//! Scans. A long axis is cut into segments: their totals come first, and then each is scanned from
+//! what precedes it.
+
+use std::marker::PhantomData;
+
+use fusor_core::Result;
+use fusor_core::backend::{KernelReport, Launch, Prepared};
+use fusor_core::dtype::Ty;
+use fusor_core::op::Reduction;
+use fusor_core::task::Scan;
+
+use super::{Buffer, GRAIN, Pieces, report, vectorised};
+use crate::pool;
+
+/// With this many independent lines or strips, segments are not worth their second pass.
+const ENOUGH_JOBS: usize = 16;
+/// The most columns that are scanned side by side.
+const STRIP: usize = 512;
+/// The independent accumulators that total one line.
+const LANES: usize = 16;
+
+pub(super) fn prepare(task: Scan) -> Option<Box<dyn Prepared>> {
+    use Reduction::{Max, Min, Prod, Sum};
+    let prepare = match (task.op, task.ty) {
+        (Sum, Ty::F32) => prepare_with::<Widened>,
+        (Sum, Ty::F64) => prepare_with::<Compensated>,
+        (Sum, Ty::I32 | Ty::U32) => prepare_with::<Total<u32>>,
+        (Sum, Ty::I64 | Ty::U64) => prepare_with::<Total<u64>>,
+        (Prod, Ty::F32) => prepare_with::<Product<f32>>,
+        (Prod, Ty::F64) => prepare_with::<Product<f64>>,
+        (Prod, Ty::I32 | Ty::U32) => prepare_with::<Product<u32>>,
+        (Prod, Ty::I64 | Ty::U64) => prepare_with::<Product<u64>>,
+        (Min, Ty::F32) => prepare_with::<Least<f32>>,
+        (Min, Ty::F64) => prepare_with::<Least<f64>>,
+        (Min, Ty::I32) => prepare_with::<Least<i32>>,
+        (Min, Ty::U32) => prepare_with::<Least<u32>>,
+        (Min, Ty::I64) => prepare_with::<Least<i64>>,
+        (Min, Ty::U64) => prepare_with::<Least<u64>>,
+        (Max, Ty::F32) => prepare_with::<Greatest<f32>>,
+        (Max, Ty::F64) => prepare_with::<Greatest<f64>>,
+        (Max, Ty::I32) => prepare_with::<Greatest<i32>>,
+        (Max, Ty::U32) => prepare_with::<Greatest<u32>>,
+        (Max, Ty::I64) => prepare_with::<Greatest<i64>>,
+        (Max, Ty::U64) => prepare_with::<Greatest<u64>>,
+        _ => return None,
+    };
+    Some(prepare(task))
+}
+
+/// What a run of elements comes to.
+trait Accumulator: Copy + Send + Sync + 'static {
+    type Element: Copy + Send + Sync;
+    const EMPTY: Self;
+
+    fn of(element: Self::Element) -> Self;
+    fn then(self, later: Self) -> Self;
+    fn value(self) -> Self::Element;
+
+    /// Scans adjacent elements.
+    #[inline(always)]
+    fn scan(mut self, input: &[Self::Element], output: &mut [Self::Element]) {
+        for (out, &element) in output.iter_mut().zip(input) {
+            self = self.then(Self::of(element));
+            *out = self.value();
+        }
+    }
+}
+
+/// A sum of `f32` in `f64`.
+#[derive(Clone, Copy)]
+struct Widened(f64);
+
+impl Accumulator for Widened {
+    type Element = f32;
+    const EMPTY: Self = Self(-0.0);
+
+    fn of(element: f32) -> Self {
+        Self(element.into())
+    }
+
+    fn then(self, later: Self) -> Self {
+        Self(self.0 + later.0)
+    }
+
+    fn value(self) -> f32 {
+        self.0 as f32
+    }
+
+    /// Four at a time, so that one addition in four waits for the one before.
+    #[inline(always)]
+    fn scan(self, input: &[f32], output: &mut [f32]) {
+        let ((groups, input), (outs, output)) = (input.as_chunks::<4>(), output.as_chunks_mut::<4>());
+        let mut sum = self.0;
+        for (out, group) in outs.iter_mut().zip(groups) {
+            let [a, b, c, d] = group.map(f64::from);
+            let sums = [a, a + b, a + b + c, a + b + c + d].map(|within| sum + within);
+            *out = sums.map(|sum| sum as f32);
+            sum = sums[3];
+        }
+        for (out, &element) in output.iter_mut().zip(input) {
+            sum += f64::from(element);
+            *out = sum as f32;
+        }
+    }
+}
+
+/// A sum of `f64` with the rounding errors so far.
+#[derive(Clone, Copy)]
+struct Compensated {
+    sum: f64,
+    error: f64,
+}
+
+impl Accumulator for Compensated {
+    type Element = f64;
+    const EMPTY: Self = Self { sum: -0.0, error: 0.0 };
+
+    fn of(element: f64) -> Self {
+        Self { sum: element, error: -0.0 }
+    }
+
+    fn then(self, later: Self) -> Self {
+        let sum = self.sum + later.sum;
+        let from_later = sum - self.sum;
+        let lost = (self.sum - (sum - from_later)) + (later.sum - from_later);
+        Self { sum, error: self.error + (lost + later.error) }
+    }
+
+    fn value(self) -> f64 {
+        // The error of an infinite sum is NaN, and adding a zero could change a zero's sign.
+        if self.error.abs() > 0.0 { self.sum + self.error } else { self.sum }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Total<T>(T);
+#[derive(Clone, Copy)]
+struct Product<T>(T);
+#[derive(Clone, Copy)]
+struct Least<T>(T);
+#[derive(Clone, Copy)]
+struct Greatest<T>(T);
+
+macro_rules! plain {
+    ($name:ident<$($ty:ty),*> = $empty:expr, |$a:ident, $b:ident| $then:expr) => {$(
+        impl Accumulator for $name<$ty> {
+            type Element = $ty;
+            const EMPTY: Self = {
+                #[allow(dead_code)]
+                type T = $ty;
+                Self($empty)
+            };
+
+            fn of(element: $ty) -> Self {
+                Self(element)
+            }
+
+            fn then(self, later: Self) -> Self {
+                let ($a, $b) = (self.0, later.0);
+                Self($then)
+            }
+
+            fn value(self) -> $ty {
+                self.0
+            }
+        }
+    )*};
+}
+
+plain!(Total<u32, u64> = 0, |a, b| a.wrapping_add(b));
+plain!(Product<u32, u64> = 1, |a, b| a.wrapping_mul(b));
+plain!(Product<f32, f64> = 1.0, |a, b| a * b);
+plain!(Least<i32, u32, i64, u64> = T::MAX, |a, b| a.min(b));
+plain!(Greatest<i32, u32, i64, u64> = T::MIN, |a, b| a.max(b));
+plain!(Least<f32, f64> = T::INFINITY, |a, b| if b < a || b.is_nan() { b } else { a });
+plain!(Greatest<f32, f64> = T::NEG_INFINITY, |a, b| if b > a || b.is_nan() { b } else { a });
+
+struct Scanner<A> {
+    task: Scan,
+    slabs: Pieces,
+    segments: Pieces,
+    strips: Pieces,
+    /// Room for the accumulators of `[outer, segments, inner]`, if there are several segments.
+    carries: Option<usize>,
+    accumulator: PhantomData<A>,
+}
+
+fn prepare_with<A: Accumulator>(task: Scan) -> Box<dyn Prepared> {
+    let Scan { op, ty, outer, len, inner } = task;
+    let strips = Pieces::new(inner, STRIP);
+    // A segment's product may overflow where the running product does not.
+    let whole = outer * strips.count() >= ENOUGH_JOBS || (op == Reduction::Prod && ty.is_float());
+    let segments = Pieces::new(len, if whole { len } else { 2 * GRAIN / strips.size });
+    let slabs = Pieces::new(outer, GRAIN / (segments.size * strips.size));
+    let carries = (segments.count() > 1).then(|| outer * segments.count() * inner * size_of::<A>());
+    Box::new(Scanner::<A> { task, slabs, segments, strips, carries, accumulator: PhantomData })
+}
+
+/// The rows and columns of one segment of one strip.
+struct Block {
+    start: usize,
+    rows: usize,
+    columns: usize,
+    /// Where its accumulators start among the carries.
+    carries: usize,
+}
+
+impl<A: Sync> Scanner<A> {
+    fn for_each_block(&self, work: &(dyn Fn(Block) + Sync)) {
+        let (Scan { len, inner, .. }, segments, strips) = (self.task, self.segments, self.strips);
+        pool::run(self.slabs.count() * segments.count() * strips.count(), |job| {
+            let (job, columns) = (job / strips.count(), strips.get(job % strips.count()));
+            let (job, segment) = (job / segments.count(), job % segments.count());
+            let rows = segments.get(segment);
+            for slab in self.slabs.get(job) {
+                let start = (slab * len + rows.start) * inner + columns.start;
+                let carries = (slab * segments.count() + segment) * inner + columns.start;
+                work(Block { start, rows: rows.len(), columns: columns.len(), carries });
+            }
+        });
+    }
+}
+
+/// Adds a row to its columns' accumulators.
+#[inline(always)]
+fn take_row<A: Accumulator>(accumulators: &mut [A], row: &[A::Element]) {
+    for (accumulator, &element) in accumulators.iter_mut().zip(row) {
+        *accumulator = accumulator.then(A::of(element));
+    }
+}
+
+#[inline(always)]
+fn total<A: Accumulator>(line: &[A::Element]) -> A {
+    let mut lanes = [A::EMPTY; LANES];
+    let (rows, rest) = line.as_chunks::<LANES>();
+    for row in rows {
+        take_row(&mut lanes, row);
+    }
+    rest.iter().map(|&element| A::of(element)).chain(lanes).fold(A::EMPTY, A::then)
+}
+
+impl<A: Accumulator> Prepared for Scanner<A> {
+    fn scratch(&self) -> &[usize] {
+        self.carries.as_slice()
+    }
+
+    unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
+        let Scan { outer, inner, .. } = self.task;
+        let [input, output] = [0, 1].map(|index| Buffer::<A::Element>::of(&launch.buffers[index]));
+        let carries = launch.scratch.first().map(Buffer::<A>::of);
+
+        if let Some(carries) = &carries {
+            // SAFETY: the bindings cover the task, and each block has its own carries.
+            self.for_each_block(&|block| unsafe {
+                let totals = carries.part_mut(block.carries, block.columns);
+                if inner == 1 {
+                    totals[0] = vectorised(
+                        #[inline(always)]
+                        || total(input.part(block.start, block.rows)),
+                    );
+                } else {
+                    totals.fill(A::EMPTY);
+                    for row in 0..block.rows {
+                        take_row(totals, input.part(block.start + row * inner, block.columns));
+                    }
+                }
+            });
+            let slab = self.segments.count() * inner;
+            // SAFETY: the threads are done with the carries.
+            for totals in unsafe { carries.part_mut(0, outer * slab) }.chunks_exact_mut(slab) {
+                for column in 0..inner {
+                    let mut before = A::EMPTY;
+                    for total in totals[column..].iter_mut().step_by(inner) {
+                        (*total, before) = (before, before.then(*total));
+                    }
+                }
+            }
+        }
+
+        // SAFETY: the bindings cover the task, and each block has its own part of the output.
+        self.for_each_block(&|block| unsafe {
+            let carried = carries.as_ref().map(|carries| carries.part(block.carries, block.columns));
+            if inner == 1 {
+                let before = carried.map_or(A::EMPTY, |carried| carried[0]);
+                return before
+                    .scan(input.part(block.start, block.rows), output.part_mut(block.start, block.rows));
+            }
+            let mut running = smallvec::SmallVec::<[A; STRIP]>::from_elem(A::EMPTY, block.columns);
+            if let Some(carried) = carried {
+                running.copy_from_slice(carried);
+            }
+            for start in (0..block.rows).map(|row| block.start + row * inner) {
+                let row = input.part(start, block.columns).iter().zip(output.part_mut(start, block.columns));
+                for (running, (&element, out)) in running.iter_mut().zip(row) {
+                    *running = running.then(A::of(element));
+                    *out = running.value();
+                }
+            }
+        });
+        Ok(())
+    }
+
+    fn describe(&self) -> Vec<KernelReport> {
+        report(format!("scan, in blocks of {}×{}", self.segments.size, self.strips.size))
+    }
+}
