@@ -1,0 +1,266 @@
+//! The forms in which shapes, axes and positions are passed.
+
+use std::ops::RangeFull;
+
+use fusor_core::{Result, error};
+use smallvec::SmallVec;
+
+/// The extents of an array.
+pub(crate) type Dims = SmallVec<[usize; 4]>;
+
+/// Integers of any accepted type, widened so that none is changed.
+pub(crate) type WideInts = SmallVec<[i128; 4]>;
+
+pub(crate) mod sealed {
+    use super::{Dims, WideInts};
+
+    pub trait Int: Copy {
+        fn widen(self) -> i128;
+    }
+
+    pub trait Ints {
+        fn widen_all(&self) -> WideInts;
+    }
+
+    pub trait Shape {
+        fn to_dims(&self) -> Dims;
+    }
+
+    pub trait Axes {
+        fn to_request(&self) -> AxesRequest;
+    }
+
+    /// Axes as the caller wrote them, before they meet a shape.
+    pub struct AxesRequest {
+        /// `None` for all.
+        pub(crate) axes: Option<WideInts>,
+        pub(crate) keep: bool,
+    }
+}
+
+use sealed::AxesRequest;
+
+/// An axis, shift or position: an `i32`, `isize` or `usize`. Negative axes count from the end.
+pub trait Int: sealed::Int {}
+
+/// One [`Int`], or several in an array, slice, `Vec` or tuple, by value or by reference.
+pub trait Ints: sealed::Ints {}
+
+/// The extents of a new array: one `usize`, or several in an array, slice, `Vec` or tuple, by value
+/// or by reference. `[]` and `()` are the shape of a 0-d array.
+pub trait Shape: sealed::Shape {}
+
+/// The axes to reduce: `..` for all, any [`Ints`], or either in [`Keep`].
+pub trait Axes: sealed::Axes {}
+
+/// Keeps reduced axes, with length 1, so that the result broadcasts against its source.
+///
+/// ```
+/// # use fusor::prelude::*;
+/// let a = Array::<f32>::ones([2, 3])?;
+/// assert_eq!(a.sum(Keep(-1))?.shape(), [2, 1]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Keep<A>(pub A);
+
+macro_rules! ints {
+    ($([$($generics:tt)*] $type:ty, $this:pat => $widened:expr;)*) => {$(
+        impl<$($generics)*> Ints for $type {}
+        impl<$($generics)*> sealed::Ints for $type {
+            #[inline]
+            fn widen_all(&self) -> WideInts {
+                let $this = self;
+                $widened
+            }
+        }
+        impl<$($generics)*> Axes for $type {}
+        impl<$($generics)*> sealed::Axes for $type {
+            #[inline]
+            fn to_request(&self) -> AxesRequest {
+                AxesRequest { axes: Some(sealed::Ints::widen_all(self)), keep: false }
+            }
+        }
+    )*};
+}
+
+fn widen_each<I: Int>(list: &[I]) -> WideInts {
+    list.iter().map(|int| int.widen()).collect()
+}
+
+macro_rules! int {
+    ($($type:ty)*) => {$(
+        impl Int for $type {}
+        impl sealed::Int for $type {
+            #[inline]
+            fn widen(self) -> i128 {
+                self as i128
+            }
+        }
+        ints! { [] $type, int => widen_each(&[*int]); }
+    )*};
+}
+int!(i32 isize usize);
+
+impl<I: Int> Int for &I {}
+impl<I: Int> sealed::Int for &I {
+    fn widen(self) -> i128 {
+        I::widen(*self)
+    }
+}
+
+ints! {
+    [const N: usize] [usize; N], list => widen_each(list);
+    [I: Int] [I], list => widen_each(list);
+    [I: Int] Vec<I>, list => widen_each(list);
+    [] (), () => WideInts::new();
+    [A: Int] (A,), (a,) => widen_each(&[a]);
+    [A: Int, B: Int] (A, B), (a, b) => WideInts::from_slice(&[a.widen(), b.widen()]);
+    [A: Int, B: Int, C: Int] (A, B, C), (a, b, c) => WideInts::from_slice(&[a.widen(), b.widen(), c.widen()]);
+    [A: Int, B: Int, C: Int, D: Int] (A, B, C, D), (a, b, c, d) =>
+        WideInts::from_slice(&[a.widen(), b.widen(), c.widen(), d.widen()]);
+}
+
+// Only `usize` has a list of length 0, so that the type of a bare `[]` can be inferred. The lengths
+// go past the greatest rank, for which the answer is an `Err`.
+macro_rules! signed_lists {
+    ($($len:literal)*) => {$(
+        ints! {
+            [] [i32; $len], list => widen_each(list);
+            [] [isize; $len], list => widen_each(list);
+        }
+    )*};
+}
+signed_lists!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
+signed_lists!(33 34 35 36 37 38 39 40 48 64);
+
+impl<L: Ints + ?Sized> Ints for &L {}
+impl<L: Ints + ?Sized> sealed::Ints for &L {
+    fn widen_all(&self) -> WideInts {
+        L::widen_all(self)
+    }
+}
+
+impl<A: Axes + ?Sized> Axes for &A {}
+impl<A: Axes + ?Sized> sealed::Axes for &A {
+    fn to_request(&self) -> AxesRequest {
+        A::to_request(self)
+    }
+}
+
+impl Axes for RangeFull {}
+impl sealed::Axes for RangeFull {
+    #[inline]
+    fn to_request(&self) -> AxesRequest {
+        AxesRequest { axes: None, keep: false }
+    }
+}
+
+impl<A: Axes> Axes for Keep<A> {}
+impl<A: Axes> sealed::Axes for Keep<A> {
+    fn to_request(&self) -> AxesRequest {
+        AxesRequest { keep: true, ..self.0.to_request() }
+    }
+}
+
+macro_rules! shapes {
+    ($([$($generics:tt)*] $type:ty, $this:pat => $extents:expr;)*) => {$(
+        impl<$($generics)*> Shape for $type {}
+        impl<$($generics)*> sealed::Shape for $type {
+            #[inline]
+            fn to_dims(&self) -> Dims {
+                let $this = self;
+                Dims::from_slice($extents)
+            }
+        }
+    )*};
+}
+
+shapes! {
+    [] usize, len => &[*len];
+    [const N: usize] [usize; N], extents => extents;
+    [] [usize], extents => extents;
+    [] Vec<usize>, extents => extents;
+    [S: Shape + ?Sized] &S, shape => &S::to_dims(shape);
+    [] (), () => &[];
+    [] (usize,), &(a,) => &[a];
+    [] (usize, usize), &(a, b) => &[a, b];
+    [] (usize, usize, usize), &(a, b, c) => &[a, b, c];
+    [] (usize, usize, usize, usize), &(a, b, c, d) => &[a, b, c, d];
+}
+
+/// The position that `index` means among `len`, counting from the end when negative.
+pub(crate) fn position(index: i128, len: usize) -> Option<usize> {
+    let from_start = if index < 0 { index + len as i128 } else { index };
+    usize::try_from(from_start).ok().filter(|&position| position < len)
+}
+
+/// The axis of `shape` that `axis` names.
+pub(crate) fn axis_of(op: &'static str, axis: impl Int, shape: &[usize]) -> Result<usize> {
+    wide_axis_of(op, axis.widen(), shape)
+}
+
+fn wide_axis_of(op: &'static str, axis: i128, shape: &[usize]) -> Result<usize> {
+    position(axis, shape.len())
+        .ok_or_else(|| error::invalid_axis(op, isize::try_from(axis).unwrap_or(isize::MAX), shape))
+}
+
+/// Where a new axis goes in `shape`, which may be after the last.
+pub(crate) fn new_axis_of(op: &'static str, axis: impl Int, shape: &[usize]) -> Result<usize> {
+    position(axis.widen(), shape.len() + 1).map_or_else(|| axis_of(op, axis, &[shape, &[1]].concat()), Ok)
+}
+
+/// The distinct axes of `shape` that `axes` name, in the order given.
+pub(crate) fn distinct_axes_of(op: &'static str, axes: &[i128], shape: &[usize]) -> Result<Dims> {
+    let mut found = Dims::new();
+    for &axis in axes {
+        let axis = wide_axis_of(op, axis, shape)?;
+        if found.contains(&axis) {
+            let reason = format_args!("axis {axis} of shape {shape:?} is named twice in {axes:?}");
+            return Err(error::invalid(op, reason));
+        }
+        found.push(axis);
+    }
+    Ok(found)
+}
+
+/// Axes of one shape, checked.
+pub(crate) struct ChosenAxes {
+    /// Distinct, in the order given.
+    pub axes: Dims,
+    /// Whether they were wrapped in [`Keep`].
+    pub keep: bool,
+}
+
+impl ChosenAxes {
+    pub fn of(op: &'static str, axes: impl Axes, shape: &[usize]) -> Result<Self> {
+        Self::requested(op, axes.to_request(), shape)
+    }
+
+    fn requested(op: &'static str, request: AxesRequest, shape: &[usize]) -> Result<Self> {
+        let axes = match request.axes {
+            Some(axes) => distinct_axes_of(op, &axes, shape)?,
+            None => (0..shape.len()).collect(),
+        };
+        Ok(Self { axes, keep: request.keep })
+    }
+
+    /// How many elements of `shape` go into each result.
+    pub fn count(&self, shape: &[usize]) -> usize {
+        self.axes.iter().fold(1, |count, &axis| count.saturating_mul(shape[axis]))
+    }
+
+    /// What reducing makes of `shape`.
+    pub fn reduced(&self, shape: &[usize]) -> Dims {
+        let extent =
+            |axis| if self.axes.contains(&axis) { self.keep.then_some(1) } else { Some(shape[axis]) };
+        (0..shape.len()).filter_map(extent).collect()
+    }
+}
+
+impl Axes for ChosenAxes {}
+impl sealed::Axes for ChosenAxes {
+    fn to_request(&self) -> AxesRequest {
+        AxesRequest { axes: Some(widen_each(&self.axes)), keep: self.keep }
+    }
+}

@@ -1,0 +1,127 @@
+//! The array type, and the questions that it answers without computing.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use fusor_core::graph::Node;
+
+use crate::bounds::Bounds;
+use crate::{BackendKind, DType, Device, Element, Placement};
+
+/// A lazy row-major array of 0 to 32 axes, on one [`Device`].
+///
+/// Operations record work and return at once. The work is fused and run when a result is read, as by
+/// [`to_vec`](Self::to_vec), or when enough has piled up.
+///
+/// An array is a value: cloning it is cheap, and a clone never sees a later write.
+///
+/// ```
+/// # use fusor::prelude::*;
+/// let a = Array::from_vec(vec![1.0f32, 2.0, 3.0, 4.0], [2, 2])?;
+/// let mut b = a.clone();
+/// b += 2.0 * a.t();
+/// assert_eq!(b.to_vec()?, [3.0, 8.0, 7.0, 12.0]);
+/// assert_eq!(a.to_vec()?, [1.0, 2.0, 3.0, 4.0]);
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// # Operators
+///
+/// `+ - * / % & | ^ << >>` and their assigning forms take arrays, references to them and scalars,
+/// and broadcast as NumPy does. They cannot return an error, so they **panic** when the shapes do
+/// not broadcast or the devices differ. [`try_add`](Self::try_add) and its siblings return it.
+pub struct Array<T> {
+    pub(crate) node: Node,
+    pub(crate) bounds: Option<Bounds>,
+    element: PhantomData<T>,
+}
+
+impl<T> Clone for Array<T> {
+    fn clone(&self) -> Self {
+        Self { node: self.node.clone(), bounds: self.bounds, element: PhantomData }
+    }
+}
+
+// A node's value never changes, so a panic cannot leave it half written.
+impl<T> std::panic::UnwindSafe for Array<T> {}
+impl<T> std::panic::RefUnwindSafe for Array<T> {}
+
+impl<T: Element> Array<T> {
+    /// Wraps a node of `T`'s dtype.
+    #[inline]
+    pub(crate) fn from_node(node: Node) -> Self {
+        debug_assert_eq!(node.dtype(), T::DTYPE);
+        Self { node, bounds: None, element: PhantomData }
+    }
+}
+
+impl<T> Array<T> {
+    /// The extent of each axis.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::<f32>::zeros([2, 3])?;
+    /// assert_eq!(a.shape(), [2, 3]);
+    /// assert_eq!((a.ndim(), a.len(), a.dtype()), (2, 6, DType::F32));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn shape(&self) -> &[usize] {
+        self.node.shape()
+    }
+
+    /// The number of axes.
+    pub fn ndim(&self) -> usize {
+        self.node.rank()
+    }
+
+    /// The number of elements, over all axes.
+    pub fn len(&self) -> usize {
+        self.node.len()
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.node.is_empty()
+    }
+
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        self.node.dtype()
+    }
+
+    /// The device that computes with it.
+    pub fn device(&self) -> Device {
+        Device(self.node.device())
+    }
+
+    /// The backend of its device.
+    pub fn backend(&self) -> BackendKind {
+        self.device().backend()
+    }
+
+    /// The position of its device among that backend's.
+    pub fn device_id(&self) -> usize {
+        self.device().id()
+    }
+
+    /// The kind of memory that its elements are in, or will be once it is evaluated.
+    pub fn placement(&self) -> Placement {
+        self.node.placement()
+    }
+}
+
+/// Prints the dtype, shape and device. It never evaluates.
+impl<T> fmt::Debug for Array<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        describe("Array", &self.node, f)
+    }
+}
+
+pub(crate) fn describe(name: &str, node: &Node, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    f.debug_struct(name)
+        .field("dtype", &format_args!("{}", node.dtype()))
+        .field("shape", &node.shape())
+        .field("device", &node.device())
+        .field("pending", &node.is_pending())
+        .finish()
+}

@@ -1,0 +1,180 @@
+//! Arrays whose element type is known only at run time.
+
+use std::fmt;
+
+use fusor_core::error;
+use fusor_core::graph::Node;
+
+use crate::element::with_element;
+use crate::{Array, BackendKind, DType, Device, Element, Placement, Result};
+
+mod sealed {
+    use fusor_core::graph::Node;
+
+    /// Only this crate can make one, so only it can reach the node.
+    pub struct Key;
+
+    pub trait Sealed {
+        fn untyped(&self, key: Key) -> &Node;
+    }
+}
+
+/// An [`Array`] of any element type, or a [`DynArray`]. Lists of `&dyn AnyArray` mix types.
+pub trait AnyArray: sealed::Sealed + fmt::Debug + Send + Sync {
+    /// The extent of each axis.
+    fn shape(&self) -> &[usize] {
+        node_of(self).shape()
+    }
+
+    /// The type of its elements.
+    fn dtype(&self) -> DType {
+        node_of(self).dtype()
+    }
+
+    /// The device that computes with it.
+    fn device(&self) -> Device {
+        Device(node_of(self).device())
+    }
+
+    /// The same array, sharing its elements, without its static type.
+    fn to_dyn(&self) -> DynArray {
+        DynArray { node: node_of(self).clone() }
+    }
+}
+
+pub(crate) fn node_of(array: &(impl AnyArray + ?Sized)) -> &Node {
+    array.untyped(sealed::Key)
+}
+
+impl<T: Element> AnyArray for Array<T> {}
+impl<T: Element> sealed::Sealed for Array<T> {
+    fn untyped(&self, _: sealed::Key) -> &Node {
+        &self.node
+    }
+}
+
+impl AnyArray for DynArray {}
+impl sealed::Sealed for DynArray {
+    fn untyped(&self, _: sealed::Key) -> &Node {
+        &self.node
+    }
+}
+
+impl<A: AnyArray + ?Sized> AnyArray for &A {}
+impl<A: AnyArray + ?Sized> sealed::Sealed for &A {
+    fn untyped(&self, key: sealed::Key) -> &Node {
+        A::untyped(self, key)
+    }
+}
+
+/// An array whose element type is known only at run time, such as one from a file. It answers
+/// questions, converts to an [`Array`], and can be saved.
+///
+/// ```
+/// # use fusor::prelude::*;
+/// let any = DynArray::from(Array::from_vec(vec![1u8, 2], [2])?);
+/// assert_eq!(any.dtype(), DType::U8);
+/// assert!(any.typed::<f32>().is_err());
+/// assert_eq!(any.cast::<f32>()?.to_vec()?, [1.0, 2.0]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct DynArray {
+    pub(crate) node: Node,
+}
+
+// A node's value never changes, so a panic cannot leave it half written.
+impl std::panic::UnwindSafe for DynArray {}
+impl std::panic::RefUnwindSafe for DynArray {}
+
+impl DynArray {
+    /// The same array with its type known, sharing its elements.
+    ///
+    /// # Errors
+    /// If its elements are not `T`s.
+    pub fn typed<T: Element>(&self) -> Result<Array<T>> {
+        if self.dtype() != T::DTYPE {
+            return Err(error::dtype_mismatch("typed", T::DTYPE, self.dtype()));
+        }
+        Ok(Array::from_node(self.node.clone()))
+    }
+
+    /// Converts whatever it holds, as [`Array::cast`] does.
+    ///
+    /// # Errors
+    /// If its device lacks `T`.
+    pub fn cast<T: Element>(&self) -> Result<Array<T>> {
+        self.node.cast(T::DTYPE).map(Array::from_node)
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.node.shape()
+    }
+
+    /// The number of axes.
+    pub fn ndim(&self) -> usize {
+        self.node.rank()
+    }
+
+    /// The number of elements, over all axes.
+    pub fn len(&self) -> usize {
+        self.node.len()
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.node.is_empty()
+    }
+
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        self.node.dtype()
+    }
+
+    /// The device that computes with it.
+    pub fn device(&self) -> Device {
+        Device(self.node.device())
+    }
+
+    /// The backend of its device.
+    pub fn backend(&self) -> BackendKind {
+        self.device().backend()
+    }
+
+    /// The position of its device among that backend's.
+    pub fn device_id(&self) -> usize {
+        self.device().id()
+    }
+
+    /// The kind of memory that its elements are in, or will be once it is evaluated.
+    pub fn placement(&self) -> Placement {
+        self.node.placement()
+    }
+}
+
+impl<T: Element> From<Array<T>> for DynArray {
+    fn from(array: Array<T>) -> Self {
+        Self { node: array.node }
+    }
+}
+
+impl<T: Element> From<&Array<T>> for DynArray {
+    fn from(array: &Array<T>) -> Self {
+        array.to_dyn()
+    }
+}
+
+/// Prints the dtype, shape and device. It never evaluates.
+impl fmt::Debug for DynArray {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        crate::array::describe("DynArray", &self.node, f)
+    }
+}
+
+/// Prints as an [`Array`] does.
+impl fmt::Display for DynArray {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        with_element!(self.dtype(), T => fmt::Display::fmt(&Array::<T>::from_node(self.node.clone()), f))
+    }
+}

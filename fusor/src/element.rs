@@ -1,0 +1,198 @@
+//! The types that an array can hold, and the families that they fall into.
+
+use std::fmt::{Debug, Display};
+
+use fusor_core::DType;
+use half::{bf16, f16};
+use num_complex::Complex;
+
+pub(crate) use sealed::Exact;
+
+mod sealed {
+    /// An element of any type, unrounded.
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub enum Exact {
+        Bool(bool),
+        Integer(i128),
+        Real(f64),
+        Complex(f64, f64),
+    }
+
+    pub trait Sealed: bytemuck::NoUninit {
+        /// A type of the same size for which any bytes are a value.
+        type Raw: bytemuck::Pod + Send;
+
+        fn from_raw_vec(raw: Vec<Self::Raw>) -> Vec<Self>;
+
+        fn to_exact(self) -> Exact;
+    }
+}
+
+/// A type that an [`Array`](crate::Array) can hold: `bool`, `i8` to `i64`, `u8` to `u64`,
+/// [`f16`](struct@f16), [`bf16`], `f32`, `f64`, `Complex<f32>` or `Complex<f64>`.
+///
+/// ```
+/// # use fusor::{Float, prelude::*};
+/// fn halve<T: Float>(a: &Array<T>) -> Array<T> {
+///     a * T::from_f64(0.5)
+/// }
+/// assert_eq!(halve(&Array::scalar(3.0f32)?).item()?, 1.5);
+/// # Ok::<(), Error>(())
+/// ```
+pub trait Element:
+    sealed::Sealed + Copy + Debug + Default + Display + PartialEq + Send + Sync + 'static
+{
+    /// Its name at run time.
+    const DTYPE: DType;
+
+    /// `value as Self`, which is how generic code makes a constant. Any number but 0 is `true`.
+    fn from_f64(value: f64) -> Self;
+}
+
+/// An element with arithmetic: any but `bool`.
+pub trait Number: Element + num_traits::NumAssign {
+    /// The type of its absolute value: a complex number's part, or else the type itself.
+    type Real: Number<Real = Self::Real> + PartialOrd;
+}
+
+/// An element with `&`, `|`, `^` and `!`: `bool` or an [`Integer`].
+pub trait Bitwise: Element {}
+
+/// `i8` to `i64`, or `u8` to `u64`.
+pub trait Integer: Number<Real = Self> + Bitwise + num_traits::PrimInt + std::hash::Hash {}
+
+/// A [`Float`] or a complex number.
+pub trait Inexact: Number<Real = <Self as Inexact>::Part> + std::ops::Neg<Output = Self> {
+    /// Its [`Real`](Number::Real) type, which is a float.
+    type Part: Float;
+}
+
+/// [`f16`](struct@f16), [`bf16`], `f32` or `f64`.
+pub trait Float: Inexact<Part = Self> + num_traits::Float {}
+
+impl sealed::Sealed for bool {
+    type Raw = u8;
+
+    fn from_raw_vec(raw: Vec<u8>) -> Vec<bool> {
+        raw.into_iter().map(|byte| byte != 0).collect()
+    }
+
+    fn to_exact(self) -> Exact {
+        Exact::Bool(self)
+    }
+}
+
+impl Element for bool {
+    const DTYPE: DType = DType::Bool;
+
+    fn from_f64(value: f64) -> Self {
+        value != 0.0
+    }
+}
+
+impl Bitwise for bool {}
+
+macro_rules! numbers {
+    ($($type:ty: $dtype:ident, $real:ty, [$($family:ident),*], $from_f64:expr, $to_exact:expr;)*) => {$(
+        impl sealed::Sealed for $type {
+            type Raw = Self;
+
+            fn from_raw_vec(raw: Vec<Self>) -> Vec<Self> {
+                raw
+            }
+
+            #[inline]
+            fn to_exact(self) -> Exact {
+                $to_exact(self)
+            }
+        }
+
+        impl Element for $type {
+            const DTYPE: DType = DType::$dtype;
+
+            #[inline]
+            fn from_f64(value: f64) -> Self {
+                $from_f64(value)
+            }
+        }
+
+        impl Number for $type {
+            type Real = $real;
+        }
+
+        $(impl $family for $type {})*
+    )*};
+}
+
+fn integer(value: impl Into<i128>) -> Exact {
+    Exact::Integer(value.into())
+}
+
+fn real(value: impl Into<f64>) -> Exact {
+    Exact::Real(value.into())
+}
+
+fn complex(value: Complex<impl Into<f64>>) -> Exact {
+    Exact::Complex(value.re.into(), value.im.into())
+}
+
+numbers! {
+    i8: I8, i8, [Bitwise, Integer], |x| x as i8, integer;
+    i16: I16, i16, [Bitwise, Integer], |x| x as i16, integer;
+    i32: I32, i32, [Bitwise, Integer], |x| x as i32, integer;
+    i64: I64, i64, [Bitwise, Integer], |x| x as i64, integer;
+    u8: U8, u8, [Bitwise, Integer], |x| x as u8, integer;
+    u16: U16, u16, [Bitwise, Integer], |x| x as u16, integer;
+    u32: U32, u32, [Bitwise, Integer], |x| x as u32, integer;
+    u64: U64, u64, [Bitwise, Integer], |x| x as u64, integer;
+    f16: F16, f16, [Float], f16::from_f64, real;
+    bf16: BF16, bf16, [Float], bf16::from_f64, real;
+    f32: F32, f32, [Float], |x| x as f32, real;
+    f64: F64, f64, [Float], |x| x, real;
+    Complex<f32>: Complex64, f32, [], |x| Complex::from(x as f32), complex;
+    Complex<f64>: Complex128, f64, [], Complex::from, complex;
+}
+
+macro_rules! inexact {
+    ($($type:ty),*) => {$(
+        impl Inexact for $type {
+            type Part = <Self as Number>::Real;
+        }
+    )*};
+}
+inexact!(f16, bf16, f32, f64, Complex<f32>, Complex<f64>);
+
+/// Evaluates an expression with `T` naming the element type of a [`DType`].
+macro_rules! with_element {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        $crate::element::with_element!(@arms $dtype, $T, $body,
+            Bool bool, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64,
+            F16 $crate::f16, BF16 $crate::bf16, F32 f32, F64 f64,
+            Complex64 $crate::Complex<f32>, Complex128 $crate::Complex<f64>)
+    };
+    (@arms $dtype:expr, $T:ident, $body:expr, $($variant:ident $type:ty),*) => {
+        match $dtype {
+            $($crate::DType::$variant => {
+                type $T = $type;
+                $body
+            })*
+            other => unreachable!("{other} has no element type"),
+        }
+    };
+}
+pub(crate) use with_element;
+
+/// Whether `dtype` is a signed integer type.
+pub(crate) fn is_signed(dtype: DType) -> bool {
+    matches!(dtype, DType::I8 | DType::I16 | DType::I32 | DType::I64)
+}
+
+/// The type that a composite of several steps works in, so that a 16-bit float is rounded once.
+pub(crate) fn working(dtype: DType) -> DType {
+    if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
+}
+
+/// The element of `dtype` that has these native bytes.
+pub(crate) fn exact_from_bytes(dtype: DType, bytes: &[u8]) -> Exact {
+    with_element!(dtype, T => sealed::Sealed::to_exact(bytemuck::checked::pod_read_unaligned::<T>(bytes)))
+}

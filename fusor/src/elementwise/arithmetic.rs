@@ -1,0 +1,134 @@
+//! Elementwise operations on nodes of any dtype: each picks the primitive or formula for that dtype.
+
+use fusor_core::graph::Node;
+use fusor_core::op::{Binary, Function, Function2, Unary};
+use fusor_core::{DType, Result, error};
+
+use super::complex::Parts;
+use super::expr::{Expr, check_together};
+use super::{Source, real};
+use crate::args::Dims;
+use crate::element::{Exact, exact_from_bytes};
+
+/// Of two operands of one dtype. `Rem` takes floats too, and complex numbers take all that they can.
+pub fn binary(op: &'static str, binary: Binary, left: &Node, right: &Node) -> Result<Node> {
+    match left.dtype() {
+        dtype if dtype.is_complex() => complex_binary(op, binary, left, right),
+        dtype if binary == Binary::Rem && dtype.is_float() => {
+            Node::function2(op, Function2::Fmod, left, right)
+        }
+        _ => Node::binary(op, binary, left, right),
+    }
+}
+
+fn complex_binary(op: &'static str, binary: Binary, left: &Node, right: &Node) -> Result<Node> {
+    check_together(op, &[left, right])?;
+    let (a, b) = (Parts::of(left), Parts::of(right));
+    let left_unless =
+        |right_wins: Expr| Node::select(op, &(right_wins | (b.is_nan() & !a.is_nan())).0, right, left);
+    Ok(match binary {
+        Binary::Add => a.add(&b).join(),
+        Binary::Sub => a.sub(&b).join(),
+        Binary::Mul => a.mul(&b).join(),
+        Binary::Div => a.div(&b).join(),
+        Binary::Rem => a.rem(&b).join(),
+        Binary::Eq => a.equals(&b).0,
+        Binary::Ne => (!a.equals(&b)).0,
+        Binary::Lt => a.precedes(&b).0,
+        Binary::Le => (a.precedes(&b) | a.equals(&b)).0,
+        Binary::Min => left_unless(b.precedes(&a))?,
+        Binary::Max => left_unless(a.precedes(&b))?,
+        _ => unreachable!("only integers have {binary:?}"),
+    })
+}
+
+/// `Lt` or `Le` with its operands exchanged, though not in its errors.
+pub fn reversed(op: &'static str, comparison: Binary, left: &Node, right: &Node) -> Result<Node> {
+    check_together(op, &[left, right])?;
+    binary(op, comparison, right, left)
+}
+
+/// A formula of a real node, worked in `f32` and rounded once if it is a 16-bit float.
+pub fn formula(x: &Node, formula: impl FnOnce(&Expr) -> Expr) -> Node {
+    formula(&Expr::widened(x)).cast(x.dtype()).0
+}
+
+/// As [`formula`], of two nodes.
+pub fn formula2(op: &'static str, a: &Node, b: &Node, formula: fn(&Expr, &Expr) -> Expr) -> Result<Node> {
+    if a.dtype().is_complex() {
+        return Err(error::invalid(op, format_args!("it takes real numbers, not {}", a.dtype())));
+    }
+    check_together(op, &[a, b])?;
+    Ok(formula(&Expr::widened(a), &Expr::widened(b)).cast(a.dtype()).0)
+}
+
+/// One formula for a real node, and another for a complex one.
+pub fn either(x: &Node, real: impl FnOnce(&Node) -> Node, complex: impl FnOnce(&Parts) -> Node) -> Node {
+    if x.dtype().is_complex() { complex(&Parts::of(x)) } else { real(x) }
+}
+
+/// A function of a float or complex node.
+pub fn function(x: &Node, function: Function) -> Node {
+    either(x, |x| x.function(function), |z| z.apply(function).join())
+}
+
+pub fn neg(x: &Node) -> Node {
+    either(x, |x| x.unary(Unary::Neg), |z| z.neg().join())
+}
+
+/// A test that only a float can pass; a complex number passes it if either part does.
+pub fn classify(x: &Node, test: fn(&Expr) -> Expr) -> Node {
+    if x.dtype().is_integer() || x.dtype() == DType::Bool {
+        return Node::splat(x.device(), DType::Bool, Dims::from_slice(x.shape()), &[]);
+    }
+    either(x, |x| test(&Expr::of(x)).0, |z| (test(&z.re) | test(&z.im)).0)
+}
+
+/// Whether each element is other than 0.
+pub fn is_nonzero(x: &Node) -> Node {
+    Expr::of(x).cast(DType::Bool).0
+}
+
+/// `value` everywhere, with the shape, dtype and device of `x`.
+pub fn filled(x: &Node, value: f64) -> Node {
+    Expr::of(x).constant(value).0.broadcast_to("full", x.shape()).expect("a scalar broadcasts to any array")
+}
+
+pub fn powi(x: &Node, exponent: i128) -> Node {
+    if exponent == 0 {
+        return filled(x, 1.0);
+    }
+    either(x, |x| formula(x, |x| real::powi(x, exponent)), |z| z.powi(exponent).join())
+}
+
+/// A scalar exponent that multiplying serves better than the general power does.
+fn whole_exponent(dtype: DType, bytes: &[u8]) -> Option<i128> {
+    match exact_from_bytes(dtype, bytes) {
+        Exact::Integer(exponent) => Some(exponent),
+        Exact::Real(2.0) | Exact::Complex(2.0, 0.0) => Some(2),
+        _ => None,
+    }
+}
+
+pub fn pow(base: &Node, exponent: Source<'_>) -> Result<Node> {
+    if let Source::Scalar(bytes) = exponent
+        && let Some(exponent) = whole_exponent(base.dtype(), bytes)
+    {
+        return Ok(powi(base, exponent));
+    }
+    let exponent = &*exponent.beside(base);
+    match base.dtype() {
+        dtype if dtype.is_float() => Node::function2("pow", Function2::Pow, base, exponent),
+        dtype if dtype.is_integer() => formula2("pow", base, exponent, real::integer_pow),
+        _ => check_together("pow", &[base, exponent])
+            .map(|()| Parts::of(base).pow(&Parts::of(exponent)).join()),
+    }
+}
+
+pub fn mul_add(a: &Node, b: &Node, c: &Node) -> Result<Node> {
+    const OP: &str = "mul_add";
+    if a.dtype().is_complex() {
+        return binary(OP, Binary::Add, &binary(OP, Binary::Mul, a, b)?, c);
+    }
+    Node::mul_add(OP, a, b, c)
+}

@@ -1,0 +1,292 @@
+//! Complex arithmetic and functions, as formulas on the two parts.
+//!
+//! Branch cuts are C's, with the sign of a zero choosing the side. The inverse functions follow
+//! Kahan's "Branch Cuts for Complex Elementary Functions".
+
+use std::f64::consts::{FRAC_PI_2, LN_2, LN_10};
+
+use fusor_core::graph::Node;
+use fusor_core::op::Function::{self, *};
+use fusor_core::op::Function2::{Atan2, Hypot};
+use fusor_core::op::Unary;
+
+use super::expr::Expr;
+use super::real;
+
+/// The parts of a complex node, both `F32` or both `F64`.
+#[derive(Clone)]
+pub(crate) struct Parts {
+    pub re: Expr,
+    pub im: Expr,
+}
+
+fn parts(re: Expr, im: Expr) -> Parts {
+    Parts { re, im }
+}
+
+impl Parts {
+    pub fn of(node: &Node) -> Self {
+        parts(Expr(node.real()), Expr(node.imaginary()))
+    }
+
+    pub fn join(&self) -> Node {
+        Node::complex("complex", &self.re.0, &self.im.0).expect("the parts are of one formula")
+    }
+
+    pub fn each(&self, formula: impl Fn(&Expr) -> Expr) -> Self {
+        parts(formula(&self.re), formula(&self.im))
+    }
+
+    /// This number where `mask` is true, else `other`.
+    pub fn or_else(&self, mask: &Expr, other: Parts) -> Self {
+        parts(mask.select(&self.re, other.re), mask.select(&self.im, other.im))
+    }
+
+    fn real_constant(&self, value: f64) -> Self {
+        parts(self.re.constant(value), self.re.constant(0.0))
+    }
+
+    /// A quarter of the greatest finite number: sums of two smaller ones do not overflow.
+    fn huge(&self) -> f64 {
+        self.re.by_width(f32::MAX, f64::MAX) / 4.0
+    }
+
+    fn larger_part(&self) -> Expr {
+        self.re.abs().max(self.im.abs())
+    }
+
+    pub fn is_nan(&self) -> Expr {
+        self.re.is_nan() | self.im.is_nan()
+    }
+
+    fn is_zero(&self) -> Expr {
+        self.re.eq(0.0) & self.im.eq(0.0)
+    }
+
+    pub fn equals(&self, other: &Self) -> Expr {
+        self.re.eq(&other.re) & self.im.eq(&other.im)
+    }
+
+    /// NumPy's order: by the real parts, then the imaginary. Nothing is less than a NaN, or more.
+    pub fn precedes(&self, other: &Self) -> Expr {
+        let by_real = self.re.lt(&other.re) & !(self.im.is_nan() | other.im.is_nan());
+        by_real | (self.re.eq(&other.re) & self.im.lt(&other.im))
+    }
+
+    pub fn abs(&self) -> Expr {
+        self.re.apply2(Hypot, &self.im)
+    }
+
+    pub fn arg(&self) -> Expr {
+        self.im.apply2(Atan2, &self.re)
+    }
+
+    pub fn conj(&self) -> Self {
+        parts(self.re.clone(), -&self.im)
+    }
+
+    pub fn neg(&self) -> Self {
+        self.each(|part| -part)
+    }
+
+    fn times_i(&self) -> Self {
+        parts(-&self.im, self.re.clone())
+    }
+
+    fn over_i(&self) -> Self {
+        parts(self.im.clone(), -&self.re)
+    }
+
+    fn plus(&self, real: f64) -> Self {
+        parts(&self.re + real, self.im.clone())
+    }
+
+    pub fn add(&self, other: &Self) -> Self {
+        parts(&self.re + &other.re, &self.im + &other.im)
+    }
+
+    pub fn sub(&self, other: &Self) -> Self {
+        parts(&self.re - &other.re, &self.im - &other.im)
+    }
+
+    pub fn mul(&self, other: &Self) -> Self {
+        parts(&self.re * &other.re - &self.im * &other.im, &self.re * &other.im + &self.im * &other.re)
+    }
+
+    /// Smith's method, which squares nothing, so it overflows only when the quotient does.
+    pub fn div(&self, divisor: &Self) -> Self {
+        let is_huge = self.larger_part().max(divisor.larger_part()).gt(self.huge());
+        let scale = is_huge.select(0.5, self.re.constant(1.0));
+        // Turning both by a right angle, where needed, makes the divisor's real part its larger.
+        let is_steep = divisor.re.abs().lt(divisor.im.abs());
+        let prepared = |z: &Self| z.over_i().or_else(&is_steep, z.clone()).each(|part| part * &scale);
+        let (top, bottom) = (prepared(self), prepared(divisor));
+        let ratio = &bottom.im / &bottom.re;
+        let size = &bottom.re + &bottom.im * &ratio;
+        let quotient = parts((&top.re + &top.im * &ratio) / &size, (&top.im - &top.re * &ratio) / &size);
+        self.each(|part| part / divisor.re.abs()).or_else(&divisor.is_zero(), quotient)
+    }
+
+    /// What is left after taking away the multiple of `divisor` by the truncated quotient.
+    pub fn rem(&self, divisor: &Self) -> Self {
+        self.sub(&divisor.mul(&self.div(divisor).each(|part| part.unary(Unary::Trunc))))
+    }
+
+    pub fn recip(&self) -> Self {
+        self.real_constant(1.0).div(self)
+    }
+
+    pub fn signum(&self) -> Self {
+        let size = self.abs();
+        self.or_else(&self.is_zero(), self.each(|part| part / &size))
+    }
+
+    /// To a power other than 0.
+    pub fn powi(&self, exponent: i128) -> Self {
+        let raised = real::power(self, exponent.unsigned_abs() as u64, Self::mul);
+        if exponent < 0 { raised.recip() } else { raised }
+    }
+
+    pub fn pow(&self, exponent: &Self) -> Self {
+        let general = exponent.mul(&self.ln()).exp();
+        let general = self.real_constant(0.0).or_else(&(self.is_zero() & exponent.re.gt(0.0)), general);
+        self.real_constant(1.0).or_else(&exponent.is_zero(), general)
+    }
+
+    pub fn sqrt(&self) -> Self {
+        let (larger, one) = (self.larger_part(), self.re.constant(1.0));
+        let is_huge = larger.gt(self.huge());
+        let is_tiny = larger.lt(4.0 * self.re.by_width(f32::MIN_POSITIVE, f64::MIN_POSITIVE));
+        let root_scale = is_huge.select(0.5, is_tiny.select(f64::from(1 << 30), one));
+        let scaled = self.each(|part| part * (&root_scale * &root_scale));
+        let major = ((scaled.re.abs() + scaled.abs()) * 0.5).sqrt() / root_scale;
+        let major = self.im.is_infinite().select(f64::INFINITY, major);
+        let minor = self.is_zero().select(0.0, self.im.abs() / (&major * 2.0));
+        let minor = self.im.is_infinite().select(f64::INFINITY, minor);
+        let is_left = self.re.lt(0.0);
+        parts(is_left.select(&minor, major.clone()), is_left.select(major, minor).copysign(&self.im))
+    }
+
+    /// `factor × e^re`, which is finite for some `re` whose exponential is not.
+    fn exp_times(re: &Expr, factor: &Expr) -> Expr {
+        let is_large = re.gt(re.by_width(88.0, 709.0));
+        let grown = is_large.select(re * 0.5, re.clone()).apply(Exp);
+        let product = factor * &grown * is_large.select(&grown, re.constant(1.0));
+        factor.eq(0.0).select(factor, product)
+    }
+
+    fn turn(&self) -> Self {
+        parts(self.im.apply(Cos), self.im.apply(Sin))
+    }
+
+    fn exp(&self) -> Self {
+        self.turn().each(|factor| Self::exp_times(&self.re, factor))
+    }
+
+    fn exp_m1(&self) -> Self {
+        let half_sine = (&self.im * 0.5).apply(Sin);
+        parts(self.re.apply(ExpM1) * self.im.apply(Cos) - &half_sine * &half_sine * 2.0, self.exp().im)
+    }
+
+    fn ln(&self) -> Self {
+        let (larger, smaller) = (self.larger_part(), self.re.abs().min(self.im.abs()));
+        let is_huge = larger.gt(self.huge());
+        let size = self.each(|part| is_huge.select(part * 0.5, part.clone())).abs();
+        let far = size.apply(Ln) + is_huge.select(LN_2, size.constant(0.0));
+        // Near the unit circle, the rounding of the size would be all of its logarithm.
+        let near = ((&larger - 1.0) * (&larger + 1.0) + &smaller * &smaller).apply(Ln1p) * 0.5;
+        parts((size.gt(0.71) & size.lt(1.73)).select(near, far), self.arg())
+    }
+
+    fn ln_1p(&self) -> Self {
+        let Self { re: far, im } = self.plus(1.0).ln();
+        let near = (&self.re * (&self.re + 2.0) + &self.im * &self.im).apply(Ln1p) * 0.5;
+        parts(self.larger_part().lt(0.5).select(near, far), im)
+    }
+
+    /// `first × cos(im) + i × second × sin(im)`, of two hyperbolic functions of `re`.
+    fn hyperbolic(&self, first: Function, second: Function) -> Self {
+        let times = |function: Function, factor: Expr| {
+            let half = if function == Sinh {
+                self.re.constant(0.5).copysign(&self.re)
+            } else {
+                self.re.constant(0.5)
+            };
+            let far = Self::exp_times(&self.re.abs(), &(&factor * half));
+            self.re.abs().gt(40.0).select(far, self.re.apply(function) * factor)
+        };
+        let turn = self.turn();
+        parts(times(first, turn.re), times(second, turn.im))
+    }
+
+    fn tanh(&self) -> Self {
+        let (tangent, sinh) = (self.im.apply(Tan), self.re.apply(Sinh));
+        let secant_squared = &tangent * &tangent + 1.0;
+        let size = &secant_squared * &sinh * &sinh + 1.0;
+        let near = parts(&secant_squared * self.re.apply(Cosh) * sinh / &size, &tangent / size);
+        let fading = (self.re.abs() * -2.0).apply(Exp) * 4.0 * tangent / secant_squared;
+        let is_far = self.re.abs().gt(self.re.by_width(10.0, 22.0));
+        parts(self.re.constant(1.0).copysign(&self.re), fading).or_else(&is_far, near)
+    }
+
+    /// The square roots of `1 - z` and `1 + z`.
+    fn roots(&self) -> (Self, Self) {
+        (self.neg().plus(1.0).sqrt(), self.plus(1.0).sqrt())
+    }
+
+    fn asin(&self) -> Self {
+        let (below, above) = self.roots();
+        parts(self.re.apply2(Atan2, below.mul(&above).re), below.conj().mul(&above).im.apply(Asinh))
+    }
+
+    fn acos(&self) -> Self {
+        let (below, above) = self.roots();
+        parts(below.re.apply2(Atan2, &above.re) * 2.0, above.conj().mul(&below).im.apply(Asinh))
+    }
+
+    fn acosh(&self) -> Self {
+        let (below, above) = (self.plus(-1.0).sqrt(), self.plus(1.0).sqrt());
+        parts(below.conj().mul(&above).re.apply(Asinh), below.im.apply2(Atan2, &above.re) * 2.0)
+    }
+
+    fn atanh(&self) -> Self {
+        let (x, y) = (self.re.abs(), &self.im);
+        let distance = (1.0 - &x).apply2(Hypot, y);
+        let beside_pole = (LN_2 - distance.apply(Ln)) * 0.5;
+        let re =
+            distance.lt(1e-17).select(beside_pole, (&x / &distance * 4.0 / &distance).apply(Ln1p) * 0.25);
+        let im = (y * 2.0).apply2(Atan2, (1.0 - &x) * (1.0 + &x) - y * y) * 0.5;
+        let im = self.larger_part().gt(1e18).select(y.constant(FRAC_PI_2).copysign(y), im);
+        parts(re.copysign(&self.re), im)
+    }
+
+    /// One of the functions that [`Inexact`](crate::Inexact) arrays have.
+    pub fn apply(&self, function: Function) -> Self {
+        match function {
+            Exp => self.exp(),
+            Exp2 => {
+                let size = self.re.apply(Exp2);
+                let turn = self.each(|part| part * LN_2).turn();
+                turn.each(|factor| factor.eq(0.0).select(factor, factor * &size))
+            }
+            ExpM1 => self.exp_m1(),
+            Ln => self.ln(),
+            Ln1p => self.ln_1p(),
+            Log2 => self.ln().each(|part| part / LN_2),
+            Log10 => self.ln().each(|part| part / LN_10),
+            Sinh => self.hyperbolic(Sinh, Cosh),
+            Cosh => self.hyperbolic(Cosh, Sinh),
+            Tanh => self.tanh(),
+            Sin => self.times_i().apply(Sinh).over_i(),
+            Cos => self.times_i().apply(Cosh),
+            Tan => self.times_i().tanh().over_i(),
+            Asin => self.asin(),
+            Acos => self.acos(),
+            Atan => self.times_i().atanh().over_i(),
+            Asinh => self.times_i().asin().over_i(),
+            Acosh => self.acosh(),
+            Atanh => self.atanh(),
+            Cbrt | Erf | Erfc | Gamma | LnGamma => unreachable!("only real arrays have {function:?}"),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! An array or a scalar, wherever either will do.
+
+use std::borrow::Cow;
+
+use fusor_core::DType;
+use fusor_core::device::Device;
+use fusor_core::graph::Node;
+
+use crate::args::Dims;
+use crate::{Array, Element};
+
+pub(crate) use sealed::Source;
+
+mod sealed {
+    use fusor_core::graph::Node;
+
+    /// An operand without its type.
+    #[derive(Clone, Copy)]
+    pub enum Source<'a> {
+        Array(&'a Node),
+        /// One element's native bytes.
+        Scalar(&'a [u8]),
+    }
+
+    /// Only this crate can make one, so only it can reach the node.
+    pub struct Key;
+
+    pub trait Sealed<T> {
+        fn untyped_operand(&self, key: Key) -> Source<'_>;
+    }
+}
+
+/// An `Array<T>` or a scalar `T`, by value or by reference.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an `Array<{T}>` or a `{T}`",
+    note = "there is no implicit promotion: convert an array with `cast`, and a scalar with `as` or `from_f64`"
+)]
+pub trait Operand<T>: sealed::Sealed<T> {}
+
+#[inline]
+pub(crate) fn source<T>(operand: &impl Operand<T>) -> Source<'_> {
+    operand.untyped_operand(sealed::Key)
+}
+
+impl<'a> Source<'a> {
+    /// The array, or the scalar as a 0-d array on `device`.
+    #[inline]
+    pub(crate) fn on(self, device: Device, dtype: DType) -> Cow<'a, Node> {
+        match self {
+            Self::Array(node) => Cow::Borrowed(node),
+            Self::Scalar(bytes) => Cow::Owned(Node::splat(device, dtype, Dims::new(), bytes)),
+        }
+    }
+
+    /// The array, or the scalar as a 0-d array of `other`'s device and dtype.
+    #[inline]
+    pub(crate) fn beside(self, other: &Node) -> Cow<'a, Node> {
+        self.on(other.device(), other.dtype())
+    }
+}
+
+macro_rules! operands {
+    ($($type:ty, $this:ident => $source:expr;)*) => {$(
+        impl<T: Element> Operand<T> for $type {}
+        impl<T: Element> sealed::Sealed<T> for $type {
+            #[inline]
+            fn untyped_operand(&self, _: sealed::Key) -> Source<'_> {
+                let $this = self;
+                $source
+            }
+        }
+    )*};
+}
+
+operands! {
+    T, scalar => Source::Scalar(bytemuck::bytes_of(scalar));
+    &T, scalar => Source::Scalar(bytemuck::bytes_of(*scalar));
+    Array<T>, array => Source::Array(&array.node);
+    &Array<T>, array => Source::Array(&array.node);
+    &&Array<T>, array => Source::Array(&array.node);
+    &mut Array<T>, array => Source::Array(&array.node);
+}

@@ -1,0 +1,144 @@
+//! Rust's operators, and their `try_` forms.
+
+use std::ops;
+
+use fusor_core::graph::Node;
+use fusor_core::op::{Binary, Unary};
+
+use super::{Operand, Source, arithmetic, source};
+use crate::{Array, Bitwise, Complex, Integer, Number, Result, bf16, f16};
+
+fn try_apply(op: &'static str, binary: Binary, left: &Node, right: Source<'_>) -> Result<Node> {
+    arithmetic::binary(op, binary, left, &right.beside(left))
+}
+
+#[track_caller]
+fn apply(op: &'static str, binary: Binary, left: &Node, right: Source<'_>) -> Node {
+    match try_apply(op, binary, left, right) {
+        Ok(node) => node,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+fn apply_to_scalar(op: &'static str, binary: Binary, left: Source<'_>, right: &Node) -> Node {
+    apply(op, binary, &left.beside(right), Source::Array(right))
+}
+
+macro_rules! operators {
+    ($family:ident, $scalars:tt: $(
+        $(#[$doc:meta])*
+        $trait:ident $method:ident, $assign_trait:ident $assign:ident, $try:ident = $binary:ident,
+        $left:literal, $right:literal => $result:literal;
+    )*) => {$(
+        impl<T: $family> Array<T> {
+            $(#[$doc])*
+            ///
+            /// ```
+            /// # use fusor::prelude::*;
+            #[doc = concat!("let a = Array::from_slice(&", $left, ", [2])?;")]
+            #[doc = concat!("assert_eq!(a.", stringify!($try), "(", $right, ")?.to_vec()?, ", $result, ");")]
+            /// # Ok::<(), Error>(())
+            /// ```
+            ///
+            /// # Errors
+            /// If the shapes do not broadcast or the devices differ, where the operator panics.
+            pub fn $try(&self, other: impl Operand<T>) -> Result<Self> {
+                try_apply(stringify!($method), Binary::$binary, &self.node, source(&other)).map(Self::from_node)
+            }
+        }
+
+        operators!(@array Array<T>, $family, $trait $method $binary);
+        operators!(@array &Array<T>, $family, $trait $method $binary);
+        operators!(@scalars $scalars, $trait $method $binary);
+
+        /// The result replaces the array, with the shape that the two broadcast to.
+        impl<T: $family, R: Operand<T>> ops::$assign_trait<R> for Array<T> {
+            #[track_caller]
+            fn $assign(&mut self, other: R) {
+                *self = ops::$trait::$method(&*self, other);
+            }
+        }
+    )*};
+    (@array $type:ty, $family:ident, $trait:ident $method:ident $binary:ident) => {
+        impl<T: $family, R: Operand<T>> ops::$trait<R> for $type {
+            type Output = Array<T>;
+
+            #[track_caller]
+            fn $method(self, other: R) -> Array<T> {
+                Array::from_node(apply(stringify!($method), Binary::$binary, &self.node, source(&other)))
+            }
+        }
+    };
+    (@scalars [$($scalar:ty),*], $trait:ident $method:ident $binary:ident) => {$(
+        operators!(@scalar $scalar, Array<$scalar>, $trait $method $binary);
+        operators!(@scalar $scalar, &Array<$scalar>, $trait $method $binary);
+    )*};
+    (@scalar $scalar:ty, $array:ty, $trait:ident $method:ident $binary:ident) => {
+        impl ops::$trait<$array> for $scalar {
+            type Output = Array<$scalar>;
+
+            #[inline]
+            fn $method(self, array: $array) -> Array<$scalar> {
+                let scalar = source::<$scalar>(&self);
+                Array::from_node(apply_to_scalar(stringify!($method), Binary::$binary, scalar, &array.node))
+            }
+        }
+    };
+}
+
+operators! {
+    Number, [i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, Complex<f32>, Complex<f64>]:
+    /// `self + other`. Integers wrap.
+    Add add, AddAssign add_assign, try_add = Add, "[1u8, 255]", "1" => "[2, 0]";
+    /// `self - other`. Integers wrap.
+    Sub sub, SubAssign sub_assign, try_sub = Sub, "[1, 5]", "2" => "[-1, 3]";
+    /// `self * other`. Integers wrap.
+    Mul mul, MulAssign mul_assign, try_mul = Mul, "[2, 3]", "&a" => "[4, 9]";
+    /// `self / other`. Integers truncate, and give 0 for a divisor of 0.
+    Div div, DivAssign div_assign, try_div = Div, "[7, -7]", "2" => "[3, -3]";
+    /// `self % other`, with the sign of `self`. Integers give 0 for a divisor of 0.
+    Rem rem, RemAssign rem_assign, try_rem = Rem, "[7, -7]", "2" => "[1, -1]";
+}
+
+operators! {
+    Bitwise, [bool, i8, i16, i32, i64, u8, u16, u32, u64]:
+    /// `self & other`.
+    BitAnd bitand, BitAndAssign bitand_assign, try_bitand = And, "[5, 6]", "3" => "[1, 2]";
+    /// `self | other`.
+    BitOr bitor, BitOrAssign bitor_assign, try_bitor = Or, "[4, 6]", "1" => "[5, 7]";
+    /// `self ^ other`.
+    BitXor bitxor, BitXorAssign bitxor_assign, try_bitxor = Xor, "[true, false]", "true" => "[false, true]";
+}
+
+operators! {
+    Integer, [i8, i16, i32, i64, u8, u16, u32, u64]:
+    /// `self << other`. A shift by the width or more gives 0.
+    Shl shl, ShlAssign shl_assign, try_shl = Shl, "[1, 3]", "2" => "[4, 12]";
+    /// `self >> other`. A shift by the width or more gives 0, or -1 for a negative number.
+    Shr shr, ShrAssign shr_assign, try_shr = Shr, "[8, -8]", "40" => "[0, -1]";
+}
+
+macro_rules! prefixes {
+    ($($family:ident, $trait:ident $method:ident = $apply:expr;)*) => {$(
+        impl<T: $family> ops::$trait for &Array<T> {
+            type Output = Array<T>;
+
+            fn $method(self) -> Array<T> {
+                Array::from_node($apply(&self.node))
+            }
+        }
+
+        impl<T: $family> ops::$trait for Array<T> {
+            type Output = Array<T>;
+
+            fn $method(self) -> Array<T> {
+                ops::$trait::$method(&self)
+            }
+        }
+    )*};
+}
+
+prefixes! {
+    Number, Neg neg = arithmetic::neg;
+    Bitwise, Not not = |node: &Node| node.unary(Unary::Not);
+}

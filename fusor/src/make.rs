@@ -1,0 +1,289 @@
+//! Making arrays from data, constants and ranges.
+
+use fusor_core::device::Device as CoreDevice;
+use fusor_core::dtype::part_of;
+use fusor_core::graph::Node;
+use fusor_core::layout::checked_len;
+use fusor_core::memory::HostMemory;
+use fusor_core::{error, transfer};
+
+use crate::args::Dims;
+use crate::bounds::Bounds;
+use crate::element::{Exact, working};
+use crate::elementwise::expr::Expr;
+use crate::{Array, DType, Device, Element, Inexact, Number, Result, Shape, get_active_device};
+
+impl<T: Element> Array<T> {
+    /// An array of `elements` in row-major order, on the active device. The CPU takes the vector
+    /// over without copying it.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::from_vec(vec![1, 2, 3, 4, 5, 6], [2, 3])?;
+    /// assert_eq!(a.to_string(), "[[1 2 3]\n [4 5 6]]");
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `shape` has another number of elements. Like every constructor, it also fails if
+    /// `FUSOR_DEVICE` names no device, or the device lacks `T` or cannot hold the array.
+    pub fn from_vec(elements: Vec<T>, shape: impl Shape) -> Result<Self> {
+        get_active_device()?.from_vec(elements, shape)
+    }
+
+    /// As [`from_vec`](Self::from_vec), with a copy of `elements`.
+    pub fn from_slice(elements: &[T], shape: impl Shape) -> Result<Self> {
+        get_active_device()?.from_slice(elements, shape)
+    }
+
+    /// A 0-d array.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::scalar(2.5f32)?;
+    /// assert_eq!((a.ndim(), a.item()?), (0, 2.5));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn scalar(value: T) -> Result<Self> {
+        get_active_device()?.scalar(value)
+    }
+
+    /// An array with `value` everywhere. It takes no memory unless it is evaluated itself.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::full([3], 7u8)?.to_vec()?, [7, 7, 7]);
+    /// assert_eq!(Array::<f32>::zeros([2])?.to_vec()?, [0.0, 0.0]);
+    /// assert_eq!(Array::<bool>::ones([2])?.to_vec()?, [true, true]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As every constructor; see [`from_vec`](Self::from_vec).
+    pub fn full(shape: impl Shape, value: T) -> Result<Self> {
+        get_active_device()?.full(shape, value)
+    }
+
+    /// [`full`](Self::full) of 0.
+    pub fn zeros(shape: impl Shape) -> Result<Self> {
+        get_active_device()?.zeros(shape)
+    }
+
+    /// [`full`](Self::full) of 1.
+    pub fn ones(shape: impl Shape) -> Result<Self> {
+        get_active_device()?.ones(shape)
+    }
+
+    /// The `n` × `n` identity matrix.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::<i32>::eye(2)?.to_vec()?, [1, 0, 0, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn eye(n: usize) -> Result<Self> {
+        get_active_device()?.eye(n)
+    }
+
+    /// An array of this one's shape and device, with `value` everywhere.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::arange(0, 3, 1)?;
+    /// assert_eq!(a.full_like(9).to_vec()?, [9, 9, 9]);
+    /// assert_eq!(a.zeros_like().to_vec()?, [0, 0, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn full_like(&self, value: T) -> Self {
+        let shape = Dims::from_slice(self.shape());
+        let node = Node::splat(self.node.device(), T::DTYPE, shape, bytemuck::bytes_of(&value));
+        Self::from_node(node).with_bounds(Bounds::of_elements(&[value]))
+    }
+
+    /// [`full_like`](Self::full_like) of 0.
+    pub fn zeros_like(&self) -> Self {
+        self.full_like(T::from_f64(0.0))
+    }
+
+    /// [`full_like`](Self::full_like) of 1.
+    pub fn ones_like(&self) -> Self {
+        self.full_like(T::from_f64(1.0))
+    }
+}
+
+impl<T: Number> Array<T> {
+    /// `start`, `start + step` and so on, up to `stop` but without it.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::arange(5, 0, -2)?.to_vec()?, [5, 3, 1]);
+    /// assert_eq!(Array::arange(0.0f32, 1.0, 0.25)?.to_vec()?, [0.0, 0.25, 0.5, 0.75]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `step` is 0 or an argument is not a finite real number, and as every constructor.
+    pub fn arange(start: T, stop: T, step: T) -> Result<Self> {
+        get_active_device()?.arange(start, stop, step)
+    }
+}
+
+impl<T: Inexact> Array<T> {
+    /// `n` evenly spaced numbers from `start` to `stop`, both included.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::linspace(0.0f32, 1.0, 3)?.to_vec()?, [0.0, 0.5, 1.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn linspace(start: T, stop: T, n: usize) -> Result<Self> {
+        get_active_device()?.linspace(start, stop, n)
+    }
+}
+
+#[expect(clippy::wrong_self_convention, reason = "the names are those of `Array`'s constructors")]
+impl Device {
+    /// [`Array::from_vec`] on this device.
+    pub fn from_vec<T: Element>(&self, elements: Vec<T>, shape: impl Shape) -> Result<Array<T>> {
+        let bounds = Bounds::of_elements(&elements);
+        let node =
+            transfer::adopt("from_vec", self.0, T::DTYPE, &shape.to_dims(), HostMemory::adopt(elements))?;
+        Ok(Array::from_node(node).with_bounds(bounds))
+    }
+
+    /// [`Array::from_slice`] on this device.
+    pub fn from_slice<T: Element>(&self, elements: &[T], shape: impl Shape) -> Result<Array<T>> {
+        let node = transfer::upload(
+            "from_slice",
+            self.0,
+            T::DTYPE,
+            &shape.to_dims(),
+            bytemuck::cast_slice(elements),
+        )?;
+        Ok(Array::from_node(node).with_bounds(Bounds::of_elements(elements)))
+    }
+
+    /// [`Array::scalar`] on this device.
+    pub fn scalar<T: Element>(&self, value: T) -> Result<Array<T>> {
+        self.filled("scalar", Dims::new(), value)
+    }
+
+    /// [`Array::full`] on this device.
+    pub fn full<T: Element>(&self, shape: impl Shape, value: T) -> Result<Array<T>> {
+        self.filled("full", shape.to_dims(), value)
+    }
+
+    /// [`Array::zeros`] on this device.
+    pub fn zeros<T: Element>(&self, shape: impl Shape) -> Result<Array<T>> {
+        self.filled("zeros", shape.to_dims(), T::from_f64(0.0))
+    }
+
+    /// [`Array::ones`] on this device.
+    pub fn ones<T: Element>(&self, shape: impl Shape) -> Result<Array<T>> {
+        self.filled("ones", shape.to_dims(), T::from_f64(1.0))
+    }
+
+    /// [`Array::eye`] on this device.
+    pub fn eye<T: Element>(&self, n: usize) -> Result<Array<T>> {
+        Node::check_new("eye", self.0, T::DTYPE, &[n, n])?;
+        let (rows, columns) = (Expr::iota(self.0, &[n, 1])?, Expr::iota(self.0, &[n])?);
+        rows.eq(columns).0.cast(T::DTYPE).map(Array::from_node)
+    }
+
+    /// [`Array::arange`] on this device.
+    pub fn arange<T: Number>(&self, start: T, stop: T, step: T) -> Result<Array<T>> {
+        let (node, bounds) = arange(self.0, T::DTYPE, [start, stop, step].map(T::to_exact))?;
+        Ok(Array::from_node(node).with_bounds(bounds))
+    }
+
+    /// [`Array::linspace`] on this device.
+    pub fn linspace<T: Inexact>(&self, start: T, stop: T, n: usize) -> Result<Array<T>> {
+        linspace(self.0, T::DTYPE, start.to_exact(), stop.to_exact(), n).map(Array::from_node)
+    }
+
+    fn filled<T: Element>(&self, op: &'static str, shape: Dims, value: T) -> Result<Array<T>> {
+        Node::check_new(op, self.0, T::DTYPE, &shape)?;
+        let node = Node::splat(self.0, T::DTYPE, shape, bytemuck::bytes_of(&value));
+        Ok(Array::from_node(node).with_bounds(Bounds::of_elements(&[value])))
+    }
+}
+
+fn arange(device: CoreDevice, dtype: DType, arguments: [Exact; 3]) -> Result<(Node, Option<Bounds>)> {
+    let steps = |len: usize| {
+        Node::check_new("arange", device, dtype, &[len])?;
+        Expr::iota(device, &[len]).map(|steps| steps.cast(working(dtype)))
+    };
+    match arguments {
+        [Exact::Integer(start), Exact::Integer(stop), Exact::Integer(step)] if step != 0 => {
+            let len = (((stop - start) * step.signum()).max(0) as u128).div_ceil(step.unsigned_abs());
+            let steps = steps(len.try_into().unwrap_or(usize::MAX))?;
+            let last = start + (len as i128 - 1) * step;
+            let values = &steps * steps.integer(step) + steps.integer(start);
+            Ok((values.0, Bounds::new(start.min(last), start.max(last), true)))
+        }
+        [Exact::Real(start), Exact::Real(stop), Exact::Real(step)]
+            if step != 0.0 && [start, stop, step].iter().all(|number| number.is_finite()) =>
+        {
+            // Digits that the arguments do not have must not add an element: 0.3 / 0.1 in `f32` is 3.
+            let len = (stop - start) / step;
+            let is_rough = dtype != DType::F64 && (0.5..f64::from(1 << f32::MANTISSA_DIGITS)).contains(&len);
+            let len = if is_rough { f64::from(len as f32) } else { len };
+            Ok(((steps(len.ceil() as usize)? * step + start).cast(dtype).0, None))
+        }
+        _ => Err(error::invalid("arange", "the arguments must be finite real numbers, and the step not 0")),
+    }
+}
+
+fn linspace(device: CoreDevice, dtype: DType, start: Exact, stop: Exact, n: usize) -> Result<Node> {
+    Node::check_new("linspace", device, dtype, &[n])?;
+    let (positions, gaps) = (Expr::iota(device, &[n])?, n.saturating_sub(1).max(1));
+    let spaced = |start: f64, stop: f64| {
+        let (steps, span, gaps_real) = (positions.cast(working(part_of(dtype))), stop - start, gaps as f64);
+        // A step rounded to `f32` would miss round values, so there the division comes last.
+        let divides_last = steps.dtype() == DType::F32 && ((span * gaps_real) as f32).is_finite();
+        let offsets = if divides_last { &steps * span / gaps_real } else { &steps * (span / gaps_real) };
+        positions.eq(gaps_real).select(steps.constant(stop), offsets + start)
+    };
+    Ok(match (start, stop) {
+        (Exact::Real(start), Exact::Real(stop)) => spaced(start, stop).cast(dtype).0,
+        (Exact::Complex(a, b), Exact::Complex(c, d)) => {
+            Node::complex("linspace", &spaced(a, c).0, &spaced(b, d).0)?
+        }
+        _ => unreachable!("both ends are of one inexact type"),
+    })
+}
+
+/// Which axis of a [`meshgrid`] each of its first two arrays runs along.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Indexing {
+    /// As in a plot: the first runs along the columns, and the second along the rows.
+    Xy,
+    /// As in a matrix: each runs along the axis of its own position.
+    Ij,
+}
+
+/// The coordinates of every point of a grid, from those along each axis. They are views, and take no
+/// memory. An array that is not 1-d is flattened.
+///
+/// ```
+/// # use fusor::{Indexing, meshgrid, prelude::*};
+/// let grid = meshgrid(&[&Array::arange(0, 3, 1)?, &Array::arange(5, 7, 1)?], Indexing::Xy)?;
+/// assert_eq!(grid[0].to_string(), "[[0 1 2]\n [0 1 2]]");
+/// assert_eq!(grid[1].to_string(), "[[5 5 5]\n [6 6 6]]");
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// # Errors
+/// If the grid has too many axes or elements.
+pub fn meshgrid<T: Element>(coordinates: &[&Array<T>], indexing: Indexing) -> Result<Vec<Array<T>>> {
+    let rank = coordinates.len();
+    let axis_of = |i: usize| if indexing == Indexing::Xy && rank > 1 && i < 2 { 1 - i } else { i };
+    let shape: Dims = (0..rank).map(|axis| coordinates[axis_of(axis)].len()).collect();
+    checked_len("meshgrid", &shape)?;
+    let spread = |(i, array): (usize, &&Array<T>)| {
+        let line = crate::view::line(rank, axis_of(i), array.len());
+        Ok(array.rearranged(array.node.reshape("meshgrid", &line)?.broadcast_to("meshgrid", &shape)?))
+    };
+    coordinates.iter().enumerate().map(spread).collect()
+}

@@ -1,0 +1,139 @@
+//! Evaluating arrays, reading them, and moving them between devices and kinds of memory.
+
+use fusor_core::graph::Node;
+use fusor_core::{error, eval, transfer};
+
+use crate::{Array, Device, Element, Placement, Result};
+
+impl<T: Element> Array<T> {
+    /// Evaluates the array and copies its elements to the host, in row-major order.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::arange(0, 4, 1)?.reshape([2, 2])?;
+    /// assert_eq!(a.t().to_vec()?, [0, 2, 1, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the device fails. After [`OutOfMemory`](crate::Error::OutOfMemory) every array is whole,
+    /// and the same read can be tried again.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        pollster::block_on(self.to_vec_async())
+    }
+
+    /// [`to_vec`](Self::to_vec), without blocking while a GPU works.
+    pub async fn to_vec_async(&self) -> Result<Vec<T>> {
+        let (device, bytes) = (self.node.device(), self.node.bytes());
+        device.host().check_fits("to_vec", bytes)?;
+        let mut raw: Vec<T::Raw> = bytemuck::try_zeroed_vec(self.len())
+            .map_err(|()| error::out_of_memory(device.host().id(), bytes))?;
+        transfer::download(&self.node, bytemuck::cast_slice_mut(&mut raw)).await?;
+        Ok(T::from_raw_vec(raw))
+    }
+
+    /// Evaluates an array of one element, of any rank, and returns that element.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::arange(1, 5, 1)?.sum(..)?.item()?, 10);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If it has any other number of elements, and as [`to_vec`](Self::to_vec).
+    pub fn item(&self) -> Result<T> {
+        pollster::block_on(self.item_async())
+    }
+
+    /// [`item`](Self::item), without blocking while a GPU works.
+    pub async fn item_async(&self) -> Result<T> {
+        check_single(&self.node)?;
+        Ok(self.to_vec_async().await?[0])
+    }
+
+    /// Starts computing the array and keeps the result. It does not wait for a GPU; [`Device::sync`]
+    /// does. Reads evaluate by themselves and so do long loops, so this is mostly for timing.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::<f32>::ones([1024])?.exp();
+    /// a.eval()?;
+    /// a.device().sync()?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`to_vec`](Self::to_vec).
+    pub fn eval(&self) -> Result<()> {
+        eval::evaluate(self.node.device(), &[&self.node])
+    }
+
+    /// The kernels that evaluating the array would run, with their source, or why they cannot be
+    /// made. It runs nothing. The text is for people, and its form may change.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::from_vec(vec![1.0f32, 2.0], [2])?;
+    /// assert!((&a * &a + 1.0).sqrt().explain().contains("1 kernel"));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn explain(&self) -> String {
+        eval::explain(&self.node).unwrap_or_else(|error| error.to_string())
+    }
+
+    /// The same array on `device`. It costs nothing where [`needs_copy`](Self::needs_copy) says so.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::<f32>::ones([3])?.to_device(&Device::cpu())?;
+    /// assert!(a.device().is_cpu());
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `device` lacks the dtype or the room, or either device fails. This array stays whole.
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        pollster::block_on(self.to_device_async(device))
+    }
+
+    /// [`to_device`](Self::to_device), without blocking while a GPU works.
+    pub async fn to_device_async(&self, device: &Device) -> Result<Self> {
+        Ok(self.rearranged(transfer::to_device(&self.node, device.0).await?))
+    }
+
+    /// The same array in another kind of memory of its device.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let weights = Array::from_vec(vec![0.25f32, 0.5, 0.25], [3])?.to_placement(Placement::Inline)?;
+    /// assert_eq!(weights.placement(), Placement::Inline);
+    /// assert!(!weights.needs_copy(&Device::cpu(), Placement::Host));
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the device has no such memory or the array does not fit in it, or the device fails.
+    pub fn to_placement(&self, placement: Placement) -> Result<Self> {
+        pollster::block_on(self.to_placement_async(placement))
+    }
+
+    /// [`to_placement`](Self::to_placement), without blocking while a GPU works.
+    pub async fn to_placement_async(&self, placement: Placement) -> Result<Self> {
+        Ok(self.rearranged(transfer::place(&self.node, self.node.device(), placement).await?))
+    }
+
+    /// Whether the elements must be copied to serve as `placement` on `device`: the rule of
+    /// [`Placement::needs_copy_to`], minding which devices can read one another's memory.
+    pub fn needs_copy(&self, device: &Device, placement: Placement) -> bool {
+        transfer::needs_copy(&self.node, device.0, placement)
+    }
+}
+
+fn check_single(node: &Node) -> Result<()> {
+    if node.len() == 1 {
+        return Ok(());
+    }
+    let (shape, len) = (node.shape(), node.len());
+    Err(error::invalid("item", format_args!("shape {shape:?} has {len} elements, not 1; use `to_vec`")))
+}

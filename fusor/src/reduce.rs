@@ -1,0 +1,241 @@
+//! Reductions along any set of axes.
+
+use fusor_core::graph::Node;
+use fusor_core::op::{Binary, Reduction};
+use fusor_core::{DType, error};
+
+use crate::args::ChosenAxes;
+use crate::elementwise::arithmetic::{self, either, is_nonzero};
+use crate::elementwise::complex::Parts;
+use crate::elementwise::expr::Expr;
+use crate::{Array, Axes, Element, Inexact, Number, Result, join};
+
+impl<T: Number> Array<T> {
+    /// The sum along `axes`: `..` for all, `1`, `-1`, `[0, 2]`, or any of them in [`Keep`](crate::Keep).
+    ///
+    /// Integers wrap. Floats add in a tree, 16-bit ones in `f32`. The sum of nothing is 0.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::from_vec(vec![1, 2, 3, 4, 5, 6], [2, 3])?;
+    /// assert_eq!(a.sum(..)?.item()?, 21);
+    /// assert_eq!(a.sum(0)?.to_vec()?, [5, 7, 9]);
+    /// assert_eq!(a.sum(Keep(-1))?.shape(), [2, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If an axis is out of range or named twice, as for every reduction.
+    pub fn sum(&self, axes: impl Axes) -> Result<Self> {
+        self.reduced("sum", axes, |op, x, axes| reduce(op, Reduction::Sum, x, axes))
+    }
+
+    /// The product along `axes`. Integers wrap, and the product of nothing is 1.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::arange(1, 5, 1)?.prod(..)?.item()?, 24);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn prod(&self, axes: impl Axes) -> Result<Self> {
+        self.reduced("prod", axes, |op, x, axes| reduce(op, Reduction::Prod, x, axes))
+    }
+}
+
+impl<T: Inexact> Array<T> {
+    /// The mean along `axes`; NaN of nothing. [`cast`](Self::cast) integers first.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::arange(1.0f32, 5.0, 1.0)?.mean(..)?.item()?, 2.5);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn mean(&self, axes: impl Axes) -> Result<Self> {
+        self.reduced("mean", axes, |op, x, axes| mean(op, &Expr::widened(x).0, axes)?.cast(x.dtype()))
+    }
+
+    /// The variance along `axes`: the sum of squared distances from the mean, over the count less
+    /// `ddof`. That is 0 for a population, and 1 for a sample.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::from_slice(&[1.0f32, 3.0, 5.0], [3])?;
+    /// assert_eq!(a.var(.., 1)?.item()?, 4.0);
+    /// assert_eq!(a.std(.., 1)?.item()?, 2.0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn var(&self, axes: impl Axes, ddof: usize) -> Result<Array<T::Real>> {
+        self.reduced("var", axes, |op, x, axes| variance(op, x, axes, ddof)?.0.cast(T::Real::DTYPE))
+    }
+
+    /// The standard deviation along `axes`: the square root of [`var`](Self::var).
+    pub fn std(&self, axes: impl Axes, ddof: usize) -> Result<Array<T::Real>> {
+        self.reduced("std", axes, |op, x, axes| variance(op, x, axes, ddof)?.sqrt().0.cast(T::Real::DTYPE))
+    }
+}
+
+impl<T: Element> Array<T> {
+    /// The least element along `axes`. NaN propagates.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::from_vec(vec![3, 1, 4, 1, 5, 9], [2, 3])?;
+    /// assert_eq!(a.min(1)?.to_vec()?, [1, 1]);
+    /// assert_eq!(a.max(..)?.item()?, 9);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If there are no elements along `axes`, or an axis is out of range or named twice.
+    pub fn min(&self, axes: impl Axes) -> Result<Self> {
+        self.reduced("min", axes, |op, x, axes| reduce(op, Reduction::Min, x, axes))
+    }
+
+    /// The greatest element along `axes`, as [`min`](Self::min) is the least.
+    pub fn max(&self, axes: impl Axes) -> Result<Self> {
+        self.reduced("max", axes, |op, x, axes| reduce(op, Reduction::Max, x, axes))
+    }
+
+    /// The position of the first NaN along `axes`, or else of the first least element. Over several
+    /// axes it is a row-major position among them.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::from_vec(vec![3, 1, 4, 1, 5, 9], [2, 3])?;
+    /// assert_eq!(a.argmin(..)?.item()?, 1);
+    /// assert_eq!(a.argmax(0)?.to_vec()?, [0, 1, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`min`](Self::min), and if a position could be past `u32::MAX`.
+    pub fn argmin(&self, axes: impl Axes) -> Result<Array<u32>> {
+        self.position("argmin", Reduction::ArgMin, axes)
+    }
+
+    /// The position of the greatest element, as [`argmin`](Self::argmin) is of the least.
+    pub fn argmax(&self, axes: impl Axes) -> Result<Array<u32>> {
+        self.position("argmax", Reduction::ArgMax, axes)
+    }
+
+    /// Whether every element along `axes` is true, or other than 0. It is true of nothing.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::from_vec(vec![true, false, true, true], [2, 2])?;
+    /// assert_eq!(a.all(1)?.to_vec()?, [false, true]);
+    /// assert!(a.any(..)?.item()?);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn all(&self, axes: impl Axes) -> Result<Array<bool>> {
+        self.reduced("all", axes, |op, x, axes| truth(op, Reduction::Min, x, axes))
+    }
+
+    /// Whether any element along `axes` is true, or other than 0. It is false of nothing.
+    pub fn any(&self, axes: impl Axes) -> Result<Array<bool>> {
+        self.reduced("any", axes, |op, x, axes| truth(op, Reduction::Max, x, axes))
+    }
+
+    /// How many elements along `axes` are true, or other than 0.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::arange(0, 10, 1)?.gt(6)?.count_nonzero(..)?.item()?, 3);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a count could be past `u32::MAX`, or an axis is out of range or named twice.
+    pub fn count_nonzero(&self, axes: impl Axes) -> Result<Array<u32>> {
+        self.reduced("count_nonzero", axes, count_nonzero)
+    }
+
+    /// Applies a reduction that keeps its axes, and drops them unless the caller asked otherwise.
+    fn reduced<U: Element>(
+        &self,
+        op: &'static str,
+        axes: impl Axes,
+        reduction: impl FnOnce(&'static str, &Node, &[usize]) -> Result<Node>,
+    ) -> Result<Array<U>> {
+        let axes = ChosenAxes::of(op, axes, self.shape())?;
+        reduction(op, &self.node, &axes.axes)?.reshape(op, &axes.reduced(self.shape())).map(Array::from_node)
+    }
+
+    fn position(&self, op: &'static str, reduction: Reduction, axes: impl Axes) -> Result<Array<u32>> {
+        let axes = ChosenAxes::of(op, axes, self.shape())?;
+        let positions =
+            reduce(op, reduction, &self.node, &axes.axes)?.reshape(op, &axes.reduced(self.shape()))?;
+        Ok(Array::positions(positions, axes.count(self.shape())))
+    }
+}
+
+fn count(x: &Node, axes: &[usize]) -> usize {
+    axes.iter().map(|&axis| x.shape()[axis]).product()
+}
+
+/// Reduces a node of any dtype along distinct `axes`, keeping each with extent 1.
+pub(crate) fn reduce(op: &'static str, reduction: Reduction, x: &Node, axes: &[usize]) -> Result<Node> {
+    if !x.dtype().is_complex() {
+        return x.reduce(op, reduction, axes);
+    }
+    let z = Parts::of(x);
+    match reduction {
+        Reduction::Sum => {
+            Node::complex(op, &z.re.0.reduce(op, reduction, axes)?, &z.im.0.reduce(op, reduction, axes)?)
+        }
+        Reduction::Prod if x.is_empty() => z.re.0.reduce(op, reduction, axes)?.cast(x.dtype()),
+        Reduction::Prod => axes.iter().try_fold(x.clone(), |x, &axis| complex_product(op, x, axis)),
+        Reduction::Min | Reduction::Max => Ok(complex_extreme(op, reduction, &z, axes)?.join()),
+        Reduction::ArgMin | Reduction::ArgMax => {
+            let extreme = if reduction == Reduction::ArgMin { Reduction::Min } else { Reduction::Max };
+            let wins = z.equals(&complex_extreme(op, extreme, &z, axes)?) | z.is_nan();
+            wins.cast(DType::U32).0.reduce(op, Reduction::ArgMax, axes)
+        }
+    }
+}
+
+/// Multiplies one half of the axis by the other until one element is left.
+fn complex_product(op: &'static str, mut x: Node, axis: usize) -> Result<Node> {
+    while let len @ 2.. = x.shape()[axis] {
+        let part = |start, extent| x.slice_axis(axis, start, 1, extent);
+        let paired = arithmetic::binary(op, Binary::Mul, &part(0, len / 2), &part(len / 2, len / 2))?;
+        x = join::concatenate(op, &[&paired, &part(len / 2 * 2 % len, len % 2)], axis)?;
+    }
+    Ok(x)
+}
+
+/// The extreme real part, with the extreme imaginary part among the elements that have it.
+fn complex_extreme(op: &'static str, reduction: Reduction, z: &Parts, axes: &[usize]) -> Result<Parts> {
+    let re = Expr(z.im.is_nan().select(&z.im, z.re.clone()).0.reduce(op, reduction, axes)?);
+    let loser = if reduction == Reduction::Min { f64::INFINITY } else { f64::NEG_INFINITY };
+    let im = Expr(z.re.ne(&re).select(loser, z.im.clone()).0.reduce(op, reduction, axes)?);
+    Ok(Parts { im: re.is_nan().select(&re, im), re })
+}
+
+fn mean(op: &'static str, x: &Node, axes: &[usize]) -> Result<Node> {
+    let (sum, count) = (reduce(op, Reduction::Sum, x, axes)?, count(x, axes) as f64);
+    Ok(either(&sum, |sum| (Expr::of(sum) / count).0, |sum| sum.each(|part| part / count).join()))
+}
+
+/// In two passes, which lose nothing to a large mean.
+fn variance(op: &'static str, x: &Node, axes: &[usize], ddof: usize) -> Result<Expr> {
+    let x = Expr::widened(x).0;
+    let distance = arithmetic::binary(op, Binary::Sub, &x, &mean(op, &x, axes)?)?;
+    let squares = either(&distance, |d| arithmetic::powi(d, 2), |d| (&d.re * &d.re + &d.im * &d.im).0);
+    Ok(Expr(squares.reduce(op, Reduction::Sum, axes)?) / count(&x, axes).saturating_sub(ddof) as f64)
+}
+
+fn truth(op: &'static str, reduction: Reduction, x: &Node, axes: &[usize]) -> Result<Node> {
+    if count(x, axes) == 0 {
+        let none = count_nonzero(op, x, axes)?.cast(DType::Bool)?;
+        return Ok(arithmetic::filled(&none, f64::from(reduction == Reduction::Min)));
+    }
+    is_nonzero(x).reduce(op, reduction, axes)
+}
+
+fn count_nonzero(op: &'static str, x: &Node, axes: &[usize]) -> Result<Node> {
+    if count(x, axes) > u32::MAX as usize {
+        return Err(error::too_large(op, count(x, axes) as u128, u32::MAX.into(), "positions"));
+    }
+    is_nonzero(x).cast(DType::U32)?.reduce(op, Reduction::Sum, axes)
+}
