@@ -12,6 +12,8 @@ use parking_lot::Mutex;
 
 use super::interpreter::Interpreted;
 use super::kernel::{Cursor, Extent, Kernel};
+#[cfg(target_arch = "x86_64")]
+use super::native::Native;
 use crate::host::Isa;
 
 const CACHED_KERNELS: usize = 512;
@@ -92,17 +94,43 @@ pub fn set_engine(engine: Engine) -> Result<()> {
 pub(super) struct Runnable {
     kernel: Kernel,
     isa: Isa,
-    code: Interpreted,
+    code: Code,
+}
+
+enum Code {
+    Interpreted(Interpreted),
+    #[cfg(target_arch = "x86_64")]
+    Native(Native),
 }
 
 impl Runnable {
-    /// The working memory of a call.
-    pub fn frame_bytes(&self) -> usize {
-        self.code.frame_bytes()
+    fn new(kernel: Kernel, engine: Engine) -> Self {
+        let isa = engine.isa();
+        #[cfg(target_arch = "x86_64")]
+        if let Engine::Native(_) = engine
+            && let Some(native) = Native::new(&kernel, isa)
+        {
+            return Self { kernel, isa, code: Code::Native(native) };
+        }
+        Self { code: Code::Interpreted(Interpreted::new(&kernel, isa)), kernel, isa }
     }
 
-    pub fn name(&self) -> String {
-        Engine::Interpreter(self.isa).to_string()
+    /// The working memory of a call.
+    pub fn frame_bytes(&self) -> usize {
+        match &self.code {
+            Code::Interpreted(code) => code.frame_bytes(),
+            #[cfg(target_arch = "x86_64")]
+            Code::Native(code) => code.frame_bytes(),
+        }
+    }
+
+    /// The engine that really runs it.
+    pub fn engine(&self) -> Engine {
+        match self.code {
+            Code::Interpreted(_) => Engine::Interpreter(self.isa),
+            #[cfg(target_arch = "x86_64")]
+            Code::Native(_) => Engine::Native(self.isa),
+        }
     }
 
     /// Runs the kernel on one tile, leaving the cursors anywhere.
@@ -113,13 +141,19 @@ impl Runnable {
     #[inline]
     pub unsafe fn run(&self, cursors: &mut [Cursor], tile: Extent, frame: *mut u8) {
         // SAFETY: the caller's promise is passed on.
-        unsafe { self.code.run(cursors, tile, frame) }
+        unsafe {
+            match &self.code {
+                Code::Interpreted(code) => code.run(cursors, tile, frame),
+                #[cfg(target_arch = "x86_64")]
+                Code::Native(code) => code.run(cursors, tile, frame),
+            }
+        }
     }
 }
 
 impl fmt::Display for Runnable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\n{}", self.name(), self.kernel)
+        write!(f, "{}\n{}", self.engine(), self.kernel)
     }
 }
 
@@ -140,8 +174,7 @@ impl Compiler {
             return known;
         }
         self.counters.kernels_compiled.fetch_add(1, Ordering::Relaxed);
-        let code = Interpreted::new(&key.0, engine.isa());
-        let runnable = Arc::new(Runnable { kernel: key.0.clone(), isa: engine.isa(), code });
+        let runnable = Arc::new(Runnable::new(key.0.clone(), engine));
         self.cache.lock().insert(key, runnable.clone());
         runnable
     }

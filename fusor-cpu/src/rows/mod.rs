@@ -7,6 +7,8 @@ mod engine;
 mod flat;
 mod interpreter;
 mod kernel;
+#[cfg(target_arch = "x86_64")]
+mod native;
 mod pack;
 mod partials;
 mod pass;
@@ -119,7 +121,7 @@ impl Prepared for RowTask {
         };
         let name = format!(
             "{layout}, {}, {} units of {}×{} tiles",
-            self.stages[0].code.name(),
+            self.stages[0].code.engine(),
             rows.count * groups,
             rows.cuts.longest,
             columns.cuts.longest

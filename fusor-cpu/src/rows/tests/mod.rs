@@ -60,6 +60,7 @@ fn seeds() -> std::ops::Range<u64> {
 
 #[test]
 fn engines_and_thread_counts_agree_on_random_programs() {
+    let (mut kernels, mut covered) = (0, 0);
     for seed in seeds() {
         let (case, mut random) = (Generator::generate(seed), Random(seed));
         let buffers = case.program.buffers.iter().zip(&case.geometry.spans);
@@ -76,6 +77,8 @@ fn engines_and_thread_counts_agree_on_random_programs() {
         for (number, engine) in Engine::available().enumerate() {
             set_threads(1 + number % 3).unwrap();
             let task = prepare(&case, engine);
+            kernels += task.stages.len();
+            covered += task.stages.iter().filter(|stage| stage.code.engine() == engine).count();
             let found = run(&case, &task, &inputs, seed % 4 != 0);
             if let Some(difference) = first_difference(&case, &found, expected.get_or_insert(found.clone())) {
                 let report = task.describe().remove(0);
@@ -84,6 +87,7 @@ fn engines_and_thread_counts_agree_on_random_programs() {
             }
         }
     }
+    assert!(covered * 10 > kernels * 9, "only {covered} of {kernels} kernels ran on the engine asked for");
 }
 
 /// The sums of `rows` rows of `columns` values, read at these strides from a buffer of `span`.

@@ -1,0 +1,261 @@
+//! Turns a kernel into the sections of its loops: its lines, its loads and stores, its reductions.
+
+use fusor_core::dtype::Ty;
+use fusor_core::math::{Arithmetic, expand, expand2};
+use fusor_core::op::Binary;
+use iced_x86::Code as X86;
+
+use super::machine::{Arg, Bank, Inst, Kind, Machine, Part, Section, Var};
+use super::opcodes::*;
+use super::select::{Selector, by_width, whole};
+use crate::rows::kernel::{Accumulation, Code, Combine, Kernel, LANES, Level, Order};
+
+/// Longer code would take over a millisecond to assemble, and outgrow the instruction cache.
+const MAX_INSTRUCTIONS: usize = 2500;
+
+pub struct Lowered {
+    pub machine: Machine,
+    /// The lanes of a vector.
+    pub lanes: usize,
+}
+
+pub fn lower(kernel: &Kernel, avx512: bool) -> Option<Lowered> {
+    let wide = kernel.lines.iter().any(|line| line.ty.size() == 8);
+    let mut selector = Selector { machine: Machine::new(), avx512, wide };
+    let rest = selector.machine.var(Bank::Vector);
+    selector.machine.push(Inst::new(Kind::Plain(BROADCAST_32), Some(rest), [Arg::Rest]));
+    let lane_numbers = selector.machine.constant(4, |lane| lane as u64);
+    let present = selector.compare(Binary::Lt, Ty::I32, lane_numbers, rest);
+    let narrow = if selector.masks_are_wider_than(Ty::I32) { selector.narrowed(present) } else { present };
+    let mut lowering = Lowering { kernel, selector, lane_numbers, present: [narrow, present] };
+
+    let mut vars = Vec::with_capacity(kernel.lines.len());
+    for id in 0..kernel.lines.len() {
+        vars.push(lowering.line(id, &vars)?);
+        if lowering.selector.machine.sections.iter().map(Vec::len).sum::<usize>() > MAX_INSTRUCTIONS {
+            return None;
+        }
+    }
+    for accumulation in &kernel.accumulations {
+        match accumulation.combine {
+            Combine::By(op) => lowering.accumulate(accumulation, op, vars[accumulation.value])?,
+            Combine::Least => lowering.find_least(accumulation, vars[accumulation.value])?,
+        }
+    }
+    lowering.enter(Section::Inner);
+    for &(stream, value) in &kernel.stores {
+        lowering.store(stream, vars[value]);
+    }
+    Some(Lowered { lanes: lowering.selector.lanes(), machine: lowering.selector.machine })
+}
+
+struct Lowering<'a> {
+    kernel: &'a Kernel,
+    selector: Selector,
+    lane_numbers: Var,
+    /// The mask of the lanes that the last, partial vector has: for 32-bit values, and for 64-bit.
+    present: [Var; 2],
+}
+
+impl Lowering<'_> {
+    fn enter(&mut self, section: Section) {
+        self.selector.machine.section = section;
+    }
+
+    fn line(&mut self, id: usize, vars: &[Var]) -> Option<Var> {
+        let line = self.kernel.lines[id];
+        self.enter(match self.kernel.order.level(line.varies) {
+            Level::Call => Section::Call,
+            Level::Outer => Section::Outer,
+            Level::Inner => Section::Inner,
+        });
+        let (selector, ty) = (&mut self.selector, |id: usize| self.kernel.lines[id].ty);
+        match line.code {
+            Code::Constant(bits) => Some(selector.constant(line.ty, bits)),
+            Code::Load(stream) => Some(self.load(stream)),
+            Code::Gather(..) => None,
+            Code::Unary(op, a) => selector.unary(op, ty(a), vars[a]),
+            Code::Binary(op, a, b) => selector.binary(op, ty(a), vars[a], vars[b]),
+            Code::Function(function, a) => {
+                selector.function(expand(function, line.ty, Arithmetic::Ieee), &[vars[a]])
+            }
+            Code::Function2(function, a, b) => {
+                selector.function(expand2(function, line.ty, Arithmetic::Ieee), &[vars[a], vars[b]])
+            }
+            Code::MulAdd(a, b, c) => Some(selector.mul_add(line.ty, [vars[a], vars[b], vars[c]])),
+            Code::Select(mask, a, b) => Some(selector.select(line.ty, vars[mask], vars[a], vars[b])),
+        }
+    }
+
+    fn present(&self, ty: Ty) -> Var {
+        by_width(ty, self.present[0], self.present[1])
+    }
+
+    /// The part of a vector that values of `ty` fill.
+    fn part(&self, ty: Ty) -> Part {
+        if self.selector.wide && ty.size() == 4 { Part::Half } else { Part::Whole }
+    }
+
+    fn load(&mut self, stream: usize) -> Var {
+        let (ty, result) = (self.kernel.streams[stream].ty, self.selector.machine.var(Bank::Vector));
+        let load = |opcode, args: &[Arg]| Inst::new(Kind::Plain(opcode), Some(result), args.iter().copied());
+        let (memory, part, present) = (Arg::Stream(stream), self.part(ty), self.present(ty));
+        if !self.kernel.streams[stream].varies.lanes {
+            self.selector.machine.push(load(by_width(ty, BROADCAST_32, BROADCAST_64), &[memory]));
+            return result;
+        }
+        let (opcode, masked) = match part {
+            Part::Half => (LOAD_HALF, X86::VEX_Vmaskmovps_xmm_xmm_m128),
+            _ => (LOAD, X86::VEX_Vmaskmovps_ymm_ymm_m256),
+        };
+        let doubles = Opcode::only(Form::Same, X86::EVEX_Vmovupd_zmm_k1z_zmmm512);
+        let partial = match self.selector.avx512 {
+            true => Inst { mask: Some(present), ..load(by_width(ty, opcode, doubles), &[memory]) },
+            false => load(Opcode::only(opcode.form, masked), &[Arg::Var(present, part), memory]),
+        };
+        self.selector.machine.push(Inst { partial: Some(partial.into()), ..load(opcode, &[memory]) });
+        result
+    }
+
+    fn store(&mut self, stream: usize, value: Var) {
+        let ty = self.kernel.streams[stream].ty;
+        let store = |opcode, args: &[Arg]| Inst::new(Kind::Plain(opcode), None, args.iter().copied());
+        let (memory, part, present) = (Arg::Stream(stream), self.part(ty), self.present(ty));
+        if !self.kernel.streams[stream].varies.lanes {
+            let first = [memory, Arg::Var(value, Part::Low)];
+            return self.selector.machine.push(store(by_width(ty, STORE_FIRST_32, STORE_FIRST_64), &first));
+        }
+        let (opcode, masked) = match part {
+            Part::Half => (STORE_HALF, X86::VEX_Vmaskmovps_m128_xmm_xmm),
+            _ => (STORE, X86::VEX_Vmaskmovps_m256_ymm_ymm),
+        };
+        let (doubles, value) =
+            (Opcode::only(opcode.form, X86::EVEX_Vmovupd_zmmm512_k1z_zmm), Arg::Var(value, part));
+        let partial = match self.selector.avx512 {
+            true => Inst { mask: Some(present), ..store(by_width(ty, opcode, doubles), &[memory, value]) },
+            false => store(Opcode::only(opcode.form, masked), &[memory, Arg::Var(present, part), value]),
+        };
+        self.selector.machine.push(Inst { partial: Some(partial.into()), ..store(opcode, &[memory, value]) });
+    }
+
+    /// A variable that is `initial` at the start of each inner loop.
+    fn variable(&mut self, initial: Var) -> Var {
+        self.enter(Section::Outer);
+        let variable = self.selector.machine.var(Bank::Vector);
+        self.assign(variable, initial);
+        variable
+    }
+
+    fn assign(&mut self, variable: Var, value: Var) {
+        self.selector.machine.push(Inst::new(Kind::Move, Some(variable), [whole(value)]));
+    }
+
+    /// As `assign`, for the value of the last instruction, which nothing else reads.
+    fn assign_last(&mut self, variable: Var, value: Var) {
+        let machine = &mut self.selector.machine;
+        let last = machine.sections[machine.section as usize].last_mut();
+        last.filter(|last| last.result == Some(value)).expect("it was computed last").result = Some(variable);
+    }
+
+    /// `value`, with `identity` in the lanes that a row's last vector lacks.
+    fn padded(&mut self, ty: Ty, value: Var, identity: Var) -> Var {
+        self.enter(Section::Inner);
+        if self.kernel.order == Order::Across {
+            return value;
+        }
+        let result = self.selector.machine.var(Bank::Vector);
+        let partial = Some(self.selector.blend(result, ty, self.present(ty), value, identity).into());
+        self.selector.machine.push(Inst { partial, ..Inst::new(Kind::Move, Some(result), [whole(value)]) });
+        result
+    }
+
+    /// Where a vector has fewer than [`LANES`], the accumulators of floats are a ring of several,
+    /// which turns once for each vector. The order of the others does not matter.
+    fn accumulate(&mut self, accumulation: &Accumulation, op: Binary, value: Var) -> Option<()> {
+        let ty = self.kernel.lines[accumulation.value].ty;
+        let identity = self.selector.constant(ty, accumulation.combine.identity(ty));
+        let is_ring = self.kernel.order == Order::Along && ty.is_float();
+        let count = if is_ring { LANES / self.selector.lanes() } else { 1 };
+        let mut ring: Vec<Var> = (0..count).map(|_| self.variable(identity)).collect();
+
+        let value = self.padded(ty, value, identity);
+        let next = self.selector.binary(op, ty, ring[0], value)?;
+        if count == 1 {
+            self.assign_last(ring[0], next);
+        } else {
+            self.turn(&ring, next);
+            self.enter(Section::Rotate);
+            let first = self.selector.machine.var(Bank::Vector);
+            self.assign(first, ring[0]);
+            self.turn(&ring, first);
+        }
+        if accumulation.combine.has_runs(ty) {
+            for run in &mut ring {
+                let total = self.variable(identity);
+                self.enter(Section::Flush);
+                let sum = self.selector.binary(op, ty, total, *run)?;
+                self.assign_last(total, sum);
+                self.assign(*run, identity);
+                self.enter(Section::Finish);
+                *run = self.selector.binary(op, ty, total, *run)?;
+            }
+        }
+        self.enter(Section::Finish);
+        while ring.len() > 1 {
+            let upper = ring.split_off(ring.len() / 2);
+            for (lower, upper) in ring.iter_mut().zip(upper) {
+                *lower = self.selector.binary(op, ty, *lower, upper)?;
+            }
+        }
+        let result = self.combine_lanes(op, ty, ring[0])?;
+        self.store(accumulation.stream, result);
+        Some(())
+    }
+
+    fn turn(&mut self, ring: &[Var], last: Var) {
+        for (&variable, &next) in ring.iter().zip(ring[1..].iter().chain([&last])) {
+            self.assign(variable, next);
+        }
+    }
+
+    /// For rows along the lanes, their combination: in the first lane, and for integers in all.
+    fn combine_lanes(&mut self, op: Binary, ty: Ty, mut value: Var) -> Option<Var> {
+        let mut half = if self.kernel.order == Order::Along { self.selector.lanes() / 2 } else { 0 };
+        while half > 0 {
+            let other = self.selector.swapped(value, half * ty.size());
+            (value, half) = (self.selector.binary(op, ty, value, other)?, half / 2);
+        }
+        Some(value)
+    }
+
+    fn find_least(&mut self, accumulation: &Accumulation, value: Var) -> Option<()> {
+        let (ty, along) = (self.kernel.lines[accumulation.value].ty, self.kernel.order == Order::Along);
+        let greatest = self.selector.constant(ty, Combine::Least.identity(ty));
+        let zero = self.selector.constant(Ty::U32, 0);
+        let (first, pitch) = if along { (self.lane_numbers, self.selector.lanes()) } else { (zero, 1) };
+        let (least, mut position, here) =
+            (self.variable(greatest), self.variable(zero), self.variable(first));
+
+        let value = self.padded(ty, value, greatest);
+        let better = self.selector.compare(Binary::Lt, ty, value, least);
+        let next = self.selector.select(Ty::U32, better, here, position);
+        self.assign_last(position, next);
+        let next = self.selector.binary(Binary::Min, ty, least, value)?;
+        self.assign_last(least, next);
+        let pitch = self.selector.constant(Ty::U32, pitch as u64);
+        let next = self.selector.op(ADD_32, &[here, pitch]);
+        self.assign_last(here, next);
+
+        self.enter(Section::Finish);
+        let overall = self.combine_lanes(Binary::Min, ty, least)?;
+        if along {
+            let has_it = self.selector.compare(Binary::Eq, ty, least, overall);
+            let nowhere = self.selector.constant(Ty::U32, u32::MAX.into());
+            let candidates = self.selector.select(Ty::U32, has_it, position, nowhere);
+            position = self.combine_lanes(Binary::Min, Ty::U32, candidates)?;
+        }
+        self.store(accumulation.stream, overall);
+        self.store(accumulation.stream + 1, position);
+        Some(())
+    }
+}

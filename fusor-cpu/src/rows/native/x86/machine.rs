@@ -1,0 +1,149 @@
+//! Vector instructions on virtual registers: what lies between a kernel and its bytes.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::opcodes::Opcode;
+
+/// The size of a constant, and of a place in the frame: the widest vector.
+pub const SLOT: usize = 64;
+
+/// A virtual register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Var(pub usize);
+
+/// The kinds of register. AVX2 keeps its masks in vectors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bank {
+    Vector,
+    Mask,
+}
+
+/// How much of a vector register an operand is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Whole,
+    Half,
+    /// The first 16 bytes.
+    Low,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Arg {
+    Var(Var, Part),
+    /// The current word or words of a stream.
+    Stream(usize),
+    /// The `U32` count of the lanes after the last whole vector.
+    Rest,
+    Byte(u8),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Plain(Opcode),
+    Move,
+    /// `a * b + c`, by the 132, 213 or 231 form of these.
+    Fma([Opcode; 3]),
+    /// Goes to the next `Join` if the zero flag is set.
+    SkipIfZero,
+    /// Replaces its result with its first operand. The second is the result's earlier value.
+    Join,
+}
+
+#[derive(Clone, Debug)]
+pub struct Inst {
+    pub kind: Kind,
+    pub result: Option<Var>,
+    pub args: SmallVec<[Arg; 3]>,
+    /// AVX-512's write mask. Where it is off, a load gives zero.
+    pub mask: Option<Var>,
+    /// What takes its place for the last, partial vector.
+    pub partial: Option<Box<Inst>>,
+}
+
+impl Inst {
+    pub fn new(kind: Kind, result: Option<Var>, args: impl IntoIterator<Item = Arg>) -> Self {
+        Self { kind, result, args: args.into_iter().collect(), mask: None, partial: None }
+    }
+
+    pub fn reads(&self) -> impl Iterator<Item = Var> {
+        let vars =
+            self.args.iter().filter_map(|arg| if let Arg::Var(var, _) = arg { Some(*var) } else { None });
+        vars.chain(self.mask)
+    }
+
+    /// Itself, or what takes its place.
+    pub fn when(&self, partial: bool) -> &Self {
+        self.partial.as_deref().filter(|_| partial).unwrap_or(self)
+    }
+}
+
+/// The straight runs of code that the loops are made of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Section {
+    /// Once for each call.
+    Call,
+    /// Before the inner loop.
+    Outer,
+    Inner,
+    /// Ends a run of the float sums.
+    Flush,
+    /// Moves each ring of accumulators on by one.
+    Rotate,
+    /// After the inner loop.
+    Finish,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct VarInfo {
+    pub bank: Bank,
+    /// Its entry in [`Machine::constants`].
+    pub constant: Option<usize>,
+    /// Whether it keeps its value from one section to another.
+    pub lasting: bool,
+    section: Section,
+}
+
+#[derive(Debug)]
+pub struct Machine {
+    pub vars: Vec<VarInfo>,
+    pub constants: Vec<[u8; SLOT]>,
+    /// By [`Section`].
+    pub sections: [Vec<Inst>; 6],
+    /// Where new instructions go.
+    pub section: Section,
+    known: FxHashMap<[u8; SLOT], Var>,
+}
+
+impl Machine {
+    pub fn new() -> Self {
+        let (vars, constants, sections, known) = Default::default();
+        Self { vars, constants, sections, section: Section::Call, known }
+    }
+
+    pub fn var(&mut self, bank: Bank) -> Var {
+        self.vars.push(VarInfo { bank, constant: None, lasting: false, section: self.section });
+        Var(self.vars.len() - 1)
+    }
+
+    /// A vector whose lanes of `size` bytes hold `lane(0)`, `lane(1)` and so on.
+    pub fn constant(&mut self, size: usize, lane: impl Fn(usize) -> u64) -> Var {
+        let mut bytes = [0; SLOT];
+        for (number, word) in bytes.chunks_mut(size).enumerate() {
+            word.copy_from_slice(&lane(number).to_le_bytes()[..size]);
+        }
+        *self.known.entry(bytes).or_insert_with(|| {
+            let constant = Some(self.constants.len());
+            self.constants.push(bytes);
+            self.vars.push(VarInfo { bank: Bank::Vector, constant, lasting: true, section: Section::Call });
+            Var(self.vars.len() - 1)
+        })
+    }
+
+    pub fn push(&mut self, inst: Inst) {
+        for var in inst.reads().chain(inst.when(true).reads()).chain(inst.result) {
+            self.vars[var.0].lasting |= self.vars[var.0].section != self.section;
+        }
+        self.sections[self.section as usize].push(inst);
+    }
+}

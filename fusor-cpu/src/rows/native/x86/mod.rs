@@ -1,0 +1,263 @@
+//! Native loops for AVX2 and AVX-512. This file has the loops themselves and their addresses.
+
+mod allocate;
+mod assembler;
+mod lower;
+mod machine;
+mod opcodes;
+mod select;
+
+use std::mem::offset_of;
+
+use iced_x86::Code::*;
+use iced_x86::Register;
+
+use allocate::Allocator;
+use assembler::{Assembler, Operand, Operand::Number};
+use lower::Lowered;
+use machine::{SLOT, Section};
+
+use super::Image;
+use crate::host::Isa;
+use crate::rows::kernel::{Cursor, Kernel, LANES, Level, Order, RUN};
+
+/// Takes the cursors, the lanes, the steps and the frame. One convention serves every system.
+pub(super) type Entry = unsafe extern "sysv64" fn(*mut Cursor, usize, usize, *mut u8);
+
+const CURSORS: Register = Register::RDI;
+const FRAME: Register = Register::RCX;
+/// What is left of the outer loop, of the inner loop, and of its current run.
+const OUTER: Register = Register::RSI;
+const INNER: Register = Register::RDX;
+const RUNNING: Register = Register::R8;
+const SCRATCH: Register = Register::RAX;
+/// For offsets and pointers. Those from the fourth on belong to the caller.
+const ADDRESSING: [Register; 9] = {
+    use Register::*;
+    [R9, R10, R11, RBX, RBP, R12, R13, R14, R15]
+};
+
+/// Places in the frame: the lanes after the last whole vector, and the turns of the inner loop.
+const REST: usize = 0;
+const TURNS: usize = 8;
+const OFFSETS: usize = 16;
+
+pub(super) fn assemble(kernel: &Kernel, isa: Isa) -> Option<Image> {
+    let avx512 = isa == Isa::Avx512;
+    let Lowered { machine, lanes } = lower::lower(kernel, avx512)?;
+    let addresses = Addresses::new(kernel);
+    let reserved = (OFFSETS + 8 * addresses.offsets.len()).next_multiple_of(SLOT);
+    let allocator = Allocator::new(&machine, &addresses, avx512, reserved);
+    let has = |section: Section| !machine.sections[section as usize].is_empty();
+    let (has_runs, has_rings) = (has(Section::Flush), has(Section::Rotate));
+    let mut nest = Nest { kernel, addresses: &addresses, allocator, lanes, has_runs, has_rings };
+    nest.function();
+    let Allocator { assembler, frame_bytes, .. } = nest.allocator;
+    Some(Image { bytes: assembler.finish()?, entry: machine.constants.len() * SLOT, frame_bytes })
+}
+
+fn cursor(stream: usize, field: usize) -> Operand {
+    Operand::at(CURSORS, stream * size_of::<Cursor>() + field)
+}
+
+/// A stream's address is its pointer, which the outer loop moves, plus an offset that the inner
+/// loop moves and that many streams share. Each is in a register while there are any, else in memory.
+struct Addresses {
+    pointers: Vec<Operand>,
+    /// Each with the stream whose pace it keeps. Along the lanes there is one, which counts lanes.
+    offsets: Vec<(Operand, usize)>,
+    /// For each stream that the inner loop moves, its offset and what that is multiplied by.
+    moving: Vec<Option<(usize, usize)>>,
+    registers: usize,
+}
+
+impl Addresses {
+    fn new(kernel: &Kernel) -> Self {
+        let mut paces = Vec::new();
+        let moving = kernel.streams.iter().map(|stream| {
+            (kernel.order.level(stream.varies) == Level::Inner).then(|| {
+                let (pace, scale) =
+                    if kernel.order == Order::Along { (0, stream.ty.size()) } else { (stream.pace, 1) };
+                if !paces.contains(&pace) {
+                    paces.push(pace);
+                }
+                (paces.iter().position(|&known| known == pace).unwrap_or(0), scale)
+            })
+        });
+        let moving: Vec<_> = moving.collect();
+        let mut free = ADDRESSING.into_iter().map(Operand::from);
+        let offsets = paces.iter().enumerate();
+        let offsets =
+            offsets.map(|(n, &pace)| (free.next().unwrap_or(Operand::at(FRAME, OFFSETS + 8 * n)), pace));
+        let offsets = offsets.collect();
+        let pointers = moving.iter().enumerate().map(|(stream, moving)| {
+            moving.and_then(|_| free.next()).unwrap_or(cursor(stream, offset_of!(Cursor, start)))
+        });
+        Self { pointers: pointers.collect(), offsets, moving, registers: ADDRESSING.len() - free.len() }
+    }
+
+    /// The current address of a stream, which may take instructions to form.
+    fn operand(&self, assembler: &mut Assembler, stream: usize, inner: bool) -> Operand {
+        let base = match self.pointers[stream] {
+            Operand::Register(register) => register,
+            memory => {
+                assembler.emit(Mov_r64_rm64, &[SCRATCH.into(), memory]);
+                SCRATCH
+            }
+        };
+        match self.moving[stream].filter(|_| inner).map(|(offset, scale)| (self.offsets[offset].0, scale)) {
+            Some((Operand::Register(index), scale)) => {
+                Operand::Memory { base, index, scale, displacement: 0 }
+            }
+            Some((memory, _)) => {
+                // Offsets get registers first, so this pointer had none either.
+                assembler.emit(Add_r64_rm64, &[SCRATCH.into(), memory]);
+                Operand::at(SCRATCH, 0)
+            }
+            None => Operand::at(base, 0),
+        }
+    }
+}
+
+struct Nest<'a> {
+    kernel: &'a Kernel,
+    addresses: &'a Addresses,
+    allocator: Allocator<'a>,
+    /// The lanes of a vector.
+    lanes: usize,
+    has_runs: bool,
+    has_rings: bool,
+}
+
+impl Nest<'_> {
+    fn asm(&mut self) -> &mut Assembler {
+        &mut self.allocator.assembler
+    }
+
+    fn function(&mut self) {
+        let borrowed = ADDRESSING.get(3..self.addresses.registers).unwrap_or_default();
+        borrowed.iter().for_each(|&register| self.asm().emit(Push_r64, &[register.into()]));
+        for (stream, &pointer) in self.addresses.pointers.iter().enumerate() {
+            if let Operand::Register(_) = pointer {
+                self.asm().emit(Mov_r64_rm64, &[pointer, cursor(stream, offset_of!(Cursor, start))]);
+            }
+        }
+        // The lanes arrive in `OUTER`, and the steps in `INNER`.
+        let (lanes, along) = (self.lanes, self.kernel.order == Order::Along);
+        let asm = self.asm();
+        asm.emit(Mov_r64_rm64, &[SCRATCH.into(), OUTER.into()]);
+        asm.emit(And_rm64_imm32, &[SCRATCH.into(), Number(lanes - 1)]);
+        asm.emit(Mov_rm64_r64, &[Operand::at(FRAME, REST), SCRATCH.into()]);
+        asm.emit(Shr_rm64_imm8, &[OUTER.into(), Operand::Byte(lanes.ilog2() as u8)]);
+        asm.emit(Mov_rm64_r64, &[Operand::at(FRAME, TURNS), if along { OUTER } else { INNER }.into()]);
+        if along {
+            asm.emit(Mov_r64_rm64, &[OUTER.into(), INNER.into()]);
+        }
+        self.allocator.load_pinned_constants();
+        self.allocator.section(Section::Call, false);
+
+        self.count_down(OUTER, |nest| {
+            nest.outer_turn(false);
+            nest.move_pointers();
+        });
+        if !along {
+            self.if_rest(|nest| nest.outer_turn(true));
+        }
+        self.asm().emit(VEX_Vzeroupper, &[]);
+        borrowed.iter().rev().for_each(|&register| self.asm().emit(Pop_r64, &[register.into()]));
+        self.asm().emit(Retnq, &[]);
+    }
+
+    /// Repeats `body` as often as `counter` says, which may be never.
+    fn count_down(&mut self, counter: Register, body: impl FnOnce(&mut Self)) {
+        let end = self.asm().label();
+        self.asm().emit(Test_rm64_r64, &[counter.into(), counter.into()]);
+        self.asm().jump(Je_rel32_64, end);
+        let start = self.asm().here();
+        body(self);
+        self.asm().emit(Dec_rm64, &[counter.into()]);
+        self.asm().jump(Jne_rel32_64, start);
+        self.asm().place(end);
+    }
+
+    /// Runs `body` if there are lanes after the last whole vector.
+    fn if_rest(&mut self, body: impl FnOnce(&mut Self)) {
+        let end = self.asm().label();
+        self.asm().emit(Cmp_rm64_imm32, &[Operand::at(FRAME, REST), Number(0)]);
+        self.asm().jump(Je_rel32_64, end);
+        body(self);
+        self.asm().place(end);
+    }
+
+    fn outer_turn(&mut self, partial: bool) {
+        let along = self.kernel.order == Order::Along;
+        let ring = if along { LANES / self.lanes } else { 1 };
+        self.allocator.section(Section::Outer, partial);
+        for &(offset, _) in &self.addresses.offsets {
+            self.asm().emit(Mov_rm64_imm32, &[offset, Number(0)]);
+        }
+        self.asm().emit(Mov_r64_rm64, &[INNER.into(), Operand::at(FRAME, TURNS)]);
+        if self.has_runs {
+            // Each whole run is flushed. What is left, if anything, is added when the sum is finished.
+            let asm = self.asm();
+            let (start, end) = (asm.here(), asm.label());
+            asm.emit(Mov_rm64_imm32, &[RUNNING.into(), Number(RUN * ring)]);
+            asm.emit(Cmp_r64_rm64, &[INNER.into(), RUNNING.into()]);
+            asm.emit(Cmovb_r64_rm64, &[RUNNING.into(), INNER.into()]);
+            self.count_down(RUNNING, |nest| nest.inner_turn(partial));
+            self.asm().emit(Sub_rm64_imm32, &[INNER.into(), Number(RUN * ring)]);
+            self.asm().jump(Jb_rel32_64, end);
+            self.allocator.section(Section::Flush, partial);
+            self.asm().jump(Jmp_rel32_64, start);
+            self.asm().place(end);
+        } else {
+            self.count_down(INNER, |nest| nest.inner_turn(partial));
+        }
+        if along {
+            self.asm().emit(Mov_r64_rm64, &[INNER.into(), Operand::at(FRAME, TURNS)]);
+            self.if_rest(|nest| {
+                nest.allocator.section(Section::Inner, true);
+                nest.asm().emit(Inc_rm64, &[INNER.into()]);
+            });
+        }
+        if self.has_rings {
+            // The rings turn on until they are back where they started.
+            self.asm().emit(Neg_rm64, &[INNER.into()]);
+            self.asm().emit(And_rm64_imm32, &[INNER.into(), Number(ring - 1)]);
+            self.count_down(INNER, |nest| nest.allocator.section(Section::Rotate, false));
+        }
+        self.allocator.section(Section::Finish, partial);
+    }
+
+    fn inner_turn(&mut self, partial: bool) {
+        self.allocator.section(Section::Inner, partial);
+        for &(offset, pace) in &self.addresses.offsets {
+            match self.kernel.order {
+                Order::Along => self.allocator.assembler.emit(Add_rm64_imm32, &[offset, Number(self.lanes)]),
+                Order::Across => self.add_step(offset, pace),
+            }
+        }
+    }
+
+    fn move_pointers(&mut self) {
+        for (number, (stream, &pointer)) in
+            self.kernel.streams.iter().zip(&self.addresses.pointers).enumerate()
+        {
+            let bytes = Number(self.lanes * stream.ty.size());
+            match self.kernel.order {
+                Order::Along if stream.varies.steps => self.add_step(pointer, number),
+                Order::Across if stream.varies.lanes => self.asm().emit(Add_rm64_imm32, &[pointer, bytes]),
+                _ => {}
+            }
+        }
+    }
+
+    fn add_step(&mut self, target: Operand, stream: usize) {
+        let step = cursor(stream, offset_of!(Cursor, step));
+        if let Operand::Register(_) = target {
+            return self.asm().emit(Add_r64_rm64, &[target, step]);
+        }
+        self.asm().emit(Mov_r64_rm64, &[SCRATCH.into(), step]);
+        self.asm().emit(Add_rm64_r64, &[target, SCRATCH.into()]);
+    }
+}

@@ -1,0 +1,457 @@
+//! Picks the instructions of each operation. Whatever gives `None` is left to the interpreter.
+//!
+//! In a kernel with any 64-bit value, a vector has as many lanes as it holds of those, and 32-bit
+//! values fill its lower half. AVX2's masks then have 64-bit lanes.
+
+use fusor_core::dtype::Ty;
+use fusor_core::math::{Recipe, Step};
+use fusor_core::op::{Binary, Unary};
+use iced_x86::Code;
+
+use super::machine::{Arg, Bank, Inst, Kind, Machine, Part, Var};
+use super::opcodes::*;
+
+/// Predicates of `vcmpps`; the first four are also those of `vpcmpd`.
+const EQUAL: u8 = 0;
+const LESS: u8 = 1;
+const LESS_OR_EQUAL: u8 = 2;
+const UNEQUAL: u8 = 4;
+const UNORDERED: u8 = 3;
+
+pub struct Selector {
+    pub machine: Machine,
+    pub avx512: bool,
+    /// Whether the kernel has a 64-bit value.
+    pub wide: bool,
+}
+
+pub fn whole(var: Var) -> Arg {
+    Arg::Var(var, Part::Whole)
+}
+
+/// The one of two that is for the width of `ty`.
+pub fn by_width<T>(ty: Ty, narrow: T, wide: T) -> T {
+    if ty.size() == 8 { wide } else { narrow }
+}
+
+fn only(code: Code) -> Opcode {
+    Opcode::only(Form::Same, code)
+}
+
+fn sign_bit(ty: Ty) -> u64 {
+    1 << (8 * ty.size() - 1)
+}
+
+impl Selector {
+    pub fn lanes(&self) -> usize {
+        (if self.avx512 { 64 } else { 32 }) / (if self.wide { 8 } else { 4 })
+    }
+
+    pub fn bank(&self, ty: Ty) -> Bank {
+        if ty == Ty::Bool && self.avx512 { Bank::Mask } else { Bank::Vector }
+    }
+
+    fn emit(&mut self, bank: Bank, opcode: Opcode, operands: &[Var], byte: Option<u8>) -> Var {
+        let part = if opcode.form == Form::Widening { Part::Half } else { Part::Whole };
+        let args = operands.iter().map(|&var| Arg::Var(var, part)).chain(byte.map(Arg::Byte));
+        let result = self.machine.var(bank);
+        self.machine.push(Inst::new(Kind::Plain(opcode), Some(result), args));
+        result
+    }
+
+    pub fn op(&mut self, opcode: Opcode, operands: &[Var]) -> Var {
+        self.emit(Bank::Vector, opcode, operands, None)
+    }
+
+    fn op_with(&mut self, opcode: Opcode, operands: &[Var], byte: u8) -> Var {
+        self.emit(Bank::Vector, opcode, operands, Some(byte))
+    }
+
+    pub fn constant(&mut self, ty: Ty, bits: u64) -> Var {
+        let vector = self.machine.constant(ty.size(), |_| bits);
+        if self.bank(ty) == Bank::Vector {
+            return vector;
+        }
+        let zero = self.constant(Ty::U32, 0);
+        self.compare(Binary::Ne, Ty::U32, vector, zero)
+    }
+
+    fn float(&mut self, ty: Ty, value: f64) -> Var {
+        self.constant(ty, by_width(ty, (value as f32).to_bits().into(), value.to_bits()))
+    }
+
+    fn with_constant(&mut self, opcode: Opcode, a: Var, ty: Ty, bits: u64) -> Var {
+        let constant = self.constant(ty, bits);
+        self.op(opcode, &[a, constant])
+    }
+
+    /// The lower halves of 64-bit lanes, as 32-bit lanes.
+    pub fn narrowed(&mut self, a: Var) -> Var {
+        let evens = self.machine.constant(4, |lane| 2 * lane as u64);
+        self.op(PERMUTE, &[evens, a])
+    }
+
+    /// Exchanges each run of `bytes` with its neighbour.
+    pub fn swapped(&mut self, a: Var, bytes: usize) -> Var {
+        let blocks = only(Code::EVEX_Vshuff32x4_zmm_k1z_zmm_zmmm512b32_imm8);
+        match bytes {
+            32 => self.op_with(blocks, &[a, a], 0x4e),
+            16 if self.avx512 => self.op_with(blocks, &[a, a], 0xb1),
+            16 => self.op_with(only(Code::VEX_Vperm2f128_ymm_ymm_ymmm256_imm8), &[a, a], 1),
+            8 => self.op_with(SHUFFLE, &[a], 0x4e),
+            _ => self.op_with(SHUFFLE, &[a], 0xb1),
+        }
+    }
+
+    pub fn compare(&mut self, op: Binary, ty: Ty, a: Var, b: Var) -> Var {
+        let predicate = match op {
+            Binary::Eq => EQUAL,
+            Binary::Lt => LESS,
+            Binary::Le => LESS_OR_EQUAL,
+            _ => UNEQUAL,
+        };
+        let code = match ty {
+            Ty::F32 | Ty::F64 => return self.compare_floats(predicate, ty, a, b),
+            _ if !self.avx512 => return self.compare_without_predicates(op, ty, a, b),
+            Ty::I32 => Code::EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8,
+            Ty::I64 => Code::EVEX_Vpcmpq_kr_k1_zmm_zmmm512b64_imm8,
+            Ty::U64 => Code::EVEX_Vpcmpuq_kr_k1_zmm_zmmm512b64_imm8,
+            Ty::U32 | Ty::Bool => Code::EVEX_Vpcmpud_kr_k1_zmm_zmmm512b32_imm8,
+        };
+        self.emit(Bank::Mask, only(code), &[a, b], Some(predicate))
+    }
+
+    fn compare_floats(&mut self, predicate: u8, ty: Ty, a: Var, b: Var) -> Var {
+        let mask =
+            self.emit(self.bank(Ty::Bool), by_width(ty, COMPARE_F32, COMPARE_F64), &[a, b], Some(predicate));
+        if self.masks_are_wider_than(ty) { self.op(I32_TO_64, &[mask]) } else { mask }
+    }
+
+    /// AVX2 compares integers only for `==` and the signed `>`.
+    fn compare_without_predicates(&mut self, op: Binary, ty: Ty, a: Var, b: Var) -> Var {
+        let mask = match op {
+            Binary::Ne | Binary::Le => {
+                let opposite = self.compare(if op == Binary::Ne { Binary::Eq } else { Binary::Lt }, ty, b, a);
+                return self.not(Ty::Bool, opposite);
+            }
+            Binary::Eq => {
+                let code =
+                    by_width(ty, Code::VEX_Vpcmpeqd_ymm_ymm_ymmm256, Code::VEX_Vpcmpeqq_ymm_ymm_ymmm256);
+                self.op(Opcode::only(Form::Commuting, code), &[a, b])
+            }
+            _ => {
+                let signed = [b, a]
+                    .map(|x| if ty.is_signed() { x } else { self.with_constant(XOR, x, ty, sign_bit(ty)) });
+                let code =
+                    by_width(ty, Code::VEX_Vpcmpgtd_ymm_ymm_ymmm256, Code::VEX_Vpcmpgtq_ymm_ymm_ymmm256);
+                self.op(only(code), &signed)
+            }
+        };
+        if self.masks_are_wider_than(ty) { self.op(I32_TO_64, &[mask]) } else { mask }
+    }
+
+    pub fn masks_are_wider_than(&self, ty: Ty) -> bool {
+        !self.avx512 && self.wide && ty != Ty::Bool && ty.size() == 4
+    }
+
+    /// `result = if mask { a } else { b }`, where the mask's lanes are already those of `ty`.
+    pub fn blend(&self, result: Var, ty: Ty, mask: Var, a: Var, b: Var) -> Inst {
+        if !self.avx512 {
+            let opcode = Opcode::only(Form::Blending, Code::VEX_Vblendvps_ymm_ymm_ymmm256_ymm);
+            return Inst::new(Kind::Plain(opcode), Some(result), [b, a, mask].map(whole));
+        }
+        let code = by_width(
+            ty,
+            Code::EVEX_Vblendmps_zmm_k1z_zmm_zmmm512b32,
+            Code::EVEX_Vblendmpd_zmm_k1z_zmm_zmmm512b64,
+        );
+        Inst { mask: Some(mask), ..Inst::new(Kind::Plain(only(code)), Some(result), [b, a].map(whole)) }
+    }
+
+    pub fn select(&mut self, ty: Ty, mask: Var, a: Var, b: Var) -> Var {
+        if self.bank(ty) == Bank::Mask {
+            let opposite = self.not(ty, mask);
+            let (a, b) = (self.logic(Binary::And, ty, mask, a), self.logic(Binary::And, ty, opposite, b));
+            return self.logic(Binary::Or, ty, a, b);
+        }
+        let mask = if self.masks_are_wider_than(ty) { self.narrowed(mask) } else { mask };
+        let result = self.machine.var(Bank::Vector);
+        self.machine.push(self.blend(result, ty, mask, a, b));
+        result
+    }
+
+    fn not(&mut self, ty: Ty, a: Var) -> Var {
+        match self.bank(ty) {
+            Bank::Mask => {
+                self.emit(Bank::Mask, Opcode::only(Form::Registers, Code::VEX_Knotw_kr_kr), &[a], None)
+            }
+            Bank::Vector => self.with_constant(XOR, a, Ty::U64, u64::MAX),
+        }
+    }
+
+    fn logic(&mut self, op: Binary, ty: Ty, a: Var, b: Var) -> Var {
+        let (of_vectors, of_masks) = match op {
+            Binary::And => (AND, Code::VEX_Kandw_kr_kr_kr),
+            Binary::Or => (OR, Code::VEX_Korw_kr_kr_kr),
+            _ => (XOR, Code::VEX_Kxorw_kr_kr_kr),
+        };
+        let opcode =
+            if self.bank(ty) == Bank::Mask { Opcode::only(Form::Registers, of_masks) } else { of_vectors };
+        self.emit(self.bank(ty), opcode, &[a, b], None)
+    }
+
+    pub fn mul_add(&mut self, ty: Ty, operands: [Var; 3]) -> Var {
+        let forms =
+            by_width(ty, [FMA_132_F32, FMA_213_F32, FMA_231_F32], [FMA_132_F64, FMA_213_F64, FMA_231_F64]);
+        let result = self.machine.var(Bank::Vector);
+        self.machine.push(Inst::new(Kind::Fma(forms), Some(result), operands.map(whole)));
+        result
+    }
+
+    /// `ty` is the operands'.
+    pub fn binary(&mut self, op: Binary, ty: Ty, a: Var, b: Var) -> Option<Var> {
+        let opcode = match (op, ty) {
+            (Binary::Eq | Binary::Ne | Binary::Lt | Binary::Le, _) => {
+                return Some(self.compare(op, ty, a, b));
+            }
+            (Binary::And | Binary::Or | Binary::Xor, _) => return Some(self.logic(op, ty, a, b)),
+            (Binary::Add, Ty::F32 | Ty::F64) => by_width(ty, ADD_F32, ADD_F64),
+            (Binary::Sub, Ty::F32 | Ty::F64) => by_width(ty, SUB_F32, SUB_F64),
+            (Binary::Mul, Ty::F32 | Ty::F64) => by_width(ty, MUL_F32, MUL_F64),
+            (Binary::Div, Ty::F32 | Ty::F64) => by_width(ty, DIV_F32, DIV_F64),
+            (Binary::Min | Binary::Max, Ty::F32 | Ty::F64) => {
+                let (unordered, nan) = (self.compare_floats(UNORDERED, ty, a, b), self.float(ty, f64::NAN));
+                let extreme = if op == Binary::Min { self.lesser(ty, a, b) } else { self.greater(ty, a, b) };
+                return Some(self.select(ty, unordered, nan, extreme));
+            }
+            (Binary::Div | Binary::Rem, _) => return None,
+            (Binary::Add, _) => by_width(ty, ADD_32, ADD_64),
+            (Binary::Sub, _) => by_width(ty, SUB_32, SUB_64),
+            (Binary::Mul, Ty::I64 | Ty::U64) => return Some(self.multiply_64(a, b)),
+            (Binary::Mul, _) => MUL_32,
+            (Binary::MulHigh, _) => return Some(self.multiply_high(a, b)),
+            (Binary::Min, Ty::I32) => MIN_I32,
+            (Binary::Min, Ty::U32) => MIN_U32,
+            (Binary::Max, Ty::I32) => MAX_I32,
+            (Binary::Max, Ty::U32) => MAX_U32,
+            (Binary::Min | Binary::Max, _) => {
+                let less = self.compare(Binary::Lt, ty, a, b);
+                return Some(if op == Binary::Min {
+                    self.select(ty, less, a, b)
+                } else {
+                    self.select(ty, less, b, a)
+                });
+            }
+            (Binary::Shl, _) => by_width(ty, SHL_32, SHL_64),
+            (Binary::Shr, Ty::I32) => SHR_I32,
+            (Binary::Shr, Ty::I64) => {
+                let signs = self.signs(a);
+                let positive = self.op(XOR, &[a, signs]);
+                let shifted = self.op(SHR_U64, &[positive, b]);
+                return Some(self.op(XOR, &[shifted, signs]));
+            }
+            (Binary::Shr, _) => by_width(ty, SHR_U32, SHR_U64),
+        };
+        Some(self.op(opcode, &[a, b]))
+    }
+
+    fn lesser(&mut self, ty: Ty, a: Var, b: Var) -> Var {
+        self.op(by_width(ty, LESSER_F32, LESSER_F64), &[a, b])
+    }
+
+    fn greater(&mut self, ty: Ty, a: Var, b: Var) -> Var {
+        self.op(by_width(ty, GREATER_F32, GREATER_F64), &[a, b])
+    }
+
+    /// All ones in each negative 64-bit lane.
+    fn signs(&mut self, a: Var) -> Var {
+        let upper_halves = self.op_with(SHUFFLE, &[a], 0xf5);
+        self.with_constant(SHR_I32, upper_halves, Ty::U32, 31)
+    }
+
+    fn multiply_64(&mut self, a: Var, b: Var) -> Var {
+        let (a_upper, b_upper) = (self.swapped(a, 4), self.swapped(b, 4));
+        let crossed = [self.op(MUL_LOW_HALVES, &[a_upper, b]), self.op(MUL_LOW_HALVES, &[a, b_upper])];
+        let crossed = self.op(ADD_64, &crossed);
+        let parts = [self.with_constant(SHL_64, crossed, Ty::U64, 32), self.op(MUL_LOW_HALVES, &[a, b])];
+        self.op(ADD_64, &parts)
+    }
+
+    fn multiply_high(&mut self, a: Var, b: Var) -> Var {
+        let odd_lanes =
+            [a, b].map(|x| if self.machine.vars[x.0].constant.is_some() { x } else { self.swapped(x, 4) });
+        let (even, odd) = (self.op(MUL_LOW_HALVES, &[a, b]), self.op(MUL_LOW_HALVES, &odd_lanes));
+        let parts =
+            [self.with_constant(SHR_U64, even, Ty::U64, 32), self.with_constant(AND, odd, Ty::U64, !0 << 32)];
+        self.op(OR, &parts)
+    }
+
+    /// `ty` is the operand's.
+    pub fn unary(&mut self, op: Unary, ty: Ty, a: Var) -> Option<Var> {
+        // The rounding modes, with the inexact exception masked.
+        let round = |selector: &mut Self, mode: u8| {
+            selector.op_with(by_width(ty, ROUND_F32, ROUND_F64), &[a], mode | 8)
+        };
+        Some(match op {
+            Unary::Neg if ty.is_float() => self.with_constant(XOR, a, ty, sign_bit(ty)),
+            Unary::Neg => {
+                let zero = self.constant(ty, 0);
+                self.binary(Binary::Sub, ty, zero, a)?
+            }
+            Unary::Abs if ty.is_float() => self.with_constant(AND, a, ty, !sign_bit(ty)),
+            Unary::Abs if ty == Ty::I32 => self.op(ABS_I32, &[a]),
+            Unary::Abs if ty == Ty::I64 => {
+                let signs = self.signs(a);
+                let flipped = self.op(XOR, &[a, signs]);
+                self.op(SUB_64, &[flipped, signs])
+            }
+            Unary::Abs | Unary::Bitcast(_) => a,
+            Unary::Not => self.not(ty, a),
+            Unary::Sqrt => self.op(by_width(ty, SQRT_F32, SQRT_F64), &[a]),
+            Unary::Round => round(self, 0),
+            Unary::Floor => round(self, 1),
+            Unary::Ceil => round(self, 2),
+            Unary::Trunc => round(self, 3),
+            Unary::IsNan => self.compare_floats(UNORDERED, ty, a, a),
+            Unary::Cast(to) => self.cast(ty, to, a)?,
+            Unary::FromHalf => {
+                let halves = self.halves(a);
+                self.op(F16_TO_F32, &[halves])
+            }
+            Unary::ToHalf => {
+                let halves = self.op_with(F32_TO_F16, &[a], 0);
+                self.op(U16_TO_32, &[halves])
+            }
+        })
+    }
+
+    /// The lower halves of 32-bit lanes, as 16-bit lanes.
+    fn halves(&mut self, a: Var) -> Var {
+        if self.avx512 {
+            return self.op(Opcode::only(Form::Extracting, Code::EVEX_Vpmovdw_ymmm256_k1z_zmm), &[a]);
+        }
+        let low = self.with_constant(AND, a, Ty::U32, 0xffff);
+        let packed = self.op(only(Code::VEX_Vpackusdw_ymm_ymm_ymmm256), &[low, low]);
+        self.op_with(only(Code::VEX_Vpermq_ymm_ymmm256_imm8), &[packed], 0x08)
+    }
+
+    fn cast(&mut self, from: Ty, to: Ty, a: Var) -> Option<Var> {
+        /// An `f64` whose low bits are the integer that is added to it.
+        const UNIT: f64 = (1u64 << 52) as f64;
+        let narrowing = |code| Opcode::only(Form::Narrowing, code);
+        Some(match (from, to) {
+            _ if from == to => a,
+            (Ty::Bool, _) => {
+                let one = if to.is_float() { self.float(to, 1.0) } else { self.constant(to, 1) };
+                let zero = self.constant(to, 0);
+                self.select(to, a, one, zero)
+            }
+            (_, Ty::Bool) => {
+                let zero = self.constant(from, 0);
+                self.compare(Binary::Ne, from, a, zero)
+            }
+            (Ty::I32, Ty::U32) | (Ty::U32, Ty::I32) | (Ty::I64, Ty::U64) | (Ty::U64, Ty::I64) => a,
+            (Ty::I32, Ty::I64 | Ty::U64) => self.op(I32_TO_64, &[a]),
+            (Ty::U32, Ty::I64 | Ty::U64) => self.op(U32_TO_64, &[a]),
+            (Ty::I64 | Ty::U64, Ty::I32 | Ty::U32) => self.narrowed(a),
+            (Ty::F32, Ty::F64) => self.op(F32_TO_F64, &[a]),
+            (Ty::F64, Ty::F32) => self.op(F64_TO_F32, &[a]),
+            (Ty::I32, Ty::F32) => self.op(I32_TO_F32, &[a]),
+            (Ty::I32, Ty::F64) => self.op(I32_TO_F64, &[a]),
+            (Ty::U32, Ty::F32) => {
+                let halves =
+                    [self.with_constant(SHR_U32, a, from, 16), self.with_constant(AND, a, from, 0xffff)];
+                let [upper, lower] = halves.map(|half| self.op(I32_TO_F32, &[half]));
+                let scale = self.float(to, 65536.0);
+                self.mul_add(to, [upper, scale, lower])
+            }
+            (Ty::U32, Ty::F64) => {
+                let wide = self.op(U32_TO_64, &[a]);
+                let raised = self.with_constant(OR, wide, to, UNIT.to_bits());
+                self.with_constant(SUB_F64, raised, to, UNIT.to_bits())
+            }
+            (Ty::F32, Ty::I32) => self.saturated(F32_TO_I32, from, to, a),
+            (Ty::F64, Ty::I32) => self.saturated(F64_TO_I32, from, to, a),
+            (Ty::F32, Ty::U32) => {
+                let (zero, middle) = (self.float(from, 0.0), self.float(from, sign_bit(to) as f64));
+                let positive = self.greater(from, a, zero);
+                let (upper, excess) =
+                    (self.compare(Binary::Le, from, middle, positive), self.op(SUB_F32, &[a, middle]));
+                let excess = self.saturated(F32_TO_I32, from, Ty::I32, excess);
+                let (large, small) =
+                    (self.with_constant(OR, excess, to, sign_bit(to)), self.op(F32_TO_I32, &[positive]));
+                self.select(to, upper, large, small)
+            }
+            (Ty::F64, Ty::U32) => {
+                let (zero, most) = (self.float(from, 0.0), self.float(from, u32::MAX.into()));
+                let positive = self.greater(from, a, zero);
+                let clamped = self.lesser(from, positive, most);
+                let integral = self.unary(Unary::Trunc, from, clamped)?;
+                let raised = self.with_constant(ADD_F64, integral, from, UNIT.to_bits());
+                self.narrowed(raised)
+            }
+            _ if !self.avx512 => return None,
+            (Ty::I64, Ty::F32) => self.op(narrowing(Code::EVEX_Vcvtqq2ps_ymm_k1z_zmmm512b64_er), &[a]),
+            (Ty::U64, Ty::F32) => self.op(narrowing(Code::EVEX_Vcvtuqq2ps_ymm_k1z_zmmm512b64_er), &[a]),
+            (Ty::I64, _) => self.op(only(Code::EVEX_Vcvtqq2pd_zmm_k1z_zmmm512b64_er), &[a]),
+            (Ty::U64, _) => self.op(only(Code::EVEX_Vcvtuqq2pd_zmm_k1z_zmmm512b64_er), &[a]),
+            (Ty::F32, _) => {
+                let double = self.op(F32_TO_F64, &[a]);
+                self.cast(Ty::F64, to, double)?
+            }
+            (_, Ty::I64) => self.saturated(only(Code::EVEX_Vcvttpd2qq_zmm_k1z_zmmm512b64_sae), from, to, a),
+            _ => {
+                // What is too large converts to all ones, which is the saturated value.
+                let zero = self.float(from, 0.0);
+                let positive = self.greater(from, a, zero);
+                self.op(only(Code::EVEX_Vcvttpd2uqq_zmm_k1z_zmmm512b64_sae), &[positive])
+            }
+        })
+    }
+
+    /// A float as a signed integer. The instruction gives the least one for all that is out of range.
+    fn saturated(&mut self, opcode: Opcode, from: Ty, to: Ty, a: Var) -> Var {
+        let limit = self.float(from, sign_bit(to) as f64);
+        let (most, zero) = (self.constant(to, sign_bit(to) - 1), self.constant(to, 0));
+        let (converted, above) = (self.op(opcode, &[a]), self.compare(Binary::Le, from, limit, a));
+        let (clamped, is_nan) =
+            (self.select(to, above, most, converted), self.compare_floats(UNORDERED, from, a, a));
+        self.select(to, is_nan, zero, clamped)
+    }
+
+    /// A maths function, whose slow path is skipped unless a lane needs it.
+    pub fn function(&mut self, recipe: &Recipe, operands: &[Var]) -> Option<Var> {
+        let mut vars: Vec<Var> = Vec::with_capacity(recipe.steps.len());
+        let mut joined = None;
+        for (id, &(step, ty)) in recipe.steps.iter().enumerate() {
+            if let Some(slow) = recipe.slow.filter(|slow| slow.start == id) {
+                let result = self.machine.var(Bank::Vector);
+                self.machine.push(Inst::new(Kind::Move, Some(result), [whole(vars[recipe.result])]));
+                let test = match (self.avx512, self.wide) {
+                    (true, true) => Code::VEX_Kortestb_kr_kr,
+                    (true, false) => Code::VEX_Kortestw_kr_kr,
+                    (false, _) => Code::VEX_Vtestps_ymm_ymmm256,
+                };
+                let test = Kind::Plain(Opcode::only(Form::Registers, test));
+                self.machine.push(Inst::new(test, None, [whole(vars[slow.needed]); 2]));
+                self.machine.push(Inst::new(Kind::SkipIfZero, None, []));
+                (vars[recipe.result], joined) = (result, Some((result, slow.result)));
+            }
+            vars.push(match step {
+                Step::Operand(number) => operands[number],
+                Step::Constant(bits) => self.constant(ty, bits),
+                Step::Unary(op, a) => self.unary(op, recipe.steps[a].1, vars[a])?,
+                Step::Binary(op, a, b) => self.binary(op, recipe.steps[a].1, vars[a], vars[b])?,
+                Step::Fma(a, b, c) => self.mul_add(ty, [vars[a], vars[b], vars[c]]),
+                Step::Lesser(a, b) => self.lesser(ty, vars[a], vars[b]),
+                Step::Greater(a, b) => self.greater(ty, vars[a], vars[b]),
+                Step::Select(mask, a, b) => self.select(ty, vars[mask], vars[a], vars[b]),
+                Step::Opaque(a) => vars[a],
+            });
+        }
+        if let Some((result, slow)) = joined {
+            self.machine.push(Inst::new(Kind::Join, Some(result), [vars[slow], result].map(whole)));
+        }
+        Some(vars[recipe.result])
+    }
+}
