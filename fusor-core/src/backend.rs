@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crate::Result;
 use crate::custom::{CustomKernel, Grid};
-use crate::info::{BackendKind, DeviceInfo, PlatformInfo};
+use crate::info::{BackendKind, DeviceInfo, PlatformInfo, Property};
 use crate::memory::Memory;
 use crate::placement::Placement;
 use crate::task::Task;
@@ -30,6 +30,11 @@ pub trait Backend: Send + Sync {
     /// # Errors
     /// `BackendUnavailable`, saying what to install.
     fn enumerate(&self) -> Result<Vec<PlatformInfo>>;
+
+    /// A property of device `id`, by the API's own number for it.
+    fn property(&self, _id: usize, _number: u32) -> Result<Property> {
+        Err(crate::error::invalid("property", format_args!("{} numbers no properties", self.kind())))
+    }
 
     /// Opens one of the enumerated devices. It is never closed, and never opened again.
     fn open(&self, device: &DeviceInfo, counters: Arc<Counters>) -> Result<Box<dyn Executor>>;

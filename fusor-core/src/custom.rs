@@ -1,6 +1,11 @@
-//! Users' own kernels, as an executor takes them.
+//! Users' own kernels: what an executor takes, and how they join the lazy work.
 
+use crate::backend::{Launch, Prepared};
+use crate::device::Device;
 use crate::dtype::{DType, Ty};
+use crate::graph::Node;
+use crate::pool::Buffer;
+use crate::{Result, eval, profile, transfer};
 
 /// The shape of a launch. No extent is 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,4 +40,37 @@ pub struct CustomKernel {
     pub header: String,
     /// The function's statements.
     pub body: String,
+}
+
+/// The buffer that an output of `bytes` starts as: a copy of `start`, or else arbitrary contents.
+pub fn output(device: Device, bytes: usize, start: Option<&Node>) -> Result<Buffer> {
+    let start = start.map(eval::contiguous).transpose()?.flatten().zip(start);
+    let buffer = Buffer::new(device, bytes)?;
+    if let Some((stored, node)) = start {
+        transfer::copy_to(&buffer, &stored.buffer, stored.layout.offset * node.dtype().size())?;
+    }
+    Ok(buffer)
+}
+
+/// Queues a user's kernel that [`Executor::prepare_custom`](crate::backend::Executor::prepare_custom)
+/// gave. `bytes` is what a profile counts as moved.
+///
+/// # Safety
+/// As for [`Prepared::launch`].
+pub unsafe fn launch(
+    device: Device,
+    name: &str,
+    kernel: &dyn Prepared,
+    launch: Launch<'_>,
+    bytes: u64,
+) -> Result<()> {
+    let _span = tracing::debug_span!("kernel", name, bytes).entered();
+    // SAFETY: the caller vouches for the launch.
+    let mut start = || unsafe { kernel.launch(launch) };
+    if profile::is_open(device) {
+        profile::record(device, name, device.executor().time(&mut start)?, bytes);
+    } else {
+        start()?;
+    }
+    device.executor().submit()
 }

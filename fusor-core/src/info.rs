@@ -189,3 +189,18 @@ pub struct PlatformInfo {
 pub fn platform_info(backend: BackendKind, name: String, devices: Vec<DeviceInfo>) -> PlatformInfo {
     PlatformInfo { backend, name, vendor: None, version: None, extensions: Vec::new(), devices }
 }
+
+/// The value of a device's numbered property, by the type that OpenCL gives it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Property {
+    /// `char[]`
+    String(String),
+    /// `cl_uint`, `cl_bool` or an enumeration.
+    Integer(u32),
+    /// `cl_ulong`, `size_t` or a bit field.
+    Long(u64),
+    /// An array of whole numbers.
+    Longs(Vec<u64>),
+    /// A handle or a structure.
+    Other,
+}

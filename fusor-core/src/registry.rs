@@ -11,7 +11,7 @@ use parking_lot::RwLock;
 
 use crate::backend::{Backend, Counters, Executor};
 use crate::device::Device;
-use crate::info::{BACKENDS, BackendKind, DeviceInfo, DeviceKind, PlatformInfo};
+use crate::info::{BACKENDS, BackendKind, DeviceInfo, DeviceKind, PlatformInfo, Property};
 use crate::{Result, error};
 
 const DEVICE_VARIABLE: &str = "FUSOR_DEVICE";
@@ -98,6 +98,16 @@ impl Registry {
     pub fn platforms(&self) -> Vec<PlatformInfo> {
         let found = BACKENDS.into_iter().filter_map(|kind| self.enumerated(kind).ok());
         found.flat_map(|(_, found)| found.platforms.clone()).collect()
+    }
+
+    /// The platforms of one backend, or why it has none.
+    pub fn platforms_of(&self, kind: BackendKind) -> Result<&[PlatformInfo]> {
+        Ok(&self.enumerated(kind)?.1.platforms)
+    }
+
+    /// See [`Backend::property`].
+    pub fn property(&self, kind: BackendKind, id: usize, number: u32) -> Result<Property> {
+        self.enumerated(kind)?.0.property(id, number)
     }
 
     /// The devices of one backend, or why it has none.

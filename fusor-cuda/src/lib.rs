@@ -6,6 +6,7 @@ mod discovery;
 mod driver;
 mod library;
 mod nvrtc;
+mod offline;
 mod stream;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use fusor_core::Result;
 use fusor_core::backend::{Backend, Counters, Executor};
 use fusor_core::info::{BackendKind, DeviceInfo, PlatformInfo};
 use fusor_gpu::GpuExecutor;
+pub use offline::OfflineCompiler;
 
 /// Reaches devices through CUDA.
 pub struct CudaBackend;

@@ -1,5 +1,6 @@
 //! What a device offers to generated kernels.
 
+use fusor_core::backend::Limits;
 use fusor_core::dtype::Ty;
 use fusor_core::{Result, error};
 
@@ -79,6 +80,11 @@ impl Capabilities {
             compute_capability: None,
             software: false,
         }
+    }
+
+    /// What the planner must keep within. Each stage of a split reduction may add a buffer.
+    pub fn planner_limits(&self) -> Limits {
+        Limits { max_buffers: self.max_buffers - 2 }
     }
 
     /// The compute capability, if kernels may hold inline PTX.

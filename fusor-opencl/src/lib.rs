@@ -10,9 +10,8 @@ use std::sync::Arc;
 
 use fusor_core::Result;
 use fusor_core::backend::{Backend, Counters, Executor};
-use fusor_core::info::{BackendKind, DeviceInfo, PlatformInfo};
+use fusor_core::info::{BackendKind, DeviceInfo, PlatformInfo, Property};
 use fusor_gpu::GpuExecutor;
-pub use property::{Property, property};
 
 /// Reaches devices through OpenCL.
 pub struct OpenClBackend;
@@ -24,6 +23,10 @@ impl Backend for OpenClBackend {
 
     fn enumerate(&self) -> Result<Vec<PlatformInfo>> {
         Ok(discovery::platforms()?.iter().map(|platform| platform.info.clone()).collect())
+    }
+
+    fn property(&self, id: usize, number: u32) -> Result<Property> {
+        property::property(id, number)
     }
 
     fn open(&self, device: &DeviceInfo, counters: Arc<Counters>) -> Result<Box<dyn Executor>> {

@@ -2,31 +2,17 @@
 
 use cl3::device::*;
 use cl3::info_type::InfoType;
+use fusor_core::info::Property;
 use fusor_core::{Result, error};
 use opencl3::error_codes::ClError;
 
 use crate::discovery;
 
-/// A property's value, by the type that OpenCL gives it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Property {
-    /// `char[]`
-    String(String),
-    /// `cl_uint`, `cl_bool` or an enumeration.
-    Integer(u32),
-    /// `cl_ulong`, `size_t` or a bit field.
-    Long(u64),
-    /// An array of whole numbers.
-    Longs(Vec<u64>),
-    /// A handle or a structure.
-    Other,
-}
-
 /// The property numbered `name` of the device numbered `id`.
-pub fn property(op: &'static str, id: usize, name: u32) -> Result<Property> {
+pub(crate) fn property(id: usize, name: u32) -> Result<Property> {
     let (_, device) = discovery::find(id)?;
     let value = get_device_info(device.id(), name).map_err(|code| {
-        error::invalid(op, format_args!("opencl:{id} has no property {name:#06x}: {}", ClError(code)))
+        error::invalid("property", format_args!("opencl:{id} has no property {name:#06x}: {}", ClError(code)))
     })?;
     Ok(match value {
         InfoType::Uint(value) => Property::Integer(value),

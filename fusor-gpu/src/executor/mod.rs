@@ -28,9 +28,6 @@ use self::queue::Queue;
 use self::transfer::Transfers;
 use crate::driver::{Author, Driver};
 
-/// The bindings that a layout may add to a row program's own.
-const SPARE_BUFFERS: usize = 2;
-
 /// A device, as the planner uses it.
 pub struct GpuExecutor<D: Driver> {
     queue: Arc<Queue<D>>,
@@ -62,7 +59,7 @@ impl<D: Driver> GpuExecutor<D> {
 
 impl<D: Driver> Executor for GpuExecutor<D> {
     fn limits(&self) -> Limits {
-        Limits { max_buffers: self.queue.driver.capabilities().max_buffers - SPARE_BUFFERS }
+        self.queue.driver.capabilities().planner_limits()
     }
 
     fn allocate(&self, bytes: usize, placement: Placement) -> Result<Memory> {

@@ -132,8 +132,8 @@ impl<D: Driver> Prepared for PreparedCall<D> {
     }
 
     unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
-        // SAFETY: the caller vouches for the bindings.
         with_buffers(&self.queue, launch, |slices| {
+            // SAFETY: the caller vouches for the bindings.
             self.queue.launch(|driver| unsafe { self.call.launch(driver, slices) })
         })
     }
