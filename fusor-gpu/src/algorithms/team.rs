@@ -84,7 +84,7 @@ impl Monoid {
             k.barrier();
             let ways = (parts / distance).min(FEW_PARTS);
             let own = part / distance % ways;
-            let first = part - own * distance;
+            let first = part & !(ways * distance - 1);
             let mut totals: Vec<Val> = (0..ways).map(|way| board.skip(way * distance).load(first)).collect();
             self.accumulate(&mut totals);
             let before =

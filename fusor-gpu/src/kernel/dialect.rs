@@ -126,8 +126,8 @@ const PTX_HELPERS: &[(&str, &str)] = &[
         r#"uint lane_up(uint a, uint b) { uint r; asm volatile("shfl.sync.up.b32 %0, %1, %2, 0, -1;" : "=r"(r) : "r"(a), "r"(b)); return r; }"#,
     ),
     (
-        "lane_ballot",
-        r#"uint lane_ballot(uint a) { uint r; asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; }" : "=r"(r) : "r"(a)); return r; }"#,
+        "dissenters",
+        r#"uint dissenters(uint a, uint b) { uint r; asm volatile("{ .reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, -1; @p not.b32 %0, %0; }" : "=r"(r) : "r"(a), "r"(b)); return r; }"#,
     ),
 ];
 
@@ -165,7 +165,11 @@ pub fn spell(dialect: Dialect, op: Native, ty: Ty) -> Cow<'static, str> {
         Native::Shuffle(Shuffle::Up) => {
             pick(["subgroupShuffleUp($0, $1)", "lane_up($0, $1)", "__shfl_up_sync(~0u, $0, $1)"])
         }
-        Native::Ballot => pick(["subgroupBallot($0).x", "lane_ballot($0)", "__ballot_sync(~0u, $0)"]),
+        Native::Dissent => pick([
+            "subgroupBallot(($0 & $1) != 0u).x ^ select(0u, ~0u, ($0 & $1) != 0u)",
+            "dissenters($0, $1)",
+            "dissenters($0, $1)",
+        ]),
     })
 }
 

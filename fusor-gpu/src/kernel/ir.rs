@@ -73,7 +73,7 @@ pub enum Native {
     Select,
     CountOnes,
     Shuffle(Shuffle),
-    Ballot,
+    Dissent,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

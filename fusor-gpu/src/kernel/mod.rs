@@ -225,9 +225,10 @@ impl Builder {
         }
     }
 
-    /// A bit for each of the first 32 lanes, set where `condition` holds. All lanes must run it.
-    pub fn ballot<'k>(&'k self, condition: Val<'k>) -> Val<'k> {
-        self.native(Native::Ballot, Ty::U32, &[condition])
+    /// A bit for each lane of a subgroup of 32, set where `value & mask` is zero and here it is not, or
+    /// the other way round. All lanes must run it.
+    pub fn dissenters<'k>(&'k self, value: Val<'k>, mask: u32) -> Val<'k> {
+        self.native(Native::Dissent, Ty::U32, &[value, self.u32(mask)])
     }
 
     fn value(&self, ty: Ty, place: Place) -> Val<'_> {
@@ -261,7 +262,7 @@ impl Builder {
 
     fn native<'k>(&'k self, op: Native, ty: Ty, operands: &[Val<'k>]) -> Val<'k> {
         let mut terms: smallvec::SmallVec<[Term; 3]> = operands.iter().map(|operand| operand.term).collect();
-        let is_pure = !matches!(op, Native::Copy | Native::Shuffle(_) | Native::Ballot);
+        let is_pure = !matches!(op, Native::Copy | Native::Shuffle(_) | Native::Dissent);
         let key = (op, terms.clone());
         if let Some(&(term, _)) = self.module.borrow().computed.get(&key) {
             return Val { builder: self, term };

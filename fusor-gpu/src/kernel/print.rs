@@ -4,7 +4,7 @@ use fusor_core::backend::BINDING_ALIGNMENT;
 use fusor_core::dtype::{Storage, Ty};
 
 use super::dialect::{self, Table};
-use super::ir::{Address, Builtin, Declaration, Module, Place, Space, Statement, Term};
+use super::ir::{Address, Barrier, Builtin, Declaration, Module, Place, Space, Statement, Term};
 use crate::recipe::padded_words;
 use crate::{Capabilities, Dialect, ENTRY_POINT, Source};
 
@@ -20,7 +20,7 @@ pub fn print(module: &Module, capabilities: &Capabilities) -> Source {
         text: String::new(),
         depth: 1,
     };
-    module.body.iter().for_each(|statement| printer.statement(statement));
+    printer.body();
     let body = std::mem::take(&mut printer.text);
     printer.depth = 0;
 
@@ -124,6 +124,27 @@ impl<'a> Printer<'a> {
 
     fn define(&mut self, name: Term, value: &str) {
         self.line(self.definition(self.table.constant, name, value) + ";");
+    }
+
+    fn body(&mut self) {
+        let body = &self.module.body;
+        let is_barrier = |statement: &Statement| matches!(statement, Statement::Barrier(_));
+        let (early, late) = body.split_at(body.iter().rposition(is_barrier).unwrap_or(0));
+        // Where a branch after the last barrier meets an early return, PoCL sends every thread the way
+        // that the first one went. One more barrier keeps the two apart.
+        let ends_in_barrier = self.dialect == Dialect::OpenCl
+            && self.capabilities.software
+            && early.iter().any(|statement| matches!(statement, Statement::Return));
+        early.iter().for_each(|statement| self.statement(statement));
+        for statement in late {
+            match statement {
+                Statement::Return if ends_in_barrier => self.line("goto end;"),
+                _ => self.statement(statement),
+            }
+        }
+        if ends_in_barrier {
+            self.line(format!("end: {}", self.table.barriers[Barrier::Shared as usize]));
+        }
     }
 
     fn statement(&mut self, statement: &Statement) {

@@ -146,11 +146,8 @@ impl<'k> Tile<'k> {
 
     fn rank_by_ballots(&self, digit: Val<'k>, counter: Val<'k>) -> Val<'k> {
         let k = digit.builder();
-        let strangers = (0..self.tiling.digit_bits()).fold(k.u32(0), |strangers, bit| {
-            let set = (digit & (1 << bit)).ne(0);
-            let voters = k.ballot(set);
-            strangers | set.select(!voters, voters)
-        });
+        let strangers =
+            (0..self.tiling.digit_bits()).fold(k.u32(0), |all, bit| all | k.dissenters(digit, 1 << bit));
         let peers = !strangers;
         let earlier = (peers & (lane_bit(k) - 1)).count_ones();
         let count = k.guarded(earlier.eq(0), k.u32(0), || {
