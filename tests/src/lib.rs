@@ -1,1 +1,21 @@
-//! The conformance suite of fusor.
+//! The conformance suite: one body of cases, run on every device.
+//!
+//! A case is a function in a file of [`cases`], written with [`prelude`]. [`harness`] runs each in
+//! a process whose active device is the one under test.
+
+#![allow(missing_docs, reason = "nothing outside the suite uses these items")]
+
+pub mod cases;
+pub mod harness;
+pub mod oracle;
+pub mod programs;
+
+/// What a file of cases imports.
+pub mod prelude {
+    pub use fusor::prelude::*;
+
+    pub use crate::harness::case::{Case, Context, Outcome, Stop, fail, skip};
+    pub use crate::harness::check::{check_close, check_equal, check_error, check_same, check_within};
+    pub use crate::oracle::Sample;
+    pub use crate::{cases, ensure};
+}

@@ -1,0 +1,325 @@
+//! Speed, asserted by counting kernels and bytes.
+
+use crate::harness::case::Counts;
+use crate::prelude::*;
+
+pub const CASES: &[Case] = cases![
+    loop_of_100_000_steps,
+    loop_bodies_of_any_length,
+    conjugate_gradients_read_only_the_residual,
+    chain_is_one_kernel,
+    black_scholes_is_one_kernel,
+    softmax_is_one_kernel,
+    layer_norm_is_one_kernel,
+    heat_is_one_kernel,
+    nbody_is_one_kernel_and_stores_no_pairs,
+    nearest_centre_stores_no_differences,
+    a_batch_does_shared_work_once,
+    recording_runs_nothing,
+    an_unshared_array_is_updated_in_place,
+    a_shared_array_is_left_alone,
+    sizes_and_offsets_do_not_recompile,
+    dropped_arrays_give_their_memory_back,
+];
+
+type Floats = Array<f32>;
+
+/// An array in device memory, with its elements: from 0.1 to 1.1.
+fn input(seed: u64, shape: &[usize]) -> Outcome<(Floats, Vec<f64>)> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let values: Vec<_> = (0..shape.iter().product()).map(|_| 0.1 + random.f32()).collect();
+    let array = Array::from_slice(&values, shape)?;
+    array.eval()?;
+    Ok((array, values.into_iter().map(f64::from).collect()))
+}
+
+fn bytes(array: &Floats) -> u64 {
+    4 * array.len() as u64
+}
+
+/// Evaluates what `build` gives, which must take one kernel and no memory but the results'.
+#[track_caller]
+fn one_kernel<const N: usize>(
+    cx: &Context,
+    build: impl FnOnce() -> Result<[Floats; N]>,
+) -> Outcome<[Floats; N]> {
+    let (results, counts) = cx.count(|| {
+        let results = build()?;
+        cx.device().resolve_batch(&results.each_ref().map(|result| result as &dyn AnyArray))?;
+        Ok(results)
+    })?;
+    // The pool rounds sizes up.
+    let room = results.iter().map(|result| bytes(result) * 5 / 4 + 256).sum();
+    ensure!(
+        counts.launched == 1 && counts.peak <= room && counts.uploaded + counts.downloaded == 0,
+        "{counts:?}"
+    );
+    Ok(results)
+}
+
+fn chain_is_one_kernel(cx: &Context) -> Outcome {
+    const LEN: usize = 10_001;
+    let ((a, x), (b, y), (c, z)) = (input(1, &[LEN])?, input(2, &[LEN])?, input(3, &[LEN])?);
+    let [result] = one_kernel(cx, || Ok([&a * &b + 2.0 * &c - (&a - &b).abs().sqrt() / (&c + 1.0)]))?;
+    let expected: Vec<_> =
+        (0..LEN).map(|i| x[i] * y[i] + 2.0 * z[i] - (x[i] - y[i]).abs().sqrt() / (z[i] + 1.0)).collect();
+    check_within(&result, &[LEN], &expected, 0.0, 2e-6)
+}
+
+fn black_scholes_is_one_kernel(cx: &Context) -> Outcome {
+    const LEN: usize = 5000;
+    let ((spot, s), (strike, k), (years, t)) = (input(1, &[LEN])?, input(2, &[LEN])?, input(3, &[LEN])?);
+    let [call, put] = one_kernel(cx, || {
+        let cdf = |x: &Floats| 0.5 + 0.5 * (x / std::f32::consts::SQRT_2).erf();
+        let spread = 0.3 * years.sqrt();
+        let d1 = ((&spot / &strike).ln() + 0.065 * &years) / &spread;
+        let (n1, n2) = (cdf(&d1), cdf(&(&d1 - &spread)));
+        let present = &strike * (-0.02 * &years).exp();
+        Ok([&spot * &n1 - &present * &n2, &present * (1.0 - &n2) - &spot * (1.0 - &n1)])
+    })?;
+    let prices = |i: usize| {
+        let cdf = |x: f64| 0.5 + 0.5 * libm::erf(x / std::f64::consts::SQRT_2);
+        let (spread, present) = (0.3 * t[i].sqrt(), k[i] * (-0.02 * t[i]).exp());
+        let d1 = ((s[i] / k[i]).ln() + 0.065 * t[i]) / spread;
+        let call = s[i] * cdf(d1) - present * cdf(d1 - spread);
+        (call, call + present - s[i])
+    };
+    let (calls, puts): (Vec<_>, Vec<_>) = (0..LEN).map(prices).unzip();
+    check_within(&call, &[LEN], &calls, 0.0, 2e-6)?;
+    check_within(&put, &[LEN], &puts, 0.0, 2e-6)
+}
+
+const ROWS: [usize; 2] = [96, 2048];
+
+fn softmax_is_one_kernel(cx: &Context) -> Outcome {
+    let (a, values) = input(1, &ROWS)?;
+    // A temporary that is still held must not be stored for that.
+    let e = (&a - a.max(Keep(-1))?).exp();
+    let [result] = one_kernel(cx, || Ok([&e / e.sum(Keep(-1))?]))?;
+    let softmax = |row: &[f64]| {
+        let total: f64 = row.iter().map(|x| x.exp()).sum();
+        row.iter().map(|x| x.exp() / total).collect::<Vec<_>>()
+    };
+    check_close(&result, &ROWS, &values.chunks(ROWS[1]).flat_map(softmax).collect::<Vec<_>>(), 4e-6)
+}
+
+fn layer_norm_is_one_kernel(cx: &Context) -> Outcome {
+    let ((a, values), (gain, g), (bias, b)) =
+        (input(1, &ROWS)?, input(2, &ROWS[1..])?, input(3, &ROWS[1..])?);
+    let [result] = one_kernel(cx, || {
+        let centred = &a - a.mean(Keep(-1))?;
+        Ok([&centred / ((&centred * &centred).mean(Keep(-1))? + 1e-5).sqrt() * &gain + &bias])
+    })?;
+    let normalise = |row: &[f64]| {
+        let mean = row.iter().sum::<f64>() / row.len() as f64;
+        let variance = row.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / row.len() as f64;
+        (0..row.len()).map(|i| (row[i] - mean) / (variance + 1e-5).sqrt() * g[i] + b[i]).collect::<Vec<_>>()
+    };
+    check_within(&result, &ROWS, &values.chunks(ROWS[1]).flat_map(normalise).collect::<Vec<_>>(), 0.0, 1e-5)
+}
+
+fn neighbours(u: &Floats) -> Result<Floats> {
+    Ok(u.roll(1, 0)? + u.roll(-1, 0)? + u.roll(1, 1)? + u.roll(-1, 1)?)
+}
+
+fn heat_is_one_kernel(cx: &Context) -> Outcome {
+    let (rows, columns) = (67, 260);
+    let (u, values) = input(1, &[rows, columns])?;
+    let [result] = one_kernel(cx, || Ok([&u + 0.2 * (neighbours(&u)? - 4.0 * &u)]))?;
+    let at = |i: usize, j: usize| values[i % rows * columns + j % columns];
+    let step = |(i, j)| {
+        0.2 * (at(i, j) + at(i + 1, j) + at(i + rows - 1, j) + at(i, j + 1) + at(i, j + columns - 1))
+    };
+    let expected: Vec<_> = (0..rows * columns).map(|n| step((n / columns, n % columns))).collect();
+    check_within(&result, &[rows, columns], &expected, 0.0, 1e-6)
+}
+
+fn nbody_is_one_kernel_and_stores_no_pairs(cx: &Context) -> Outcome {
+    const N: usize = 600;
+    let (axes, (mass, m)) = ([input(1, &[N])?, input(2, &[N])?, input(3, &[N])?], input(4, &[N])?);
+    let gap = |axis: usize| Ok::<_, Error>(axes[axis].0.expand_dims(0)? - axes[axis].0.expand_dims(1)?);
+    let (dx, dy, dz) = (gap(0)?, gap(1)?, gap(2)?);
+    let r2 = &dx * &dx + &dy * &dy + &dz * &dz + 1e-3;
+    let pull = mass.expand_dims(0)? / (&r2 * r2.sqrt());
+    let forces =
+        one_kernel(cx, || Ok([(&dx * &pull).sum(1)?, (&dy * &pull).sum(1)?, (&dz * &pull).sum(1)?]))?;
+    for (axis, force) in forces.iter().enumerate() {
+        let term = |i: usize, j: usize| {
+            let gaps = axes.each_ref().map(|(_, x)| x[j] - x[i]);
+            gaps[axis] * m[j] / (gaps.iter().map(|d| d * d).sum::<f64>() + 1e-3).powf(1.5)
+        };
+        let expected: Vec<f64> = (0..N).map(|i| (0..N).map(|j| term(i, j)).sum()).collect();
+        // The terms cancel, so the error goes with the sum of their sizes: some thousands.
+        check_within(force, &[N], &expected, 0.0, 1e-2)?;
+    }
+    Ok(())
+}
+
+fn nearest_centre_stores_no_differences(cx: &Context) -> Outcome {
+    let (centres, _) = input(1, &[64, 16])?;
+    let points = centres.expand_dims(0)?.broadcast_to([8, 64, 16])?.reshape([512, 16])? + 1e-3;
+    points.eval()?;
+    let d = points.expand_dims(1)? - centres.expand_dims(0)?;
+    let labels = (&d * &d).sum(2)?.argmin(1)?;
+    let ((), counts) = cx.count(|| Ok(labels.eval()?))?;
+    ensure!(counts.launched == 1 && counts.peak < 4 * 512 * 64, "{counts:?}");
+    check_equal(&labels, &[512], &(0..512).map(|i| i % 64).collect::<Vec<_>>())
+}
+
+fn a_batch_does_shared_work_once(cx: &Context) -> Outcome {
+    let (a, values) = input(1, &[3000])?;
+    let shared = a.sqrt();
+    let (scaled, large) = (&shared * 2.0, shared.gt(0.5)?);
+    let ((), counts) = cx.count(|| Ok(cx.device().resolve_batch(&[&scaled, &large])?))?;
+    ensure!(counts.launched == 1, "{counts:?}");
+    let (_, counts) = cx.count(|| Ok((scaled.to_vec()?, large.to_vec()?)))?;
+    ensure!(counts.launched == 0, "reading them again ran {counts:?}");
+    check_close(&scaled, &[3000], &values.iter().map(|x| 2.0 * x.sqrt()).collect::<Vec<_>>(), 1e-6)
+}
+
+fn recording_runs_nothing(cx: &Context) -> Outcome {
+    let (a, _) = input(1, &[40, 50])?;
+    let (text, counts) = cx.count(|| {
+        let pending = (a.t().exp() + 1.0).slice(s![1..;2, ..])?.sum(0)?;
+        Ok(format!("{pending:?} {:?}", pending.shape()))
+    })?;
+    ensure!(counts.launched == 0 && counts.peak == 0 && counts.downloaded == 0, "{text}: {counts:?}");
+    Ok(())
+}
+
+fn an_unshared_array_is_updated_in_place(cx: &Context) -> Outcome {
+    const LEN: usize = 100_000;
+    let mut a = Array::from_vec(vec![1_f32; LEN], [LEN])?;
+    a.eval()?;
+    let ((), counts) = cx.count(|| {
+        for _ in 0..3 {
+            a *= 2.0;
+            a += 1.0;
+            a.eval()?;
+        }
+        a.assign(s![..2], &Array::scalar(0.0)?)?;
+        Ok(a.eval()?)
+    })?;
+    ensure!(counts.peak < bytes(&a) / 10, "{counts:?}");
+    check_equal(&a, &[LEN], &[vec![0.0; 2], vec![15.0; LEN - 2]].concat())
+}
+
+fn a_shared_array_is_left_alone(_: &Context) -> Outcome {
+    const LEN: usize = 1000;
+    let sharers: [fn(&Floats) -> Result<Floats>; 3] = [|a| Ok(a.clone()), |a| a.flip(0), |a| Ok(a * 1.0)];
+    // The first round leaves a cached plan that writes in place, which the others must not trust.
+    for share in [None].into_iter().chain(sharers.map(Some)) {
+        let mut a = Array::from_vec(vec![1_f32; LEN], [LEN])?;
+        let other = share.map(|share| share(&a)).transpose()?;
+        a += 1.0;
+        check_equal(&a, &[LEN], &[2.0; LEN])?;
+        other.iter().try_for_each(|other| check_equal(other, &[LEN], &[1.0; LEN]))?;
+    }
+    Ok(())
+}
+
+fn sizes_and_offsets_do_not_recompile(cx: &Context) -> Outcome {
+    let a = Array::from_vec((0..4000).collect::<Vec<i32>>(), [4000])?;
+    let ((), counts) = cx.count(|| {
+        (0..100).try_for_each(|k| {
+            let expected: Vec<_> = (k..2000 + 3 * k).map(|i| i * 5 - 1).collect();
+            check_equal(&(a.slice(s![k..2000 + 3 * k])? * 5 - 1), &[expected.len()], &expected)
+        })
+    })?;
+    // A few layouts, by alignment.
+    ensure!(counts.compiled <= 4, "{counts:?}");
+    Ok(())
+}
+
+fn dropped_arrays_give_their_memory_back(cx: &Context) -> Outcome {
+    let device = cx.device();
+    let before = device.stats().bytes_live;
+    let (a, _) = input(1, &[300, 300])?;
+    let product = (&a + 1.0).matmul(&a)?.sum(0)?;
+    product.eval()?;
+    ensure!(device.stats().bytes_live >= before + bytes(&a));
+    drop(a);
+    ensure!(device.stats().bytes_live < before + 4096, "an evaluated array still holds its inputs");
+    drop(product);
+    device.trim();
+    assert_eq!((device.stats().bytes_live, device.stats().bytes_pooled), (before, 0));
+    Ok(())
+}
+
+fn loop_of_100_000_steps(cx: &Context) -> Outcome {
+    const LEN: usize = 256;
+    let run = |steps: u32| {
+        let (x, counts) = cx.count(|| {
+            let start = Array::from_vec(vec![1_u32; LEN], [LEN])?;
+            let x = (0..steps).fold(start, |x, step| x * 3 + step);
+            x.eval()?;
+            Ok(x)
+        })?;
+        let expected = (0..steps).fold(1_u32, |x, step| x.wrapping_mul(3).wrapping_add(step));
+        check_equal(&x, &[LEN], &[expected; LEN]).map(|()| counts)
+    };
+    let (long, short) = (run(100_000)?, run(2000)?);
+    ensure!(long.compiled <= 10 && long.peak <= short.peak, "{long:?} against {short:?}");
+    Ok(())
+}
+
+/// Checks that a loop, run for longer, compiles no more than its last partial flush and holds no
+/// more memory.
+#[track_caller]
+fn check_steady(what: &str, short: Counts, long: Counts) -> Outcome {
+    let is_steady = short.compiled <= 10 && long.compiled <= 2 && long.peak <= short.peak;
+    ensure!(is_steady, "{what}: {short:?}, then for longer {long:?}");
+    Ok(())
+}
+
+fn loop_bodies_of_any_length(cx: &Context) -> Outcome {
+    const LEN: usize = 256;
+    for length in if cx.device().is_cpu() { (1..=40).collect() } else { vec![1, 3, 7, 13, 40] } {
+        let run = |steps: u32| {
+            let (mut x, mut expected) = (Array::from_vec(vec![1_u32; LEN], [LEN])?, 1_u32);
+            let ((), counts) = cx.count(|| {
+                for step in 0..steps {
+                    let mut next = x.clone();
+                    for operation in 0..length {
+                        (next, expected) = match operation % 3 {
+                            0 => (next + step, expected.wrapping_add(step)),
+                            1 => (next * 5, expected.wrapping_mul(5)),
+                            _ => (next ^ operation, expected ^ operation),
+                        };
+                    }
+                    x = next;
+                }
+                Ok(x.eval()?)
+            })?;
+            check_equal(&x, &[LEN], &[expected; LEN]).map(|()| counts)
+        };
+        check_steady(&format!("{length} operations"), run(3000 / length)?, run(12_000 / length)?)?;
+    }
+    Ok(())
+}
+
+fn conjugate_gradients_read_only_the_residual(cx: &Context) -> Outcome {
+    const GRID: [usize; 2] = [48, 48];
+    let (b, values) = input(1, &GRID)?;
+    let apply = |p: &Floats| Ok::<_, Error>(4.1 * p - neighbours(p)?);
+    let solve = |steps: usize| {
+        cx.count(|| {
+            let (mut x, mut r, mut p) = (b.zeros_like(), b.clone(), b.clone());
+            for _ in 0..steps {
+                let (q, rr) = (apply(&p)?, (&r * &r).sum(..)?);
+                // The floor keeps a converged run finite.
+                let alpha = &rr / ((&p * &q).sum(..)? + 1e-20);
+                x += &alpha * &p;
+                r -= &alpha * &q;
+                let residual = (&r * &r).sum(..)?;
+                p = &r + &residual / (&rr + 1e-20) * &p;
+                ensure!(residual.item()?.is_finite());
+            }
+            Ok(x)
+        })
+    };
+    let ((_, short), (x, long)) = (solve(150)?, solve(600)?);
+    ensure!(short.compiled <= 20 && long.compiled <= 2, "{short:?}, then for longer {long:?}");
+    ensure!(long.peak <= short.peak && long.peak <= 32 * bytes(&b), "{short:?}, then for longer {long:?}");
+    check_within(&apply(&x)?, &GRID, &values, 0.0, 1e-3)
+}

@@ -1,0 +1,33 @@
+//! The cases. A file ends in `pub const CASES: &[Case] = cases![first, second];` and is named in
+//! both lists here.
+
+mod counts;
+mod errors;
+mod faults;
+mod layouts;
+mod load;
+mod pitfalls;
+mod process;
+mod sweeps;
+mod threads;
+
+use crate::harness::case::Case;
+
+macro_rules! groups {
+    ($($group:ident,)*) => {
+        /// Each file's name and cases, the slowest first.
+        pub const GROUPS: &[(&str, &[Case])] = &[$((stringify!($group), $group::CASES)),*];
+    };
+}
+
+groups! {
+    load,
+    counts,
+    layouts,
+    sweeps,
+    threads,
+    faults,
+    process,
+    pitfalls,
+    errors,
+}

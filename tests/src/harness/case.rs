@@ -1,0 +1,144 @@
+//! What a case is, what it is given, and how it ends.
+
+use std::fmt::Display;
+use std::panic::Location;
+
+use fusor::{DType, Device, DeviceKind};
+use serde::{Deserialize, Serialize};
+
+use super::worker::{self, Role};
+
+/// A named test of one device.
+#[derive(Clone, Copy)]
+pub struct Case {
+    pub name: &'static str,
+    pub run: fn(&Context) -> Outcome,
+    /// Whether it must have the machine to itself.
+    pub alone: bool,
+}
+
+/// Lists functions as [`Case`]s. Those after `; alone:` run when nothing else does.
+#[macro_export]
+macro_rules! cases {
+    ($($case:ident),* $(,)? $(; alone: $($alone:ident),* $(,)?)?) => {
+        &[
+            $($crate::harness::case::Case { name: stringify!($case), run: $case, alone: false },)*
+            $($($crate::harness::case::Case { name: stringify!($alone), run: $alone, alone: true },)*)?
+        ]
+    };
+}
+
+/// How a case ends. A panic is a failure too, so `assert_eq!` serves.
+pub type Outcome<T = ()> = Result<T, Stop>;
+
+/// Why a case did not pass.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Stop {
+    Skipped(String),
+    Failed(String),
+}
+
+impl<E: std::error::Error> From<E> for Stop {
+    #[track_caller]
+    fn from(error: E) -> Self {
+        Self::Failed(format!("{}: {error}", Location::caller()))
+    }
+}
+
+/// Ends a case that cannot run here.
+pub fn skip<T>(reason: impl Display) -> Outcome<T> {
+    Err(Stop::Skipped(reason.to_string()))
+}
+
+/// Fails a case, naming the caller's line.
+#[track_caller]
+pub fn fail<T>(message: impl Display) -> Outcome<T> {
+    Err(Stop::Failed(format!("{}: {message}", Location::caller())))
+}
+
+/// Fails the case unless the condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr $(,)?) => {
+        $crate::ensure!($condition, "{} is false", stringify!($condition))
+    };
+    ($condition:expr, $($message:tt)+) => {
+        match $condition {
+            true => (),
+            false => return $crate::harness::case::fail(format_args!($($message)+)),
+        }
+    };
+}
+
+/// What some work added to a device's statistics.
+#[derive(Clone, Copy, Debug)]
+pub struct Counts {
+    pub launched: u64,
+    pub compiled: u64,
+    pub uploaded: u64,
+    pub downloaded: u64,
+    /// The most bytes live at once, above those live at the start.
+    pub peak: u64,
+}
+
+/// The device under test. It is the active one, and no other case uses it in this process meanwhile.
+pub struct Context {
+    pub(super) role: Role,
+    pub(super) job: String,
+}
+
+impl Context {
+    pub fn device(&self) -> Device {
+        Device::open(self.role.backend, self.role.id).expect("the device under test opens")
+    }
+
+    /// Skips the case where the device lacks `dtype`.
+    pub fn require(&self, dtype: DType) -> Outcome {
+        if self.device().supports(dtype) { Ok(()) } else { skip(format_args!("no {dtype}")) }
+    }
+
+    /// Whether large arrays and many kernels are affordable: on the CPU and on hardware.
+    pub fn is_large(&self) -> bool {
+        !self.role.quick && self.device().info().kind != DeviceKind::Software
+    }
+
+    /// Skips the case unless [`Self::is_large`].
+    pub fn require_large(&self) -> Outcome {
+        if self.is_large() { Ok(()) } else { skip("large") }
+    }
+
+    /// `large` where that is affordable, else `small`.
+    pub fn size<T>(&self, small: T, large: T) -> T {
+        if self.is_large() { large } else { small }
+    }
+
+    /// Runs `work`, waits for the device, and says what it cost.
+    pub fn count<R>(&self, work: impl FnOnce() -> Outcome<R>) -> Outcome<(R, Counts)> {
+        let device = self.device();
+        device.sync()?;
+        device.reset_peak();
+        let before = device.stats();
+        let result = work()?;
+        device.sync()?;
+        let after = device.stats();
+        let counts = Counts {
+            launched: after.kernels_launched - before.kernels_launched,
+            compiled: after.kernels_compiled - before.kernels_compiled,
+            uploaded: after.bytes_uploaded - before.bytes_uploaded,
+            downloaded: after.bytes_downloaded - before.bytes_downloaded,
+            peak: after.bytes_peak.saturating_sub(before.bytes_live),
+        };
+        Ok((result, counts))
+    }
+
+    /// Runs `body` in a new process with `environment` added, which must then exit with status 0.
+    ///
+    /// That process runs the case from its start, and ends after the first such call. The harness
+    /// has not touched fusor there.
+    pub fn in_new_process(&self, environment: &[(&str, &str)], body: impl FnOnce() -> Outcome) -> Outcome {
+        if self.role.single {
+            worker::exit_with(body())
+        }
+        worker::run_single(self.role, &self.job, environment)
+    }
+}

@@ -1,0 +1,32 @@
+//! Runs the cases. Each device has worker processes of its own, so that a case has the statistics
+//! to itself and a crash or a hang costs one case.
+
+pub mod case;
+pub mod check;
+mod job;
+mod options;
+mod report;
+mod runner;
+mod target;
+mod worker;
+
+use std::process::ExitCode;
+
+use options::Options;
+pub use worker::{catch_panic, progress};
+
+/// The whole program: the runner, or one of its workers.
+pub fn main() -> ExitCode {
+    if let Some(role) = worker::Role::from_environment() {
+        worker::serve(role);
+        return ExitCode::SUCCESS;
+    }
+    match Options::parse() {
+        Ok(options) if runner::run(&options) => ExitCode::SUCCESS,
+        Ok(_) => ExitCode::FAILURE,
+        Err(message) => {
+            eprintln!("{message}");
+            ExitCode::from(2)
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The devices to test, each in the ways that it can be set up.
+
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+
+use fusor::{BackendKind, Device, DeviceKind};
+
+use super::options::Options;
+use super::worker::Role;
+
+/// Where Debian and Ubuntu put oclgrind's OpenCL driver.
+const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
+
+/// A way to set a device up.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Variant {
+    Plain,
+    /// The CPU without native loops.
+    Interpreter,
+    /// The CPU without AVX-512.
+    Avx2,
+    /// wgpu at WebGPU's default limits, with no optional features.
+    WebGpu,
+    /// OpenCL on a simulator that reports races and stray accesses.
+    Oclgrind,
+}
+
+impl Variant {
+    const ALL: [Self; 5] = [Self::Plain, Self::Interpreter, Self::Avx2, Self::WebGpu, Self::Oclgrind];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "plain",
+            Self::Interpreter => "interpreter",
+            Self::Avx2 => "avx2",
+            Self::WebGpu => "webgpu",
+            Self::Oclgrind => "oclgrind",
+        }
+    }
+
+    pub fn environment(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Plain => &[],
+            Self::Interpreter => &[("FUSOR_CPU", "interpreter")],
+            Self::Avx2 => &[("FUSOR_CPU", "avx2")],
+            Self::WebGpu => &[("FUSOR_WGPU_LIMITS", "webgpu")],
+            Self::Oclgrind => &[("OCL_ICD_VENDORS", OCLGRIND), ("OCLGRIND_DATA_RACES", "1")],
+        }
+    }
+}
+
+impl FromStr for Variant {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Self::ALL.into_iter().find(|variant| variant.name() == name).ok_or("there is no such variant")
+    }
+}
+
+/// One line of the final table.
+pub struct Target {
+    pub role: Role,
+    pub variant: Variant,
+    pub kind: DeviceKind,
+    /// The device's name, or why there is none.
+    pub name: Result<String, String>,
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Role { backend, id, .. } = self.role;
+        f.pad(&match (self.variant, &self.name) {
+            (Variant::Plain, Err(_)) => backend.to_string(),
+            (Variant::Plain, Ok(_)) => format!("{backend}:{id}"),
+            (variant, _) => format!("{backend}:{id} {}", variant.name()),
+        })
+    }
+}
+
+/// Every target that the options select, with one for each backend that has no device.
+pub fn discover(options: &Options) -> Vec<Target> {
+    let devices = fusor::devices();
+    let mut targets = Vec::new();
+    for backend in [BackendKind::Cpu, BackendKind::Wgpu, BackendKind::OpenCl, BackendKind::Cuda] {
+        let mut add = |id, variant, kind, name| {
+            // Large cases test addressing and memory, which the CPU's variants share with it.
+            let quick = options.quick || matches!(variant, Variant::Interpreter | Variant::Avx2);
+            targets.push(Target { role: Role { backend, id, quick, single: false }, variant, kind, name });
+        };
+        let variants: &[Variant] = match backend {
+            BackendKind::Cpu if cfg!(target_arch = "x86_64") => {
+                &[Variant::Plain, Variant::Interpreter, Variant::Avx2]
+            }
+            BackendKind::Wgpu => &[Variant::Plain, Variant::WebGpu],
+            _ => &[Variant::Plain],
+        };
+        let found: Vec<_> = devices.iter().filter(|device| device.backend == backend).collect();
+        for device in &found {
+            variants
+                .iter()
+                .for_each(|&variant| add(device.id, variant, device.kind, Ok(device.name.clone())));
+        }
+        if found.is_empty() {
+            let reason = Device::open(backend, 0).err().map(|error| error.to_string());
+            add(0, Variant::Plain, DeviceKind::Gpu, Err(reason.unwrap_or_default()));
+        } else if backend == BackendKind::OpenCl {
+            let name = Path::new(OCLGRIND).exists().then(|| "Oclgrind".into());
+            add(0, Variant::Oclgrind, DeviceKind::Software, name.ok_or("oclgrind is not installed".into()));
+        }
+    }
+    fn allows<T: PartialEq>(chosen: &[T], value: T) -> bool {
+        chosen.is_empty() || chosen.contains(&value)
+    }
+    targets.retain(|target| {
+        allows(&options.backends, target.role.backend)
+            && allows(&options.devices, format!("{}:{}", target.role.backend, target.role.id))
+            && allows(&options.variants, target.variant)
+            && !(options.hardware && target.kind == DeviceKind::Software)
+    });
+    targets
+}

@@ -1,0 +1,197 @@
+//! Worker processes, from both sides. A worker reads the names of jobs, one a line, and answers
+//! each with a [`Message`] among whatever else it and the drivers print.
+
+use std::io::{BufRead, BufReader, Write};
+use std::panic::{self, AssertUnwindSafe};
+use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use fusor::BackendKind;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::case::{Context, Outcome, Stop};
+use super::job;
+
+const ROLE: &str = "FUSOR_CONFORMANCE_WORKER";
+const MARK: &str = "@conformance ";
+/// How long a worker may take to exit, or to run a case that has a process to itself.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// What a worker is for.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Role {
+    #[serde(serialize_with = "write_backend", deserialize_with = "read_backend")]
+    pub backend: BackendKind,
+    pub id: usize,
+    pub quick: bool,
+    /// Whether it was started by `Context::in_new_process`.
+    pub single: bool,
+}
+
+fn write_backend<S: Serializer>(backend: &BackendKind, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(backend)
+}
+
+fn read_backend<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BackendKind, D::Error> {
+    String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+}
+
+impl Role {
+    pub fn from_environment() -> Option<Self> {
+        serde_json::from_str(&std::env::var(ROLE).ok()?).ok()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+enum Message {
+    Progress(String),
+    Done(Outcome),
+}
+
+fn send(message: &Message) {
+    println!("{MARK}{}", serde_json::to_string(message).expect("a message is plain data"));
+}
+
+/// Says what a case is about to do, for the report should the process crash or hang.
+pub fn progress(step: impl std::fmt::Display) {
+    send(&Message::Progress(step.to_string()));
+}
+
+static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
+
+/// Runs `work`, turning a panic into its message and place.
+pub fn catch_panic<R>(work: impl FnOnce() -> R) -> Result<R, String> {
+    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|_| std::mem::take(&mut *LAST_PANIC.lock().unwrap()))
+}
+
+/// Runs jobs until the input ends.
+pub fn serve(role: Role) {
+    // The first is kept: a panic on a scoped thread is followed by a duller one on its owner.
+    panic::set_hook(Box::new(|panic| {
+        let mut last = LAST_PANIC.lock().unwrap();
+        if last.is_empty() {
+            *last = panic.to_string();
+        }
+    }));
+    for job in std::io::stdin().lines().map_while(Result::ok) {
+        let context = Context { role, job };
+        LAST_PANIC.lock().unwrap().clear();
+        let outcome = catch_panic(|| {
+            if !role.single {
+                fusor::set_device(&context.device());
+            }
+            job::run(&context)
+        });
+        send(&Message::Done(outcome.unwrap_or_else(|panic| Err(Stop::Failed(panic)))));
+    }
+}
+
+pub fn exit_with(outcome: Outcome) -> ! {
+    send(&Message::Done(outcome));
+    std::process::exit(0)
+}
+
+/// Runs `job` in a process of its own, to its exit.
+pub fn run_single(role: Role, job: &str, environment: &[(&str, &str)]) -> Outcome {
+    let mut worker = Worker::start(Role { single: true, ..role }, environment)?;
+    let outcome = worker.run(job, PATIENCE).outcome;
+    outcome.and(worker.finish())
+}
+
+/// What came of a job.
+pub struct Answer {
+    pub outcome: Outcome,
+    /// The first lines that were printed meanwhile.
+    pub output: Vec<String>,
+}
+
+/// The runner's end of a worker.
+pub struct Worker {
+    child: Child,
+    lines: Receiver<String>,
+}
+
+impl Worker {
+    pub fn start(role: Role, environment: &[(&str, &str)]) -> std::io::Result<Self> {
+        let (reader, writer) = std::io::pipe()?;
+        let child = Command::new(std::env::current_exe()?)
+            .env(ROLE, serde_json::to_string(&role)?)
+            .env("FUSOR_DEVICE", format!("{}:{}", role.backend, role.id))
+            .envs(environment.iter().copied())
+            .stdin(Stdio::piped())
+            .stdout(writer.try_clone()?)
+            .stderr(writer)
+            .spawn()?;
+        let (sender, lines) = mpsc::channel();
+        std::thread::spawn(move || {
+            let lines = BufReader::new(reader).split(b'\n').map_while(Result::ok);
+            lines
+                .map(|line| String::from_utf8_lossy(&line).into_owned())
+                .try_for_each(|line| sender.send(line))
+        });
+        Ok(Self { child, lines })
+    }
+
+    pub fn run(&mut self, job: &str, timeout: Duration) -> Answer {
+        let deadline = Instant::now() + timeout;
+        if let Some(input) = &mut self.child.stdin {
+            // A worker that is gone shows below, by the end of its output.
+            let _ = writeln!(input, "{job}");
+        }
+        let (mut output, mut step) = (Vec::new(), String::new());
+        let outcome = loop {
+            let line = match self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok(line) => line,
+                Err(cause) => break Err(Stop::Failed(format!("{}{step}", self.bury(cause)))),
+            };
+            match line.split_once(MARK).and_then(|(_, message)| serde_json::from_str(message).ok()) {
+                Some(Message::Done(outcome)) => break outcome,
+                Some(Message::Progress(now)) => step = format!(" at {now}"),
+                None if output.len() < 40 => output.push(line),
+                None => {}
+            }
+        };
+        let outcome = match outcome {
+            Err(Stop::Failed(cause)) => Err(Stop::Failed([&[cause], &output[..]].concat().join("\n"))),
+            other => other,
+        };
+        Answer { outcome, output }
+    }
+
+    /// Ends the input, and waits for an exit with status 0.
+    pub fn finish(mut self) -> Outcome {
+        drop(self.child.stdin.take());
+        let mut output = String::new();
+        loop {
+            match self.lines.recv_timeout(PATIENCE) {
+                Ok(line) => output = output + "\n" + &line,
+                Err(RecvTimeoutError::Disconnected) if self.child.wait()?.success() => return Ok(()),
+                Err(cause) => return Err(Stop::Failed(format!("{} on exit{output}", self.bury(cause)))),
+            }
+        }
+    }
+
+    /// Says what became of a worker that has not answered.
+    fn bury(&mut self, cause: RecvTimeoutError) -> String {
+        match cause {
+            RecvTimeoutError::Timeout => {
+                let _ = self.child.kill();
+                "the process timed out".into()
+            }
+            RecvTimeoutError::Disconnected => match self.child.wait() {
+                Ok(status) => format!("the process ended with {status}"),
+                Err(error) => format!("the process is gone: {error}"),
+            },
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // Both fail only if it has been waited for already.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

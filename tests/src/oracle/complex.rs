@@ -1,0 +1,61 @@
+//! Arithmetic on complex values. Products and quotients are bounded by their modulus, so that any
+//! sound formula passes.
+
+use num_complex::Complex;
+
+use super::op::{Binary, Unary};
+use super::real::Floats;
+use super::value::{Span, Value, least_normal, roundoff};
+
+pub type Parts = (Span, Span);
+
+pub fn join(re: Value, im: Value) -> Value {
+    re.span().zip(im.span()).map_or(Value::Any, |(re, im)| Value::Complex(re, im))
+}
+
+/// The middle of a finite value, and how far from it the value may be.
+pub fn disc((re, im): Parts) -> Option<(Complex<f64>, f64)> {
+    let middle = |x: Span| x.low / 2.0 + x.high / 2.0;
+    let radius = (re.high - re.low) + (im.high - im.low);
+    (re.is_finite() && im.is_finite()).then(|| (Complex::new(middle(re), middle(im)), radius))
+}
+
+pub fn unary(parts: Floats, op: Unary, (re, im): Parts) -> Option<Value> {
+    Some(match op {
+        Unary::Neg => join(parts.unary(op, re)?, parts.unary(op, im)?),
+        Unary::Conj => join(Value::Real(parts.seen(re)), parts.unary(Unary::Neg, im)?),
+        Unary::Real => Value::Real(re),
+        Unary::Imag => Value::Real(im),
+        Unary::Abs => parts.binary(Binary::Hypot, re, im)?,
+        _ => return None,
+    })
+}
+
+pub fn binary(parts: Floats, op: Binary, a: Parts, b: Parts) -> Option<Value> {
+    let each = || Some((parts.binary(op, a.0, b.0)?, parts.binary(op, a.1, b.1)?));
+    Some(match op {
+        Binary::Add | Binary::Sub => each().map(|(re, im)| join(re, im))?,
+        Binary::Eq | Binary::Ne => match each()? {
+            (Value::Int(re), Value::Int(im)) => Value::Int(if op == Binary::Eq { re & im } else { re | im }),
+            _ => Value::Any,
+        },
+        Binary::Mul | Binary::Div => scale(parts, op, a, b).unwrap_or(Value::Any),
+        _ => return None,
+    })
+}
+
+fn scale(parts: Floats, op: Binary, a: Parts, b: Parts) -> Option<Value> {
+    let ((a, a_radius), (b, b_radius)) = (disc(a)?, disc(b)?);
+    // Past these bounds, formulas differ in where they overflow and underflow.
+    let least = least_normal(parts.dtype).sqrt() / roundoff(parts.dtype);
+    let is_tame = |z: Complex<f64>| (least..1.0 / least).contains(&z.norm());
+    let (middle, carried) = match op {
+        _ if !((is_tame(a) || a.norm() == 0.0) && is_tame(b)) => return None,
+        Binary::Mul => (a * b, a_radius * (b.norm() + b_radius) + b_radius * a.norm()),
+        _ if b.norm() <= 2.0 * b_radius => return None,
+        _ => (a / b, 2.0 * (a_radius + (a / b).norm() * b_radius) / b.norm()),
+    };
+    let radius = carried + 16.0 * roundoff(parts.dtype) * (middle.norm() + carried);
+    let part = |x| parts.seen(Span::exact(x).widen(|_| radius).round(parts.dtype).either_zero());
+    Some(Value::Complex(part(middle.re), part(middle.im)))
+}
