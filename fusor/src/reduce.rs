@@ -151,7 +151,7 @@ impl<T: Element> Array<T> {
     }
 
     /// Applies a reduction that keeps its axes, and drops them unless the caller asked otherwise.
-    fn reduced<U: Element>(
+    pub(crate) fn reduced<U: Element>(
         &self,
         op: &'static str,
         axes: impl Axes,
