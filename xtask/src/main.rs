@@ -1,5 +1,6 @@
 //! The project's own commands: `cargo xtask COMMAND`.
 
+mod bench;
 mod install;
 mod lint;
 mod semver;
@@ -33,6 +34,7 @@ const COMMANDS: &[Command] = &[
         summary: "random programs against the oracle, 2000 on each device unless told",
         run: test::fuzz,
     },
+    Command { name: "bench", usage: "[OPTIONS] [WORKLOAD...]", summary: bench::SUMMARY, run: bench::run },
     Command {
         name: "semver",
         usage: "REV",
