@@ -17,8 +17,11 @@ use crate::plan::{Action, Origin, Place, Plan};
 use crate::pool::Buffer;
 use crate::{Result, profile, transfer};
 
-/// For each slot of a plan, while it is in use: its buffer, and the byte where the slot starts.
-struct Slots(SmallVec<[Option<(Arc<Buffer>, usize)>; 8]>);
+/// A buffer, and the byte where a slot starts in it.
+type Filled = (Arc<Buffer>, usize);
+
+/// The slots of a plan, each filled while it is in use.
+struct Slots(SmallVec<[Option<Filled>; 8]>);
 
 impl Slots {
     fn get(&self, Place { slot, offset }: Place) -> (&Arc<Buffer>, usize) {
@@ -28,7 +31,7 @@ impl Slots {
 }
 
 /// A slot's buffer where the device can read it.
-fn reachable(device: Device, slot: Slot) -> Result<(Arc<Buffer>, usize)> {
+fn reachable(device: Device, slot: Slot) -> Result<Filled> {
     if device.is_cpu() || slot.buffer.placement() != Placement::Host {
         return Ok((slot.buffer, slot.start));
     }
