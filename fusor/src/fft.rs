@@ -216,8 +216,15 @@ pub fn rfftfreq<T: Float>(len: usize, spacing: T) -> Result<Array<T>> {
     frequencies("rfftfreq", T::DTYPE, len, spacing.to_f64(), true).map(Array::from_node)
 }
 
-fn frequencies(op: &'static str, dtype: DType, len: usize, spacing: Option<f64>, is_half: bool) -> Result<Node> {
-    let Some(duration) = spacing.map(|spacing| spacing * len as f64).filter(|&duration| duration != 0.0) else {
+fn frequencies(
+    op: &'static str,
+    dtype: DType,
+    len: usize,
+    spacing: Option<f64>,
+    is_half: bool,
+) -> Result<Node> {
+    let Some(duration) = spacing.map(|spacing| spacing * len as f64).filter(|&duration| duration != 0.0)
+    else {
         return Err(error::invalid(op, "neither the length nor the spacing can be 0"));
     };
     let (device, terms) = (get_active_device()?.0, if is_half { len / 2 + 1 } else { len });

@@ -6,6 +6,7 @@
 #![allow(missing_docs, reason = "nothing outside the suite uses these items")]
 
 pub mod cases;
+pub mod fixture;
 pub mod harness;
 pub mod oracle;
 pub mod programs;
@@ -14,6 +15,7 @@ pub mod programs;
 pub mod prelude {
     pub use fusor::prelude::*;
 
+    pub use crate::fixture::Fixture;
     pub use crate::harness::case::{Case, Context, Outcome, Stop, fail, skip};
     pub use crate::harness::check::{check_close, check_equal, check_error, check_same, check_within};
     pub use crate::oracle::Sample;

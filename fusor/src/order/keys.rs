@@ -88,7 +88,13 @@ impl<T: Element> Array<T> {
     }
 }
 
-fn by_key(op: &'static str, reduction: Reduction, x: &Node, keys: &Node, axis: usize) -> Result<(Node, Node)> {
+fn by_key(
+    op: &'static str,
+    reduction: Reduction,
+    x: &Node,
+    keys: &Node,
+    axis: usize,
+) -> Result<(Node, Node)> {
     x.device().check_same(op, keys.device())?;
     if keys.shape() != [x.shape()[axis]] {
         let expected = "the keys must be 1-d, and as long as the axis";

@@ -134,7 +134,8 @@ fn candidates(x: &Node, k: usize, axis: usize, block: usize) -> Result<Node> {
     let maxima = split.reduce(TOP_K, Reduction::Max, &[axis + 1])?.reshape(TOP_K, &with_axis(&[blocks]))?;
     let best = top_by_sorting(&maxima, k, axis)?.sort(TOP_K, axis, false)?;
     let starts = Expr(with_new_axis(TOP_K, &best, axis + 1)?) * block as f64;
-    let inside = (starts + counting(x.rank() + 1, axis + 1, block)).0.reshape(TOP_K, &with_axis(&[k * block]))?;
+    let inside =
+        (starts + counting(x.rank() + 1, axis + 1, block)).0.reshape(TOP_K, &with_axis(&[k * block]))?;
     let after = (counting(x.rank(), axis, rest) + (blocks * block) as f64).0;
     concatenate(TOP_K, &[&inside, &after.broadcast_to(TOP_K, &with_axis(&[rest]))?], axis)
 }
