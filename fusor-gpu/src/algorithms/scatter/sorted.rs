@@ -1,4 +1,4 @@
-//! Scattered addition without atomics: sort the indices, then add up each run of equal ones.
+//! Floats: sort the indices, then add up each run of equal ones.
 //!
 //! A thread takes a chunk of the sorted entries. It adds to the target the runs that end within the
 //! chunk, which no other thread of that level does, and leaves the sum of the last run as one entry
@@ -8,7 +8,7 @@ use fusor_core::Result;
 use fusor_core::dtype::{Storage, Ty};
 use fusor_core::task::ScatterAdd;
 
-use super::{sort, workgroup};
+use crate::algorithms::{sort, workgroup};
 use crate::kernel::{Builder, Val};
 use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
 

@@ -1,0 +1,87 @@
+//! Integers: their sum is the same in any order, so atomics serve.
+//!
+//! Many additions to a small target would queue for its few words, so there each workgroup first
+//! adds up its share in shared memory.
+
+use fusor_core::Result;
+use fusor_core::dtype::{Storage, Ty};
+use fusor_core::task::ScatterAdd;
+
+use crate::algorithms::workgroup;
+use crate::kernel::{Array, Atomic, Builder, Val};
+use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
+
+/// The words of a workgroup's own copy of the target, at most.
+const COPY_WORDS: usize = 4000;
+/// The values for each word of such a copy that pay for clearing and merging it.
+const VALUES_PER_WORD: usize = 8;
+
+pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &ScatterAdd) -> Result<()> {
+    let ScatterAdd { ty, outer, len, count, inner } = *task;
+    let (words, values, targets) = (ty.size() / 4, outer * count * inner, outer * len * inner);
+    let index = capabilities.index_type(values.max(targets) * words)?;
+    let copies = targets * words <= COPY_WORDS && values >= targets * words * VALUES_PER_WORD;
+    let threads = workgroup(capabilities);
+    let share = match copies {
+        true => (targets * words * VALUES_PER_WORD).next_multiple_of(16 * threads),
+        false => 2 * threads,
+    };
+    recipe.add(
+        if copies { "scatter_add through shared memory" } else { "scatter_add by atomics" },
+        Scatter { words, index, copies, flat: outer * inner == 1 },
+        capabilities.flat_grid(values.div_ceil(share))?,
+        &[0, 1, 2].map(Slot::Task),
+        Parameters::of(index, [len, count, inner, values, targets, share]),
+    );
+    Ok(())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Scatter {
+    /// In each element.
+    words: usize,
+    index: Ty,
+    copies: bool,
+    /// Whether there is only the one axis.
+    flat: bool,
+}
+
+/// Adds to an element of one word or two. The addition that wraps the low word carries.
+fn add_words<'k>(array: Array<'k>, element: Val<'k>, words: &[Val<'k>]) {
+    let address = element * words.len();
+    let before = array.atomic(Atomic::Add, address, words[0]);
+    if let [low, high] = *words {
+        let high = high + (before + low).lt(low).cast(Ty::U32);
+        element.builder().when(high.ne(0), || _ = array.skip(1).atomic(Atomic::Add, address, high));
+    }
+}
+
+impl Kernel for Scatter {
+    fn source(&self, capabilities: &Capabilities) -> Source {
+        let (Self { words, index, copies, flat }, threads) = (*self, workgroup(capabilities));
+        let (k, word) = (&Builder::new(capabilities, threads as u32), Storage::Word(Ty::U32));
+        let (indices, input, target) = (k.input(word), k.input(word), k.output(word));
+        let [len, count, inner, values, targets, share] = k.parameters(index);
+        let (thread, start) = (k.thread().cast(index), k.flat_group().cast(index) * share);
+        let copy = copies.then(|| k.shared(Ty::U32, COPY_WORDS));
+        if let Some(copy) = copy {
+            k.for_range(thread, targets * words, threads, |word| copy.store(word, 0));
+            k.barrier();
+        }
+        k.for_range(start + thread, (start + share).min(values), threads, |value| {
+            let (number, column) = value.div_rem(inner);
+            let (outer, entry) = number.div_rem(count);
+            let position = indices.load(if flat { value } else { entry }).cast(index);
+            let element = if flat { position } else { (outer * len + position) * inner + column };
+            let addend = input.load_vector(value * words, words);
+            k.when(position.lt(len), || add_words(copy.unwrap_or(target), element, &addend));
+        });
+        if let Some(copy) = copy {
+            k.barrier();
+            k.for_range(thread, targets, threads, |element| {
+                add_words(target, element, &copy.load_vector(element * words, words));
+            });
+        }
+        k.finish()
+    }
+}

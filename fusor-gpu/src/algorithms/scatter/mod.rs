@@ -1,0 +1,16 @@
+//! Scattered addition, with the same bits on every run.
+
+mod atomic;
+mod sorted;
+
+use fusor_core::Result;
+use fusor_core::task::ScatterAdd;
+
+use crate::{Capabilities, Recipe};
+
+pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &ScatterAdd) -> Result<()> {
+    match task.ty.is_float() {
+        true => sorted::add(recipe, capabilities, task),
+        false => atomic::add(recipe, capabilities, task),
+    }
+}
