@@ -3,6 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::{from_ref, null_mut};
 
+use cudarc::driver::sys;
 use fusor_core::task::{Matmul, Matrices};
 use fusor_core::{DType, Result, error};
 use fusor_gpu::driver::{LibraryCall, Slice};
@@ -10,12 +11,18 @@ use parking_lot::Mutex;
 
 use crate::driver::Cuda;
 use crate::library::{Component, functions};
+use crate::stream::Stream;
 
 functions! { Api {
     create = "cublasCreate_v2"(*mut *mut c_void);
     set_stream = "cublasSetStream_v2"(*mut c_void, *mut c_void);
     set_math_mode = "cublasSetMathMode"(*mut c_void, c_int);
-    gemm = "cublasGemmStridedBatchedEx"(
+    gemm_listed = "cublasGemmBatchedEx"(
+        *mut c_void, c_int, c_int, c_int, c_int, c_int,
+        *const c_void, u64, c_int, c_int, u64, c_int, c_int,
+        *const c_void, u64, c_int, c_int, c_int, c_int, c_int,
+    );
+    gemm_strided = "cublasGemmStridedBatchedEx"(
         *mut c_void, c_int, c_int, c_int, c_int, c_int,
         *const c_void, u64, c_int, c_int, i64, u64, c_int, c_int, i64,
         *const c_void, u64, c_int, c_int, i64, c_int, c_int, c_int,
@@ -35,8 +42,12 @@ const CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION: c_int = 16;
 
 /// cuBLAS's tiles are mostly empty on matrices no larger than this, where generated kernels win.
 const SMALL: usize = 16;
-/// Batch axes that do not merge take a call for each outer position, up to this many.
-const MAX_CALLS: usize = 64;
+/// Batch axes that do not merge take a list of every matrix's address, which each launch uploads.
+const MOST_LISTED: usize = 1 << 16;
+/// The bytes of cuBLAS's widest access.
+const VECTOR_BYTES: usize = 16;
+/// The driver queues an upload of this size from ordinary memory without waiting for the stream.
+const QUEUED_BYTES: usize = 64 << 10;
 
 pub(crate) struct Cublas(Api);
 
@@ -95,48 +106,91 @@ impl Operand {
     }
 }
 
+/// Where each matrix of a stack starts, in bytes. `None` if one is aligned less than its lines are:
+/// cuBLAS cannot see listed addresses, and picks the width of its accesses by the leading dimension.
+fn list_starts(
+    batch: &[usize],
+    offset: usize,
+    strides: &[usize],
+    leading: c_int,
+    size: usize,
+) -> Option<Vec<u64>> {
+    let alignment = VECTOR_BYTES.min(size << leading.trailing_zeros());
+    let starts = batch.iter().zip(strides).fold(vec![offset * size], |starts, (&extent, stride)| {
+        starts.iter().flat_map(|start| (0..extent).map(move |i| start + i * stride * size)).collect()
+    });
+    starts.into_iter().map(|start| start.is_multiple_of(alignment).then_some(start as u64)).collect()
+}
+
+/// How cuBLAS finds the matrices of the left input, the right one and the result.
+enum Stacks {
+    /// Evenly spaced, from these bytes on.
+    Strided([usize; 3]),
+    /// At these bytes.
+    Listed([Vec<u64>; 3]),
+}
+
 pub(crate) struct Gemm {
     dtype: DType,
-    /// `m`, `n`, `k` and the last batch axis.
+    /// `m`, `n`, `k` and the number of matrices.
     extents: [c_int; 4],
     left: Operand,
     right: Operand,
-    /// For each call, where the left, the right and the result start, in elements.
-    starts: Vec<[usize; 3]>,
+    stacks: Stacks,
+    /// Room for the addresses of listed stacks.
+    scratch: Option<usize>,
 }
 
 impl Gemm {
     /// `None` for a product that cuBLAS cannot do, or does badly.
     pub fn new(task: &Matmul) -> Option<Self> {
         let &Matmul { dtype, m, n, k, .. } = task;
-        let (&batch, outer) = task.batch.split_last().unwrap_or((&1, &[]));
-        if m.max(n).max(k) <= SMALL || outer.iter().product::<usize>() > MAX_CALLS {
+        let (count, size) = (task.batch.iter().product::<usize>(), dtype.size());
+        if m.max(n).max(k) <= SMALL {
             return None;
         }
-        let start = |call: usize| {
-            let (mut rest, mut start) = (call, [task.left.offset, task.right.offset, call * batch * m * n]);
-            for (axis, extent) in outer.iter().enumerate().rev() {
-                start[0] += rest % extent * task.left.batch_strides[axis];
-                start[1] += rest % extent * task.right.batch_strides[axis];
-                rest /= extent;
-            }
-            start
-        };
         let narrow = |extent: usize| c_int::try_from(extent).ok();
-        Some(Self {
-            dtype,
-            extents: [narrow(m)?, narrow(n)?, narrow(k)?, narrow(batch)?],
-            left: Operand::new(&task.left, m, k)?,
-            right: Operand::new(&task.right, k, n)?,
-            starts: (0..outer.iter().product()).map(start).collect(),
-        })
+        let extents = [narrow(m)?, narrow(n)?, narrow(k)?, narrow(count)?];
+        let (left, right) = (Operand::new(&task.left, m, k)?, Operand::new(&task.right, k, n)?);
+        let list = |side: &Matrices, operand: &Operand| {
+            list_starts(&task.batch, side.offset, &side.batch_strides, operand.leading, size)
+        };
+        let stacks = match task.batch.len() {
+            0 | 1 => Stacks::Strided([task.left.offset * size, task.right.offset * size, 0]),
+            _ if count > MOST_LISTED => return None,
+            _ => Stacks::Listed([
+                list(&task.left, &left)?,
+                list(&task.right, &right)?,
+                list_starts(&[count], 0, &[m * n], extents[1], size)?,
+            ]),
+        };
+        let scratch = matches!(stacks, Stacks::Listed(_)).then_some(3 * count * size_of::<u64>());
+        Some(Self { dtype, extents, left, right, stacks, scratch })
     }
+}
+
+/// Queues the upload of `addresses` to `table`.
+///
+/// # Safety
+/// `table` has room for them.
+unsafe fn upload(stream: Stream, addresses: &[u64], table: u64) -> Result<()> {
+    addresses.chunks(QUEUED_BYTES / size_of::<u64>()).enumerate().try_for_each(|(number, chunk)| {
+        let target = table + (number * QUEUED_BYTES) as u64;
+        // SAFETY: the driver has read memory that is not pinned by the time it returns.
+        stream.check(unsafe {
+            sys::cuMemcpyHtoDAsync_v2(target, chunk.as_ptr().cast(), size_of_val(chunk), stream.raw)
+        })
+    })
 }
 
 impl LibraryCall<Cuda> for Gemm {
     fn name(&self) -> String {
-        let [m, n, k, batch] = self.extents;
-        format!("cuBLAS {} gemm, {} of {m}×{k} by {k}×{n}", self.dtype, batch as usize * self.starts.len())
+        let [m, n, k, count] = self.extents;
+        format!("cuBLAS {} gemm, {count} of {m}×{k} by {k}×{n}", self.dtype)
+    }
+
+    fn scratch(&self) -> &[usize] {
+        self.scratch.as_slice()
     }
 
     unsafe fn launch(&self, cuda: &Cuda, buffers: &[Slice<'_, Cuda>]) -> Result<()> {
@@ -150,24 +204,39 @@ impl LibraryCall<Cuda> for Gemm {
         };
         let one = if self.dtype == DType::F64 { from_ref(&1f64).cast() } else { from_ref(&1f32).cast() };
         let zero = from_ref(&0f64).cast();
-        let ([m, n, k, batch], left, right) = (self.extents, &self.left, &self.right);
+        let ([m, n, k, count], left, right) = (self.extents, &self.left, &self.right);
+        let address = |position: usize| buffers[position].0.address(buffers[position].1);
         let raw = handle.raw.lock();
-        for start in &self.starts {
-            let [a, b, c] =
-                [0, 1, 2].map(|i| buffers[i].0.address(buffers[i].1 + start[i] * self.dtype.size()));
-            // SAFETY: the layouts describe the task's own elements, which the buffers cover.
-            #[rustfmt::skip]
-            let status = unsafe {
-                (handle.api.gemm)(
-                    *raw, right.transposed.into(), left.transposed.into(), n, m, k, one,
-                    b, element, right.leading, right.batch_stride,
-                    a, element, left.leading, left.batch_stride, zero,
-                    c, element, n, i64::from(m) * i64::from(n), batch, compute, CUBLAS_GEMM_DEFAULT,
-                )
-            };
-            stream.check_library(Component::Cublas, status)?;
-        }
-        Ok(())
+        #[rustfmt::skip]
+        let status = match &self.stacks {
+            Stacks::Strided(starts) => {
+                let [a, b, c] = [0, 1, 2].map(|i| address(i) + starts[i] as u64);
+                // SAFETY: the layouts describe the task's own elements, which the buffers cover.
+                unsafe {
+                    (handle.api.gemm_strided)(
+                        *raw, right.transposed.into(), left.transposed.into(), n, m, k, one,
+                        b, element, right.leading, right.batch_stride,
+                        a, element, left.leading, left.batch_stride, zero,
+                        c, element, n, i64::from(m) * i64::from(n), count, compute, CUBLAS_GEMM_DEFAULT,
+                    )
+                }
+            }
+            Stacks::Listed(starts) => {
+                let list = |i: usize| starts[i].iter().map(move |start| address(i) + start);
+                let addresses: Vec<u64> = (0..3).flat_map(list).collect();
+                let [a, b, c] = [0, 1, 2].map(|i| address(3) + i * size_of_val(&*starts[0]) as u64);
+                // SAFETY: as above, and the fourth buffer is the one that `scratch` asked for.
+                unsafe {
+                    upload(stream, &addresses, a)?;
+                    (handle.api.gemm_listed)(
+                        *raw, right.transposed.into(), left.transposed.into(), n, m, k, one,
+                        b, element, right.leading, a, element, left.leading, zero,
+                        c, element, n, count, compute, CUBLAS_GEMM_DEFAULT,
+                    )
+                }
+            }
+        };
+        stream.check_library(Component::Cublas, status)
     }
 }
 
@@ -190,5 +259,12 @@ mod tests {
         assert_eq!(operand([3, 5], [0, 1]), None, "broadcast rows");
         assert_eq!(operand([3, 5], [1, 1]), None, "sliding windows");
         assert_eq!(operand([3, 5], [10, 2]), None, "stepped columns");
+    }
+
+    #[test]
+    fn lists_only_matrices_that_are_aligned_as_their_lines_are() {
+        assert_eq!(list_starts(&[2, 3], 4, &[100, 8], 24, 4), Some(vec![16, 48, 80, 416, 448, 480]));
+        assert_eq!(list_starts(&[2, 2], 0, &[0, 9], 3, 2), Some(vec![0, 18, 0, 18]));
+        assert_eq!(list_starts(&[2, 2], 0, &[96, 6], 12, 4), None);
     }
 }
