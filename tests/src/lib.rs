@@ -5,6 +5,7 @@
 
 #![allow(missing_docs, reason = "nothing outside the suite uses these items")]
 
+pub mod accuracy;
 pub mod cases;
 pub mod fixture;
 pub mod harness;

@@ -1,5 +1,8 @@
 //! The conformance suite as one program, which needs no file beside it.
 
 fn main() -> std::process::ExitCode {
-    fusor_tests::harness::main()
+    match std::env::args_os().nth(1) {
+        Some(command) if command == "ulp" => fusor_tests::accuracy::main(),
+        _ => fusor_tests::harness::main(),
+    }
 }

@@ -6,6 +6,7 @@ mod lint;
 mod semver;
 mod setup;
 mod test;
+mod ulp;
 
 use std::path::Path;
 
@@ -35,6 +36,12 @@ const COMMANDS: &[Command] = &[
         run: test::fuzz,
     },
     Command { name: "bench", usage: "[OPTIONS] [WORKLOAD...]", summary: bench::SUMMARY, run: bench::run },
+    Command {
+        name: "ulp",
+        usage: "[--backend NAME] [--samples N] [--exhaustive]",
+        summary: "the greatest error of each maths function, by type and backend; --exhaustive tries every f32",
+        run: ulp::run,
+    },
     Command {
         name: "semver",
         usage: "REV",

@@ -1,6 +1,8 @@
 //! The cases. A file ends in `pub const CASES: &[Case] = cases![first, second];` and is named in
 //! both lists here.
 
+mod accuracy;
+mod algorithms;
 mod counts;
 mod errors;
 mod faults;
@@ -25,6 +27,8 @@ groups! {
     counts,
     layouts,
     sweeps,
+    accuracy,
+    algorithms,
     threads,
     faults,
     process,

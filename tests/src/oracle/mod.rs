@@ -19,7 +19,7 @@ mod value;
 
 pub use op::{Binary, Cut, Edge, Op, Reduction, Unary};
 pub use tensor::{Tensor, broadcast};
-pub use value::{Sample, Span, Value, format_of, integer_range, least_normal, round_to, roundoff};
+pub use value::{Sample, Span, Value, format_of, integer_range, least_normal, round_to, roundoff, ulp};
 
 /// What a device promises of its floating-point arithmetic.
 #[derive(Clone, Copy, PartialEq)]
