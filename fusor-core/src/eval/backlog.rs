@@ -35,6 +35,8 @@ pub(crate) struct Backlog {
     largest: u64,
     /// A hash of the operations of the last 32 levels, evaluated or not.
     signature: u32,
+    /// After a failed cut, the levels still to be recorded before the next is tried.
+    respite: u32,
 }
 
 impl Backlog {
@@ -46,6 +48,7 @@ impl Backlog {
             pinned: sum.pinned.saturating_add(input.pinned),
             largest: sum.largest.max(input.largest),
             signature: sum.signature.wrapping_add(input.signature),
+            respite: sum.respite.max(input.respite.saturating_sub(1)),
         });
         let signature = (sum.signature << 1).wrapping_add(operation);
         Self { depth: sum.depth + 1, nodes: sum.nodes.saturating_add(1), signature, ..sum }
@@ -53,7 +56,7 @@ impl Backlog {
 
     /// That of the same node, once it is in a buffer of `bytes`.
     pub(crate) fn settled(self, bytes: usize) -> Self {
-        Self { depth: 0, nodes: 0, pinned: bytes as u64, largest: bytes as u64, signature: self.signature }
+        Self { pinned: bytes as u64, largest: bytes as u64, signature: self.signature, ..Self::default() }
     }
 
     fn pins_too_much(&self, device: Device) -> bool {
@@ -64,7 +67,8 @@ impl Backlog {
     /// Whether [`relieve`] should look at the node.
     #[inline]
     pub(crate) fn needs_review(&self, device: Device) -> bool {
-        self.depth >= MAX_DEPTH || self.nodes > NODE_BOUND_REVIEWED || self.pins_too_much(device)
+        (self.depth >= MAX_DEPTH || self.nodes > NODE_BOUND_REVIEWED || self.pins_too_much(device))
+            && self.respite == 0
     }
 }
 
@@ -74,8 +78,11 @@ pub(crate) fn relieve(node: &Node) {
     for _ in 0..MAX_CUTS {
         let Some(cut) = choose_cut(&Walk::claim(device, &[node], Purpose::Cut)) else { break };
         if evaluate_for(Purpose::Cut, device, &[&cut]).is_err() {
-            // The work stays pending, and the next read reports the failure.
-            break;
+            // The work stays pending, and the next read reports the failure. Each try walks all of
+            // it, so the next waits until it has doubled.
+            let backlog = &mut node.state().backlog;
+            backlog.respite = backlog.depth;
+            return;
         }
     }
     let backlog = &mut node.state().backlog;
