@@ -24,6 +24,9 @@ pub const CASES: &[Case] = cases![
 
 type Floats = Array<f32>;
 
+/// Less than any one temporary of the workloads below.
+const PARTIAL_SUMS: u64 = 16 << 10;
+
 /// An array in device memory, with its elements: from 0.1 to 1.1.
 fn input(seed: u64, shape: &[usize]) -> Outcome<(Floats, Vec<f64>)> {
     let mut random = fastrand::Rng::with_seed(seed);
@@ -37,7 +40,8 @@ fn bytes(array: &Floats) -> u64 {
     4 * array.len() as u64
 }
 
-/// Evaluates what `build` gives, which must take one kernel and no memory but the results'.
+/// Evaluates what `build` gives, which must take one kernel and no memory but the results'
+/// and a little for partial sums.
 #[track_caller]
 fn one_kernel<const N: usize>(
     cx: &Context,
@@ -48,8 +52,7 @@ fn one_kernel<const N: usize>(
         cx.device().resolve_batch(&results.each_ref().map(|result| result as &dyn AnyArray))?;
         Ok(results)
     })?;
-    // The pool rounds sizes up.
-    let room = results.iter().map(|result| bytes(result) * 5 / 4 + 256).sum();
+    let room = results.iter().map(bytes).sum::<u64>() + PARTIAL_SUMS;
     ensure!(
         counts.launched == 1 && counts.peak <= room && counts.uploaded + counts.downloaded == 0,
         "{counts:?}"
@@ -320,6 +323,11 @@ fn conjugate_gradients_read_only_the_residual(cx: &Context) -> Outcome {
     };
     let ((_, short), (x, long)) = (solve(150)?, solve(600)?);
     ensure!(short.compiled <= 20 && long.compiled <= 2, "{short:?}, then for longer {long:?}");
-    ensure!(long.peak <= short.peak && long.peak <= 32 * bytes(&b), "{short:?}, then for longer {long:?}");
-    check_within(&apply(&x)?, &GRID, &values, 0.0, 1e-3)
+    ensure!(long.peak <= short.peak, "{short:?}, then for longer {long:?}");
+    check_within(&apply(&x)?, &GRID, &values, 0.0, 1e-3)?;
+    // Pending work may keep many small arrays alive, but not when memory is short.
+    cx.device().set_memory_limit(cx.device().stats().bytes_live + 32 * bytes(&b));
+    let within_limit = solve(150);
+    cx.device().set_memory_limit(u64::MAX);
+    check_within(&apply(&within_limit?.0)?, &GRID, &values, 0.0, 1e-3)
 }

@@ -1,14 +1,14 @@
 //! The nth allocation, compilation or launch fails, for every n. The read must fail with that
 //! error, change no array, leak nothing, and be right when tried again.
 
-use std::any::Any;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use fusor_core::backend::{Binding, Executor, KernelReport, Launch, Limits, Pending, Prepared};
+use fusor_core::backend::{Executor, Launch, Prepared};
 use fusor_core::memory::Memory;
 use fusor_core::task::Task;
-use fusor_core::{error, info, registry};
+use fusor_core::{error, info};
 
+use crate::harness::intercept::{Diverted, Hooks, intercept};
 use crate::prelude::*;
 
 pub const CASES: &[Case] = cases![allocations, compilations, launches, a_failed_flush_shows_at_the_next_read];
@@ -61,60 +61,18 @@ fn under_fault<R>(
     (result, fault.filter(|fault| fault.has_struck).map(|fault| fault.error))
 }
 
-struct Faulty<T: ?Sized>(Box<T>);
+#[derive(Default)]
+struct Faulty;
 
-impl Executor for Faulty<dyn Executor> {
-    fn limits(&self) -> Limits {
-        self.0.limits()
+impl Hooks for Faulty {
+    fn allocate(&self, real: &dyn Executor, bytes: usize, placement: Placement) -> Result<Memory> {
+        attempt(Call::Allocate).and_then(|()| real.allocate(bytes, placement))
     }
 
-    fn allocate(&self, bytes: usize, placement: Placement) -> Result<Memory> {
-        attempt(Call::Allocate).and_then(|()| self.0.allocate(bytes, placement))
-    }
-
-    fn upload(&self, source: &[u8], target: Binding<'_>) -> Result<()> {
-        self.0.upload(source, target)
-    }
-
-    fn download<'a>(&'a self, source: Binding<'a>, target: &'a mut [u8]) -> Pending<'a> {
-        self.0.download(source, target)
-    }
-
-    fn is_peer(&self, other: &dyn Executor) -> bool {
-        (other as &dyn Any).downcast_ref::<Self>().is_some_and(|other| self.0.is_peer(&*other.0))
-    }
-
-    fn copy(&self, source: Binding<'_>, target: Binding<'_>, bytes: usize) -> Result<()> {
-        self.0.copy(source, target, bytes)
-    }
-
-    fn prepare(&self, task: &Task) -> Result<Box<dyn Prepared>> {
+    fn prepare(&self, real: &Arc<dyn Executor>, task: &Task) -> Result<Box<dyn Prepared>> {
         attempt(Call::Prepare)?;
-        Ok(Box::new(Faulty(self.0.prepare(task)?)))
-    }
-
-    fn submit(&self) -> Result<()> {
-        self.0.submit()
-    }
-
-    fn synchronise(&self) -> Pending<'_> {
-        self.0.synchronise()
-    }
-}
-
-impl Prepared for Faulty<dyn Prepared> {
-    fn scratch(&self) -> &[usize] {
-        self.0.scratch()
-    }
-
-    unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
-        attempt(Call::Launch)?;
-        // SAFETY: the caller's promise is passed on with the launch.
-        unsafe { self.0.launch(launch) }
-    }
-
-    fn describe(&self) -> Vec<KernelReport> {
-        self.0.describe()
+        let divert = |_: Launch<'_>| attempt(Call::Launch).err().map(Err);
+        Ok(Box::new(Diverted { real: real.prepare(task)?, divert }))
     }
 }
 
@@ -123,7 +81,7 @@ type Floats = Array<f32>;
 /// Each takes an array that stays held, and one that it may write over. On whole numbers they are
 /// exact, so any device must give the CPU's bits.
 const PROGRAMS: &[fn(&Floats, Floats) -> Result<Vec<Floats>>] = &[
-    |held, spent| Ok(vec![spent * 2.0 + held]),
+    |held, spent| Ok(vec![spent * 2.0 + held, held - 1.0]),
     |held, spent| {
         let centred = spent - held.sum(..)?;
         let smoothed = centred.roll(1, 0)? + centred.roll(-1, 1)?;
@@ -134,8 +92,9 @@ const PROGRAMS: &[fn(&Floats, Floats) -> Result<Vec<Floats>>] = &[
         spent.assign(s![1..3, ..], &held.slice(s![..2, ..])?)?;
         let indices = held.device().from_slice(&[4_u32, 0, 4], [3])?;
         spent.scatter_add(&indices, &held.slice(s![..3, ..])?, 0)?;
-        Ok(vec![spent.min(1)?, spent])
+        Ok(vec![spent.min(1)?, &spent + held, spent])
     },
+    |held, spent| Ok(vec![((spent - held).cumsum(1)? + held).sort(0)?]),
 ];
 
 fn inputs(device: &Device, columns: usize) -> Result<(Floats, Floats)> {
@@ -146,7 +105,7 @@ fn inputs(device: &Device, columns: usize) -> Result<(Floats, Floats)> {
 
 fn with_faulty_devices(cx: &Context, body: impl FnOnce(&Device) -> Outcome) -> Outcome {
     cx.in_new_process(&[], || {
-        registry::intercept(|_, executor| Box::new(Faulty(executor)));
+        intercept::<Faulty>();
         body(&cx.device())
     })
 }
@@ -172,7 +131,6 @@ fn survive(device: &Device, program: usize, call: Call, spared: usize) -> Outcom
 
 fn fail_every(cx: &Context, call: Call) -> Outcome {
     with_faulty_devices(cx, |device| {
-        let mut strikes = 0;
         for program in 0..PROGRAMS.len() {
             for spared in 0.. {
                 let place = format!("program {program}, after {spared} calls");
@@ -180,12 +138,11 @@ fn fail_every(cx: &Context, call: Call) -> Outcome {
                     .map_err(|stop| Stop::Failed(format!("{place}: {stop:?}")))?;
                 ensure!(device.stats().bytes_live == 0, "{place}: leaked {:?}", device.stats());
                 if !has_struck {
+                    ensure!(spared > 0, "{place}: the fault never struck");
                     break;
                 }
-                strikes += 1;
             }
         }
-        ensure!(strikes >= PROGRAMS.len(), "the fault struck only {strikes} times");
         Ok(())
     })
 }

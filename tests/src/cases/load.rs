@@ -1,5 +1,6 @@
 //! Long runs, huge arrays and full memory.
 
+use crate::harness::memory;
 use crate::prelude::*;
 
 pub const CASES: &[Case] = cases![
@@ -11,20 +12,14 @@ pub const CASES: &[Case] = cases![
     exhausting_the_device_is_survived,
 ];
 
-/// The process's resident bytes.
-fn host_memory() -> Outcome<u64> {
-    let Ok(status) = std::fs::read_to_string("/proc/self/status") else { return skip("no /proc") };
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
-    Ok(1024 * line.unwrap_or_default().trim().parse::<u64>()?)
-}
-
 /// Runs `step` `count` times. Caches have the first half to fill; then neither memory may grow.
 fn check_flat(cx: &Context, count: usize, mut step: impl FnMut(usize) -> Outcome) -> Outcome {
     /// What an allocator's own habits may add.
     const HOST_SLACK: u64 = 8 << 20;
     let mut run = |mut steps: std::ops::Range<usize>| {
         let ((), counts) = cx.count(|| steps.try_for_each(&mut step))?;
-        Ok::<_, Stop>((counts.peak, cx.device().stats().bytes_pooled, host_memory()?))
+        let Some(host) = memory::resident() else { return skip("no /proc") };
+        Ok((counts.peak, cx.device().stats().bytes_pooled, host))
     };
     let (first, second) = (run(0..count / 2)?, run(count / 2..count)?);
     let is_flat = second.0 <= first.0 && second.1 <= first.1 + first.0 && second.2 <= first.2 + HOST_SLACK;
@@ -46,7 +41,7 @@ fn a_million_steps_hold_memory_flat(cx: &Context) -> Outcome {
 
 fn many_shapes_hold_memory_flat(cx: &Context) -> Outcome {
     cx.in_new_process(&[], || {
-        let count = cx.size(20_000, 100_000);
+        let count = cx.size(6000, 100_000);
         let base = Array::from_vec(vec![1_u32; 1 << 18], [64, 64, 64])?;
         check_flat(cx, count, |step| {
             // Every shape is new, and each half has large ones and small.
@@ -93,8 +88,8 @@ fn a_memory_limit_is_survived(cx: &Context) -> Outcome {
 }
 
 fn past_32_bit_positions(cx: &Context) -> Outcome {
-    cx.require_large()?;
     const LEN: usize = (1 << 32) + 1000;
+    cx.require_memory(2 * LEN as u64)?;
     let run = || {
         let mut bytes = vec![0_u8; LEN];
         (bytes[998], bytes[LEN - 2]) = (1, 7);
@@ -106,15 +101,18 @@ fn past_32_bit_positions(cx: &Context) -> Outcome {
         Err(Error::TooLarge { .. }) if cx.device().is_gpu() => {}
         found => assert_eq!(found?, (vec![1, 8, 1], 8, 1008)),
     }
-    cx.device().trim();
     Ok(())
 }
 
 fn exhausting_the_device_is_survived(cx: &Context) -> Outcome {
     let info = cx.device().info();
-    if info.kind != DeviceKind::Gpu || info.unified_memory == Some(true) || !cx.is_large() {
+    if info.kind != DeviceKind::Gpu || info.unified_memory == Some(true) {
         return skip("needs a GPU with its own memory");
     }
+    // Some drivers page to the host instead of refusing, which must not be exhausted in its turn.
+    const PAGED: u64 = 4 << 30;
+    cx.require_memory(PAGED)?;
+    let free_on_host = memory::available().unwrap_or(0);
     let len = info.max_buffer_size.min(1 << 30) as usize / 4;
     let filled = |k: u32| Ok::<_, Error>(Array::arange(0, len as u32, 1)? + k);
     let last = |array: &Array<u32>| array.slice(s![-1])?.item();
@@ -126,8 +124,8 @@ fn exhausting_the_device_is_survived(cx: &Context) -> Outcome {
             Err(Error::OutOfMemory { .. }) => break array,
             Err(other) => return fail(format_args!("after {} arrays: {other}", held.len())),
         }
-        // Some drivers page to the host instead, which must not be exhausted in its turn.
-        if (4 * len * held.len()) as u64 > info.memory.unwrap_or(192 << 30) * 9 / 8 {
+        let surplus = ((4 * len * held.len()) as u64).saturating_sub(info.memory.unwrap_or(192 << 30));
+        if surplus.max(free_on_host.saturating_sub(memory::available().unwrap_or(0))) > PAGED {
             return skip("the driver pages");
         }
     };

@@ -28,13 +28,13 @@ pub const CASES: &[Case] = cases![
     past_the_dispatch_limit,
     long_leading_axes,
     past_the_binding_limit,
-    past_signed_32_bit_positions,
     empty_arrays,
     no_axes_and_no_dimensions,
     thirty_two_axes,
     long_sums_are_accurate,
     narrow_floats_accumulate_widely,
-    runs_repeat_their_bits,
+    runs_repeat_their_bits;
+    alone: past_signed_32_bit_positions,
 ];
 
 fn assigning_a_transpose_of_itself(cx: &Context) -> Outcome {
@@ -232,8 +232,8 @@ fn past_the_binding_limit(cx: &Context) -> Outcome {
 }
 
 fn past_signed_32_bit_positions(cx: &Context) -> Outcome {
-    cx.require_large()?;
     const LEN: usize = (1 << 31) + 9;
+    cx.require_memory(2 * LEN as u64)?;
     let position = || {
         let mut bytes = vec![0_u8; LEN];
         bytes[LEN - 2] = 1;
@@ -243,7 +243,6 @@ fn past_signed_32_bit_positions(cx: &Context) -> Outcome {
         Err(Error::TooLarge { .. }) if cx.device().info().max_buffer_size < LEN as u64 => {}
         found => assert_eq!(found?, 2_147_483_655),
     }
-    cx.device().trim();
     Ok(())
 }
 
@@ -263,6 +262,7 @@ fn no_axes_and_no_dimensions(_: &Context) -> Outcome {
     check_equal(&a.sum(no_axes)?, &[], &[6.0])?;
     check_equal(&a.sum(..)?, &[], &[6.0])?;
     check_equal(&Array::<f32>::ones([2, 3])?.sum(no_axes)?, &[2, 3], &[1.0; 6])?;
+    check_equal(&a.flatten().cumsum(0)?, &[1], &[6.0])?;
     ensure!(matches!(a.sum(1), Err(Error::InvalidAxis { .. })));
     Ok(())
 }

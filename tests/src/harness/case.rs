@@ -6,6 +6,7 @@ use std::panic::Location;
 use fusor::{DType, Device, DeviceKind};
 use serde::{Deserialize, Serialize};
 
+use super::memory;
 use super::worker::{self, Role};
 
 /// A named test of one device.
@@ -105,6 +106,18 @@ impl Context {
     /// Skips the case unless [`Self::is_large`].
     pub fn require_large(&self) -> Outcome {
         if self.is_large() { Ok(()) } else { skip("large") }
+    }
+
+    /// For a large case that holds more than [`memory::ALLOWANCE`] on the host: skips it unless
+    /// `bytes` are to spare. List it after `alone:`.
+    pub fn require_memory(&self, bytes: u64) -> Outcome {
+        self.require_large()?;
+        let limit = bytes + memory::ALLOWANCE;
+        if memory::available().is_none_or(|available| available < limit) {
+            return skip(format_args!("needs {} GiB of free memory", limit >> 30));
+        }
+        memory::set_limit(limit);
+        Ok(())
     }
 
     /// `large` where that is affordable, else `small`.

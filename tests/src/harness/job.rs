@@ -28,8 +28,13 @@ pub fn select(options: &Options, target: &Target) -> Vec<Job> {
     if target.name.is_err() {
         return Vec::new();
     }
+    let job = |(name, case): (String, &Case)| Job { name, alone: case.alone };
     // Compiling kernels takes nearly all the time on any device but the CPU.
     let (default, per_job) = match target.kind {
+        // The plain one runs each program by every engine.
+        DeviceKind::Cpu if target.variant != Variant::Plain => {
+            return cases().map(job).filter(|job| options.selects(&job.name)).collect();
+        }
         DeviceKind::Cpu if target.role.quick => (500, 100),
         DeviceKind::Cpu => (2000, 100),
         DeviceKind::Software => (40, 5),
@@ -38,7 +43,7 @@ pub fn select(options: &Options, target: &Target) -> Vec<Job> {
     let end = options.seed.saturating_add(options.programs.unwrap_or(default));
     let seeds = (options.seed..end).step_by(per_job as usize).map(|first| first..end.min(first + per_job));
     let programs = seeds.map(|seeds| Job { name: format!("{PROGRAMS}{seeds:?}"), alone: false });
-    let cases = cases().map(|(name, case)| Job { name, alone: case.alone });
+    let cases = cases().map(job);
     // The simulator is too slow for more than the cases that are there to reach every kernel.
     let affordable = |name: &str| {
         target.variant != Variant::Oclgrind

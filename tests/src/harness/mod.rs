@@ -3,7 +3,10 @@
 
 pub mod case;
 pub mod check;
+pub mod fence;
+pub mod intercept;
 mod job;
+pub mod memory;
 mod options;
 mod report;
 mod runner;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use fusor::BackendKind;
 use pico_args::Arguments;
 
+use super::memory;
 use super::target::Variant;
 
 const USAGE: &str = "\
@@ -22,8 +23,9 @@ Runs the cases whose names hold a FILTER, or all of them, on every device.
   --quick           leave out large cases
   --programs N      random programs for each device (default: by the kind of device)
   --seed N          the seed of the first random program (default: 0)
-  --jobs N          worker processes (default: one for each core)
+  --jobs N          worker processes (default: one for each core, as memory allows)
   --timeout SECONDS for one case (default: 600)
+  --stop-after SECONDS  skip what has not begun by then
   --verbose         print each case with its time
   --list            print the names of the cases";
 
@@ -40,6 +42,7 @@ pub struct Options {
     pub seed: u64,
     pub jobs: usize,
     pub timeout: Duration,
+    pub stop_after: Option<Duration>,
     pub verbose: bool,
     pub list: bool,
 }
@@ -58,7 +61,8 @@ impl Options {
     }
 
     fn from_args(mut args: Arguments) -> Result<Self, pico_args::Error> {
-        let cores = std::thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN);
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let room = memory::available().map_or(cores, |bytes| (bytes / memory::ALLOWANCE) as usize);
         Ok(Self {
             skips: args.values_from_str("--skip")?,
             backends: args.values_from_str("--backend")?,
@@ -69,8 +73,9 @@ impl Options {
             quick: args.contains("--quick"),
             programs: args.opt_value_from_str("--programs")?,
             seed: args.opt_value_from_str("--seed")?.unwrap_or(0),
-            jobs: args.opt_value_from_str("--jobs")?.unwrap_or(cores).get(),
+            jobs: args.opt_value_from_str("--jobs")?.map_or(room.clamp(1, cores), NonZero::get),
             timeout: Duration::from_secs(args.opt_value_from_str("--timeout")?.unwrap_or(600)),
+            stop_after: args.opt_value_from_str("--stop-after")?.map(Duration::from_secs),
             verbose: args.contains("--verbose"),
             list: args.contains("--list"),
             filters: args.finish().iter().map(|filter| filter.to_string_lossy().into()).collect(),

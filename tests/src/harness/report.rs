@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::case::{Outcome, Stop};
 use super::options::Options;
-use super::target::{Target, Variant};
+use super::target::{Absence, Target, Variant};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(15);
 
@@ -83,7 +83,11 @@ impl<'a> Report<'a> {
         for (target, tally) in self.targets.iter().zip(&tallies) {
             let name = match &target.name {
                 Ok(name) => name,
-                Err(reason) => {
+                Err(Absence::Twin(id)) => {
+                    println!("{target:18} skipped the same model as {}:{id}", target.role.backend);
+                    continue;
+                }
+                Err(Absence::Missing(reason)) => {
                     let required = target.variant == Variant::Plain
                         && self.options.required.contains(&target.role.backend);
                     println!("{target:18} {:7} {reason}", if required { "FAILED" } else { "skipped" });

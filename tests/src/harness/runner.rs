@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use super::case::{Outcome, Stop};
+use super::case::{Outcome, Stop, skip};
 use super::job::{self, Job};
 use super::options::Options;
 use super::report::Report;
@@ -17,15 +17,16 @@ pub fn run(options: &Options) -> bool {
         job::cases().filter(|(name, _)| options.selects(name)).for_each(|(name, _)| println!("{name}"));
         return true;
     }
-    let targets = target::discover(options);
+    let (start, targets) = (Instant::now(), target::discover(options));
     let (alone, shared): (Vec<_>, Vec<_>) = targets
         .iter()
         .map(|target| job::select(options, target).into_iter().partition(|job| job.alone))
         .unzip();
     let total = alone.iter().chain(&shared).map(VecDeque::len).sum();
     let report = Report::new(options, &targets, total);
-    for (queues, workers) in [(shared, options.jobs), (alone, 1)] {
-        let runner = Runner { options, targets: &targets, report: &report, queues: Mutex::new(queues) };
+    for (queues, workers) in [(alone, 1), (shared, options.jobs)] {
+        let runner =
+            Runner { options, targets: &targets, report: &report, start, queues: Mutex::new(queues) };
         std::thread::scope(|scope| {
             for lane in 0..workers {
                 let runner = &runner;
@@ -40,6 +41,7 @@ struct Runner<'a> {
     options: &'a Options,
     targets: &'a [Target],
     report: &'a Report<'a>,
+    start: Instant,
     /// One for each target.
     queues: Mutex<Vec<VecDeque<Job>>>,
 }
@@ -67,6 +69,9 @@ impl Runner<'_> {
     }
 
     fn run_job(&self, target: &Target, slot: &mut Option<Worker>, job: &Job) -> Outcome {
+        if self.options.stop_after.is_some_and(|limit| self.start.elapsed() > limit) {
+            return skip("out of time");
+        }
         let mut worker = match slot.take() {
             Some(worker) => worker,
             None => Worker::start(target.role, target.variant.environment())?,

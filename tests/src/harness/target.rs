@@ -5,6 +5,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use fusor::{BackendKind, Device, DeviceKind};
+use fusor_cpu::Isa;
 
 use super::options::Options;
 use super::worker::Role;
@@ -58,21 +59,27 @@ impl FromStr for Variant {
     }
 }
 
+pub enum Absence {
+    Missing(String),
+    /// It is the same model as the device of this number.
+    Twin(usize),
+}
+
 /// One line of the final table.
 pub struct Target {
     pub role: Role,
     pub variant: Variant,
     pub kind: DeviceKind,
-    /// The device's name, or why there is none.
-    pub name: Result<String, String>,
+    /// The device's name, or why it is not tested.
+    pub name: Result<String, Absence>,
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Role { backend, id, .. } = self.role;
         f.pad(&match (self.variant, &self.name) {
-            (Variant::Plain, Err(_)) => backend.to_string(),
-            (Variant::Plain, Ok(_)) => format!("{backend}:{id}"),
+            (Variant::Plain, Err(Absence::Missing(_))) => backend.to_string(),
+            (Variant::Plain, _) => format!("{backend}:{id}"),
             (variant, _) => format!("{backend}:{id} {}", variant.name()),
         })
     }
@@ -89,24 +96,36 @@ pub fn discover(options: &Options) -> Vec<Target> {
             targets.push(Target { role: Role { backend, id, quick, single: false }, variant, kind, name });
         };
         let variants: &[Variant] = match backend {
-            BackendKind::Cpu if cfg!(target_arch = "x86_64") => {
-                &[Variant::Plain, Variant::Interpreter, Variant::Avx2]
-            }
+            BackendKind::Cpu => match Isa::best() {
+                Isa::Baseline => &[Variant::Plain],
+                Isa::Avx2 => &[Variant::Plain, Variant::Interpreter],
+                Isa::Avx512 => &[Variant::Plain, Variant::Interpreter, Variant::Avx2],
+            },
             BackendKind::Wgpu => &[Variant::Plain, Variant::WebGpu],
             _ => &[Variant::Plain],
         };
         let found: Vec<_> = devices.iter().filter(|device| device.backend == backend).collect();
-        for device in &found {
+        for (index, device) in found.iter().enumerate() {
+            let twin = found[..index].iter().find(|earlier| earlier.name == device.name);
+            if let Some(twin) = twin.filter(|_| options.devices.is_empty()) {
+                add(device.id, Variant::Plain, device.kind, Err(Absence::Twin(twin.id)));
+                continue;
+            }
             variants
                 .iter()
                 .for_each(|&variant| add(device.id, variant, device.kind, Ok(device.name.clone())));
         }
         if found.is_empty() {
             let reason = Device::open(backend, 0).err().map(|error| error.to_string());
-            add(0, Variant::Plain, DeviceKind::Gpu, Err(reason.unwrap_or_default()));
+            add(0, Variant::Plain, DeviceKind::Gpu, Err(Absence::Missing(reason.unwrap_or_default())));
         } else if backend == BackendKind::OpenCl {
             let name = Path::new(OCLGRIND).exists().then(|| "Oclgrind".into());
-            add(0, Variant::Oclgrind, DeviceKind::Software, name.ok_or("oclgrind is not installed".into()));
+            add(
+                0,
+                Variant::Oclgrind,
+                DeviceKind::Software,
+                name.ok_or(Absence::Missing("oclgrind is not installed".into())),
+            );
         }
     }
     fn allows<T: PartialEq>(chosen: &[T], value: T) -> bool {

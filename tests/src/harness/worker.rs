@@ -12,7 +12,7 @@ use fusor::BackendKind;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::case::{Context, Outcome, Stop};
-use super::job;
+use super::{fence, intercept, job, memory};
 
 const ROLE: &str = "FUSOR_CONFORMANCE_WORKER";
 const MARK: &str = "@conformance ";
@@ -75,15 +75,24 @@ pub fn serve(role: Role) {
             *last = panic.to_string();
         }
     }));
+    memory::watch();
+    if role.backend == BackendKind::Cpu && !role.single {
+        intercept::intercept::<fence::Fenced>();
+    }
     for job in std::io::stdin().lines().map_while(Result::ok) {
         let context = Context { role, job };
         LAST_PANIC.lock().unwrap().clear();
+        memory::set_limit(memory::ALLOWANCE);
         let outcome = catch_panic(|| {
             if !role.single {
                 fusor::set_device(&context.device());
             }
             job::run(&context)
         });
+        if !role.single {
+            // What one case leaves in the pools must not count against the next.
+            let _ = catch_panic(|| [context.device(), fusor::Device::cpu()].map(|device| device.trim()));
+        }
         send(&Message::Done(outcome.unwrap_or_else(|panic| Err(Stop::Failed(panic)))));
     }
 }

@@ -138,8 +138,13 @@ fn slice(a: &Tensor, cuts: &[Cut]) -> Option<Tensor> {
 }
 
 fn assign(target: &Tensor, cuts: &[Cut], source: &Tensor) -> Option<Tensor> {
+    write(target, |positions| slice(positions, cuts), source)
+}
+
+/// `target`, with `source` at the places that `choose` picks from an array of its shape.
+pub fn write(target: &Tensor, choose: impl Fn(&Tensor) -> Option<Tensor>, source: &Tensor) -> Option<Tensor> {
     let positions = (0..target.values.len() as i128).map(Value::Int).collect();
-    let places = slice(&Tensor { values: positions, ..target.clone() }, cuts)?;
+    let places = choose(&Tensor { values: positions, ..target.clone() })?;
     given(source.dtype == target.dtype)?;
     let source = apply(&Op::Broadcast(places.shape), &[source])?;
     let mut result = target.clone();

@@ -39,8 +39,11 @@ pub fn zero(dtype: DType) -> Value {
 fn result_type(op: &Op, dtype: DType) -> DType {
     match op {
         Op::Cast(target) | Op::Bitcast(target) => *target,
-        Op::Unary(Unary::IsNan | Unary::IsFinite | Unary::IsInfinite) => DType::Bool,
-        Op::Unary(Unary::Real | Unary::Imag | Unary::Abs) if dtype.is_complex() => working_type(dtype),
+        Op::Unary(Unary::IsNan | Unary::IsFinite | Unary::IsInfinite | Unary::IsSignNegative) => DType::Bool,
+        Op::Unary(Unary::Real | Unary::Imag | Unary::Abs | Unary::Angle) if dtype.is_complex() => {
+            working_type(dtype)
+        }
+        Op::FromParts => complex::of_parts(dtype),
         Op::Binary(op) if op.compares() => DType::Bool,
         _ => dtype,
     }
@@ -69,6 +72,9 @@ pub fn element(op: &Op, dtype: DType, operands: &[Value], arithmetic: Arithmetic
         (Op::MulAdd, &[Real(a), Real(b), Real(c)]) => Some(floats.mul_add(a, b, c)),
         (Op::Select, &[Int(mask), a, b]) => Some(if mask == 1 { a } else { b }),
         (Op::Clip, &[a, low, high]) => binary(Binary::Minimum, binary(Binary::Maximum, a, low)?, high),
+        (Op::FromParts, &[Real(re), Real(im)]) if dtype == working_type(dtype) => {
+            Some(Complex(floats.seen(re), floats.seen(im)))
+        }
         (Op::Cast(target), &[a]) => cast(a, dtype, *target, arithmetic),
         (Op::Bitcast(target), &[a]) => bitcast(a, dtype, *target),
         _ => None,

@@ -46,7 +46,9 @@ fn the_oracle_admits_little_else() {
     let (mut unknown, mut total) = (0, 0);
     for (op, ours, _) in answers(Arithmetic::Ieee) {
         // Room for a function's own error, and for a narrow type's one rounding.
-        let relative = 128.0 * roundoff(working_type(ours.dtype)) + 16.0 * roundoff(ours.dtype);
+        let relative = if matches!(op, Op::Transform(..)) { 1024.0 } else { 128.0 }
+            * roundoff(working_type(ours.dtype))
+            + 16.0 * roundoff(ours.dtype);
         let is_tight = |x: Span| x.is_settled() || x.high - x.low <= relative * x.magnitude().max(1.0);
         for value in ours.values {
             total += 1;

@@ -17,7 +17,7 @@ macro_rules! listed {
 listed! { Unary:
     Neg Not Abs Signum Square Sqrt Recip Floor Ceil Trunc Round Fract IsNan IsFinite IsInfinite
     Exp Exp2 ExpM1 Ln Ln1p Log2 Log10 Cbrt Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh
-    Erf Erfc Gamma LnGamma Sigmoid Real Imag Conj
+    Erf Erfc Gamma LnGamma Sigmoid Real Imag Conj Angle ToDegrees ToRadians IsSignNegative
 }
 
 listed! { Binary:
@@ -28,6 +28,15 @@ listed! { Binary:
 listed! { Reduction: Sum Prod Min Max Mean All Any CountNonzero Argmin Argmax }
 
 listed! { Edge: Constant Wrap Edge Reflect }
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub enum Transform {
+    Fft,
+    Ifft,
+    Rfft,
+    /// To this many real elements.
+    Irfft(usize),
+}
 
 /// One entry of a slice, with positions counted from the start.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -48,14 +57,34 @@ pub enum Op {
     Select,
     MulAdd,
     Clip,
+    FromParts,
     Reduce {
         kind: Reduction,
         axes: Vec<usize>,
         keep: bool,
     },
+    /// With `root`, the standard deviation.
+    Variance {
+        axes: Vec<usize>,
+        ddof: usize,
+        root: bool,
+    },
     Scan(Reduction, usize),
+    /// How often, and along which axis.
+    Diff(usize, usize),
     Sort(usize),
     Argsort(usize),
+    TopK {
+        k: usize,
+        axis: usize,
+        positions: bool,
+    },
+    /// Of a sorted line and the values to place in it.
+    Search {
+        right: bool,
+    },
+    Isin,
+    Transform(Transform, usize),
     Matmul,
     /// Of a target, indices that wrap, and values.
     ScatterAdd(usize),
@@ -89,12 +118,32 @@ pub enum Op {
     },
     /// Of a target and what is written to it.
     Assign(Vec<Cut>),
+    Nonzero,
+    /// Of an array and a mask, as are the next two.
+    Compress(usize),
+    Extract,
+    /// What is written comes third.
+    Place,
+    Unique {
+        counts: bool,
+    },
+    /// Of an array and `i32` keys.
+    ByKey(Reduction, usize),
 }
 
 impl Op {
     pub fn is_elementwise(&self) -> bool {
         use Op::*;
-        matches!(self, Unary(_) | Binary(_) | Powi(_) | Cast(_) | Bitcast(_) | Select | MulAdd | Clip)
+        matches!(
+            self,
+            Unary(_) | Binary(_) | Powi(_) | Cast(_) | Bitcast(_) | Select | MulAdd | Clip | FromParts
+        )
+    }
+
+    /// Whether the operands' elements decide the result's shape, or whether there is a result.
+    pub fn hangs_on_elements(&self) -> bool {
+        use Op::*;
+        matches!(self, Nonzero | Compress(_) | Extract | Place | Unique { .. } | ByKey(..) | Search { .. })
     }
 }
 

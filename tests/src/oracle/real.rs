@@ -173,7 +173,14 @@ impl Floats {
                 let truth = image(a, libm::lgamma).filter(|_| a.is_exact());
                 self.rounded(truth.map(|y| y.widen(|_| 16.0 * ulp(working_type(self.dtype), 1.0))), 16.0)
             }
-            Unary::Not | Unary::Real | Unary::Imag | Unary::Conj => return None,
+            Unary::Real | Unary::Conj => exact(|x| x),
+            Unary::Imag => Value::real(0.0),
+            Unary::Angle => self.binary(Binary::Atan2, Span::exact(0.0), a)?,
+            Unary::ToDegrees => function(f64::to_degrees),
+            Unary::ToRadians => function(f64::to_radians),
+            Unary::IsSignNegative if a.is_nan() => Value::Any,
+            Unary::IsSignNegative => settle(a, |x| x.is_sign_negative().into()),
+            Unary::Not => return None,
         })
     }
 

@@ -13,7 +13,7 @@ use super::tensor::{Tensor, for_each_index, given};
 use super::value::{Span, Value, least_normal, roundoff, working_type};
 
 /// The positions of the elements of each lane along `axes`; both in row-major order.
-fn lanes(a: &Tensor, axes: &[usize]) -> Option<Vec<Vec<usize>>> {
+pub fn lanes(a: &Tensor, axes: &[usize]) -> Option<Vec<Vec<usize>>> {
     given(axes.iter().enumerate().all(|(i, axis)| *axis < a.rank() && !axes[..i].contains(axis)))?;
     let others: Vec<_> = (0..a.rank()).filter(|axis| !axes.contains(axis)).collect();
     let mut lanes = vec![Vec::new(); others.iter().map(|&axis| a.shape[axis]).product()];
@@ -25,7 +25,7 @@ fn lanes(a: &Tensor, axes: &[usize]) -> Option<Vec<Vec<usize>>> {
     Some(lanes)
 }
 
-fn is_ordered(dtype: DType) -> bool {
+fn is_real_number(dtype: DType) -> bool {
     dtype.is_integer() || dtype.is_float()
 }
 
@@ -71,7 +71,7 @@ fn running_product(dtype: DType, lane: &[Value], arithmetic: Arithmetic) -> Vec<
 }
 
 /// The least and greatest that each element may be taken for.
-fn bounds(dtype: DType, lane: &[Value], arithmetic: Arithmetic) -> Option<Vec<(Value, Value)>> {
+pub fn bounds(dtype: DType, lane: &[Value], arithmetic: Arithmetic) -> Option<Vec<(Value, Value)>> {
     let ends = |&value| match value {
         Value::Real(x) => {
             let x = floats(dtype, arithmetic).seen(x);
@@ -84,7 +84,7 @@ fn bounds(dtype: DType, lane: &[Value], arithmetic: Arithmetic) -> Option<Vec<(V
 }
 
 /// The order of exact values, with NaN last.
-fn order(a: Value, b: Value) -> Ordering {
+pub fn order(a: Value, b: Value) -> Ordering {
     match (a, b) {
         (Value::Real(a), Value::Real(b)) => a.low.partial_cmp(&b.low).unwrap_or(a.is_nan().cmp(&b.is_nan())),
         _ => a.int().cmp(&b.int()),
@@ -143,8 +143,8 @@ pub fn reduce(
     let has_extreme = !a.dtype.is_complex() && axes.iter().all(|&axis| a.shape[axis] > 0);
     let (exists, dtype) = match kind {
         Reduction::Sum => (a.dtype != DType::Bool, a.dtype),
-        Reduction::Prod => (is_ordered(a.dtype), a.dtype),
-        Reduction::Mean => (a.dtype.is_float(), a.dtype),
+        Reduction::Prod => (is_real_number(a.dtype), a.dtype),
+        Reduction::Mean => (a.dtype.is_float() || a.dtype.is_complex(), a.dtype),
         Reduction::Min | Reduction::Max => (has_extreme, a.dtype),
         Reduction::Argmin | Reduction::Argmax => (has_extreme, DType::U32),
         Reduction::All | Reduction::Any => (!a.dtype.is_complex(), DType::Bool),
@@ -171,15 +171,17 @@ fn map_lanes(a: &Tensor, axis: usize, change: impl Fn(&[Value]) -> Option<Vec<Va
 }
 
 pub fn scan(kind: Reduction, a: &Tensor, axis: usize, arithmetic: Arithmetic) -> Option<Tensor> {
-    given(
-        is_ordered(a.dtype)
-            && matches!(kind, Reduction::Sum | Reduction::Prod | Reduction::Min | Reduction::Max),
-    )?;
+    given(match kind {
+        Reduction::Sum => a.dtype != DType::Bool,
+        Reduction::Prod => is_real_number(a.dtype),
+        Reduction::Min | Reduction::Max => !a.dtype.is_complex(),
+        _ => false,
+    })?;
     map_lanes(a, axis, |lane| Some(running(kind, a.dtype, lane, arithmetic)))
 }
 
 pub fn sort(a: &Tensor, axis: usize, positions: bool, arithmetic: Arithmetic) -> Option<Tensor> {
-    given(is_ordered(a.dtype))?;
+    given(!a.dtype.is_complex())?;
     let sorted = map_lanes(a, axis, |lane| {
         let bounds = bounds(a.dtype, lane, arithmetic)?;
         let (mut by_low, mut by_high): (Vec<_>, Vec<_>) = (0..lane.len()).map(|i| (i, i)).unzip();

@@ -3,15 +3,21 @@
 use std::collections::BTreeMap;
 
 use fusor::prelude::*;
-use fusor::{Bitwise, Float, Integer, Number, OutOfRange, SliceItem};
+use fusor::{Bitwise, Float, Inexact, Integer, Number, OutOfRange, Side, SliceItem, fft};
 
 use super::program::{Id, Source, Step};
-use crate::oracle::{Binary, Cut, Edge, Op, Reduction, Sample, Tensor, Unary, Value};
+use crate::oracle::{
+    Binary, Cut, Edge, Op, Reduction, Sample, Tensor, Transform, Unary, Value, working_type,
+};
 
 /// Evaluates `$body` with `$T` as the element type of `$dtype`, which the oracle has found to be in
 /// the family.
 macro_rules! with {
     (Float $($rest:tt)*) => { with!([F16 f16, BF16 bf16, F32 f32, F64 f64] $($rest)*) };
+    (Part $($rest:tt)*) => { with!([F32 f32, F64 f64] $($rest)*) };
+    (Inexact $($rest:tt)*) => {
+        with!([F16 f16, BF16 bf16, F32 f32, F64 f64, Complex64 Complex<f32>, Complex128 Complex<f64>] $($rest)*)
+    };
     (Integer $($rest:tt)*) => { with!(@integers [] $($rest)*) };
     (Bitwise $($rest:tt)*) => { with!(@integers [, Bool bool] $($rest)*) };
     (Number $($rest:tt)*) => { with!(@numbers [] $($rest)*) };
@@ -84,6 +90,7 @@ fn make<T: Sample>(device: &Device, shape: &[usize], source: &Source) -> Result<
         Source::Arange => {
             device.arange(0, shape.iter().product::<usize>() as u32, 1)?.cast::<T>()?.reshape(shape)
         }
+        Source::Uniform(seed) => with_device(device, || Rng::new(*seed).uniform::<f32>(shape))?.cast(),
         Source::Data(..) | Source::Listed(_) => device
             .from_vec(source.tensor(T::DTYPE, shape).values.into_iter().map(T::from_value).collect(), shape),
     }
@@ -105,13 +112,16 @@ fn apply(op: &Op, operands: &[&Variable]) -> Result<DynArray> {
         | Op::Powi(_)
         | Op::Bitcast(_)
         | Op::MulAdd
-        | Op::Scan(..)
+        | Op::Scan(Reduction::Sum | Reduction::Prod, _)
+        | Op::ByKey(Reduction::Sum | Reduction::Prod, _)
         | Op::Matmul
         | Op::ScatterAdd(_) => with!(Number T = dtype => number::<T>(op, operands)),
-        Op::Unary(_)
-        | Op::Binary(B::Atan2 | B::Hypot | B::Copysign)
-        | Op::Reduce { kind: Reduction::Mean, .. } => {
-            with!(Float T = dtype => float::<T>(op, operands))
+        Op::Unary(_) | Op::Reduce { kind: Reduction::Mean, .. } | Op::Variance { .. } => {
+            with!(Inexact T = dtype => inexact::<T>(op, operands))
+        }
+        Op::Binary(B::Atan2 | B::Hypot | B::Copysign) => with!(Float T = dtype => float::<T>(op, operands)),
+        Op::FromParts | Op::Transform(..) => {
+            with!(Part T = working_type(dtype) => complex::<T>(op, operands))
         }
         _ => with!(Element T = dtype => element::<T>(op, operands)),
     }
@@ -172,6 +182,10 @@ fn number<T: Number + Sample>(op: &Op, operands: &[&Variable]) -> Result<DynArra
         Op::Binary(Binary::FloorMod) => with_operand!(a.floor_mod(operands[1])),
         Op::Reduce { kind: Reduction::Sum, axes, keep } => with_axes!(a.sum(axes, keep)),
         Op::Reduce { axes, keep, .. } => with_axes!(a.prod(axes, keep)),
+        Op::Scan(Reduction::Sum, axis) => a.cumsum(*axis)?.into(),
+        Op::Scan(_, axis) => a.cumprod(*axis)?.into(),
+        Op::ByKey(Reduction::Sum, axis) => a.sum_by_key::<i32>(&operands[1].0.typed()?, *axis)?.1.into(),
+        Op::ByKey(_, axis) => a.prod_by_key::<i32>(&operands[1].0.typed()?, *axis)?.1.into(),
         Op::Powi(n) => a.powi(*n).into(),
         Op::Bitcast(target) => with!(Number U = target => a.bitcast::<U>()?.into()),
         Op::MulAdd => a.mul_add(operand(1)?, operand(2)?)?.into(),
@@ -185,30 +199,60 @@ fn number<T: Number + Sample>(op: &Op, operands: &[&Variable]) -> Result<DynArra
     })
 }
 
-fn float<T: Float + Sample>(op: &Op, operands: &[&Variable]) -> Result<DynArray> {
+/// Calls the method of `$a` that goes with the unary operation, if it is among these.
+macro_rules! methods {
+    ($a:ident, $op:expr, $otherwise:expr; $($variant:ident $method:ident)*) => {
+        match $op {
+            $(Op::Unary(Unary::$variant) => $a.$method().into(),)*
+            _ => $otherwise,
+        }
+    };
+}
+
+fn inexact<T: Inexact<Part: Sample> + Sample>(op: &Op, operands: &[&Variable]) -> Result<DynArray> {
     let a = operands[0].0.typed::<T>()?;
-    macro_rules! methods {
-        ($op:expr; $($variant:ident $method:ident)*) => {
-            match $op {
-                $(Unary::$variant => a.$method().into(),)*
-                _ => unreachable!("{op:?} is of another family"),
-            }
-        };
-    }
     Ok(match op {
-        Op::Unary(unary) => methods! { unary;
-            Sqrt sqrt Recip recip Floor floor Ceil ceil Trunc trunc Round round Fract fract
-            IsNan is_nan IsFinite is_finite IsInfinite is_infinite
-            Exp exp Exp2 exp2 ExpM1 exp_m1 Ln ln Ln1p ln_1p Log2 log2 Log10 log10 Cbrt cbrt
+        Op::Reduce { axes, keep, .. } => with_axes!(a.mean(axes, keep)),
+        Op::Variance { axes, ddof, root: false } => a.var(&axes[..], *ddof)?.into(),
+        Op::Variance { axes, ddof, root: true } => a.std(&axes[..], *ddof)?.into(),
+        _ => methods! { a, op, float::<T::Part>(op, operands)?;
+            Sqrt sqrt Recip recip Angle angle IsNan is_nan IsFinite is_finite IsInfinite is_infinite
+            Exp exp Exp2 exp2 ExpM1 exp_m1 Ln ln Ln1p ln_1p Log2 log2 Log10 log10
             Sin sin Cos cos Tan tan Asin asin Acos acos Atan atan
             Sinh sinh Cosh cosh Tanh tanh Asinh asinh Acosh acosh Atanh atanh
-            Erf erf Erfc erfc Gamma gamma LnGamma ln_gamma Sigmoid sigmoid
         },
+    })
+}
+
+fn float<T: Float + Sample>(op: &Op, operands: &[&Variable]) -> Result<DynArray> {
+    let a = operands[0].0.typed::<T>()?;
+    Ok(match op {
         Op::Binary(Binary::Atan2) => with_operand!(a.atan2(operands[1])),
         Op::Binary(Binary::Hypot) => with_operand!(a.hypot(operands[1])),
         Op::Binary(Binary::Copysign) => with_operand!(a.copysign(operands[1])),
-        Op::Reduce { axes, keep, .. } => with_axes!(a.mean(axes, keep)),
-        _ => unreachable!("{op:?} is of another family"),
+        _ => methods! { a, op, unreachable!("{op:?} is of another family");
+            Floor floor Ceil ceil Trunc trunc Round round Fract fract Cbrt cbrt
+            Erf erf Erfc erfc Gamma gamma LnGamma ln_gamma Sigmoid sigmoid
+            ToDegrees to_degrees ToRadians to_radians IsSignNegative is_sign_negative
+        },
+    })
+}
+
+/// What gives or takes complex numbers with parts of type `T`.
+fn complex<T: Float>(op: &Op, operands: &[&Variable]) -> Result<DynArray>
+where
+    Complex<T>: Inexact<Part = T>,
+{
+    let (real, complex) = (|i: usize| operands[i].0.typed::<T>(), || operands[0].0.typed::<Complex<T>>());
+    let is_real = operands[0].0.dtype() == T::DTYPE;
+    Ok(match *op {
+        Op::Transform(Transform::Fft, axis) if is_real => fft::fft(&real(0)?, axis)?.into(),
+        Op::Transform(Transform::Ifft, axis) if is_real => fft::ifft(&real(0)?, axis)?.into(),
+        Op::Transform(Transform::Fft, axis) => fft::fft(&complex()?, axis)?.into(),
+        Op::Transform(Transform::Ifft, axis) => fft::ifft(&complex()?, axis)?.into(),
+        Op::Transform(Transform::Rfft, axis) => fft::rfft(&real(0)?, axis)?.into(),
+        Op::Transform(Transform::Irfft(len), axis) => fft::irfft(&complex()?, len, axis)?.into(),
+        _ => Array::from_parts(&real(0)?, real(1)?)?.into(),
     })
 }
 
@@ -235,6 +279,22 @@ fn element<T: Sample>(op: &Op, operands: &[&Variable]) -> Result<DynArray> {
         Op::Reduce { kind: Reduction::All, axes, keep } => with_axes!(a.all(axes, keep)),
         Op::Reduce { kind: Reduction::Any, axes, keep } => with_axes!(a.any(axes, keep)),
         Op::Reduce { axes, keep, .. } => with_axes!(a.count_nonzero(axes, keep)),
+        Op::Scan(Reduction::Min, axis) => a.cummin(*axis)?.into(),
+        Op::Scan(_, axis) => a.cummax(*axis)?.into(),
+        Op::ByKey(Reduction::Min, axis) => a.min_by_key::<i32>(&operands[1].0.typed()?, *axis)?.1.into(),
+        Op::ByKey(_, axis) => a.max_by_key::<i32>(&operands[1].0.typed()?, *axis)?.1.into(),
+        Op::Diff(times, axis) => a.diff(*times, *axis)?.into(),
+        Op::Sort(axis) => a.sort(*axis)?.into(),
+        Op::Argsort(axis) => a.argsort(*axis)?.into(),
+        Op::TopK { k, axis, positions: false } => a.top_k(*k, *axis)?.0.into(),
+        Op::TopK { k, axis, positions: true } => a.top_k(*k, *axis)?.1.into(),
+        Op::Search { right } => {
+            a.searchsorted(operand(1)?, if *right { Side::Right } else { Side::Left })?.into()
+        }
+        Op::Isin => a.isin(&operand(1)?)?.into(),
+        Op::Nonzero => a.nonzero()?.into(),
+        Op::Unique { counts: false } => a.unique()?.into(),
+        Op::Unique { counts: true } => a.unique_counts()?.1.into(),
         _ => arrange(op, a, &operands[1..])?.into(),
     })
 }
@@ -273,6 +333,9 @@ fn arrange<T: Sample>(op: &Op, mut a: Array<T>, others: &[&Variable]) -> Result<
         Op::TakeAlong { axis, wrap } => {
             with!(Integer I = others[0].0.dtype() => a.take_along_axis_with(&others[0].0.typed::<I>()?, *axis, rule(wrap)))
         }
+        Op::Compress(axis) => a.compress(&others[0].0.typed()?, *axis),
+        Op::Extract => a.extract(&others[0].0.typed()?),
+        Op::Place => a.place(&others[0].0.typed()?, others[1].0.typed::<T>()?).map(|()| a),
         Op::Assign(cuts) => a.assign(items(cuts), others[0].0.typed::<T>()?).map(|()| a),
         _ => unreachable!("{op:?} is of another family"),
     }

@@ -20,6 +20,7 @@ pub struct Generator {
     /// The few types that this program keeps to, so that operands find partners.
     pub palette: Vec<DType>,
     pub supported: Vec<DType>,
+    arithmetic: Arithmetic,
     /// The most elements in a new input; results may have some times more.
     budget: usize,
     program: Program,
@@ -27,7 +28,7 @@ pub struct Generator {
     live: BTreeMap<Id, Tensor>,
 }
 
-pub fn generate(seed: u64, supported: &[DType]) -> Program {
+pub fn generate(seed: u64, supported: &[DType], arithmetic: Arithmetic) -> Program {
     let mut random = Rng::with_seed(seed);
     let budget = match random.u8(..200) {
         0 => 150_000,
@@ -39,8 +40,15 @@ pub fn generate(seed: u64, supported: &[DType]) -> Program {
     let mut palette = vec![if random.u8(..3) == 0 { DType::I32 } else { DType::F32 }];
     palette.extend((0..random.usize(..3)).map(|_| supported[random.usize(..supported.len())]));
     let supported = supported.to_vec();
-    let mut generator =
-        Generator { random, palette, supported, budget, program: Program::default(), live: BTreeMap::new() };
+    let mut generator = Generator {
+        random,
+        palette,
+        supported,
+        arithmetic,
+        budget,
+        program: Program::default(),
+        live: BTreeMap::new(),
+    };
     generator.fill();
     generator.program
 }
@@ -118,6 +126,9 @@ impl Generator {
         let op = if dtype == DType::Bool { Binary::Xor } else { self.pick(&[Binary::Add, Binary::Sub]) };
         let Some(last) = self.apply(Op::Binary(op), &[first, update]) else { return };
         let body = self.program.steps[start..].to_vec();
+        if body.iter().any(|step| matches!(step, Step::Apply { op, .. } if op.hangs_on_elements())) {
+            return;
+        }
         let mut variable = last;
         for _ in 0..self.random.usize(50..1200) / body.len() {
             let (begin, mut names) = (self.program.steps.len(), BTreeMap::from([(first, variable)]));
@@ -195,7 +206,7 @@ impl Generator {
         self.pick(&[Whole, Whole, Positive, Positive, Signed, Signed, Signed, Wild])
     }
 
-    fn make(&mut self, dtype: DType, shape: &[usize], source: Source) -> Id {
+    pub fn make(&mut self, dtype: DType, shape: &[usize], source: Source) -> Id {
         let tensor = source.tensor(dtype, shape);
         let id = self.program.make(dtype, shape, source);
         self.live.insert(id, tensor);
@@ -207,6 +218,7 @@ impl Generator {
         let source = match self.random.u8(..16) {
             0 => Source::Full(data::draw(&mut self.random, dtype, flavour)),
             1 => Source::Arange,
+            2 if dtype == DType::F32 => Source::Uniform(self.random.u64(..1000)),
             _ => Source::Data(flavour, self.random.u64(..1000)),
         };
         self.make(dtype, shape, source)
@@ -234,7 +246,7 @@ impl Generator {
 
     fn result(&self, op: &Op, operands: &[Id]) -> Option<Tensor> {
         let operands: Vec<_> = operands.iter().map(|id| &self.live[id]).collect();
-        oracle::apply(op, &operands, Arithmetic::Ieee)
+        oracle::apply(op, &operands, self.arithmetic)
     }
 
     fn define(&mut self, op: Op, operands: &[Id], tensor: Tensor) -> Id {

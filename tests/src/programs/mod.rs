@@ -16,6 +16,7 @@ pub use program::{Id, Program, Source, Step};
 pub use verify::{Mode, verify};
 
 use crate::harness::progress;
+use crate::oracle::Arithmetic;
 use crate::prelude::*;
 
 /// Checks the program of each seed, and shrinks the first that fails.
@@ -23,7 +24,7 @@ pub fn run_seeds(context: &Context, seeds: Range<u64>) -> Outcome {
     let device = context.device();
     for seed in seeds {
         progress(format_args!("seed {seed}"));
-        let program = generate::generate(seed, &device.info().dtypes);
+        let program = generate::generate(seed, &device.info().dtypes, Arithmetic::of(&device));
         // A kernel for each operation is cheap only on the CPU.
         let mode = if device.is_cpu() || seed % 4 == 0 { Mode::Both } else { Mode::Fused };
         check(&program, &device, mode).map_err(|report| {
@@ -39,7 +40,9 @@ pub fn run_seeds(context: &Context, seeds: Range<u64>) -> Outcome {
 pub fn check(program: &Program, device: &Device, mode: Mode) -> Result<(), String> {
     verify(program, device, mode).map_err(|failure| {
         let (program, failure) =
-            shrink::shrink(program.clone(), failure, |program| verify(program, device, mode));
+            shrink::shrink(program.clone(), failure, Arithmetic::of(device), |program| {
+                verify(program, device, mode)
+            });
         format!("{failure}\n{program}")
     })
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::program::{Id, Program, Source, Step};
-use crate::oracle::{Binary, Cut, Edge, Op, Tensor, Unary};
+use crate::oracle::{Binary, Cut, Edge, Op, Tensor, Transform, Unary};
 
 /// Longer inputs are named by their seed instead.
 const LISTED_LIMIT: usize = 48;
@@ -14,20 +14,11 @@ impl fmt::Display for Program {
             f.write_str(if index == 0 { "" } else { "\n" })?;
             match step {
                 Step::Make { id, dtype, shape, source } => {
-                    write!(
-                        f,
-                        "let v{id} = Array::<{dtype}>::{};",
-                        constructor(source, &source.tensor(*dtype, shape))
-                    )
+                    write!(f, "let v{id} = {};", constructor(source, &source.tensor(*dtype, shape)))
                 }
-                Step::Apply { id, op: Op::Assign(cuts), operands } => {
-                    write!(
-                        f,
-                        "let mut v{id} = v{}.clone(); v{id}.assign({}, &v{})?;",
-                        operands[0],
-                        slice(cuts),
-                        operands[1]
-                    )
+                Step::Apply { id, op: op @ (Op::Assign(_) | Op::Place | Op::ScatterAdd(_)), operands } => {
+                    let call = expression(op, &[&[*id], &operands[1..]].concat());
+                    write!(f, "let mut v{id} = v{}.clone(); {call};", operands[0])
                 }
                 Step::Apply { id, op, operands } => write!(f, "let v{id} = {};", expression(op, operands)),
                 Step::Eval(id) => write!(f, "v{id}.eval()?;"),
@@ -41,14 +32,16 @@ impl fmt::Display for Program {
 }
 
 fn constructor(source: &Source, Tensor { dtype, shape, values }: &Tensor) -> String {
-    match source {
+    let call = match source {
         Source::Scalar(value) => format!("scalar({value:?})?"),
         Source::Full(value) => format!("full({shape:?}, {value:?})?"),
         Source::Arange => format!("arange(0, {}, 1)?.cast::<{dtype}>()?.reshape({shape:?})?", values.len()),
+        Source::Uniform(seed) => return format!("Rng::new({seed}).uniform::<f32>({shape:?})?"),
         _ if values.len() <= LISTED_LIMIT => format!("from_vec(vec!{values:?}, {shape:?})?"),
         Source::Data(..) => format!("from_vec(/* {source:?} */, {shape:?})?"),
         Source::Listed(_) => format!("from_vec(/* {:?} and so on */, {shape:?})?", &values[..LISTED_LIMIT]),
-    }
+    };
+    format!("Array::<{dtype}>::{call}")
 }
 
 fn references(ids: &[Id]) -> String {
@@ -89,11 +82,34 @@ fn expression(op: &Op, operands: &[Id]) -> String {
         Op::Powi(n) => return format!("v{a}.powi({n})"),
         Op::Concat(axis) => return format!("concat(&[{}], {axis})?", references(operands)),
         Op::Stack(axis) => return format!("stack(&[{}], {axis})?", references(operands)),
+        Op::FromParts => return format!("Array::from_parts(&v{a}, {rest})?"),
+        Op::Transform(Transform::Irfft(len), axis) => return format!("fft::irfft(&v{a}, {len}, {axis})?"),
+        Op::Transform(kind, axis) => return format!("fft::{}(&v{a}, {axis})?", method(kind)),
+        Op::TopK { k, axis, positions } => {
+            return format!("v{a}.top_k({k}, {axis})?.{}", u8::from(*positions));
+        }
+        Op::Unique { counts } => return format!("v{a}.unique_counts()?.{}", u8::from(*counts)),
+        Op::ByKey(kind, axis) => return format!("v{a}.{}_by_key({rest}, {axis})?.1", method(kind)),
+        Op::Variance { axes, ddof, root } => {
+            format!("{}({axes:?}, {ddof})", if *root { "std" } else { "var" })
+        }
+        Op::Diff(times, axis) => format!("diff({times}, {axis})"),
+        Op::Search { right } => {
+            format!("searchsorted({rest}, Side::{})", if *right { "Right" } else { "Left" })
+        }
+        Op::Compress(axis) => format!("compress({rest}, {axis})"),
         Op::Binary(op) => match symbol(*op) {
             Some(symbol) => return format!("&v{a} {symbol} {rest}"),
             None => format!("{}({rest})", method(op)),
         },
-        Op::Select | Op::MulAdd | Op::Clip | Op::Matmul => format!("{}({rest})", method(op)),
+        Op::Select
+        | Op::MulAdd
+        | Op::Clip
+        | Op::Matmul
+        | Op::Isin
+        | Op::Nonzero
+        | Op::Extract
+        | Op::Place => format!("{}({rest})", method(op)),
         Op::Cast(dtype) => format!("cast::<{dtype}>()"),
         Op::Bitcast(dtype) => format!("bitcast::<{dtype}>()"),
         Op::Reduce { kind, axes, keep: true } => format!("{}(Keep({axes:?}))", method(kind)),
@@ -101,13 +117,14 @@ fn expression(op: &Op, operands: &[Id]) -> String {
         Op::Scan(kind, axis) => format!("cum{}({axis})", method(kind)),
         Op::Sort(axis) => format!("sort({axis})"),
         Op::Argsort(axis) => format!("argsort({axis})"),
-        Op::ScatterAdd(axis) => format!("clone().scatter_add_with({rest}, {axis}, OutOfRange::Wrap)"),
+        Op::ScatterAdd(axis) => format!("scatter_add_with({rest}, {axis}, OutOfRange::Wrap)"),
         Op::Reshape(shape) => format!("reshape({shape:?})"),
         Op::Permute(axes) => format!("permute({axes:?})"),
         Op::Broadcast(shape) => format!("broadcast_to({shape:?})"),
         Op::Flip(axis) => format!("flip({axis})"),
         Op::Roll(shift, axis) => format!("roll({shift}, {axis})"),
-        Op::Slice(cuts) | Op::Assign(cuts) => format!("slice({})", slice(cuts)),
+        Op::Slice(cuts) => format!("slice({})", slice(cuts)),
+        Op::Assign(cuts) => format!("assign({}, {rest})", slice(cuts)),
         Op::Pad(widths, Edge::Constant) => {
             format!("pad(&{widths:?}, Boundary::Constant(v{}.item()?))", operands[1])
         }

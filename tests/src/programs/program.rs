@@ -1,9 +1,9 @@
 //! A program as data.
 
-use fusor::DType;
+use fusor::{DType, Device, Rng, with_device};
 
 use super::data::{self, Flavour};
-use crate::oracle::{self, Arithmetic, Op, Tensor, Value, round_to};
+use crate::oracle::{self, Arithmetic, Op, Sample, Tensor, Value, round_to};
 
 /// Names a variable. Each is defined once.
 pub type Id = usize;
@@ -18,6 +18,8 @@ pub enum Source {
     Full(Value),
     /// Counting from 0, then cast.
     Arange,
+    /// fusor's own uniform `f32`s. They must come out as they do on the CPU with nothing fused.
+    Uniform(u64),
     /// A 0-d array, passed as a plain scalar where an operation takes one.
     Scalar(Value),
 }
@@ -29,6 +31,11 @@ impl Source {
             Self::Data(flavour, seed) => {
                 let mut random = fastrand::Rng::with_seed(*seed);
                 (0..len).map(|_| data::draw(&mut random, dtype, *flavour)).collect()
+            }
+            Self::Uniform(seed) => {
+                let draw = || Rng::new(*seed).uniform::<f32>(shape)?.to_vec();
+                let drawn = with_device(&Device::cpu(), draw).expect("the CPU draws random numbers");
+                drawn.into_iter().map(Sample::to_value).collect()
             }
             Self::Listed(values) => values.iter().cycle().take(len).copied().collect(),
             Self::Full(value) | Self::Scalar(value) => vec![*value; len],

@@ -2,9 +2,10 @@
 
 use fusor::DType;
 
+use super::data::Flavour;
 use super::generate::Generator;
-use super::program::Id;
-use crate::oracle::{Binary, Cut, Edge, Op, Reduction, Unary, broadcast};
+use super::program::{Id, Source};
+use crate::oracle::{Binary, Cut, Edge, Op, Reduction, Transform, Unary, broadcast};
 
 const ARITHMETIC: &[Binary] = &[Binary::Add, Binary::Add, Binary::Sub, Binary::Mul, Binary::Maximum];
 const SCANS: &[Reduction] =
@@ -14,7 +15,7 @@ impl Generator {
     /// Applies something to `a`. After `None` the caller takes back what was added.
     pub fn propose(&mut self, a: Id) -> Option<Id> {
         let (dtype, shape) = self.signature(a);
-        match self.random.u8(..100) {
+        match self.random.u8(..108) {
             0..10 => self.try_each(Unary::ALL, |this, op| this.apply(Op::Unary(op), &[a])),
             10..20 => {
                 let b = self.partner(dtype, &shape);
@@ -39,7 +40,9 @@ impl Generator {
                 self.combine(a, statistic)
             }
             93..97 => self.stencil(a),
-            _ => self.all_pairs(a),
+            97..100 => self.all_pairs(a),
+            100..104 => self.composite(a),
+            _ => self.selection(a),
         }
     }
 
@@ -293,7 +296,7 @@ impl Generator {
     fn heavy(&mut self, a: Id) -> Option<Id> {
         let (dtype, mut shape) = self.signature(a);
         let (axis, len) = (self.axis(&shape)?, shape.iter().product::<usize>());
-        match self.random.u8(6..12) {
+        match self.random.u8(..14) {
             0..3 => self.try_each(SCANS, |this, kind| this.apply(Op::Scan(kind, axis), &[a])),
             3 | 4 => self.apply(Op::Sort(axis), &[a]),
             5 => self.apply(Op::Argsort(axis), &[a]),
@@ -301,6 +304,15 @@ impl Generator {
                 shape[axis] = self.extent(len / shape[axis].max(1));
                 let (indices, values) = (self.indices(&[shape[axis]]), self.twin(dtype, &shape));
                 self.apply(Op::ScatterAdd(axis), &[a, indices, values])
+            }
+            12 | 13 => {
+                let kinds = [
+                    Transform::Fft,
+                    Transform::Ifft,
+                    Transform::Rfft,
+                    Transform::Irfft(self.extent(len / shape[axis].max(1))),
+                ];
+                self.try_each(&kinds, |this, kind| this.apply(Op::Transform(kind, axis), &[a]))
             }
             7 if shape.len() > 1 => {
                 let mut axes: Vec<_> = (0..shape.len()).collect();
@@ -317,6 +329,70 @@ impl Generator {
                     if self.one_in(5) { vec![k] } else { [self.narrowed(&shape), vec![k, n]].concat() };
                 let b = self.twin(dtype, &other);
                 self.apply(Op::Matmul, &[a, b])
+            }
+        }
+    }
+
+    fn composite(&mut self, a: Id) -> Option<Id> {
+        let (dtype, shape) = self.signature(a);
+        let (axis, choice) = (self.axis(&shape)?, self.random.bool());
+        match self.random.u8(..6) {
+            0 | 1 => {
+                let axes = if self.one_in(3) { (0..shape.len()).collect() } else { vec![axis] };
+                let ddof = self.random.usize(..2);
+                self.apply(Op::Variance { axes, ddof, root: choice }, &[a])
+            }
+            2 => {
+                let times = self.random.usize(1..4);
+                self.apply(Op::Diff(times, axis), &[a])
+            }
+            3 => {
+                let k = self.pick(&[1, 2, 3, shape[axis]]);
+                self.apply(Op::TopK { k, axis, positions: choice }, &[a])
+            }
+            4 => {
+                let len = self.random.usize(..6);
+                let members = self.twin(dtype, &[len]);
+                self.apply(Op::Isin, &[a, members])
+            }
+            _ => {
+                let imaginary = self.twin(dtype, &shape);
+                self.apply(Op::FromParts, &[a, imaginary])
+            }
+        }
+    }
+
+    /// Operations that hang on elements, most of which evaluate something as they are recorded.
+    fn selection(&mut self, a: Id) -> Option<Id> {
+        let (dtype, shape) = self.signature(a);
+        let (axis, choice) = (self.axis(&shape)?, self.random.bool());
+        match self.random.u8(..7) {
+            0 => self.apply(Op::Nonzero, &[a]),
+            1 => self.apply(Op::Unique { counts: choice }, &[a]),
+            2 => {
+                let mask = self.twin(DType::Bool, &[shape[axis]]);
+                self.apply(Op::Compress(axis), &[a, mask])
+            }
+            3 => {
+                let keys = self.make(DType::I32, &[shape[axis]], Source::Data(Flavour::Whole, axis as u64));
+                let keys = if choice { self.apply(Op::Sort(0), &[keys])? } else { keys };
+                self.try_each(SCANS, |this, kind| this.apply(Op::ByKey(kind, axis), &[a, keys]))
+            }
+            4 => {
+                let len = self.extent(1);
+                let line = self.twin(dtype, &[len]);
+                let sorted = self.apply(Op::Sort(0), &[line])?;
+                self.apply(Op::Search { right: choice }, &[sorted, a])
+            }
+            _ => {
+                let mask = self.twin(DType::Bool, &shape[..=axis]);
+                let extracted = self.apply(Op::Extract, &[a, mask])?;
+                if choice {
+                    return Some(extracted);
+                }
+                let region = self.signature(extracted).1;
+                let values = self.partner(dtype, &region);
+                self.apply(Op::Place, &[a, mask, values])
             }
         }
     }

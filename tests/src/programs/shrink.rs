@@ -16,6 +16,7 @@ struct Shrinker<F> {
     failure: String,
     /// The oracle's values for `program`.
     tensors: Tensors,
+    arithmetic: Arithmetic,
     run: F,
     deadline: Instant,
 }
@@ -23,16 +24,18 @@ struct Shrinker<F> {
 pub fn shrink(
     program: Program,
     failure: String,
+    arithmetic: Arithmetic,
     run: impl Fn(&Program) -> Result<(), String>,
 ) -> (Program, String) {
-    let tensors = values_of(&program).expect("it has run");
-    let mut shrinker = Shrinker { program, failure, tensors, run, deadline: Instant::now() + TIME_LIMIT };
+    let tensors = values_of(&program, arithmetic).expect("it has run");
+    let mut shrinker =
+        Shrinker { program, failure, tensors, arithmetic, run, deadline: Instant::now() + TIME_LIMIT };
     while shrinker.remove_steps() | shrinker.simplify_steps() | shrinker.shorten_axes() {}
     (shrinker.program, shrinker.failure)
 }
 
-fn values_of(program: &Program) -> Option<Tensors> {
-    expect(program, Arithmetic::Ieee, &Tensors::new())
+fn values_of(program: &Program, arithmetic: Arithmetic) -> Option<Tensors> {
+    expect(program, arithmetic, &Tensors::new())
 }
 
 /// Leaves out whatever uses a variable that is no longer there.
@@ -64,7 +67,9 @@ impl<F: Fn(&Program) -> Result<(), String>> Shrinker<F> {
         let mut steps = self.program.steps.clone();
         edit(&mut steps);
         let program = prune(steps);
-        let Some(tensors) = values_of(&program).filter(|_| program != self.program) else { return false };
+        let Some(tensors) = values_of(&program, self.arithmetic).filter(|_| program != self.program) else {
+            return false;
+        };
         let Err(failure) = (self.run)(&program) else { return false };
         (self.program, self.failure, self.tensors) = (program, failure, tensors);
         true
@@ -151,12 +156,12 @@ mod tests {
             true => Err("planted".to_string()),
             false => Ok(()),
         };
-        let mut programs = (0..).map(|seed| generate(seed, DType::ALL));
+        let mut programs = (0..).map(|seed| generate(seed, DType::ALL, Arithmetic::Ieee));
         let program = programs
             .find(|program| (40..200).contains(&program.steps.len()) && run(program).is_err())
             .unwrap();
         let failure = run(&program).unwrap_err();
-        let (least, _) = shrink(program, failure, run);
+        let (least, _) = shrink(program, failure, Arithmetic::Ieee, run);
         assert_eq!(least.steps.len(), 2, "{least}");
     }
 }

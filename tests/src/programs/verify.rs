@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use fusor::Device;
+use fusor_cpu::Engine;
 
 use super::execute::Machine;
 use super::program::{Id, Program, Step};
-use crate::harness::catch_panic;
-use crate::oracle::{self, Arithmetic, Binary, Op, Tensor};
+use crate::harness::{catch_panic, fence};
+use crate::oracle::{self, Arithmetic, Binary, Op, Tensor, Value};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -22,7 +23,7 @@ pub type Tensors = BTreeMap<Id, Tensor>;
 
 /// Runs `program`, which must be well formed, on the active `device`.
 pub fn verify(program: &Program, device: &Device, mode: Mode) -> Result<(), String> {
-    let arithmetic = if device.info().ieee { Arithmetic::Ieee } else { Arithmetic::Relaxed };
+    let arithmetic = Arithmetic::of(device);
     let failed = |run| move |problem| format!("{run}: {problem}");
     let witness = match mode {
         Mode::Fused => Tensors::new(),
@@ -31,7 +32,31 @@ pub fn verify(program: &Program, device: &Device, mode: Mode) -> Result<(), Stri
             .map_err(failed("one operation at a time"))?,
     };
     let expected = expect(program, arithmetic, &witness).expect("the program is well formed");
-    catch_panic(|| run_fused(program, device, &expected)).flatten().map_err(failed("fused"))
+    let fused = || catch_panic(|| run_fused(program, device, &expected)).flatten();
+    if !device.is_cpu() {
+        return fused().map(drop).map_err(failed("fused"));
+    }
+    let mut first: Option<(Engine, Tensors)> = None;
+    for engine in fence::engines() {
+        let failed = |problem| format!("fused, by {engine}: {problem}");
+        let found = fence::with_engine(engine, fused).map_err(failed)?;
+        match &first {
+            Some((other, reference)) => check_same_bits(reference, &found, &expected)
+                .map_err(|difference| failed(format!("{difference}, as by {other}")))?,
+            None => first = Some((engine, found)),
+        }
+    }
+    Ok(())
+}
+
+/// What the oracle does not know is left out, since it may hang on which NaN a NaN is.
+fn check_same_bits(reference: &Tensors, found: &Tensors, expected: &Tensors) -> Result<(), String> {
+    reference.iter().try_for_each(|(id, reference)| {
+        let known = |(&seen, &right): (&Value, &Value)| if right == Value::Any { right } else { seen };
+        let values = reference.values.iter().zip(&expected[id].values).map(known).collect();
+        let reference = Tensor { values, ..reference.clone() };
+        reference.check(&found[id]).map_err(|difference| format!("v{id}: {difference}"))
+    })
 }
 
 /// The oracle's value for each variable, or `None` if the program is not well formed.
@@ -95,18 +120,19 @@ fn inputs_at_fault(step: &Step, operands: &[&Tensor], expected: &Tensor, found: 
     matches!(step, Step::Apply { op, .. } if op.is_elementwise()).then(|| format!(", from {inputs:?}"))
 }
 
-fn run_fused(program: &Program, device: &Device, expected: &Tensors) -> Result<(), String> {
-    let mut machine = Machine::new(device);
+/// Returns what the program read.
+fn run_fused(program: &Program, device: &Device, expected: &Tensors) -> Result<Tensors, String> {
+    let (mut machine, mut reads) = (Machine::new(device), Tensors::new());
     for step in &program.steps {
         let outcome = match step {
             Step::Read(id) => machine
                 .read(*id)
                 .map_err(|error| error.to_string())
-                .and_then(|found| expected[id].check(&found)),
+                .and_then(|found| expected[id].check(reads.entry(*id).insert_entry(found).get())),
             _ => machine.run(step).map_err(|error| error.to_string()),
         };
         let id = step.defines().unwrap_or_else(|| step.uses()[0]);
         outcome.map_err(|problem| format!("v{id}: {problem}"))?;
     }
-    Ok(())
+    Ok(reads)
 }

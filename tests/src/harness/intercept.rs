@@ -1,0 +1,103 @@
+//! Standing between the evaluator and a device's executor.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fusor::{Placement, Result};
+use fusor_core::backend::{Binding, Executor, KernelReport, Launch, Limits, Pending, Prepared};
+use fusor_core::custom::{CustomKernel, Grid};
+use fusor_core::memory::Memory;
+use fusor_core::task::Task;
+
+/// The calls that a test may change. Each is given the real executor.
+pub trait Hooks: Default + Send + Sync + 'static {
+    fn limits(&self, real: &dyn Executor) -> Limits {
+        real.limits()
+    }
+
+    fn allocate(&self, real: &dyn Executor, bytes: usize, placement: Placement) -> Result<Memory> {
+        real.allocate(bytes, placement)
+    }
+
+    fn prepare(&self, real: &Arc<dyn Executor>, task: &Task) -> Result<Box<dyn Prepared>>;
+}
+
+/// Has every device that opens from now on go through `H`.
+pub fn intercept<H: Hooks>() {
+    fusor_core::registry::intercept(|_, real| {
+        Box::new(Intercepted { real: real.into(), hooks: H::default() })
+    });
+}
+
+struct Intercepted<H> {
+    real: Arc<dyn Executor>,
+    hooks: H,
+}
+
+impl<H: Hooks> Executor for Intercepted<H> {
+    fn limits(&self) -> Limits {
+        self.hooks.limits(&*self.real)
+    }
+
+    fn allocate(&self, bytes: usize, placement: Placement) -> Result<Memory> {
+        self.hooks.allocate(&*self.real, bytes, placement)
+    }
+
+    fn upload(&self, source: &[u8], target: Binding<'_>) -> Result<()> {
+        self.real.upload(source, target)
+    }
+
+    fn download<'a>(&'a self, source: Binding<'a>, target: &'a mut [u8]) -> Pending<'a> {
+        self.real.download(source, target)
+    }
+
+    fn is_peer(&self, other: &dyn Executor) -> bool {
+        (other as &dyn Any).downcast_ref::<Self>().is_some_and(|other| self.real.is_peer(&*other.real))
+    }
+
+    fn copy(&self, source: Binding<'_>, target: Binding<'_>, bytes: usize) -> Result<()> {
+        self.real.copy(source, target, bytes)
+    }
+
+    fn prepare(&self, task: &Task) -> Result<Box<dyn Prepared>> {
+        self.hooks.prepare(&self.real, task)
+    }
+
+    fn prepare_custom(&self, kernel: &Arc<CustomKernel>, grid: Grid) -> Result<Box<dyn Prepared>> {
+        self.real.prepare_custom(kernel, grid)
+    }
+
+    fn submit(&self) -> Result<()> {
+        self.real.submit()
+    }
+
+    fn synchronise(&self) -> Pending<'_> {
+        self.real.synchronise()
+    }
+
+    fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration> {
+        self.real.time(work)
+    }
+}
+
+/// A task whose launches are offered to a function first, which gives `None` to let one through.
+pub struct Diverted<F> {
+    pub real: Box<dyn Prepared>,
+    pub divert: F,
+}
+
+impl<F: Fn(Launch<'_>) -> Option<Result<()>> + Send + Sync> Prepared for Diverted<F> {
+    fn scratch(&self) -> &[usize] {
+        self.real.scratch()
+    }
+
+    unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
+        // SAFETY: the caller's promise is passed on with the launch.
+        (self.divert)(launch).unwrap_or_else(|| unsafe { self.real.launch(launch) })
+    }
+
+    fn describe(&self) -> Vec<KernelReport> {
+        self.real.describe()
+    }
+}
