@@ -1,11 +1,13 @@
 //! `cargo xtask install-check`: builds the README's program as a user would, from the last commit.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use pico_args::Arguments;
 use xshell::{Shell, cmd};
+
+use crate::features;
 
 /// `fusor` and the crates that it depends on.
 const CRATES: &[&str] = &[
@@ -19,48 +21,57 @@ const CRATES: &[&str] = &[
     "fusor-cuda",
 ];
 
-pub fn run(shell: &Shell, args: Arguments) -> Result<()> {
+/// The longest that a clean release build may take on two cores.
+const BUILD_LIMITS: [(&str, &str, Duration); 2] = [
+    ("no features", "default-features = false", Duration::from_secs(60)),
+    ("default features", "default-features = true", Duration::from_secs(300)),
+];
+
+pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
+    let is_timed = !args.contains("--untimed");
     crate::finish(args)?;
     let scratch = shell.create_temp_dir()?;
     let readme = shell.read_file("README.md")?;
     let program = readme.split_once("```rust\n").and_then(|(_, rest)| rest.split_once("```"));
     let user = Shell::new()?;
     user.change_dir(scratch.path());
+    user.set_var("CARGO_TARGET_DIR", scratch.path().join("target"));
     user.write_file("src/main.rs", program.context("the README has no Rust program")?.0)?;
     let depend = |source: &str| {
         let manifest = "[package]\nname = \"user\"\nedition = \"2024\"\n[workspace]\n[dependencies]\n";
-        user.write_file("Cargo.toml", format!("{manifest}{source}\n"))
+        user.write_file("Cargo.toml", format!("{manifest}{source}\n[profile.dev]\ndebug = false\n"))
     };
 
-    let git = format!("git = {:?}", format!("file://{}", shell.current_dir().display()));
-    for (label, features) in
-        [("no features", "default-features = false"), ("default features", "features = []")]
-    {
+    let (url, commit) =
+        (format!("file://{}", shell.current_dir().display()), cmd!(shell, "git rev-parse HEAD").read()?);
+    let git = format!("git = {url:?}, rev = {commit:?}");
+    let mut timings = Vec::new();
+    for (label, features, limit) in BUILD_LIMITS.into_iter().filter(|_| is_timed) {
         depend(&format!("fusor = {{ {git}, {features} }}"))?;
         user.remove_path("target")?;
         cmd!(user, "cargo fetch").run()?;
         let start = Instant::now();
-        cmd!(user, "cargo build --release").env("RUSTC_WRAPPER", "").run()?;
-        println!("a clean release build with {label} took {:.0?}", start.elapsed());
+        cmd!(user, "cargo build --release --jobs 2").env("RUSTC_WRAPPER", "").run()?;
+        timings.push(format!(
+            "a clean release build with {label}: {:.0?}, of {limit:?} allowed",
+            start.elapsed()
+        ));
         cmd!(user, "cargo run --release").run()?;
     }
-    for feature in features(&shell.read_file("fusor/Cargo.toml")?) {
-        depend(&format!("fusor = {{ {git}, default-features = false, features = [{feature:?}] }}"))?;
+    depend(&format!("fusor = {{ {git}, default-features = false }}"))?;
+    cmd!(user, "cargo run").run()?;
+    for feature in features::buildable(shell)? {
         println!("feature {feature} alone");
-        cmd!(user, "cargo build").run()?;
+        depend(&format!("fusor = {{ {git}, default-features = false, features = [{feature:?}] }}"))?;
+        cmd!(user, "cargo check").run()?;
     }
 
-    let patches = unpack(shell, &scratch.path().join("packages"))?;
-    depend(&format!("fusor = \"{}\"\n[patch.crates-io]\n{patches}", env!("CARGO_PKG_VERSION")))?;
+    let (patches, version) = (unpack(shell, &scratch.path().join("packages"))?, env!("CARGO_PKG_VERSION"));
+    depend(&format!("fusor = \"={version}\"\n[patch.crates-io]\n{patches}"))?;
     user.remove_path("Cargo.lock")?;
-    Ok(cmd!(user, "cargo run").run()?)
-}
-
-/// The names in a manifest's `[features]` table, but `default`.
-fn features(manifest: &str) -> impl Iterator<Item = &str> {
-    let table = manifest.lines().skip_while(|&line| line != "[features]").skip(1);
-    let entries = table.take_while(|line| !line.starts_with('[')).filter(|line| !line.starts_with('#'));
-    entries.filter_map(|line| Some(line.split_once(" = ")?.0)).filter(|&name| name != "default")
+    cmd!(user, "cargo run").run()?;
+    timings.iter().for_each(|timing| println!("{timing}"));
+    Ok(())
 }
 
 /// Packages the crates into `folder`, and returns the lines of a `[patch]` table that name them.

@@ -1,6 +1,7 @@
 //! The project's own commands: `cargo xtask COMMAND`.
 
 mod bench;
+mod features;
 mod install;
 mod lint;
 mod semver;
@@ -44,20 +45,20 @@ const COMMANDS: &[Command] = &[
     },
     Command {
         name: "semver",
-        usage: "REV",
+        usage: "REV [OPTIONS OF cargo-semver-checks]",
         summary: "fails if the public API of that commit has been broken",
         run: semver::run,
     },
     Command {
         name: "install-check",
-        usage: "",
+        usage: "[--untimed]",
         summary: "builds the README's program in a new crate: from git, from packages, and with each feature alone",
         run: install::run,
     },
     Command {
         name: "lint",
         usage: "",
-        summary: "rustfmt, clippy and rustdoc, with warnings denied",
+        summary: "rustfmt, then clippy, check and rustdoc on every feature, with warnings denied",
         run: lint::run,
     },
 ];

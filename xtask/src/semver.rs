@@ -6,7 +6,7 @@ use xshell::{Shell, cmd};
 
 pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
     let revision: String = args.free_from_str().context("name the commit to compare with")?;
-    crate::finish(args)?;
+    let options = args.finish();
     cmd!(shell, "cargo semver-checks --version")
         .read()
         .context("install it with `cargo install --locked cargo-semver-checks`")?;
@@ -14,6 +14,9 @@ pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
     // does not follow an item into another crate.
     let packages = ["--package", "fusor", "--package", "fusor-core"];
     // Whatever the version numbers say, nothing may break.
-    Ok(cmd!(shell, "cargo semver-checks {packages...} --baseline-rev {revision} --release-type minor")
-        .run()?)
+    Ok(cmd!(
+        shell,
+        "cargo semver-checks {packages...} --baseline-rev {revision} --release-type minor {options...}"
+    )
+    .run()?)
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use pico_args::Arguments;
 use xshell::{Shell, cmd};
 
-use crate::setup;
+use crate::{features, setup};
 
 pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
     let is_set_up = args.contains("--setup");
@@ -20,13 +20,14 @@ pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
     if shell.var_os("POCL_DEVICES").is_none() {
         shell.set_var("POCL_DEVICES", "pthread pthread");
     }
-    // Every command selects the same packages and features, so that each crate is built once.
-    let selection = &["--workspace"][..];
+    let everything = &features::everything(shell)?;
     // With a backend or a filter named, only the conformance suite is wanted.
     if suite_args.is_empty() {
-        cmd!(shell, "cargo test {selection...} -- --quiet --skip conformance_on_the_cpu").run()?;
+        // Each doc test is a process, and would start every driver in search of a GPU.
+        let tests = cmd!(shell, "cargo test {everything...} -- --quiet --skip conformance_on_the_cpu");
+        tests.env("FUSOR_DEVICE", "cpu").run()?;
     } else {
-        cmd!(shell, "cargo test {selection...} --test conformance --no-run").run()?;
+        cmd!(shell, "cargo test {everything...} --test conformance --no-run").run()?;
     }
     let suite = std::env::current_exe()?.with_file_name(format!("conformance{EXE_SUFFIX}"));
     Ok(cmd!(shell, "{suite} {required...} {suite_args...}").run()?)

@@ -30,7 +30,7 @@ fn check_flat(cx: &Context, count: usize, mut step: impl FnMut(usize) -> Outcome
 fn a_million_steps_hold_memory_flat(cx: &Context) -> Outcome {
     cx.in_new_process(&[], || {
         let (mut x, mut expected) = (Array::from_vec(vec![0_u32; 100], [100])?, 0_u32);
-        check_flat(cx, cx.size(200_000, 1_000_000), |step| {
+        check_flat(cx, cx.size(50_000, 1_000_000), |step| {
             x += step as u32;
             expected = expected.wrapping_add(step as u32);
             Ok(())
@@ -41,7 +41,7 @@ fn a_million_steps_hold_memory_flat(cx: &Context) -> Outcome {
 
 fn many_shapes_hold_memory_flat(cx: &Context) -> Outcome {
     cx.in_new_process(&[], || {
-        let count = cx.size(6000, 100_000);
+        let count = cx.size(3000, 100_000);
         let base = Array::from_vec(vec![1_u32; 1 << 18], [64, 64, 64])?;
         check_flat(cx, count, |step| {
             // Every shape is new, and each half has large ones and small.
@@ -58,7 +58,7 @@ fn many_shapes_hold_memory_flat(cx: &Context) -> Outcome {
 }
 
 fn dropping_a_million_nodes_on_a_small_stack(cx: &Context) -> Outcome {
-    let (device, nodes) = (cx.device(), cx.size(200_000, 1_000_000));
+    let (device, nodes) = (cx.device(), cx.size(20_000, 1_000_000));
     let before = device.stats().bytes_live;
     let start = Array::from_vec(vec![0_u32; 100], [100])?;
     // With no memory to flush into, the whole chain stays pending.

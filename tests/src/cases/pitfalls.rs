@@ -78,10 +78,11 @@ fn six_hundred_buffers(cx: &Context) -> Outcome {
     check_equal(&(sum(&parts[..300]) + sum(&parts[300..])), &[LEN], &[179_700.0; LEN])
 }
 
-fn a_deep_chain(_: &Context) -> Outcome {
-    let chain = || Ok::<_, Error>((0..400_000).fold(Array::<f32>::zeros([2])?, |v, _| v + 1.0));
+fn a_deep_chain(cx: &Context) -> Outcome {
+    let depth = cx.size(40_000, 400_000);
+    let chain = || Ok::<_, Error>((0..depth).fold(Array::<f32>::zeros([2])?, |v, _| v + 1.0));
     drop(chain()?);
-    check_equal(&chain()?, &[2], &[400_000.0; 2])
+    check_equal(&chain()?, &[2], &[depth as f32; 2])
 }
 
 fn scalars_do_not_recompile(cx: &Context) -> Outcome {

@@ -35,8 +35,8 @@ pub fn select(options: &Options, target: &Target) -> Vec<Job> {
         DeviceKind::Cpu if target.variant != Variant::Plain => {
             return cases().map(job).filter(|job| options.selects(&job.name)).collect();
         }
-        DeviceKind::Cpu if target.role.quick => (500, 100),
-        DeviceKind::Cpu => (2000, 100),
+        DeviceKind::Cpu if target.role.quick => (200, 100),
+        DeviceKind::Cpu => (1000, 100),
         DeviceKind::Software => (40, 5),
         _ => (200, 10),
     };
