@@ -15,8 +15,8 @@ use crate::graph::{Kind, MapOp};
 
 /// Bounds a kernel's size, and so its compile time and registers.
 const MAX_GROUP_COST: usize = 400;
-/// OpenCL promises only 1,024 bytes of arguments.
-const MAX_ARGUMENT_BYTES: usize = 832;
+/// OpenCL promises only 1,024 bytes of arguments, of which buffers and a kernel's tiling take theirs.
+const MAX_ARGUMENT_BYTES: usize = 640;
 /// A value that costs more is stored rather than computed by several groups.
 const RECOMPUTED_COST: usize = 24;
 /// A value that costs more is stored rather than computed for each of many broadcast copies.

@@ -167,7 +167,7 @@ fn a_failed_flush_shows_at_the_next_read(cx: &Context) -> Outcome {
             let read = x.to_vec();
             (x, read)
         });
-        ensure!(injected.is_some() && read.err() == injected);
+        ensure!(injected.is_some() && read.as_ref().err() == injected.as_ref(), "{:?}", read.err());
         check_equal(&x, &[300], &[3000; 300])
     })
 }

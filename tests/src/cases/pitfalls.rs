@@ -9,6 +9,7 @@ pub const CASES: &[Case] = cases![
     assigning_a_transpose_of_itself,
     assigning_an_overlapping_slice,
     six_hundred_buffers,
+    hundreds_of_scalars_and_views,
     a_deep_chain,
     scalars_do_not_recompile,
     scalars_keep_every_bit,
@@ -76,6 +77,21 @@ fn six_hundred_buffers(cx: &Context) -> Outcome {
     let parts = (0..600).map(make).collect::<Result<Vec<_>>>()?;
     let sum = |parts: &[Array<f32>]| parts[1..].iter().fold(parts[0].clone(), |sum, part| sum + part);
     check_equal(&(sum(&parts[..300]) + sum(&parts[300..])), &[LEN], &[179_700.0; LEN])
+}
+
+/// A tree is too shallow to flush itself, so the planner alone must keep within a kernel's arguments.
+fn hundreds_of_scalars_and_views(_: &Context) -> Outcome {
+    fn tree(terms: &[Array<u32>]) -> Array<u32> {
+        match terms.split_at(terms.len() / 2) {
+            ([], [term]) => term.clone(),
+            (left, right) => tree(left) + tree(right),
+        }
+    }
+    let ones = Array::from_vec(vec![1_u32; 70 * 70], [70, 70])?;
+    let multiples: Vec<_> = (0..240).map(|k| &ones * k).collect();
+    check_equal(&tree(&multiples), &[70, 70], &[28_680; 70 * 70])?;
+    let shifted = (1..65).map(|shift| ones.roll(shift, 0)?.roll(-shift, 1)).collect::<Result<Vec<_>>>()?;
+    check_equal(&tree(&shifted), &[70, 70], &[64; 70 * 70])
 }
 
 fn a_deep_chain(cx: &Context) -> Outcome {
