@@ -14,12 +14,14 @@ mod target;
 mod worker;
 
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 use options::Options;
 pub use worker::{catch_panic, progress};
 
 /// The whole program: the runner, or one of its workers.
 pub fn main() -> ExitCode {
+    LazyLock::force(&worker::FIRST_ENVIRONMENT);
     if let Some(role) = worker::Role::from_environment() {
         worker::serve(role);
         return ExitCode::SUCCESS;

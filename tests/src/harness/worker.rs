@@ -1,11 +1,12 @@
 //! Worker processes, from both sides. A worker reads the names of jobs, one a line, and answers
 //! each with a [`Message`] among whatever else it and the drivers print.
 
+use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::process::{Child, Command, Stdio};
-use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use fusor::BackendKind;
@@ -18,6 +19,11 @@ const ROLE: &str = "FUSOR_CONFORMANCE_WORKER";
 const MARK: &str = "@conformance ";
 /// How long a worker may take to exit, or to run a case that has a process to itself.
 const PATIENCE: Duration = Duration::from_secs(300);
+
+/// The environment from before any driver was loaded. The Khronos ICD loader cuts its list of
+/// drivers short in place, so workers that inherited it would see only the first.
+pub static FIRST_ENVIRONMENT: LazyLock<Vec<(OsString, OsString)>> =
+    LazyLock::new(|| std::env::vars_os().collect());
 
 /// What a worker is for.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -126,6 +132,7 @@ impl Worker {
     pub fn start(role: Role, environment: &[(&str, &str)]) -> std::io::Result<Self> {
         let (reader, writer) = std::io::pipe()?;
         let child = Command::new(std::env::current_exe()?)
+            .envs(FIRST_ENVIRONMENT.iter().cloned())
             .env(ROLE, serde_json::to_string(&role)?)
             .env("FUSOR_DEVICE", format!("{}:{}", role.backend, role.id))
             .envs(environment.iter().copied())

@@ -44,21 +44,31 @@ macro_rules! with {
 /// A variable: an array, and the plain scalar that it stands for, if any.
 struct Variable(DynArray, Option<Value>);
 
+/// A change in how a program is run that changes none of its values. The plans that its first run
+/// left in the cache then look much like the right ones, and are not.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Twist {
+    ColumnMajorInputs,
+    InputsAtAnOffset,
+    NothingDropped,
+}
+
 pub struct Machine<'a> {
     device: &'a Device,
+    twist: Option<Twist>,
     variables: BTreeMap<Id, Variable>,
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(device: &'a Device) -> Self {
-        Self { device, variables: BTreeMap::new() }
+    pub fn new(device: &'a Device, twist: Option<Twist>) -> Self {
+        Self { device, twist, variables: BTreeMap::new() }
     }
 
     pub fn run(&mut self, step: &Step) -> Result<()> {
         let used: Vec<_> = step.uses().iter().map(|id| &self.variables[id]).collect();
         match step {
             Step::Make { id, dtype, shape, source } => {
-                let array = with!(Element T = dtype => make::<T>(self.device, shape, source)?.into());
+                let array = with!(Element T = dtype => laid_out(make::<T>(self.device, shape, source)?, self.twist)?.into());
                 let scalar = if let Source::Scalar(value) = source { Some(*value) } else { None };
                 self.variables.insert(*id, Variable(array, scalar));
             }
@@ -68,6 +78,7 @@ impl<'a> Machine<'a> {
                 self.device.resolve_batch(&used.iter().map(|v| &v.0 as &dyn AnyArray).collect::<Vec<_>>())?
             }
             Step::Read(id) => drop(self.read(*id)?),
+            Step::Drop(_) if self.twist == Some(Twist::NothingDropped) => {}
             Step::Drop(id) => drop(self.variables.remove(id)),
         }
         Ok(())
@@ -93,6 +104,19 @@ fn make<T: Sample>(device: &Device, shape: &[usize], source: &Source) -> Result<
         Source::Uniform(seed) => with_device(device, || Rng::new(*seed).uniform::<f32>(shape))?.cast(),
         Source::Data(..) | Source::Listed(_) => device
             .from_vec(source.tensor(T::DTYPE, shape).values.into_iter().map(T::from_value).collect(), shape),
+    }
+}
+
+fn laid_out<T: Sample>(array: Array<T>, twist: Option<Twist>) -> Result<Array<T>> {
+    let device = array.device();
+    match twist {
+        _ if array.ndim() == 0 => Ok(array),
+        Some(Twist::ColumnMajorInputs) => Ok(device.from_vec(array.t().to_vec()?, array.t().shape())?.t()),
+        Some(Twist::InputsAtAnOffset) => {
+            let elements = [vec![T::default()], array.to_vec()?].concat();
+            device.from_vec(elements, [array.len() + 1])?.slice(s![1..])?.reshape(array.shape())
+        }
+        _ => Ok(array),
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fusor::Device;
 use fusor_cpu::Engine;
 
-use super::execute::Machine;
+use super::execute::{Machine, Twist};
 use super::program::{Id, Program, Step};
 use crate::harness::{catch_panic, fence};
 use crate::oracle::{self, Arithmetic, Binary, Op, Tensor, Value};
@@ -32,21 +32,23 @@ pub fn verify(program: &Program, device: &Device, mode: Mode) -> Result<(), Stri
             .map_err(failed("one operation at a time"))?,
     };
     let expected = expect(program, arithmetic, &witness).expect("the program is well formed");
-    let fused = || catch_panic(|| run_fused(program, device, &expected)).flatten();
+    let fused = |twist| catch_panic(|| run_fused(program, Machine::new(device, twist), &expected)).flatten();
     if !device.is_cpu() {
-        return fused().map(drop).map_err(failed("fused"));
+        return fused(None).map(drop).map_err(failed("fused"));
     }
     let mut first: Option<(Engine, Tensors)> = None;
     for engine in fence::engines() {
         let failed = |problem| format!("fused, by {engine}: {problem}");
-        let found = fence::with_engine(engine, fused).map_err(failed)?;
+        let found = fence::with_engine(engine, || fused(None)).map_err(failed)?;
         match &first {
             Some((other, reference)) => check_same_bits(reference, &found, &expected)
                 .map_err(|difference| failed(format!("{difference}, as by {other}")))?,
             None => first = Some((engine, found)),
         }
     }
-    Ok(())
+    [Twist::ColumnMajorInputs, Twist::InputsAtAnOffset, Twist::NothingDropped].into_iter().try_for_each(
+        |twist| fused(Some(twist)).map(drop).map_err(|problem| format!("fused, with {twist:?}: {problem}")),
+    )
 }
 
 /// What the oracle does not know is left out, since it may hang on which NaN a NaN is.
@@ -92,7 +94,7 @@ fn evaluate(step: &Step, tensors: &Tensors, arithmetic: Arithmetic) -> Option<Te
 }
 
 fn run_stepwise(program: &Program, device: &Device, arithmetic: Arithmetic) -> Result<Tensors, String> {
-    let (mut machine, mut found) = (Machine::new(device), Tensors::new());
+    let (mut machine, mut found) = (Machine::new(device, None), Tensors::new());
     for step in &program.steps {
         let Some(id) = step.defines() else { continue };
         let expected = evaluate(step, &found, arithmetic).expect("the program is well formed");
@@ -121,8 +123,8 @@ fn inputs_at_fault(step: &Step, operands: &[&Tensor], expected: &Tensor, found: 
 }
 
 /// Returns what the program read.
-fn run_fused(program: &Program, device: &Device, expected: &Tensors) -> Result<Tensors, String> {
-    let (mut machine, mut reads) = (Machine::new(device), Tensors::new());
+fn run_fused(program: &Program, mut machine: Machine<'_>, expected: &Tensors) -> Result<Tensors, String> {
+    let mut reads = Tensors::new();
     for step in &program.steps {
         let outcome = match step {
             Step::Read(id) => machine
