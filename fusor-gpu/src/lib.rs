@@ -7,6 +7,7 @@ mod executor;
 pub mod exit;
 mod generate;
 pub mod kernel;
+mod posts;
 mod recipe;
 mod rows;
 

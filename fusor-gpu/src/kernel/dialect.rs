@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use fusor_core::dtype::Ty;
 use fusor_core::op::{Binary, Function, Function2, Unary};
 
-use super::ir::{Native, Shuffle};
+use super::ir::{Estimate, Native, Shuffle};
 use crate::Dialect;
 
 /// The spellings that need no logic. Lists are in the order of the enum that indexes them.
@@ -114,6 +114,14 @@ const PTX_HELPERS: &[(&str, &str)] = &[
         r#"uint to_half(float a) { ushort r; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(r) : "f"(a)); return r; }"#,
     ),
     (
+        "rough_reciprocal",
+        r#"float rough_reciprocal(float a) { float r; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(a)); return r; }"#,
+    ),
+    (
+        "rough_inverse_root",
+        r#"float rough_inverse_root(float a) { float r; asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(a)); return r; }"#,
+    ),
+    (
         "lane_at",
         r#"uint lane_at(uint a, uint b) { uint r; asm volatile("shfl.sync.idx.b32 %0, %1, %2, 31, -1;" : "=r"(r) : "r"(a), "r"(b)); return r; }"#,
     ),
@@ -156,6 +164,8 @@ pub fn spell(dialect: Dialect, op: Native, ty: Ty) -> Cow<'static, str> {
         Native::MulAdd => "fma($0, $1, $2)",
         Native::Select => pick(["select($2, $1, $0)", "$0 ? $1 : $2", "$0 ? $1 : $2"]),
         Native::CountOnes => pick(["countOneBits($0)", "popcount($0)", "__popc($0)"]),
+        Native::Estimate(Estimate::Reciprocal) => "rough_reciprocal($0)",
+        Native::Estimate(Estimate::InverseRoot) => "rough_inverse_root($0)",
         Native::Shuffle(Shuffle::Lane) => {
             pick(["subgroupShuffle($0, $1)", "lane_at($0, $1)", "__shfl_sync(~0u, $0, $1)"])
         }

@@ -43,6 +43,7 @@ impl Builder {
         let (ty, b) = (a.ty(), a.like(b));
         match op {
             Binary::Div | Binary::Rem if !ty.is_float() => divide(op, a, b),
+            Binary::Div if ty == Ty::F32 && self.is_wgsl() => divide_by_any(a, b),
             Binary::Shl | Binary::Shr => shift(op, a, b),
             Binary::Min | Binary::Max if ty.is_float() => self.extreme(op, a, b),
             Binary::MulHigh if self.is_wgsl() => self.mul_high(a, b),
@@ -154,6 +155,12 @@ fn divide<'k>(op: Binary, a: Val<'k>, b: Val<'k>) -> Val<'k> {
     };
     // Vulkan leaves the remainder of a negative number undefined.
     by_zero.select(a.like(0), if op == Binary::Div { quotient } else { a - quotient * b })
+}
+
+/// WGSL may multiply by the reciprocal, which for the largest divisors is subnormal and flushed.
+fn divide_by_any<'k>(a: Val<'k>, b: Val<'k>) -> Val<'k> {
+    let scale = a.builder().unary(Unary::Abs, b).gt(2f64.powi(126)).select(b.like(0.25), 1.0);
+    (a * scale) / (b * scale)
 }
 
 fn shift<'k>(op: Binary, a: Val<'k>, count: Val<'k>) -> Val<'k> {

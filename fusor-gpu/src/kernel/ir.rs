@@ -42,6 +42,15 @@ pub enum Shuffle {
     Up,
 }
 
+/// What a GPU has one approximate instruction for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Estimate {
+    /// `1 / x`.
+    Reciprocal,
+    /// `1 / sqrt(x)`.
+    InverseRoot,
+}
+
 /// A change to a `U32` in memory that no other thread can interleave with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
@@ -72,6 +81,7 @@ pub enum Native {
     MulAdd,
     Select,
     CountOnes,
+    Estimate(Estimate),
     Shuffle(Shuffle),
     Dissent,
 }
@@ -105,15 +115,43 @@ pub struct Address {
 
 #[derive(Clone, Debug)]
 pub enum Statement {
-    Let { result: Term, op: Native, operands: SmallVec<[Term; 3]> },
-    Var { variable: Term, value: Term },
-    Assign { variable: Term, value: Term },
-    Load { results: SmallVec<[Term; 4]>, address: Address },
-    Store { values: SmallVec<[Term; 4]>, address: Address },
-    Atomic { result: Term, op: Atomic, address: Address, value: Term },
+    Let {
+        result: Term,
+        op: Native,
+        operands: SmallVec<[Term; 3]>,
+    },
+    Var {
+        variable: Term,
+        value: Term,
+    },
+    Assign {
+        variable: Term,
+        value: Term,
+    },
+    Load {
+        results: SmallVec<[Term; 4]>,
+        address: Address,
+    },
+    Store {
+        values: SmallVec<[Term; 4]>,
+        address: Address,
+    },
+    Atomic {
+        result: Term,
+        op: Atomic,
+        address: Address,
+        value: Term,
+    },
     If(Term),
     Else,
-    For { counter: Term, start: Term, end: Term, step: Term },
+    For {
+        counter: Term,
+        start: Term,
+        end: Term,
+        step: Term,
+    },
+    /// Asks that the next loop be not unrolled.
+    KeepRolled,
     Loop,
     End,
     Break,

@@ -30,8 +30,8 @@ use std::cell::RefCell;
 
 use fusor_core::dtype::Ty;
 
-pub use self::ir::{Atomic, Shuffle};
-use self::ir::{Barrier, Builtin, Module, Native, Place, Statement, Term};
+pub use self::ir::{Atomic, Estimate, Shuffle};
+use self::ir::{Barrier, Builtin, Declaration, Module, Native, Place, Space, Statement, Term};
 pub use self::memory::{Array, Lanes};
 pub use self::value::{Operand, Val, ValKey, Var};
 use crate::{Capabilities, Source};
@@ -60,6 +60,15 @@ impl Builder {
     /// Threads in a workgroup.
     pub fn threads(&self) -> u32 {
         self.module.borrow().threads
+    }
+
+    /// The bytes of the shared arrays that it has so far.
+    pub fn shared_bytes(&self) -> usize {
+        let bytes = |array: &Declaration| match array.space {
+            Space::Shared { len } => len * array.storage.size(),
+            _ => 0,
+        };
+        self.module.borrow().arrays.iter().map(bytes).sum()
     }
 
     /// Asks CUDA to use few enough registers for this many workgroups to share a multiprocessor.
@@ -172,6 +181,22 @@ impl Builder {
         result.get()
     }
 
+    /// What `then` gives where `condition` holds, and else what `otherwise` gives; only one of them
+    /// runs. Results that it leaves out are `defaults`.
+    pub fn either<'k>(
+        &'k self,
+        condition: Val<'k>,
+        defaults: &[Val<'k>],
+        then: impl FnOnce() -> Lanes<'k>,
+        otherwise: impl FnOnce() -> Lanes<'k>,
+    ) -> Lanes<'k> {
+        let results: Vec<_> = defaults.iter().map(|&default| self.var(default)).collect();
+        let set =
+            |values: Lanes<'k>| results.iter().zip(values).for_each(|(result, value)| result.set(value));
+        self.branch(condition, || set(then()), || set(otherwise()));
+        results.iter().map(|result| result.get()).collect()
+    }
+
     /// Runs `body` for `start`, `start + step` and so on, below `end`.
     pub fn for_range<'k>(
         &'k self,
@@ -183,6 +208,12 @@ impl Builder {
         let (start, step) = (start.to_val(self, end.ty()).term, step.to_val(self, end.ty()).term);
         let counter = self.local(end.ty());
         self.block(Statement::For { counter: counter.term, start, end: end.term, step }, || body(counter));
+    }
+
+    /// Runs `body` for each number below `end`, in a loop that the compiler is asked not to unroll.
+    pub fn for_range_rolled<'k>(&'k self, end: Val<'k>, body: impl FnOnce(Val<'k>)) {
+        self.emit(Statement::KeepRolled);
+        self.for_range(0, end, 1, body);
     }
 
     /// Runs `body` until it [breaks](Self::break_if).
@@ -216,12 +247,7 @@ impl Builder {
         let word = |word: Val<'k>| self.native(Native::Shuffle(kind), Ty::U32, &[word, lane]);
         match value.ty() {
             Ty::Bool => word(value.cast(Ty::U32)).ne(0),
-            ty if ty.size() == 4 => word(value.bitcast(Ty::U32)).bitcast(ty),
-            ty => {
-                let bits = value.bitcast(Ty::U64);
-                let [low, high] = [bits, bits >> 32].map(|half| word(half.cast(Ty::U32)).cast(Ty::U64));
-                (high << 32 | low).bitcast(ty)
-            }
+            ty => Val::from_words(ty, value.words().into_iter().map(word)),
         }
     }
 
@@ -229,6 +255,11 @@ impl Builder {
     /// the other way round. All lanes must run it.
     pub fn dissenters<'k>(&'k self, value: Val<'k>, mask: u32) -> Val<'k> {
         self.native(Native::Dissent, Ty::U32, &[value, self.u32(mask)])
+    }
+
+    /// A function of an `F32` to about an ulp, with subnormals as zeros. It takes [`Capabilities::ptx`].
+    pub fn estimate<'k>(&'k self, function: Estimate, value: Val<'k>) -> Val<'k> {
+        self.native(Native::Estimate(function), Ty::F32, &[value])
     }
 
     fn value(&self, ty: Ty, place: Place) -> Val<'_> {

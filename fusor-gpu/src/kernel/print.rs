@@ -180,6 +180,8 @@ impl<'a> Printer<'a> {
                 let [counter, end, step] = [counter, end, step].map(|term| self.term(term));
                 self.open(format!("for ({start}; {counter} < {end}; {counter} += {step}) {{"));
             }
+            Statement::KeepRolled if self.dialect == Dialect::Wgsl => {}
+            Statement::KeepRolled => self.line("#pragma unroll 1"),
             Statement::Loop => self.open(self.table.endless_loop),
             Statement::End => {
                 self.depth -= 1;

@@ -5,8 +5,8 @@ use std::ops;
 use fusor_core::dtype::Ty;
 use fusor_core::op::{Binary, Unary};
 
-use super::Builder;
 use super::ir::{Native, Place, Statement, Term};
+use super::{Builder, Lanes};
 
 /// An immutable value of a kernel.
 ///
@@ -96,6 +96,18 @@ impl<'k> Val<'k> {
     /// The same bits, as a type of the same size.
     pub fn bitcast(self, ty: Ty) -> Self {
         self.builder.unary(Unary::Bitcast(ty), self)
+    }
+
+    /// The bits of a number as `U32`s, the low word first.
+    pub fn words(self) -> Lanes<'k> {
+        let bits = self.bitcast(self.ty().unsigned());
+        (0..self.ty().size() / 4).map(|word| (bits >> (32 * word)).cast(Ty::U32)).collect()
+    }
+
+    /// The number that has these [`words`](Self::words).
+    pub fn from_words(ty: Ty, words: impl IntoIterator<Item = Self>) -> Self {
+        let placed = words.into_iter().zip(0..).map(|(word, place)| word.cast(ty.unsigned()) << (32 * place));
+        placed.reduce(|low, high| low | high).expect("a number has a word").bitcast(ty)
     }
 
     /// `==`

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fusor_core::dtype::Ty;
 use fusor_core::program::{Geometry, Op};
 
 use super::class::{Stride, Walk};
@@ -11,17 +12,27 @@ use super::{Needs, RowKernel};
 use crate::Parameters;
 use crate::kernel::{Builder, Val};
 
-/// A parameter of the kernel. All but scalars are of its index type.
+/// An argument that numbers are divided by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Divisor {
+    /// The extent of an axis that is not the first of its dimension.
+    Axis(usize),
+    /// The workgroups along a dimension.
+    Groups(usize),
+}
+
+/// A parameter of the kernel. Unless it says otherwise, it is of the kernel's index type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Argument {
-    /// An entry of the launch's scalars.
+    /// An entry of the launch's scalars, of its own type.
     Scalar(usize),
     /// Of a dimension.
     Extent(usize),
-    /// Of an axis that is not the first of its dimension.
-    AxisExtent(usize),
-    /// The workgroups along a dimension.
-    Groups(usize),
+    Divisor(Divisor),
+    /// A `U32`: below 2^31, `n / divisor` is the high word of `2 * n * multiplier`, shifted right.
+    Multiplier(Divisor),
+    /// A `U32`: the count of that shift.
+    Shift(Divisor),
     /// The tiles that a workgroup loops through.
     Steps,
     /// Of an access.
@@ -44,16 +55,34 @@ pub(super) enum Argument {
     RowStride,
 }
 
+impl Argument {
+    fn ty(self, kernel: &RowKernel) -> Ty {
+        match self {
+            Argument::Scalar(scalar) => kernel.program.scalars[scalar],
+            Argument::Multiplier(_) | Argument::Shift(_) => Ty::U32,
+            _ => kernel.index,
+        }
+    }
+}
+
+/// The multiplier and the shift that divide by `divisor`.
+fn reciprocal(divisor: u64) -> (u64, u64) {
+    let shift = u128::from(divisor).next_power_of_two().ilog2();
+    ((1u128 << (31 + shift)).div_ceil(divisor.into()) as u64, shift.into())
+}
+
 fn list(kernel: &RowKernel, needs: &Needs) -> BTreeSet<Argument> {
     let mut list = BTreeSet::new();
     let layout = &kernel.layout;
     for (index, dim) in layout.dims.iter().enumerate().filter(|(_, dim)| dim.fit != Fit::Exact) {
         list.insert(Argument::Extent(index));
-        list.extend(dim.axes[1..].iter().map(|&axis| Argument::AxisExtent(axis)));
-        list.extend((dim.role == Role::Row || layout.split).then_some(Argument::Groups(index)));
+        let groups = (dim.role == Role::Row || layout.split).then_some(Divisor::Groups(index));
+        for divisor in dim.axes[1..].iter().map(|&axis| Divisor::Axis(axis)).chain(groups) {
+            list.extend([Argument::Divisor, Argument::Multiplier, Argument::Shift].map(|of| of(divisor)));
+        }
         list.extend(dim.looped.then_some(Argument::Steps));
     }
-    if kernel.leaves_partials {
+    if layout.split {
         list.extend([Argument::Plane, Argument::PartStride, Argument::RowStride]);
     }
     let mut accesses: Vec<usize> = kernel.stores().map(|store| store.access).collect();
@@ -96,11 +125,7 @@ fn list(kernel: &RowKernel, needs: &Needs) -> BTreeSet<Argument> {
 
 /// Declares the kernel's parameters.
 pub(super) fn declare<'k>(k: &'k Builder, kernel: &RowKernel, needs: &Needs) -> BTreeMap<Argument, Val<'k>> {
-    let ty = |argument| match argument {
-        Argument::Scalar(scalar) => kernel.program.scalars[scalar],
-        _ => kernel.index,
-    };
-    list(kernel, needs).into_iter().map(|argument| (argument, k.parameter(ty(argument)))).collect()
+    list(kernel, needs).into_iter().map(|argument| (argument, k.parameter(argument.ty(kernel)))).collect()
 }
 
 /// Their values at one size.
@@ -113,15 +138,20 @@ pub(super) fn parameters(
 ) -> Parameters {
     let mut parameters = Parameters::default();
     let (dims, accesses, folds) = (&kernel.layout.dims, &geometry.accesses, &geometry.folds);
+    let number = |divisor: Divisor| match divisor {
+        Divisor::Axis(axis) => geometry.extents[axis] as u64,
+        Divisor::Groups(dim) => tiling.groups_along(&dims[dim], geometry) as u64,
+    };
     for argument in list(kernel, needs) {
         let bits = match argument {
             Argument::Scalar(scalar) => {
-                parameters.push_scalar(kernel.program.scalars[scalar], scalar);
+                parameters.push_scalar(argument.ty(kernel), scalar);
                 continue;
             }
             Argument::Extent(dim) => dims[dim].extent(geometry) as u64,
-            Argument::AxisExtent(axis) => geometry.extents[axis] as u64,
-            Argument::Groups(dim) => tiling.groups_along(&dims[dim], geometry) as u64,
+            Argument::Divisor(divisor) => number(divisor),
+            Argument::Multiplier(divisor) => reciprocal(number(divisor)).0,
+            Argument::Shift(divisor) => reciprocal(number(divisor)).1,
             Argument::Steps => tiling.steps as u64,
             Argument::Origin(access) => {
                 (accesses[access].offset - isize::from(kernel.accesses[access].lead)) as u64
@@ -136,7 +166,26 @@ pub(super) fn parameters(
             Argument::PartStride => partials.map_or(0, |partials| partials.part_stride as u64),
             Argument::RowStride => partials.map_or(0, |partials| partials.row_stride as u64),
         };
-        parameters.push(kernel.index, bits);
+        parameters.push(argument.ty(kernel), bits);
     }
     parameters
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reciprocal_divides_every_number_below_the_limit() {
+        const LIMIT: u64 = 1 << 31;
+        let near_powers = (1..31).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]);
+        for divisor in (1..2000).chain(near_powers).chain([LIMIT - 1]) {
+            let (multiplier, shift) = reciprocal(divisor);
+            assert!(multiplier <= u32::MAX.into());
+            let last_multiple = (LIMIT - 1) / divisor * divisor;
+            for n in [0, divisor - 1, divisor, last_multiple - 1, last_multiple, LIMIT - 1] {
+                assert_eq!((2 * n * multiplier) >> 32 >> shift, n / divisor, "{n} / {divisor}");
+            }
+        }
+    }
 }

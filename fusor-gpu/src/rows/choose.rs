@@ -1,10 +1,11 @@
 //! Picks a tiling from a program's extents and strides.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
-use super::layout::{Axes, Dim, Fit, Layout, Role, Tiling};
+use super::layout::{Axes, Dim, Dims, Fit, Layout, Role, Tiling};
+use super::reduce::SHARED_PER_THREAD;
 use super::traffic::Traffic;
-use super::tune;
+use super::transpose::SHARED_PER_POINT;
 
 /// The longest serial run of a sum. Its error is then 1e-6 at the very worst.
 pub(super) const SERIAL_RUN: usize = 32;
@@ -20,6 +21,10 @@ pub(super) struct Machine {
     pub max_threads: usize,
     /// About the threads that it runs at once.
     pub resident: usize,
+    /// The shared memory of a workgroup.
+    pub shared_bytes: usize,
+    /// The most workgroups that may wait for one another.
+    pub max_meeting: usize,
 }
 
 /// The tiling for `traffic`. A program of one phase `may_split` its rows among workgroups.
@@ -31,16 +36,16 @@ pub(super) fn choose(traffic: &Traffic<'_>, may_split: bool, machine: Machine) -
         rows: traffic.extent(&traffic.rows),
         columns: traffic.extent(&traffic.columns),
     };
-    let mut dims = chooser.dims();
-    dims.retain(|dim| !dim.axes.is_empty());
-    let mut tiling = chooser.steps(dims);
+    let mut layout = chooser.layout();
+    for dims in [&mut layout.dims].into_iter().chain(&mut layout.crosswise) {
+        dims.retain(|dim| !dim.axes.is_empty());
+    }
+    let mut tiling = chooser.steps(layout);
     if !traffic.inner.is_empty() {
         tiling.layout.dims.push(chooser.exact(&traffic.inner, Role::Inner));
     }
     tiling
 }
-
-type Dims = SmallVec<[Dim; 3]>;
 
 struct Chooser<'a> {
     traffic: &'a Traffic<'a>,
@@ -60,28 +65,38 @@ fn without(axes: &[usize], removed: &[usize]) -> Axes {
 }
 
 impl Chooser<'_> {
-    fn dims(&self) -> Dims {
+    fn layout(&self) -> Layout {
         let Traffic { rows, columns, streams, .. } = self.traffic;
         if columns.is_empty() {
             return self.elements(rows, Role::Row, 1);
         }
         if rows.is_empty() && self.may_split && self.columns > self.threads(256) * 64 {
-            let mut dims = self.elements(columns, Role::Column, tune("whole_depth", 4));
-            if let Some(slowest) = dims.iter_mut().rfind(|dim| !dim.axes.is_empty()) {
+            let mut layout = self.elements(columns, Role::Column, 4);
+            if let Some(slowest) = layout.dims.iter_mut().rfind(|dim| !dim.axes.is_empty()) {
                 slowest.looped = true;
             }
-            return dims;
+            return layout;
         }
         if !rows.is_empty() && self.columns > SHORT_ROW && !streams.iter().any(|s| s.varies_along(rows)) {
-            return self.all_pairs();
+            return Layout { batched: true, ..Layout::of(self.all_pairs()) };
+        }
+        if let [fast] = columns[..]
+            && let Some(other) = self.crossing(rows, fast)
+            && self.may_split
+            && self.traffic.large_loads().any(|load| load.steps[fast] == 1 && load.steps[other] > 1)
+        {
+            let mut layout =
+                self.transposed(fast, other, self.dim(&without(rows, &[other]), Role::Row, 1, 1, 1));
+            layout.dims[0].looped = true;
+            return layout;
         }
         let cost = |axis: usize| streams.iter().map(|stream| stream.cost_along(axis)).sum::<usize>();
         let along = columns.last().map_or(0, |&axis| cost(axis));
-        match rows.iter().rev().copied().min_by_key(|&axis| cost(axis)) {
+        Layout::of(match rows.iter().rev().copied().min_by_key(|&axis| cost(axis)) {
             Some(axis) if cost(axis) < along => self.across_rows(axis),
             _ if self.has_short_rows() => self.short_rows(rows),
             _ => self.along_rows(),
-        }
+        })
     }
 
     fn threads(&self, wanted: usize) -> usize {
@@ -89,7 +104,7 @@ impl Chooser<'_> {
     }
 
     fn has_short_rows(&self) -> bool {
-        self.columns <= tune("short", SHORT_ROW) && self.traffic.columns.len() == 1
+        self.columns <= SHORT_ROW && self.traffic.columns.len() == 1
     }
 
     /// At most `wanted` copies of a tile of `points`: as many as are worth their compile time, and
@@ -125,6 +140,7 @@ impl Chooser<'_> {
             lanes: lanes as u32,
             vector: vector as u32,
             unroll: unroll as u32,
+            inside: 0,
             looped: false,
         }
     }
@@ -134,82 +150,88 @@ impl Chooser<'_> {
     }
 
     /// A domain of one role: a map, or a reduction of everything. A thread takes `depth` × 16 bytes.
-    fn elements(&self, axes: &[usize], role: Role, depth: usize) -> Dims {
+    fn elements(&self, axes: &[usize], role: Role, depth: usize) -> Layout {
         let traffic = self.traffic;
-        let threads = self.threads(tune("map_threads", if traffic.work > 64 { 128 } else { 256 }));
+        let threads = self.threads(if traffic.work > 64 { 128 } else { 256 });
         let in_order = traffic.has_positions && role == Role::Column;
         if let [.., _, fast] = *axes
             && !in_order
         {
-            let extent = traffic.extent(&[fast]);
-            let crossing = traffic.large_loads().filter(|load| load.steps[fast] > 1).find_map(|load| {
-                load.fastest(axes)
-                    .filter(|&axis| axis != fast && load.cost_along(axis) < load.cost_along(fast))
-            });
-            if let Some(other) = crossing.filter(|_| extent >= 16) {
-                return self.transposed(axes, role, fast, other);
+            if let Some(other) = self.crossing(axes, fast) {
+                return self.transposed(fast, other, self.dim(&without(axes, &[fast, other]), role, 1, 1, 1));
             }
-            if extent >= 128 && traffic.rereads() && tune("stencil", 1) == 1 {
-                let vector = self.vector(&[fast]);
-                let widen = self.unroll(self.quad().min(4) / vector, vector);
-                let lanes = lanes_for(extent / (4 * vector * widen), tune("stencil_lanes", 64).min(threads))
-                    .max(32.min(threads));
-                let rows = self.unroll(tune("stencil_rows", 2), vector * widen);
-                let rest = without(axes, &[fast]);
-                let down = lanes_for(traffic.extent(&rest) / rows, threads / lanes);
-                return smallvec![
-                    self.dim(&[fast], role, threads / down, vector, widen),
-                    self.dim(&rest, role, down, rows, 1),
-                ];
+            if traffic.extent(&[fast]) >= 128 && traffic.rereads() {
+                return Layout::of(self.stencil(fast, &without(axes, &[fast]), role, threads));
             }
         }
         let vector = self.vector(axes);
-        let unroll = self.unroll((tune("map_depth", 1) * depth * self.quad() / vector).min(16), vector);
-        smallvec![self.dim(axes, role, threads, vector, unroll)]
+        let unroll = self.unroll((depth * self.quad() / vector).min(16), vector);
+        Layout::of(smallvec![self.dim(axes, role, threads, vector, unroll)])
+    }
+
+    /// The one of `axes` that a large load is far better read along than `fast`, if tiles would help it.
+    fn crossing(&self, axes: &[usize], fast: usize) -> Option<usize> {
+        let traffic = self.traffic;
+        let crossing = traffic.large_loads().filter(|load| load.steps[fast] > 1).find_map(|load| {
+            load.fastest(axes).filter(|&axis| axis != fast && load.cost_along(axis) < load.cost_along(fast))
+        });
+        crossing.filter(|_| traffic.extent(&[fast]) >= 8 && traffic.inner.is_empty())
+    }
+
+    /// A few long lines, which share the neighbours that they read.
+    fn stencil(&self, fast: usize, rest: &[usize], role: Role, threads: usize) -> Dims {
+        let vector = match self.vector(&[fast]) {
+            vector if self.traffic.loads_vectors(&[fast], vector) => vector,
+            _ => 1,
+        };
+        let widen = self.unroll(self.quad().min(4) / vector, vector);
+        let lanes = lanes_for(self.traffic.extent(&[fast]) / (4 * vector * widen), 64).max(32).min(threads);
+        let lines = self.unroll(2, vector * widen);
+        let down = lanes_for(self.traffic.extent(rest) / lines, threads / lanes);
+        smallvec![
+            self.dim(&[fast], role, threads / down, vector, widen),
+            self.dim(rest, role, down, lines, 1)
+        ]
     }
 
     /// Square tiles, so that both the streams along `fast` and those along `other` use whole lines.
-    fn transposed(&self, axes: &[usize], role: Role, fast: usize, other: usize) -> Dims {
-        let threads = self.threads(tune("t_threads", 256));
-        let across = self.vector(&[fast]);
-        let mut loads = self.traffic.large_loads();
-        let down = match self.quad().min(4) {
-            vector if self.unroll(vector, across) < vector => 1,
-            vector if loads.any(|load| self.traffic.is_vectorised(load, &[other], vector)) => vector,
-            _ => 1,
+    fn transposed(&self, fast: usize, other: usize, rest: Dim) -> Layout {
+        let (traffic, threads) = (self.traffic, self.threads(256));
+        let role = |axis| if traffic.columns.contains(&axis) { Role::Column } else { Role::Row };
+        let reserved = if traffic.columns.is_empty() { 0 } else { threads * SHARED_PER_THREAD };
+        let room = self.machine.shared_bytes.saturating_sub(reserved) / SHARED_PER_POINT / threads;
+        let slots = self.unroll(room.min(4 * self.quad().min(4)), 1);
+        let points = threads * slots;
+        // The tile is as square as the extents let it be.
+        let [width, height] = [fast, other].map(|axis| traffic.extent(&[axis]));
+        let width =
+            lanes_for(width, (1 << points.ilog2().div_ceil(2)).max(points / lanes_for(height, points)));
+        let height = points / width;
+        let deal = |(along, span): (usize, usize), across: usize, vector: usize| {
+            let vector = if vector <= slots.min(span) { vector } else { 1 };
+            let lanes = (span / vector).min(threads);
+            let unroll = span / vector / lanes;
+            [
+                self.dim(&[along], role(along), lanes, vector, unroll),
+                self.dim(&[across], role(across), threads / lanes, 1, slots / vector / unroll),
+            ]
         };
-        let extent = self.traffic.extent(&[other]);
-        let deepen = self.unroll((tune("t_deepen", 4) / down).min(extent), across * down);
-        let widen = self.unroll(tune("t_widen", 4) / across, across * down * deepen);
-        let lanes = lanes_for(extent.div_ceil(down * deepen), threads / tune("t_lanes", 8));
-        smallvec![
-            self.dim(&[fast], role, threads / lanes, across, widen),
-            self.dim(&[other], role, lanes, down, deepen),
-            self.dim(&without(axes, &[fast, other]), role, 1, 1, 1),
-        ]
+        let vector = self.quad().min(4);
+        let is_vectorised = traffic.loads_vectors(&[other], vector);
+        let [second, first] = deal((other, height), fast, if is_vectorised { vector } else { 1 });
+        let own = deal((fast, width), other, self.vector(&[fast]));
+        let crosswise = Some(smallvec![first, second, rest.clone()]);
+        Layout { crosswise, ..Layout::of(own.into_iter().chain([rest]).collect()) }
     }
 
     /// A thread to each few rows of a few columns.
     fn short_rows(&self, rows: &[usize]) -> Dims {
         let columns = &self.traffic.columns;
-        let dense = |stream: &super::traffic::Stream| {
-            rows.last().is_some_and(|&last| stream.steps[last] == self.columns)
-        };
-        // The fewest rows that make whole vectors.
-        let packed = 4 >> self.columns.trailing_zeros().min(2);
-        let vector = match self.vector(rows) {
-            1 if self.traffic.main().is_some_and(dense)
-                && self.rows.is_multiple_of(packed)
-                && tune("packed", 1) == 1 =>
-            {
-                packed
-            }
-            vector => vector,
-        };
+        let vector = self.vector(rows);
         let vector = if self.unroll(vector, self.columns) == vector { vector } else { 1 };
-        let unroll = self.unroll(tune("short_points", 12) / (vector * self.columns), vector * self.columns);
+        let unroll = self.unroll(6 / (vector * self.columns), vector * self.columns);
         smallvec![
-            self.dim(rows, Role::Row, self.threads(tune("short_threads", 256)), vector, unroll),
+            self.dim(rows, Role::Row, self.threads(256), vector, unroll),
             self.exact(columns, Role::Column)
         ]
     }
@@ -219,28 +241,29 @@ impl Chooser<'_> {
         let Traffic { rows, columns, .. } = self.traffic;
         let vector = self.vector(columns);
         let vectors = self.columns.div_ceil(vector);
-        let depth =
-            (tune("row_depth", 4) * self.quad().min(4) / vector).min(self.affordable() / vector).max(1);
+        let depth = (4 * self.quad().min(4) / vector).min(self.affordable() / vector).max(1);
         let (widest, deepest) = match self.may_split {
             true => (self.threads(if rows.is_empty() { 1024 } else { 256 }), depth),
-            false => {
-                (self.threads(tune("row_widest", 1024)), (2 * depth).min(self.affordable() / vector).max(1))
-            }
+            false => (self.threads(1024), (2 * depth).min(self.affordable() / vector).max(1)),
         };
         // A row's lanes should cover a sector, and small work needs no more than a vector a thread.
-        let least = if rows.is_empty() { 128 } else { lanes_for(vectors, tune("row_least", 8) / vector) };
+        let least = if rows.is_empty() { 128 } else { lanes_for(vectors, 8 / vector) };
         let lanes = lanes_for(vectors.div_ceil(self.unroll(depth, vector)), widest).max(least.min(widest));
         let needed = vectors.div_ceil(lanes);
         // Keeping three bits of the count wastes a fifth at most, and makes few kernels.
-        let unroll = needed.next_multiple_of((needed.next_power_of_two() / 8).max(1));
+        let rounding = (needed.next_power_of_two() / 8).max(1);
+        let unroll = needed.next_multiple_of(rounding);
         if unroll > deepest {
-            let dim = self.dim(columns, Role::Column, lanes, vector, depth.min(tune("loop_depth", 16)));
+            let dim = self.dim(columns, Role::Column, lanes.min(512), vector, depth);
             return smallvec![Dim { looped: true, ..dim }, self.dim(rows, Role::Row, 1, 1, 1)];
         }
-        let stacked = (self.threads(tune("row_threads", 128)) / lanes).max(1);
-        let more = self.unroll(tune("row_points", 8) / (vector * unroll), vector * unroll);
+        let stacked = (self.threads(128) / lanes).max(1);
+        let more = self.unroll(8_usize.div_ceil(vector * unroll), vector * unroll);
         smallvec![
-            self.dim(columns, Role::Column, lanes, vector, unroll),
+            Dim {
+                inside: (unroll - rounding) as u32,
+                ..self.dim(columns, Role::Column, lanes, vector, unroll)
+            },
             self.dim(rows, Role::Row, stacked, 1, more),
         ]
     }
@@ -278,8 +301,8 @@ impl Chooser<'_> {
                 looped(self.dim(columns, Role::Column, 1, 1, self.unroll(4, vector * widen * stack))),
             ];
         }
-        let threads = self.threads(tune("col_threads", 512));
-        if vector == 1 && (33..64).contains(&extent) && tune("col_cover", 1) == 1 {
+        let threads = self.threads(512);
+        if vector == 1 && (33..64).contains(&extent) {
             // One tile covers the rows, where a second would be nearly empty.
             let widen = extent.div_ceil(16);
             let unroll = self.unroll(4, widen);
@@ -289,9 +312,8 @@ impl Chooser<'_> {
                 self.dim(&rest, Role::Row, 1, 1, 1),
             ];
         }
-        let lanes =
-            lanes_for(extent.div_ceil(vector), (tune("col_width", 8) * self.quad() / vector).min(threads));
-        let unroll = self.unroll(tune("col_depth", 8) * if vector == 1 { 2 } else { 1 }, vector);
+        let lanes = lanes_for(extent.div_ceil(vector), (8 * self.quad() / vector).min(threads));
+        let unroll = self.unroll(8 * if vector == 1 { 2 } else { 1 }, vector);
         let down = lanes_for(self.columns.div_ceil(unroll.max(4)), threads / lanes);
         let spare = self.threads(128) / (lanes * down).min(self.threads(128));
         let wider = lanes_for(extent.div_ceil(vector * lanes), spare);
@@ -305,14 +327,14 @@ impl Chooser<'_> {
     /// Every row meets the same columns, so a thread uses each load for several rows.
     fn all_pairs(&self) -> Dims {
         let Traffic { rows, columns, .. } = self.traffic;
-        let threads = self.threads(tune("pair_threads", 128));
+        let threads = self.threads(128);
         let vector = self.vector(columns);
-        let stack = self.unroll(tune("pair_rows", 2), vector);
-        let unroll = self.unroll(tune("pair_points", 4) / vector, vector * stack);
+        let stack = self.unroll(4, vector);
+        let unroll = self.unroll(2 / vector, vector * stack);
         let tiles = self.columns.div_ceil(vector * unroll);
         let for_device = self.machine.resident / 2 / self.rows.div_ceil(stack);
         let for_sums = if self.traffic.has_float_sum { tiles.div_ceil(SERIAL_RUN) } else { 1 };
-        let lanes = lanes_for(for_device.max(for_sums).min(tiles), threads.min(tune("pair_lanes", 1024)));
+        let lanes = lanes_for(for_device.max(for_sums).min(tiles), threads);
         smallvec![
             Dim { looped: true, ..self.dim(columns, Role::Column, lanes, vector, unroll) },
             self.dim(rows, Role::Row, threads / lanes, 1, stack),
@@ -320,22 +342,30 @@ impl Chooser<'_> {
     }
 
     /// Decides how far each workgroup loops.
-    fn steps(&self, dims: Dims) -> Tiling {
+    fn steps(&self, layout: Layout) -> Tiling {
         let geometry = self.traffic.geometry;
-        let mut tiling = Tiling { layout: Layout { dims, ..Layout::default() }, steps: 1 };
+        let mut tiling = Tiling { layout, steps: 1 };
         let Some(looped) = tiling.layout.looped() else { return tiling };
         let tiles = tiling.layout.dims[looped].tiles(geometry);
+        let most_parts = self.machine.max_meeting.min(tiling.layout.dims[looped].lanes as usize);
+        if !self.may_split && !tiling.layout.batched && (3..=most_parts).contains(&tiles) {
+            tiling.layout.dims[looped].looped = false;
+            (tiling.layout.split, tiling.layout.meets) = (true, true);
+            return tiling;
+        }
         let row_groups = tiling.groups(Role::Row, geometry);
         let groups = row_groups.saturating_mul(tiling.groups(Role::Column, geometry));
         let at_once = (self.machine.resident / tiling.layout.threads() as usize).max(1);
-        let is_enough = row_groups >= at_once / tune("enough", 4) && tiles <= SERIAL_RUN * SERIAL_RUN;
+        let is_enough = row_groups >= at_once / 4 && tiles <= SERIAL_RUN * SERIAL_RUN;
+        // A part of fewer columns would leave the next stage nearly as much to do.
+        let least = SERIAL_RUN.div_ceil(tiling.layout.dims[looped].span()).min(tiles);
         tiling.steps = match self.may_split && tiles > 8 && !is_enough {
-            true => groups.div_ceil(tune("waves", 4) * at_once).clamp(1, SERIAL_RUN),
+            true => groups.div_ceil(4 * at_once).clamp(least, SERIAL_RUN),
             false => tiles,
         };
         tiling.layout.split = tiling.groups(Role::Column, geometry) > 1;
         tiling.layout.long = self.traffic.has_float_sum && tiling.steps > SERIAL_RUN;
-        tiling.layout.zigzag = !self.may_split && !self.traffic.has_positions && tune("zigzag", 1) == 1;
+        tiling.layout.zigzag = !self.may_split && !self.traffic.has_positions;
         tiling
     }
 }

@@ -1,9 +1,10 @@
 //! Sorts accesses into the classes that a kernel is specialised for. All else is an argument.
 
-use fusor_core::program::{Access, Geometry, Program};
+use fusor_core::program::{Access, Geometry, Op, Program};
 use smallvec::SmallVec;
 
 use super::layout::{Dim, Fit, Layout};
+use super::traffic::Traffic;
 
 /// The most elements in one vector access.
 pub(super) const WIDEST: isize = 4;
@@ -46,9 +47,12 @@ pub(super) struct AccessClass {
     pub alignment: u8,
     /// A fold along the vectors that leaves them whole and aligned wherever it does not fold.
     pub interior: Option<usize>,
+    /// Whether it walks the layout's `crosswise` dimensions.
+    pub is_crosswise: bool,
 }
 
-pub(super) fn classify(program: &Program, geometry: &Geometry, layout: &Layout) -> Vec<AccessClass> {
+pub(super) fn classify(program: &Program, traffic: &Traffic<'_>, layout: &Layout) -> Vec<AccessClass> {
+    let geometry = traffic.geometry;
     let mut classes: Vec<AccessClass> = Vec::with_capacity(geometry.accesses.len());
     for (index, access) in geometry.accesses.iter().enumerate() {
         let moves_alike = |other: &Access| other.strides == access.strides && other.folds == access.folds;
@@ -59,30 +63,45 @@ pub(super) fn classify(program: &Program, geometry: &Geometry, layout: &Layout) 
         let is_twin = |other: &Access| moves_alike(other) && other.offset == access.offset ^ 1;
         let has_twin = is_interleaved && geometry.accesses.iter().any(is_twin);
         let origin = has_twin.then(|| geometry.accesses.iter().position(is_pair)).flatten().unwrap_or(index);
+        let crosswise = layout.crosswise.as_ref().filter(|dims| {
+            traffic.crosses(index, dims[0].axes[0], dims[1].axes[0]) && is_only_loaded(program, index)
+        });
+        let dims = crosswise.unwrap_or(&layout.dims);
         let mut class = AccessClass {
-            walks: layout.dims.iter().map(|dim| walk(access, dim, geometry, layout)).collect(),
+            walks: dims.iter().map(|dim| walk(access, dim, geometry, dims)).collect(),
             folds: access.folds.iter().map(|&(fold, stride)| (fold, known(stride, 0..=1))).collect(),
             like,
             origin,
             lead: (access.offset - geometry.accesses[origin].offset) as i8,
             alignment: 1,
             interior: None,
+            is_crosswise: crosswise.is_some(),
         };
-        align(&mut class, has_twin, access, program, geometry, layout);
+        align(&mut class, has_twin, access, program, geometry, dims);
         classes.push(class);
     }
     classes
+}
+
+/// Whether nothing uses `access` but loads with no computed index, from buffers that stay as they are.
+fn is_only_loaded(program: &Program, access: usize) -> bool {
+    let is_other_use = |op: Op| match op {
+        Op::Load { access: used, index, .. } => used == access && index.is_some(),
+        Op::Address(used) => used == access,
+        _ => false,
+    };
+    !program.body.iter().any(|line| is_other_use(line.op))
+        && program.stores.iter().all(|store| store.access != access)
 }
 
 pub(super) fn known(stride: isize, range: std::ops::RangeInclusive<isize>) -> Stride {
     if range.contains(&stride) { Stride::Known(stride as i8) } else { Stride::Given }
 }
 
-fn walk(access: &Access, dim: &Dim, geometry: &Geometry, layout: &Layout) -> Walk {
+fn walk(access: &Access, dim: &Dim, geometry: &Geometry, dims: &[Dim]) -> Walk {
     let last = dim.axes[dim.axes.len() - 1];
     // The rows of an exact dimension are packed when its extent is their stride.
-    let exact =
-        layout.dims.iter().find(|other| other.fit == Fit::Exact && access.strides[other.axes[0]] == 1);
+    let exact = dims.iter().find(|other| other.fit == Fit::Exact && access.strides[other.axes[0]] == 1);
     let packed = exact.map(|other| other.vector as isize).filter(|&extent| extent == access.strides[last]);
     let last_stride = match packed {
         _ if dim.vector == 1 => known(access.strides[last], 0..=1),
@@ -106,13 +125,13 @@ fn align(
     access: &Access,
     program: &Program,
     geometry: &Geometry,
-    layout: &Layout,
+    dims: &[Dim],
 ) {
     // Any power of two that divides this divides all the terms that are not constants.
     let mut terms = WIDEST | access.index_stride;
     let mut is_dense = has_twin;
     let mut ragged = None;
-    for (index, (dim, walk)) in layout.dims.iter().zip(&class.walks).enumerate() {
+    for (index, (dim, walk)) in dims.iter().zip(&class.walks).enumerate() {
         let (&last, slower) = dim.axes.split_last().expect("a dimension has an axis");
         let (vector, stride) = (dim.vector as isize, access.strides[last]);
         let last_stride = match walk {
@@ -140,7 +159,7 @@ fn align(
     let mut interior = None;
     for &(fold, stride) in &access.folds {
         let (axis, range) = (program.folds[fold].axis, geometry.folds[fold]);
-        let dim = layout.dims.iter().find(|dim| dim.fit == Fit::Whole && dim.axes.last() == Some(&axis));
+        let dim = dims.iter().find(|dim| dim.fit == Fit::Whole && dim.axes.last() == Some(&axis));
         match dim.map(|dim| dim.vector as isize) {
             Some(vector @ 2..) if stride == 1 && range.step == 1 && interior.is_none() => {
                 interior = Some(fold);
@@ -153,8 +172,8 @@ fn align(
     let alignment = 1 << terms.trailing_zeros();
     if let Some(index) = ragged {
         // No other constant may push the vector further, past the last one that holds an element.
-        let dim = &layout.dims[index];
-        let others = layout.dims.iter().flat_map(|other| &other.axes).filter(|axis| !dim.axes.contains(axis));
+        let dim = &dims[index];
+        let others = dims.iter().flat_map(|other| &other.axes).filter(|axis| !dim.axes.contains(axis));
         let is_run = alignment >= dim.vector
             && interior.is_none()
             && others.into_iter().all(|&axis| access.strides[axis] % dim.vector as isize == 0);

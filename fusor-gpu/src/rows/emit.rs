@@ -1,16 +1,19 @@
 //! Writes a row program's passes over a thread's tile.
 
 use fusor_core::dtype::{Storage, Ty};
-use fusor_core::op::{Binary, Reduction};
+use fusor_core::op::{Binary, Reduction, Unary};
 use fusor_core::program::{Op, Scope, Store, Value};
 
 use super::arguments::{self, Argument};
 use super::layout::{MAX_DIMS, Role};
 use super::memory::{Bound, Memory};
+use super::parts::{self, Reduced};
 use super::reduce::{Accumulator, Exchange, Partial, tree};
 use super::tile::{DimSet, Point, Tile};
-use super::{RowKernel, divide};
-use crate::kernel::{Array, Builder, Val};
+use super::transpose::Transposer;
+use super::{RowKernel, divide, stages};
+use crate::kernel::{Builder, Val};
+use crate::posts::Posts;
 use crate::{Capabilities, Source};
 
 /// The most loaded values that wait in registers, so that their loads are all in flight together.
@@ -27,11 +30,14 @@ pub(super) fn emit(kernel: &RowKernel, capabilities: &Capabilities) -> Source {
         buffers[buffer] = Some(Bound { array, is_written });
     }
     let scratch = kernel.leaves_partials.then(|| k.output(Storage::Word(Ty::U32)));
+    let posts = kernel.layout.meets.then(|| Posts::new(k));
     let arguments = arguments::declare(k, kernel, &needs);
     let tile = Tile::new(k, kernel, &arguments);
-    let mut exchange = Exchange::new(k, column_bits(kernel));
+    let transposer = Transposer::new(k, &kernel.layout);
+    let mut exchange = Exchange::new(k, kernel.layout.column_bits());
     let values = vec![Vec::new(); kernel.program.body.len()];
-    let mut thread = Thread { dims: variation(&tile), tile, memory: Memory::new(buffers), values };
+    let mut thread =
+        Thread { dims: variation(&tile), tile, memory: Memory::new(buffers), transposer, values };
 
     let stores = |scope: Scope| kernel.stores().filter(|store| store.scope == scope).collect::<Vec<_>>();
     let passes = kernel.program.phases();
@@ -45,8 +51,13 @@ pub(super) fn emit(kernel: &RowKernel, capabilities: &Capabilities) -> Source {
             None => thread.visit(&reductions, &stores),
         };
         exchange.combine(&mut partials);
+        let reduced = thread.describe(&reductions);
         if let Some(scratch) = scratch {
-            thread.leave(scratch, &reductions, &partials);
+            parts::leave(&thread.tile, scratch, &reduced, &partials);
+        }
+        if let Some(posts) = posts {
+            parts::meet(&thread.tile, posts, &reduced, &mut partials);
+            exchange.combine(&mut partials);
         }
         let mut results = partials.iter().map(|partial| partial.result());
         for value in reductions {
@@ -55,12 +66,6 @@ pub(super) fn emit(kernel: &RowKernel, capabilities: &Capabilities) -> Source {
     }
     thread.store_rows(&stores(Scope::Row));
     k.finish()
-}
-
-/// The bits of a thread's number that count along the columns.
-fn column_bits(kernel: &RowKernel) -> Vec<u32> {
-    let roles = kernel.layout.dims.iter().flat_map(|dim| (0..dim.lanes.ilog2()).map(|_| dim.role));
-    roles.enumerate().filter(|(_, role)| *role == Role::Column).map(|(bit, _)| 1 << bit).collect()
 }
 
 /// The dimensions that each value varies along.
@@ -84,6 +89,7 @@ fn variation(tile: &Tile<'_>) -> Vec<DimSet> {
 struct Thread<'k> {
     tile: Tile<'k>,
     memory: Memory<'k>,
+    transposer: Option<Transposer<'k>>,
     /// The dimensions that each value varies along.
     dims: Vec<DimSet>,
     /// Each value at its points; none before it is computed.
@@ -107,6 +113,15 @@ impl<'k> Thread<'k> {
         }
     }
 
+    fn describe(&self, reductions: &[Value]) -> Vec<Reduced> {
+        let program = &self.tile.kernel.program;
+        let describe = |&value: &Value| Reduced {
+            dims: self.dims[value.index()],
+            first_plane: stages::planes_of(program, &program.body[..value.index()]),
+        };
+        reductions.iter().map(describe).collect()
+    }
+
     fn roots(&self, reductions: &[Value], stores: &[&Store]) -> Vec<Value> {
         let operands = reductions.iter().map(|&value| self.reduction(value).1);
         operands.chain(stores.iter().map(|store| store.value)).collect()
@@ -124,13 +139,7 @@ impl<'k> Thread<'k> {
         }
         let wanted: Vec<usize> =
             (0..body.len()).filter(|&i| is_wanted[i] && self.dims[i] & except == 0).collect();
-        let mut early = 0;
-        for &index in wanted.iter().filter(|&&index| matches!(body[index].op, Op::Load { index: None, .. })) {
-            if self.values[index].is_empty() && early < EARLY_LOADS {
-                self.values[index] = self.evaluate(index);
-                early += self.values[index].len();
-            }
-        }
+        self.load_early(&wanted);
         for index in wanted {
             if self.values[index].is_empty() {
                 self.values[index] = self.evaluate(index);
@@ -138,33 +147,59 @@ impl<'k> Thread<'k> {
         }
     }
 
-    fn evaluate(&mut self, index: usize) -> Vec<Val<'k>> {
-        let (tile, dims) = (&self.tile, self.dims[index]);
-        let (k, body) = (tile.k, &tile.kernel.program.body);
-        let ty = body[index].ty;
-        match body[index].op {
-            Op::Load { buffer, access, index } => {
-                let (values, varies) = (&self.values, &self.dims);
-                // Outside the domain an index may have been computed from anything.
-                let computed = |point: Point| {
-                    let (value, dims) = index.map(|index| (&values[index.index()], varies[index.index()]))?;
-                    Some(tile.valid(point, dims).select(value[tile.rank(point, dims)], 0))
-                };
-                return self.memory.load(tile, (buffer, access), dims, computed);
+    /// Starts the first loads among `wanted` whose addresses are not computed.
+    fn load_early(&mut self, wanted: &[usize]) {
+        let (kernel, mut count, mut crosswise) = (self.tile.kernel, 0, Vec::new());
+        // Beside a row in registers, what every row reads is not worth more of them: it is in cache.
+        let rows = if kernel.program.phases() > 1 { self.tile.dims_of(Role::Row) } else { 0 };
+        for &index in wanted {
+            let Op::Load { access, index: None, .. } = kernel.program.body[index].op else { continue };
+            let is_cached = rows != 0 && self.dims[index] & rows == 0;
+            if !self.values[index].is_empty() || count >= EARLY_LOADS || is_cached {
+                continue;
             }
-            Op::Binary(Binary::Div, a, b) if ty == Ty::F32 && body[b.index()].scope == Scope::Row => {
-                if let Some(quotients) = self.divide_by_row(a, b, dims) {
-                    return quotients;
-                }
+            count += self.tile.points(self.dims[index]).len();
+            match kernel.accesses[access].is_crosswise {
+                true => crosswise.push(index),
+                false => self.values[index] = self.evaluate(index),
             }
-            _ => {}
         }
+        // These come last because they wait at a barrier.
+        crosswise.into_iter().for_each(|index| self.values[index] = self.evaluate(index));
+    }
+
+    fn load(&mut self, load: (usize, usize), index: Option<Value>, dims: DimSet) -> Vec<Val<'k>> {
+        let (tile, class) = (&self.tile, &self.tile.kernel.accesses[load.1]);
+        if let Some(transposer) = self.transposer.as_mut().filter(|_| class.is_crosswise) {
+            return transposer.turn(tile, &self.memory.load(&tile.crosswise(), load, dims, |_| None));
+        }
+        if class.interior.is_some() && index.is_none() {
+            return self.memory.load_folded(tile, load, dims);
+        }
+        // Outside the domain an index may have been computed from anything.
+        let computed = |point: Point| {
+            let (value, dims) = index.map(|index| (&self.values[index.index()], self.dims[index.index()]))?;
+            Some(tile.valid(point, dims).select(value[tile.rank(point, dims)], 0))
+        };
+        self.memory.load(tile, load, dims, computed)
+    }
+
+    fn evaluate(&mut self, index: usize) -> Vec<Val<'k>> {
+        let (line, dims) = (self.tile.kernel.program.body[index], self.dims[index]);
+        let ty = line.ty;
+        if let Op::Load { buffer, access, index } = line.op {
+            return self.load((buffer, access), index, dims);
+        }
+        if let Some(values) = (ty == Ty::F32).then(|| self.evaluate_together(line.op, dims)).flatten() {
+            return values;
+        }
+        let (tile, k) = (&self.tile, self.tile.k);
         let evaluate = |point: Point| {
             let at = |value: Value| self.at(value, point);
-            match body[index].op {
+            match line.op {
                 Op::Constant(bits) => k.bits(ty, bits),
                 Op::Scalar(scalar) => tile.argument(Argument::Scalar(scalar)),
-                Op::Address(access) => match tile.address(access, point, None).value() {
+                Op::Address(access) => match tile.address(access, point).value() {
                     address if address.ty().size() < ty.size() => address.bitcast(Ty::I32).cast(ty),
                     address => address.cast(ty),
                 },
@@ -184,9 +219,24 @@ impl<'k> Thread<'k> {
         tile.points(dims).into_iter().map(evaluate).collect()
     }
 
+    /// The `F32` operations that are quicker at all of a thread's points than at each in turn.
+    fn evaluate_together(&self, op: Op, dims: DimSet) -> Option<Vec<Val<'k>>> {
+        let (kernel, points) = (self.tile.kernel, self.tile.points(dims));
+        let all = |value: Value| points.iter().map(|&point| self.at(value, point)).collect::<Vec<_>>();
+        let batches = kernel.layout.batched && points.len() > 1 && self.tile.k.capabilities().ptx().is_some();
+        match op {
+            Op::Binary(Binary::Div, a, b) => self
+                .divide_by_row(a, b, dims)
+                .or_else(|| batches.then(|| divide::quotients(&all(a), &all(b)).into_vec())),
+            Op::Unary(Unary::Sqrt, a) if batches => Some(divide::roots(&all(a)).into_vec()),
+            _ => None,
+        }
+    }
+
     fn divide_by_row(&self, dividend: Value, divisor: Value, dims: DimSet) -> Option<Vec<Val<'k>>> {
         let shared = dims & !self.dims[divisor.index()];
         if !divide::is_available(self.tile.k.capabilities())
+            || self.tile.kernel.program.body[divisor.index()].scope == Scope::Uniform
             || self.tile.points(shared).len() < SHARED_DIVISOR
         {
             return None;
@@ -257,7 +307,7 @@ impl<'k> Thread<'k> {
             accumulators.extend(self.points(value).into_iter().map(new));
         }
         let steps = tile.argument(Argument::Steps);
-        k.for_range(0, steps, 1, |step| {
+        k.for_range_rolled(steps, |step| {
             let mut inner = self.clone();
             inner
                 .tile
@@ -273,17 +323,11 @@ impl<'k> Thread<'k> {
         accumulators.iter().map(Accumulator::total).collect()
     }
 
-    /// Whether this thread is the one of those sharing its rows that writes their results.
-    fn is_first(&self) -> Val<'k> {
-        let bits: u32 = column_bits(self.tile.kernel).iter().sum();
-        (self.tile.k.thread() & bits).eq(0)
-    }
-
     fn store_rows(&mut self, stores: &[&Store]) {
         if !stores.is_empty() {
             let columns = self.tile.members(self.tile.dims_of(Role::Column));
             let writes =
-                columns.fold(self.is_first(), |writes, (dim, _)| writes & self.tile.groups[dim].eq(0));
+                columns.fold(self.tile.is_first(), |writes, (dim, _)| writes & self.tile.groups[dim].eq(0));
             self.tile.k.when(writes, || {
                 self.compute(&self.roots(&[], stores), 0);
                 let rows = self.tile.dims_of(Role::Row);
@@ -291,43 +335,4 @@ impl<'k> Thread<'k> {
             });
         }
     }
-
-    /// Stores the workgroup's `partials` for the second stage, as `stages::Partials` describes.
-    fn leave(&self, scratch: Array<'k>, reductions: &[Value], partials: &[Partial<'k>]) {
-        let (tile, k) = (&self.tile, self.tile.k);
-        let (rows, mut writes) = (tile.dims_of(Role::Row), self.is_first());
-        let (mut part, mut stride) = (tile.index(0), tile.argument(Argument::PartStride));
-        for (dim, _) in tile.members(tile.dims_of(Role::Column)) {
-            let groups = tile.argument(Argument::Groups(dim));
-            writes = writes & tile.groups[dim].lt(groups);
-            (part, stride) = (part + tile.groups[dim] * stride, stride * groups);
-        }
-        for row in tile.points(rows) {
-            k.when(writes & tile.valid(row, rows), || {
-                let (mut address, mut stride) = (part, tile.argument(Argument::RowStride));
-                for (dim, _) in tile.members(rows) {
-                    address = address + tile.flat(dim, row).value() * stride;
-                    stride = stride * tile.argument(Argument::Extent(dim));
-                }
-                let mut first = 0;
-                for &value in reductions {
-                    let partial = partials[first + tile.rank(row, self.dims[value.index()])];
-                    first += self.points(value).len();
-                    for word in words(partial.value).into_iter().chain(partial.position) {
-                        scratch.store(address, word);
-                        address = address + tile.argument(Argument::Plane);
-                    }
-                }
-            });
-        }
-    }
-}
-
-/// The bits of a number, the low word first.
-fn words(value: Val<'_>) -> Vec<Val<'_>> {
-    if value.ty().size() == 4 {
-        return vec![value.bitcast(Ty::U32)];
-    }
-    let bits = value.bitcast(Ty::U64);
-    vec![bits.cast(Ty::U32), (bits >> 32).cast(Ty::U32)]
 }

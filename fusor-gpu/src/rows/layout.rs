@@ -11,6 +11,8 @@ pub(super) const MAX_DIMS: usize = 5;
 /// Axes of the domain, slowest first.
 pub(super) type Axes = SmallVec<[usize; 4]>;
 
+pub(super) type Dims = SmallVec<[Dim; 3]>;
+
 /// Which of the program's sets of axes a dimension is made of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Role {
@@ -44,6 +46,8 @@ pub(super) struct Dim {
     pub vector: u32,
     /// Vectors that one thread takes.
     pub unroll: u32,
+    /// How many of those, from the first, are within the extent in every thread.
+    pub inside: u32,
     /// Whether a workgroup goes through several tiles in a loop. At most one dimension does.
     pub looped: bool,
 }
@@ -52,6 +56,11 @@ impl Dim {
     /// The coordinates that a thread holds at once.
     pub fn slots(&self) -> u32 {
         self.vector * self.unroll
+    }
+
+    /// Whether this slot is within the extent in every thread.
+    pub fn is_inside(&self, slot: u32) -> bool {
+        slot / self.vector < self.inside
     }
 
     /// The coordinates that a workgroup holds at once.
@@ -77,18 +86,35 @@ pub(super) fn extent_of(axes: &[usize], geometry: &Geometry) -> usize {
 pub(super) struct Layout {
     /// Every axis longer than 1 is in one of these. Neighbouring threads, and neighbouring
     /// workgroups, differ along the first.
-    pub dims: SmallVec<[Dim; 3]>,
-    /// Whether workgroups share a row, and leave partial results for a second stage.
+    pub dims: Dims,
+    /// The same tile dealt out so that neighbouring threads differ along the second dimension, for
+    /// the loads that run along it. They reach the threads that use them through shared memory.
+    pub crosswise: Option<Dims>,
+    /// Whether workgroups share a row.
     pub split: bool,
+    /// Whether those wait for one another's partial results, rather than leave them to a second stage.
+    pub meets: bool,
     /// Whether the loop is too long to be one serial run of a sum.
     pub long: bool,
     /// Whether odd passes loop backwards, starting with what the pass before left in cache.
     pub zigzag: bool,
+    /// Whether arithmetic bounds its speed, which repays longer code for quotients and roots.
+    pub batched: bool,
 }
 
 impl Layout {
+    pub fn of(dims: Dims) -> Self {
+        Layout { dims, ..Layout::default() }
+    }
+
     pub fn threads(&self) -> u32 {
         self.dims.iter().map(|dim| dim.lanes).product()
+    }
+
+    /// The bits of a thread's number that count along the columns. They are consecutive.
+    pub fn column_bits(&self) -> Vec<u32> {
+        let roles = self.dims.iter().flat_map(|dim| (0..dim.lanes.ilog2()).map(|_| dim.role));
+        roles.enumerate().filter(|(_, role)| *role == Role::Column).map(|(bit, _)| 1 << bit).collect()
     }
 
     pub fn looped(&self) -> Option<usize> {
@@ -124,6 +150,7 @@ impl fmt::Display for Tiling {
         f.write_str(match (has_columns, self.layout.split) {
             (false, _) => "map",
             (true, false) => "reduce",
+            (true, true) if self.layout.meets => "reduce in parts that meet",
             (true, true) => "reduce in parts",
         })?;
         for dim in &self.layout.dims {
@@ -138,6 +165,6 @@ impl fmt::Display for Tiling {
                 write!(f, " in {} steps", self.steps)?;
             }
         }
-        Ok(())
+        f.write_str(if self.layout.crosswise.is_some() { ", through a shared tile" } else { "" })
     }
 }

@@ -8,21 +8,6 @@ use super::arguments::Argument;
 use super::tile::{DimSet, Point, Sum, Tile};
 use crate::kernel::{Array, Builder, Lanes, Val, ValKey};
 
-/// What `then` gives where `condition` holds, and else what `otherwise` gives. `then` alone runs in
-/// the first case.
-pub(super) fn either<'k>(
-    condition: Val<'k>,
-    zeros: &[Val<'k>],
-    then: impl FnOnce() -> Lanes<'k>,
-    otherwise: impl FnOnce() -> Lanes<'k>,
-) -> Lanes<'k> {
-    let k = condition.builder();
-    let results: Vec<_> = zeros.iter().map(|&zero| k.var(zero)).collect();
-    let set = |values: Lanes<'k>| results.iter().zip(values).for_each(|(result, value)| result.set(value));
-    k.branch(condition, || set(then()), || set(otherwise()));
-    results.iter().map(|result| result.get()).collect()
-}
-
 /// A buffer of the program, as the kernel binds it.
 #[derive(Clone, Copy)]
 pub(super) struct Bound<'k> {
@@ -66,6 +51,19 @@ impl<'k> Memory<'k> {
         self.buffers[buffer].expect("the kernel binds every buffer that it uses")
     }
 
+    /// The elements of a load whose vectors stay whole where its folds do not act. A thread that is
+    /// clear of the edges reads them so, with no boundary logic.
+    pub fn load_folded(
+        &self,
+        tile: &Tile<'k>,
+        (buffer, access): (usize, usize),
+        dims: DimSet,
+    ) -> Vec<Val<'k>> {
+        let zeros = vec![tile.k.bits(self.bound(buffer).array.storage().ty(), 0); tile.points(dims).len()];
+        let read = |tile: &Tile<'k>| self.clone().load(tile, (buffer, access), dims, |_| None).into();
+        tile.k.either(tile.is_clear_of(access), &zeros, || read(&tile.interior()), || read(tile)).into_vec()
+    }
+
     /// The elements at `tile.points(dims)`. `index` gives the computed part of an address.
     pub fn load(
         &mut self,
@@ -75,14 +73,11 @@ impl<'k> Memory<'k> {
         index: impl Fn(Point) -> Option<Val<'k>>,
     ) -> Vec<Val<'k>> {
         let (class, Bound { array, is_written }) = (&tile.kernel.accesses[access], self.bound(buffer));
-        let points = tile.points(dims);
-        if let Some(fold) = class.interior.filter(|_| index(points[0]).is_none()) {
-            return load_folded(tile, array, access, fold, dims);
-        }
-        let width = if class.interior.is_some() { 1 } else { isize::from(class.alignment) };
+        let is_broken = class.interior.is_some() && !tile.is_interior;
+        let width = if is_broken { 1 } else { isize::from(class.alignment) };
         let zeros: Lanes = (0..width).map(|_| tile.k.bits(array.storage().ty(), 0)).collect();
         let element = |point: Point| {
-            let mut address = tile.address(access, point, None);
+            let mut address = tile.address(access, point);
             if let Some(index) = index(point) {
                 address.base = address.base
                     + index.cast(tile.kernel.index) * tile.argument(Argument::IndexStride(access));
@@ -93,12 +88,12 @@ impl<'k> Memory<'k> {
             let key = (buffer, address.base.key(), address.constant, width);
             // In place, the element that a surplus thread falls back on is another thread's to write.
             let lanes = self.loaded.entry(key).or_insert_with(|| match is_written {
-                true => either(tile.valid(point, dims), &zeros, read, Lanes::new),
+                true => tile.k.either(tile.valid(point, dims), &zeros, read, Lanes::new),
                 false => read(),
             });
             lanes[lane as usize]
         };
-        points.into_iter().map(element).collect()
+        tile.points(dims).into_iter().map(element).collect()
     }
 
     /// Does `stores` at `tile.points(dims)`.
@@ -113,7 +108,7 @@ impl<'k> Memory<'k> {
         for &store in stores {
             let alignment = tile.kernel.accesses[store.access].alignment.into();
             for point in tile.points(dims) {
-                let (address, valid) = (tile.address(store.access, point, None), tile.valid(point, dims));
+                let (address, valid) = (tile.address(store.access, point), tile.valid(point, dims));
                 let write = Write { address, value: value(store, point), valid };
                 let is_beside = |run: &&mut (usize, usize, Vec<Write>)| {
                     run.0 == store.buffer && run.2[0].address.base.key() == address.base.key()
@@ -139,43 +134,6 @@ impl<'k> Memory<'k> {
             }
         }
     }
-}
-
-/// Loads whole vectors where `fold` leaves them whole, and single elements at the edges.
-fn load_folded<'k>(
-    tile: &Tile<'k>,
-    array: Array<'k>,
-    access: usize,
-    fold: usize,
-    dims: DimSet,
-) -> Vec<Val<'k>> {
-    let (along, dim) = tile.members(tile.fold_dims(fold)).next().expect("an interior lies along a dimension");
-    let width = isize::from(tile.kernel.accesses[access].alignment);
-    let zeros: Lanes = (0..dim.vector).map(|_| tile.k.bits(array.storage().ty(), 0)).collect();
-    let points = tile.points(dims);
-    let mut values = vec![zeros[0]; points.len()];
-    for &first in points.iter().filter(|point| point[along] % dim.vector == 0) {
-        let mut vector = vec![first; dim.vector as usize];
-        vector.iter_mut().zip(0..).for_each(|(point, lane)| point[along] += lane);
-        let is_whole = tile.is_inside(fold, first) & tile.is_inside(fold, vector[vector.len() - 1]);
-        let whole = || {
-            let mut loaded = HashMap::new();
-            let element = |&point: &Point| {
-                let address = tile.address(access, point, Some(fold));
-                let lane = address.constant.rem_euclid(width);
-                let start = Sum { constant: address.constant - lane, ..address };
-                let key = (start.base.key(), start.constant);
-                loaded.entry(key).or_insert_with(|| load_vector(array, start, width))[lane as usize]
-            };
-            vector.iter().map(element).collect()
-        };
-        let singly =
-            || vector.iter().map(|&point| array.load(tile.address(access, point, None).value())).collect();
-        for (&point, value) in vector.iter().zip(either(is_whole, &zeros, whole, singly)) {
-            values[tile.rank(point, dims)] = value;
-        }
-    }
-    values
 }
 
 fn store_vector<'k>(k: &'k Builder, array: Array<'k>, writes: &[Write<'k>]) {

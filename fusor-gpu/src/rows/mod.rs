@@ -15,10 +15,12 @@ mod divide;
 mod emit;
 mod layout;
 mod memory;
+mod parts;
 mod reduce;
 mod stages;
 mod tile;
 mod traffic;
+mod transpose;
 
 use fusor_core::dtype::Ty;
 use fusor_core::program::{Geometry, Op, Program, Scope, Store, Value};
@@ -30,11 +32,10 @@ use self::class::{AccessClass, Stride};
 use self::layout::{Layout, Role, Tiling};
 use self::stages::Partials;
 use self::traffic::Traffic;
-use crate::{Capabilities, Kernel, Recipe, Slot, Source};
+use crate::{Capabilities, Kernel, Recipe, Slot, Source, posts};
 
-fn tune(name: &str, default: usize) -> usize {
-    std::env::var(format!("T_{name}")).map_or(default, |value| value.parse().unwrap())
-}
+/// With a grid's surplus, workgroups' numbers stay below the 2^31 that their division takes.
+const MAX_GROUPS: usize = (1 << 31) - (1 << 16);
 
 /// Adds the kernels that run `program` at one size.
 pub fn add(
@@ -55,12 +56,16 @@ fn add_stages(
     capabilities: &Capabilities,
 ) -> Result<()> {
     let phases = program.phases() as usize;
-    let tiling = choose(&Traffic::of(program, geometry), phases == 1, machine(capabilities));
+    let traffic = Traffic::of(program, geometry);
+    let tiling = choose(&traffic, phases == 1, machine(capabilities));
     let iterations = tiling.steps.saturating_mul(phases);
     if let Some(limit) = capabilities.max_loop_iterations.filter(|&limit| iterations >= limit as usize) {
         return Err(error::too_large("eval", iterations as u128, limit.into(), "steps of one thread"));
     }
     let groups = tiling.groups(Role::Row, geometry).saturating_mul(tiling.groups(Role::Column, geometry));
+    if groups > MAX_GROUPS {
+        return Err(error::too_large("eval", groups as u128, MAX_GROUPS as u128, "workgroups"));
+    }
     let grid = capabilities.flat_grid(groups)?;
 
     let has_reductions = program.body.iter().any(|line| matches!(line.op, Op::Reduce(..)));
@@ -68,11 +73,11 @@ fn add_stages(
     let words = partials.as_ref().map_or(0, Partials::words);
     let kernel = RowKernel {
         program: program.clone(),
-        accesses: class::classify(program, geometry, &tiling.layout),
+        accesses: class::classify(program, &traffic, &tiling.layout),
         fold_steps: geometry.folds.iter().map(|range| class::known(range.step, 1..=1)).collect(),
-        index: index_type(program, geometry, &tiling, words, capabilities)?,
+        index: index_type(program, geometry, &tiling, words.saturating_mul(2), capabilities)?,
         layout: tiling.layout.clone(),
-        leaves_partials: partials.is_some(),
+        leaves_partials: partials.is_some() && !tiling.layout.meets,
     };
     let needs = kernel.needs();
     let parameters = arguments::parameters(&kernel, &needs, geometry, &tiling, partials.as_ref());
@@ -82,27 +87,30 @@ fn add_stages(
         return Err(error::too_large("eval", bytes, limit, "bytes of kernel arguments"));
     }
     let mut bound: SmallVec<[Slot; 8]> = needs.buffers().map(|(buffer, _)| slots[buffer]).collect();
-    if partials.is_some() {
+    if tiling.layout.meets {
+        bound.push(posts::add(recipe, capabilities, words)?);
+    } else if partials.is_some() {
         slots.push(recipe.add_scratch(words.saturating_mul(4)));
         bound.extend(slots.last().copied());
     }
     recipe.add(tiling.to_string(), kernel, grid, &bound, parameters);
 
-    let Some(partials) = partials else { return Ok(()) };
+    let Some(partials) = partials.filter(|_| !tiling.layout.meets) else { return Ok(()) };
     let (program, geometry) = stages::second_stage(program, geometry, &tiling, &partials);
     add_stages(recipe, &program, &geometry, slots, capabilities)
 }
 
 fn machine(capabilities: &Capabilities) -> Machine {
     let (threads, resident) = match capabilities.software {
-        true => (256, tune("resident", 16 << 10)),
+        true => (256, 16 << 10),
         false => (1024, capabilities.compute_units.max(1) as usize * 2048),
     };
-    let fitting = capabilities.max_shared_bytes / reduce::SHARED_PER_THREAD;
-    Machine {
-        max_threads: 1 << fitting.min(capabilities.max_threads as usize).clamp(1, threads).ilog2(),
-        resident,
-    }
+    let fitting = capabilities.max_shared_bytes / (reduce::SHARED_PER_THREAD + transpose::SHARED_PER_POINT);
+    let max_threads = 1 << fitting.min(capabilities.max_threads as usize).clamp(1, threads).ilog2();
+    // A multiprocessor holds a workgroup at least. The margin is for kernels of other streams.
+    let max_meeting =
+        if posts::are_available(capabilities) { capabilities.compute_units as usize / 2 } else { 0 };
+    Machine { max_threads, resident, shared_bytes: capabilities.max_shared_bytes, max_meeting }
 }
 
 /// The type of coordinates and addresses, which wrap: a negative stride is its two's complement.

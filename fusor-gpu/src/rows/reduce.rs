@@ -137,6 +137,8 @@ pub(super) struct Exchange<'k> {
     k: &'k Builder,
     /// The bits in which the numbers of threads that share a row differ.
     bits: Vec<u32>,
+    /// The shared bytes that it may take beyond those that every thread is owed.
+    spare: usize,
     /// Shared arrays with an element for each thread, and whether one may still be being read.
     arrays: Vec<(Array<'k>, Use)>,
 }
@@ -150,7 +152,9 @@ enum Use {
 
 impl<'k> Exchange<'k> {
     pub fn new(k: &'k Builder, bits: Vec<u32>) -> Self {
-        Exchange { k, bits, arrays: Vec::new() }
+        let taken = k.shared_bytes() + k.threads() as usize * SHARED_PER_THREAD;
+        let spare = k.capabilities().max_shared_bytes.saturating_sub(taken).min(SHARED_WANTED);
+        Exchange { k, bits, spare, arrays: Vec::new() }
     }
 
     /// Gives every thread the whole of each reduction.
@@ -158,27 +162,42 @@ impl<'k> Exchange<'k> {
         let k = self.k;
         let subgroup = k.capabilities().subgroup.filter(|&width| width <= k.threads()).unwrap_or(1);
         let (near, far): (Vec<u32>, Vec<u32>) = self.bits.iter().partition(|&&bit| bit < subgroup);
-        for bit in near {
-            for partial in &mut *partials {
-                *partial = partial.and(partial.map(|word| k.shuffle(Shuffle::Xor, word, bit)), false);
-            }
+        self.shuffle(partials, &near);
+        if (3..=near.len()).contains(&far.len()) {
+            // Each lane fetches one other subgroup's result, and the lanes combine those.
+            let lanes = &near[..far.len()];
+            let partner = (k.thread() & lanes.iter().sum::<u32>()) * (far[0] / near[0]);
+            self.gather(partials, &[partner]);
+            return self.shuffle(partials, lanes);
         }
         let rounds = far.len().div_ceil(ROUND_BITS).max(1);
         for bits in far.chunks(far.len().div_ceil(rounds).max(1)) {
-            let partners = bits.iter().fold(vec![0], |masks, bit| {
-                masks.iter().copied().chain(masks.iter().map(|mask| mask | bit)).collect()
+            let partners = bits.iter().fold(vec![k.u32(0)], |masks, &bit| {
+                masks.iter().copied().chain(masks.iter().map(|&mask| mask | bit)).collect()
             });
-            let mut rest = &mut *partials;
-            while !rest.is_empty() {
-                let done = self.round(rest, &partners);
-                rest = &mut rest[done..];
+            self.gather(partials, &partners);
+        }
+    }
+
+    /// Combines `partials` among the lanes of a subgroup that differ in `bits`.
+    fn shuffle(&self, partials: &mut [Partial<'k>], bits: &[u32]) {
+        for &bit in bits {
+            for partial in &mut *partials {
+                *partial = partial.and(partial.map(|word| self.k.shuffle(Shuffle::Xor, word, bit)), false);
             }
         }
     }
 
-    /// Combines as many of `partials` as there is shared memory for with those of the threads at
-    /// `partners`, which are xor masks. Returns how many that is.
-    fn round(&mut self, partials: &mut [Partial<'k>], partners: &[u32]) -> usize {
+    /// Replaces `partials` with the combination of those of the threads at `partners`, which are xor masks.
+    fn gather(&mut self, mut partials: &mut [Partial<'k>], partners: &[Val<'k>]) {
+        while !partials.is_empty() {
+            let done = self.round(partials, partners);
+            partials = &mut partials[done..];
+        }
+    }
+
+    /// Gathers as many of `partials` as there is shared memory for, and returns how many that is.
+    fn round(&mut self, partials: &mut [Partial<'k>], partners: &[Val<'k>]) -> usize {
         let k = self.k;
         let mut written = Vec::new();
         for partial in &*partials {
@@ -192,8 +211,8 @@ impl<'k> Exchange<'k> {
             *state = if *state == Use::Written && !written.is_empty() { Use::Read } else { Use::Free };
         }
         for (partial, arrays) in partials.iter_mut().zip(&written) {
-            let theirs = |&mask: &u32| match mask {
-                0 => *partial,
+            let theirs = |&mask: &Val<'k>| match mask.as_constant() {
+                Some(0) => *partial,
                 _ => {
                     let load = |array: &Array<'k>| array.load(k.thread() ^ mask);
                     Partial { value: load(&arrays[0]), position: arrays.get(1).map(load), ..*partial }
@@ -210,9 +229,8 @@ impl<'k> Exchange<'k> {
         if !self.arrays.iter().any(|(array, state)| is_of(array) && *state == Use::Free) {
             let is_owed =
                 self.arrays.iter().filter(|(array, _)| is_of(array)).count() <= usize::from(ty == Ty::U32);
-            let spare = self.k.capabilities().max_shared_bytes.saturating_sub(threads * SHARED_PER_THREAD);
             let used: usize = self.arrays.iter().map(|(array, _)| array.storage().size() * threads).sum();
-            if !is_owed && used + ty.size() * threads > spare.min(SHARED_WANTED) {
+            if !is_owed && used + ty.size() * threads > self.spare {
                 return None;
             }
             self.arrays.push((self.k.shared(ty, threads), Use::Free));

@@ -6,7 +6,7 @@ use fusor_core::program::{Access, BufferUse, Geometry, Instruction, Op, Program,
 
 use super::layout::{Role, Tiling};
 
-/// Where a first stage leaves its results: planes of 32-bit words, so that one buffer holds every
+/// Where workgroups that share rows put their results: planes of 32-bit words, so that one buffer holds every
 /// type. Each `Reduce` in turn has a plane for each word of its value, then one for any position.
 pub(super) struct Partials {
     /// The words in a plane.
@@ -22,22 +22,28 @@ pub(super) struct Partials {
 
 impl Partials {
     pub fn of(program: &Program, geometry: &Geometry, tiling: &Tiling) -> Self {
-        let planes = program.body.iter().map(|line| match line.op {
-            Op::Reduce(reduction, operand) => {
-                program.body[operand.index()].ty.size() / 4 + usize::from(reduction.is_position())
-            }
-            _ => 0,
-        });
         let rows: usize = geometry.extents[..program.row_axes].iter().product();
         let parts = tiling.groups(Role::Column, geometry);
-        let (part_stride, row_stride) = if rows > parts { (rows, 1) } else { (1, parts) };
+        let (part_stride, row_stride) =
+            if rows > parts && !tiling.layout.meets { (rows, 1) } else { (1, parts) };
         let plane = rows.saturating_mul(parts).saturating_add(3) & !3;
-        Partials { plane, planes: planes.sum(), parts, part_stride, row_stride }
+        Partials { plane, planes: planes_of(program, &program.body), parts, part_stride, row_stride }
     }
 
     pub fn words(&self) -> usize {
         self.plane.saturating_mul(self.planes)
     }
+}
+
+/// The planes that the reductions among `lines` take.
+pub(super) fn planes_of(program: &Program, lines: &[Instruction]) -> usize {
+    let planes = |line: &Instruction| match line.op {
+        Op::Reduce(reduction, operand) => {
+            program.body[operand.index()].ty.size() / 4 + usize::from(reduction.is_position())
+        }
+        _ => 0,
+    };
+    lines.iter().map(planes).sum()
 }
 
 /// The program that reduces `partials`, bound after the other buffers, and does the per-row stores.

@@ -6,10 +6,11 @@
 use std::collections::BTreeMap;
 
 use fusor_core::dtype::Ty;
+use fusor_core::op::Binary;
 use fusor_core::program::FoldKind;
 
 use super::RowKernel;
-use super::arguments::Argument;
+use super::arguments::{Argument, Divisor};
 use super::class::{Stride, Walk};
 use super::layout::{Dim, Fit, MAX_DIMS, Role};
 use crate::kernel::{Builder, Val};
@@ -52,36 +53,98 @@ pub(super) struct Tile<'k> {
     starts: [Val<'k>; MAX_DIMS],
     /// The thread's number along each dimension.
     pub lanes: [Val<'k>; MAX_DIMS],
-    /// The dimensions that the grid is made of.
-    grid: DimSet,
+    dims: &'k [Dim],
+    /// Whether its points are known to be in the domain, and no fold to act on them.
+    pub is_interior: bool,
 }
 
 impl<'k> Tile<'k> {
     pub fn new(k: &'k Builder, kernel: &'k RowKernel, arguments: &'k BTreeMap<Argument, Val<'k>>) -> Self {
-        let zeros = [k.bits(kernel.index, 0); MAX_DIMS];
-        let mut tile = Tile { k, kernel, arguments, groups: zeros, starts: zeros, lanes: zeros, grid: 0 };
-        tile.grid =
+        let (zeros, dims) = ([k.bits(kernel.index, 0); MAX_DIMS], &kernel.layout.dims);
+        let mut tile = Tile {
+            k,
+            kernel,
+            arguments,
+            groups: zeros,
+            starts: zeros,
+            lanes: zeros,
+            dims,
+            is_interior: false,
+        };
+        tile.deal(0..dims.len());
+        let grid =
             tile.dims_where(|dim| dim.role == Role::Row || (kernel.layout.split && dim.role == Role::Column));
-        let (mut group, mut below) = (k.flat_group(), 1);
-        for (index, dim) in kernel.layout.dims.iter().enumerate() {
-            if dim.lanes > 1 {
-                let lane = k.thread() / below;
-                below *= dim.lanes;
-                let lane = if below == k.threads() { lane } else { lane % dim.lanes };
-                tile.lanes[index] = lane.cast(kernel.index);
+        let mut order: Vec<_> = tile.members(grid).collect();
+        if kernel.layout.meets {
+            // Workgroups that wait for one another must start together.
+            order.sort_by_key(|(_, dim)| dim.role != Role::Column);
+        }
+        let mut group = k.flat_group();
+        for (place, &(index, dim)) in order.iter().enumerate() {
+            // The grid's surplus lands past the end of the last dimension.
+            let mut own = group;
+            if place + 1 < order.len() {
+                (group, own) = tile.divide(group, Divisor::Groups(index));
             }
-            if tile.grid >> index & 1 == 1 {
-                // The grid's surplus lands past the end of the last dimension.
-                let mut own = group;
-                if tile.grid >> index > 1 {
-                    (group, own) = group.div_rem(tile.argument(Argument::Groups(index)).cast(Ty::U32));
-                }
-                tile.groups[index] = own.cast(kernel.index);
-                let steps = if dim.looped { tile.argument(Argument::Steps) } else { tile.index(1) };
-                tile.move_to(index, tile.groups[index] * steps);
-            }
+            tile.groups[index] = own.cast(kernel.index);
+            let steps = if dim.looped { tile.argument(Argument::Steps) } else { tile.index(1) };
+            tile.move_to(index, tile.groups[index] * steps);
         }
         tile
+    }
+
+    /// Numbers the threads along these dimensions, the first changing fastest.
+    fn deal(&mut self, order: impl IntoIterator<Item = usize>) {
+        let mut below = 1;
+        for index in order {
+            let (lanes, lane) = (self.dims[index].lanes, self.k.thread() / below);
+            below *= lanes;
+            let lane = if lanes > 1 && below == self.k.threads() { lane } else { lane % lanes };
+            self.lanes[index] = lane.cast(self.kernel.index);
+        }
+    }
+
+    /// This thread's part of the same tile in the layout's `crosswise` dimensions.
+    pub fn crosswise(&self) -> Self {
+        let dims = self.kernel.layout.crosswise.as_ref().expect("only such a layout has crosswise loads");
+        let mut tile = Tile { dims, ..self.clone() };
+        tile.deal([1, 0]);
+        tile
+    }
+
+    /// The tile without its boundary logic, for where [`is_clear_of`](Self::is_clear_of) holds.
+    pub fn interior(&self) -> Self {
+        Tile { is_interior: true, ..self.clone() }
+    }
+
+    /// Whether the thread's points of `access` are all in the domain, and none of them is folded.
+    pub fn is_clear_of(&self, access: usize) -> Val<'k> {
+        let last: Point = std::array::from_fn(|index| self.dims.get(index).map_or(0, |dim| dim.slots() - 1));
+        let (interior, mut is_clear) = (self.interior(), self.valid(last, self.access_dims(access)));
+        for &(fold, _) in &self.kernel.accesses[access].folds {
+            let dims = self.fold_dims(fold);
+            let is_monotonic = self.members(dims).all(|(_, dim)| dim.axes.len() == 1);
+            for point in if is_monotonic { vec![[0; MAX_DIMS], last] } else { self.points(dims) } {
+                is_clear = is_clear & interior.is_inside(fold, point);
+            }
+        }
+        is_clear
+    }
+
+    /// Whether this thread is the one of those sharing its rows that writes their results.
+    pub fn is_first(&self) -> Val<'k> {
+        (self.k.thread() & self.kernel.layout.column_bits().iter().sum::<u32>()).eq(0)
+    }
+
+    /// The quotient and the remainder.
+    fn divide(&self, number: Val<'k>, divisor: Divisor) -> (Val<'k>, Val<'k>) {
+        let whole = self.argument(Argument::Divisor(divisor)).cast(number.ty());
+        if number.ty() != Ty::U32 {
+            return number.div_rem(whole);
+        }
+        let high = self.k.binary(Binary::MulHigh, number << 1, self.argument(Argument::Multiplier(divisor)));
+        let quotient = high >> self.argument(Argument::Shift(divisor));
+        (quotient, number - quotient * whole)
     }
 
     pub fn argument(&self, argument: Argument) -> Val<'k> {
@@ -93,7 +156,7 @@ impl<'k> Tile<'k> {
     }
 
     pub fn dims(&self) -> &'k [Dim] {
-        &self.kernel.layout.dims
+        self.dims
     }
 
     pub fn dims_where(&self, wanted: impl Fn(&Dim) -> bool) -> DimSet {
@@ -137,12 +200,17 @@ impl<'k> Tile<'k> {
         self.members(set).fold((0, 1), step).0 as usize
     }
 
-    /// A coordinate before it is moved back within the extent.
+    /// A coordinate, counted from the start of the tile.
+    pub fn within(&self, index: usize, point: Point) -> Sum<'k> {
+        let (dim, slot) = (&self.dims[index], point[index]);
+        let constant = slot / dim.vector * dim.lanes * dim.vector + slot % dim.vector;
+        Sum { base: self.lanes[index] * dim.vector, constant: constant as isize }
+    }
+
+    /// A coordinate before it is moved back within the extent. Its constant is within its vector.
     pub fn unclamped(&self, index: usize, point: Point) -> Sum<'k> {
-        let dim = &self.dims()[index];
-        let first = self.starts[index] + self.lanes[index] * dim.vector;
-        let base = first + point[index] / dim.vector * dim.lanes * dim.vector;
-        Sum { base, constant: (point[index] % dim.vector) as isize }
+        let (within, lane) = (self.within(index, point), (point[index] % self.dims[index].vector) as isize);
+        Sum { base: self.starts[index] + within.base + (within.constant - lane), constant: lane }
     }
 
     /// Whether `point` is in the domain along `set`.
@@ -151,17 +219,29 @@ impl<'k> Tile<'k> {
             let coordinate = self.unclamped(index, point);
             match dim.fit {
                 Fit::Exact => valid,
+                _ if dim.is_inside(point[index]) => valid,
                 Fit::Whole => valid & coordinate.base.lt(self.argument(Argument::Extent(index))),
                 Fit::Ragged => valid & coordinate.value().lt(self.argument(Argument::Extent(index))),
             }
         })
     }
 
+    /// Whether a coordinate needs neither moving back nor dividing among axes, so that its distance
+    /// from the thread's first can stay a constant.
+    fn is_plain(&self, index: usize, point: Point) -> bool {
+        let dim = &self.dims[index];
+        dim.axes.len() == 1 && (self.is_interior || dim.is_inside(point[index]))
+    }
+
     /// The coordinate in a vector that starts within the extent.
     fn in_vector(&self, index: usize, point: Point) -> Sum<'k> {
         let (coordinate, vector) = (self.unclamped(index, point), self.dims()[index].vector);
         let last = match self.dims()[index].fit {
+            _ if self.is_plain(index, point) => {
+                return Sum::of(self.starts[index]).plus(self.within(index, point));
+            }
             Fit::Exact => return coordinate,
+            _ if self.is_interior => return coordinate,
             Fit::Whole => self.argument(Argument::Extent(index)) - vector,
             Fit::Ragged => (self.argument(Argument::Extent(index)) - 1) / vector * vector,
         };
@@ -171,6 +251,7 @@ impl<'k> Tile<'k> {
     /// The coordinate along a dimension.
     pub fn flat(&self, index: usize, point: Point) -> Sum<'k> {
         match self.dims()[index].fit {
+            _ if self.is_plain(index, point) => self.in_vector(index, point),
             Fit::Exact | Fit::Whole => self.in_vector(index, point),
             Fit::Ragged => {
                 Sum::of(self.unclamped(index, point).value().min(self.argument(Argument::Extent(index)) - 1))
@@ -185,7 +266,7 @@ impl<'k> Tile<'k> {
         };
         let mut rest = self.flat(index, point);
         for &faster in dim.axes[1..].iter().rev() {
-            let (quotient, remainder) = rest.base.div_rem(self.argument(Argument::AxisExtent(faster)));
+            let (quotient, remainder) = self.divide(rest.base, Divisor::Axis(faster));
             if faster == axis {
                 return Sum { base: remainder, ..rest };
             }
@@ -248,8 +329,8 @@ impl<'k> Tile<'k> {
         }
     }
 
-    /// The address of `access` at `point`, where the caller knows that `unfolded` does not fold.
-    pub fn address(&self, access: usize, point: Point, unfolded: Option<usize>) -> Sum<'k> {
+    /// The address of `access` at `point`.
+    pub fn address(&self, access: usize, point: Point) -> Sum<'k> {
         let class = &self.kernel.accesses[access];
         let given = |axis: usize| Argument::Stride { access: class.like, axis };
         let mut address =
@@ -274,7 +355,7 @@ impl<'k> Tile<'k> {
             }
         }
         for (entry, &(fold, stride)) in class.folds.iter().enumerate() {
-            let position = match unfolded == Some(fold) {
+            let position = match self.is_interior {
                 true => self.position(fold, point),
                 false => Sum::of(self.folded(fold, point)),
             };

@@ -40,6 +40,7 @@ impl Stream {
 
 /// A summary of a program at one size.
 pub(super) struct Traffic<'a> {
+    program: &'a Program,
     pub geometry: &'a Geometry,
     /// The axes of each set that are longer than 1, in the order that suits memory.
     pub rows: Axes,
@@ -56,10 +57,11 @@ pub(super) struct Traffic<'a> {
 }
 
 impl<'a> Traffic<'a> {
-    pub fn of(program: &Program, geometry: &'a Geometry) -> Self {
+    pub fn of(program: &'a Program, geometry: &'a Geometry) -> Self {
         let long = |axes: std::ops::Range<usize>| axes.filter(|&axis| geometry.extents[axis] > 1).collect();
         let first_inner = program.row_axes + program.column_axes;
         let mut traffic = Traffic {
+            program,
             geometry,
             rows: long(0..program.row_axes),
             columns: long(program.row_axes..first_inner),
@@ -72,7 +74,7 @@ impl<'a> Traffic<'a> {
         let inner_extent = traffic.extent(&traffic.inner);
         for line in &program.body {
             match line.op {
-                Op::Load { buffer, access, .. } => traffic.add(program, buffer, access, false),
+                Op::Load { buffer, access, .. } => traffic.add(buffer, access, false),
                 Op::Reduce(reduction, _) => {
                     traffic.has_positions |= reduction.is_position();
                     traffic.has_float_sum |= reduction == Reduction::Sum && line.ty.is_float();
@@ -88,14 +90,14 @@ impl<'a> Traffic<'a> {
             traffic.work += work * if line.scope == Scope::Inner { inner_extent } else { 1 };
         }
         for store in &program.stores {
-            traffic.add(program, store.buffer, store.access, true);
+            traffic.add(store.buffer, store.access, true);
         }
         traffic.sort_axes();
         traffic
     }
 
-    fn add(&mut self, program: &Program, buffer: usize, access: usize, is_store: bool) {
-        let (geometry, address) = (self.geometry, &self.geometry.accesses[access]);
+    fn add(&mut self, buffer: usize, access: usize, is_store: bool) {
+        let (program, geometry, address) = (self.program, self.geometry, &self.geometry.accesses[access]);
         let mut steps: SmallVec<[usize; 4]> = address.strides.iter().map(|s| s.unsigned_abs()).collect();
         for &(fold, stride) in &address.folds {
             steps[program.folds[fold].axis] += (stride * geometry.folds[fold].step).unsigned_abs();
@@ -134,7 +136,7 @@ impl<'a> Traffic<'a> {
     }
 
     /// Whether `stream` reads vectors of `vector` elements along `axes` whole, from aligned addresses.
-    pub fn is_vectorised(&self, stream: &Stream, axes: &[usize], vector: usize) -> bool {
+    fn is_vectorised(&self, stream: &Stream, axes: &[usize], vector: usize) -> bool {
         let (extents, access) = (&self.geometry.extents, &self.geometry.accesses[stream.access]);
         let Some(&last) = axes.last() else { return false };
         let aligned = |value: isize| value.unsigned_abs().is_multiple_of(vector);
@@ -144,8 +146,17 @@ impl<'a> Traffic<'a> {
         let mut others = (0..extents.len()).filter(|axis| extents[*axis] > 1 && *axis != last);
         stream.steps[last] == 1
             && aligned(access.offset)
+            && access.folds.iter().all(|&(fold, stride)| match self.program.folds[fold].axis == last {
+                true => aligned(self.geometry.folds[fold].start),
+                false => aligned(stride),
+            })
             && (is_flat || extents[last].is_multiple_of(vector))
             && others.all(|axis| aligned(access.strides[axis]) || (is_flat && axes.contains(&axis)))
+    }
+
+    /// Whether a large load is vectorised.
+    pub fn loads_vectors(&self, axes: &[usize], vector: usize) -> bool {
+        self.large_loads().any(|load| self.is_vectorised(load, axes, vector))
     }
 
     /// The vector that a thread should take along `axes`. Where the stores cannot be vectors it is
@@ -153,11 +164,10 @@ impl<'a> Traffic<'a> {
     pub fn vector_along(&self, axes: &[usize]) -> u32 {
         let narrow_store = self.streams.iter().any(|stream| stream.is_store && stream.size == 1);
         let vector = if self.element_size() == 8 && !narrow_store { 2 } else { 4 };
-        let suits = |stream: &Stream| self.is_vectorised(stream, axes, vector);
         let mut stores = self.streams.iter().filter(|stream| stream.is_store).peekable();
         let suited = match stores.peek() {
-            Some(_) => stores.all(suits),
-            None => self.large_loads().any(suits),
+            Some(_) => stores.all(|store| self.is_vectorised(store, axes, vector)),
+            None => self.loads_vectors(axes, vector),
         };
         if suited { vector as u32 } else { 1 }
     }
@@ -166,6 +176,13 @@ impl<'a> Traffic<'a> {
     pub fn large_loads(&self) -> impl Iterator<Item = &Stream> {
         let largest = self.streams.iter().map(|stream| stream.footprint).max().unwrap_or(0);
         self.streams.iter().filter(move |stream| !stream.is_store && stream.footprint >= largest / 4)
+    }
+
+    /// Whether `access` is that of a large load which is far better read along `other` than `fast`.
+    pub fn crosses(&self, access: usize, fast: usize, other: usize) -> bool {
+        self.large_loads().any(|load| {
+            load.access == access && load.steps[other] != 0 && load.cost_along(other) < load.cost_along(fast)
+        })
     }
 
     /// Whether one buffer is read at several places, as by a stencil.

@@ -1,0 +1,73 @@
+//! Words that one workgroup posts and others of the same launch wait for.
+
+use fusor_core::Result;
+use fusor_core::dtype::{Storage, Ty};
+
+use crate::kernel::{Array, Builder, Lanes, Val};
+use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
+
+/// A cell holds half of a word and this flag, so that it needs no fence to be trusted.
+const POSTED: u32 = 1 << 16;
+const CLEARING_THREADS: u32 = 256;
+
+/// Whether waiting is safe. It takes workgroups that start in order and then keep running, as NVIDIA's do.
+pub fn are_available(capabilities: &Capabilities) -> bool {
+    capabilities.compute_capability.is_some()
+}
+
+/// Adds a buffer for this many `words`, with none of them posted.
+pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, words: usize) -> Result<Slot> {
+    let cells = words.saturating_mul(2);
+    let index = capabilities.index_type(cells)?;
+    let posts = recipe.add_scratch(cells.saturating_mul(4));
+    let grid = capabilities.flat_grid(cells.div_ceil(4 * CLEARING_THREADS as usize))?;
+    recipe.add("clear posts", Clear { index }, grid, &[posts], Parameters::of(index, [cells]));
+    Ok(posts)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Clear {
+    index: Ty,
+}
+
+impl Kernel for Clear {
+    fn source(&self, capabilities: &Capabilities) -> Source {
+        let k = Builder::new(capabilities, CLEARING_THREADS);
+        let (posts, cells) = (k.output(Storage::Word(Ty::U32)), k.parameter(self.index));
+        let first = k.global_thread(self.index) * 4;
+        k.when(first.lt(cells), || posts.store_vector(first, &[k.u32(0); 4]));
+        k.finish()
+    }
+}
+
+/// The buffer that [`add`] gave, within a kernel. Each word is posted once at most.
+#[derive(Clone, Copy)]
+pub struct Posts<'k>(Array<'k>);
+
+impl<'k> Posts<'k> {
+    /// Takes the kernel's next buffer.
+    pub fn new(k: &'k Builder) -> Self {
+        Posts(k.coherent())
+    }
+
+    pub fn post(self, index: Val<'k>, word: Val<'k>) {
+        self.0.store(index * 2, word & (POSTED - 1) | POSTED);
+        self.0.skip(1).store(index * 2, word >> 16 | POSTED);
+    }
+
+    /// The words at `indices`, once all of them are posted.
+    pub fn wait(self, indices: &[Val<'k>]) -> Lanes<'k> {
+        let k = indices[0].builder();
+        let words: Vec<_> = indices.iter().map(|_| k.var(k.u32(0))).collect();
+        k.repeat(|| {
+            let mut all = k.u32(POSTED);
+            for (&index, word) in indices.iter().zip(&words) {
+                let [low, high] = [0, 1].map(|half| self.0.skip(half).load(index * 2));
+                word.set(high << 16 | low & (POSTED - 1));
+                all = all & low & high;
+            }
+            k.break_if(all.ne(0));
+        });
+        words.iter().map(|word| word.get()).collect()
+    }
+}

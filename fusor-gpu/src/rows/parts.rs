@@ -1,0 +1,90 @@
+//! How workgroups that share a row hand on their parts of its reductions.
+//!
+//! Either they leave them for a second stage, or they meet: each waits for the others' parts and goes
+//! on, so that a row too long for one workgroup still stays in registers from pass to pass.
+
+use fusor_core::dtype::Ty;
+
+use super::arguments::{Argument, Divisor};
+use super::layout::Role;
+use super::reduce::Partial;
+use super::tile::{DimSet, Point, Tile};
+use crate::kernel::{Array, Lanes, Val};
+use crate::posts::Posts;
+
+/// One reduction of a pass. A thread has a [`Partial`] for each of its points along `dims`.
+pub(super) struct Reduced {
+    pub dims: DimSet,
+    /// The first of its planes of [`Partials`](super::stages::Partials).
+    pub first_plane: usize,
+}
+
+/// Stores the workgroup's `partials` for the second stage.
+pub(super) fn leave<'k>(tile: &Tile<'k>, scratch: Array<'k>, reduced: &[Reduced], partials: &[Partial<'k>]) {
+    write(tile, reduced, partials, |address, word| scratch.store(address, word));
+}
+
+/// Posts the workgroup's `partials`, and replaces them with those of the part that has this thread's
+/// number along the columns. A row has no more parts than threads.
+pub(super) fn meet<'k>(tile: &Tile<'k>, posts: Posts<'k>, reduced: &[Reduced], partials: &mut [Partial<'k>]) {
+    write(tile, reduced, partials, |address, word| posts.post(address, word));
+    let (k, rows) = (tile.k, tile.dims_of(Role::Row));
+    let (dim, _) = tile.members(tile.dims_of(Role::Column)).next().expect("a split row has columns");
+    let is_a_part = tile.lanes[dim].lt(tile.argument(Argument::Divisor(Divisor::Groups(dim))));
+    let part = tile.lanes[dim] * tile.argument(Argument::PartStride);
+    let points = reduced
+        .iter()
+        .flat_map(|reduced| tile.points(reduced.dims).into_iter().map(move |row| (reduced, row)));
+    for ((reduced, row), partial) in points.zip(partials) {
+        let nothing = Partial { position: partial.position.map(|_| k.u32(u32::MAX)), ..*partial };
+        let nothing = words(nothing.masked(k.bits(Ty::Bool, 0)));
+        let wait = || {
+            let addresses = planes(tile, reduced, part + start(tile, row));
+            posts.wait(&addresses.take(nothing.len()).collect::<Lanes>())
+        };
+        let mut posted = k.either(is_a_part & tile.valid(row, rows), &nothing, wait, Lanes::new);
+        partial.position = partial.position.and_then(|_| posted.pop());
+        partial.value = Val::from_words(partial.value.ty(), posted);
+    }
+}
+
+fn write<'k>(tile: &Tile<'k>, reduced: &[Reduced], partials: &[Partial<'k>], put: impl Fn(Val<'k>, Val<'k>)) {
+    let (rows, mut writes) = (tile.dims_of(Role::Row), tile.is_first());
+    let (mut part, mut stride) = (tile.index(0), tile.argument(Argument::PartStride));
+    for (dim, _) in tile.members(tile.dims_of(Role::Column)) {
+        let groups = tile.argument(Argument::Divisor(Divisor::Groups(dim)));
+        writes = writes & tile.groups[dim].lt(groups);
+        (part, stride) = (part + tile.groups[dim] * stride, stride * groups);
+    }
+    for row in tile.points(rows) {
+        tile.k.when(writes & tile.valid(row, rows), || {
+            let mut first = 0;
+            for reduced in reduced {
+                let words = words(partials[first + tile.rank(row, reduced.dims)]);
+                first += tile.points(reduced.dims).len();
+                let addresses = planes(tile, reduced, part + start(tile, row));
+                words.into_iter().zip(addresses).for_each(|(word, address)| put(address, word));
+            }
+        });
+    }
+}
+
+fn words(partial: Partial<'_>) -> Lanes<'_> {
+    partial.value.words().into_iter().chain(partial.position).collect()
+}
+
+/// Where a row's first part is within a plane.
+fn start<'k>(tile: &Tile<'k>, row: Point) -> Val<'k> {
+    let (mut address, mut stride) = (tile.index(0), tile.argument(Argument::RowStride));
+    for (dim, _) in tile.members(tile.dims_of(Role::Row)) {
+        address = address + tile.flat(dim, row).value() * stride;
+        stride = stride * tile.argument(Argument::Extent(dim));
+    }
+    address
+}
+
+/// The address of one place in each of a reduction's planes.
+fn planes<'k>(tile: &Tile<'k>, reduced: &Reduced, place: Val<'k>) -> impl Iterator<Item = Val<'k>> + use<'k> {
+    let plane = tile.argument(Argument::Plane);
+    (reduced.first_plane..).map(move |number| place + plane * number)
+}
