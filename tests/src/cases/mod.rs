@@ -10,6 +10,7 @@ mod layouts;
 mod load;
 mod pitfalls;
 mod process;
+mod row_kernels;
 mod sweeps;
 mod threads;
 
@@ -27,6 +28,7 @@ groups! {
     counts,
     layouts,
     sweeps,
+    row_kernels,
     accuracy,
     algorithms,
     threads,
