@@ -35,6 +35,8 @@ mod element;
 mod elementwise;
 pub mod fft;
 mod index;
+#[cfg(feature = "io")]
+pub mod io;
 mod join;
 pub mod kernel;
 mod make;

@@ -1,0 +1,81 @@
+//! Replacing a file all at once.
+
+use std::fs::{File, Metadata};
+use std::io::{self, BufWriter, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use fusor_core::Result;
+use tempfile::NamedTempFile;
+
+use super::fault::{Fault, check_regular};
+
+/// A new file beside the one that it will replace. Dropping it deletes it.
+pub(crate) struct Draft {
+    file: NamedTempFile,
+    target: PathBuf,
+}
+
+impl Draft {
+    pub fn beside(path: &Path) -> Result<Self, Fault> {
+        let (target, old) = resolve(path)?;
+        if let Some(old) = &old {
+            check_regular(old)?;
+            // A rename would overwrite a file that its owner has protected.
+            File::options().write(true).open(&target)?;
+        }
+        let folder = target.parent().unwrap_or(&target);
+        // Made as any file is, rather than for its owner alone as temporary ones are.
+        let file =
+            tempfile::Builder::new().prefix(".fusor-").make_in(folder, |path| File::create_new(path))?;
+        if let Some(old) = old {
+            #[cfg(unix)]
+            {
+                use std::os::unix::fs::{MetadataExt, fchown};
+                // Only root may give a file away; anyone else keeps the group if they are in it.
+                let _ = fchown(&file, Some(old.uid()), Some(old.gid()))
+                    .or_else(|_| fchown(&file, None, Some(old.gid())));
+            }
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        Ok(Self { file, target })
+    }
+
+    pub fn file(&self) -> &File {
+        self.file.as_file()
+    }
+
+    /// Puts it in the target's place, once it is on the disk.
+    pub fn commit(self) -> Result<(), Fault> {
+        self.file().sync_all()?;
+        self.file.persist(&self.target).map_err(|failure| failure.error)?;
+        Ok(())
+    }
+}
+
+/// The file to replace, and what it is if it exists. A link stays, and the file behind it goes.
+fn resolve(path: &Path) -> io::Result<(PathBuf, Option<Metadata>)> {
+    match path.canonicalize() {
+        Ok(target) => Ok((target, Some(path.metadata()?))),
+        // A loop of links is another error, so this ends.
+        Err(cause) if cause.kind() == ErrorKind::NotFound => match path.read_link() {
+            Ok(behind) => resolve(&path.with_file_name("").join(behind)),
+            Err(_) => Ok((std::path::absolute(path)?, None)),
+        },
+        Err(cause) => Err(cause),
+    }
+}
+
+/// Makes the file at `path` hold what `write` writes, or on failure leaves it as it was.
+pub(super) fn replace(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), Fault>,
+) -> Result<()> {
+    let save = || {
+        let draft = Draft::beside(path)?;
+        let mut writer = BufWriter::new(draft.file());
+        write(&mut writer)?;
+        writer.into_inner().map_err(|failure| failure.into_error())?;
+        draft.commit()
+    };
+    save().map_err(|fault| fault.at(path))
+}

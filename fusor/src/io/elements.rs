@@ -1,0 +1,90 @@
+//! Elements as a file holds them.
+
+use std::io::{self, Read, Write};
+
+use fusor_core::dtype::part_of;
+use fusor_core::graph::Node;
+use fusor_core::layout::checked_len;
+use fusor_core::memory::HostMemory;
+use fusor_core::{DType, Result, error, eval, transfer};
+
+use super::fault::Fault;
+use crate::Device;
+
+/// This much of an array is on its way between a file and a device at a time.
+const CHUNK_BYTES: usize = 8 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ByteOrder {
+    Little,
+    Big,
+}
+
+impl ByteOrder {
+    /// Turns elements in this order into native ones, or back.
+    pub fn convert(self, dtype: DType, bytes: &mut [u8]) {
+        if (self == Self::Big) != cfg!(target_endian = "big") {
+            match part_of(dtype).size() {
+                1 => {}
+                2 => reverse_each::<2>(bytes),
+                4 => reverse_each::<4>(bytes),
+                _ => reverse_each::<8>(bytes),
+            }
+        }
+    }
+}
+
+/// With the width a constant, the loop is vectorised.
+fn reverse_each<const WIDTH: usize>(bytes: &mut [u8]) {
+    bytes.as_chunks_mut::<WIDTH>().0.iter_mut().for_each(|number| number.reverse());
+}
+
+/// The bytes of an array whose shape a file gave.
+pub(crate) fn size(dtype: DType, shape: &[usize]) -> Result<usize, Fault> {
+    Ok(checked_len("its shape", shape).map_err(Fault::format)? * dtype.size())
+}
+
+/// An array on `device` of the row-major elements that `source` holds next.
+pub(crate) fn read(
+    op: &'static str,
+    device: &Device,
+    (dtype, order): (DType, ByteOrder),
+    shape: &[usize],
+    source: &mut dyn Read,
+) -> Result<Node, Fault> {
+    let size = Node::check_new(op, device.0, dtype, shape)? * dtype.size();
+    let fill = |bytes: &mut [u8]| {
+        source.read_exact(bytes)?;
+        order.convert(dtype, bytes);
+        if dtype == DType::Bool {
+            // NumPy takes any other byte than 0 as true, and to Rust only 1 is valid.
+            bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+        }
+        io::Result::Ok(())
+    };
+    let mut memory =
+        HostMemory::zeroed(size).ok_or_else(|| error::out_of_memory(device.0.host().id(), size))?;
+    memory.bytes_mut().chunks_mut(CHUNK_BYTES).try_for_each(fill)?;
+    Ok(transfer::adopt(op, device.0, dtype, shape, memory)?)
+}
+
+/// Evaluates `node` and writes its elements in row-major order, little-endian.
+pub(crate) fn write(node: &Node, target: &mut dyn Write) -> Result<(), Fault> {
+    eval::evaluate(node.device(), &[node])?;
+    write_chunks(node, &mut vec![0; node.bytes().min(CHUNK_BYTES)], target)
+}
+
+/// Cuts along the slowest axes until a part fits `buffer`, so that no view is ever copied whole.
+fn write_chunks(node: &Node, buffer: &mut [u8], target: &mut dyn Write) -> Result<(), Fault> {
+    if let Some(bytes) = buffer.get_mut(..node.bytes()) {
+        pollster::block_on(transfer::download(node, bytes))?;
+        ByteOrder::Little.convert(node.dtype(), bytes);
+        return Ok(target.write_all(bytes)?);
+    }
+    let axis = node.shape().iter().position(|&extent| extent > 1).expect("one element fits the buffer");
+    let extent = node.shape()[axis];
+    let step = (buffer.len() / (node.bytes() / extent)).max(1);
+    (0..extent).step_by(step).try_for_each(|start| {
+        write_chunks(&node.slice_axis(axis, start, 1, step.min(extent - start)), buffer, target)
+    })
+}

@@ -1,0 +1,79 @@
+//! Failures whose file is named only once they reach the caller.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use fusor_core::{Error, Result, error};
+
+pub(crate) enum Fault {
+    /// The system's.
+    Io(io::Error),
+    /// The contents are damaged, or of a kind that cannot be held.
+    Format(String),
+    /// Nothing to do with the file.
+    Other(Error),
+}
+
+impl Fault {
+    pub fn format(reason: impl Display) -> Self {
+        Self::Format(reason.to_string())
+    }
+
+    /// Names the array of an archive that is at fault.
+    pub fn in_array(self, name: &str) -> Self {
+        match self {
+            Self::Format(reason) => Self::Format(format!("array {name:?}: {reason}")),
+            other => other,
+        }
+    }
+
+    pub fn at(self, path: &Path) -> Error {
+        match self {
+            Self::Io(cause) => error::io(path, &cause),
+            Self::Format(reason) => error::format(path, reason),
+            Self::Other(error) => error,
+        }
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(cause: io::Error) -> Self {
+        // Parsers and decompressors report bad contents as I/O errors, without a system's code.
+        match (cause.kind(), cause.raw_os_error()) {
+            (ErrorKind::UnexpectedEof, None) => Self::format("the file is truncated"),
+            (ErrorKind::InvalidData | ErrorKind::InvalidInput, None) => Self::format(cause),
+            _ => Self::Io(cause),
+        }
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+/// Refuses folders, devices and pipes, which have no size to check and cannot be replaced.
+pub(super) fn check_regular(metadata: &std::fs::Metadata) -> Result<(), Fault> {
+    if metadata.is_dir() {
+        Err(Fault::Io(ErrorKind::IsADirectory.into()))
+    } else if !metadata.is_file() {
+        Err(Fault::Io(io::Error::new(ErrorKind::InvalidInput, "not a regular file")))
+    } else {
+        Ok(())
+    }
+}
+
+/// Runs `read` on the file at `path` and its size.
+pub(crate) fn reading<R>(path: &Path, read: impl FnOnce(File, u64) -> Result<R, Fault>) -> Result<R> {
+    let open = || {
+        // Opening a pipe would wait for its writer.
+        check_regular(&path.metadata()?)?;
+        let file = File::open(path)?;
+        let size = file.metadata()?.len();
+        read(file, size)
+    };
+    open().map_err(|fault| fault.at(path))
+}
