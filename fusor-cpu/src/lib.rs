@@ -8,5 +8,5 @@ mod tasks;
 
 pub use backend::CpuBackend;
 pub use host::Isa;
-pub use pool::{set_threads, threads};
+pub use pool::{run as run_chunks, set_threads, threads};
 pub use rows::{Engine, engine, set_engine};

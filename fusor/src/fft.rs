@@ -23,7 +23,7 @@ use fusor_core::{DType, error};
 
 use crate::args::{ChosenAxes, Dims, axis_of};
 use crate::element::working;
-use crate::elementwise::arithmetic::either;
+use crate::elementwise::arithmetic::each_part;
 use crate::elementwise::expr::Expr;
 use crate::view::line;
 use crate::{Array, Axes, Complex, Element, Float, Inexact, Int, Result, Shape, get_active_device};
@@ -256,7 +256,7 @@ fn complex_transforms(op: &'static str, x: &Node, axes: &[usize], kind: FftKind)
 /// Divides by the number of samples along `axes`.
 fn normalised(x: &Node, axes: &[usize]) -> Node {
     let samples = axes.iter().map(|&axis| x.shape()[axis] as f64).product::<f64>();
-    either(x, |x| (Expr::of(x) / samples).0, |z| z.each(|part| part / samples).join())
+    each_part(x, &|part| part / samples)
 }
 
 pub(crate) fn forward(op: &'static str, x: &Node, axes: &[usize]) -> Result<Node> {

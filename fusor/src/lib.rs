@@ -23,6 +23,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `wgpu`, `opencl`, `cuda` | yes | That backend. Its driver loads at run time, and may be absent. |
+//! | `linalg` | yes | The factorisations and solvers of [`linalg`], and faster matrix products on the CPU. |
 
 mod args;
 mod array;
@@ -39,6 +40,7 @@ mod index;
 pub mod io;
 mod join;
 pub mod kernel;
+pub mod linalg;
 mod make;
 mod matmul;
 pub mod opencl;
@@ -46,7 +48,9 @@ mod order;
 mod random;
 mod read;
 mod reduce;
+pub mod signal;
 mod slice;
+mod statistics;
 mod view;
 
 pub use args::{Axes, Int, Ints, Keep, Shape};
@@ -73,6 +77,7 @@ pub use num_complex::{self, Complex};
 pub use order::Side;
 pub use random::Rng;
 pub use slice::{NewAxis, SliceItem, SliceRange};
+pub use statistics::Bins;
 
 /// What most programs need. Nothing is ever added to it, so a glob import of it stays unambiguous.
 pub mod prelude {

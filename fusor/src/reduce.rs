@@ -5,7 +5,7 @@ use fusor_core::op::{Binary, Reduction};
 use fusor_core::{DType, error};
 
 use crate::args::ChosenAxes;
-use crate::elementwise::arithmetic::{self, either, is_nonzero};
+use crate::elementwise::arithmetic::{self, each_part, is_nonzero};
 use crate::elementwise::complex::Parts;
 use crate::elementwise::expr::Expr;
 use crate::{Array, Axes, Element, Inexact, Number, Result, join};
@@ -212,16 +212,16 @@ fn complex_extreme(op: &'static str, reduction: Reduction, z: &Parts, axes: &[us
     Ok(Parts { im: re.is_nan().select(&re, im), re })
 }
 
-fn mean(op: &'static str, x: &Node, axes: &[usize]) -> Result<Node> {
+pub(crate) fn mean(op: &'static str, x: &Node, axes: &[usize]) -> Result<Node> {
     let (sum, count) = (reduce(op, Reduction::Sum, x, axes)?, count(x, axes) as f64);
-    Ok(either(&sum, |sum| (Expr::of(sum) / count).0, |sum| sum.each(|part| part / count).join()))
+    Ok(each_part(&sum, &|part| part / count))
 }
 
 /// In two passes, which lose nothing to a large mean.
 fn variance(op: &'static str, x: &Node, axes: &[usize], ddof: usize) -> Result<Expr> {
     let x = Expr::widened(x).0;
     let distance = arithmetic::binary(op, Binary::Sub, &x, &mean(op, &x, axes)?)?;
-    let squares = either(&distance, |d| arithmetic::powi(d, 2), |d| (&d.re * &d.re + &d.im * &d.im).0);
+    let squares = arithmetic::abs_squared(&distance);
     Ok(Expr(squares.reduce(op, Reduction::Sum, axes)?) / count(&x, axes).saturating_sub(ddof) as f64)
 }
 

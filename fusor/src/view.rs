@@ -262,6 +262,11 @@ pub(crate) fn with_new_axis(op: &'static str, x: &Node, axis: usize) -> Result<N
     x.reshape(op, &shape)
 }
 
+/// `x` with leading axes of extent 1 added, up to `rank`.
+pub(crate) fn with_rank(op: &'static str, x: &Node, rank: usize) -> Result<Node> {
+    x.reshape(op, &[&Dims::from_elem(1, rank - x.rank()), x.shape()].concat())
+}
+
 /// A shape of `rank` axes with `extent` along `axis`, and 1 along the others.
 pub(crate) fn line(rank: usize, axis: usize, extent: usize) -> Dims {
     (0..rank).map(|other| if other == axis { extent } else { 1 }).collect()
@@ -278,7 +283,7 @@ fn roll(x: &Node, shift: i128, axis: usize) -> Result<Node> {
     x.fold("roll", axis, FoldKind::Wrap, start, len as usize)
 }
 
-fn diagonal(x: &Node, offset: i128, axes: [usize; 2]) -> Result<Node> {
+pub(crate) fn diagonal(x: &Node, offset: i128, axes: [usize; 2]) -> Result<Node> {
     let mut map = ViewMap::permuting(0..x.rank());
     map.terms.retain(|term| !axes.contains(&term.input));
     map.terms.iter_mut().enumerate().for_each(|(output, term)| term.output = output);

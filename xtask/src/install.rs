@@ -15,6 +15,7 @@ const CRATES: &[&str] = &[
     "fusor-core",
     "fusor-cpu",
     "fusor-fft",
+    "fusor-linalg",
     "fusor-gpu",
     "fusor-wgpu",
     "fusor-opencl",

@@ -76,6 +76,27 @@ pub fn neg(x: &Node) -> Node {
     either(x, |x| x.unary(Unary::Neg), |z| z.neg().join())
 }
 
+/// One formula for a real node, and for each part of a complex one.
+pub fn each_part(x: &Node, formula: &dyn Fn(&Expr) -> Expr) -> Node {
+    either(x, |x| formula(&Expr::of(x)).0, |z| z.each(formula).join())
+}
+
+pub fn abs(x: &Node) -> Node {
+    either(x, |x| x.unary(Unary::Abs), |z| z.abs().0)
+}
+
+pub fn abs_squared(x: &Node) -> Node {
+    either(x, |x| powi(x, 2), |z| (&z.re * &z.re + &z.im * &z.im).0)
+}
+
+pub fn conj(x: &Node) -> Node {
+    either(x, Node::clone, |z| z.conj().join())
+}
+
+pub fn real_part(x: &Node) -> Node {
+    either(x, Node::clone, |z| z.re.0.clone())
+}
+
 /// A test that only a float can pass; a complex number passes it if either part does.
 pub fn classify(x: &Node, test: fn(&Expr) -> Expr) -> Node {
     if x.dtype().is_integer() || x.dtype() == DType::Bool {

@@ -47,15 +47,15 @@ methods! {
     }
     Number -> T::Real {
         /// The absolute value. The least signed integer stays as it is.
-        abs "[-2, 3]" "[2 3]" = |x| either(x, |x| x.unary(Unary::Abs), |z| z.abs().0);
+        abs "[-2, 3]" "[2 3]" = arithmetic::abs;
         /// The real part. A real number is its own.
-        real "[Complex::new(1.0f32, 2.0), Complex::new(3.0, 4.0)]" "[1. 3.]" = |x| either(x, Node::clone, |z| z.re.0.clone());
+        real "[Complex::new(1.0f32, 2.0), Complex::new(3.0, 4.0)]" "[1. 3.]" = arithmetic::real_part;
         /// The imaginary part, which is 0 for a real number.
         imag "[Complex::new(1.0f32, 2.0), Complex::new(3.0, 4.0)]" "[2. 4.]" = |x| either(x, |x| filled(x, 0.0), |z| z.im.0.clone());
     }
     Number -> T {
         /// The complex conjugate. A real number is its own.
-        conj "[Complex::new(1.0f32, 2.0), Complex::new(3.0, -4.0)]" "[1.-2.j 3.+4.j]" = |x| either(x, Node::clone, |z| z.conj().join());
+        conj "[Complex::new(1.0f32, 2.0), Complex::new(3.0, -4.0)]" "[1.-2.j 3.+4.j]" = arithmetic::conj;
         /// Each element over its absolute value. As in NumPy, and unlike [`f32::signum`], 0 gives 0.
         signum "[-2.5f32, 0.0]" "[-1.  0.]" = |x| either(x, |x| formula(x, real::signum), |z| z.signum().join());
         /// Each element times itself.

@@ -13,8 +13,9 @@ use crate::elementwise::expr::Expr;
 use crate::view::line;
 
 pub use search::Side;
+pub(crate) use search::search;
 
-fn check_positions(op: &'static str, len: usize) -> Result<()> {
+pub(crate) fn check_positions(op: &'static str, len: usize) -> Result<()> {
     if len > u32::MAX as usize {
         return Err(error::too_large(op, len as u128, u32::MAX.into(), "positions"));
     }

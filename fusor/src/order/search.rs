@@ -10,7 +10,7 @@ use crate::args::Dims;
 use crate::elementwise::complex::Parts;
 use crate::elementwise::expr::Expr;
 use crate::elementwise::source;
-use crate::view::line;
+use crate::view::with_rank;
 use crate::{Array, Element, Operand, Result};
 
 /// Where [`searchsorted`](Array::searchsorted) places a value among elements that equal it.
@@ -59,10 +59,7 @@ pub(crate) fn search(op: &'static str, sorted: &Node, values: &Node, side: Side)
         error::shape_mismatch(op, sorted.shape(), values.shape(), "the axes before the last must broadcast")
     })?;
     checked_len(op, &shape)?;
-    let (axis, mut lines) = (shape.len() - 1, line(shape.len() - batch.len(), 0, 1));
-    lines.pop();
-    lines.extend_from_slice(sorted.shape());
-    let sorted = sorted.reshape(op, &lines)?;
+    let (axis, sorted) = (shape.len() - 1, with_rank(op, sorted, shape.len())?);
 
     let is_passed = |position: &Expr| -> Result<Expr> {
         let element = sorted.gather(op, axis, &position.0)?;

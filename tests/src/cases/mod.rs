@@ -13,7 +13,9 @@ mod process;
 mod row_kernels;
 mod sweeps;
 mod threads;
+mod toolbox;
 
+use self::toolbox::{factorisations, fft, linalg, order, signal, statistics};
 use crate::harness::case::Case;
 
 macro_rules! groups {
@@ -31,6 +33,12 @@ groups! {
     row_kernels,
     accuracy,
     algorithms,
+    order,
+    statistics,
+    signal,
+    linalg,
+    factorisations,
+    fft,
     threads,
     faults,
     process,

@@ -1,0 +1,127 @@
+//! Triangular factors, and what they solve.
+
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::lu::partial_pivoting::factor::{lu_in_place, lu_in_place_scratch};
+use faer::linalg::triangular_solve::{
+    solve_lower_triangular_in_place, solve_unit_lower_triangular_in_place, solve_upper_triangular_in_place,
+};
+use faer::{Mat, Par, Side};
+
+use crate::{Fault, Scalar, matrix, row};
+
+/// An LU factorisation with exchanges of rows.
+struct Factors<T> {
+    /// The upper factor, and below it the lower one without its diagonal of ones.
+    packed: Mat<T>,
+    /// For each row of the factors' product, its place in the matrix.
+    order: Vec<usize>,
+    exchanges: usize,
+}
+
+impl<T: Scalar> Factors<T> {
+    /// What follows a pivot of 0 is NaN.
+    fn of(mut packed: Mat<T>) -> Self {
+        let (rows, columns) = packed.shape();
+        let (mut order, mut inverse) = (vec![0; rows], vec![0; rows]);
+        let mut scratch =
+            MemBuffer::new(lu_in_place_scratch::<usize, T>(rows, columns, Par::Seq, Default::default()));
+        let stack = MemStack::new(&mut scratch);
+        let (info, _) =
+            lu_in_place(packed.as_mut(), &mut order, &mut inverse, Par::Seq, stack, Default::default());
+        Self { packed, order, exchanges: info.transposition_count }
+    }
+
+    /// Plain elimination, which steps over a pivot of 0 as faer's cannot.
+    fn of_singular(mut a: Mat<T>) -> Self {
+        let (rows, columns) = a.shape();
+        let (mut order, mut exchanges): (Vec<_>, _) = ((0..rows).collect(), 0);
+        for k in 0..rows.min(columns) {
+            let size = |row: usize| a[(row, k)].l1_norm();
+            let best = (k..rows).fold(k, |best, row| if size(row) > size(best) { row } else { best });
+            (0..columns).for_each(|column| a.col_as_slice_mut(column).swap(k, best));
+            order.swap(k, best);
+            exchanges += usize::from(best != k);
+            let pivot = a[(k, k)];
+            if pivot.is_zero() {
+                continue;
+            }
+            let multipliers: Vec<T> = a.col_as_slice(k)[k + 1..].iter().map(|&x| x / pivot).collect();
+            a.col_as_slice_mut(k)[k + 1..].copy_from_slice(&multipliers);
+            for column in k + 1..columns {
+                let (top, rest) = a.col_as_slice_mut(column).split_at_mut(k + 1);
+                rest.iter_mut().zip(&multipliers).for_each(|(x, &factor)| *x -= factor * top[k]);
+            }
+        }
+        Self { packed: a, order, exchanges }
+    }
+
+    /// Whether a pivot is within the rounding error of what was subtracted to make it. Unlike a
+    /// comparison with the largest pivot, this accepts a matrix that is only badly scaled.
+    fn is_singular(&self) -> bool {
+        let (a, len) = (&self.packed, self.order.len());
+        let subtracted = |k: usize| (0..k).map(|j| a[(k, j)].l1_norm() * a[(j, k)].l1_norm()).sum::<f64>();
+        has_zero_pivot(a) || (0..len).any(|k| a[(k, k)].l1_norm() < len as f64 * f64::EPSILON * subtracted(k))
+    }
+}
+
+fn pivots<T: Scalar>(a: &Mat<T>) -> impl Iterator<Item = T> {
+    (0..a.nrows().min(a.ncols())).map(|k| a[(k, k)])
+}
+
+fn has_zero_pivot<T: Scalar>(a: &Mat<T>) -> bool {
+    pivots(a).any(|pivot| pivot.is_zero())
+}
+
+pub fn solve<T: Scalar>(a: Mat<T>, b: Mat<T>) -> Result<Vec<Mat<T>>, Fault> {
+    let factors = Factors::of(a);
+    if factors.is_singular() {
+        return Err(Fault::Singular);
+    }
+    let mut x = matrix(b.nrows(), b.ncols(), &|row, column| b[(factors.order[row], column)]);
+    solve_unit_lower_triangular_in_place(factors.packed.as_ref(), x.as_mut(), Par::Seq);
+    solve_triangular(&factors.packed, x, false)
+}
+
+pub fn solve_triangular<T: Scalar>(a: &Mat<T>, mut b: Mat<T>, is_lower: bool) -> Result<Vec<Mat<T>>, Fault> {
+    if has_zero_pivot(a) {
+        return Err(Fault::Singular);
+    }
+    if is_lower {
+        solve_lower_triangular_in_place(a.as_ref(), b.as_mut(), Par::Seq);
+    } else {
+        solve_upper_triangular_in_place(a.as_ref(), b.as_mut(), Par::Seq);
+    }
+    Ok(vec![b])
+}
+
+pub fn determinant<T: Scalar>(a: Mat<T>) -> Vec<Mat<T>> {
+    let Factors { packed, exchanges, .. } = Factors::of(a);
+    if has_zero_pivot(&packed) {
+        return vec![row(&[0.0]), row(&[0.0]), row(&[f64::NEG_INFINITY])];
+    }
+    let parity = T::of(if exchanges.is_multiple_of(2) { 1.0 } else { -1.0 });
+    let direction = |x: T| if x.im() == 0.0 { T::of(x.re().signum()) } else { x * x.abs().recip() };
+    let sign = pivots(&packed).fold(parity, |sign, pivot| sign * direction(pivot));
+    let log: f64 = pivots(&packed).map(|pivot| pivot.abs().ln()).sum();
+    // The product is the more accurate, unless it leaves the range of `f64` on its way.
+    let product = pivots(&packed)
+        .try_fold(parity, |product, pivot| Some(product * pivot).filter(|x| x.abs().is_normal()));
+    let value = product.unwrap_or(sign * log.exp());
+    vec![matrix(1, 1, &|_, _| value), matrix(1, 1, &|_, _| sign), row(&[log])]
+}
+
+pub fn lu<T: Scalar>(a: Mat<T>) -> Vec<Mat<T>> {
+    let ((rows, columns), fast) = (a.shape(), Factors::of(a.clone()));
+    let Factors { packed, order, .. } =
+        if has_zero_pivot(&fast.packed) { Factors::of_singular(a) } else { fast };
+    let mut places = vec![0.0; rows];
+    order.iter().enumerate().for_each(|(place, &row)| places[row] = place as f64);
+    let lower = |i: usize, j: usize| if i > j { packed[(i, j)] } else { T::of(f64::from(i == j)) };
+    let upper = |i: usize, j: usize| if i <= j { packed[(i, j)] } else { T::of(0.0) };
+    let size = rows.min(columns);
+    vec![row(&places), matrix(rows, size, &lower), matrix(size, columns, &upper)]
+}
+
+pub fn cholesky<T: Scalar>(a: &Mat<T>) -> Result<Vec<Mat<T>>, Fault> {
+    Ok(vec![a.llt(Side::Lower).map_err(|_| Fault::NotPositiveDefinite)?.L().to_owned()])
+}

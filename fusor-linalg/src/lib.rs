@@ -1,0 +1,130 @@
+//! Factorisations of one matrix in host memory, by faer, in double precision.
+//!
+//! faer is generic and slow to compile. Nothing that this crate exports is generic, so faer compiles
+//! twice, for `f64` and its complex type, and alongside fusor's other crates.
+
+mod elimination;
+mod job;
+mod orthogonal;
+
+use std::ops::Mul;
+
+use faer::traits::ComplexField;
+use faer::{Mat, MatRef};
+use num_complex::{Complex64, ComplexFloat};
+
+pub use job::{Fault, Job, Kind, Output};
+
+/// A job, and the matrices that it is done to.
+#[derive(Clone, Copy, Debug)]
+pub struct Problem {
+    /// What to compute.
+    pub job: Job,
+    /// The rows of the matrix, and of the right-hand sides.
+    pub rows: usize,
+    /// The columns of the matrix.
+    pub columns: usize,
+    /// The number of right-hand sides.
+    pub sides: usize,
+    /// Whether each element is two `f64`s, in the outputs too.
+    pub is_complex: bool,
+}
+
+impl Problem {
+    /// Fills the row-major [`outputs`](Self::outputs) from a row-major matrix and right-hand sides.
+    #[inline(never)]
+    pub fn run(&self, matrix: &[f64], sides: &[f64], outputs: &mut [&mut [f64]]) -> Result<(), Fault> {
+        if self.is_complex {
+            self.run_in::<Complex64>(matrix, sides, outputs)
+        } else {
+            self.run_in::<f64>(matrix, sides, outputs)
+        }
+    }
+
+    fn run_in<T: Scalar>(
+        &self,
+        matrix: &[f64],
+        sides: &[f64],
+        outputs: &mut [&mut [f64]],
+    ) -> Result<(), Fault> {
+        let load = |elements: &[f64], columns| {
+            MatRef::<T>::from_row_major_slice(bytemuck::cast_slice(elements), self.rows, columns).to_owned()
+        };
+        let (mut a, b) = (load(matrix, self.columns), load(sides, self.sides));
+        match self.job {
+            Job::Cholesky | Job::Eigh { .. } => mirror_lower_triangle(&mut a),
+            Job::SolveTriangular { is_lower } => clear_other_triangle(&mut a, is_lower),
+            _ => {}
+        }
+        if !self.job.propagates_nan() && any(&a, |x| !x.is_finite()) {
+            return Err(Fault::NotFinite);
+        }
+        if self.job.propagates_nan() && any(&a, T::is_nan) {
+            outputs.iter_mut().for_each(|output| output.fill(f64::NAN));
+            return Ok(());
+        }
+        let results = match self.job {
+            Job::Solve => elimination::solve(a, b)?,
+            Job::Inverse => elimination::solve(a, Mat::identity(self.rows, self.rows))?,
+            Job::SolveTriangular { is_lower } => elimination::solve_triangular(&a, b, is_lower)?,
+            Job::Determinant => elimination::determinant(a),
+            Job::Lu => elimination::lu(a),
+            Job::Cholesky => elimination::cholesky(&a)?,
+            Job::Qr { is_complete } => orthogonal::qr(&a, is_complete),
+            Job::Svd { is_complete } => orthogonal::svd(a, is_complete)?,
+            Job::SingularValues { tolerance } => orthogonal::singular_values(a, tolerance)?,
+            Job::PseudoInverse { tolerance } => orthogonal::pseudo_inverse(a, tolerance)?,
+            Job::LeastSquares { tolerance } => orthogonal::least_squares(a, b, tolerance)?,
+            Job::Eigh { has_vectors } => orthogonal::eigh(a, has_vectors)?,
+        };
+        for (result, output) in results.iter().zip(outputs) {
+            let elements = result.row_iter().flat_map(|row| row.iter());
+            bytemuck::cast_slice_mut::<f64, T>(output)
+                .iter_mut()
+                .zip(elements)
+                .for_each(|(to, from)| *to = *from);
+        }
+        Ok(())
+    }
+}
+
+/// `f64` or `Complex64`.
+trait Scalar:
+    ComplexField<Real = f64> + ComplexFloat<Real = f64> + From<f64> + Mul<f64, Output = Self> + bytemuck::Pod
+{
+    fn of(real: f64) -> Self {
+        real.into()
+    }
+}
+
+impl Scalar for f64 {}
+impl Scalar for Complex64 {}
+
+fn any<T: Scalar>(a: &Mat<T>, test: fn(T) -> bool) -> bool {
+    (0..a.ncols()).any(|column| a.col_as_slice(column).iter().any(|&x| test(x)))
+}
+
+/// A matrix of these elements. Taking the function by reference compiles faer's loop once.
+fn matrix<T: Scalar>(rows: usize, columns: usize, element: &dyn Fn(usize, usize) -> T) -> Mat<T> {
+    Mat::from_fn(rows, columns, element)
+}
+
+/// Real numbers as one row.
+fn row<T: Scalar>(values: &[f64]) -> Mat<T> {
+    matrix(1, values.len(), &|_, column| T::of(values[column]))
+}
+
+/// Makes `a` the Hermitian matrix that its lower triangle stands for.
+fn mirror_lower_triangle<T: Scalar>(a: &mut Mat<T>) {
+    for column in 0..a.ncols() {
+        a[(column, column)] = T::of(a[(column, column)].re());
+        (0..column).for_each(|row| a[(row, column)] = a[(column, row)].conj());
+    }
+}
+
+fn clear_other_triangle<T: Scalar>(a: &mut Mat<T>, is_lower: bool) {
+    for column in 0..a.ncols() {
+        let elements = a.col_as_slice_mut(column);
+        if is_lower { &mut elements[..column] } else { &mut elements[column + 1..] }.fill(T::of(0.0));
+    }
+}

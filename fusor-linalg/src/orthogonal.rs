@@ -1,0 +1,103 @@
+//! Factorisations with orthonormal factors, and what they solve.
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, MatRef, Par, Side};
+
+use crate::{Fault, Scalar, matrix, row};
+
+pub fn qr<T: Scalar>(a: &Mat<T>, is_complete: bool) -> Vec<Mat<T>> {
+    let factors = a.qr();
+    let (q, r) = (if is_complete { factors.compute_Q() } else { factors.compute_thin_Q() }, factors.thin_R());
+    let r = matrix(q.ncols(), a.ncols(), &|i, j| if i <= j { r[(i, j)] } else { T::of(0.0) });
+    vec![q, r]
+}
+
+/// Divides `a` by a power of two near its largest element, and returns that. The iterations square
+/// elements, and compare them with absolute thresholds.
+fn normalise<T: Scalar>(a: &mut Mat<T>) -> f64 {
+    let elements = (0..a.ncols()).flat_map(|column| a.col_as_slice(column));
+    let largest = elements.fold(f64::MIN_POSITIVE, |largest, x| largest.max(x.re().abs()).max(x.im().abs()));
+    let scale = f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
+    for column in 0..a.ncols() {
+        a.col_as_slice_mut(column).iter_mut().for_each(|x| *x = *x * scale.recip());
+    }
+    scale
+}
+
+fn adjoint<T: Scalar>(a: MatRef<'_, T>) -> Mat<T> {
+    matrix(a.ncols(), a.nrows(), &|i, j| a[(j, i)].conj())
+}
+
+fn product<T: Scalar>(a: &Mat<T>, b: &Mat<T>) -> Mat<T> {
+    let mut product = Mat::zeros(a.nrows(), b.ncols());
+    matmul(product.as_mut(), Accum::Replace, a.as_ref(), b.as_ref(), T::of(1.0), Par::Seq);
+    product
+}
+
+fn rank(values: &[f64], tolerance: f64) -> usize {
+    values.iter().filter(|&&value| value > tolerance * values[0]).count()
+}
+
+/// `a = u × diag(values) × vᴴ`.
+struct Svd<T> {
+    u: Mat<T>,
+    values: Vec<f64>,
+    v: Mat<T>,
+}
+
+impl<T: Scalar> Svd<T> {
+    fn of(mut a: Mat<T>, is_complete: bool) -> Result<Self, Fault> {
+        let scale = normalise(&mut a);
+        let svd = if is_complete { a.svd() } else { a.thin_svd() }.map_err(|_| Fault::NoConvergence)?;
+        let values = svd.S().column_vector().iter().map(|value| value.re() * scale).collect();
+        Ok(Self { u: svd.U().to_owned(), values, v: svd.V().to_owned() })
+    }
+
+    /// The two factors of the pseudo-inverse, with as many inner columns and rows as the rank.
+    fn inverted(&self, tolerance: f64) -> [Mat<T>; 2] {
+        let rank = rank(&self.values, tolerance);
+        let scaled = matrix(self.v.nrows(), rank, &|i, j| self.v[(i, j)] * self.values[j].recip());
+        [scaled, adjoint(self.u.subcols(0, rank))]
+    }
+}
+
+pub fn svd<T: Scalar>(a: Mat<T>, is_complete: bool) -> Result<Vec<Mat<T>>, Fault> {
+    let Svd { u, values, v } = Svd::of(a, is_complete)?;
+    Ok(vec![u, row(&values), adjoint(v.as_ref())])
+}
+
+pub fn singular_values<T: Scalar>(mut a: Mat<T>, tolerance: f64) -> Result<Vec<Mat<T>>, Fault> {
+    let scale = normalise(&mut a);
+    let values = a.singular_values().map_err(|_| Fault::NoConvergence)?;
+    Ok(vec![scaled_row(&values, scale), row(&[rank(&values, tolerance) as f64])])
+}
+
+fn scaled_row<T: Scalar>(values: &[f64], scale: f64) -> Mat<T> {
+    matrix(1, values.len(), &|_, column| T::of(values[column] * scale))
+}
+
+pub fn pseudo_inverse<T: Scalar>(a: Mat<T>, tolerance: f64) -> Result<Vec<Mat<T>>, Fault> {
+    let [left, right] = Svd::of(a, false)?.inverted(tolerance);
+    Ok(vec![product(&left, &right)])
+}
+
+pub fn least_squares<T: Scalar>(a: Mat<T>, b: Mat<T>, tolerance: f64) -> Result<Vec<Mat<T>>, Fault> {
+    let svd = Svd::of(a.clone(), false)?;
+    let [left, right] = svd.inverted(tolerance);
+    let x = product(&left, &product(&right, &b));
+    let fitted = product(&a, &x);
+    let residual = |j: usize| (0..b.nrows()).map(|i| (fitted[(i, j)] - b[(i, j)]).abs().powi(2)).sum();
+    let residuals = matrix(1, b.ncols(), &|_, j| T::of(residual(j)));
+    Ok(vec![x, residuals, row(&[left.ncols() as f64]), row(&svd.values)])
+}
+
+pub fn eigh<T: Scalar>(mut a: Mat<T>, has_vectors: bool) -> Result<Vec<Mat<T>>, Fault> {
+    let scale = normalise(&mut a);
+    if !has_vectors {
+        let values = a.self_adjoint_eigenvalues(Side::Lower).map_err(|_| Fault::NoConvergence)?;
+        return Ok(vec![scaled_row(&values, scale)]);
+    }
+    let eigen = a.self_adjoint_eigen(Side::Lower).map_err(|_| Fault::NoConvergence)?;
+    let values: Vec<f64> = eigen.S().column_vector().iter().map(|value| value.re()).collect();
+    Ok(vec![scaled_row(&values, scale), eigen.U().to_owned()])
+}

@@ -1,0 +1,53 @@
+//! Linear algebra, with NumPy's conventions.
+//!
+//! A matrix is the last two axes of an array, and any axes before them are a batch.
+//!
+//! Products, [`trace`] and the norms are recorded and fused like any operation. The factorisations,
+//! and the functions that solve with them, need the default feature `linalg` and work differently:
+//!
+//! - They run at once, on the host, in double precision whatever the element type. The matrices of a
+//!   batch are shared among the CPU's threads.
+//! - **From a GPU, the operands are downloaded and the results uploaded**, which
+//!   [`Device::stats`](crate::Device::stats) counts. Results are on the operands' device.
+//! - A matrix that has no answer is an [`Error::Linalg`](crate::Error::Linalg) that gives its place in
+//!   the batch. So is a NaN or infinity, except in the solvers of square systems and the
+//!   determinants, where it propagates.
+//!
+//! ```
+//! # use fusor::{linalg, prelude::*};
+//! let a = Array::from_vec(vec![3.0f32, 4.0, 0.0, 5.0], [2, 2])?;
+//! assert_eq!(linalg::norm(&a, 1)?.round().to_vec()?, [5.0, 5.0]);
+//! assert_eq!(linalg::einsum("ij,ij->i", &[&a, &a])?.to_vec()?, [25.0, 25.0]);
+//! # Ok::<(), Error>(())
+//! ```
+
+mod contraction;
+#[cfg(feature = "linalg")]
+mod factor;
+#[cfg(feature = "linalg")]
+mod host;
+mod norm;
+mod product;
+#[cfg(feature = "linalg")]
+mod solve;
+mod subscripts;
+
+use fusor_core::graph::Node;
+use fusor_core::{Result, error};
+
+#[cfg(feature = "linalg")]
+pub use factor::*;
+pub use norm::{MatrixNorm, matrix_norm, norm, norm_with};
+pub use product::{dot, einsum, outer, trace, vdot};
+#[cfg(feature = "linalg")]
+pub use solve::*;
+
+/// The batch axes, rows and columns of a stack of matrices.
+fn matrices<'a>(op: &'static str, a: &'a Node) -> Result<(&'a [usize], usize, usize)> {
+    match a.shape() {
+        &[ref batch @ .., rows, columns] => Ok((batch, rows, columns)),
+        shape => {
+            Err(error::invalid(op, format_args!("shape {shape:?} is not of a matrix or a stack of them")))
+        }
+    }
+}

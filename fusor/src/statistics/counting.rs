@@ -1,0 +1,181 @@
+//! Histograms.
+
+use fusor_core::graph::Node;
+use fusor_core::{DType, error};
+
+use crate::args::Dims;
+use crate::element::{Exact, working};
+use crate::elementwise::expr::Expr;
+use crate::order::{Side, search};
+use crate::{Array, Element, Float, Integer, Number, Result, stack};
+
+/// The bins of a [`histogram`](Array::histogram). Each holds its lower edge, and the last its upper
+/// edge too.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Bins<'a, T> {
+    /// This many of one width, from the least element to the greatest. It waits for those two.
+    Count(usize),
+    /// This many of one width, from the first value to the second.
+    Range(usize, T, T),
+    /// Those between these edges, which are 1-d and never fall. It waits to check that.
+    Edges(&'a Array<T>),
+}
+
+impl<T: Float> Array<T> {
+    /// How many elements are in each bin, and the edges of the bins. NaN is in none.
+    ///
+    /// ```
+    /// # use fusor::{Bins, prelude::*};
+    /// let a = Array::from_slice(&[0.0f32, 0.5, 1.0, 4.0, 9.0], [5])?;
+    /// let (counts, edges) = a.histogram(Bins::Range(4, 0.0, 4.0))?;
+    /// assert_eq!(counts.to_vec()?, [2, 1, 0, 1]);
+    /// assert_eq!(edges.to_vec()?, [0.0, 1.0, 2.0, 3.0, 4.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If there are no bins, their range is not finite or their edges fall, the array has more than
+    /// `u32::MAX` elements, or the devices differ.
+    pub fn histogram(&self, bins: Bins<'_, T>) -> Result<(Array<u32>, Self)> {
+        let edges = self.edges("histogram", bins)?;
+        Ok((Array::from_node(histogram("histogram", &self.node, &edges.node, None)?), edges))
+    }
+
+    /// As [`histogram`](Self::histogram), with the sum of the elements' `weights` in each bin.
+    ///
+    /// ```
+    /// # use fusor::{Bins, prelude::*};
+    /// let a = Array::from_slice(&[1.0f32, 2.0, 5.0], [3])?;
+    /// assert_eq!(a.histogram_weighted(Bins::Count(2), &a)?.0.to_vec()?, [3.0, 5.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As `histogram`, and if the shapes differ.
+    pub fn histogram_weighted(&self, bins: Bins<'_, T>, weights: &Self) -> Result<(Self, Self)> {
+        const OP: &str = "histogram_weighted";
+        let edges = self.edges(OP, bins)?;
+        Ok((Self::from_node(histogram(OP, &self.node, &edges.node, Some(&weights.node))?), edges))
+    }
+
+    fn edges(&self, op: &'static str, bins: Bins<'_, T>) -> Result<Self> {
+        let (count, [low, high]) = match bins {
+            Bins::Edges(edges) => return check_edges(op, &edges.node).map(|()| edges.clone()),
+            Bins::Range(count, low, high) => (count, [low, high]),
+            Bins::Count(count) => (count, self.extremes()?.unwrap_or([T::zero(), T::one()])),
+        };
+        if count == 0 || !(low.is_finite() && high.is_finite() && low <= high) {
+            let reason = format_args!(
+                "{count} bins from {low} to {high}: give at least one, and a finite, rising `Bins::Range`"
+            );
+            return Err(error::invalid(op, reason));
+        }
+        let margin = T::from_f64(if low == high { 0.5 } else { 0.0 });
+        self.device().linspace(low - margin, high + margin, count.saturating_add(1))
+    }
+}
+
+impl<T: Integer> Array<T> {
+    /// How often each value from 0 to the greatest occurs, padded with zeros to `min_len` counts. It
+    /// waits for the least and greatest elements.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::from_slice(&[3, 0, 3, 1], [4])?.bincount(0)?.to_vec()?, [1, 1, 0, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If an element is negative, or there are more than `u32::MAX` elements or counts.
+    pub fn bincount(&self, min_len: usize) -> Result<Array<u32>> {
+        self.count_values("bincount", None, min_len)
+    }
+
+    /// As [`bincount`](Self::bincount), with the sum of the `weights` of each value.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let weights = Array::from_slice(&[0.5f32, 2.0, 0.25], [3])?;
+    /// let sums = Array::from_slice(&[1, 0, 1], [3])?.bincount_weighted(3, &weights)?;
+    /// assert_eq!(sums.to_vec()?, [2.0, 0.75, 0.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As `bincount`, and if the shapes or devices differ.
+    pub fn bincount_weighted<W: Float>(&self, min_len: usize, weights: &Array<W>) -> Result<Array<W>> {
+        self.count_values("bincount_weighted", Some(&weights.node), min_len)
+    }
+
+    fn count_values<W: Element>(
+        &self,
+        op: &'static str,
+        weights: Option<&Node>,
+        min_len: usize,
+    ) -> Result<Array<W>> {
+        let len = match self.extremes()?.map(|ends| ends.map(T::to_exact)) {
+            Some([Exact::Integer(least), _]) if least < 0 => {
+                return Err(error::invalid(op, format_args!("the element {least} is negative")));
+            }
+            Some([_, Exact::Integer(greatest)]) => usize::try_from(greatest + 1).unwrap_or(usize::MAX),
+            _ => 0,
+        };
+        tally(op, &self.node.cast(DType::U32)?, weights, len.max(min_len)).map(Array::from_node)
+    }
+}
+
+impl<T: Number> Array<T> {
+    /// Waits for the least and greatest elements, if there are any.
+    fn extremes(&self) -> Result<Option<[T; 2]>> {
+        if self.is_empty() {
+            return Ok(None);
+        }
+        Ok(stack(&[&self.min(..)?, &self.max(..)?], 0)?.to_vec()?.try_into().ok())
+    }
+}
+
+fn check_edges(op: &'static str, edges: &Node) -> Result<()> {
+    let &[len @ (2..)] = edges.shape() else {
+        return Err(error::invalid(
+            op,
+            format_args!("give two or more edges in 1-d, not shape {:?}", edges.shape()),
+        ));
+    };
+    let [lower, upper] = [0, 1].map(|start| Expr(edges.slice_axis(0, start, 1, len - 1)));
+    if Array::<bool>::from_node(lower.le(upper).0).all(..)?.item()? {
+        return Ok(());
+    }
+    Err(error::invalid(op, "the edges must never fall, and none can be NaN"))
+}
+
+fn histogram(op: &'static str, x: &Node, edges: &Node, weights: Option<&Node>) -> Result<Node> {
+    let bins = edges.len() - 1;
+    // Before the first edge this wraps to a position that no bin has.
+    let bin = search(op, &edges.slice_axis(0, 0, 1, bins), x, Side::Right)? - 1.0;
+    let top = Expr(edges.slice_axis(0, bins, 1, 1).reshape(op, &[])?);
+    tally(op, &Expr::of(x).le(top).select(&bin, bin.constant(bins as f64)).0, weights, bins)
+}
+
+/// For each of `len` bins, the number or the weights of the `U32` `positions` that name it.
+fn tally(op: &'static str, positions: &Node, weights: Option<&Node>, len: usize) -> Result<Node> {
+    let (device, flat) = (positions.device(), [positions.len()]);
+    let values = match weights {
+        None => Expr::of(positions).constant(1.0).0,
+        Some(weights) if weights.shape() == positions.shape() => weights.reshape(op, &flat)?,
+        Some(weights) => {
+            return Err(error::shape_mismatch(
+                op,
+                positions.shape(),
+                weights.shape(),
+                "each element needs a weight",
+            ));
+        }
+    };
+    // The CPU adds a bin's weights one after another, which in `f32` would drift.
+    let dtype = if weights.is_some() && device.is_cpu() { DType::F64 } else { working(values.dtype()) };
+    crate::order::check_positions(op, len)?;
+    Node::check_new(op, device, dtype, &[len])?;
+    let zeros = Node::splat(device, dtype, Dims::from_elem(len, 1), &[]);
+    zeros.scatter_add(op, 0, &positions.reshape(op, &flat)?, &values.cast(dtype)?)?.cast(values.dtype())
+}
