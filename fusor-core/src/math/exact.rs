@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Mul, Neg};
 
-use super::primitives::{ByWidth, Mask, Primitives, Real};
+use super::primitives::{ByWidth, Mask, Primitives, Real, two_to};
 
 /// The unevaluated sum of a float and a much smaller one.
 #[derive(Clone, Copy)]
@@ -67,7 +67,12 @@ pub(super) fn residual<P: Primitives>(a: Real<P>, q: Real<P>, b: Real<P>) -> Rea
 #[inline(always)]
 pub(super) fn quotient<P: Primitives>(a: Real<P>, b: Real<P>) -> Real<P> {
     let q = (a / b.opaque()).opaque();
-    if P::ieee() { q } else { (q + residual(a, q, b) / b).opaque() }
+    if P::ieee() {
+        return q;
+    }
+    // The parts of a tiny residual are subnormal, and a loose device may flush some of them.
+    let tiny = a.abs().at_most(q.abs()).lt(two_to(60 - Real::<P>::BIAS));
+    tiny.select(q, q + residual(a, q, b) / b).opaque()
 }
 
 /// The square root of zero or an ordinary number, corrected likewise.

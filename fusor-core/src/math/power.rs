@@ -13,7 +13,8 @@ pub(super) fn pow<P: Primitives>(x: Real<P>, y: Real<P>) -> Real<P> {
     let power = y.at_least(-two_to(80)).at_most(two_to(80));
     let value = exp_times(ln_precise(a) * power, None);
 
-    let extreme = a.eq(0.0) | a.eq(f64::INFINITY);
+    // NVIDIA's Vulkan compiler gets the two equalities wrong in `f64`.
+    let extreme = !(a.gt(0.0) & a.lt(f64::INFINITY));
     let grows = (a.gt(1.0) & y.gt(0.0)) | (a.lt(1.0) & y.lt(0.0));
     let value = extreme.select(grows.select(f64::INFINITY, 0.0), value);
 
@@ -39,7 +40,8 @@ pub(super) fn cbrt<P: Primitives>(x: Real<P>) -> Real<P> {
     let square = product(guess, guess);
     let guessed = square * guess;
     let value = (guess + ((cube - guessed.high).opaque() - guessed.low) / (square.high * 3.0)).opaque();
-    (a.gt(0.0) & a.lt(f64::INFINITY)).select((value * power_of_two(third)).times_sign_of(x), x)
+    // Doubling keeps zero and infinity, and makes zero of a subnormal that compares as one.
+    (a.gt(0.0) & a.lt(f64::INFINITY)).select((value * power_of_two(third)).times_sign_of(x), x + x)
 }
 
 #[inline(always)]

@@ -78,7 +78,16 @@ trait Float: Native + Debug + Into<f64> {
     fn nearest(value: f64) -> Self;
     fn of_bits(bits: u64) -> Self;
     /// Runs a recipe. A loose one gets an unfused `fma`, and a division and root that round twice.
-    fn run(recipe: &Recipe, arithmetic: Arithmetic, operands: [Self; 2]) -> Self;
+    fn run(recipe: &Recipe, machine: Machine, operands: [Self; 2]) -> Self;
+}
+
+/// The arithmetic that a recipe runs on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Machine {
+    Ieee,
+    Loose,
+    /// Loose, and it reads a subnormal number as zero.
+    Flushing,
 }
 
 macro_rules! float {
@@ -97,15 +106,18 @@ macro_rules! float {
                 Self::from_bits(bits as $bits)
             }
 
-            fn run(recipe: &Recipe, arithmetic: Arithmetic, operands: [Self; 2]) -> Self {
-                let loose = arithmetic == Arithmetic::Loose;
+            fn run(recipe: &Recipe, machine: Machine, operands: [Self; 2]) -> Self {
+                let loose = machine != Machine::Ieee;
                 let mut values: Vec<$bits> = Vec::with_capacity(recipe.steps.len());
                 for &(step, ty) in &recipe.steps {
                     if recipe.slow.is_some_and(|slow| values.len() == slow.start && values[slow.needed] == 0)
                     {
                         return Self::from_bits(values[recipe.result]);
                     }
-                    let float = |id: usize| Self::from_bits(values[id]);
+                    let float = |id: usize| match Self::from_bits(values[id]) {
+                        x if machine == Machine::Flushing && x.is_subnormal() => x * 0.0,
+                        x => x,
+                    };
                     values.push(match step {
                         Step::Operand(index) => operands[index].to_bits(),
                         Step::Constant(bits) => bits as $bits,
@@ -218,18 +230,24 @@ fn ulps<T: Float>(which: Which, operands: [T; 2], got: T) -> f64 {
     (value - exact).abs() / binade * 2f64.powi(T::PRECISION - 1)
 }
 
-fn check_accuracy<T: Float>(arithmetic: Arithmetic) {
+fn check_accuracy<T: Float>(machine: Machine) {
     // The reference is itself rounded to `f64`.
     let limit = if T::TY == Ty::F64 { 3.5 } else { 4.0 };
     let mut failed = Vec::new();
     for which in Which::all() {
-        let compute = |operands| match arithmetic {
-            Arithmetic::Ieee => which.scalar(operands),
-            Arithmetic::Loose => T::run(which.recipe(T::TY, arithmetic), arithmetic, operands),
+        let compute = |operands| match machine {
+            Machine::Ieee => which.scalar(operands),
+            _ => T::run(which.recipe(T::TY, Arithmetic::Loose), machine, operands),
         };
-        let errors = operands::<T>(which).into_iter().map(|at| (ulps(which, at, compute(at)), at));
+        let is_subnormal = |x: &f64| *x != 0.0 && x.abs() < T::LIMITS[1];
+        let counts = |at: &[T; 2]| {
+            let [x, y] = at.map(T::into);
+            machine != Machine::Flushing || ![x, y, which.reference([x, y])].iter().any(is_subnormal)
+        };
+        let errors =
+            operands::<T>(which).into_iter().filter(counts).map(|at| (ulps(which, at, compute(at)), at));
         let (worst, at) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
-        println!("{:?} {arithmetic:?} {which:?}: {worst:.2} ulp, at {at:?} giving {:?}", T::TY, compute(at));
+        println!("{:?} {machine:?} {which:?}: {worst:.2} ulp, at {at:?} giving {:?}", T::TY, compute(at));
         if worst > if which == Which::Two(Function2::Fmod) { 0.0 } else { limit } {
             failed.push(which);
         }
@@ -239,14 +257,15 @@ fn check_accuracy<T: Float>(arithmetic: Arithmetic) {
 
 #[test]
 fn within_four_ulp() {
-    check_accuracy::<f32>(Arithmetic::Ieee);
-    check_accuracy::<f64>(Arithmetic::Ieee);
+    check_accuracy::<f32>(Machine::Ieee);
+    check_accuracy::<f64>(Machine::Ieee);
 }
 
 #[test]
 fn within_four_ulp_on_loose_arithmetic() {
-    check_accuracy::<f32>(Arithmetic::Loose);
-    check_accuracy::<f64>(Arithmetic::Loose);
+    check_accuracy::<f32>(Machine::Loose);
+    check_accuracy::<f64>(Machine::Loose);
+    check_accuracy::<f32>(Machine::Flushing);
 }
 
 fn check_forms<T: Float>() {
@@ -259,7 +278,7 @@ fn check_forms<T: Float>() {
             Which::Two(f) => T::map2(f, &x, &y, &mut mapped),
         }
         for (at, mapped) in all.into_iter().zip(mapped) {
-            let stepped = T::run(which.recipe(T::TY, Arithmetic::Ieee), Arithmetic::Ieee, at);
+            let stepped = T::run(which.recipe(T::TY, Arithmetic::Ieee), Machine::Ieee, at);
             assert!(same(which.scalar(at), mapped) && same(mapped, stepped), "{which:?} at {at:?}");
         }
     }
@@ -274,7 +293,7 @@ fn scalars_loops_and_recipes_give_the_same_bits() {
 fn check_exact_results<T: Float>() {
     let check = |which: Which, x: f64, y: f64, exact: f64| {
         let at = [x, y].map(T::nearest);
-        let loose = T::run(which.recipe(T::TY, Arithmetic::Loose), Arithmetic::Loose, at);
+        let loose = T::run(which.recipe(T::TY, Arithmetic::Loose), Machine::Loose, at);
         assert_eq!([which.scalar(at).into(), loose.into()], [exact; 2], "{which:?} at {at:?}");
     };
     let mut factorial = 1.0;
