@@ -27,6 +27,8 @@ pub struct Source {
     pub text: String,
     /// Threads in a workgroup, along x.
     pub threads: u32,
+    /// The workgroups that should fit the registers of one multiprocessor, where that matters.
+    pub resident_groups: Option<u32>,
     /// For each buffer, whether the kernel writes it.
     pub written: Vec<bool>,
     /// The size of the block: a multiple of 8, and never 0.

@@ -310,11 +310,11 @@ impl Driver for OpenCl {
     }
 
     fn compile(&self, source: &Source, _author: Author) -> Result<(Function, Option<Vec<u8>>)> {
-        self.compiler.compile(self.context, &source.text).map_err(|log| error::compile(self.id, log))
+        self.compiler.compile(self.context, source).map_err(|log| error::compile(self.id, log))
     }
 
-    unsafe fn load(&self, _source: &Source, _author: Author, binary: &[u8]) -> Result<Function> {
-        self.compiler.load(self.context, binary).map_err(|log| error::compile(self.id, log))
+    unsafe fn load(&self, source: &Source, _author: Author, binary: &[u8]) -> Result<Function> {
+        self.compiler.load(self.context, source, binary).map_err(|log| error::compile(self.id, log))
     }
 
     unsafe fn dispatch(

@@ -61,6 +61,7 @@ impl Kernel for Wrapped {
             Dialect::OpenCl | Dialect::Cuda => self.c(capabilities),
         };
         Source {
+            resident_groups: None,
             text: format!("{}\n{}\n}}\n", lines.join("\n"), self.kernel.body),
             threads: self.threads.iter().product(),
             written: self.kernel.buffers.iter().map(|buffer| buffer.written).collect(),

@@ -71,7 +71,7 @@ impl Builder {
         self.module.borrow().arrays.iter().map(bytes).sum()
     }
 
-    /// Asks CUDA to use few enough registers for this many workgroups to share a multiprocessor.
+    /// Asks NVIDIA's compilers to leave registers for this many workgroups on a multiprocessor.
     pub fn keep_resident(&self, groups: u32) {
         self.module.borrow_mut().resident_groups = Some(groups);
     }

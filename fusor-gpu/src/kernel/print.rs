@@ -38,6 +38,7 @@ pub fn print(module: &Module, capabilities: &Capabilities) -> Source {
     Source {
         text: printer.text + &body + "}\n",
         threads: module.threads,
+        resident_groups: module.resident_groups,
         written,
         parameter_bytes,
         immediate,
