@@ -40,12 +40,15 @@ impl Cufft {
         Api::find(Component::Cufft.load(driver)?).map(Self)
     }
 
-    /// `None` for a transform that cuFFT refuses.
+    /// `None` for a transform that cuFFT refuses, or does badly.
     pub fn plan(&'static self, task: Fft, stream: Stream) -> Option<Plan> {
         let (api, mut handle, mut work) = (&self.0, 0, 0);
         stream.bind().ok()?;
+        // cuFFT pairs up real rows of odd length, so that one's NaN or rounding error spoils the other.
+        let is_real = matches!(task.kind, FftKind::RealForward | FftKind::RealInverse);
+        let mixes_rows = is_real && task.rows > 1 && task.len % 2 == 1;
         // SAFETY: it fills the integer that it is given.
-        if task.len == 1 || unsafe { (api.create)(&mut handle) } != 0 {
+        if task.len == 1 || mixes_rows || unsafe { (api.create)(&mut handle) } != 0 {
             return None;
         }
         let mut plan = Plan { api, handle: Mutex::new(handle), stream, task, scratch: Vec::new() };

@@ -78,6 +78,8 @@ impl Pass {
             _ => Turn::Later,
         };
         let widest = if ty == Ty::F64 || capabilities.software { 8 } else { 16 };
+        // Fewer than four threads to a row would each use a fraction of what they fetch.
+        let widest = if turn == Turn::Only { (size / 4).clamp(2, widest) } else { widest };
         let twos = 1 << size.trailing_zeros();
         let mut radices = split(twos, widest);
         radices.extend(split(size / twos, 9));

@@ -94,7 +94,7 @@ const LARGE: [[usize; 2]; 14] = [
 ];
 
 pub fn fft_complex(cx: &Context) -> Outcome {
-    sizes(cx, &[[5, 60], [3, 19], [1, 5120]], &LARGE).into_iter().try_for_each(complex::<f32>)
+    sizes(cx, &[[5, 60], [70, 8], [3, 19], [1, 5120]], &LARGE).into_iter().try_for_each(complex::<f32>)
 }
 
 pub fn fft_real(cx: &Context) -> Outcome {
