@@ -1,6 +1,6 @@
 //! Stable sorts. Elements move as their bits, and are compared by a key that is made from them.
 
-mod counting;
+mod merge;
 mod radix;
 mod tile;
 
@@ -43,7 +43,7 @@ impl Job {
         }
         let index = capabilities.index_type(self.rows * self.len)?;
         match self.len <= workgroup(capabilities) {
-            true => counting::add(recipe, capabilities, self, index),
+            true => merge::add(recipe, capabilities, self, index),
             false => radix::add(recipe, capabilities, self, index),
         }
     }

@@ -1,7 +1,7 @@
 //! A radix sort, from the lowest digit up.
 //!
-//! A row that fits a tile is sorted by one workgroup. A longer one is cut into segments, and each
-//! pass counts every segment's digits, scans the counts, and moves the elements.
+//! A row that fits a tile is sorted by one workgroup. Of a longer one, each pass counts every
+//! tile's digits, scans the counts, and moves the elements.
 
 use fusor_core::Result;
 use fusor_core::dtype::{Storage, Ty};
@@ -13,9 +13,6 @@ use super::{Job, last_bits};
 use crate::algorithms::scan;
 use crate::kernel::{Array, Atomic, Builder, Val};
 use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
-
-/// Longer segments make fewer counts, and shorter ones share the work more evenly.
-const MOST_TILES_IN_SEGMENT: usize = 4;
 
 pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, job: &Job, index: Ty) -> Result<()> {
     let (rows, len, positions) = (job.rows, job.len, job.positions.is_some());
@@ -33,12 +30,9 @@ pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, job: &Job, index: T
         return Ok(());
     }
 
-    let tiles_for_each = rows * len / tiling.len() / (capabilities.compute_units as usize * 16);
-    let segment_len = tiling.len() * tiles_for_each.clamp(1, MOST_TILES_IN_SEGMENT);
-    let segments = len.div_ceil(segment_len);
-    let grid = capabilities.flat_grid(rows * segments)?;
-    let scan =
-        Scan { op: Reduction::Sum, ty: Ty::U32, outer: rows, len: tiling.threads * segments, inner: 1 };
+    let tiles = len.div_ceil(tiling.len());
+    let grid = capabilities.flat_grid(rows * tiles)?;
+    let scan = Scan { op: Reduction::Sum, ty: Ty::U32, outer: rows, len: tiling.threads * tiles, inner: 1 };
     let [counts, ends] = [(); 2].map(|()| recipe.add_scratch(rows * scan.len * 4));
     let earlier = recipe.dispatches.len();
     scan::add(recipe, capabilities, &scan, counts, ends)?;
@@ -57,15 +51,7 @@ pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, job: &Job, index: T
         let moves_values = usize::from(pass + 1 < passes || job.values.is_some());
         let parameters = Parameters::of(
             Ty::U32,
-            [
-                rows,
-                len,
-                segment_len,
-                segments,
-                pass * tiling.digit_bits(),
-                job.greatest as usize,
-                moves_values,
-            ],
+            [rows, len, tiles, pass * tiling.digit_bits(), job.greatest as usize, moves_values],
         );
         recipe.add(
             "sort: count digits",
@@ -144,39 +130,47 @@ impl Kernel for WholeRows {
 }
 
 /// A workgroup's share of one pass over long rows.
-struct Segment<'k> {
+struct Share<'k> {
+    tiling: Tiling,
     row_start: Val<'k>,
+    /// Where the tile starts in its row.
     start: Val<'k>,
-    end: Val<'k>,
+    /// The elements from there to the end of the row.
+    rest: Val<'k>,
     shift: Val<'k>,
     greatest: Val<'k>,
     moves_values: Val<'k>,
-    /// The entry of this thread's digit in its row's counts, which go by digit and then by segment.
+    /// The entry of this thread's digit in its row's counts, which go by digit and then by tile.
     entry: Val<'k>,
     /// That entry in the counts of all rows.
     counter: Val<'k>,
 }
 
-impl<'k> Segment<'k> {
-    fn new(k: &'k Builder, index: Ty) -> Self {
-        let [rows, len, segment_len, segments, shift, greatest, moves_values] = k.parameters(Ty::U32);
-        let (row, segment) = k.flat_group().div_rem(segments);
+impl<'k> Share<'k> {
+    fn new(k: &'k Builder, tiling: Tiling, index: Ty) -> Self {
+        let [rows, len, tiles, shift, greatest, moves_values] = k.parameters(Ty::U32);
+        let (row, tile) = k.flat_group().div_rem(tiles);
         k.return_if(row.ge(rows));
-        let (start, entry) = (segment * segment_len, k.thread() * segments + segment);
+        let (start, entry) = (tile * tiling.len(), k.thread() * tiles + tile);
         Self {
+            tiling,
             row_start: row.cast(index) * len.cast(index),
             start,
-            end: (start + segment_len).min(len),
+            rest: len - start,
             shift,
             greatest,
             moves_values: moves_values.ne(0),
             entry,
-            counter: row * segments * k.threads() + entry,
+            counter: row.cast(index) * (tiles * k.threads()).cast(index) + entry.cast(index),
         }
     }
 
     fn address(&self, position: Val<'k>) -> Val<'k> {
         self.row_start + position.cast(self.row_start.ty())
+    }
+
+    fn digit(&self, bits: Val<'k>) -> Val<'k> {
+        self.tiling.digit(bits, self.shift, self.greatest)
     }
 }
 
@@ -192,21 +186,15 @@ impl Kernel for Count {
         let k = &Builder::new(capabilities, tiling.threads as u32);
         let (input, counts) =
             (k.input(Storage::Word(tiling.ty.unsigned())), k.output(Storage::Word(Ty::U32)));
-        let segment = Segment::new(k, self.index);
+        let share = Share::new(k, tiling, self.index);
+        let items = load_items(tiling, input, share.address(share.start), share.rest);
         let histogram = k.shared(Ty::U32, tiling.threads);
         histogram.store(k.thread(), 0);
         k.barrier();
-        k.for_range(segment.start, segment.end, tiling.len(), |start| {
-            let (len, first) = (segment.end - start, tiling.first_item(k));
-            for (item, bits) in load_items(tiling, input, segment.address(start), len).into_iter().enumerate()
-            {
-                k.when((first + item * Tiling::ITEM_STEP).lt(len), || {
-                    histogram.atomic(Atomic::Add, tiling.digit(bits, segment.shift, segment.greatest), 1);
-                });
-            }
-        });
+        // Padding has the last digit of the last tile, whose count moves nothing.
+        items.into_iter().for_each(|bits| _ = histogram.atomic(Atomic::Add, share.digit(bits), 1));
         k.barrier();
-        counts.store(segment.counter, histogram.load(k.thread()));
+        counts.store(share.counter, histogram.load(k.thread()));
         k.finish()
     }
 }
@@ -226,44 +214,39 @@ impl Kernel for Move {
         let (word, element) = (Storage::Word(Ty::U32), Storage::Word(tiling.ty.unsigned()));
         let (ends, input, output) = (k.input(word), k.input(element), k.output(element));
         let positions = self.positions.then(|| (k.input(word), k.output(word)));
-        let (segment, tile) = (Segment::new(k, self.index), Tile::new(k, tiling));
-        let digit = |bits| tiling.digit(bits, segment.shift, segment.greatest);
-        // Where the next element with this thread's digit goes.
-        let next = k.var(k.guarded(segment.entry.gt(0), k.u32(0), || ends.load(segment.counter - 1)));
+        let (share, tile) = (Share::new(k, tiling, self.index), Tile::new(k, tiling));
+        // Where the first element with this thread's digit goes.
+        let first_target = k.guarded(share.entry.gt(0), k.u32(0), || ends.load(share.counter - 1));
 
-        k.for_range(segment.start, segment.end, tiling.len(), |start| {
-            let len = segment.end - start;
-            let items = load_items(tiling, input, segment.address(start), len);
-            let ranking = tile.rank(&items.iter().copied().map(digit).collect::<Vec<_>>());
-            // Sorting the tile first lets neighbouring threads write neighbouring elements.
-            let items = tile.exchange(&items, &ranking.places, k.thread(), tiling.threads);
-            let displacements = tile.counts;
-            displacements.store(k.thread(), next.get() - ranking.digit_start);
-            next.set(next.get() + ranking.digit_count);
-            k.barrier();
+        let items = load_items(tiling, input, share.address(share.start), share.rest);
+        let ranking = tile.rank(&items.iter().map(|&bits| share.digit(bits)).collect::<Vec<_>>());
+        // Sorting the tile first lets neighbouring threads write neighbouring elements.
+        let items = tile.exchange(&items, &ranking.places, k.thread(), tiling.threads);
+        let displacements = tile.counts;
+        displacements.store(k.thread(), first_target - ranking.digit_start);
+        k.barrier();
 
-            let places = (0..tiling.items).map(|item| k.thread() + item * tiling.threads);
-            let targets: Vec<(Val, Val)> = places
-                .zip(&items)
-                .map(|(place, &bits)| {
-                    (segment.address(displacements.load(digit(bits)) + place), place.lt(len))
-                })
-                .collect();
-            let write = |output, items: &[_]| {
-                for (&(address, inside), &item) in targets.iter().zip(items) {
-                    k.when(inside, || Array::store(output, address, item));
-                }
-            };
-            let Some((input, output_positions)) = positions else { return write(output, &items) };
-            k.when(segment.moves_values, || write(output, &items));
-            let earlier =
-                load_items(tiling, input, segment.address(start), segment.shift.gt(0).select(len, 0));
-            let first = start + tiling.first_item(k);
-            let positions: Vec<Val> = (0..tiling.items)
-                .map(|item| segment.shift.gt(0).select(earlier[item], first + item * Tiling::ITEM_STEP))
-                .collect();
-            write(output_positions, &tile.exchange(&positions, &ranking.places, k.thread(), tiling.threads));
-        });
+        let places = || (0..tiling.items).map(|item| k.thread() + item * tiling.threads);
+        let targets: Vec<Val> = places()
+            .zip(&items)
+            .map(|(place, &bits)| displacements.load(share.digit(bits)) + place)
+            .collect();
+        let write = |output, items: &[_]| {
+            for ((place, &target), &item) in places().zip(&targets).zip(items) {
+                k.when(place.lt(share.rest), || Array::store(output, share.address(target), item));
+            }
+        };
+        let Some((input, output_positions)) = positions else {
+            write(output, &items);
+            return k.finish();
+        };
+        k.when(share.moves_values, || write(output, &items));
+        let (is_later, first) = (share.shift.gt(0), share.start + tiling.first_item(k));
+        let earlier = load_items(tiling, input, share.address(share.start), is_later.select(share.rest, 0));
+        let positions: Vec<Val> = (0..tiling.items)
+            .map(|item| is_later.select(earlier[item], first + item * Tiling::ITEM_STEP))
+            .collect();
+        write(output_positions, &tile.exchange(&positions, &ranking.places, k.thread(), tiling.threads));
         k.finish()
     }
 }

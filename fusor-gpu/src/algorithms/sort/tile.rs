@@ -73,8 +73,6 @@ pub struct Ranking<'k> {
     pub places: Vec<Val<'k>>,
     /// The place of the first element with this thread's digit.
     pub digit_start: Val<'k>,
-    /// The elements with this thread's digit.
-    pub digit_count: Val<'k>,
 }
 
 impl<'k> Tile<'k> {
@@ -107,14 +105,13 @@ impl<'k> Tile<'k> {
         let mut counts: Vec<Val> =
             team_offsets().map(|offset| self.counts.skip(offset).load(k.thread())).collect();
         sum.accumulate(&mut counts);
-        let digit_count = counts[counts.len() - 1];
-        let digit_start = sum.scan_workgroup(digit_count, self.stage).before;
+        let digit_start = sum.scan_workgroup(counts[counts.len() - 1], self.stage).before;
         for (offset, before) in team_offsets().zip([k.u32(0)].into_iter().chain(counts)) {
             self.counts.skip(offset).store(k.thread(), digit_start + before);
         }
         k.barrier();
         let places = digits.iter().zip(ranks).map(|(&digit, rank)| self.counts.load(counter(digit)) + rank);
-        Ranking { places: places.collect(), digit_start, digit_count }
+        Ranking { places: places.collect(), digit_start }
     }
 
     /// Moves integers to their `places`, and gives each thread those at `first`, `first + step` and

@@ -45,7 +45,7 @@ const SPECIAL: [f64; 9] =
     [0.0, -0.0, 1.0, -1.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN, -f64::NAN, 1e-40];
 
 pub fn sort_f32(cx: &Context) -> Outcome {
-    let small = [[100, 3], [2, 256], [2, 257], [1, 1024], [2, 1025]];
+    let small = [[100, 3], [7, 100], [2, 256], [2, 257], [1, 1024], [2, 1025]];
     let large = [[5, 1], [70_000, 2], [3, 513], [300, 2048], [2, 4096], [3, 4097], [1, 8193], [1, 1_000_003]];
     sorts(&sizes(cx, &small, &large), &SPECIAL.map(|x| x as f32), |bits| f32::from_bits(bits as u32))
 }
