@@ -10,9 +10,6 @@ use crate::algorithms::workgroup;
 use crate::kernel::{Builder, Lanes};
 use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
 
-/// The bytes that a thread holds, at most.
-const THREAD_BYTES: usize = 64;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Contiguous {
     monoid: Monoid,
@@ -34,7 +31,10 @@ impl Contiguous {
         let (threads, vector) = (workgroup(capabilities), 16 / task.ty.size());
         let lanes = if task.outer == 1 || task.len.is_multiple_of(vector) { vector } else { 1 };
         let accesses = task.len.div_ceil(lanes).next_power_of_two();
-        let most_runs = THREAD_BYTES / task.ty.size() / lanes;
+        // A workgroup that waits for earlier totals needs more loads in flight to cover that time.
+        let chains = lookback::levels(capabilities, 2).is_some() && accesses > 8 * threads;
+        let thread_bytes = if chains && lanes > 1 { 128 } else { 64 };
+        let most_runs = thread_bytes / task.ty.size() / lanes;
         // Wider teams read memory better, but past a subgroup they need barriers.
         let team = (accesses / most_runs).max(accesses.min(8)).min(threads);
         let runs = (accesses / team).min(most_runs);
