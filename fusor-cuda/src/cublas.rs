@@ -40,7 +40,8 @@ const CUBLAS_GEMM_DEFAULT: c_int = -1;
 /// The default mode, which has no TF32, less its leave to add partial sums in 16 bits.
 const CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION: c_int = 16;
 
-/// cuBLAS's tiles are mostly empty on matrices no larger than this, where generated kernels win.
+/// cuBLAS's tiles are mostly empty where both the sums and a side of the result are no longer than
+/// this, and generated kernels win.
 const SMALL: usize = 16;
 /// Batch axes that do not merge take a list of every matrix's address, which each launch uploads.
 const MOST_LISTED: usize = 1 << 16;
@@ -146,7 +147,7 @@ impl Gemm {
     pub fn new(task: &Matmul) -> Option<Self> {
         let &Matmul { dtype, m, n, k, .. } = task;
         let (count, size) = (task.batch.iter().product::<usize>(), dtype.size());
-        if m.max(n).max(k) <= SMALL {
+        if k <= SMALL && m.min(n) <= SMALL {
             return None;
         }
         let narrow = |extent: usize| c_int::try_from(extent).ok();

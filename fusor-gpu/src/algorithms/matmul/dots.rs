@@ -135,20 +135,15 @@ impl Kernel for (Dots, Signature) {
         let (Dots { teams, lanes }, signature) = *self;
         let k = &Builder::new(capabilities, teams.threads as u32);
         let product = Product::new(k, signature);
-        let results = product.matrices * product.m * product.n;
+        let results = product.results();
         let (part, group) = k.flat_group().cast(signature.index).div_rem(results.div_ceil(teams.count()));
         let (start, end) = product.range_of(part);
         let [team, member] = teams.place(k, signature.index);
         let result = group * teams.count() + team;
-        let (rest, column) = result.min(results - 1).div_rem(product.n);
-        let (matrix, row) = if signature.batch_axes == 0 { (rest, rest) } else { rest.div_rem(product.m) };
-        let [left, right] = product.sides_of(matrix);
-        let lines =
-            [(left, row), (right, column)].map(|(side, line)| (side, side.offset + line * side.line_stride));
+        let lines = product.lines_of(result.min(results - 1));
 
         let sum = teams.sum(signature.ty(), start, end, lanes, |sum, depth| {
-            let [left, right] =
-                lines.map(|(side, first)| side.buffer.load_vector(first + depth * side.depth_stride, lanes));
+            let [left, right] = lines.map(|line| line.load(depth, lanes));
             left.into_iter()
                 .zip(right)
                 .fold(sum, |sum, (a, b)| signature.widen(a).mul_add(signature.widen(b), sum))

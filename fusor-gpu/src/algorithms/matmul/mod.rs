@@ -1,9 +1,11 @@
-//! Matrix products: by register tiles, or by dot products where a side is too thin to tile.
+//! Matrix products: by register tiles; by dot products where a side is too thin to tile; and element
+//! by element where those are short.
 //!
 //! A result with too few tiles to fill the device splits the contracted axis, and a second kernel
 //! adds up the parts.
 
 mod dots;
+mod shallow;
 mod tiled;
 
 use fusor_core::dtype::{Storage, Ty};
@@ -12,16 +14,33 @@ use fusor_core::task::{Matmul, Matrices};
 use fusor_core::{DType, Result};
 
 use self::dots::Dots;
+use self::shallow::Shallow;
 use self::tiled::Tiled;
-use crate::kernel::{Array, Builder, Val};
+use crate::kernel::{Array, Builder, Lanes, Operand, Val};
 use crate::{Capabilities, Parameters, Recipe, Slot};
 
+enum Method {
+    Shallow(Shallow),
+    Dots(Dots),
+    Tiled(Tiled),
+}
+
+impl Method {
+    fn new(capabilities: &Capabilities, task: &Matmul) -> Self {
+        let thin = task.m.min(task.n) <= 2 || task.m.max(task.n) <= 8;
+        let tiled = || if thin { None } else { Tiled::new(capabilities, task).map(Self::Tiled) };
+        let dots = || Self::Dots(Dots::new(capabilities, task));
+        Shallow::new(task).map(Self::Shallow).or_else(tiled).unwrap_or_else(dots)
+    }
+}
+
 pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &Matmul) -> Result<()> {
-    let thin = task.m.min(task.n) <= 2 || task.m.max(task.n) <= 8;
-    let tiled = if thin { None } else { Tiled::new(capabilities, task) };
-    let dots = Dots::new(capabilities, task);
-    let part_len =
-        tiled.map_or_else(|| dots.part_len(capabilities, task), |tiled| tiled.part_len(capabilities, task));
+    let method = Method::new(capabilities, task);
+    let (groups, part_len) = match method {
+        Method::Shallow(shallow) => (shallow.groups(capabilities, task), task.k),
+        Method::Dots(dots) => (dots.groups(task), dots.part_len(capabilities, task)),
+        Method::Tiled(tiled) => (tiled.groups(task), tiled.part_len(capabilities, task)),
+    };
     let parts = task.k.div_ceil(part_len);
 
     let results = matrices(task) * task.m * task.n;
@@ -38,15 +57,15 @@ pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &Matmul) -> R
 
     let signature = Signature { input: task.dtype, output, index, batch_axes: task.batch.len() };
     let (buffers, parameters) = ([Slot::Task(0), Slot::Task(1), slot], parameters(task, index, part_len));
-    match tiled {
-        Some(tiled) => {
-            let grid = capabilities.flat_grid(tiled.groups(task) * parts)?;
-            recipe.add(tiled.name(), (tiled, signature), grid, &buffers, parameters);
+    let grid = capabilities.flat_grid(groups * parts)?;
+    match method {
+        Method::Shallow(shallow) => {
+            recipe.add("matmul by short sums", (shallow, signature), grid, &buffers, parameters);
         }
-        None => {
-            let grid = capabilities.flat_grid(dots.groups(task) * parts)?;
+        Method::Dots(dots) => {
             recipe.add("matmul by dot products", (dots, signature), grid, &buffers, parameters);
         }
+        Method::Tiled(tiled) => recipe.add(tiled.name(), (tiled, signature), grid, &buffers, parameters),
     }
     if parts > 1 {
         dots::add_sum(
@@ -97,7 +116,7 @@ fn parameters(task: &Matmul, index: Ty, part_len: usize) -> Parameters {
         )
 }
 
-/// What both kinds of kernel take.
+/// What every kind of kernel takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Signature {
     input: DType,
@@ -139,6 +158,13 @@ struct Side<'k> {
     offset: Val<'k>,
     line_stride: Val<'k>,
     depth_stride: Val<'k>,
+}
+
+impl<'k> Side<'k> {
+    /// Consecutive elements, from this depth of the first line on.
+    fn load(&self, depth: impl Operand<'k>, lanes: usize) -> Lanes<'k> {
+        self.buffer.load_vector(self.offset + self.depth_stride * depth, lanes)
+    }
 }
 
 /// A product, as a kernel sees it.
@@ -186,6 +212,19 @@ impl<'k> Product<'k> {
             matrix = rest;
         }
         sides
+    }
+
+    fn results(&self) -> Val<'k> {
+        self.matrices * self.m * self.n
+    }
+
+    /// The inputs, from the row and the column of one element of the result on.
+    fn lines_of(&self, result: Val<'k>) -> [Side<'k>; 2] {
+        let (rest, column) = result.div_rem(self.n);
+        let (matrix, row) = if self.batch.is_empty() { (rest, rest) } else { rest.div_rem(self.m) };
+        let [left, right] = self.sides_of(matrix);
+        [(left, row), (right, column)]
+            .map(|(side, line)| Side { offset: side.offset + line * side.line_stride, ..side })
     }
 
     /// The range of the contracted axis in a part. It ends a workgroup that is past the last.

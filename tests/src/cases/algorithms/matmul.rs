@@ -107,8 +107,14 @@ pub fn matmul_tiles(cx: &Context) -> Outcome {
 }
 
 pub fn matmul_thin_and_deep(cx: &Context) -> Outcome {
-    let small =
-        [[1, 70, 3, 3, 3], [2, 35, 4, 4, 4], [1, 1, 2, 300, 37], [1, 1, 20, 1100, 20], [1, 1, 2, 9001, 2]];
+    let small = [
+        [1, 70, 3, 3, 3],
+        [2, 35, 4, 4, 4],
+        [1, 9, 5, 9, 4],
+        [1, 1, 2, 300, 37],
+        [1, 1, 20, 1100, 20],
+        [1, 1, 2, 9001, 2],
+    ];
     let large = [
         [1, 100_000, 2, 2, 2],
         [1, 5000, 8, 8, 8],
@@ -129,7 +135,11 @@ pub fn matmul_views(cx: &Context) -> Outcome {
         [[Transposed, Transposed], [Inset(4), Inset(1)], [Stepped, Flipped], [Broadcast, Transposed]];
     products::<f32>(
         cx,
-        &sizes(cx, &[[2, 3, 20, 12, 36]], &[[2, 3, 5, 6, 7], [4, 9, 260, 20, 132]]),
+        &sizes(
+            cx,
+            &[[2, 3, 20, 12, 36], [2, 3, 5, 4, 8]],
+            &[[2, 3, 5, 6, 7], [2, 3, 5, 10, 7], [4, 9, 260, 20, 132]],
+        ),
         &layouts,
     )?;
     products::<f32>(cx, &sizes(cx, &[], &[[3, 2, 33, 35, 37]]), &[[Plain, Broadcast], [Inset(1), Transposed]])
