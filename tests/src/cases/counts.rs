@@ -323,7 +323,8 @@ fn conjugate_gradients_read_only_the_residual(cx: &Context) -> Outcome {
     };
     let ((_, short), (x, long)) = (solve(150)?, solve(600)?);
     ensure!(short.compiled <= 20 && long.compiled <= 2, "{short:?}, then for longer {long:?}");
-    ensure!(long.peak <= short.peak, "{short:?}, then for longer {long:?}");
+    // The flushes of `x` fall on any step of the loop, which is worth one array either way.
+    ensure!(long.peak <= short.peak + bytes(&b), "{short:?}, then for longer {long:?}");
     check_within(&apply(&x)?, &GRID, &values, 0.0, 1e-3)?;
     // Pending work may keep many small arrays alive, but not when memory is short.
     cx.device().set_memory_limit(cx.device().stats().bytes_live + 32 * bytes(&b));

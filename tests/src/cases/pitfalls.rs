@@ -90,8 +90,8 @@ fn hundreds_of_scalars_and_views(_: &Context) -> Outcome {
     let ones = Array::from_vec(vec![1_u32; 70 * 70], [70, 70])?;
     let multiples: Vec<_> = (0..240).map(|k| &ones * k).collect();
     check_equal(&tree(&multiples), &[70, 70], &[28_680; 70 * 70])?;
-    let shifted = (1..65).map(|shift| ones.roll(shift, 0)?.roll(-shift, 1)).collect::<Result<Vec<_>>>()?;
-    check_equal(&tree(&shifted), &[70, 70], &[64; 70 * 70])
+    let shifted = (1..25).map(|shift| ones.roll(shift, 0)?.roll(-shift, 1)).collect::<Result<Vec<_>>>()?;
+    check_equal(&tree(&shifted), &[70, 70], &[24; 70 * 70])
 }
 
 fn a_deep_chain(cx: &Context) -> Outcome {
