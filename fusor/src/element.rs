@@ -18,7 +18,7 @@ mod sealed {
         Complex(f64, f64),
     }
 
-    pub trait Sealed: bytemuck::NoUninit {
+    pub trait Sealed: bytemuck::NoUninit + bytemuck::CheckedBitPattern {
         /// A type of the same size for which any bytes are a value.
         type Raw: bytemuck::Pod + Send;
 

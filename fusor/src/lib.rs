@@ -18,12 +18,38 @@
 //! # Ok::<(), Error>(())
 //! ```
 //!
+//! Shapes broadcast and axes count as in NumPy, with the same results on every backend. Element types
+//! never mix: convert with [`cast`](Array::cast). Methods return a [`Result`]; operators panic where
+//! shapes do not broadcast. A loop needs no [`eval`](Array::eval). The repository's `docs/` folder has
+//! a guide, the exact semantics, and a table from NumPy's names.
+//!
+//! # Where things are
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Make arrays | [`Array::from_vec`], [`zeros`](Array::zeros), [`arange`](Array::arange), [`Rng`] |
+//! | Read them | [`to_vec`](Array::to_vec), [`item`](Array::item), `Display` |
+//! | Compute on elements | [operators](Array#operators), [`exp`](Array::exp), [`gt`](Array::gt), [`select`](Array::select) |
+//! | Reduce | [`sum`](Array::sum), [`argmax`](Array::argmax), [`var`](Array::var), [`Keep`] |
+//! | Summarise | [`median`](Array::median), [`histogram`](Array::histogram), [`softmax`](Array::softmax) |
+//! | Rearrange | [`reshape`](Array::reshape), [`s!`], [`roll`](Array::roll), [`pad`](Array::pad), [`concat()`] |
+//! | Index and write | [`take`](Array::take), [`extract`](Array::extract), [`assign`](Array::assign), [`scatter_add`](Array::scatter_add) |
+//! | Scan, sort and search | [`cumsum`](Array::cumsum), [`sort`](Array::sort), [`searchsorted`](Array::searchsorted) |
+//! | Multiply and transform | [`matmul`](Array::matmul), [`fft`], [`linalg`], [`signal`] |
+//! | Write generic code | [`Element`], [`Number`], [`Integer`], [`Float`], [`DynArray`] |
+//! | Choose a device | [`set_backend`], [`Device`], [`to_device`](Array::to_device), [`info`] |
+//! | See what runs | [`explain`](Array::explain), [`Device::profile`], [`Device::stats`] |
+//! | Run your own kernel | [`kernel`] |
+//!
 //! # Features
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `wgpu`, `opencl`, `cuda` | yes | That backend. Its driver loads at run time, and may be absent. |
 //! | `linalg` | yes | The factorisations and solvers of [`linalg`], and faster matrix products on the CPU. |
+//! | `ndarray` | no | `from_ndarray`, `as_ndarray`, `to_ndarray` and `TryFrom`, for ndarray 0.17. |
+//! | `image` | no | `from_image` and `to_image`, for image 0.25. |
+//! | `serde` | no | `Serialize` and `Deserialize` for [`Array`], [`DynArray`] and [`Rng`]. |
 
 mod args;
 mod array;
@@ -38,6 +64,7 @@ pub mod fft;
 mod index;
 #[cfg(feature = "io")]
 pub mod io;
+mod interop;
 mod join;
 pub mod kernel;
 pub mod linalg;

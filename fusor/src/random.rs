@@ -27,6 +27,7 @@ use crate::{Array, DType, Float, Integer, Result, Shape, get_active_device};
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Rng {
     seed: u64,
     draws: u64,
@@ -39,6 +40,13 @@ impl Rng {
     }
 
     /// Numbers spread evenly over `[0, 1)`.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Rng::new(1).uniform::<f32>([100])?;
+    /// assert!(a.to_vec()?.iter().all(|x| (0.0..1.0).contains(x)));
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`Array::from_vec`]. A draw that fails does not count.
