@@ -10,7 +10,7 @@ use crate::info::{BackendKind, DeviceId};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. The message names the operation, what it was given, and the way out.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's text covers its fields")]
 pub enum Error {
@@ -120,6 +120,25 @@ impl fmt::Display for Error {
             }
             Self::Rank { rank, reason } => write!(f, "rank {rank} failed: {reason}"),
         }
+    }
+}
+
+/// The variant and the message, which is what `unwrap` and a `main` that returns `Err` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        macro_rules! name_among {
+            ($($variant:ident)*) => {
+                match self {
+                    $(Self::$variant { .. } => stringify!($variant),)*
+                }
+            };
+        }
+        let name = name_among! {
+            ShapeMismatch InvalidAxis IndexOutOfRange InvalidArgument DTypeMismatch UnsupportedDType
+            DeviceMismatch BackendUnavailable DeviceNotFound OutOfMemory TooLarge DeviceLost
+            Compile Driver Linalg Io Format Rank
+        };
+        write!(f, "{name}({self})")
     }
 }
 

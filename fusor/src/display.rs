@@ -7,7 +7,7 @@ use fusor_core::{DType, Result};
 use half::{bf16, f16};
 
 use crate::element::Exact;
-use crate::{Array, Element, concat, s};
+use crate::{Array, Element, s};
 
 /// Larger arrays show only their edges.
 const MOST_SHOWN: usize = 1000;
@@ -34,15 +34,19 @@ impl<T: Element> fmt::Display for Array<T> {
 }
 
 fn shown<T: Element>(array: &Array<T>) -> Result<Vec<Exact>> {
-    let mut edges = array.clone();
-    if array.len() > MOST_SHOWN {
-        for axis in (0..array.ndim()).filter(|&axis| array.shape()[axis] > 2 * EDGE) {
-            let turned = edges.swap_axes(0, axis)?;
-            let (head, tail) = (turned.slice(s![..EDGE])?, turned.slice(s![-(EDGE as isize)..])?);
-            edges = concat(&[&head, &tail], 0)?.swap_axes(0, axis)?;
-        }
-    }
+    // Without its axes of length 1, any array has room for the one more that `edges` takes.
+    let shape: Vec<usize> = array.shape().iter().copied().filter(|&len| len != 1).collect();
+    let mut cut_axes = (0..shape.len()).filter(|&axis| array.len() > MOST_SHOWN && shape[axis] > 2 * EDGE);
+    let edges = cut_axes.try_fold(array.reshape(&shape)?, |array, axis| edges(&array, axis))?;
     Ok(edges.to_vec()?.into_iter().map(T::to_exact).collect())
+}
+
+/// Both ends of an axis as one view, so that a pending array is computed only there.
+fn edges<T: Element>(array: &Array<T>, axis: usize) -> Result<Array<T>> {
+    let mut shape = array.shape().to_vec();
+    let last = std::mem::replace(&mut shape[axis], 2 * EDGE) - EDGE;
+    let windows = array.sliding_window_view(EDGE, axis)?.move_axis(axis, 0)?;
+    windows.slice(s![..;last])?.move_axis(0, axis)?.move_axis(-1, axis + 1)?.reshape(shape)
 }
 
 fn print(values: &[Exact], dtype: DType, shape: &[usize], f: &mut fmt::Formatter<'_>) -> fmt::Result {

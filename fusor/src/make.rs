@@ -32,6 +32,12 @@ impl<T: Element> Array<T> {
     }
 
     /// As [`from_vec`](Self::from_vec), with a copy of `elements`.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::from_slice(&[1u8, 2, 3], [3])?.to_vec()?, [1, 2, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn from_slice(elements: &[T], shape: impl Shape) -> Result<Self> {
         get_active_device()?.from_slice(elements, shape)
     }
@@ -53,8 +59,6 @@ impl<T: Element> Array<T> {
     /// ```
     /// # use fusor::prelude::*;
     /// assert_eq!(Array::full([3], 7u8)?.to_vec()?, [7, 7, 7]);
-    /// assert_eq!(Array::<f32>::zeros([2])?.to_vec()?, [0.0, 0.0]);
-    /// assert_eq!(Array::<bool>::ones([2])?.to_vec()?, [true, true]);
     /// # Ok::<(), Error>(())
     /// ```
     ///
@@ -65,11 +69,23 @@ impl<T: Element> Array<T> {
     }
 
     /// [`full`](Self::full) of 0.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::<f32>::zeros([2])?.to_vec()?, [0.0, 0.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn zeros(shape: impl Shape) -> Result<Self> {
         get_active_device()?.zeros(shape)
     }
 
     /// [`full`](Self::full) of 1.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::<bool>::ones([2])?.to_vec()?, [true, true]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn ones(shape: impl Shape) -> Result<Self> {
         get_active_device()?.ones(shape)
     }
@@ -91,7 +107,6 @@ impl<T: Element> Array<T> {
     /// # use fusor::prelude::*;
     /// let a = Array::arange(0, 3, 1)?;
     /// assert_eq!(a.full_like(9).to_vec()?, [9, 9, 9]);
-    /// assert_eq!(a.zeros_like().to_vec()?, [0, 0, 0]);
     /// # Ok::<(), Error>(())
     /// ```
     pub fn full_like(&self, value: T) -> Self {
@@ -101,11 +116,24 @@ impl<T: Element> Array<T> {
     }
 
     /// [`full_like`](Self::full_like) of 0.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::arange(0, 3, 1)?;
+    /// assert_eq!(a.zeros_like().to_vec()?, [0, 0, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn zeros_like(&self) -> Self {
         self.full_like(T::from_f64(0.0))
     }
 
     /// [`full_like`](Self::full_like) of 1.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::arange(0, 3, 1)?.ones_like().to_vec()?, [1, 1, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn ones_like(&self) -> Self {
         self.full_like(T::from_f64(1.0))
     }
@@ -141,7 +169,6 @@ impl<T: Inexact> Array<T> {
     }
 }
 
-#[expect(clippy::wrong_self_convention, reason = "the names are those of `Array`'s constructors")]
 impl Device {
     /// [`Array::from_vec`] on this device.
     pub fn from_vec<T: Element>(&self, elements: Vec<T>, shape: impl Shape) -> Result<Array<T>> {

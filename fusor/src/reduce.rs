@@ -61,7 +61,6 @@ impl<T: Inexact> Array<T> {
     /// # use fusor::prelude::*;
     /// let a = Array::from_slice(&[1.0f32, 3.0, 5.0], [3])?;
     /// assert_eq!(a.var(.., 1)?.item()?, 4.0);
-    /// assert_eq!(a.std(.., 1)?.item()?, 2.0);
     /// # Ok::<(), Error>(())
     /// ```
     pub fn var(&self, axes: impl Axes, ddof: usize) -> Result<Array<T::Real>> {
@@ -69,6 +68,13 @@ impl<T: Inexact> Array<T> {
     }
 
     /// The standard deviation along `axes`: the square root of [`var`](Self::var).
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::from_slice(&[1.0f32, 3.0, 5.0], [3])?;
+    /// assert_eq!(a.std(.., 1)?.item()?, 2.0);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn std(&self, axes: impl Axes, ddof: usize) -> Result<Array<T::Real>> {
         self.reduced("std", axes, |op, x, axes| variance(op, x, axes, ddof)?.sqrt().0.cast(T::Real::DTYPE))
     }
@@ -81,7 +87,6 @@ impl<T: Element> Array<T> {
     /// # use fusor::prelude::*;
     /// let a = Array::from_vec(vec![3, 1, 4, 1, 5, 9], [2, 3])?;
     /// assert_eq!(a.min(1)?.to_vec()?, [1, 1]);
-    /// assert_eq!(a.max(..)?.item()?, 9);
     /// # Ok::<(), Error>(())
     /// ```
     ///
@@ -92,6 +97,13 @@ impl<T: Element> Array<T> {
     }
 
     /// The greatest element along `axes`, as [`min`](Self::min) is the least.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::from_vec(vec![3, 1, 4, 1, 5, 9], [2, 3])?;
+    /// assert_eq!(a.max(..)?.item()?, 9);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn max(&self, axes: impl Axes) -> Result<Self> {
         self.reduced("max", axes, |op, x, axes| reduce(op, Reduction::Max, x, axes))
     }
@@ -103,7 +115,6 @@ impl<T: Element> Array<T> {
     /// # use fusor::prelude::*;
     /// let a = Array::from_vec(vec![3, 1, 4, 1, 5, 9], [2, 3])?;
     /// assert_eq!(a.argmin(..)?.item()?, 1);
-    /// assert_eq!(a.argmax(0)?.to_vec()?, [0, 1, 1]);
     /// # Ok::<(), Error>(())
     /// ```
     ///
@@ -114,6 +125,13 @@ impl<T: Element> Array<T> {
     }
 
     /// The position of the greatest element, as [`argmin`](Self::argmin) is of the least.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::from_vec(vec![3, 1, 4, 1, 5, 9], [2, 3])?;
+    /// assert_eq!(a.argmax(0)?.to_vec()?, [0, 1, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn argmax(&self, axes: impl Axes) -> Result<Array<u32>> {
         self.position("argmax", Reduction::ArgMax, axes)
     }
@@ -124,7 +142,6 @@ impl<T: Element> Array<T> {
     /// # use fusor::prelude::*;
     /// let a = Array::from_vec(vec![true, false, true, true], [2, 2])?;
     /// assert_eq!(a.all(1)?.to_vec()?, [false, true]);
-    /// assert!(a.any(..)?.item()?);
     /// # Ok::<(), Error>(())
     /// ```
     pub fn all(&self, axes: impl Axes) -> Result<Array<bool>> {
@@ -132,6 +149,13 @@ impl<T: Element> Array<T> {
     }
 
     /// Whether any element along `axes` is true, or other than 0. It is false of nothing.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::from_slice(&[false, true], [2])?;
+    /// assert!(a.any(..)?.item()?);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn any(&self, axes: impl Axes) -> Result<Array<bool>> {
         self.reduced("any", axes, |op, x, axes| truth(op, Reduction::Max, x, axes))
     }

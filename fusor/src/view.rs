@@ -43,7 +43,6 @@ impl<T: Element> Array<T> {
     /// # use fusor::prelude::*;
     /// let a = Array::<f32>::zeros([2, 3, 4])?;
     /// assert_eq!(a.t().shape(), [4, 3, 2]);
-    /// assert_eq!(a.swap_axes(-1, -2)?.shape(), [2, 4, 3]);
     /// # Ok::<(), Error>(())
     /// ```
     #[must_use]
@@ -52,6 +51,13 @@ impl<T: Element> Array<T> {
     }
 
     /// Exchanges two axes.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::<f32>::zeros([2, 3, 4])?;
+    /// assert_eq!(a.swap_axes(-1, -2)?.shape(), [2, 4, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If either is out of range.
@@ -118,7 +124,6 @@ impl<T: Element> Array<T> {
     /// # use fusor::prelude::*;
     /// let column = Array::<f32>::zeros([3])?.expand_dims(-1)?;
     /// assert_eq!(column.shape(), [3, 1]);
-    /// assert_eq!(column.squeeze(1)?.shape(), [3]);
     /// # Ok::<(), Error>(())
     /// ```
     ///
@@ -130,6 +135,12 @@ impl<T: Element> Array<T> {
     }
 
     /// Removes an axis of length 1, or several.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::<f32>::zeros([1, 3, 1])?.squeeze(-1)?.shape(), [1, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     /// If one is out of range, or has another length.

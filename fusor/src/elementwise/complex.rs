@@ -185,7 +185,9 @@ impl Parts {
 
     fn exp_m1(&self) -> Self {
         let half_sine = (&self.im * 0.5).apply(Sin);
-        parts(self.re.apply(ExpM1) * self.im.apply(Cos) - &half_sine * &half_sine * 2.0, self.exp().im)
+        let near = self.re.apply(ExpM1) * self.im.apply(Cos) - &half_sine * &half_sine * 2.0;
+        let Self { re: far, im } = self.exp().plus(-1.0);
+        parts(self.re.gt(40.0).select(far, near), im)
     }
 
     fn ln(&self) -> Self {

@@ -24,7 +24,6 @@ impl<T: Element> Array<T> {
     /// # use fusor::prelude::*;
     /// let a = Array::from_vec(vec![0, 7, 8, 0], [2, 2])?;
     /// assert_eq!(a.nonzero()?.to_string(), "[[0 1]\n [1 0]]");
-    /// assert_eq!(a.flatnonzero()?.to_vec()?, [1, 2]);
     /// # Ok::<(), Error>(())
     /// ```
     ///
@@ -35,6 +34,13 @@ impl<T: Element> Array<T> {
     }
 
     /// As [`nonzero`](Self::nonzero), with a row-major position for each element.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::from_vec(vec![0, 7, 8, 0], [2, 2])?;
+    /// assert_eq!(a.flatnonzero()?.to_vec()?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn flatnonzero(&self) -> Result<Array<u32>> {
         Ok(Array::positions(Tally::of("flatnonzero", &self.node)?.positions()?, self.len()))
     }

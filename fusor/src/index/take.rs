@@ -70,6 +70,13 @@ impl<T: Element> Array<T> {
 
     /// As [`take_along_axis`](Self::take_along_axis), with a rule for indices outside the axis in place
     /// of the check.
+    ///
+    /// ```
+    /// # use fusor::{OutOfRange, prelude::*};
+    /// let (a, indices) = (Array::arange(0, 4, 1)?.reshape([2, 2])?, Array::from_vec(vec![3, 2], [2, 1])?);
+    /// assert_eq!(a.take_along_axis_with(&indices, 1, OutOfRange::Wrap)?.to_vec()?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn take_along_axis_with<I: Integer>(
         &self,
         indices: &Array<I>,

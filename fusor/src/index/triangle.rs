@@ -15,7 +15,6 @@ impl<T: Element> Array<T> {
     /// # use fusor::prelude::*;
     /// let a = Array::arange(1, 5, 1)?.reshape([2, 2])?;
     /// assert_eq!(a.tril(0)?.to_vec()?, [1, 0, 3, 4]);
-    /// assert_eq!(a.triu(1)?.to_vec()?, [0, 2, 0, 0]);
     /// # Ok::<(), Error>(())
     /// ```
     ///
@@ -26,6 +25,13 @@ impl<T: Element> Array<T> {
     }
 
     /// Each matrix with zeros below diagonal `k`, as [`tril`](Self::tril) has them above.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::arange(1, 5, 1)?.reshape([2, 2])?;
+    /// assert_eq!(a.triu(1)?.to_vec()?, [0, 2, 0, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn triu(&self, k: impl Int) -> Result<Self> {
         band("triu", &self.node, k.widen(), i128::MAX).map(Self::from_node)
     }

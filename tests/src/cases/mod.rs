@@ -3,11 +3,15 @@
 
 mod accuracy;
 mod algorithms;
+mod arrays;
 mod counts;
+mod display;
 mod errors;
 mod faults;
+mod indexing;
 mod layouts;
 mod load;
+mod maths;
 mod pitfalls;
 mod process;
 mod row_kernels;
@@ -44,4 +48,8 @@ groups! {
     process,
     pitfalls,
     errors,
+    maths,
+    indexing,
+    arrays,
+    display,
 }
