@@ -1,5 +1,7 @@
 //! Users' own kernels: what an executor takes, and how they join the lazy work.
 
+use std::sync::atomic::Ordering;
+
 use crate::backend::{Launch, Prepared};
 use crate::device::Device;
 use crate::dtype::{DType, Ty};
@@ -52,6 +54,12 @@ pub fn output(device: Device, bytes: usize, start: Option<&Node>) -> Result<Buff
     Ok(buffer)
 }
 
+/// Runs a user's closure as a kernel of the CPU. `bytes` is what a profile counts as moved.
+pub fn run_on_host(cpu: Device, name: &str, bytes: u64, closure: impl FnMut() -> Result<()>) -> Result<()> {
+    cpu.state().counters.kernels_launched.fetch_add(1, Ordering::Relaxed);
+    profile::observe(cpu, || name, bytes, closure)
+}
+
 /// Queues a user's kernel that [`Executor::prepare_custom`](crate::backend::Executor::prepare_custom)
 /// gave. `bytes` is what a profile counts as moved.
 ///
@@ -64,13 +72,7 @@ pub unsafe fn launch(
     launch: Launch<'_>,
     bytes: u64,
 ) -> Result<()> {
-    let _span = tracing::debug_span!("kernel", name, bytes).entered();
     // SAFETY: the caller vouches for the launch.
-    let mut start = || unsafe { kernel.launch(launch) };
-    if profile::is_open(device) {
-        profile::record(device, name, device.executor().time(&mut start)?, bytes);
-    } else {
-        start()?;
-    }
+    profile::observe(device, || name, bytes, || unsafe { kernel.launch(launch) })?;
     device.executor().submit()
 }

@@ -46,7 +46,7 @@ pub(crate) struct Traffic {
 pub(crate) struct DeviceState {
     info: DeviceInfo,
     executor: Box<dyn Executor>,
-    counters: Arc<Counters>,
+    pub(crate) counters: Arc<Counters>,
     /// The CPU device; `None` if this is it.
     host: Option<Device>,
     pub(crate) traffic: Traffic,

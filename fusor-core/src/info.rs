@@ -181,13 +181,16 @@ pub struct PlatformInfo {
     pub version: Option<String>,
     /// Its extensions.
     pub extensions: Vec<String>,
+    /// The optional libraries that were not found, each with the cause and what runs instead.
+    pub missing_libraries: Vec<String>,
     /// Its devices; there may be none.
     pub devices: Vec<DeviceInfo>,
 }
 
 /// A description for a backend to fill in.
 pub fn platform_info(backend: BackendKind, name: String, devices: Vec<DeviceInfo>) -> PlatformInfo {
-    PlatformInfo { backend, name, vendor: None, version: None, extensions: Vec::new(), devices }
+    let (extensions, missing_libraries) = Default::default();
+    PlatformInfo { backend, name, vendor: None, version: None, extensions, missing_libraries, devices }
 }
 
 /// The value of a device's numbered property, by the type that OpenCL gives it.

@@ -57,10 +57,9 @@ impl HostMemory {
         let allocation = NonNull::new(unsafe { std::alloc::alloc_zeroed(layout) })?;
         // SAFETY: the padding is less than the `alignment` spare bytes.
         let start = unsafe { allocation.add(allocation.addr().get().wrapping_neg() % alignment) };
-        if alignment == HUGE_PAGE {
-            advise_huge_pages(start, len);
-        }
-        Some(Self { start, len, allocation, layout })
+        let mut memory = Self { start, len, allocation, layout };
+        advise_huge_pages(memory.bytes_mut());
+        Some(memory)
     }
 
     /// Takes over a vector's allocation without copying it.
@@ -99,10 +98,14 @@ impl Drop for HostMemory {
 
 /// Huge pages make a first touch several times cheaper, and spare the TLB in strided reads.
 #[cfg(target_os = "linux")]
-fn advise_huge_pages(start: NonNull<u8>, len: usize) {
-    // SAFETY: the range is ours and starts on a page; the advice changes no contents.
-    unsafe { libc::madvise(start.as_ptr().cast(), len, libc::MADV_HUGEPAGE) };
+pub(crate) fn advise_huge_pages(bytes: &mut [u8]) {
+    if bytes.len() >= 2 * HUGE_PAGE {
+        let padding = bytes.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+        let aligned = &mut bytes[padding..];
+        // SAFETY: the range is the caller's and starts on a page; the advice changes no contents.
+        unsafe { libc::madvise(aligned.as_mut_ptr().cast(), aligned.len(), libc::MADV_HUGEPAGE) };
+    }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn advise_huge_pages(_start: NonNull<u8>, _len: usize) {}
+pub(crate) fn advise_huge_pages(_bytes: &mut [u8]) {}

@@ -4,6 +4,9 @@ use std::cell::RefCell;
 use std::fmt;
 use std::time::Duration;
 
+use tracing::field::Empty;
+
+use crate::Result;
 use crate::device::Device;
 
 /// The launches of one kernel, or of the few that make one step, at one size.
@@ -33,7 +36,9 @@ impl fmt::Display for Profile {
         write!(f, "{:>8} {:>10} {:>10} {:>8}  kernel", "launches", "ms", "MB", "GB/s")?;
         for KernelProfile { name, launches, time, bytes } in &self.kernels {
             let (ms, megabytes) = (time.as_secs_f64() * 1e3, *bytes as f64 / 1e6);
-            write!(f, "\n{launches:>8} {ms:>10.3} {megabytes:>10.2} {:>8.1}  {name}", megabytes / ms)?;
+            // A kernel may be shorter than a tick of the device's clock.
+            let rate = if time.is_zero() { "-".into() } else { format!("{:.1}", megabytes / ms) };
+            write!(f, "\n{launches:>8} {ms:>10.3} {megabytes:>10.2} {rate:>8}  {name}")?;
         }
         Ok(())
     }
@@ -58,12 +63,29 @@ pub fn profile<R>(device: Device, work: impl FnOnce() -> R) -> (R, Profile) {
     (result, OPEN.with_borrow_mut(|open| std::mem::take(&mut open[close.0].1)))
 }
 
-pub(crate) fn is_open(device: Device) -> bool {
+/// Runs `launch`, which queues one step, in a `kernel` span. A profile that is open has it timed.
+pub(crate) fn observe<'a>(
+    device: Device,
+    name: impl Fn() -> &'a str,
+    bytes: u64,
+    mut launch: impl FnMut() -> Result<()>,
+) -> Result<()> {
+    let span = tracing::debug_span!("kernel", ?device, name = name(), bytes, nanoseconds = Empty).entered();
+    if !is_open(device) {
+        return launch();
+    }
+    let time = device.executor().time(&mut launch)?;
+    span.record("nanoseconds", time.as_nanos() as u64);
+    record(device, name(), time, bytes);
+    Ok(())
+}
+
+fn is_open(device: Device) -> bool {
     // Arrays may be evaluated by the destructors of other thread-locals.
     OPEN.try_with(|open| open.borrow().iter().any(|(profiled, _)| *profiled == device)).unwrap_or(false)
 }
 
-pub(crate) fn record(device: Device, name: &str, time: Duration, bytes: u64) {
+fn record(device: Device, name: &str, time: Duration, bytes: u64) {
     OPEN.with_borrow_mut(|open| {
         for (_, Profile { kernels }) in open.iter_mut().filter(|(profiled, _)| *profiled == device) {
             match kernels.iter_mut().find(|kernel| kernel.name == name) {

@@ -72,7 +72,10 @@ impl Registry {
     fn usable(&self, kind: BackendKind) -> Result<(&dyn Backend, &Found)> {
         let (backend, found) = self.enumerated(kind)?;
         if found.devices.is_empty() {
-            return Err(error::unavailable(kind, "its driver lists no device; install the GPU's own driver"));
+            let names: Vec<_> = found.platforms.iter().map(|platform| &platform.name).collect();
+            let reason =
+                format_args!("its platforms {names:?} have no usable device; install your GPU's driver");
+            return Err(error::unavailable(kind, reason));
         }
         Ok((backend, found))
     }
@@ -211,7 +214,7 @@ fn rank(info: &DeviceInfo) -> impl Ord + use<> {
     )
 }
 
-/// A line for each device, and for each missing backend the reason.
+/// A line for each device, and for each missing backend or library the reason.
 impl fmt::Display for Registry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lines = Vec::new();
@@ -219,6 +222,9 @@ impl fmt::Display for Registry {
             match self.devices_of(kind) {
                 Ok(devices) => lines.extend(devices.map(ToString::to_string)),
                 Err(cause) => lines.push(cause.to_string()),
+            }
+            for platform in self.platforms_of(kind).unwrap_or_default() {
+                lines.extend(platform.missing_libraries.iter().map(|missing| format!("{kind}: {missing}")));
             }
         }
         f.write_str(&lines.join("\n"))

@@ -2,11 +2,13 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use tracing::Instrument;
+
 use crate::backend::BINDING_ALIGNMENT;
 use crate::device::Device;
 use crate::graph::{Body, Node, Stored};
 use crate::layout::Shape;
-use crate::memory::HostMemory;
+use crate::memory::{HostMemory, advise_huge_pages};
 use crate::placement::{INLINE_BYTES, Placement};
 use crate::pool::Buffer;
 use crate::{DType, Result, error, eval};
@@ -24,6 +26,7 @@ fn count(counter: &AtomicU64, device: Device, bytes: usize) {
 /// Queues a copy of host bytes to `offset` in a buffer.
 pub(crate) fn upload_to(target: &Buffer, offset: usize, bytes: &[u8]) -> Result<()> {
     let device = target.owner();
+    let _span = tracing::debug_span!("upload", ?device, bytes = bytes.len()).entered();
     device.executor().upload(bytes, target.binding(offset))?;
     count(&device.state().traffic.uploaded, device, bytes.len());
     Ok(())
@@ -31,7 +34,8 @@ pub(crate) fn upload_to(target: &Buffer, offset: usize, bytes: &[u8]) -> Result<
 
 async fn download_from(source: &Buffer, offset: usize, target: &mut [u8]) -> Result<()> {
     let (device, bytes) = (source.owner(), target.len());
-    device.executor().download(source.binding(offset), target).await?;
+    let span = tracing::debug_span!("download", ?device, bytes);
+    device.executor().download(source.binding(offset), target).instrument(span).await?;
     count(&device.state().traffic.downloaded, device, bytes);
     Ok(())
 }
@@ -105,7 +109,9 @@ pub async fn download(node: &Node, target: &mut [u8]) -> Result<()> {
         target.copy_from_slice(&elements[..node.bytes()]);
         return Ok(());
     }
-    let Stored { buffer, layout } = evaluated_run(node)?;
+    let Stored { buffer, layout, .. } = evaluated_run(node)?;
+    // The target is mostly a new vector, whose page faults would take longer than the copy.
+    advise_huge_pages(target);
     download_from(&buffer, layout.offset * node.dtype().size(), target).await
 }
 
@@ -115,24 +121,27 @@ fn are_peers(reader: Device, owner: Device) -> bool {
 
 /// Whether [`place`] would copy the elements of `node`.
 pub fn needs_copy(node: &Node, device: Device, placement: Placement) -> bool {
-    let owner = node.as_stored().map_or(node.device(), |stored| stored.buffer.owner());
+    let owner = || node.as_stored().map_or(node.device(), |stored| stored.buffer.owner());
     let is_reachable = match node.placement() {
         Placement::Host | Placement::Inline => true,
-        Placement::Device => device == owner,
-        Placement::DevicePeer => are_peers(device, owner),
+        Placement::Device => device == node.device(),
+        Placement::DevicePeer => are_peers(device, owner()),
     };
     node.placement().needs_copy_to(placement) || !is_reachable
 }
 
-/// `node` on `device`, in that device's usual placement. An inline array stays inline.
+/// `node` on `device`, in that device's usual placement. An inline array stays inline, and
+/// `DevicePeer` memory that the device can read stays shared.
 pub async fn to_device(node: &Node, device: Device) -> Result<Node> {
-    let placement =
-        if node.placement() == Placement::Inline { Placement::Inline } else { device.placement() };
+    let placement = match node.placement() {
+        kept @ (Placement::Inline | Placement::DevicePeer) if !needs_copy(node, device, kept) => kept,
+        _ => device.placement(),
+    };
     place(node, device, placement).await
 }
 
-/// `node` on `device` in `placement`, sharing its elements unless [`needs_copy`]. `DevicePeer`
-/// memory that serves as `Device` memory stays what it is. The source is whole whatever happens.
+/// `node` on `device` in `placement`, sharing its elements unless [`needs_copy`]. The source
+/// is whole whatever happens.
 pub async fn place(node: &Node, device: Device, placement: Placement) -> Result<Node> {
     let (dtype, shape) = (node.dtype(), node.shape());
     device.check_dtype(dtype)?;
@@ -140,11 +149,10 @@ pub async fn place(node: &Node, device: Device, placement: Placement) -> Result<
         let reason = format!("{device:?} has no {placement:?} memory, only {:?}", device.info().placements);
         return Err(error::invalid("to_placement", reason));
     }
-    let is_copy = needs_copy(node, device, placement);
-    let was_inline = node.placement() == Placement::Inline;
-    if device == node.device() && !is_copy && was_inline == (placement == Placement::Inline) {
+    if (device, placement) == (node.device(), node.placement()) {
         return Ok(node.clone());
     }
+    let was_inline = node.placement() == Placement::Inline;
     if placement == Placement::Inline {
         Node::check_inline(node.bytes())?;
         let elements = &mut [0; INLINE_BYTES][..node.bytes()];
@@ -154,11 +162,13 @@ pub async fn place(node: &Node, device: Device, placement: Placement) -> Result<
     if node.is_empty() {
         return Ok(Node::splat(device, dtype, Shape::from_slice(shape), &[]));
     }
-    if !is_copy && !was_inline {
+    if !was_inline && !needs_copy(node, device, placement) {
         eval::evaluate(node.device(), &[node])?;
         let stored = node.as_stored().expect("it has just been evaluated");
-        stored.buffer.owner().executor().synchronise().await?;
-        return Ok(Node::sharing(device, dtype, shape, stored));
+        if device != node.device() {
+            stored.buffer.owner().executor().synchronise().await?;
+        }
+        return Ok(Node::sharing(device, dtype, shape, Stored { placement, ..stored }));
     }
 
     let owner = if placement == Placement::Host { device.host() } else { device };
@@ -177,14 +187,14 @@ pub async fn place(node: &Node, device: Device, placement: Placement) -> Result<
 
 async fn fill_device_buffer(target: &Buffer, node: &Node) -> Result<()> {
     let (device, size) = (target.owner(), node.dtype().size());
-    let Stored { buffer: source, layout } = evaluated_run(node)?;
+    let run = evaluated_run(node)?;
+    let (source, offset) = (&run.buffer, run.layout.offset * size);
     if source.placement() == Placement::Host {
-        return copy_to(target, &source, layout.offset * size);
+        return copy_to(target, source, offset);
     }
     if are_peers(device, source.owner()) {
-        let is_aligned = (layout.offset * size).is_multiple_of(BINDING_ALIGNMENT);
-        let Stored { buffer: source, layout } =
-            if is_aligned { Stored { buffer: source, layout } } else { evaluated_run(&node.copy())? };
+        let Stored { buffer: source, layout, .. } =
+            if offset.is_multiple_of(BINDING_ALIGNMENT) { run } else { evaluated_run(&node.copy())? };
         if source.owner() != device {
             source.owner().executor().synchronise().await?;
         }
@@ -197,7 +207,7 @@ async fn fill_device_buffer(target: &Buffer, node: &Node) -> Result<()> {
     let staging = staging.host_bytes_mut().expect("the CPU's buffers are host memory");
     for start in (0..target.size()).step_by(STAGING_BYTES) {
         let chunk = &mut staging[..(target.size() - start).min(STAGING_BYTES)];
-        download_from(&source, layout.offset * size + start, chunk).await?;
+        download_from(source, offset + start, chunk).await?;
         upload_to(target, start, chunk)?;
     }
     Ok(())

@@ -50,24 +50,36 @@ fn discover() -> Result<System, String> {
             .and_then(|()| check(sys::cuDeviceGetCount(&mut count)))
     };
     started.map_err(|cause| format!("NVIDIA's driver did not start ({cause}); check `nvidia-smi`"))?;
-    let release = version as u32 / 1000;
+    let mut release = version as u32 / 1000;
     let version = format!("{release}.{}", version % 1000 / 10);
     if release < 12 {
         return Err(format!("NVIDIA's driver is for CUDA {version}; install one for CUDA 12 or later"));
     }
-    let nvrtc = Nvrtc::load(release).map_err(|cause| {
+    let mut nvrtc = Nvrtc::load(release).map_err(|cause| {
         format!(
             "NVRTC is missing ({cause}); install the CUDA toolkit or PyPI's nvidia-cuda-nvrtc, and put its \
              folder on the library path or in FUSOR_CUDA_LIBS"
         )
     })?;
+    // CUDA 13 dropped the devices before Turing, which an NVRTC 12 beside it still serves.
+    if (0..count).any(|position| inspect(position, 0, &nvrtc).is_err())
+        && let Ok(older) = Nvrtc::load(12)
+        && (0..count).all(|position| inspect(position, 0, &older).is_ok())
+    {
+        (nvrtc, release) = (older, 12);
+    }
     let (cublas, cufft) = (Cublas::load(release), Cufft::load(release));
-    let mut extensions = vec![format!("NVRTC {}", nvrtc.version)];
+    let (mut extensions, mut missing) = (vec![format!("NVRTC {}", nvrtc.version)], Vec::new());
     for (library, failure) in
         [(Component::Cublas, cublas.as_ref().err()), (Component::Cufft, cufft.as_ref().err())]
     {
         let name = library.name();
-        extensions.push(failure.map_or(name.into(), |cause| format!("no {name} ({cause})")));
+        match failure {
+            None => extensions.push(name.into()),
+            Some(cause) => {
+                missing.push(format!("{name} is missing ({cause}), so generated kernels do its work"))
+            }
+        }
     }
 
     let (mut devices, mut infos, mut failure) = (Vec::new(), Vec::new(), "it lists none".to_owned());
@@ -89,6 +101,7 @@ fn discover() -> Result<System, String> {
     platform.vendor = Some("NVIDIA".into());
     platform.version = Some(version);
     platform.extensions = extensions;
+    platform.missing_libraries = missing;
     Ok(System { nvrtc, cublas, cufft, platform, devices })
 }
 

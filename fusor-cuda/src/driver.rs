@@ -18,14 +18,14 @@ use smallvec::SmallVec;
 
 use crate::cublas::{Gemm, Handle};
 use crate::discovery::{self, System};
-use crate::nvrtc::{OPTIONS, Target};
+use crate::nvrtc::Target;
 use crate::stream::{Buffer, Event, Module, Pinned, Stream};
 
 const FENCE: u32 = CU_EVENT_DISABLE_TIMING as u32;
 
 pub(crate) struct Cuda {
     pub stream: Stream,
-    /// For uploads that need not wait for the main stream's work.
+    /// For copies that need not wait for the main stream's work.
     aside: Stream,
     system: &'static System,
     target: Target,
@@ -58,7 +58,7 @@ impl Cuda {
             target,
             toolchain: format!(
                 "{:?}",
-                (&system.nvrtc.version, OPTIONS, target, &info.name, &info.driver_version)
+                (&system.nvrtc.version, &system.nvrtc.options, target, &info.name, &info.driver_version)
             ),
             capabilities: target.capabilities(info.compute_units.unwrap_or(1)),
             cublas: OnceCell::new(),
@@ -155,8 +155,9 @@ impl Driver for Cuda {
         (source, offset): Slice<'_, Self>,
         staging: &mut Pinned,
         bytes: usize,
+        idle: bool,
     ) -> Result<Event> {
-        let stream = self.stream.bind()?;
+        let stream = if idle { self.aside } else { self.stream }.bind()?;
         // SAFETY: the caller vouches for both buffers until the event has passed.
         stream.check(unsafe {
             sys::cuMemcpyDtoHAsync_v2(staging.raw, source.address(offset), bytes, stream.raw)

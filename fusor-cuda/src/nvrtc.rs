@@ -27,7 +27,7 @@ functions! { Api {
 }}
 
 /// Exact division, roots and subnormals are the defaults; contraction is the one thing to turn off.
-pub(crate) const OPTIONS: [&str; 2] = ["--fmad=false", "--std=c++17"];
+const OPTIONS: [&str; 2] = ["--fmad=false", "--std=c++17"];
 
 /// What to compile for, by compute capability: 90 is 9.0.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +41,7 @@ pub(crate) enum Target {
 pub(crate) struct Nvrtc {
     api: Api,
     pub version: String,
+    pub options: Vec<&'static str>,
     architectures: Vec<c_int>,
 }
 
@@ -57,7 +58,9 @@ impl Nvrtc {
             check((api.architectures)(architectures.as_mut_ptr()))?;
             architectures
         };
-        Ok(Self { api, version: format!("{major}.{minor}"), architectures })
+        // Leaving out textures and the runtime API shortens every compilation.
+        let options = OPTIONS.into_iter().chain(((major, minor) >= (12, 4)).then_some("-minimal")).collect();
+        Ok(Self { api, version: format!("{major}.{minor}"), options, architectures })
     }
 
     /// `None` for a device too old for this compiler.
@@ -76,7 +79,7 @@ impl Nvrtc {
         let terminated = |text: &str| CString::new(text).map_err(|_| "the source holds a NUL character");
         let source = terminated(source)?;
         let options: Vec<_> =
-            OPTIONS.into_iter().chain([&*architecture]).map(terminated).collect::<Result<_, _>>()?;
+            self.options.iter().copied().chain([&*architecture]).map(terminated).collect::<Result<_, _>>()?;
         let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         let mut program = null_mut();
         // SAFETY: the strings outlive the program, and each buffer has the size that NVRTC asked for.

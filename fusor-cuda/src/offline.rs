@@ -23,12 +23,16 @@ pub struct OfflineCompiler {
 }
 
 impl OfflineCompiler {
-    /// Loads the newest NVRTC.
+    /// Loads the NVRTC of CUDA `release`.
     ///
     /// # Errors
     /// `BackendUnavailable` if there is none.
-    pub fn load() -> Result<Self> {
-        let nvrtc = Nvrtc::load(u32::MAX).map_err(|cause| error::unavailable(BackendKind::Cuda, cause))?;
+    pub fn load(release: u32) -> Result<Self> {
+        let unavailable = |cause| error::unavailable(BackendKind::Cuda, cause);
+        let nvrtc = Nvrtc::load(release).map_err(unavailable)?;
+        if !nvrtc.version.starts_with(&format!("{release}.")) {
+            return Err(unavailable(format!("NVRTC {} was found, and not {release}", nvrtc.version)));
+        }
         Ok(Self { nvrtc, capabilities: TARGET.capabilities(COMPUTE_UNITS), compiled: Mutex::default() })
     }
 

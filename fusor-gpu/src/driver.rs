@@ -75,7 +75,8 @@ pub trait Driver: Sized + Send + Sync + 'static {
         idle: bool,
     ) -> Result<Self::Fence>;
 
-    /// Queues a copy of `bytes` from `source` to `staging`.
+    /// Queues a copy of `bytes` from `source` to `staging`. If `source` is `idle`, no queued work
+    /// writes it, so the copy may overtake that work.
     ///
     /// # Safety
     /// As for [`Driver::write`].
@@ -84,6 +85,7 @@ pub trait Driver: Sized + Send + Sync + 'static {
         source: Slice<'_, Self>,
         staging: &mut Self::Staging,
         bytes: usize,
+        idle: bool,
     ) -> Result<Self::Fence>;
 
     /// Fills `target` from `staging`, after its first `skip` bytes.

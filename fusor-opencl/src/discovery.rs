@@ -1,5 +1,7 @@
 //! Finds the platforms and devices, and describes them.
 
+use std::ffi::{CStr, c_char};
+
 use fusor_core::info::{self, BackendKind, DeviceInfo, DeviceKind, PlatformInfo};
 use fusor_core::placement::Placement;
 use fusor_core::{DType, Result, error};
@@ -42,7 +44,7 @@ pub(crate) fn find(id: usize) -> Result<(&'static Platform, Device)> {
 }
 
 fn discover() -> Result<Vec<Platform>, String> {
-    let found = opencl3::platform::get_platforms().map_err(|cause| match cause.0 {
+    let found = keeping_the_environment(opencl3::platform::get_platforms).map_err(|cause| match cause.0 {
         DLOPEN_RUNTIME_LOAD_FAILED => {
             format!("the OpenCL loader was not found (Debian and Ubuntu: ocl-icd-libopencl1); also {INSTALL}")
         }
@@ -70,11 +72,29 @@ fn discover() -> Result<Vec<Platform>, String> {
         info.extensions = words(platform.extensions());
         platforms.push(Platform { info, devices, context: OnceCell::new() });
     }
-    if count == 0 {
-        let names: Vec<_> = platforms.iter().map(|platform| &platform.info.name).collect();
-        return Err(format!("the OpenCL platforms {names:?} have no usable device; {INSTALL}"));
-    }
     Ok(platforms)
+}
+
+/// Khronos's loader cuts `OCL_ICD_FILENAMES` into its paths in place as it starts, which would hide
+/// every driver but the first from the program's child processes. This puts the separators back.
+fn keeping_the_environment<R>(start_loader: impl FnOnce() -> R) -> R {
+    unsafe extern "C" {
+        fn getenv(name: *const c_char) -> *mut c_char;
+    }
+    // SAFETY: the name is terminated. As for the loader itself, no thread may be changing the environment.
+    let value = unsafe { getenv(c"OCL_ICD_FILENAMES".as_ptr()) };
+    // SAFETY: a variable's value is terminated.
+    let original = (!value.is_null()).then(|| unsafe { CStr::from_ptr(value) }.to_owned());
+    let result = start_loader();
+    for (position, &byte) in original.iter().flat_map(|original| original.as_bytes()).enumerate() {
+        // SAFETY: the position is within the value, and is written only if the loader has written it.
+        unsafe {
+            if *value.add(position) == 0 {
+                *value.add(position) = byte as c_char;
+            }
+        }
+    }
+    result
 }
 
 /// `None` for a device that cannot run generated kernels.

@@ -280,12 +280,14 @@ impl Driver for OpenCl {
         (source, offset): Slice<'_, Self>,
         staging: &mut Staging,
         bytes: usize,
+        idle: bool,
     ) -> Result<Event> {
-        let main = &self.main.lock().queue;
+        let main = (!idle).then(|| self.main.lock());
+        let on = main.as_ref().map_or(&self.aside, |main| &main.queue);
         // SAFETY: the caller vouches for the staging buffer until the event has passed.
-        self.start(main, || unsafe {
+        self.start(on, || unsafe {
             queue::enqueue_read_buffer(
-                main.0,
+                on.0,
                 source.0,
                 CL_NON_BLOCKING,
                 offset,

@@ -104,6 +104,7 @@ impl Driver for Wgpu {
         source: Slice<'_, Self>,
         staging: &mut Staging,
         bytes: usize,
+        _idle: bool,
     ) -> Result<SubmissionIndex> {
         staging.read(&self.batcher, &source.0.raw, source.1, bytes)
     }

@@ -10,6 +10,7 @@ fn main() {
         row(1, "vendor", platform.vendor.as_ref());
         row(1, "version", platform.version.as_ref());
         row(1, "extensions", list(&platform.extensions));
+        platform.missing_libraries.iter().for_each(|missing| row(1, "missing", Some(missing)));
         platform.devices.iter().for_each(describe);
         println!();
     }

@@ -98,7 +98,7 @@ pub fn platforms() -> Vec<PlatformInfo> {
     REGISTRY.platforms()
 }
 
-/// A line for each device, and for each missing backend the reason.
+/// A line for each device, and for each missing backend or optional library the reason.
 ///
 /// ```
 /// println!("{}", fusor::info());

@@ -62,9 +62,9 @@ mod element;
 mod elementwise;
 pub mod fft;
 mod index;
+mod interop;
 #[cfg(feature = "io")]
 pub mod io;
-mod interop;
 mod join;
 pub mod kernel;
 pub mod linalg;

@@ -4,6 +4,7 @@ mod bench;
 mod features;
 mod install;
 mod lint;
+mod nvrtc;
 mod semver;
 mod setup;
 mod test;

@@ -3,7 +3,8 @@
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-/// PoCL, lavapipe, their loaders and checkers, and what the `mpi` feature builds and runs with.
+/// PoCL, lavapipe, their loaders and checkers, what the `mpi` feature builds and runs with, and
+/// pip to fetch NVRTC.
 const PACKAGES: &[&str] = &[
     "pocl-opencl-icd",
     "ocl-icd-libopencl1",
@@ -15,6 +16,7 @@ const PACKAGES: &[&str] = &[
     "openmpi-bin",
     "libclang-dev",
     "pkg-config",
+    "python3-pip",
 ];
 
 pub fn install_packages(shell: &Shell) -> Result<()> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use pico_args::Arguments;
 use xshell::{Shell, cmd};
 
-use crate::{features, setup};
+use crate::{features, nvrtc, setup};
 
 pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
     let is_set_up = args.contains("--setup");
@@ -14,8 +14,10 @@ pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
     let mut required = &[][..];
     if is_set_up {
         setup::install_packages(shell)?;
-        required = &["--require", "wgpu", "--require", "opencl"];
+        nvrtc::install(shell)?;
+        required = &["--require", "wgpu", "--require", "opencl", "--require-nvrtc"];
     }
+    nvrtc::put_on_the_library_path(shell)?;
     // Transfers between peers need two devices in one context.
     if shell.var_os("POCL_DEVICES").is_none() {
         shell.set_var("POCL_DEVICES", "pthread pthread");

@@ -11,7 +11,6 @@ use super::walk::{Slot, Walk};
 use crate::backend::{Binding, Launch};
 use crate::device::Device;
 use crate::graph::{Body, Node, Stored};
-use crate::layout::Layout;
 use crate::placement::Placement;
 use crate::plan::{Action, Origin, Place, Plan};
 use crate::pool::Buffer;
@@ -84,7 +83,6 @@ pub(super) fn run(plan: &Plan, walk: Walk) -> Result<()> {
 }
 
 fn launch(device: Device, action: &Action, slots: &Slots, literals: &[u8]) -> Result<()> {
-    let _span = tracing::debug_span!("kernel", name = action.name(), bytes = action.bytes).entered();
     let mut temporaries: SmallVec<[Buffer; 2]> = SmallVec::new();
     for &bytes in action.prepared.scratch() {
         temporaries.push(Buffer::new(device, bytes)?);
@@ -97,20 +95,14 @@ fn launch(device: Device, action: &Action, slots: &Slots, literals: &[u8]) -> Re
     let launch = Launch { buffers: &buffers, scratch: &scratch, scalars: &scalars };
     // SAFETY: the plan's addresses come from the layouts of the nodes in these buffers. What it
     // writes is fresh, or is an input that nothing outside this claimed walk can reach.
-    let mut start = || unsafe { action.prepared.launch(launch) };
-    if !profile::is_open(device) {
-        return start();
-    }
-    let time = device.executor().time(&mut start)?;
-    profile::record(device, action.name(), time, action.bytes);
-    Ok(())
+    profile::observe(device, || action.name(), action.bytes, || unsafe { action.prepared.launch(launch) })
 }
 
 /// Makes a pending node a stored one.
 fn settle(node: &Node, buffer: Arc<Buffer>) {
     let mut state = node.state();
     state.backlog = state.backlog.settled(buffer.size());
-    let stored = Stored { buffer, layout: Layout::contiguous(node.shape()) };
+    let stored = Stored::whole(buffer, node.shape());
     let recipe = std::mem::replace(&mut state.body, Body::Stored(stored));
     drop(state);
     drop(recipe);

@@ -232,7 +232,7 @@ impl Walk {
         (found, inputs)
     }
 
-    fn slot_for(&mut self, node: &Node, Stored { buffer, layout }: &Stored) -> Found {
+    fn slot_for(&mut self, node: &Node, Stored { buffer, layout, .. }: &Stored) -> Found {
         let (span, size) = (layout.span(node.shape()), node.dtype().size());
         let (start, end) = (span.start * size / BINDING_ALIGNMENT * BINDING_ALIGNMENT, span.end * size);
         let is_shared = Arc::strong_count(buffer) > 1;

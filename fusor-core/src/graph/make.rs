@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Body, Inputs, Kind, Literal, Node, Stored};
 use crate::device::Device;
 use crate::eval::Backlog;
-use crate::layout::{Layout, Shape, checked_len};
+use crate::layout::{Shape, checked_len};
 use crate::placement::INLINE_BYTES;
 use crate::pool::Buffer;
 use crate::{DType, Result, error};
@@ -73,7 +73,7 @@ impl Node {
     /// The row-major contents of `buffer`, which is the device's or the host's.
     pub fn stored(device: Device, dtype: DType, shape: &[usize], buffer: Buffer) -> Self {
         assert!(buffer.size() >= shape.iter().product::<usize>() * dtype.size(), "the buffer is too short");
-        let stored = Stored { buffer: Arc::new(buffer), layout: Layout::contiguous(shape) };
+        let stored = Stored::whole(Arc::new(buffer), shape);
         Self::sharing(device, dtype, shape, stored)
     }
 

@@ -71,6 +71,15 @@ pub struct Stored {
     pub buffer: Arc<Buffer>,
     /// Where in it the elements are.
     pub layout: Layout,
+    /// What the memory serves as: the buffer's placement, or `Device` for `DevicePeer` memory.
+    pub placement: Placement,
+}
+
+impl Stored {
+    /// A buffer of row-major elements.
+    pub(crate) fn whole(buffer: Arc<Buffer>, shape: &[usize]) -> Self {
+        Self { placement: buffer.placement(), buffer, layout: Layout::contiguous(shape) }
+    }
 }
 
 /// An elementwise operation. Its inputs broadcast to the node's shape.
@@ -232,7 +241,7 @@ impl Node {
     /// Where its elements are, or will be once it is evaluated.
     pub fn placement(&self) -> Placement {
         match &self.state().body {
-            Body::Stored(stored) => stored.buffer.placement(),
+            Body::Stored(stored) => stored.placement,
             Body::Inline(_) => Placement::Inline,
             Body::Splat(_) | Body::Pending(..) => self.device().placement(),
         }

@@ -20,9 +20,10 @@ impl Node {
         let state = self.state();
         let is_plain = match &state.body {
             Body::Splat(element) => return Self::splat(device, dtype, Shape::from_slice(shape), element),
-            Body::Stored(Stored { buffer, layout }) => match restride(layout) {
+            Body::Stored(Stored { buffer, layout, placement }) => match restride(layout) {
                 Some(layout) => {
-                    return Self::sharing(device, dtype, shape, Stored { buffer: buffer.clone(), layout });
+                    let stored = Stored { buffer: buffer.clone(), layout, placement: *placement };
+                    return Self::sharing(device, dtype, shape, stored);
                 }
                 None => false,
             },

@@ -237,6 +237,6 @@ fn compile(device: Device, work: Work) -> Result<Action> {
     };
     let summary = task.to_string();
     let prepared =
-        tracing::debug_span!("compile", task = summary).in_scope(|| device.executor().prepare(&task))?;
+        tracing::debug_span!("prepare", task = summary).in_scope(|| device.executor().prepare(&task))?;
     Ok(Action { prepared, buffers, scalars, summary, name: OnceLock::new(), bytes: bytes as u64 })
 }

@@ -1,5 +1,6 @@
 //! Finds a kernel in memory, else on disk, else compiles it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use fusor_core::Result;
@@ -13,6 +14,8 @@ use crate::driver::{Author, Driver};
 use crate::{KernelKey, Source};
 
 const CAPACITY: usize = 512;
+/// Drivers' compilers recurse, and expect a main thread's stack.
+const COMPILER_STACK: usize = 8 << 20;
 
 pub(super) struct Compiled<D: Driver> {
     pub kernel: Guarded<D::Kernel>,
@@ -32,14 +35,35 @@ impl<D: Driver> Kernels<D> {
         Self { queue, cache: Mutex::new(Cache::new(CAPACITY)) }
     }
 
-    pub fn get(&self, key: &KernelKey, author: Author) -> Result<Arc<Compiled<D>>> {
+    /// A kernel for each key. Those that are new are compiled side by side.
+    pub fn get_all<'a>(
+        &self,
+        keys: impl Iterator<Item = &'a KernelKey>,
+        author: Author,
+    ) -> Result<Vec<Arc<Compiled<D>>>> {
+        let entries: Vec<_> = keys.map(|key| (key, self.entry(key))).collect();
+        let mut seen = HashSet::new();
+        let new = entries.iter().filter(|(key, entry)| entry.get().is_none() && seen.insert(key));
+        std::thread::scope(|scope| {
+            for (key, entry) in new.skip(1) {
+                // Whatever fails on the way leaves the entry empty, for this thread to fill.
+                let thread = std::thread::Builder::new().stack_size(COMPILER_STACK);
+                let _ = thread.spawn_scoped(scope, || self.fill(key, entry, author));
+            }
+            entries.iter().map(|(key, entry)| self.fill(key, entry, author)).collect()
+        })
+    }
+
+    fn entry(&self, key: &KernelKey) -> Entry<D> {
         let mut cache = self.cache.lock();
-        let entry = cache.get(key).unwrap_or_else(|| {
+        cache.get(key).unwrap_or_else(|| {
             let entry = Entry::default();
             cache.insert(key.clone(), entry.clone());
             entry
-        });
-        drop(cache);
+        })
+    }
+
+    fn fill(&self, key: &KernelKey, entry: &Entry<D>, author: Author) -> Result<Arc<Compiled<D>>> {
         let compile = || {
             let source = key.source(self.queue.driver.capabilities());
             let kernel = Guarded::new(self.queue.call_loading(|driver| build(driver, &source, author))?);
@@ -51,13 +75,14 @@ impl<D: Driver> Kernels<D> {
 }
 
 fn build<D: Driver>(driver: &D, source: &Source, author: Author) -> Result<D::Kernel> {
-    let _span = tracing::debug_span!("compile", bytes = source.text.len()).entered();
+    let span = tracing::debug_span!("compile", bytes = source.text.len(), from_disk = false).entered();
     let disk = DiskCache::shared().zip(driver.toolchain());
-    let disk = disk.map(|(disk, toolchain)| (disk, format!("{toolchain}\n{author:?}\n{}", source.text)));
+    let disk = disk.map(|(disk, toolchain)| (disk, format!("{toolchain}\n{author:?}\n{source:?}")));
     if let Some(binary) = disk.as_ref().and_then(|(disk, key)| disk.get(key))
         // SAFETY: the entry holds the whole key, and a checksum of the binary that was stored with it.
         && let Ok(kernel) = unsafe { driver.load(source, author, &binary) }
     {
+        span.record("from_disk", true);
         return Ok(kernel);
     }
     let (kernel, binary) = driver.compile(source, author)?;

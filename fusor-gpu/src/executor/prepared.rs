@@ -58,8 +58,8 @@ impl<D: Driver> PreparedRecipe<D> {
         threads: Option<[u32; 3]>,
     ) -> Result<Self> {
         let mut steps = Vec::with_capacity(recipe.dispatches.len());
-        for dispatch in recipe.dispatches {
-            let compiled = kernels.get(&dispatch.kernel, author)?;
+        let compiled = kernels.get_all(recipe.dispatches.iter().map(|dispatch| &dispatch.kernel), author)?;
+        for (dispatch, compiled) in recipe.dispatches.into_iter().zip(compiled) {
             debug_assert_eq!(dispatch.buffers.len(), compiled.source.written.len(), "{}", dispatch.name);
             let grid =
                 Grid { groups: dispatch.groups, threads: threads.unwrap_or([compiled.source.threads, 1, 1]) };

@@ -138,19 +138,21 @@ impl<D: Driver> Transfers<D> {
     }
 
     pub async fn download(&self, source: &Allocation<D>, offset: usize, target: &mut [u8]) -> Result<()> {
-        let queue = &self.queue;
+        let (queue, idle) = (&self.queue, source.is_idle());
         if target.len() <= CHUNK {
-            let arrival = self.request(source, offset, target)?;
+            let arrival = self.request(source, offset, target, idle)?;
             queue.passed(arrival.copy.clone()).await?;
             return arrival.collect(queue);
         }
         // What is left after the queued work is the host's own copying.
-        queue.passed(Arc::new(queue.mark()?)).await?;
+        if !idle {
+            queue.passed(Arc::new(queue.mark()?)).await?;
+        }
         let bytes = target.len();
         self.in_lanes(bytes, target.chunks_mut(CHUNK).zip((offset..).step_by(CHUNK)), |next| {
             let mut travelling = None;
             while let Some((chunk, offset)) = next() {
-                if let Some(earlier) = travelling.replace(self.request(source, offset, chunk)?) {
+                if let Some(earlier) = travelling.replace(self.request(source, offset, chunk, true)?) {
                     earlier.collect(queue)?;
                 }
             }
@@ -163,6 +165,7 @@ impl<D: Driver> Transfers<D> {
         source: &Allocation<D>,
         offset: usize,
         target: &'a mut [u8],
+        idle: bool,
     ) -> Result<Arrival<'a, D>> {
         let mut loan = self.downloads[usize::from(target.len() > SMALL_CHUNK)].lend(&self.queue)?;
         let skip = offset % WORD;
@@ -170,9 +173,11 @@ impl<D: Driver> Transfers<D> {
         let slot = loan.slot();
         // SAFETY: the slot holds a chunk and a word, an allocation is whole words, and the shelf waits
         // for the mark before it lends the slot again.
-        let read = |driver: &D| unsafe { driver.read(source.at(offset - skip), &mut slot.staging, bytes) };
-        let copy = Arc::new(self.queue.mark_with(read)?);
-        source.note_use(&self.queue);
+        let read =
+            |driver: &D| unsafe { driver.read(source.at(offset - skip), &mut slot.staging, bytes, idle) };
+        // The read is not noted as a use: whatever overwrites the source comes after its collection,
+        // or after nobody wants it any more.
+        let copy = Arc::new(if idle { self.queue.mark_aside(read) } else { self.queue.mark_with(read) }?);
         slot.copy = Some(copy.clone());
         Ok(Arrival { loan, copy, skip, target })
     }

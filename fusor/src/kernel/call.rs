@@ -123,7 +123,9 @@ impl Call {
                 let missing = || signature.invalid("it has no closure for the CPU; give it one with `host`");
                 let function = kernel.host.as_ref().ok_or_else(missing)?;
                 let mut bound = bind(signature, device, given)?;
-                function(&mut HostArgs::new(signature, &mut bound))?;
+                let moved = bytes_moved(&bound);
+                let run = || function(&mut HostArgs::new(signature, &mut bound));
+                custom::run_on_host(device, &signature.name, moved, run)?;
                 bound
             }
             Some(dialect) => {
@@ -213,6 +215,16 @@ fn bind(signature: &Signature, device: device::Device, arguments: Vec<Argument>)
     arguments.into_iter().zip(&signature.parameters).map(bind).collect()
 }
 
+/// The sizes of all the arrays.
+fn bytes_moved(bound: &[Bound]) -> u64 {
+    let bytes = |argument: &Bound| match argument {
+        Bound::Input(node, ..) => node.bytes() as u64,
+        Bound::Output(_, buffer) => buffer.size() as u64,
+        Bound::Scalar(_) => 0,
+    };
+    bound.iter().map(bytes).sum()
+}
+
 /// # Safety
 /// As for [`Call::run`].
 unsafe fn launch(
@@ -221,23 +233,17 @@ unsafe fn launch(
     prepared: &dyn Prepared,
     bound: &[Bound],
 ) -> Result<()> {
-    let (mut buffers, mut scalars, mut moved) = (Vec::new(), Vec::new(), 0);
+    let (mut buffers, mut scalars) = (Vec::new(), Vec::new());
     for argument in bound {
         match argument {
-            Bound::Input(node, buffer, offset) => {
-                buffers.push(buffer.binding(*offset));
-                moved += node.bytes();
-            }
-            Bound::Output(_, buffer) => {
-                buffers.push(buffer.binding(0));
-                moved += buffer.size();
-            }
+            Bound::Input(_, buffer, offset) => buffers.push(buffer.binding(*offset)),
+            Bound::Output(_, buffer) => buffers.push(buffer.binding(0)),
             Bound::Scalar(bytes) => scalars.push(u64::from_le_bytes(*bytes)),
         }
     }
     let launch = Launch { buffers: &buffers, scratch: &[], scalars: &scalars };
     // SAFETY: the outputs are fresh, and the caller vouches for the rest.
-    unsafe { custom::launch(device, &signature.name, prepared, launch, moved as u64) }
+    unsafe { custom::launch(device, &signature.name, prepared, launch, bytes_moved(bound)) }
 }
 
 /// The arrays that a call of a [`Kernel`] made.

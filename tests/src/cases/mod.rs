@@ -6,6 +6,7 @@ mod algorithms;
 mod arrays;
 mod counts;
 mod display;
+mod drivers;
 mod errors;
 mod faults;
 mod indexing;
@@ -19,6 +20,7 @@ mod sweeps;
 mod threads;
 mod toolbox;
 
+use self::drivers::{cuda_setup, discovery, disk_cache, placement, reports, transfers, user_kernels};
 use self::toolbox::{factorisations, fft, linalg, order, signal, statistics};
 use crate::harness::case::Case;
 
@@ -43,9 +45,16 @@ groups! {
     linalg,
     factorisations,
     fft,
+    transfers,
+    user_kernels,
     threads,
     faults,
     process,
+    placement,
+    disk_cache,
+    reports,
+    discovery,
+    cuda_setup,
     pitfalls,
     errors,
     maths,

@@ -82,6 +82,9 @@ pub struct Counts {
     pub peak: u64,
 }
 
+/// Runs a case's body in a new process, with some environment added.
+pub type Start<'a> = &'a (dyn Fn(&[(&str, &str)]) -> Outcome + Sync);
+
 /// The device under test. It is the active one, and no other case uses it in this process meanwhile.
 pub struct Context {
     pub(super) role: Role,
@@ -149,9 +152,18 @@ impl Context {
     /// That process runs the case from its start, and ends after the first such call. The harness
     /// has not touched fusor there.
     pub fn in_new_process(&self, environment: &[(&str, &str)], body: impl FnOnce() -> Outcome) -> Outcome {
+        self.in_new_processes(|start| start(environment), body)
+    }
+
+    /// [`Self::in_new_process`] for a case that sets files up first, or needs several processes.
+    pub fn in_new_processes(
+        &self,
+        parent: impl FnOnce(Start<'_>) -> Outcome,
+        body: impl FnOnce() -> Outcome,
+    ) -> Outcome {
         if self.role.single {
             worker::exit_with(body())
         }
-        worker::run_single(self.role, &self.job, environment)
+        parent(&|environment| worker::run_single(self.role, &self.job, environment))
     }
 }

@@ -20,7 +20,27 @@ pub trait Hooks: Default + Send + Sync + 'static {
         real.allocate(bytes, placement)
     }
 
-    fn prepare(&self, real: &Arc<dyn Executor>, task: &Task) -> Result<Box<dyn Prepared>>;
+    fn upload(&self, real: &dyn Executor, source: &[u8], target: Binding<'_>) -> Result<()> {
+        real.upload(source, target)
+    }
+
+    fn download<'a>(&self, real: &'a dyn Executor, source: Binding<'a>, target: &'a mut [u8]) -> Pending<'a> {
+        real.download(source, target)
+    }
+
+    fn copy(
+        &self,
+        real: &dyn Executor,
+        source: Binding<'_>,
+        target: Binding<'_>,
+        bytes: usize,
+    ) -> Result<()> {
+        real.copy(source, target, bytes)
+    }
+
+    fn prepare(&self, real: &Arc<dyn Executor>, task: &Task) -> Result<Box<dyn Prepared>> {
+        real.prepare(task)
+    }
 }
 
 /// Has every device that opens from now on go through `H`.
@@ -45,11 +65,11 @@ impl<H: Hooks> Executor for Intercepted<H> {
     }
 
     fn upload(&self, source: &[u8], target: Binding<'_>) -> Result<()> {
-        self.real.upload(source, target)
+        self.hooks.upload(&*self.real, source, target)
     }
 
     fn download<'a>(&'a self, source: Binding<'a>, target: &'a mut [u8]) -> Pending<'a> {
-        self.real.download(source, target)
+        self.hooks.download(&*self.real, source, target)
     }
 
     fn is_peer(&self, other: &dyn Executor) -> bool {
@@ -57,7 +77,7 @@ impl<H: Hooks> Executor for Intercepted<H> {
     }
 
     fn copy(&self, source: Binding<'_>, target: Binding<'_>, bytes: usize) -> Result<()> {
-        self.real.copy(source, target, bytes)
+        self.hooks.copy(&*self.real, source, target, bytes)
     }
 
     fn prepare(&self, task: &Task) -> Result<Box<dyn Prepared>> {

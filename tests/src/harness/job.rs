@@ -31,6 +31,7 @@ pub fn select(options: &Options, target: &Target) -> Vec<Job> {
     let job = |(name, case): (String, &Case)| Job { name, alone: case.alone };
     // Compiling kernels takes nearly all the time on any device but the CPU.
     let (default, per_job) = match target.kind {
+        _ if target.variant.is_nvrtc() => (40, 5),
         // The plain one runs each program by every engine.
         DeviceKind::Cpu if target.variant != Variant::Plain => {
             return cases().map(job).filter(|job| options.selects(&job.name)).collect();
@@ -44,9 +45,9 @@ pub fn select(options: &Options, target: &Target) -> Vec<Job> {
     let seeds = (options.seed..end).step_by(per_job as usize).map(|first| first..end.min(first + per_job));
     let programs = seeds.map(|seeds| Job { name: format!("{PROGRAMS}{seeds:?}"), alone: false });
     let cases = cases().map(job);
-    // The simulator is too slow for more than the cases that are there to reach every kernel.
+    // The simulator and a second NVRTC get only the cases that are there to reach every kernel.
     let affordable = |name: &str| {
-        target.variant != Variant::Oclgrind
+        !matches!(target.variant, Variant::Oclgrind | Variant::Nvrtc12)
             || !options.filters.is_empty()
             || name.starts_with(PROGRAMS)
             || name.starts_with("layouts::")

@@ -7,6 +7,7 @@ pub mod fence;
 pub mod intercept;
 mod job;
 pub mod memory;
+mod nvrtc;
 mod options;
 mod report;
 mod runner;

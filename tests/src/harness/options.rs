@@ -16,9 +16,10 @@ Runs the cases whose names hold a FILTER, or all of them, on every device.
 
   --backend NAME    only cpu, wgpu, opencl or cuda; may be repeated
   --device NAME:ID  only this device; may be repeated
-  --variant NAME    only plain, interpreter, avx2, webgpu or oclgrind; may be repeated
+  --variant NAME    only plain, interpreter, avx2, webgpu, oclgrind, nvrtc13 or nvrtc12; may be repeated
   --hardware        leave out software GPUs
   --require NAME    fail if this backend has no device; may be repeated
+  --require-nvrtc   fail if NVRTC 13 or 12 is missing
   --skip FILTER     leave out these cases; may be repeated
   --quick           leave out large cases
   --programs N      random programs for each device (default: by the kind of device)
@@ -36,6 +37,7 @@ pub struct Options {
     pub devices: Vec<String>,
     pub variants: Vec<Variant>,
     pub required: Vec<BackendKind>,
+    pub require_nvrtc: bool,
     pub hardware: bool,
     pub quick: bool,
     pub programs: Option<u64>,
@@ -69,6 +71,7 @@ impl Options {
             devices: args.values_from_str("--device")?,
             variants: args.values_from_str("--variant")?,
             required: args.values_from_str("--require")?,
+            require_nvrtc: args.contains("--require-nvrtc"),
             hardware: args.contains("--hardware"),
             quick: args.contains("--quick"),
             programs: args.opt_value_from_str("--programs")?,

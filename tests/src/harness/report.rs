@@ -89,7 +89,8 @@ impl<'a> Report<'a> {
                 }
                 Err(Absence::Missing(reason)) => {
                     let required = target.variant == Variant::Plain
-                        && self.options.required.contains(&target.role.backend);
+                        && self.options.required.contains(&target.role.backend)
+                        || target.variant.is_nvrtc() && self.options.require_nvrtc;
                     println!("{target:18} {:7} {reason}", if required { "FAILED" } else { "skipped" });
                     *if required { &mut failed } else { &mut skipped } += 1;
                     continue;

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use fusor::{BackendKind, Device, DeviceKind};
 use fusor_cpu::Isa;
 
+use super::nvrtc;
 use super::options::Options;
 use super::worker::Role;
 
@@ -25,10 +26,22 @@ pub enum Variant {
     WebGpu,
     /// OpenCL on a simulator that reports races and stray accesses.
     Oclgrind,
+    /// The CPU, while CUDA 13's NVRTC compiles each task's CUDA kernels.
+    Nvrtc13,
+    /// The same with CUDA 12's.
+    Nvrtc12,
 }
 
 impl Variant {
-    const ALL: [Self; 5] = [Self::Plain, Self::Interpreter, Self::Avx2, Self::WebGpu, Self::Oclgrind];
+    const ALL: [Self; 7] = [
+        Self::Plain,
+        Self::Interpreter,
+        Self::Avx2,
+        Self::WebGpu,
+        Self::Oclgrind,
+        Self::Nvrtc13,
+        Self::Nvrtc12,
+    ];
 
     fn name(self) -> &'static str {
         match self {
@@ -37,6 +50,8 @@ impl Variant {
             Self::Avx2 => "avx2",
             Self::WebGpu => "webgpu",
             Self::Oclgrind => "oclgrind",
+            Self::Nvrtc13 => "nvrtc13",
+            Self::Nvrtc12 => "nvrtc12",
         }
     }
 
@@ -47,7 +62,13 @@ impl Variant {
             Self::Avx2 => &[("FUSOR_CPU", "avx2")],
             Self::WebGpu => &[("FUSOR_WGPU_LIMITS", "webgpu")],
             Self::Oclgrind => &[("OCL_ICD_VENDORS", OCLGRIND), ("OCLGRIND_DATA_RACES", "1")],
+            Self::Nvrtc13 => &[(nvrtc::RELEASE, "13")],
+            Self::Nvrtc12 => &[(nvrtc::RELEASE, "12")],
         }
+    }
+
+    pub fn is_nvrtc(self) -> bool {
+        matches!(self, Self::Nvrtc13 | Self::Nvrtc12)
     }
 }
 
@@ -92,7 +113,9 @@ pub fn discover(options: &Options) -> Vec<Target> {
     for backend in [BackendKind::Cpu, BackendKind::Wgpu, BackendKind::OpenCl, BackendKind::Cuda] {
         let mut add = |id, variant, kind, name| {
             // Large cases test addressing and memory, which the CPU's variants share with it.
-            let quick = options.quick || matches!(variant, Variant::Interpreter | Variant::Avx2);
+            let quick = options.quick
+                || matches!(variant, Variant::Interpreter | Variant::Avx2)
+                || variant.is_nvrtc();
             targets.push(Target { role: Role { backend, id, quick, single: false }, variant, kind, name });
         };
         let variants: &[Variant] = match backend {
@@ -118,6 +141,10 @@ pub fn discover(options: &Options) -> Vec<Target> {
         if found.is_empty() {
             let reason = Device::open(backend, 0).err().map(|error| error.to_string());
             add(0, Variant::Plain, DeviceKind::Gpu, Err(Absence::Missing(reason.unwrap_or_default())));
+        } else if backend == BackendKind::Cpu {
+            for (variant, release) in [(Variant::Nvrtc13, 13), (Variant::Nvrtc12, 12)] {
+                add(0, variant, DeviceKind::Cpu, nvrtc::describe(release).map_err(Absence::Missing));
+            }
         } else if backend == BackendKind::OpenCl {
             let name = Path::new(OCLGRIND).exists().then(|| "Oclgrind".into());
             add(

@@ -13,7 +13,7 @@ use fusor::BackendKind;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::case::{Context, Outcome, Stop};
-use super::{fence, intercept, job, memory};
+use super::{fence, intercept, job, memory, nvrtc};
 
 const ROLE: &str = "FUSOR_CONFORMANCE_WORKER";
 const MARK: &str = "@conformance ";
@@ -82,7 +82,7 @@ pub fn serve(role: Role) {
         }
     }));
     memory::watch();
-    if role.backend == BackendKind::Cpu && !role.single {
+    if role.backend == BackendKind::Cpu && !role.single && !nvrtc::intercept_if_asked() {
         intercept::intercept::<fence::Fenced>();
     }
     for job in std::io::stdin().lines().map_while(Result::ok) {
