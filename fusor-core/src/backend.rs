@@ -17,6 +17,9 @@ use crate::task::Task;
 /// A binding starts at a multiple of this many bytes, and an allocation is a multiple of it.
 pub const BINDING_ALIGNMENT: usize = 256;
 
+/// The stack of a thread that prepares tasks. Drivers' compilers recurse, and expect a main thread's.
+pub const COMPILER_STACK: usize = 8 << 20;
+
 /// Something that a device has yet to finish.
 pub type Pending<'a, T = ()> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
 

@@ -98,22 +98,36 @@ impl Layout {
         Self { offset: self.offset.wrapping_add_signed(moved), strides }
     }
 
+    /// The axes that it crosses as one with the long axis before them.
+    pub fn joints(&self, shape: &[usize]) -> Joints {
+        Joints::of(shape, |outer, inner| self.strides[outer] == self.strides[inner] * shape[inner] as isize)
+    }
+
     /// The same elements in the same order as `target`, if strides can express that.
     pub fn reshaped(&self, shape: &[usize], target: &[usize]) -> Option<Self> {
-        let (mut runs, mut run_strides) = (Shape::new(), Strides::new());
-        for (&extent, &stride) in shape.iter().zip(&self.strides).filter(|(extent, _)| **extent != 1) {
-            match (runs.last_mut(), run_strides.last_mut()) {
-                (Some(run), Some(outer)) if *outer == stride * extent as isize => {
-                    (*run, *outer) = (*run * extent, stride);
-                }
-                _ => {
-                    runs.push(extent);
-                    run_strides.push(stride);
-                }
-            }
-        }
-        let runs_layout = Self { offset: self.offset, strides: run_strides };
-        Some(runs_layout.viewed(&ViewMap::splitting(&runs, target)?, target.len()))
+        Some(self.viewed(&ViewMap::reshaping(shape, self.joints(shape), target)?, target.len()))
+    }
+}
+
+/// The axes of a value whose coordinate may run on past their extent, into the long axis before them.
+/// An axis is long if its extent is not 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Joints(u64);
+
+impl Joints {
+    /// Those of contiguous elements.
+    pub const ALL: Self = Self(u64::MAX);
+
+    /// Asks `are_joined` about each pair of neighbouring long axes of `shape`.
+    pub fn of(shape: &[usize], are_joined: impl Fn(usize, usize) -> bool) -> Self {
+        let long = (0..shape.len()).filter(|&axis| shape[axis] != 1);
+        let joined = long.clone().zip(long.skip(1)).filter(|&(outer, inner)| are_joined(outer, inner));
+        Self(joined.fold(0, |set, (_, inner)| set | 1 << inner))
+    }
+
+    /// Whether `axis` is one of them.
+    pub fn has(self, axis: usize) -> bool {
+        self.0 >> axis & 1 == 1
     }
 }
 
@@ -155,19 +169,24 @@ impl ViewMap {
         Self { starts: smallvec![0; shape.len()], terms: terms.collect() }
     }
 
-    /// The reshape of a non-empty `shape` to `target`, if it merges no axes.
-    pub fn splitting(shape: &[usize], target: &[usize]) -> Option<Self> {
-        let mut outputs = (0..target.len()).rev().filter(|&output| target[output] != 1);
+    /// The reshape of a non-empty `shape` to `target`, if it merges axes only at `joints`. Merged axes
+    /// are all addressed through the last of them.
+    pub fn reshaping(shape: &[usize], joints: Joints, target: &[usize]) -> Option<Self> {
+        let long =
+            |shape: &[usize]| (0..shape.len()).rev().filter(|&axis| shape[axis] != 1).collect::<Shape>();
+        let (mut inputs, mut outputs) = (long(shape).into_iter(), long(target).into_iter());
         let mut terms = SmallVec::new();
-        for (input, &extent) in shape.iter().enumerate().rev() {
-            let mut covered = 1;
-            while covered < extent {
-                let output = outputs.next()?;
-                terms.push(Term { output, input, step: covered as isize });
-                covered *= target[output];
-            }
-            if covered != extent {
-                return None;
+        while let Some(input) = inputs.next() {
+            let (mut outermost, mut run, mut covered) = (input, shape[input], 1);
+            while covered != run {
+                if covered < run {
+                    let output = outputs.next()?;
+                    terms.push(Term { output, input, step: covered as isize });
+                    covered *= target[output];
+                } else {
+                    outermost = inputs.next().filter(|_| joints.has(outermost))?;
+                    run *= shape[outermost];
+                }
             }
         }
         Some(Self { starts: smallvec![0; shape.len()], terms })

@@ -2,10 +2,11 @@
 //!
 //! [`vertex`] copies the graph and estimates its costs. [`fuse`] decides what is stored and gathers
 //! the rest into [`group`]s, following views as [`coordinates`]. [`lower`] writes each group as a
-//! row program with [`builder`] and [`widen`], [`heavy`] writes the other tasks, and [`schedule`]
-//! orders them and decides which buffers are reused.
+//! row program with [`builder`] and [`widen`], [`heavy`] writes the other tasks, [`schedule`] orders
+//! them and decides which buffers are reused, and [`compile`] has the device prepare them.
 
 mod builder;
+mod compile;
 mod coordinates;
 mod fuse;
 mod group;

@@ -1,21 +1,19 @@
-//! Ordering the steps, giving each result a buffer, and compiling.
+//! Ordering the steps, and giving each result a buffer.
 
 use std::cmp::Reverse;
-use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
 use super::builder::Lowered;
+use super::compile::{Work, compile_all};
 use super::fuse::{Fate, Fusion};
 use super::vertex::{Form, Vertex};
-use super::{Action, Commit, Origin, Output, Place, Plan, Scalar, Step, heavy, lower};
+use super::{Commit, Origin, Output, Place, Plan, Step, heavy, lower};
 use crate::Result;
-use crate::device::Device;
 use crate::eval::walk::Walk;
 use crate::graph::Kind;
 use crate::layout::Layout;
 use crate::program::{Op, Scope};
-use crate::task::Task;
 
 /// Where a vertex can be read from.
 #[derive(Clone)]
@@ -28,26 +26,6 @@ impl Location {
     /// The start of a dense vertex.
     pub(super) fn place(&self, vertex: &Vertex) -> Place {
         Place { slot: self.slot, offset: self.layout.offset * vertex.dtype.size() }
-    }
-}
-
-/// An action that is not compiled yet.
-enum Work {
-    Rows(Lowered),
-    /// With its buffers, and the bytes that it moves.
-    Heavy(Task, Vec<Place>, usize),
-}
-
-impl Work {
-    fn places(&self) -> Vec<Place> {
-        match self {
-            Self::Rows(lowered) => lowered.slots.iter().map(|&slot| Place { slot, offset: 0 }).collect(),
-            Self::Heavy(_, places, _) => places.clone(),
-        }
-    }
-
-    fn binds(&self, slot: usize) -> bool {
-        self.places().iter().any(|place| place.slot == slot)
     }
 }
 
@@ -79,15 +57,17 @@ pub(super) fn schedule(walk: &Walk, vertices: &[Vertex], fusion: &Fusion) -> Res
         }
     }
 
-    let mut steps = vec![Step::default()];
-    for mut draft in drafts {
-        let spare_bytes = |slot: usize| {
-            reusable[slot].filter(|_| last_use[slot] == steps.len() && filled_by[slot] < steps.len())
-        };
+    for (step, draft) in (1..).zip(&mut drafts) {
+        let spare_bytes =
+            |slot: usize| reusable[slot].filter(|_| last_use[slot] == step && filled_by[slot] < step);
         draft.outputs.iter_mut().for_each(|output| reuse(output, &mut draft.works, spare_bytes));
-        let actions =
-            draft.works.into_iter().map(|work| compile(walk.device, work)).collect::<Result<_>>()?;
-        steps.push(Step { outputs: draft.outputs, actions, ..Step::default() });
+    }
+    let counts: Vec<usize> = drafts.iter().map(|draft| draft.works.len()).collect();
+    let works = drafts.iter_mut().flat_map(|draft| std::mem::take(&mut draft.works)).collect();
+    let mut actions = compile_all(walk.device, works)?.into_iter();
+    let mut steps = vec![Step::default()];
+    for (Draft { outputs, .. }, count) in drafts.into_iter().zip(counts) {
+        steps.push(Step { outputs, actions: actions.by_ref().take(count).collect(), ..Step::default() });
     }
     for (slot, &step) in last_use.iter().enumerate() {
         steps[step].released.push(slot);
@@ -224,19 +204,4 @@ fn can_overwrite(Lowered { program, .. }: &Lowered, read: usize, written: usize)
             store.scope == widest && program.body[store.value.index()].phase + 1 == program.phases()
         })
         && program.body.iter().all(|line| is_in_step(line.op))
-}
-
-fn compile(device: Device, work: Work) -> Result<Action> {
-    let buffers = work.places();
-    let (task, scalars, bytes): (Task, Vec<Scalar>, usize) = match work {
-        Work::Rows(Lowered { program, geometry, scalars, .. }) => {
-            let bytes = program.bytes_moved(&geometry);
-            (Task::Rows(program, geometry), scalars, bytes)
-        }
-        Work::Heavy(task, _, bytes) => (task, Vec::new(), bytes),
-    };
-    let summary = task.to_string();
-    let prepared =
-        tracing::debug_span!("prepare", task = summary).in_scope(|| device.executor().prepare(&task))?;
-    Ok(Action { prepared, buffers, scalars, summary, name: OnceLock::new(), bytes: bytes as u64 })
 }

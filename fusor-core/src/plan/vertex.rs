@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use crate::DType;
 use crate::eval::walk::{Found, Walk};
 use crate::graph::{Body, Kind, MapOp};
-use crate::layout::{Layout, Shape, ViewMap};
+use crate::layout::{Joints, Layout, Shape, ViewMap};
 use crate::op::{Binary, Unary};
 
 /// A value with more sources than this is never worth computing twice.
@@ -19,7 +19,7 @@ pub(super) enum Form {
     Splat(usize),
     /// Every element, from this place in the walk's literals.
     Inline(usize),
-    /// A view, or a reshape that merges no axes and so can be followed as one.
+    /// A view, or a reshape that merges axes only at its input's joints and so can be followed as one.
     View { map: ViewMap, is_reshape: bool },
     /// Any other pending node.
     Op(Kind),
@@ -39,6 +39,8 @@ pub(super) struct Vertex {
     pub(super) is_oversized: bool,
     /// The vertex that stands for the buffer it would be read from, if any.
     pub(super) binding: Option<usize>,
+    /// Where it can be read across axes, whether it is computed or loaded.
+    joints: Joints,
     /// The arithmetic for one element, in additions, from its sources on.
     pub(super) cost: usize,
     /// The bindings that it is computed from without a reduction or a task between; `None` if many.
@@ -99,7 +101,7 @@ pub(super) fn describe(walk: &Walk) -> Vec<Vertex> {
             (Found::Literal(at), Body::Inline(_)) => Form::Inline(at),
             (_, Body::Pending(Kind::View(map), _)) => Form::View { map: (**map).clone(), is_reshape: false },
             (_, Body::Pending(Kind::Reshape, _)) => {
-                match ViewMap::splitting(&vertices[inputs[0]].shape, &shape) {
+                match ViewMap::reshaping(&vertices[inputs[0]].shape, vertices[inputs[0]].joints, &shape) {
                     Some(map) => Form::View { map, is_reshape: true },
                     None => Form::Op(Kind::Reshape),
                 }
@@ -114,6 +116,7 @@ pub(super) fn describe(walk: &Walk) -> Vec<Vertex> {
             Form::Op(_) => Some(index),
         };
         let mut vertex = Vertex {
+            joints: joints(&form, &shape, inputs.iter().map(|&input| &vertices[input])),
             form,
             dtype: entry.node.dtype(),
             shape,
@@ -132,6 +135,25 @@ pub(super) fn describe(walk: &Walk) -> Vec<Vertex> {
         vertices.push(vertex);
     }
     vertices
+}
+
+fn joints<'a>(form: &Form, shape: &[usize], inputs: impl Iterator<Item = &'a Vertex> + Clone) -> Joints {
+    match form {
+        Form::Leaf { layout, .. } => layout.joints(shape),
+        Form::Splat(_) | Form::Inline(_) | Form::Op(Kind::Iota | Kind::Reshape) => Joints::ALL,
+        Form::Op(kind) if kind.is_heavy() => Joints::ALL,
+        Form::Op(Kind::Map(_)) => Joints::of(shape, |outer, inner| {
+            inputs.clone().all(|input| {
+                let own = |axis: usize| (axis + input.shape.len()).checked_sub(shape.len());
+                match [outer, inner].map(|axis| own(axis).filter(|&own| input.shape[own] != 1)) {
+                    [None, None] => true,
+                    [Some(_), Some(inner)] => input.joints.has(inner),
+                    _ => false,
+                }
+            })
+        }),
+        Form::View { .. } | Form::Op(_) => Joints::default(),
+    }
 }
 
 fn estimate(vertex: &mut Vertex, earlier: &[Vertex]) {

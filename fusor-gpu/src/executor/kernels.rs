@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use fusor_core::Result;
+use fusor_core::backend::COMPILER_STACK;
 use fusor_core::cache::Cache;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
@@ -14,8 +15,6 @@ use crate::driver::{Author, Driver};
 use crate::{KernelKey, Source};
 
 const CAPACITY: usize = 512;
-/// Drivers' compilers recurse, and expect a main thread's stack.
-const COMPILER_STACK: usize = 8 << 20;
 
 pub(super) struct Compiled<D: Driver> {
     pub kernel: Guarded<D::Kernel>,

@@ -8,6 +8,7 @@ pub const CASES: &[Case] = cases![
     loop_bodies_of_any_length,
     conjugate_gradients_read_only_the_residual,
     chain_is_one_kernel,
+    a_reshape_of_pending_work_fuses,
     black_scholes_is_one_kernel,
     softmax_is_one_kernel,
     layer_norm_is_one_kernel,
@@ -67,6 +68,13 @@ fn chain_is_one_kernel(cx: &Context) -> Outcome {
     let expected: Vec<_> =
         (0..LEN).map(|i| x[i] * y[i] + 2.0 * z[i] - (x[i] - y[i]).abs().sqrt() / (z[i] + 1.0)).collect();
     check_within(&result, &[LEN], &expected, 0.0, 2e-6)
+}
+
+fn a_reshape_of_pending_work_fuses(cx: &Context) -> Outcome {
+    let ((a, x), (b, y)) = (input(1, &[30, 4, 50])?, input(2, &[30, 4, 50])?);
+    let [sums] = one_kernel(cx, || Ok([(&a * &b).reshape([30, 200])?.sum(-1)?]))?;
+    let dot = |row: usize| (row * 200..(row + 1) * 200).map(|i| x[i] * y[i]).sum();
+    check_close(&sums, &[30], &(0..30).map(dot).collect::<Vec<f64>>(), 2e-6)
 }
 
 fn black_scholes_is_one_kernel(cx: &Context) -> Outcome {
