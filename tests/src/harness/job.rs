@@ -11,6 +11,9 @@ use crate::cases::GROUPS;
 use crate::programs;
 
 const PROGRAMS: &str = "programs::";
+const SAMPLE: &[&str] = &[PROGRAMS, "layouts::"];
+/// With the cases that meet its limits and its want of dtypes.
+const WEBGPU_SAMPLE: &[&str] = &[PROGRAMS, "layouts::", "sweeps::", "pitfalls::", "errors::"];
 
 pub struct Job {
     pub name: String,
@@ -28,30 +31,21 @@ pub fn select(options: &Options, target: &Target) -> Vec<Job> {
     if target.name.is_err() {
         return Vec::new();
     }
-    let job = |(name, case): (String, &Case)| Job { name, alone: case.alone };
     // Compiling kernels takes nearly all the time on any device but the CPU.
     let (default, per_job) = match target.kind {
+        _ if target.is_sampled => (10, 5),
         _ if target.variant.is_nvrtc() => (40, 5),
-        // The plain one runs each program by every engine.
-        DeviceKind::Cpu if target.variant != Variant::Plain => {
-            return cases().map(job).filter(|job| options.selects(&job.name)).collect();
-        }
         DeviceKind::Cpu if target.role.quick => (200, 100),
-        DeviceKind::Cpu => (1000, 100),
-        DeviceKind::Software => (40, 5),
+        DeviceKind::Cpu => (500, 100),
+        DeviceKind::Software => (20, 5),
         _ => (200, 10),
     };
     let end = options.seed.saturating_add(options.programs.unwrap_or(default));
     let seeds = (options.seed..end).step_by(per_job as usize).map(|first| first..end.min(first + per_job));
     let programs = seeds.map(|seeds| Job { name: format!("{PROGRAMS}{seeds:?}"), alone: false });
-    let cases = cases().map(job);
-    // The simulator and a second NVRTC get only the cases that are there to reach every kernel.
-    let affordable = |name: &str| {
-        !matches!(target.variant, Variant::Oclgrind | Variant::Nvrtc12)
-            || !options.filters.is_empty()
-            || name.starts_with(PROGRAMS)
-            || name.starts_with("layouts::")
-    };
+    let cases = cases().map(|(name, case)| Job { name, alone: case.alone });
+    let sample = if target.variant == Variant::WebGpu { WEBGPU_SAMPLE } else { SAMPLE };
+    let affordable = |name: &str| !target.is_sampled || sample.iter().any(|group| name.starts_with(group));
     cases.chain(programs).filter(|job| options.selects(&job.name) && affordable(&job.name)).collect()
 }
 

@@ -107,6 +107,9 @@ impl<'a> Report<'a> {
                 "{target:18} {result:7} {:6} {failures:6} {skips:7} {seconds:5.0} s  {name}",
                 tally.passed
             );
+            if target.is_sampled {
+                println!("    a sample of the cases; `--variant {}` runs all", target.variant.name());
+            }
             if skips > 0 {
                 let reasons: Vec<_> =
                     tally.skipped.iter().map(|(reason, n)| format!("{reason} ({n})")).collect();

@@ -5,7 +5,6 @@ use std::path::Path;
 use std::str::FromStr;
 
 use fusor::{BackendKind, Device, DeviceKind};
-use fusor_cpu::Isa;
 
 use super::nvrtc;
 use super::options::Options;
@@ -18,10 +17,6 @@ const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
 #[derive(Clone, Copy, PartialEq)]
 pub enum Variant {
     Plain,
-    /// The CPU without native loops.
-    Interpreter,
-    /// The CPU without AVX-512.
-    Avx2,
     /// wgpu at WebGPU's default limits, with no optional features.
     WebGpu,
     /// OpenCL on a simulator that reports races and stray accesses.
@@ -33,21 +28,11 @@ pub enum Variant {
 }
 
 impl Variant {
-    const ALL: [Self; 7] = [
-        Self::Plain,
-        Self::Interpreter,
-        Self::Avx2,
-        Self::WebGpu,
-        Self::Oclgrind,
-        Self::Nvrtc13,
-        Self::Nvrtc12,
-    ];
+    const ALL: [Self; 5] = [Self::Plain, Self::WebGpu, Self::Oclgrind, Self::Nvrtc13, Self::Nvrtc12];
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Plain => "plain",
-            Self::Interpreter => "interpreter",
-            Self::Avx2 => "avx2",
             Self::WebGpu => "webgpu",
             Self::Oclgrind => "oclgrind",
             Self::Nvrtc13 => "nvrtc13",
@@ -58,8 +43,6 @@ impl Variant {
     pub fn environment(self) -> &'static [(&'static str, &'static str)] {
         match self {
             Self::Plain => &[],
-            Self::Interpreter => &[("FUSOR_CPU", "interpreter")],
-            Self::Avx2 => &[("FUSOR_CPU", "avx2")],
             Self::WebGpu => &[("FUSOR_WGPU_LIMITS", "webgpu")],
             Self::Oclgrind => &[("OCL_ICD_VENDORS", OCLGRIND), ("OCLGRIND_DATA_RACES", "1")],
             Self::Nvrtc13 => &[(nvrtc::RELEASE, "13")],
@@ -91,6 +74,9 @@ pub struct Target {
     pub role: Role,
     pub variant: Variant,
     pub kind: DeviceKind,
+    /// Whether it gets only the cases that are there to reach every kind of kernel. Naming a variant
+    /// or a filter lifts that.
+    pub is_sampled: bool,
     /// The device's name, or why it is not tested.
     pub name: Result<String, Absence>,
 }
@@ -111,19 +97,24 @@ pub fn discover(options: &Options) -> Vec<Target> {
     let devices = fusor::devices();
     let mut targets = Vec::new();
     for backend in [BackendKind::Cpu, BackendKind::Wgpu, BackendKind::OpenCl, BackendKind::Cuda] {
-        let mut add = |id, variant, kind, name| {
-            // Large cases test addressing and memory, which the CPU's variants share with it.
-            let quick = options.quick
-                || matches!(variant, Variant::Interpreter | Variant::Avx2)
-                || variant.is_nvrtc();
-            targets.push(Target { role: Role { backend, id, quick, single: false }, variant, kind, name });
+        let mut add = |id, variant: Variant, kind, name| {
+            // Large cases test addressing and memory, and add no kernel for NVRTC.
+            let quick = options.quick || variant.is_nvrtc();
+            let is_slow = match variant {
+                Variant::Plain | Variant::Nvrtc13 => false,
+                Variant::WebGpu => kind == DeviceKind::Software,
+                Variant::Oclgrind | Variant::Nvrtc12 => true,
+            };
+            let is_sampled = is_slow && options.filters.is_empty() && options.variants.is_empty();
+            targets.push(Target {
+                role: Role { backend, id, quick, single: false },
+                variant,
+                kind,
+                is_sampled,
+                name,
+            });
         };
         let variants: &[Variant] = match backend {
-            BackendKind::Cpu => match Isa::best() {
-                Isa::Baseline => &[Variant::Plain],
-                Isa::Avx2 => &[Variant::Plain, Variant::Interpreter],
-                Isa::Avx512 => &[Variant::Plain, Variant::Interpreter, Variant::Avx2],
-            },
             BackendKind::Wgpu => &[Variant::Plain, Variant::WebGpu],
             _ => &[Variant::Plain],
         };

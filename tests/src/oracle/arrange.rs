@@ -65,6 +65,9 @@ pub fn apply(op: &Op, operands: &[&Tensor]) -> Option<Tensor> {
         (Op::Pad(widths, edge), []) if *edge != Edge::Constant => pad(a, widths, *edge, Value::Any),
         (&Op::Take { axis, wrap }, [indices]) => take(a, indices, axis, wrap),
         (&Op::TakeAlong { axis, wrap }, [indices]) => take_along(a, indices, axis, wrap),
+        (&Op::Put(axis), [indices, values]) => {
+            write(a, |positions| take(positions, indices, axis, true), values)
+        }
         (Op::Assign(cuts), [source]) => assign(a, cuts, source),
         _ => None,
     }

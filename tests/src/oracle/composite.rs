@@ -2,7 +2,7 @@
 
 use fusor::DType;
 
-use super::op::{Binary, Cut, Op, Reduction, Unary};
+use super::op::{Binary, Cut, Op, Reduction, Statistic, Unary};
 use super::tensor::{Tensor, given};
 use super::value::{Value, working_type};
 use super::{Arithmetic, apply};
@@ -22,6 +22,10 @@ fn widened(a: &Tensor) -> Option<Tensor> {
     step(Op::Cast(working_type(a.dtype)), &[a])
 }
 
+fn scalar(dtype: DType, x: f64) -> Tensor {
+    Tensor { dtype, shape: Vec::new(), values: vec![Value::real(x)] }
+}
+
 /// Positions `start..end` of one axis.
 pub fn part(a: &Tensor, axis: usize, start: usize, end: usize) -> Option<Tensor> {
     let mut cuts: Vec<_> = a.shape.iter().map(|&len| Cut::Range(0, len, 1)).collect();
@@ -34,12 +38,44 @@ pub fn variance(a: &Tensor, axes: &[usize], ddof: usize, root: bool) -> Option<T
     let distance = step(Op::Binary(Binary::Sub), &[&x, &reduced(Reduction::Mean, &x, axes, true)?])?;
     let squares = step(Op::Unary(Unary::Square), &[&step(Op::Unary(Unary::Abs), &[&distance])?])?;
     let count = axes.iter().map(|&axis| a.shape[axis]).product::<usize>().saturating_sub(ddof);
-    let count = Tensor { dtype: squares.dtype, shape: Vec::new(), values: vec![Value::real(count as f64)] };
+    let count = scalar(squares.dtype, count as f64);
     let mean = step(Op::Binary(Binary::Div), &[&reduced(Reduction::Sum, &squares, axes, false)?, &count])?;
     // The allowance for rounding reaches below zero, where a sum of squares never is.
     let mean = step(Op::Unary(Unary::Abs), &[&mean])?;
     let result = if root { step(Op::Unary(Unary::Sqrt), &[&mean])? } else { mean };
     step(Op::Cast(if a.dtype.is_complex() { result.dtype } else { a.dtype }), &[&result])
+}
+
+pub fn statistic(kind: Statistic, a: &Tensor, axis: usize) -> Option<Tensor> {
+    let (mut x, len) = (widened(a)?, *a.shape.get(axis).filter(|&&len| len > 0)?);
+    let binary = |op, a: &Tensor, b: &Tensor| step(Op::Binary(op), &[a, b]);
+    for value in &mut x.values {
+        *value = match value.span() {
+            Some(span) if span.is_nan() && kind == Statistic::Nansum => Value::real(0.0),
+            // Formulas differ in what they make of infinities, and in where they overflow.
+            Some(span) if span.magnitude() < 1e30 => *value,
+            _ => Value::Any,
+        };
+    }
+    let result = match kind {
+        Statistic::Nansum => reduced(Reduction::Sum, &x, &[axis], true)?,
+        Statistic::Median => {
+            let sorted = step(Op::Sort(axis), &[&x])?;
+            let middle = |position| part(&sorted, axis, position, position + 1);
+            let sum = binary(Binary::Add, &middle((len - 1) / 2)?, &middle(len / 2)?)?;
+            binary(Binary::Div, &sum, &scalar(x.dtype, 2.0))?
+        }
+        Statistic::Softmax | Statistic::Logsumexp => {
+            let top = reduced(Reduction::Max, &x, &[axis], true)?;
+            let e = step(Op::Unary(Unary::Exp), &[&binary(Binary::Sub, &x, &top)?])?;
+            let sum = reduced(Reduction::Sum, &e, &[axis], true)?;
+            match kind {
+                Statistic::Softmax => binary(Binary::Div, &e, &sum)?,
+                _ => binary(Binary::Add, &step(Op::Unary(Unary::Ln), &[&sum])?, &top)?,
+            }
+        }
+    };
+    step(Op::Cast(a.dtype), &[&result])
 }
 
 pub fn diff(a: &Tensor, times: usize, axis: usize, arithmetic: Arithmetic) -> Option<Tensor> {

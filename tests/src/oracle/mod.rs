@@ -20,7 +20,7 @@ mod sum;
 mod tensor;
 mod value;
 
-pub use op::{Binary, Cut, Edge, Op, Reduction, Transform, Unary};
+pub use op::{Binary, Cut, Edge, Op, Reduction, Statistic, Transform, Unary};
 pub use tensor::{Tensor, broadcast};
 pub use value::{
     Sample, Span, Value, format_of, integer_range, least_normal, round_to, roundoff, ulp, working_type,
@@ -53,6 +53,8 @@ pub fn apply(op: &Op, operands: &[&Tensor], arithmetic: Arithmetic) -> Option<Te
             sum::scatter_add(a, indices, values, *axis, arithmetic)
         }
         (Op::Variance { axes, ddof, root }, [a]) => composite::variance(a, axes, *ddof, *root),
+        (Op::Statistic(kind, axis), [a]) => composite::statistic(*kind, a, *axis),
+        (Op::Convolve, [a, kernel]) => sum::convolve(a, kernel),
         (Op::Diff(times, axis), [a]) => composite::diff(a, *times, *axis, arithmetic),
         (Op::TopK { k, axis, positions }, [a]) => composite::top_k(a, *k, *axis, *positions, arithmetic),
         (Op::Isin, [a, members]) => composite::isin(a, members, arithmetic),

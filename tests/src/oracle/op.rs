@@ -27,6 +27,8 @@ listed! { Binary:
 
 listed! { Reduction: Sum Prod Min Max Mean All Any CountNonzero Argmin Argmax }
 
+listed! { Statistic: Softmax Logsumexp Nansum Median }
+
 listed! { Edge: Constant Wrap Edge Reflect }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -69,6 +71,7 @@ pub enum Op {
         ddof: usize,
         root: bool,
     },
+    Statistic(Statistic, usize),
     Scan(Reduction, usize),
     /// How often, and along which axis.
     Diff(usize, usize),
@@ -86,6 +89,8 @@ pub enum Op {
     Isin,
     Transform(Transform, usize),
     Matmul,
+    /// In full, and of integers, which leave no choice of method.
+    Convolve,
     /// Of a target, indices that wrap, and values.
     ScatterAdd(usize),
     Reshape(Vec<usize>),
@@ -118,6 +123,8 @@ pub enum Op {
     },
     /// Of a target and what is written to it.
     Assign(Vec<Cut>),
+    /// Of a target, indices that wrap, and values.
+    Put(usize),
     Nonzero,
     /// Of an array and a mask, as are the next two.
     Compress(usize),
@@ -143,7 +150,10 @@ impl Op {
     /// Whether the operands' elements decide the result's shape, or whether there is a result.
     pub fn hangs_on_elements(&self) -> bool {
         use Op::*;
-        matches!(self, Nonzero | Compress(_) | Extract | Place | Unique { .. } | ByKey(..) | Search { .. })
+        matches!(
+            self,
+            Put(_) | Nonzero | Compress(_) | Extract | Place | Unique { .. } | ByKey(..) | Search { .. }
+        )
     }
 }
 

@@ -164,6 +164,22 @@ pub fn matmul(a: &Tensor, b: &Tensor, arithmetic: Arithmetic) -> Option<Tensor> 
     Some(result)
 }
 
+pub fn convolve(a: &Tensor, kernel: &Tensor) -> Option<Tensor> {
+    given(a.dtype.is_integer() && kernel.dtype == a.dtype && kernel.rank() == a.rank() && a.rank() > 0)?;
+    given((1..=ELEMENT_LIMIT).contains(&(a.values.len() * kernel.values.len())))?;
+    let shape: Vec<_> = a.shape.iter().zip(&kernel.shape).map(|(m, n)| m + n - 1).collect();
+    let mut result = Tensor::from_fn(a.dtype, &shape, |_| Value::Int(0))?;
+    for_each_index(&a.shape, |i| {
+        for_each_index(&kernel.shape, |j| {
+            let place = result.position(&i.iter().zip(j).map(|(i, j)| i + j).collect::<Vec<_>>());
+            let terms = [a.at(i), kernel.at(j), result.values[place]];
+            result.values[place] =
+                element(&Op::MulAdd, a.dtype, &terms, Arithmetic::Ieee).unwrap_or(Value::Any);
+        });
+    });
+    Some(result)
+}
+
 pub fn scatter_add(
     target: &Tensor,
     indices: &Tensor,

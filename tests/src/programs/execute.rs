@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use fusor::prelude::*;
-use fusor::{Bitwise, Float, Inexact, Integer, Number, OutOfRange, Side, SliceItem, fft};
+use fusor::{Bitwise, Float, Inexact, Integer, Number, OutOfRange, Side, SliceItem, fft, signal};
 
 use super::program::{Id, Source, Step};
 use crate::oracle::{
-    Binary, Cut, Edge, Op, Reduction, Sample, Tensor, Transform, Unary, Value, working_type,
+    Binary, Cut, Edge, Op, Reduction, Sample, Statistic, Tensor, Transform, Unary, Value, working_type,
 };
 
 /// Evaluates `$body` with `$T` as the element type of `$dtype`, which the oracle has found to be in
@@ -139,11 +139,14 @@ fn apply(op: &Op, operands: &[&Variable]) -> Result<DynArray> {
         | Op::Scan(Reduction::Sum | Reduction::Prod, _)
         | Op::ByKey(Reduction::Sum | Reduction::Prod, _)
         | Op::Matmul
+        | Op::Convolve
         | Op::ScatterAdd(_) => with!(Number T = dtype => number::<T>(op, operands)),
         Op::Unary(_) | Op::Reduce { kind: Reduction::Mean, .. } | Op::Variance { .. } => {
             with!(Inexact T = dtype => inexact::<T>(op, operands))
         }
-        Op::Binary(B::Atan2 | B::Hypot | B::Copysign) => with!(Float T = dtype => float::<T>(op, operands)),
+        Op::Binary(B::Atan2 | B::Hypot | B::Copysign) | Op::Statistic(..) => {
+            with!(Float T = dtype => float::<T>(op, operands))
+        }
         Op::FromParts | Op::Transform(..) => {
             with!(Part T = working_type(dtype) => complex::<T>(op, operands))
         }
@@ -213,6 +216,7 @@ fn number<T: Number + Sample>(op: &Op, operands: &[&Variable]) -> Result<DynArra
         Op::Powi(n) => a.powi(*n).into(),
         Op::Bitcast(target) => with!(Number U = target => a.bitcast::<U>()?.into()),
         Op::MulAdd => a.mul_add(operand(1)?, operand(2)?)?.into(),
+        Op::Convolve => signal::convolve(&a, &operand(1)?, signal::Mode::Full)?.into(),
         Op::Matmul => a.matmul(&operand(1)?)?.into(),
         Op::ScatterAdd(axis) => {
             let (indices, values) = (&operands[1].0, operand(2)?);
@@ -251,6 +255,10 @@ fn inexact<T: Inexact<Part: Sample> + Sample>(op: &Op, operands: &[&Variable]) -
 fn float<T: Float + Sample>(op: &Op, operands: &[&Variable]) -> Result<DynArray> {
     let a = operands[0].0.typed::<T>()?;
     Ok(match op {
+        Op::Statistic(Statistic::Softmax, axis) => a.softmax(Keep(*axis))?.into(),
+        Op::Statistic(Statistic::Logsumexp, axis) => a.logsumexp(Keep(*axis))?.into(),
+        Op::Statistic(Statistic::Nansum, axis) => a.nansum(Keep(*axis))?.into(),
+        Op::Statistic(Statistic::Median, axis) => a.median(Keep(*axis))?.into(),
         Op::Binary(Binary::Atan2) => with_operand!(a.atan2(operands[1])),
         Op::Binary(Binary::Hypot) => with_operand!(a.hypot(operands[1])),
         Op::Binary(Binary::Copysign) => with_operand!(a.copysign(operands[1])),
@@ -358,6 +366,10 @@ fn arrange<T: Sample>(op: &Op, mut a: Array<T>, others: &[&Variable]) -> Result<
             with!(Integer I = others[0].0.dtype() => a.take_along_axis_with(&others[0].0.typed::<I>()?, *axis, rule(wrap)))
         }
         Op::Compress(axis) => a.compress(&others[0].0.typed()?, *axis),
+        Op::Put(axis) => {
+            let (indices, values) = (&others[0].0, others[1].0.typed::<T>()?);
+            with!(Integer I = indices.dtype() => a.put_with(&indices.typed::<I>()?, values, *axis, OutOfRange::Wrap)).map(|()| a)
+        }
         Op::Extract => a.extract(&others[0].0.typed()?),
         Op::Place => a.place(&others[0].0.typed()?, others[1].0.typed::<T>()?).map(|()| a),
         Op::Assign(cuts) => a.assign(items(cuts), others[0].0.typed::<T>()?).map(|()| a),

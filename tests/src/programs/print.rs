@@ -16,7 +16,11 @@ impl fmt::Display for Program {
                 Step::Make { id, dtype, shape, source } => {
                     write!(f, "let v{id} = {};", constructor(source, &source.tensor(*dtype, shape)))
                 }
-                Step::Apply { id, op: op @ (Op::Assign(_) | Op::Place | Op::ScatterAdd(_)), operands } => {
+                Step::Apply {
+                    id,
+                    op: op @ (Op::Assign(_) | Op::Place | Op::Put(_) | Op::ScatterAdd(_)),
+                    operands,
+                } => {
                     let call = expression(op, &[&[*id], &operands[1..]].concat());
                     write!(f, "let mut v{id} = v{}.clone(); {call};", operands[0])
                 }
@@ -93,6 +97,9 @@ fn expression(op: &Op, operands: &[Id]) -> String {
         Op::Variance { axes, ddof, root } => {
             format!("{}({axes:?}, {ddof})", if *root { "std" } else { "var" })
         }
+        Op::Convolve => return format!("signal::convolve(&v{a}, {rest}, Mode::Full)?"),
+        Op::Statistic(kind, axis) => format!("{}(Keep({axis}))", method(kind)),
+        Op::Put(axis) => format!("put_with({rest}, {axis}, OutOfRange::Wrap)"),
         Op::Diff(times, axis) => format!("diff({times}, {axis})"),
         Op::Search { right } => {
             format!("searchsorted({rest}, Side::{})", if *right { "Right" } else { "Left" })

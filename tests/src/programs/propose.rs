@@ -5,7 +5,7 @@ use fusor::DType;
 use super::data::Flavour;
 use super::generate::Generator;
 use super::program::{Id, Source};
-use crate::oracle::{Binary, Cut, Edge, Op, Reduction, Transform, Unary, broadcast};
+use crate::oracle::{Binary, Cut, Edge, Op, Reduction, Statistic, Transform, Unary, broadcast};
 
 const ARITHMETIC: &[Binary] = &[Binary::Add, Binary::Add, Binary::Sub, Binary::Mul, Binary::Maximum];
 const SCANS: &[Reduction] =
@@ -336,7 +336,7 @@ impl Generator {
     fn composite(&mut self, a: Id) -> Option<Id> {
         let (dtype, shape) = self.signature(a);
         let (axis, choice) = (self.axis(&shape)?, self.random.bool());
-        match self.random.u8(..6) {
+        match self.random.u8(..11) {
             0 | 1 => {
                 let axes = if self.one_in(3) { (0..shape.len()).collect() } else { vec![axis] };
                 let ddof = self.random.usize(..2);
@@ -354,6 +354,18 @@ impl Generator {
                 let len = self.random.usize(..6);
                 let members = self.twin(dtype, &[len]);
                 self.apply(Op::Isin, &[a, members])
+            }
+            5..8 => self.try_each(Statistic::ALL, |this, kind| this.apply(Op::Statistic(kind, axis), &[a])),
+            8 => {
+                let taps: Vec<_> = shape.iter().map(|_| self.pick(&[1, 1, 2, 3])).collect();
+                let kernel = self.twin(dtype, &taps);
+                self.apply(Op::Convolve, &[a, kernel])
+            }
+            9 => {
+                let mut region = shape;
+                region[axis] = self.random.usize(..6);
+                let (indices, values) = (self.indices(&[region[axis]]), self.partner(dtype, &region));
+                self.apply(Op::Put(axis), &[a, indices, values])
             }
             _ => {
                 let imaginary = self.twin(dtype, &shape);
