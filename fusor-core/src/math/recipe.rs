@@ -150,6 +150,7 @@ impl<const DOUBLE: bool> Recorder<DOUBLE> {
     }
 }
 
+// The definitions have thousands of steps, and inlining these into them takes seconds to compile.
 impl<const DOUBLE: bool> Primitives for Recorder<DOUBLE> {
     type Float = Id;
     type Bits = Id;
@@ -157,63 +158,78 @@ impl<const DOUBLE: bool> Primitives for Recorder<DOUBLE> {
     type Output = Ending;
     const DOUBLE: bool = DOUBLE;
 
+    #[inline(never)]
     fn ieee() -> bool {
         TAPE.with_borrow(|tape| tape.ieee)
     }
 
+    #[inline(never)]
     fn constant(value: f64) -> Id {
         let bits = if DOUBLE { value.to_bits() } else { (value as f32).to_bits().into() };
         push(Step::Constant(bits), Self::FLOAT)
     }
 
+    #[inline(never)]
     fn constant_bits(value: u64) -> Id {
         push(Step::Constant(if DOUBLE { value } else { value & 0xffff_ffff }), Self::BITS)
     }
 
+    #[inline(never)]
     fn unary(op: Unary, a: Id) -> Id {
         push(Step::Unary(op, a), Self::FLOAT)
     }
 
+    #[inline(never)]
     fn binary(op: Binary, a: Id, b: Id) -> Id {
         push(Step::Binary(op, a, b), Self::FLOAT)
     }
 
+    #[inline(never)]
     fn fma(a: Id, b: Id, c: Id) -> Id {
         push(Step::Fma(a, b, c), Self::FLOAT)
     }
 
+    #[inline(never)]
     fn lesser(a: Id, b: Id) -> Id {
         push(Step::Lesser(a, b), Self::FLOAT)
     }
 
+    #[inline(never)]
     fn greater(a: Id, b: Id) -> Id {
         push(Step::Greater(a, b), Self::FLOAT)
     }
 
+    #[inline(never)]
     fn opaque(a: Id) -> Id {
         if Self::ieee() { a } else { push(Step::Opaque(a), Self::FLOAT) }
     }
 
+    #[inline(never)]
     fn compare(op: Binary, a: Id, b: Id) -> Id {
         push(Step::Binary(op, a, b), Ty::Bool)
     }
 
+    #[inline(never)]
     fn is_nan(a: Id) -> Id {
         push(Step::Unary(Unary::IsNan, a), Ty::Bool)
     }
 
+    #[inline(never)]
     fn logic(op: Binary, a: Id, b: Id) -> Id {
         push(Step::Binary(op, a, b), Ty::Bool)
     }
 
+    #[inline(never)]
     fn not(a: Id) -> Id {
         push(Step::Unary(Unary::Not, a), Ty::Bool)
     }
 
+    #[inline(never)]
     fn select(mask: Id, a: Id, b: Id) -> Id {
         push(Step::Select(mask, a, b), Self::FLOAT)
     }
 
+    #[inline(never)]
     fn to_bits(a: Id) -> Id {
         match TAPE.with_borrow(|tape| tape.steps[a].0) {
             Step::Constant(bits) => Self::constant_bits(bits),
@@ -221,14 +237,17 @@ impl<const DOUBLE: bool> Primitives for Recorder<DOUBLE> {
         }
     }
 
+    #[inline(never)]
     fn from_bits(a: Id) -> Id {
         push(Step::Unary(Unary::Bitcast(Self::FLOAT), a), Self::FLOAT)
     }
 
+    #[inline(never)]
     fn integer(op: Binary, a: Id, b: Id) -> Id {
         push(Step::Binary(op, a, b), Self::BITS)
     }
 
+    #[inline(never)]
     fn shift(op: Binary, a: Id, count: u32) -> Id {
         Self::integer(op, a, Self::constant_bits(count.into()))
     }

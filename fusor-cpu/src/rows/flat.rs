@@ -55,6 +55,8 @@ pub(super) enum Origin {
     Reduced(usize),
     /// Its positions.
     Position(usize),
+    /// A value that one pass leaves for later ones: this many bytes for each column tile.
+    Kept(usize),
 }
 
 /// Words that a kernel reads or writes.
@@ -66,6 +68,12 @@ pub(super) struct Source {
     pub axes: Axes,
     /// Whether a computed index is added to its addresses.
     pub gathered: bool,
+}
+
+impl Source {
+    pub fn unbuffered(origin: Origin, ty: Ty, axes: Axes) -> Self {
+        Self { origin, ty, access: Access::default(), axes, gathered: false }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -118,6 +126,29 @@ impl Flat {
 
     pub fn spare_axis(&self) -> usize {
         self.extents.len() - 1
+    }
+
+    /// The stores that `pass` makes.
+    pub fn stores(&self, pass: usize) -> &[(usize, Id)] {
+        if pass + 1 == self.passes { &self.element_stores } else { &[] }
+    }
+
+    /// The values that `pass` reduces or stores.
+    pub fn results(&self, pass: usize) -> impl Iterator<Item = Id> {
+        let reduced = self.reductions.iter().filter(move |reduce| reduce.pass == pass);
+        reduced.map(|reduce| reduce.value).chain(self.stores(pass).iter().map(|&(_, value)| value))
+    }
+
+    /// For each node, whether `results` need it. One that `is_given` needs no operands.
+    pub fn needed(&self, results: impl Iterator<Item = Id>, is_given: impl Fn(Id) -> bool) -> Vec<bool> {
+        let mut needed = vec![false; self.nodes.len()];
+        results.for_each(|id| needed[id] = true);
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            if needed[id] && !is_given(id) {
+                node.code.operands().iter().for_each(|&operand| needed[operand] = true);
+            }
+        }
+        needed
     }
 
     /// How far `access` moves along `axis` at `coordinate`; with none, where no fold is outside.
@@ -302,7 +333,7 @@ impl Lowering<'_> {
     /// A value that is in no buffer.
     fn outside(&mut self, origin: Origin, ty: Ty, axes: Axes) -> Id {
         let word = if ty == Ty::Bool { Ty::U32 } else { ty };
-        self.flat.sources.push(Source { origin, ty: word, access: Access::default(), axes, gathered: false });
+        self.flat.sources.push(Source::unbuffered(origin, word, axes));
         let loaded = self.push(Code::Load(self.flat.sources.len() - 1), word);
         if ty == word { loaded } else { self.push(Code::Unary(Unary::Cast(ty), loaded), ty) }
     }

@@ -130,8 +130,26 @@ pub(super) struct Stream {
     pub varies: Varies,
     /// The first stream whose [`Cursor::step`] always equals this one's.
     pub pace: usize,
-    /// Whether the kernel may write what it reads here.
-    pub overwritten: bool,
+    pub role: Role,
+}
+
+/// What a kernel does with a stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Role {
+    Read,
+    /// Reads what it may also write, through another stream.
+    Overwritten,
+    Written,
+    /// Writes, past the caches if it can. Its caller must fence.
+    Streamed,
+    /// Prefetches, if it can. The addresses need not be in any buffer.
+    Prefetched,
+}
+
+impl Role {
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Written | Self::Streamed)
+    }
 }
 
 /// How values become one.
@@ -188,6 +206,12 @@ pub(super) struct Kernel {
     pub accumulations: Vec<Accumulation>,
 }
 
+impl Kernel {
+    pub fn prefetches(&self) -> impl Iterator<Item = usize> {
+        (0..self.streams.len()).filter(|&stream| self.streams[stream].role == Role::Prefetched)
+    }
+}
+
 /// Where a stream is during one call. Distances are in bytes.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
@@ -225,7 +249,11 @@ impl fmt::Display for Kernel {
             writeln!(f, "{:indent$}{id}: {:?} = {:?}", "", line.ty, line.code)?;
         }
         for (stream, value) in &self.stores {
-            writeln!(f, "    Store({stream}, {value})")?;
+            let verb = if self.streams[*stream].role == Role::Streamed { "Stream" } else { "Store" };
+            writeln!(f, "    {verb}({stream}, {value})")?;
+        }
+        for stream in self.prefetches() {
+            writeln!(f, "    Prefetch({stream})")?;
         }
         for Accumulation { combine, value, stream } in &self.accumulations {
             writeln!(f, "  Store({stream}, {combine:?} of {value})")?;

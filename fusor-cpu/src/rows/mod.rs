@@ -7,6 +7,7 @@ mod engine;
 mod flat;
 mod interpreter;
 mod kernel;
+mod locality;
 #[cfg(target_arch = "x86_64")]
 mod native;
 mod pack;
@@ -27,10 +28,10 @@ pub(crate) use engine::Compiler;
 use engine::Runnable;
 pub use engine::{Engine, engine, set_engine};
 use flat::Flat;
-use kernel::{Extent, Order};
+use kernel::{Order, Role};
 use partials::Records;
-use pass::{Goal, Pass, Space};
-use tiling::{Tiling, View};
+use pass::{Kept, Pass, Space};
+use tiling::Tiling;
 
 use crate::host::Isa;
 
@@ -52,6 +53,8 @@ pub(crate) struct RowTask {
     partials: Vec<usize>,
     /// How far a step along a tile's column axis moves the position in the row.
     position_stride: usize,
+    /// Whether any store goes past the caches.
+    streams: bool,
     isa: Isa,
     stack_offset: usize,
     frame_offset: usize,
@@ -65,21 +68,11 @@ impl RowTask {
         let (rows, columns) = (&tiling.rows.cuts, &tiling.columns.cuts);
 
         let mut space = Space::default();
-        let mut stage = |goal: Goal<'_>| {
-            let (pass, kernel) = Pass::new(&flat, &goal, &mut space);
-            Stage { pass, code: compiler.compile(kernel, engine) }
-        };
-        let largest = tiling.extent(rows.longest, columns.longest);
-        let stages = (0..flat.passes).map(|pass| {
-            let stores = if pass + 1 == flat.passes { &flat.element_stores[..] } else { &[] };
-            stage(Goal { view: tiling.view, largest, stores, reducing: pass..pass + 1 })
-        });
-        let stages: Vec<Stage> = stages.collect();
-        let row_stage = (!flat.row_stores.is_empty()).then(|| {
-            let view = View { lanes: rows.axis, steps: flat.spare_axis(), order: Order::Along };
-            let largest = Extent { lanes: rows.longest, steps: 1 };
-            stage(Goal { view, largest, stores: &flat.row_stores, reducing: 0..0 })
-        });
+        let stage = |(pass, kernel)| Stage { pass, code: compiler.compile(kernel, engine) };
+        let kept = Kept::all(&flat, &tiling, &mut space);
+        let passes = (0..flat.passes).map(|pass| Pass::over_elements(&flat, &tiling, pass, &kept, &mut space));
+        let stages: Vec<Stage> = passes.map(stage).collect();
+        let row_stage = (!flat.row_stores.is_empty()).then(|| stage(Pass::over_rows(&flat, &tiling, &mut space)));
 
         let records = Records::new(&flat, rows.longest, engine.isa());
         let shares_rows = tiling.groups > 1 && (records.bytes > 0 || row_stage.is_some());
@@ -88,6 +81,7 @@ impl RowTask {
         Self {
             partials: shares_rows.then_some(partials).into_iter().collect(),
             position_stride: flat.extents[columns.axis + 1..].iter().product(),
+            streams: stages.iter().flat_map(|stage| &stage.pass.ports).any(|port| port.role == Role::Streamed),
             isa: engine.isa(),
             stack_offset: space.take(records.stack_bytes(tiling.columns.count)),
             frame_offset: space.take(frame.unwrap_or(0)),

@@ -1,13 +1,11 @@
 //! Cuts a flat program into passes, each with its kernel, and lays out a thread's working memory.
 
-use std::ops::Range;
-
 use fusor_core::dtype::Ty;
-use fusor_core::program::Access;
 
-use super::flat::{Axes, Flat, Origin, Source};
-use super::kernel::{Accumulation, Code, Combine, Extent, Id, Kernel, LANES, Line, Order, Stream, Varies};
-use super::tiling::View;
+use super::flat::{Axes, Flat, Node, Origin, Reduce, Source};
+use super::kernel::{Accumulation, Code, Combine, Extent, Id, Kernel, LANES, Line, Order, Role, Stream, Varies};
+use super::locality;
+use super::tiling::{Tiling, View};
 
 pub(super) const CACHE_LINE: usize = 64;
 
@@ -38,7 +36,7 @@ pub(super) struct Staging {
 pub(super) struct Port {
     pub source: Source,
     pub varies: Varies,
-    pub written: bool,
+    pub role: Role,
     pub staging: Option<Staging>,
 }
 
@@ -51,93 +49,157 @@ pub(super) struct Pass {
     pub reductions: Vec<usize>,
 }
 
-/// What a pass computes, and on which tiles.
-pub(super) struct Goal<'a> {
-    pub view: View,
-    pub largest: Extent,
-    pub stores: &'a [(usize, Id)],
-    /// The passes whose reductions it computes: its own, or none.
-    pub reducing: Range<usize>,
+/// A value that one pass stores in the working memory, for later ones to load.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Kept {
+    value: Id,
+    /// The pass that computes it.
+    pass: usize,
+    /// Its first column tile, which the others follow.
+    staging: Staging,
+    tile_bytes: usize,
+}
+
+impl Kept {
+    pub fn all(flat: &Flat, tiling: &Tiling, space: &mut Space) -> Vec<Self> {
+        let Extent { lanes, steps } = tiling.largest();
+        let kept = locality::kept_values(flat, tiling).into_iter().map(|(value, pass)| {
+            let pitch = lanes.next_multiple_of(LANES) * flat.nodes[value].ty.size();
+            let staging = Staging { offset: space.take(pitch * steps * tiling.columns.count), pitch };
+            Self { value, pass, staging, tile_bytes: pitch * steps }
+        });
+        kept.collect()
+    }
 }
 
 impl Pass {
-    pub fn new(flat: &Flat, goal: &Goal<'_>, space: &mut Space) -> (Self, Kernel) {
-        let reductions = 0..flat.reductions.len();
-        let reductions: Vec<_> =
-            reductions.filter(|&n| goal.reducing.contains(&flat.reductions[n].pass)).collect();
-        let mut needed = vec![false; flat.nodes.len()];
-        goal.stores.iter().for_each(|&(_, value)| needed[value] = true);
-        reductions.iter().for_each(|&number| needed[flat.reductions[number].value] = true);
-        for (id, node) in flat.nodes.iter().enumerate().rev() {
-            if needed[id] {
-                node.code.operands().iter().for_each(|&operand| needed[operand] = true);
-            }
+    /// Pass `number` over the elements.
+    pub fn over_elements(
+        flat: &Flat,
+        tiling: &Tiling,
+        number: usize,
+        kept: &[Kept],
+        space: &mut Space,
+    ) -> (Self, Kernel) {
+        let mut builder = Builder::new(flat, tiling.view, tiling.largest(), flat.stores(number), space);
+        let earlier: Vec<Kept> = kept.iter().copied().filter(|kept| kept.pass < number).collect();
+        let ids = builder.compute(flat.results(number), &earlier);
+        builder.store(&ids, |target| tiling.view.order == Order::Along && locality::is_streamed(flat, target));
+        for kept in kept.iter().filter(|kept| kept.pass == number) {
+            let stream = builder.open_kept(kept, Role::Written);
+            builder.kernel.stores.push((stream, ids[kept.value]));
         }
+        for source in locality::lookahead(flat, tiling, number) {
+            builder.open(source, Role::Prefetched);
+        }
+        let reductions = (0..flat.reductions.len()).filter(|&each| flat.reductions[each].pass == number);
+        builder.finish(reductions.collect(), &ids)
+    }
 
-        let (streams, lines, stores, accumulations) = Default::default();
-        let kernel = Kernel { order: goal.view.order, streams, lines, stores, accumulations };
-        let mut builder = Builder { flat, goal, space, kernel, ports: Vec::new() };
-        let mut ids = vec![Id::MAX; flat.nodes.len()];
-        for (id, node) in flat.nodes.iter().enumerate().filter(|&(id, _)| needed[id]) {
-            let code = match node.code.renamed(|operand| ids[operand]) {
-                Code::Load(source) => Code::Load(builder.open(flat.sources[source].clone(), false)),
-                Code::Gather(source, storage, index) => {
-                    Code::Gather(builder.open(flat.sources[source].clone(), false), storage, index)
-                }
-                code => code,
-            };
-            ids[id] = builder.kernel.lines.len();
-            builder.kernel.lines.push(Line { code, ty: node.ty, varies: builder.varies(node.axes) });
-        }
-        for &(source, value) in goal.stores {
-            let source = Source { axes: Axes::MAX, ..flat.sources[source].clone() };
-            let stream = builder.open(source, true);
-            builder.kernel.stores.push((stream, ids[value]));
-        }
-        for &number in &reductions {
-            let (combine, value) = (flat.reductions[number].combine, flat.reductions[number].value);
-            let stream = builder.open_rows(Origin::Reduced(number), flat.nodes[value].ty);
-            if combine == Combine::Least {
-                builder.open_rows(Origin::Position(number), Ty::U32);
-            }
-            builder.kernel.accumulations.push(Accumulation { combine, value: ids[value], stream });
-        }
-        (Self { view: goal.view, ports: builder.ports, reductions }, builder.kernel)
+    /// The pass that makes the stores of each row.
+    pub fn over_rows(flat: &Flat, tiling: &Tiling, space: &mut Space) -> (Self, Kernel) {
+        let rows = &tiling.rows.cuts;
+        let view = View { lanes: rows.axis, steps: flat.spare_axis(), order: Order::Along };
+        let largest = Extent { lanes: rows.longest, steps: 1 };
+        let mut builder = Builder::new(flat, view, largest, &flat.row_stores, space);
+        let ids = builder.compute(flat.row_stores.iter().map(|&(_, value)| value), &[]);
+        builder.store(&ids, |_| false);
+        builder.finish(Vec::new(), &ids)
     }
 }
 
 struct Builder<'a> {
     flat: &'a Flat,
-    goal: &'a Goal<'a>,
+    view: View,
+    largest: Extent,
+    stores: &'a [(usize, Id)],
     space: &'a mut Space,
     kernel: Kernel,
     ports: Vec<Port>,
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
+    fn new(flat: &'a Flat, view: View, largest: Extent, stores: &'a [(usize, Id)], space: &'a mut Space) -> Self {
+        let (streams, lines, accumulations) = Default::default();
+        let kernel = Kernel { order: view.order, streams, lines, stores: Vec::new(), accumulations };
+        Self { flat, view, largest, stores, space, kernel, ports: Vec::new() }
+    }
+
+    /// Adds the lines that `results` need, and returns each node's line.
+    fn compute(&mut self, results: impl Iterator<Item = Id>, kept: &[Kept]) -> Vec<Id> {
+        let flat = self.flat;
+        let find_kept = |id: Id| kept.iter().find(|kept| kept.value == id);
+        let needed = flat.needed(results, |id| find_kept(id).is_some());
+        let mut ids = vec![Id::MAX; flat.nodes.len()];
+        for (id, node) in flat.nodes.iter().enumerate().filter(|&(id, _)| needed[id]) {
+            let code = match (find_kept(id), node.code.renamed(|operand| ids[operand])) {
+                (Some(kept), _) => Code::Load(self.open_kept(kept, Role::Read)),
+                (_, Code::Load(source)) => Code::Load(self.open_input(source)),
+                (_, Code::Gather(source, storage, index)) => Code::Gather(self.open_input(source), storage, index),
+                (_, code) => code,
+            };
+            ids[id] = self.kernel.lines.len();
+            self.kernel.lines.push(Line { code, ty: node.ty, varies: self.varies(node.axes) });
+        }
+        ids
+    }
+
+    fn store(&mut self, ids: &[Id], is_streamed: impl Fn(&Source) -> bool) {
+        for &(source, value) in self.stores {
+            let target = Source { axes: Axes::MAX, ..self.flat.sources[source].clone() };
+            let is_streamed = is_streamed(&target) && !self.view.packs(self.flat, &target);
+            let stream = self.open(target, if is_streamed { Role::Streamed } else { Role::Written });
+            self.kernel.stores.push((stream, ids[value]));
+        }
+    }
+
+    fn finish(mut self, reductions: Vec<usize>, ids: &[Id]) -> (Pass, Kernel) {
+        for &number in &reductions {
+            let Reduce { combine, value, .. } = self.flat.reductions[number];
+            let stream = self.open_rows(Origin::Reduced(number), self.flat.nodes[value].ty);
+            if combine == Combine::Least {
+                self.open_rows(Origin::Position(number), Ty::U32);
+            }
+            self.kernel.accumulations.push(Accumulation { combine, value: ids[value], stream });
+        }
+        (Pass { view: self.view, ports: self.ports, reductions }, self.kernel)
+    }
+
     fn varies(&self, axes: Axes) -> Varies {
-        Varies { lanes: axes >> self.goal.view.lanes & 1 == 1, steps: axes >> self.goal.view.steps & 1 == 1 }
+        Varies { lanes: axes >> self.view.lanes & 1 == 1, steps: axes >> self.view.steps & 1 == 1 }
+    }
+
+    fn open_input(&mut self, source: usize) -> usize {
+        let sources = &self.flat.sources;
+        let is_stored = self.stores.iter().any(|&(target, _)| sources[target].origin == sources[source].origin);
+        self.open(sources[source].clone(), if is_stored { Role::Overwritten } else { Role::Read })
     }
 
     /// Adds a stream of one result for each row.
     fn open_rows(&mut self, origin: Origin, ty: Ty) -> usize {
-        let view = self.goal.view;
-        let axes = 1 << if view.order == Order::Along { view.steps } else { view.lanes };
-        self.open(Source { origin, ty, access: Access::default(), axes, gathered: false }, true)
+        let axes = 1 << if self.view.order == Order::Along { self.view.steps } else { self.view.lanes };
+        self.open(Source::unbuffered(origin, ty, axes), Role::Written)
+    }
+
+    fn open_kept(&mut self, kept: &Kept, role: Role) -> usize {
+        let Node { ty, axes, .. } = self.flat.nodes[kept.value];
+        let stream = self.open(Source::unbuffered(Origin::Kept(kept.tile_bytes), ty, axes), role);
+        self.ports[stream].staging = Some(kept.staging);
+        stream
     }
 
     /// Adds a stream.
-    fn open(&mut self, source: Source, written: bool) -> usize {
-        let (flat, view) = (self.flat, self.goal.view);
+    fn open(&mut self, source: Source, role: Role) -> usize {
+        let (flat, view) = (self.flat, self.view);
         let varies = self.varies(source.axes);
         let staging = view.packs(flat, &source).then(|| {
-            let Extent { lanes, steps } = self.goal.largest.of(varies);
+            let Extent { lanes, steps } = self.largest.of(varies);
             let bytes = if varies.lanes { lanes.next_multiple_of(LANES) } else { 1 } * source.ty.size();
             // A pitch of many whole cache lines would put every step in the same few cache sets.
             let pitch = if bytes % (8 * CACHE_LINE) == 0 { bytes + CACHE_LINE } else { bytes };
             Staging { offset: self.space.take(pitch * steps), pitch }
         });
-        let port = Port { source, varies, written, staging };
+        let port = Port { source, varies, role, staging };
         let step = |port: &Port| {
             let Source { origin, access, ty, .. } = &port.source;
             let fixed = matches!(origin, Origin::Buffer(..)) && port.staging.is_none();
@@ -149,15 +211,8 @@ impl Builder<'_> {
             step(&port).filter(|_| view.order == Order::Across && !port.source.gathered).and_then(|own| {
                 self.ports.iter().position(|other| !other.source.gathered && step(other) == Some(own))
             });
-        let stored = |&(target, _): &(usize, Id)| flat.sources[target].origin == port.source.origin;
-        let overwritten = !written && self.goal.stores.iter().any(stored);
         let stream = self.ports.len();
-        self.kernel.streams.push(Stream {
-            ty: port.source.ty,
-            varies,
-            pace: twin.unwrap_or(stream),
-            overwritten,
-        });
+        self.kernel.streams.push(Stream { ty: port.source.ty, varies, pace: twin.unwrap_or(stream), role });
         self.ports.push(port);
         stream
     }

@@ -16,6 +16,8 @@ const MAX_TERMS: usize = RUN * RUN;
 /// The elements of a tile that several passes or a packed copy should find in the first cache.
 const CACHED_TILE: usize = 4096;
 const LARGEST_TILE: usize = 16384;
+/// The lanes whose alignment gains more than another tile costs.
+const ALIGNED_PIECE: usize = 1000;
 /// The cycles of a tile or a unit of work that make the cost of starting it negligible.
 pub(super) const GRAIN: f64 = 30_000.0;
 /// With this many units of work, 16 threads or more finish close together.
@@ -104,12 +106,17 @@ pub(super) struct Cuts {
 }
 
 impl Cuts {
-    fn new(flat: &Flat, axis: usize, longest: usize) -> Self {
+    fn new(flat: &Flat, axis: usize, longest: usize, is_lanes: bool) -> Self {
         let extent = flat.extents[axis];
         let cuts = flat.folds.iter().filter(|fold| fold.axis == axis).flat_map(|fold| fold.cuts());
         let mut edges: SmallVec<[usize; 8]> =
             cuts.map(|cut| cut.clamp(0, extent as isize) as usize).collect();
         edges.extend([0, extent]);
+        edges.sort_unstable();
+        // A long piece starts on a whole vector, so that the inside of a stencil is aligned.
+        let long = edges.windows(2).filter(|piece| is_lanes && piece[1] - piece[0] >= ALIGNED_PIECE);
+        let aligned: SmallVec<[usize; 4]> = long.map(|piece| piece[0].next_multiple_of(LANES)).collect();
+        edges.extend(aligned);
         edges.sort_unstable();
         edges.dedup();
         let mut cuts = Self { axis, longest: longest.clamp(1, extent), pieces: SmallVec::new(), count: 0 };
@@ -182,7 +189,7 @@ impl Tiling {
             .unwrap_or((View { lanes: spare, steps: spare, order: Order::Along }, 1.0));
         let tile = tile_size(flat, view, cost);
         let (lanes, steps) =
-            (Cuts::new(flat, view.lanes, tile.lanes), Cuts::new(flat, view.steps, tile.steps));
+            (Cuts::new(flat, view.lanes, tile.lanes, true), Cuts::new(flat, view.steps, tile.steps, false));
         let (rows, columns) = if view.order == Order::Along { (steps, lanes) } else { (lanes, steps) };
         let rows = Tiles::new(flat, 0..flat.row_axes, view, rows);
         let columns = Tiles::new(flat, flat.row_axes..spare, view, columns);
@@ -198,6 +205,10 @@ impl Tiling {
         }
         let group = columns.count.div_ceil(groups.max(1));
         Self { view, groups: columns.count.div_ceil(group), group, rows, columns, cycles }
+    }
+
+    pub fn largest(&self) -> Extent {
+        self.extent(self.rows.cuts.longest, self.columns.cuts.longest)
     }
 
     /// The tile of these many rows and columns.

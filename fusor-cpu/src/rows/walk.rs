@@ -82,10 +82,15 @@ struct Walker<'a> {
     memory: *mut u8,
     /// The first element of the tile.
     at: SmallVec<[usize; 8]>,
+    column_tile: usize,
 }
 
 impl Drop for Walker<'_> {
     fn drop(&mut self) {
+        if self.task.streams {
+            #[cfg(target_arch = "x86_64")]
+            super::native::fence();
+        }
         _ = WORKSPACE.try_with(|kept| kept.set(self.workspace.take()));
     }
 }
@@ -98,7 +103,8 @@ impl<'a> Walker<'a> {
             workspace.memory.resize(lines, CacheLine([0; CACHE_LINE]));
         }
         let memory = workspace.memory.as_mut_ptr().cast();
-        Self { task, launch, workspace: Some(workspace), memory, at: smallvec![0; task.flat.extents.len()] }
+        let at = smallvec![0; task.flat.extents.len()];
+        Self { task, launch, workspace: Some(workspace), memory, at, column_tile: 0 }
     }
 
     fn unit(&mut self, unit: usize) {
@@ -112,6 +118,7 @@ impl<'a> Walker<'a> {
             let mut stack = self.stack(&stage.pass, rows);
             for tile in span(group, tiling.group, tiling.columns.count) {
                 let columns = tiling.columns.enter(tile, &mut self.at);
+                self.column_tile = tile;
                 self.call(stage, tiling.extent(rows, columns), stack.next());
                 if !stage.pass.reductions.is_empty() {
                     stack.place(|| self.position(), task.position_stride);
@@ -179,7 +186,7 @@ impl<'a> Walker<'a> {
         // SAFETY: each cursor covers the tile as its stream says, and the frame is the kernel's own.
         unsafe { stage.code.run(&mut workspace.cursors, tile, self.memory.add(self.task.frame_offset)) };
         self.workspace = Some(workspace);
-        for port in stage.pass.ports.iter().filter(|port| port.written && port.staging.is_some()) {
+        for port in stage.pass.ports.iter().filter(|port| port.role.writes() && port.staging.is_some()) {
             if let Origin::Buffer(buffer, storage) = port.source.origin {
                 let target = self.locate(&stage.pass, &port.source, buffer, storage);
                 if let Some(staged) = self.staged(port, storage, target, tile) {
@@ -197,12 +204,12 @@ impl<'a> Walker<'a> {
         let size = source.ty.size() as isize;
         let step = if port.varies.steps { size } else { 0 };
         let words = |start: *mut u8| Cursor { start, step, lane: size, index: 0 };
-        let record = if port.written { record } else { self.totals() };
+        let record = if port.role.writes() { record } else { self.totals() };
         match source.origin {
             Origin::Buffer(buffer, storage) => {
                 let direct = self.locate(pass, source, buffer, storage);
                 let Some(staged) = self.staged(port, storage, direct, tile) else { return direct };
-                if !port.written {
+                if !port.role.writes() {
                     // SAFETY: every address of the domain is in the buffer, and the staging has room.
                     unsafe { pack::pack(self.task.isa, storage, direct, staged, tile.of(port.varies)) }
                 }
@@ -223,6 +230,10 @@ impl<'a> Walker<'a> {
                 // SAFETY: the staging has room for the tile.
                 unsafe { pack::count(source.ty, first, strides, staged, tile.of(port.varies)) };
                 staged
+            }
+            Origin::Kept(tile_bytes) => {
+                let first = self.staging(port).expect("a kept value is always staged");
+                Cursor { start: first.start.wrapping_add(self.column_tile * tile_bytes), ..first }
             }
             Origin::Inside(fold) => {
                 let fold = &flat.folds[fold];

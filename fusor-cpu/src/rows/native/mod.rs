@@ -1,11 +1,13 @@
 //! Kernels assembled into native loops, with their values in registers.
 //!
 //! An architecture is a module with an `assemble` function that gives an [`Image`], or nothing for a
-//! kernel that it does not cover, and an `Entry` type.
+//! kernel that it does not cover, an `Entry` type and a `fence`.
 
 mod x86;
 
 use memmap2::{Mmap, MmapMut};
+
+pub(super) use x86::fence;
 
 use super::kernel::{Cursor, Extent, Kernel};
 use crate::host::Isa;

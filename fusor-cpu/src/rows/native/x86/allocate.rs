@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 
 use super::assembler::{Assembler, Label, Operand};
 use super::machine::{Arg, Bank, Inst, Kind, Machine, Part, SLOT, Section, Var};
-use super::opcodes::{COPY, Form, Opcode, STORE};
-use super::{Addresses, FRAME, REST};
+use super::opcodes::{COPY, Form, Opcode, STORE, STREAM};
+use super::{Addresses, FRAME, REST, SCRATCH};
 
 const NEVER: usize = usize::MAX;
 
@@ -85,7 +85,7 @@ impl<'a> Allocator<'a> {
             for var in inst.reads().chain(inst.result) {
                 self.states[var.0].next_use = later.pop().unwrap_or(NEVER);
             }
-            self.instruction(inst, section == Section::Inner);
+            self.instruction(inst, matches!(section, Section::Inner | Section::Pair));
             inst.reads().chain(inst.result).for_each(|var| self.release_if_dead(var));
         }
         debug_assert!(self.holders.iter().flatten().all(Option::is_none));
@@ -98,6 +98,7 @@ impl<'a> Allocator<'a> {
             (Kind::Move, Some(result)) => self.copy(result, reads[0]),
             (Kind::Fma(forms), Some(result)) => self.fma(forms, result, [reads[0], reads[1], reads[2]]),
             (Kind::Join, Some(result)) => self.join(result, reads[0]),
+            (Kind::Stream, _) => self.stream(inst.args[0], reads[0]),
             _ => self.skip_if_zero(),
         }
     }
@@ -119,7 +120,7 @@ impl<'a> Allocator<'a> {
             operands.push(match arg {
                 Arg::Var(var, part) if may_be_memory == Some(position) => self.anywhere(var, part),
                 Arg::Var(var, part) => self.in_register(var, part, reads).into(),
-                Arg::Stream(stream) => self.addresses.operand(&mut self.assembler, stream, inner),
+                Arg::Stream(stream, ahead) => self.addresses.operand(&mut self.assembler, stream, ahead, inner),
                 Arg::Rest => Operand::at(FRAME, REST),
                 Arg::Byte(byte) => Operand::Byte(byte),
             });
@@ -132,9 +133,25 @@ impl<'a> Allocator<'a> {
         let halved = matches!(opcode.form, Form::Narrowing | Form::Extracting);
         let register = self.define(result, &[]);
         operands.insert(0, self.name(result, register, if halved { Part::Half } else { Part::Whole }).into());
-        let loads = inst.mask.is_some() && matches!(args[0], Arg::Stream(_));
+        let loads = inst.mask.is_some() && matches!(args[0], Arg::Stream(..));
         self.assembler.emit_masked(code, &operands, mask, loads);
         self.defined(result);
+    }
+
+    fn stream(&mut self, target: Arg, value: Var) {
+        let Arg::Stream(stream, ahead) = target else { unreachable!("a store's first operand is a stream") };
+        let value = self.in_register(value, Part::Whole, &[value]);
+        let address = self.addresses.operand(&mut self.assembler, stream, ahead, true);
+        let (assembler, operands) = (&mut self.assembler, [Operand::at(SCRATCH, 0), value.into()]);
+        let (unaligned, end) = (assembler.label(), assembler.label());
+        assembler.emit(Code::Lea_r64_m, &[SCRATCH.into(), address]);
+        assembler.emit(Code::Test_rm64_imm32, &[SCRATCH.into(), Operand::Number(if self.avx512 { 63 } else { 31 })]);
+        assembler.jump(Code::Jne_rel32_64, unaligned);
+        assembler.emit(STREAM.code(self.avx512), &operands);
+        assembler.jump(Code::Jmp_rel32_64, end);
+        assembler.place(unaligned);
+        assembler.emit(STORE.code(self.avx512), &operands);
+        assembler.place(end);
     }
 
     /// The instruction overwrites one of its operands, so it is given one that is not needed again.
@@ -341,7 +358,8 @@ fn worth_pinning(machine: &Machine, registers: usize) -> Vec<Var> {
     let mut weights = vec![0; machine.vars.len()];
     let mut is_live = vec![false; machine.vars.len()];
     let (mut live, mut most_live, mut is_slow) = (0, 0, false);
-    for inst in machine.sections[Section::Inner as usize].iter().rev() {
+    let hottest = if machine.has(Section::Pair) { Section::Pair } else { Section::Inner };
+    for inst in machine.sections[hottest as usize].iter().rev() {
         if matches!(inst.kind, Kind::Join | Kind::SkipIfZero) {
             is_slow = matches!(inst.kind, Kind::Join);
         }

@@ -2,13 +2,14 @@
 
 use fusor_core::dtype::Ty;
 use fusor_core::math::{Arithmetic, expand, expand2};
-use fusor_core::op::Binary;
+use fusor_core::op::{Binary, Unary};
 use iced_x86::Code as X86;
 
 use super::machine::{Arg, Bank, Inst, Kind, Machine, Part, Section, Var};
 use super::opcodes::*;
+use super::pair;
 use super::select::{Selector, by_width, whole};
-use crate::rows::kernel::{Accumulation, Code, Combine, Kernel, LANES, Level, Order};
+use crate::rows::kernel::{Accumulation, Code, Combine, Kernel, LANES, Level, Order, Role};
 
 /// Longer code would take over a millisecond to assemble, and outgrow the instruction cache.
 const MAX_INSTRUCTIONS: usize = 2500;
@@ -36,6 +37,12 @@ pub fn lower(kernel: &Kernel, avx512: bool) -> Option<Lowered> {
             return None;
         }
     }
+    lowering.enter(Section::Inner);
+    for stream in kernel.prefetches() {
+        let prefetch = Kind::Plain(Opcode::only(Form::Same, X86::Prefetcht1_m8));
+        lowering.selector.machine.push(Inst::new(prefetch, None, [Arg::Stream(stream, 0)]));
+    }
+    let independent = lowering.selector.machine.sections[Section::Inner as usize].len();
     for accumulation in &kernel.accumulations {
         match accumulation.combine {
             Combine::By(op) => lowering.accumulate(accumulation, op, vars[accumulation.value])?,
@@ -46,7 +53,12 @@ pub fn lower(kernel: &Kernel, avx512: bool) -> Option<Lowered> {
     for &(stream, value) in &kernel.stores {
         lowering.store(stream, vars[value]);
     }
-    Some(Lowered { lanes: lowering.selector.lanes(), machine: lowering.selector.machine })
+    let (lanes, mut machine) = (lowering.selector.lanes(), lowering.selector.machine);
+    // AVX2 has too few registers for two vectors at once.
+    if avx512 && kernel.order == Order::Along {
+        pair::interleave(&mut machine, independent, |stream| lanes * kernel.streams[stream].ty.size());
+    }
+    Some(Lowered { machine, lanes })
 }
 
 struct Lowering<'a> {
@@ -99,7 +111,7 @@ impl Lowering<'_> {
     fn load(&mut self, stream: usize) -> Var {
         let (ty, result) = (self.kernel.streams[stream].ty, self.selector.machine.var(Bank::Vector));
         let load = |opcode, args: &[Arg]| Inst::new(Kind::Plain(opcode), Some(result), args.iter().copied());
-        let (memory, part, present) = (Arg::Stream(stream), self.part(ty), self.present(ty));
+        let (memory, part, present) = (Arg::Stream(stream, 0), self.part(ty), self.present(ty));
         if !self.kernel.streams[stream].varies.lanes {
             self.selector.machine.push(load(by_width(ty, BROADCAST_32, BROADCAST_64), &[memory]));
             return result;
@@ -120,7 +132,7 @@ impl Lowering<'_> {
     fn store(&mut self, stream: usize, value: Var) {
         let ty = self.kernel.streams[stream].ty;
         let store = |opcode, args: &[Arg]| Inst::new(Kind::Plain(opcode), None, args.iter().copied());
-        let (memory, part, present) = (Arg::Stream(stream), self.part(ty), self.present(ty));
+        let (memory, part, present) = (Arg::Stream(stream, 0), self.part(ty), self.present(ty));
         if !self.kernel.streams[stream].varies.lanes {
             let first = [memory, Arg::Var(value, Part::Low)];
             return self.selector.machine.push(store(by_width(ty, STORE_FIRST_32, STORE_FIRST_64), &first));
@@ -135,7 +147,9 @@ impl Lowering<'_> {
             true => Inst { mask: Some(present), ..store(by_width(ty, opcode, doubles), &[memory, value]) },
             false => store(Opcode::only(opcode.form, masked), &[memory, Arg::Var(present, part), value]),
         };
-        self.selector.machine.push(Inst { partial: Some(partial.into()), ..store(opcode, &[memory, value]) });
+        let is_streamed = self.kernel.streams[stream].role == Role::Streamed && part == Part::Whole;
+        let kind = if is_streamed { Kind::Stream } else { Kind::Plain(opcode) };
+        self.selector.machine.push(Inst { partial: Some(partial.into()), ..Inst::new(kind, None, [memory, value]) });
     }
 
     /// A variable that is `initial` at the start of each inner loop.
@@ -177,9 +191,19 @@ impl Lowering<'_> {
         let is_ring = self.kernel.order == Order::Along && ty.is_float();
         let count = if is_ring { LANES / self.selector.lanes() } else { 1 };
         let mut ring: Vec<Var> = (0..count).map(|_| self.variable(identity)).collect();
+        // A NaN is kept on the side, so that each turn waits for one instruction of the turn before.
+        let nan = (ty.is_float() && matches!(op, Binary::Min | Binary::Max)).then(|| self.variable(identity));
 
         let value = self.padded(ty, value, identity);
-        let next = self.selector.binary(op, ty, ring[0], value)?;
+        let next = match nan {
+            Some(nan) => {
+                let is_nan = self.selector.unary(Unary::IsNan, ty, value)?;
+                let seen = self.selector.select(ty, is_nan, value, nan);
+                self.assign_last(nan, seen);
+                self.selector.extreme(op, ty, ring[0], value)
+            }
+            None => self.selector.binary(op, ty, ring[0], value)?,
+        };
         if count == 1 {
             self.assign_last(ring[0], next);
         } else {
@@ -201,6 +225,9 @@ impl Lowering<'_> {
             }
         }
         self.enter(Section::Finish);
+        if let Some(nan) = nan {
+            ring[0] = self.selector.binary(op, ty, ring[0], nan)?;
+        }
         while ring.len() > 1 {
             let upper = ring.split_off(ring.len() / 2);
             for (lower, upper) in ring.iter_mut().zip(upper) {

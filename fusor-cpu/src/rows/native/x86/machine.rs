@@ -9,7 +9,7 @@ use super::opcodes::Opcode;
 pub const SLOT: usize = 64;
 
 /// A virtual register.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Var(pub usize);
 
 /// The kinds of register. AVX2 keeps its masks in vectors.
@@ -31,8 +31,8 @@ pub enum Part {
 #[derive(Clone, Copy, Debug)]
 pub enum Arg {
     Var(Var, Part),
-    /// The current word or words of a stream.
-    Stream(usize),
+    /// The current word or words of a stream, and a number of bytes to add to their address.
+    Stream(usize, usize),
     /// The `U32` count of the lanes after the last whole vector.
     Rest,
     Byte(u8),
@@ -44,6 +44,8 @@ pub enum Kind {
     Move,
     /// `a * b + c`, by the 132, 213 or 231 form of these.
     Fma([Opcode; 3]),
+    /// Stores a whole vector: past the caches, if its address is aligned.
+    Stream,
     /// Goes to the next `Join` if the zero flag is set.
     SkipIfZero,
     /// Replaces its result with its first operand. The second is the result's earlier value.
@@ -86,6 +88,8 @@ pub enum Section {
     /// Before the inner loop.
     Outer,
     Inner,
+    /// Two turns of the inner loop at once, where that is worth it.
+    Pair,
     /// Ends a run of the float sums.
     Flush,
     /// Moves each ring of accumulators on by one.
@@ -109,7 +113,7 @@ pub struct Machine {
     pub vars: Vec<VarInfo>,
     pub constants: Vec<[u8; SLOT]>,
     /// By [`Section`].
-    pub sections: [Vec<Inst>; 6],
+    pub sections: [Vec<Inst>; 7],
     /// Where new instructions go.
     pub section: Section,
     known: FxHashMap<[u8; SLOT], Var>,
@@ -138,6 +142,10 @@ impl Machine {
             self.vars.push(VarInfo { bank: Bank::Vector, constant, lasting: true, section: Section::Call });
             Var(self.vars.len() - 1)
         })
+    }
+
+    pub fn has(&self, section: Section) -> bool {
+        !self.sections[section as usize].is_empty()
     }
 
     pub fn push(&mut self, inst: Inst) {

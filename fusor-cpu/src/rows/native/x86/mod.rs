@@ -5,6 +5,7 @@ mod assembler;
 mod lower;
 mod machine;
 mod opcodes;
+mod pair;
 mod select;
 
 use std::mem::offset_of;
@@ -15,7 +16,7 @@ use iced_x86::Register;
 use allocate::Allocator;
 use assembler::{Assembler, Operand, Operand::Number};
 use lower::Lowered;
-use machine::{SLOT, Section};
+use machine::{Machine, SLOT, Section};
 
 use super::Image;
 use crate::host::Isa;
@@ -48,12 +49,16 @@ pub(super) fn assemble(kernel: &Kernel, isa: Isa) -> Option<Image> {
     let addresses = Addresses::new(kernel);
     let reserved = (OFFSETS + 8 * addresses.offsets.len()).next_multiple_of(SLOT);
     let allocator = Allocator::new(&machine, &addresses, avx512, reserved);
-    let has = |section: Section| !machine.sections[section as usize].is_empty();
-    let (has_runs, has_rings) = (has(Section::Flush), has(Section::Rotate));
-    let mut nest = Nest { kernel, addresses: &addresses, allocator, lanes, has_runs, has_rings };
+    let mut nest = Nest { kernel, addresses: &addresses, machine: &machine, allocator, lanes };
     nest.function();
     let Allocator { assembler, frame_bytes, .. } = nest.allocator;
     Some(Image { bytes: assembler.finish()?, entry: machine.constants.len() * SLOT, frame_bytes })
+}
+
+/// Orders this thread's streamed stores before whatever it does next.
+pub(in crate::rows) fn fence() {
+    // SAFETY: SSE is part of x86-64.
+    unsafe { std::arch::x86_64::_mm_sfence() }
 }
 
 fn cursor(stream: usize, field: usize) -> Operand {
@@ -96,8 +101,8 @@ impl Addresses {
         Self { pointers: pointers.collect(), offsets, moving, registers: ADDRESSING.len() - free.len() }
     }
 
-    /// The current address of a stream, which may take instructions to form.
-    fn operand(&self, assembler: &mut Assembler, stream: usize, inner: bool) -> Operand {
+    /// The current address of a stream plus `ahead`, which may take instructions to form.
+    fn operand(&self, assembler: &mut Assembler, stream: usize, ahead: usize, inner: bool) -> Operand {
         let base = match self.pointers[stream] {
             Operand::Register(register) => register,
             memory => {
@@ -107,14 +112,14 @@ impl Addresses {
         };
         match self.moving[stream].filter(|_| inner).map(|(offset, scale)| (self.offsets[offset].0, scale)) {
             Some((Operand::Register(index), scale)) => {
-                Operand::Memory { base, index, scale, displacement: 0 }
+                Operand::Memory { base, index, scale, displacement: ahead }
             }
             Some((memory, _)) => {
                 // Offsets get registers first, so this pointer had none either.
                 assembler.emit(Add_r64_rm64, &[SCRATCH.into(), memory]);
-                Operand::at(SCRATCH, 0)
+                Operand::at(SCRATCH, ahead)
             }
-            None => Operand::at(base, 0),
+            None => Operand::at(base, ahead),
         }
     }
 }
@@ -122,11 +127,10 @@ impl Addresses {
 struct Nest<'a> {
     kernel: &'a Kernel,
     addresses: &'a Addresses,
+    machine: &'a Machine,
     allocator: Allocator<'a>,
     /// The lanes of a vector.
     lanes: usize,
-    has_runs: bool,
-    has_rings: bool,
 }
 
 impl Nest<'_> {
@@ -197,21 +201,21 @@ impl Nest<'_> {
             self.asm().emit(Mov_rm64_imm32, &[offset, Number(0)]);
         }
         self.asm().emit(Mov_r64_rm64, &[INNER.into(), Operand::at(FRAME, TURNS)]);
-        if self.has_runs {
+        if self.machine.has(Section::Flush) {
             // Each whole run is flushed. What is left, if anything, is added when the sum is finished.
             let asm = self.asm();
             let (start, end) = (asm.here(), asm.label());
             asm.emit(Mov_rm64_imm32, &[RUNNING.into(), Number(RUN * ring)]);
             asm.emit(Cmp_r64_rm64, &[INNER.into(), RUNNING.into()]);
             asm.emit(Cmovb_r64_rm64, &[RUNNING.into(), INNER.into()]);
-            self.count_down(RUNNING, |nest| nest.inner_turn(partial));
+            self.inner_loop(RUNNING, partial);
             self.asm().emit(Sub_rm64_imm32, &[INNER.into(), Number(RUN * ring)]);
             self.asm().jump(Jb_rel32_64, end);
             self.allocator.section(Section::Flush, partial);
             self.asm().jump(Jmp_rel32_64, start);
             self.asm().place(end);
         } else {
-            self.count_down(INNER, |nest| nest.inner_turn(partial));
+            self.inner_loop(INNER, partial);
         }
         if along {
             self.asm().emit(Mov_r64_rm64, &[INNER.into(), Operand::at(FRAME, TURNS)]);
@@ -220,7 +224,7 @@ impl Nest<'_> {
                 nest.asm().emit(Inc_rm64, &[INNER.into()]);
             });
         }
-        if self.has_rings {
+        if self.machine.has(Section::Rotate) {
             // The rings turn on until they are back where they started.
             self.asm().emit(Neg_rm64, &[INNER.into()]);
             self.asm().emit(And_rm64_imm32, &[INNER.into(), Number(ring - 1)]);
@@ -229,11 +233,26 @@ impl Nest<'_> {
         self.allocator.section(Section::Finish, partial);
     }
 
-    fn inner_turn(&mut self, partial: bool) {
-        self.allocator.section(Section::Inner, partial);
+    fn inner_loop(&mut self, counter: Register, partial: bool) {
+        if self.machine.has(Section::Pair) {
+            let asm = self.asm();
+            let (start, end) = (asm.here(), asm.label());
+            asm.emit(Cmp_rm64_imm32, &[counter.into(), Number(2)]);
+            asm.jump(Jb_rel32_64, end);
+            self.inner_turn(Section::Pair, partial);
+            self.asm().emit(Sub_rm64_imm32, &[counter.into(), Number(2)]);
+            self.asm().jump(Jmp_rel32_64, start);
+            self.asm().place(end);
+        }
+        self.count_down(counter, |nest| nest.inner_turn(Section::Inner, partial));
+    }
+
+    fn inner_turn(&mut self, section: Section, partial: bool) {
+        self.allocator.section(section, partial);
+        let lanes = if section == Section::Pair { 2 * self.lanes } else { self.lanes };
         for &(offset, pace) in &self.addresses.offsets {
             match self.kernel.order {
-                Order::Along => self.allocator.assembler.emit(Add_rm64_imm32, &[offset, Number(self.lanes)]),
+                Order::Along => self.allocator.assembler.emit(Add_rm64_imm32, &[offset, Number(lanes)]),
                 Order::Across => self.add_step(offset, pace),
             }
         }

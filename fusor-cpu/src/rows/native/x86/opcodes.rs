@@ -108,6 +108,7 @@ opcodes! {
     LOAD = Same(VEX_Vmovups_ymm_ymmm256, EVEX_Vmovups_zmm_k1z_zmmm512);
     LOAD_HALF = Narrowing(VEX_Vmovups_xmm_xmmm128, EVEX_Vmovups_ymm_k1z_ymmm256);
     STORE = Extracting(VEX_Vmovups_ymmm256_ymm, EVEX_Vmovups_zmmm512_k1z_zmm);
+    STREAM = Extracting(VEX_Vmovntps_m256_ymm, EVEX_Vmovntps_m512_zmm);
     STORE_HALF = Extracting(VEX_Vmovups_xmmm128_xmm, EVEX_Vmovups_ymmm256_k1z_ymm);
     STORE_FIRST_32 = Extracting(VEX_Vmovss_m32_xmm, EVEX_Vmovss_m32_k1_xmm);
     STORE_FIRST_64 = Extracting(VEX_Vmovsd_m64_xmm, EVEX_Vmovsd_m64_k1_xmm);

@@ -221,7 +221,7 @@ impl Selector {
             (Binary::Div, Ty::F32 | Ty::F64) => by_width(ty, DIV_F32, DIV_F64),
             (Binary::Min | Binary::Max, Ty::F32 | Ty::F64) => {
                 let (unordered, nan) = (self.compare_floats(UNORDERED, ty, a, b), self.float(ty, f64::NAN));
-                let extreme = if op == Binary::Min { self.lesser(ty, a, b) } else { self.greater(ty, a, b) };
+                let extreme = self.extreme(op, ty, a, b);
                 return Some(self.select(ty, unordered, nan, extreme));
             }
             (Binary::Div | Binary::Rem, _) => return None,
@@ -253,6 +253,11 @@ impl Selector {
             (Binary::Shr, _) => by_width(ty, SHR_U32, SHR_U64),
         };
         Some(self.op(opcode, &[a, b]))
+    }
+
+    /// The `Min` or `Max` of floats, but `b` if either is NaN.
+    pub fn extreme(&mut self, op: Binary, ty: Ty, a: Var, b: Var) -> Var {
+        if op == Binary::Min { self.lesser(ty, a, b) } else { self.greater(ty, a, b) }
     }
 
     fn lesser(&mut self, ty: Ty, a: Var, b: Var) -> Var {

@@ -1,0 +1,57 @@
+//! Interleaves two turns of the inner loop.
+//!
+//! A maths function is one long chain of dependent instructions, longer than the processor looks
+//! ahead, so alone it leaves most of the vector units idle.
+
+use std::ops::RangeInclusive;
+
+use rustc_hash::FxHashMap;
+
+use super::machine::{Arg, Inst, Kind, Machine, Section, Var};
+
+/// The processor overlaps shorter turns by itself, and longer ones would spill registers.
+const WORTH_PAIRING: RangeInclusive<usize> = 12..=400;
+
+/// Fills [`Section::Pair`]. The first `independent` instructions of a turn need nothing from the
+/// turn before; the rest, which accumulate and store, keep their order. `vector_bytes` is how far a
+/// turn moves a stream.
+pub fn interleave(machine: &mut Machine, independent: usize, vector_bytes: impl Fn(usize) -> usize) {
+    let first = machine.sections[Section::Inner as usize].clone();
+    if !WORTH_PAIRING.contains(&first.len()) {
+        return;
+    }
+    let mut twins: FxHashMap<Var, Var> = FxHashMap::default();
+    let mut twin = |var: &mut Var| {
+        let info = machine.vars[var.0];
+        if !info.lasting {
+            *var = *twins.entry(*var).or_insert_with(|| machine.var(info.bank));
+        }
+    };
+    let mut second = first.clone();
+    for inst in &mut second {
+        inst.result.iter_mut().chain(&mut inst.mask).for_each(&mut twin);
+        for arg in &mut inst.args {
+            match arg {
+                Arg::Var(var, _) => twin(var),
+                Arg::Stream(stream, ahead) => *ahead = vector_bytes(*stream),
+                Arg::Rest | Arg::Byte(_) => {}
+            }
+        }
+    }
+
+    let pair = &mut machine.sections[Section::Pair as usize];
+    let mut start = 0;
+    while start < first.len() {
+        let len = if start < independent { inseparable(&first[start..]) } else { first.len() - start };
+        pair.extend([&first, &second].into_iter().flat_map(|turn| &turn[start..start + len]).cloned());
+        start += len;
+    }
+}
+
+/// How many instructions must stay together: one, or a test with the slow path that it skips.
+fn inseparable(insts: &[Inst]) -> usize {
+    match insts.get(1).map(|inst| inst.kind) {
+        Some(Kind::SkipIfZero) => 1 + insts.iter().take_while(|inst| !matches!(inst.kind, Kind::Join)).count(),
+        _ => 1,
+    }
+}
