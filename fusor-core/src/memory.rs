@@ -3,6 +3,7 @@
 use std::alloc::Layout;
 use std::any::Any;
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// An allocation, freed when dropped.
 pub enum Memory {
@@ -52,13 +53,16 @@ impl HostMemory {
     pub fn zeroed(len: usize) -> Option<Self> {
         // Aligning by hand keeps the allocator on `calloc`, whose fresh pages cost nothing until used.
         let alignment = if len >= 2 * HUGE_PAGE { HUGE_PAGE } else { CACHE_LINE };
-        let layout = Layout::from_size_align(len.checked_add(alignment)?, 1).ok()?;
+        let stagger = if alignment == HUGE_PAGE { next_stagger() } else { 0 };
+        let layout = Layout::from_size_align(len.checked_add(alignment + stagger)?, 1).ok()?;
         // SAFETY: the size is not zero.
         let allocation = NonNull::new(unsafe { std::alloc::alloc_zeroed(layout) })?;
         // SAFETY: the padding is less than the `alignment` spare bytes.
         let start = unsafe { allocation.add(allocation.addr().get().wrapping_neg() % alignment) };
-        let mut memory = Self { start, len, allocation, layout };
+        let mut memory = Self { start, len: stagger + len, allocation, layout };
         advise_huge_pages(memory.bytes_mut());
+        // SAFETY: it has `stagger` more bytes than were asked for.
+        (memory.start, memory.len) = (unsafe { start.add(stagger) }, len);
         Some(memory)
     }
 
@@ -94,6 +98,13 @@ impl Drop for HostMemory {
             unsafe { std::alloc::dealloc(self.allocation.as_ptr(), self.layout) }
         }
     }
+}
+
+/// How far into its first huge page the next buffer starts. A processor takes a load for one that
+/// depends on a recent store at the same place in another huge page, which halves a stencil's speed.
+fn next_stagger() -> usize {
+    static BUFFERS: AtomicUsize = AtomicUsize::new(0);
+    BUFFERS.fetch_add(1, Ordering::Relaxed) % 31 * 4096
 }
 
 /// Huge pages make a first touch several times cheaper, and spare the TLB in strided reads.

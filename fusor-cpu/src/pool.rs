@@ -1,18 +1,21 @@
 //! fusor's own worker threads.
 //!
-//! A caller posts a job, works on it too, and then waits for the workers that joined it. It never
-//! runs another caller's work, so it may hold claims or locks, or be a rayon worker.
+//! A caller offers a job to idle workers, works on it too, and then waits for those that
+//! took it. It never runs another caller's work, so it may hold claims or locks, or be a rayon
+//! worker.
 
 use std::any::Any;
 use std::num::NonZero;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::ptr;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use fusor_core::{Result, error};
 use once_cell::sync::Lazy;
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 const MAX_THREADS: usize = 1024;
@@ -121,42 +124,69 @@ impl Share {
 struct Job<'a> {
     work: Work<'a>,
     shares: SmallVec<[Share; 16]>,
-    /// The workers inside the job. They enter under the board's lock, while the job is posted.
-    workers: AtomicUsize,
     caller: Thread,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 impl Job<'_> {
-    fn has_room(&self) -> bool {
-        self.workers.load(Ordering::Relaxed) + 1 < self.shares.len() && self.shares.iter().any(Share::is_open)
-    }
-
-    fn work_as(&self, seat: usize) {
+    /// Works until no chunk is left, calling `on_claim` before each.
+    fn work_as(&self, seat: usize, mut on_claim: impl FnMut()) {
         let (before, after) = self.shares.split_at(seat % self.shares.len());
-        let mut claimed = after.iter().chain(before).flat_map(|share| std::iter::from_fn(|| share.claim()));
+        let claimed = after.iter().chain(before).flat_map(|share| std::iter::from_fn(|| share.claim()));
+        let mut claimed = claimed.inspect(|_| on_claim());
         if let Err(cause) = panic::catch_unwind(AssertUnwindSafe(|| (self.work)(&mut claimed))) {
             *self.panic.lock() = Some(cause);
         }
     }
 }
 
-/// A job on its caller's stack. The caller takes it off the board, and waits for its workers, first.
-#[derive(Clone, Copy, PartialEq)]
-struct Posted(*const Job<'static>);
+/// A job on its caller's stack, which stays there while any mailbox holds it.
+type Offer = *mut Job<'static>;
 
-// SAFETY: a `Job` is `Sync`, and is used only while its caller waits.
-unsafe impl Send for Posted {}
-
-struct Board {
-    jobs: Vec<Posted>,
-    spawned: usize,
+/// What a worker turns an offer into while it works on it.
+fn accepted(offer: Offer) -> Offer {
+    offer.map_addr(|address| address | 1)
 }
 
-static BOARD: Mutex<Board> = Mutex::new(Board { jobs: Vec::new(), spawned: 0 });
-static SLEEPERS: Condvar = Condvar::new();
-/// Counts the jobs ever posted, so that workers poll without the lock.
-static POSTINGS: AtomicUsize = AtomicUsize::new(0);
+/// Each has a mailbox to itself, so that starting a job takes no lock, and the same threads get the
+/// same shares each time.
+#[repr(align(128))]
+struct Worker {
+    /// Null, an offer, or an [`accepted`] one.
+    mailbox: AtomicPtr<Job<'static>>,
+    /// None where the system refused a thread, whose share the others then take.
+    thread: OnceLock<Option<Thread>>,
+}
+
+/// By seat. The caller has seat 0.
+static WORKERS: [Worker; MAX_THREADS] =
+    [const { Worker { mailbox: AtomicPtr::new(ptr::null_mut()), thread: OnceLock::new() } }; MAX_THREADS];
+
+/// Waking is slow, so it spreads as a tree: each seat wakes this many.
+const FAN_OUT: usize = 3;
+
+fn wake(seat: usize) {
+    let spawn = || thread::Builder::new().name(format!("fusor-{seat}")).spawn(move || serve(seat)).ok();
+    if let Some(thread) = WORKERS[seat].thread.get_or_init(|| spawn().map(|handle| handle.thread().clone())) {
+        thread.unpark();
+    }
+}
+
+/// Offers a job to idle workers until it has `wanted` helpers.
+fn recruit(offer: Offer, helpers: &mut SmallVec<[usize; 16]>, wanted: usize) {
+    let known = helpers.len();
+    let idle = |&seat: &usize| WORKERS[seat].mailbox.load(Ordering::Relaxed).is_null();
+    let seats: SmallVec<[usize; 16]> = (1..threads()).filter(idle).take(wanted - known).collect();
+    // Later seats come first, so that a worker finds the offers of those that it is to wake.
+    helpers.extend(seats.into_iter().rev().filter(|&seat| {
+        WORKERS[seat]
+            .mailbox
+            .compare_exchange(ptr::null_mut(), offer, Ordering::Release, Ordering::Relaxed)
+            .is_ok()
+    }));
+    let new = &helpers[known..];
+    new.iter().filter(|&seat| !new.contains(&((seat - 1) / FAN_OUT))).for_each(|&seat| wake(seat));
+}
 
 fn share(chunks: usize, work: Work<'_>) {
     let seats = if chunks > 1 { threads().min(chunks) } else { 1 };
@@ -165,25 +195,19 @@ fn share(chunks: usize, work: Work<'_>) {
     }
     let start = |seat: usize| seat * (chunks / seats) + seat.min(chunks % seats);
     let shares = (0..seats).map(|seat| Share { next: start(seat).into(), end: start(seat + 1) }).collect();
-    let job = Job { work, shares, workers: 0.into(), caller: thread::current(), panic: Mutex::new(None) };
-    let posted = Posted((&raw const job).cast());
-    {
-        let mut board = BOARD.lock();
-        while board.spawned + 1 < seats {
-            let seat = board.spawned + 1;
-            // The caller does the work itself where the system refuses a thread.
-            if thread::Builder::new().name(format!("fusor-{seat}")).spawn(move || serve(seat)).is_err() {
-                break;
-            }
-            board.spawned = seat;
+    let job = Job { work, shares, caller: thread::current(), panic: Mutex::new(None) };
+    let (offer, mut helpers) = ((&raw const job).cast_mut().cast(), SmallVec::new());
+    // Workers that are busy with another caller's job are asked again before each chunk.
+    job.work_as(0, || {
+        if helpers.len() + 1 < seats {
+            recruit(offer, &mut helpers, seats - 1);
         }
-        board.jobs.push(posted);
+    });
+    let mailboxes = || helpers.iter().map(|&seat| &WORKERS[seat].mailbox);
+    for mailbox in mailboxes() {
+        _ = mailbox.compare_exchange(offer, ptr::null_mut(), Ordering::AcqRel, Ordering::Acquire);
     }
-    POSTINGS.fetch_add(1, Ordering::Release);
-    SLEEPERS.notify_one();
-    job.work_as(0);
-    BOARD.lock().jobs.retain(|&other| other != posted);
-    while !poll(|| job.workers.load(Ordering::Acquire) == 0) {
+    while !poll(|| mailboxes().all(|mailbox| mailbox.load(Ordering::Acquire) != accepted(offer))) {
         thread::park();
     }
     if let Some(cause) = job.panic.lock().take() {
@@ -206,36 +230,26 @@ fn poll(ready: impl Fn() -> bool) -> bool {
 }
 
 fn serve(seat: usize) {
-    let mut board = BOARD.lock();
+    let mailbox = &WORKERS[seat].mailbox;
     loop {
-        let seen = POSTINGS.load(Ordering::Acquire);
-        // SAFETY: a posted job is alive while the lock is held, and then while `workers` counts us.
-        let open = board.jobs.iter().map(|posted| unsafe { &*posted.0 }).find(|job| job.has_room());
-        if let Some(job) = open {
-            let joined = job.workers.fetch_add(1, Ordering::Relaxed) + 1;
-            MutexGuard::unlocked(&mut board, || {
-                // Waking is slow, so it spreads as a tree and the caller pays for one thread only.
-                for _ in 0..(job.shares.len() - 1 - joined).min(3) {
-                    SLEEPERS.notify_one();
-                }
-                job.work_as(seat);
-                let caller = job.caller.clone();
-                if job.workers.fetch_sub(1, Ordering::Release) == 1 {
-                    caller.unpark();
-                }
-            });
+        while !poll(|| !mailbox.load(Ordering::Relaxed).is_null()) {
+            thread::park();
+        }
+        let offer = mailbox.load(Ordering::Relaxed);
+        if offer.is_null()
+            || mailbox.compare_exchange(offer, accepted(offer), Ordering::AcqRel, Ordering::Relaxed).is_err()
+        {
             continue;
         }
-        let posted = || POSTINGS.load(Ordering::Acquire) != seen;
-        if !MutexGuard::unlocked(&mut board, || poll(posted)) && !posted() && !has_open_job(&board) {
-            SLEEPERS.wait(&mut board);
-        }
+        let children = (FAN_OUT * seat + 1..MAX_THREADS).take(FAN_OUT);
+        children.filter(|&child| WORKERS[child].mailbox.load(Ordering::Relaxed) == offer).for_each(wake);
+        // SAFETY: its caller waits until the mailbox no longer holds the accepted offer.
+        let job = unsafe { &*offer };
+        let caller = job.caller.clone();
+        job.work_as(seat, || ());
+        mailbox.store(ptr::null_mut(), Ordering::Release);
+        caller.unpark();
     }
-}
-
-fn has_open_job(board: &Board) -> bool {
-    // SAFETY: a posted job is alive while the board is locked.
-    board.jobs.iter().any(|posted| unsafe { &*posted.0 }.has_room())
 }
 
 #[cfg(test)]

@@ -74,6 +74,10 @@ impl Source {
     pub fn unbuffered(origin: Origin, ty: Ty, axes: Axes) -> Self {
         Self { origin, ty, access: Access::default(), axes, gathered: false }
     }
+
+    pub fn moving_axes(&self) -> impl DoubleEndedIterator<Item = usize> {
+        (0..self.access.strides.len()).filter(|&axis| self.axes >> axis & 1 == 1)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -4,8 +4,8 @@
 use fusor_core::dtype::{Storage, Ty};
 
 use super::flat::{Axes, Flat, Origin, Source};
-use super::kernel::{Code, Extent, Id, LANES};
-use super::tiling::Tiling;
+use super::kernel::{Code, Extent, Id, LANES, Order};
+use super::tiling::{Cuts, Tiling};
 
 /// The elements of a row tile that is still in the second cache for its next pass.
 const CACHED_ROWS: usize = 1 << 16;
@@ -13,10 +13,11 @@ const CACHED_ROWS: usize = 1 << 16;
 const WORTH_KEEPING: f64 = 8.0;
 /// More values than this would push each other out of the cache.
 const MAX_KEPT: usize = 4;
-/// A domain of fewer elements is likely to be in a cache already.
-const UNCACHED_DOMAIN: usize = 1 << 20;
-/// The processor's own prefetcher gets little from a run of at most this many elements.
-const SHORT_RUN: usize = 1024;
+/// An input of fewer elements is likely to be in a cache already.
+const UNCACHED_INPUT: usize = 1 << 20;
+/// How many bytes ahead a sequential input is prefetched: past the end of the page, where the
+/// processor's own prefetcher stops.
+const DISTANCE: usize = 8192;
 /// More prefetches than this would take the buffers of the loads themselves.
 const MAX_PREFETCHES: usize = 4;
 /// An output of this many bytes leaves the caches before anything reads it.
@@ -24,7 +25,8 @@ const STREAMED_BYTES: usize = 32 << 20;
 
 fn rows_stay_cached(flat: &Flat, tiling: &Tiling) -> bool {
     let Extent { lanes, steps } = tiling.largest();
-    flat.passes > 1 && tiling.columns.count.saturating_mul(lanes.next_multiple_of(LANES) * steps) <= CACHED_ROWS
+    flat.passes > 1
+        && tiling.columns.count.saturating_mul(lanes.next_multiple_of(LANES) * steps) <= CACHED_ROWS
 }
 
 /// The costly values that several passes need, such as softmax's exponentials, each with the pass
@@ -55,33 +57,62 @@ pub(super) fn kept_values(flat: &Flat, tiling: &Tiling) -> Vec<(Id, usize)> {
     kept
 }
 
-/// What `pass` should prefetch: the inputs of the tile that is walked next.
+/// What `pass` should prefetch: the large inputs, where they are read soon.
 pub(super) fn lookahead(flat: &Flat, tiling: &Tiling, pass: usize) -> Vec<Source> {
-    let (view, rows, columns) = (tiling.view, &tiling.rows.cuts, &tiling.columns.cuts);
-    let tile = tiling.largest();
-    let next = match pass {
-        _ if flat.extents.iter().product::<usize>() < UNCACHED_DOMAIN => return Vec::new(),
-        // Memory would be idle while the later passes work in the cache.
-        1 if rows_stay_cached(flat, tiling) => rows,
-        0 if tiling.group > 1 && tile.steps > 1 && tile.lanes <= SHORT_RUN => columns,
-        _ => return Vec::new(),
+    // Memory would be idle while the later passes work in the cache, so the second takes over.
+    let by_rows = rows_stay_cached(flat, tiling);
+    if pass != usize::from(by_rows) {
+        return Vec::new();
+    }
+    let (view, tile) = (tiling.view, tiling.largest());
+    let shifted = |mut source: Source| {
+        let stride = |axis: usize| flat.stride(&source.access, axis, None);
+        let next_tile = |cuts: &Cuts| stride(cuts.axis) * cuts.longest as isize;
+        let elements = DISTANCE / source.ty.size();
+        let steps = (elements / 2).div_ceil(tile.lanes);
+        let ahead = match view.order {
+            _ if by_rows => next_tile(&tiling.rows.cuts),
+            Order::Along if is_sequential(flat, &source) && !tiling.is_blocked => elements as isize,
+            Order::Along if tile.steps >= 4 * steps => stride(view.steps) * steps as isize,
+            Order::Across if tiling.group > 1 => next_tile(&tiling.columns.cuts),
+            _ => 0,
+        };
+        source.access.offset += ahead;
+        (ahead != 0 && source.axes >> view.lanes & 1 == 1 && !view.packs(flat, &source)).then_some(source)
     };
-    let loads = flat.nodes.iter().filter_map(|node| match node.code {
-        Code::Load(source) => Some(&flat.sources[source]),
-        _ => None,
-    });
-    let planes = loads.filter_map(|source| {
-        let is_affine = matches!(source.origin, Origin::Buffer(_, Storage::Word(_))) && source.access.folds.is_empty();
-        let mut ahead = is_affine.then(|| source.clone())?;
-        let access = &mut ahead.access;
-        access.offset += access.strides[next.axis] * next.longest as isize;
-        if access.strides[view.steps] == 1 && tile.lanes == tile.steps {
-            // A square tile has the same cache lines whichever way it is walked.
-            access.strides.swap(view.lanes, view.steps);
+    leading_inputs(flat).into_iter().cloned().filter_map(shifted).take(MAX_PREFETCHES).collect()
+}
+
+/// For each large buffer that is read, the source that is furthest into it: a stencil's others follow.
+fn leading_inputs(flat: &Flat) -> Vec<&Source> {
+    let middle: Vec<usize> = flat.extents.iter().map(|extent| extent / 2).collect();
+    let address = |source: &Source| flat.address(&source.access, &middle);
+    let mut leaders: Vec<&Source> = Vec::new();
+    for node in &flat.nodes {
+        let Code::Load(source) = node.code else { continue };
+        let source = &flat.sources[source];
+        let elements: usize = source.moving_axes().map(|axis| flat.extents[axis]).product();
+        if !matches!(source.origin, Origin::Buffer(_, Storage::Word(_))) || elements < UNCACHED_INPUT {
+            continue;
         }
-        (access.strides[view.lanes] == 1 && access.strides[view.steps] != 0).then_some(ahead)
-    });
-    planes.take(MAX_PREFETCHES).collect()
+        match leaders.iter_mut().find(|leader| leader.origin == source.origin) {
+            Some(leader) if address(source) > address(leader) => *leader = source,
+            Some(_) => {}
+            None => leaders.push(source),
+        }
+    }
+    leaders
+}
+
+/// Whether `source` is in row-major order, with gaps no wider than a halo.
+fn is_sequential(flat: &Flat, source: &Source) -> bool {
+    let mut pitch = 1;
+    source.moving_axes().rev().all(|axis| {
+        let stride = flat.stride(&source.access, axis, None);
+        let follows = (pitch..=pitch + pitch / 8).contains(&stride);
+        pitch = stride * flat.extents[axis] as isize;
+        follows
+    })
 }
 
 /// Whether to write `target` without first reading its lines into the cache, which would add half
@@ -89,5 +120,6 @@ pub(super) fn lookahead(flat: &Flat, tiling: &Tiling, pass: usize) -> Vec<Source
 pub(super) fn is_streamed(flat: &Flat, target: &Source) -> bool {
     let is_read = |code| matches!(code, Code::Load(source) if flat.sources[source].origin == target.origin);
     let elements: usize = flat.extents.iter().product();
-    elements.saturating_mul(target.ty.size()) >= STREAMED_BYTES && !flat.nodes.iter().any(|node| is_read(node.code))
+    elements.saturating_mul(target.ty.size()) >= STREAMED_BYTES
+        && !flat.nodes.iter().any(|node| is_read(node.code))
 }

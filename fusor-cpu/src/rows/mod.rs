@@ -70,9 +70,11 @@ impl RowTask {
         let mut space = Space::default();
         let stage = |(pass, kernel)| Stage { pass, code: compiler.compile(kernel, engine) };
         let kept = Kept::all(&flat, &tiling, &mut space);
-        let passes = (0..flat.passes).map(|pass| Pass::over_elements(&flat, &tiling, pass, &kept, &mut space));
+        let passes =
+            (0..flat.passes).map(|pass| Pass::over_elements(&flat, &tiling, pass, &kept, &mut space));
         let stages: Vec<Stage> = passes.map(stage).collect();
-        let row_stage = (!flat.row_stores.is_empty()).then(|| stage(Pass::over_rows(&flat, &tiling, &mut space)));
+        let row_stage =
+            (!flat.row_stores.is_empty()).then(|| stage(Pass::over_rows(&flat, &tiling, &mut space)));
 
         let records = Records::new(&flat, rows.longest, engine.isa());
         let shares_rows = tiling.groups > 1 && (records.bytes > 0 || row_stage.is_some());
@@ -81,7 +83,10 @@ impl RowTask {
         Self {
             partials: shares_rows.then_some(partials).into_iter().collect(),
             position_stride: flat.extents[columns.axis + 1..].iter().product(),
-            streams: stages.iter().flat_map(|stage| &stage.pass.ports).any(|port| port.role == Role::Streamed),
+            streams: stages
+                .iter()
+                .flat_map(|stage| &stage.pass.ports)
+                .any(|port| port.role == Role::Streamed),
             isa: engine.isa(),
             stack_offset: space.take(records.stack_bytes(tiling.columns.count)),
             frame_offset: space.take(frame.unwrap_or(0)),

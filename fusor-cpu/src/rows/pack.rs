@@ -153,33 +153,48 @@ mod x86 {
     /// Both cursors cover the tile; `source` is contiguous along its steps, and `target` along its lanes.
     #[target_feature(enable = "avx2")]
     pub(super) unsafe fn transpose<const SIDE: usize>(source: Cursor, target: Cursor, tile: Extent) {
-        for lane in (0..tile.lanes).step_by(SIDE) {
-            // Each half block is read as 16-byte pairs, which does a third of the shuffling in the loads.
-            for step in (0..tile.steps).step_by(SIDE / 2) {
-                let (from, to) = (source.moved(lane, step), target.moved(lane, step));
-                // SAFETY: both halves are within the block.
-                let load = |n| unsafe {
-                    _mm256_loadu2_m128(
-                        from.moved(n + SIDE / 2, 0).start.cast(),
-                        from.moved(n, 0).start.cast(),
-                    )
-                };
-                // SAFETY: it is one step of the block.
-                let store = |n, line| unsafe { _mm256_storeu_ps(to.moved(0, n).start.cast(), line) };
-                let (a, b) = (load(0), load(1));
-                if SIDE == 4 {
-                    store(0, _mm256_shuffle_ps::<0x44>(a, b));
-                    store(1, _mm256_shuffle_ps::<0xee>(a, b));
-                } else {
-                    let (c, d) = (load(2), load(3));
-                    let low = (_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d));
-                    let high = (_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d));
-                    store(0, _mm256_shuffle_ps::<0x44>(low.0, low.1));
-                    store(1, _mm256_shuffle_ps::<0xee>(low.0, low.1));
-                    store(2, _mm256_shuffle_ps::<0x44>(high.0, high.1));
-                    store(3, _mm256_shuffle_ps::<0xee>(high.0, high.1));
+        // Two blocks by two are whole cache lines of both sides.
+        let span = |first: usize, len: usize, by: usize| (first..len.min(first + 2 * SIDE)).step_by(by);
+        for first_lane in (0..tile.lanes).step_by(2 * SIDE) {
+            for first_step in (0..tile.steps).step_by(2 * SIDE) {
+                for lane in span(first_lane, tile.lanes, SIDE) {
+                    for ahead in lane + 2 * SIDE..tile.lanes.min(lane + 3 * SIDE) {
+                        _mm_prefetch::<_MM_HINT_T1>(source.moved(ahead, first_step).start.cast());
+                    }
+                    for step in span(first_step, tile.steps, SIDE / 2) {
+                        // SAFETY: it is half of one of the tile's blocks.
+                        unsafe { half_block::<SIDE>(source.moved(lane, step), target.moved(lane, step)) }
+                    }
                 }
             }
+        }
+    }
+
+    /// Reads 16-byte pairs, which does a third of the shuffling in the loads.
+    ///
+    /// # Safety
+    /// As for [`transpose`], with a tile of `SIDE` lanes and half as many steps.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    unsafe fn half_block<const SIDE: usize>(from: Cursor, to: Cursor) {
+        // SAFETY: both halves are within the block.
+        let load = |n| unsafe {
+            _mm256_loadu2_m128(from.moved(n + SIDE / 2, 0).start.cast(), from.moved(n, 0).start.cast())
+        };
+        // SAFETY: it is one step of the block.
+        let store = |n, line| unsafe { _mm256_storeu_ps(to.moved(0, n).start.cast(), line) };
+        let (a, b) = (load(0), load(1));
+        if SIDE == 4 {
+            store(0, _mm256_shuffle_ps::<0x44>(a, b));
+            store(1, _mm256_shuffle_ps::<0xee>(a, b));
+        } else {
+            let (c, d) = (load(2), load(3));
+            let low = (_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d));
+            let high = (_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d));
+            store(0, _mm256_shuffle_ps::<0x44>(low.0, low.1));
+            store(1, _mm256_shuffle_ps::<0xee>(low.0, low.1));
+            store(2, _mm256_shuffle_ps::<0x44>(high.0, high.1));
+            store(3, _mm256_shuffle_ps::<0xee>(high.0, high.1));
         }
     }
 }

@@ -3,7 +3,9 @@
 use fusor_core::dtype::Ty;
 
 use super::flat::{Axes, Flat, Node, Origin, Reduce, Source};
-use super::kernel::{Accumulation, Code, Combine, Extent, Id, Kernel, LANES, Line, Order, Role, Stream, Varies};
+use super::kernel::{
+    Accumulation, Code, Combine, Extent, Id, Kernel, LANES, Line, Order, Role, Stream, Varies,
+};
 use super::locality;
 use super::tiling::{Tiling, View};
 
@@ -84,7 +86,8 @@ impl Pass {
         let mut builder = Builder::new(flat, tiling.view, tiling.largest(), flat.stores(number), space);
         let earlier: Vec<Kept> = kept.iter().copied().filter(|kept| kept.pass < number).collect();
         let ids = builder.compute(flat.results(number), &earlier);
-        builder.store(&ids, |target| tiling.view.order == Order::Along && locality::is_streamed(flat, target));
+        builder
+            .store(&ids, |target| tiling.view.order == Order::Along && locality::is_streamed(flat, target));
         for kept in kept.iter().filter(|kept| kept.pass == number) {
             let stream = builder.open_kept(kept, Role::Written);
             builder.kernel.stores.push((stream, ids[kept.value]));
@@ -119,7 +122,13 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn new(flat: &'a Flat, view: View, largest: Extent, stores: &'a [(usize, Id)], space: &'a mut Space) -> Self {
+    fn new(
+        flat: &'a Flat,
+        view: View,
+        largest: Extent,
+        stores: &'a [(usize, Id)],
+        space: &'a mut Space,
+    ) -> Self {
         let (streams, lines, accumulations) = Default::default();
         let kernel = Kernel { order: view.order, streams, lines, stores: Vec::new(), accumulations };
         Self { flat, view, largest, stores, space, kernel, ports: Vec::new() }
@@ -135,7 +144,9 @@ impl<'a> Builder<'a> {
             let code = match (find_kept(id), node.code.renamed(|operand| ids[operand])) {
                 (Some(kept), _) => Code::Load(self.open_kept(kept, Role::Read)),
                 (_, Code::Load(source)) => Code::Load(self.open_input(source)),
-                (_, Code::Gather(source, storage, index)) => Code::Gather(self.open_input(source), storage, index),
+                (_, Code::Gather(source, storage, index)) => {
+                    Code::Gather(self.open_input(source), storage, index)
+                }
                 (_, code) => code,
             };
             ids[id] = self.kernel.lines.len();
@@ -171,7 +182,8 @@ impl<'a> Builder<'a> {
 
     fn open_input(&mut self, source: usize) -> usize {
         let sources = &self.flat.sources;
-        let is_stored = self.stores.iter().any(|&(target, _)| sources[target].origin == sources[source].origin);
+        let is_stored =
+            self.stores.iter().any(|&(target, _)| sources[target].origin == sources[source].origin);
         self.open(sources[source].clone(), if is_stored { Role::Overwritten } else { Role::Read })
     }
 

@@ -178,6 +178,8 @@ pub(super) struct Tiling {
     pub groups: usize,
     /// Roughly the cycles of the whole program.
     pub cycles: f64,
+    /// Whether a tile has parts of several long rows, so that memory is not walked in order.
+    pub is_blocked: bool,
 }
 
 impl Tiling {
@@ -204,7 +206,8 @@ impl Tiling {
             }
         }
         let group = columns.count.div_ceil(groups.max(1));
-        Self { view, groups: columns.count.div_ceil(group), group, rows, columns, cycles }
+        let is_blocked = rows.cuts.longest > 1 && columns.cuts.longest < flat.extents[columns.cuts.axis];
+        Self { is_blocked, view, groups: columns.count.div_ceil(group), group, rows, columns, cycles }
     }
 
     pub fn largest(&self) -> Extent {
@@ -252,6 +255,12 @@ fn tile_size(flat: &Flat, view: View, cost: f64) -> Extent {
             && flat.stride(&source.access, view.steps, None).unsigned_abs() < LANES
     });
     if is_transposed {
+        // What comes from memory is read in long runs both ways, at the price of packing to the second cache.
+        let is_large =
+            all_lanes.min(all_steps) >= MAX_TERMS && flat.extents.iter().product::<usize>() >= 1 << 22;
+        if is_large && flat.passes == 1 && planes <= 2 {
+            return Extent { lanes: MAX_TERMS / planes, steps: MAX_TERMS };
+        }
         let steps = all_steps.min(64);
         return Extent { lanes: whole((elements / steps).min(MAX_TERMS * LANES)), steps };
     }
@@ -263,7 +272,7 @@ fn tile_size(flat: &Flat, view: View, cost: f64) -> Extent {
     let reads_plane =
         flat.sources.iter().any(|source| along(source, view.lanes) && along(source, view.steps));
     let (mut lanes, fewest_steps) = match reads_plane && all_steps > 4 * RUN {
-        true => (most_lanes.min(1024), 8),
+        true => (most_lanes.min(2048), 8),
         false => (most_lanes.min(whole(elements / all_steps.min(MAX_TERMS))), all_steps.min(MAX_TERMS)),
     };
     if flat.passes > 1 {

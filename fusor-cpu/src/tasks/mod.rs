@@ -4,7 +4,6 @@
 //! depends on the number of threads.
 
 mod fft;
-mod gemm;
 mod matmul;
 mod scan;
 mod scatter;

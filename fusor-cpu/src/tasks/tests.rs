@@ -52,8 +52,17 @@ fn uniform(len: usize) -> impl Iterator<Item = f64> {
 }
 
 fn check_matmul<T: Pod + Into<f64>>(dtype: DType, convert: fn(f64) -> T, tolerance: f64) {
-    let shapes =
-        [(1, 1, 1), (3, 2, 5), (17, 33, 9), (300, 290, 70), (1600, 1, 40), (1, 700, 600), (3, 4, 70_000)];
+    let shapes = [
+        (1, 1, 1),
+        (3, 2, 5),
+        (17, 33, 9),
+        (300, 290, 70),
+        (257, 193, 600),
+        (1600, 1, 40),
+        (3001, 1, 200),
+        (1, 700, 600),
+        (3, 4, 70_000),
+    ];
     for (m, n, k) in shapes {
         for (step, transposed) in [(1, false), (1, true), (2, false)] {
             let layout = |rows: usize, columns: usize, batch: [usize; 2]| Matrices {

@@ -229,7 +229,9 @@ fn action(kernel: &Kernel, line: &Line, isa: Isa) -> Action {
     let ty = |id: Id| kernel.lines[id].ty;
     match line.code {
         Code::Constant(bits) => Action::Constant(bits),
-        Code::Load(stream) if line.varies.lanes => Action::Load(stream, kernel.streams[stream].role == Role::Read),
+        Code::Load(stream) if line.varies.lanes => {
+            Action::Load(stream, kernel.streams[stream].role == Role::Read)
+        }
         Code::Load(stream) => Action::Broadcast(stream),
         Code::Gather(stream, storage, _) => Action::Gather(stream, storage),
         Code::Unary(op, a) => Action::Loop(loops::unary_loop(isa, op, ty(a))),

@@ -6,11 +6,11 @@ mod random;
 
 use fusor_core::backend::{Launch, Prepared};
 use fusor_core::dtype::{Storage, Ty};
-use fusor_core::op::Reduction;
+use fusor_core::op::{Binary, Function, Reduction};
 use fusor_core::program::{Access, Op, Scope, Store};
 
 use super::{Compiler, Engine, RowTask};
-use crate::set_threads;
+use crate::{Isa, set_threads};
 use guarded::Guarded;
 use random::{Case, Generator, Random};
 
@@ -88,6 +88,56 @@ fn engines_and_thread_counts_agree_on_random_programs() {
         }
     }
     assert!(covered * 10 > kernels * 9, "only {covered} of {kernels} kernels ran on the engine asked for");
+}
+
+/// `out = exp(a - max) / sum(exp(a - max))` along the rows if `reduces`, else `exp(a)`.
+fn exponentials([rows, columns]: [usize; 2], strides: [isize; 2], reduces: bool) -> Case {
+    let mut generator = Generator::new(0, &[rows], &[columns], None);
+    let [input, output] =
+        [false, true].map(|written| generator.buffer(Storage::Word(Ty::F32), written, rows * columns));
+    let mut push = |op, scope| generator.push(op, Ty::F32, scope);
+    let mut value = push(Op::Load { buffer: input, access: 0, index: None }, Scope::Element);
+    if reduces {
+        let most = push(Op::Reduce(Reduction::Max, value), Scope::Row);
+        value = push(Op::Binary(Binary::Sub, value, most), Scope::Element);
+    }
+    value = push(Op::Function(Function::Exp, value), Scope::Element);
+    if reduces {
+        let sum = push(Op::Reduce(Reduction::Sum, value), Scope::Row);
+        value = push(Op::Binary(Binary::Div, value, sum), Scope::Element);
+    }
+    let mut case = generator.case;
+    case.program.stores.push(Store { buffer: output, access: 1, value, scope: Scope::Element });
+    let access = |strides: [isize; 2]| Access { strides: strides.into_iter().collect(), ..Access::default() };
+    case.geometry.accesses = vec![access(strides), access([columns as isize, 1])];
+    case
+}
+
+#[test]
+fn large_arrays_are_streamed_prefetched_and_kept_alike_by_every_engine() {
+    const SHAPE: [usize; 2] = [2053, 4100];
+    let len = SHAPE[0] * SHAPE[1];
+    let value = |at: usize| (at % 1009) as f32 / 100.0;
+    let inputs = [(0..len).map(|at| value(at).to_bits().into()).collect(), vec![0; len]];
+    for (strides, reduces) in [([SHAPE[1], 1], true), ([1, SHAPE[0]], false)] {
+        let case = exponentials(SHAPE, strides.map(|stride| stride as isize), reduces);
+        let expected = run(&case, &prepare(&case, Engine::Interpreter(Isa::best())), &inputs, true);
+        for row in [0, 300, SHAPE[0] - 1] {
+            let exact =
+                || (0..SHAPE[1]).map(|column| f64::from(value(row * strides[0] + column * strides[1])).exp());
+            let sum = if reduces { exact().sum() } else { 1.0 };
+            for (&bits, exact) in expected[1][row * SHAPE[1]..].iter().zip(exact()) {
+                assert!((f64::from(f32::from_bits(bits as u32)) * sum / exact - 1.0).abs() < 2e-6);
+            }
+        }
+        for engine in Engine::available().filter(|engine| matches!(engine, Engine::Native(_))) {
+            let task = prepare(&case, engine);
+            let source = task.describe().remove(0).source.unwrap();
+            assert!(source.contains("Stream") && source.matches("Exp").count() == 1, "{source}");
+            assert!(source.contains("Prefetch") || !reduces, "{source}");
+            assert!(run(&case, &task, &inputs, true) == expected, "{engine}");
+        }
+    }
 }
 
 /// The sums of `rows` rows of `columns` values, read at these strides from a buffer of `span`.

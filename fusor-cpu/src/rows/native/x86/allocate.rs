@@ -120,7 +120,9 @@ impl<'a> Allocator<'a> {
             operands.push(match arg {
                 Arg::Var(var, part) if may_be_memory == Some(position) => self.anywhere(var, part),
                 Arg::Var(var, part) => self.in_register(var, part, reads).into(),
-                Arg::Stream(stream, ahead) => self.addresses.operand(&mut self.assembler, stream, ahead, inner),
+                Arg::Stream(stream, ahead) => {
+                    self.addresses.operand(&mut self.assembler, stream, ahead, inner)
+                }
                 Arg::Rest => Operand::at(FRAME, REST),
                 Arg::Byte(byte) => Operand::Byte(byte),
             });
@@ -145,7 +147,10 @@ impl<'a> Allocator<'a> {
         let (assembler, operands) = (&mut self.assembler, [Operand::at(SCRATCH, 0), value.into()]);
         let (unaligned, end) = (assembler.label(), assembler.label());
         assembler.emit(Code::Lea_r64_m, &[SCRATCH.into(), address]);
-        assembler.emit(Code::Test_rm64_imm32, &[SCRATCH.into(), Operand::Number(if self.avx512 { 63 } else { 31 })]);
+        assembler.emit(
+            Code::Test_rm64_imm32,
+            &[SCRATCH.into(), Operand::Number(if self.avx512 { 63 } else { 31 })],
+        );
         assembler.jump(Code::Jne_rel32_64, unaligned);
         assembler.emit(STREAM.code(self.avx512), &operands);
         assembler.jump(Code::Jmp_rel32_64, end);

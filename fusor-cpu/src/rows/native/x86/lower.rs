@@ -149,7 +149,9 @@ impl Lowering<'_> {
         };
         let is_streamed = self.kernel.streams[stream].role == Role::Streamed && part == Part::Whole;
         let kind = if is_streamed { Kind::Stream } else { Kind::Plain(opcode) };
-        self.selector.machine.push(Inst { partial: Some(partial.into()), ..Inst::new(kind, None, [memory, value]) });
+        self.selector
+            .machine
+            .push(Inst { partial: Some(partial.into()), ..Inst::new(kind, None, [memory, value]) });
     }
 
     /// A variable that is `initial` at the start of each inner loop.

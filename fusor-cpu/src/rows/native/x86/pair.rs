@@ -51,7 +51,9 @@ pub fn interleave(machine: &mut Machine, independent: usize, vector_bytes: impl 
 /// How many instructions must stay together: one, or a test with the slow path that it skips.
 fn inseparable(insts: &[Inst]) -> usize {
     match insts.get(1).map(|inst| inst.kind) {
-        Some(Kind::SkipIfZero) => 1 + insts.iter().take_while(|inst| !matches!(inst.kind, Kind::Join)).count(),
+        Some(Kind::SkipIfZero) => {
+            1 + insts.iter().take_while(|inst| !matches!(inst.kind, Kind::Join)).count()
+        }
         _ => 1,
     }
 }

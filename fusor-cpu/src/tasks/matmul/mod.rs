@@ -1,5 +1,8 @@
 //! Batched matrix products, cut into tiles for the threads.
 
+mod gemm;
+mod tiles;
+
 use std::marker::PhantomData;
 
 use fusor_core::backend::{KernelReport, Launch, Prepared};
@@ -8,16 +11,11 @@ use fusor_core::{DType, Result};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
-use super::gemm::{Gemm, LIBRARY, Matrix, Target, multiply};
 use super::{Buffer, GRAIN, Pieces, report};
 use crate::pool;
+use gemm::{Gemm, LIBRARY, Matrix, Target, multiply};
+use tiles::Tiles;
 
-/// Enough tiles to keep a large machine evenly busy.
-const WANTED_TILES: usize = 32;
-/// The least [`cost`] that is worth handing to another thread.
-const LEAST_COST: usize = 1 << 21;
-/// Tiles start at multiples of this, which the libraries' register tiles divide.
-const ALIGNMENT: usize = 96;
 /// How much of the contracted axis of a 16-bit operand is widened at a time.
 const WIDENED_DEPTH: usize = 512;
 
@@ -95,36 +93,10 @@ macro_rules! elements {
 elements!(wide: f32, f64);
 elements!(narrow: f16, bf16);
 
-/// The time that a product takes, in multiplications; reading an operand costs about 16 each.
-fn cost(m: usize, n: usize, k: usize) -> usize {
-    (m * n + 16 * (m + n)).saturating_mul(k).saturating_add(1024)
-}
-
-/// The cuts along `m`, `n` and `k`.
-fn tiling(task: &Matmul, batches: usize) -> [Pieces; 3] {
-    let mut cuts = [task.m, task.n, task.k].map(|len| Pieces::new(len, len));
-    loop {
-        let [m, n, k] = cuts.map(|cut| cut.size);
-        let tiles = batches * cuts.iter().map(|cut| cut.count()).product::<usize>();
-        let enough = tiles >= WANTED_TILES || cost(m, n, k) < 2 * LEAST_COST;
-        let longer = usize::from(n > m);
-        // Each tile packs its own operands, so small ones are slow; parts of `k` must be added up.
-        let axis = match m.max(n) {
-            1537.. => longer,
-            _ if enough => return cuts,
-            side if k >= 16 * side.max(64) => 2,
-            257.. => longer,
-            129.. if tiles < 8 => longer,
-            _ => return cuts,
-        };
-        cuts[axis].size = cuts[axis].size.div_ceil(2).next_multiple_of(ALIGNMENT);
-    }
-}
-
 struct Product<T> {
     task: Matmul,
     batches: usize,
-    cuts: [Pieces; 3],
+    depths: Pieces,
     /// Room for a wide result for each part of `k`, unless tiles write straight to the output.
     partials: Option<usize>,
     element: PhantomData<T>,
@@ -133,11 +105,15 @@ struct Product<T> {
 impl<T: Element> Product<T> {
     fn new(task: &Matmul) -> Self {
         let batches = task.batch.iter().product();
-        let cuts = tiling(task, batches);
-        let parts = cuts[2].count();
+        let depths = tiles::depths(task, batches);
+        let parts = depths.count();
         let partials =
             (T::NARROW || parts > 1).then(|| parts * batches * task.m * task.n * size_of::<T::Wide>());
-        Self { task: task.clone(), batches, cuts, partials, element: PhantomData }
+        Self { task: task.clone(), batches, depths, partials, element: PhantomData }
+    }
+
+    fn tiles(&self) -> Tiles {
+        Tiles::new(&self.task, self.batches, self.depths, pool::threads())
     }
 
     fn operand(&self, buffer: &Buffer<T>, layout: &Matrices, mut batch: usize) -> Matrix<T> {
@@ -162,12 +138,11 @@ impl<T: Element> Prepared for Product<T> {
         let results = Buffer::<T::Wide>::of(launch.scratch.first().unwrap_or(&launch.buffers[2]));
         let len = self.batches * m * n;
 
-        let [rows, columns, depths] = self.cuts;
-        let batches = Pieces::new(self.batches, LEAST_COST / cost(rows.size, columns.size, depths.size));
-        let tiles = batches.count() * depths.count() * rows.count() * columns.count();
+        let (depths, Tiles { batches, rows, columns }) = (self.depths, self.tiles());
+        let tiles = batches.count() * depths.count() * rows.count * columns.count;
         pool::run_with(tiles, <[Vec<T::Wide>; 2]>::default, |[left_room, right_room], tile| {
-            let (tile, columns) = (tile / columns.count(), columns.get(tile % columns.count()));
-            let (tile, rows) = (tile / rows.count(), rows.get(tile % rows.count()));
+            let (tile, columns) = (tile / columns.count, columns.get(tile % columns.count));
+            let (tile, rows) = (tile / rows.count, rows.get(tile % rows.count));
             let (tile, part) = (tile / depths.count(), tile % depths.count());
             let depths = depths.get(part);
             for batch in batches.get(tile) {
@@ -207,7 +182,8 @@ impl<T: Element> Prepared for Product<T> {
     }
 
     fn describe(&self) -> Vec<KernelReport> {
-        let [m, n, k] = self.cuts.map(|cut| cut.size);
-        report(format!("matmul by {LIBRARY}, in tiles of {m}×{n}×{k}"))
+        let Tiles { rows, columns, .. } = self.tiles();
+        let (m, n, k) = (rows.size(), columns.size(), self.depths.size);
+        report(format!("matmul by {}, in tiles of {m}×{n}×{k}", LIBRARY.name))
     }
 }

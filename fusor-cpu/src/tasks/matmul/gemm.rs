@@ -40,11 +40,21 @@ pub(super) struct Target<T> {
     pub accumulate: bool,
 }
 
-/// The library that multiplies, for reports.
-pub(super) const LIBRARY: &str = if cfg!(feature = "faer") { "faer" } else { "matrixmultiply" };
+/// The library that multiplies, and the products that suit it.
+pub(super) struct Library {
+    pub name: &'static str,
+    /// Up to this many multiplications, calling it costs more than they do.
+    tiny: usize,
+    /// The rows and columns of its best tile.
+    pub tile: [usize; 2],
+}
 
-/// Up to this many multiplications, calling the library costs more than they do.
-const TINY: usize = if cfg!(feature = "faer") { 64 } else { 512 };
+/// faer measures a quarter faster. It packs only the right operand, which should fit the second cache;
+/// matrixmultiply packs both, so it wants large, square tiles.
+pub(super) const LIBRARY: Library = match cfg!(feature = "faer") {
+    true => Library { name: "faer", tiny: 64, tile: [384, 192] },
+    false => Library { name: "matrixmultiply", tiny: 512, tile: [1024, 1024] },
+};
 
 /// `f32` or `f64`.
 pub(super) trait Gemm:
@@ -99,7 +109,7 @@ gemm!(f64, dgemm);
 pub(super) unsafe fn multiply<T: Gemm>(left: Matrix<T>, right: Matrix<T>, target: Target<T>) {
     // SAFETY: the caller's promise, and the indices are within the shapes.
     unsafe {
-        if left.rows * left.columns * right.columns > TINY {
+        if left.rows * left.columns * right.columns > LIBRARY.tiny {
             return T::by_library(left, right, target);
         }
         for row in 0..left.rows {
