@@ -119,6 +119,7 @@ unsafe fn convert<S: Copy, T>(source: Cursor, target: Cursor, tile: Extent, chan
         true => (source.transposed(), target.transposed(), Extent { lanes: tile.steps, steps: tile.lanes }),
         false => (source, target, tile),
     };
+    const BACKWARDS: isize = -1;
     let strides = (source.lane / size_of::<S>() as isize, target.lane / size_of::<T>() as isize);
     for step in 0..tile.steps {
         let (from, to) = (source.moved(0, step).start.cast::<S>(), target.moved(0, step).start.cast::<T>());
@@ -134,7 +135,7 @@ unsafe fn convert<S: Copy, T>(source: Cursor, target: Cursor, tile: Extent, chan
         match strides {
             (1, 1) => line!(1, 1),
             (0, 1) => line!(0, 1),
-            (-1, 1) => line!(-1, 1),
+            (BACKWARDS, 1) => line!(BACKWARDS, 1),
             (2, 1) => line!(2, 1),
             (from_stride, to_stride) => line!(from_stride, to_stride),
         }

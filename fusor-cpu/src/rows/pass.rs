@@ -208,7 +208,7 @@ impl<'a> Builder<'a> {
             let Extent { lanes, steps } = self.largest.of(varies);
             let bytes = if varies.lanes { lanes.next_multiple_of(LANES) } else { 1 } * source.ty.size();
             // A pitch of many whole cache lines would put every step in the same few cache sets.
-            let pitch = if bytes % (8 * CACHE_LINE) == 0 { bytes + CACHE_LINE } else { bytes };
+            let pitch = if bytes.is_multiple_of(8 * CACHE_LINE) { bytes + CACHE_LINE } else { bytes };
             Staging { offset: self.space.take(pitch * steps), pitch }
         });
         let port = Port { source, varies, role, staging };

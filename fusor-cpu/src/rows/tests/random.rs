@@ -281,9 +281,9 @@ impl Generator {
                     _ => (Op::Unary(Bitcast(to), self.without_nan(a, ty)), to),
                 }
             }
-            15 | 16 if ty.is_float() => (Op::Function(self.random.pick(&Function::ALL[..]), a), ty),
+            15 | 16 if ty.is_float() => (Op::Function(self.random.pick(Function::ALL), a), ty),
             17 if ty.is_float() && self.random.one_in(2) => {
-                (Op::Function2(self.random.pick(&Function2::ALL[..]), a, b), ty)
+                (Op::Function2(self.random.pick(Function2::ALL), a, b), ty)
             }
             17 if ty.is_float() => (Op::MulAdd(a, b, c), ty),
             18 if ty.is_float() => {
