@@ -132,6 +132,7 @@ pub enum Statement {
         results: SmallVec<[Term; 4]>,
         address: Address,
     },
+    Prefetch(Address),
     Store {
         values: SmallVec<[Term; 4]>,
         address: Address,

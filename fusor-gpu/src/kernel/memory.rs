@@ -89,6 +89,11 @@ impl<'k> Array<'k> {
         self.load_cells(self.address(index), 1)[0]
     }
 
+    /// Starts to bring an element of a buffer into cache. It takes [`Capabilities::ptx`](crate::Capabilities::ptx).
+    pub fn prefetch(self, index: Val<'k>) {
+        self.builder.emit(Statement::Prefetch(self.address(index)));
+    }
+
     /// Writes one element. WGSL takes two atomics for a byte or a short, so prefer whole words.
     pub fn store(self, index: Val<'k>, value: impl Operand<'k>) {
         let value = value.to_val(self.builder, self.storage.ty());

@@ -166,6 +166,10 @@ impl<'a> Printer<'a> {
                 self.line(format!("{} = {};", self.term(variable), self.term(value)));
             }
             Statement::Load { ref results, address } => self.load(results, address),
+            Statement::Prefetch(address) => {
+                let element = self.element(address, 1);
+                self.line(format!(r#"asm volatile("prefetch.global.L2 [%0];" :: "l"(&{element}));"#));
+            }
             Statement::Store { ref values, address } => self.store(values, address),
             Statement::Atomic { result, op, address, value } => {
                 let (function, target) = (self.table.atomics[op as usize], self.element(address, 1));

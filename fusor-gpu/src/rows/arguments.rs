@@ -35,6 +35,8 @@ pub(super) enum Argument {
     Shift(Divisor),
     /// The tiles that a workgroup loops through.
     Steps,
+    /// See [`Tiling::ahead`].
+    Ahead,
     /// Of an access.
     Origin(usize),
     Stride {
@@ -85,6 +87,7 @@ fn list(kernel: &RowKernel, needs: &Needs) -> BTreeSet<Argument> {
     if layout.split {
         list.extend([Argument::Plane, Argument::PartStride, Argument::RowStride]);
     }
+    list.extend(layout.meets.then_some(Argument::Ahead));
     let mut accesses: Vec<usize> = kernel.stores().map(|store| store.access).collect();
     let mut folds = Vec::new();
     for (line, _) in kernel.program.body.iter().zip(&needs.values).filter(|(_, needed)| **needed) {
@@ -153,6 +156,7 @@ pub(super) fn parameters(
             Argument::Multiplier(divisor) => reciprocal(number(divisor)).0,
             Argument::Shift(divisor) => reciprocal(number(divisor)).1,
             Argument::Steps => tiling.steps as u64,
+            Argument::Ahead => tiling.ahead as u64,
             Argument::Origin(access) => {
                 (accesses[access].offset - isize::from(kernel.accesses[access].lead)) as u64
             }

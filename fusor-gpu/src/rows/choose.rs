@@ -25,6 +25,8 @@ pub(super) struct Machine {
     pub shared_bytes: usize,
     /// The most workgroups that may wait for one another.
     pub max_meeting: usize,
+    /// Whether a long kernel would hold up its first launch.
+    pub compiles_slowly: bool,
 }
 
 /// The tiling for `traffic`. A program of one phase `may_split` its rows among workgroups.
@@ -196,11 +198,11 @@ impl Chooser<'_> {
 
     /// Square tiles, so that both the streams along `fast` and those along `other` use whole lines.
     fn transposed(&self, fast: usize, other: usize, rest: Dim) -> Layout {
-        let (traffic, threads) = (self.traffic, self.threads(256));
+        let (traffic, threads) = (self.traffic, self.threads(512));
         let role = |axis| if traffic.columns.contains(&axis) { Role::Column } else { Role::Row };
         let reserved = if traffic.columns.is_empty() { 0 } else { threads * SHARED_PER_THREAD };
         let room = self.machine.shared_bytes.saturating_sub(reserved) / SHARED_PER_POINT / threads;
-        let slots = self.unroll(room.min(4 * self.quad().min(4)), 1);
+        let slots = self.unroll(room.min(2 * self.quad().min(4)), 1);
         let points = threads * slots;
         // The tile is as square as the extents let it be.
         let [width, height] = [fast, other].map(|axis| traffic.extent(&[axis]));
@@ -249,6 +251,9 @@ impl Chooser<'_> {
         // A row's lanes should cover a sector, and small work needs no more than a vector a thread.
         let least = if rows.is_empty() { 128 } else { lanes_for(vectors, 8 / vector) };
         let lanes = lanes_for(vectors.div_ceil(self.unroll(depth, vector)), widest).max(least.min(widest));
+        // Twice the threads are as quick, and halve a kernel of several passes.
+        let is_halved = self.machine.compiles_slowly && !self.may_split && vector > 1 && vectors > 2 * lanes;
+        let lanes = if is_halved && lanes < self.threads(256) { 2 * lanes } else { lanes };
         let needed = vectors.div_ceil(lanes);
         // Keeping three bits of the count wastes a fifth at most, and makes few kernels.
         let rounding = (needed.next_power_of_two() / 8).max(1);
@@ -329,7 +334,7 @@ impl Chooser<'_> {
         let Traffic { rows, columns, .. } = self.traffic;
         let threads = self.threads(128);
         let vector = self.vector(columns);
-        let stack = self.unroll(4, vector);
+        let stack = self.unroll((8 / vector).min(4), vector);
         let unroll = self.unroll(2 / vector, vector * stack);
         let tiles = self.columns.div_ceil(vector * unroll);
         let for_device = self.machine.resident / 2 / self.rows.div_ceil(stack);
@@ -344,23 +349,24 @@ impl Chooser<'_> {
     /// Decides how far each workgroup loops.
     fn steps(&self, layout: Layout) -> Tiling {
         let geometry = self.traffic.geometry;
-        let mut tiling = Tiling { layout, steps: 1 };
+        let mut tiling = Tiling { layout, steps: 1, ahead: 0 };
         let Some(looped) = tiling.layout.looped() else { return tiling };
         let tiles = tiling.layout.dims[looped].tiles(geometry);
+        let at_once = (self.machine.resident / tiling.layout.threads() as usize).max(1);
         let most_parts = self.machine.max_meeting.min(tiling.layout.dims[looped].lanes as usize);
         if !self.may_split && !tiling.layout.batched && (3..=most_parts).contains(&tiles) {
             tiling.layout.dims[looped].looped = false;
             (tiling.layout.split, tiling.layout.meets) = (true, true);
+            tiling.ahead = (at_once * 4 / 8).div_ceil(tiles);
             return tiling;
         }
         let row_groups = tiling.groups(Role::Row, geometry);
         let groups = row_groups.saturating_mul(tiling.groups(Role::Column, geometry));
-        let at_once = (self.machine.resident / tiling.layout.threads() as usize).max(1);
         let is_enough = row_groups >= at_once / 4 && tiles <= SERIAL_RUN * SERIAL_RUN;
         // A part of fewer columns would leave the next stage nearly as much to do.
         let least = SERIAL_RUN.div_ceil(tiling.layout.dims[looped].span()).min(tiles);
         tiling.steps = match self.may_split && tiles > 8 && !is_enough {
-            true => groups.div_ceil(4 * at_once).clamp(least, SERIAL_RUN),
+            true => groups.div_ceil(8 * at_once).clamp(least, SERIAL_RUN),
             false => tiles,
         };
         tiling.layout.split = tiling.groups(Role::Column, geometry) > 1;

@@ -69,9 +69,10 @@ pub(super) fn roots<'k>(squares: &[Val<'k>]) -> Lanes<'k> {
     let refined = |&square: &Val<'k>| {
         let inverse = k.estimate(Estimate::InverseRoot, square);
         let estimate = square * inverse;
-        (-estimate).mul_add(estimate, square).mul_add(inverse * 0.5, estimate)
+        (-estimate).mul_add(estimate, square).mul_add(k.unary(Unary::Abs, inverse) * 0.5, estimate)
     };
-    // Any square but a positive normal number makes the root NaN.
+    // Any square but a positive normal number makes the root NaN. For a negative subnormal, whose
+    // inverse is -inf, that takes the magnitude above.
     let fast: Lanes = squares.iter().map(refined).collect();
     let are_right = all_reach(&fast, LEAST_OPERAND.sqrt());
     k.either(are_right, &fast, Lanes::new, || in_turn([squares], |[square]| k.unary(Unary::Sqrt, square)))

@@ -50,6 +50,9 @@ pub(super) fn emit(kernel: &RowKernel, capabilities: &Capabilities) -> Source {
             Some(dim) => thread.looping(dim, kernel.layout.zigzag && pass % 2 == 0, &reductions, &stores),
             None => thread.visit(&reductions, &stores),
         };
+        if kernel.layout.meets && pass == 1 {
+            thread.prefetch();
+        }
         exchange.combine(&mut partials);
         let reduced = thread.describe(&reductions);
         if let Some(scratch) = scratch {
@@ -166,6 +169,20 @@ impl<'k> Thread<'k> {
         }
         // These come last because they wait at a barrier.
         crosswise.into_iter().for_each(|index| self.values[index] = self.evaluate(index));
+    }
+
+    /// Fetches the rows of a workgroup that starts later, which keeps memory busy while this one waits.
+    fn prefetch(&self) {
+        let Some((dim, _)) = self.tile.members(self.tile.dims_of(Role::Row)).next() else { return };
+        let mut later = self.tile.clone();
+        later.move_to(dim, later.groups[dim] + later.argument(Argument::Ahead));
+        for (line, &dims) in later.kernel.program.body.iter().zip(&self.dims) {
+            if let Op::Load { buffer, access, index: None } = line.op
+                && dims >> dim & 1 == 1
+            {
+                self.memory.prefetch(&later, (buffer, access), dims);
+            }
+        }
     }
 
     fn load(&mut self, load: (usize, usize), index: Option<Value>, dims: DimSet) -> Vec<Val<'k>> {

@@ -128,6 +128,8 @@ pub(super) struct Tiling {
     pub layout: Layout,
     /// The tiles that a workgroup loops through; 1 without a loop.
     pub steps: usize,
+    /// Where workgroups meet, how many tiles of rows further on each one prefetches.
+    pub ahead: usize,
 }
 
 impl Tiling {

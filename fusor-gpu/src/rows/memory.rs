@@ -96,6 +96,16 @@ impl<'k> Memory<'k> {
         tile.points(dims).into_iter().map(element).collect()
     }
 
+    /// Starts to bring a load's elements at `tile.points(dims)` into cache.
+    pub fn prefetch(&self, tile: &Tile<'k>, (buffer, access): (usize, usize), dims: DimSet) {
+        let starts_vector =
+            |point: &Point| tile.members(dims).all(|(index, dim)| point[index].is_multiple_of(dim.vector));
+        for point in tile.points(dims).into_iter().filter(starts_vector) {
+            let (array, index) = locate(self.bound(buffer).array, tile.address(access, point));
+            array.prefetch(index);
+        }
+    }
+
     /// Does `stores` at `tile.points(dims)`.
     pub fn store(
         &self,

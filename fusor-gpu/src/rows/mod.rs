@@ -32,7 +32,7 @@ use self::class::{AccessClass, Stride};
 use self::layout::{Layout, Role, Tiling};
 use self::stages::Partials;
 use self::traffic::Traffic;
-use crate::{Capabilities, Kernel, Recipe, Slot, Source, posts};
+use crate::{Capabilities, Dialect, Kernel, Recipe, Slot, Source, posts};
 
 /// With a grid's surplus, workgroups' numbers stay below the 2^31 that their division takes.
 const MAX_GROUPS: usize = (1 << 31) - (1 << 16);
@@ -110,7 +110,13 @@ fn machine(capabilities: &Capabilities) -> Machine {
     // A multiprocessor holds a workgroup at least. The margin is for kernels of other streams.
     let max_meeting =
         if posts::are_available(capabilities) { capabilities.compute_units as usize / 2 } else { 0 };
-    Machine { max_threads, resident, shared_bytes: capabilities.max_shared_bytes, max_meeting }
+    Machine {
+        max_threads,
+        resident,
+        shared_bytes: capabilities.max_shared_bytes,
+        max_meeting,
+        compiles_slowly: capabilities.dialect != Dialect::Wgsl,
+    }
 }
 
 /// The type of coordinates and addresses, which wrap: a negative stride is its two's complement.

@@ -8,6 +8,7 @@ use super::{Pass, buffers, lookback};
 use crate::algorithms::team::{self, Monoid};
 use crate::algorithms::workgroup;
 use crate::kernel::{Builder, Lanes};
+use crate::posts::Posts;
 use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -122,7 +123,8 @@ impl Kernel for Contiguous {
         }
         let parts = monoid.scan_parts(carried, span, team, board);
         let seed = match (pass, seeds) {
-            (Pass::Chained { levels }, Some(posts)) => {
+            (Pass::Chained { levels }, _) => {
+                let posts = Posts::new(k);
                 let [number, piece, all_pieces] =
                     [number, piece, all_pieces].map(|value| value.cast(Ty::U32));
                 lookback::Tree { monoid, levels, posts, row_start: number - piece, all_pieces }

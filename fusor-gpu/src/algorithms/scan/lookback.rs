@@ -4,52 +4,24 @@
 //! run to run. Here the totals form a fixed tree, as wide as a subgroup. What precedes a piece is,
 //! at each level, the earlier siblings of its ancestor; and the last piece under a node posts it.
 
-use fusor_core::Result;
-use fusor_core::dtype::{Storage, Ty};
-
+use crate::Capabilities;
 use crate::algorithms::team::Monoid;
 use crate::algorithms::workgroup;
-use crate::kernel::{Array, Builder, Val};
-use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
-
-/// A word holds 16 bits of a total and this flag, so that it needs no fence to be trusted.
-const POSTED: u32 = 1 << 16;
+use crate::kernel::{Lanes, Val};
+use crate::posts::{self, Posts};
 
 /// The levels of the tree for rows of `pieces`, if the device can wait for an earlier workgroup.
 pub fn levels(capabilities: &Capabilities, pieces: usize) -> Option<usize> {
-    // Waiting is safe only where workgroups start in order and then keep running, as NVIDIA's do.
-    let width = capabilities.subgroup.filter(|_| capabilities.compute_capability.is_some())?;
+    let width = capabilities.subgroup.filter(|_| posts::are_available(capabilities))?;
     let levels = pieces.next_power_of_two().ilog2().div_ceil(width.ilog2()) as usize;
     (levels * width as usize <= workgroup(capabilities) && pieces < 1 << 24).then_some(levels)
-}
-
-/// Adds a buffer for `nodes` totals, with none of them posted.
-pub fn add_posts(recipe: &mut Recipe, capabilities: &Capabilities, ty: Ty, nodes: usize) -> Result<Slot> {
-    let words = nodes * ty.size() / 2;
-    let posts = recipe.add_scratch(words * 4);
-    let grid = capabilities.flat_grid(words.div_ceil(4 * workgroup(capabilities)))?;
-    recipe.add("scan: clear totals", Clear, grid, &[posts], Parameters::of(Ty::U32, [words]));
-    Ok(posts)
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Clear;
-
-impl Kernel for Clear {
-    fn source(&self, capabilities: &Capabilities) -> Source {
-        let k = Builder::new(capabilities, workgroup(capabilities) as u32);
-        let (posts, words) = (k.output(Storage::Word(Ty::U32)), k.parameter(Ty::U32));
-        let first = (k.flat_group() * k.threads() + k.thread()) * 4;
-        k.when(first.lt(words), || posts.store_vector(first, &[k.u32(0); 4]));
-        k.finish()
-    }
 }
 
 /// The totals of one row.
 pub struct Tree<'k> {
     pub monoid: Monoid,
     pub levels: usize,
-    pub posts: Array<'k>,
+    pub posts: Posts<'k>,
     /// The pieces of earlier rows.
     pub row_start: Val<'k>,
     /// The pieces of all rows.
@@ -64,12 +36,12 @@ impl<'k> Tree<'k> {
         let post = |level: usize, total: Val<'k>| {
             let under = width.pow(level as u32);
             k.when(k.thread().eq(0) & (piece % under).eq(under - 1), || {
-                let (word, bits) = (self.first_word(k.u32(level), piece / under), total.bitcast(self.bits()));
-                for part in 0..self.words() {
-                    self.posts
-                        .skip(part)
-                        .store(word, (bits >> (16 * part)).cast(Ty::U32) & (POSTED - 1) | POSTED);
-                }
+                let first = self.first_word(k.u32(level), piece / under);
+                total
+                    .words()
+                    .into_iter()
+                    .zip(0..)
+                    .for_each(|(word, place)| self.posts.post(first + place, word));
             });
         };
         post(0, total);
@@ -96,17 +68,8 @@ impl<'k> Tree<'k> {
     }
 
     fn wait(&self, first_word: Val<'k>) -> Val<'k> {
-        let k = first_word.builder();
-        let bits = k.var(k.constant(self.bits(), 0));
-        k.repeat(|| {
-            let words: Vec<Val> =
-                (0..self.words()).map(|part| self.posts.skip(part).load(first_word)).collect();
-            bits.set(words.iter().rfold(k.constant(self.bits(), 0), |high, &word| {
-                high << 16 | (word & (POSTED - 1)).cast(self.bits())
-            }));
-            k.break_if(words.iter().fold(k.u32(POSTED), |all, &word| all & word).ne(0));
-        });
-        bits.get().bitcast(self.monoid.ty)
+        let indices: Lanes = (0..self.words()).map(|place| first_word + place).collect();
+        Val::from_words(self.monoid.ty, self.posts.wait(&indices))
     }
 
     fn first_word(&self, level: Val<'k>, node: Val<'k>) -> Val<'k> {
@@ -114,10 +77,6 @@ impl<'k> Tree<'k> {
     }
 
     fn words(&self) -> usize {
-        self.monoid.ty.size() / 2
-    }
-
-    fn bits(&self) -> Ty {
-        self.monoid.ty.unsigned()
+        self.monoid.ty.size() / 4
     }
 }

@@ -15,7 +15,7 @@ use self::contiguous::Contiguous;
 use self::strided::Strided;
 use super::team::Monoid;
 use crate::kernel::{Array, Builder};
-use crate::{Capabilities, Recipe, Slot};
+use crate::{Capabilities, Recipe, Slot, posts};
 
 /// What a kernel does with each piece of a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,14 +30,13 @@ enum Pass {
     Chained { levels: usize },
 }
 
-/// The input, the output, and the third buffer if the pass has one.
+/// The input, the output, and the seeds if the pass has them.
 fn buffers(k: &Builder, monoid: Monoid, pass: Pass) -> (Array<'_>, Array<'_>, Option<Array<'_>>) {
     let storage = Storage::Word(monoid.ty);
     let (input, output) = (k.input(storage), k.output(storage));
     match pass {
-        Pass::Whole | Pass::Totals => (input, output, None),
+        Pass::Whole | Pass::Totals | Pass::Chained { .. } => (input, output, None),
         Pass::Seeded => (input, output, Some(k.input(storage))),
-        Pass::Chained { .. } => (input, output, Some(k.coherent())),
     }
 }
 
@@ -67,7 +66,7 @@ pub fn add(
         return run(recipe, Pass::Whole, &[input, output]);
     }
     if let Some(levels) = lookback::levels(capabilities, pieces).filter(|_| task.inner == 1) {
-        let posts = lookback::add_posts(recipe, capabilities, task.ty, levels * task.outer * pieces)?;
+        let posts = posts::add(recipe, capabilities, levels * task.outer * pieces * task.ty.size() / 4)?;
         return run(recipe, Pass::Chained { levels }, &[input, output, posts]);
     }
     let [totals, seeds] =
