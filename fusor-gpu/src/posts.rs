@@ -55,6 +55,11 @@ impl<'k> Posts<'k> {
         self.0.skip(1).store(index * 2, word >> 16 | POSTED);
     }
 
+    /// Starts to bring a word into cache, which makes posting it and waiting for it quicker.
+    pub fn prefetch(self, index: Val<'k>) {
+        self.0.prefetch(index * 2);
+    }
+
     /// The words at `indices`, once all of them are posted.
     pub fn wait(self, indices: &[Val<'k>]) -> Lanes<'k> {
         let k = indices[0].builder();

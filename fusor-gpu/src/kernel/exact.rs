@@ -20,7 +20,7 @@ impl Builder {
             Unary::Cast(to) | Unary::Bitcast(to) if to == ty => a,
             Unary::Cast(to) => self.convert(a, to),
             Unary::Bitcast(to) => a.as_constant().map_or_else(|| native(to), |bits| self.bits(to, bits)),
-            Unary::Neg if !ty.is_float() => a.like(0) - a,
+            Unary::Neg if !ty.is_float() => self.binary(Binary::Sub, a.like(0), a),
             Unary::Abs if ty.is_signed() => a.lt(0).select(-a, a),
             Unary::Abs if !ty.is_float() => a,
             Unary::Not if ty == Ty::Bool && a.as_constant().is_some() => a ^ 1,
@@ -44,6 +44,9 @@ impl Builder {
         match op {
             Binary::Div | Binary::Rem if !ty.is_float() => divide(op, a, b),
             Binary::Div if ty == Ty::F32 && self.is_wgsl() => divide_by_any(a, b),
+            // NVIDIA's compilers for Hopper drop the sign of `-x` in `max(a, max(b, -x))`, and any
+            // difference may simplify to a negation.
+            Binary::Sub if matches!(ty, Ty::I32 | Ty::U32) => self.hide(a - b),
             Binary::Shl | Binary::Shr => shift(op, a, b),
             Binary::Min | Binary::Max if ty.is_float() => self.extreme(op, a, b),
             Binary::MulHigh if self.is_wgsl() => self.mul_high(a, b),

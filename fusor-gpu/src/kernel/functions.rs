@@ -42,9 +42,11 @@ impl Builder {
 
     /// The same number, which WGSL's compilers can do no algebra across.
     pub fn opaque<'k>(&'k self, a: Val<'k>) -> Val<'k> {
-        if !self.is_wgsl() {
-            return a;
-        }
+        if self.is_wgsl() { self.hide(a) } else { a }
+    }
+
+    /// The same number, with no trace of how it was made.
+    pub(super) fn hide<'k>(&'k self, a: Val<'k>) -> Val<'k> {
         // No grid is this deep, but a compiler cannot know that.
         let zero = (self.groups(2) >> 15).cast(a.ty().unsigned());
         (a.bitcast(zero.ty()) ^ zero).bitcast(a.ty())

@@ -94,11 +94,11 @@ impl Chooser<'_> {
         }
         let cost = |axis: usize| streams.iter().map(|stream| stream.cost_along(axis)).sum::<usize>();
         let along = columns.last().map_or(0, |&axis| cost(axis));
-        Layout::of(match rows.iter().rev().copied().min_by_key(|&axis| cost(axis)) {
-            Some(axis) if cost(axis) < along => self.across_rows(axis),
-            _ if self.has_short_rows() => self.short_rows(rows),
+        match rows.iter().rev().copied().min_by_key(|&axis| cost(axis)) {
+            Some(axis) if cost(axis) < along => Layout::of(self.across_rows(axis)),
+            _ if self.has_short_rows() => Layout::of(self.short_rows(rows)),
             _ => self.along_rows(),
-        })
+        }
     }
 
     fn threads(&self, wanted: usize) -> usize {
@@ -239,7 +239,7 @@ impl Chooser<'_> {
     }
 
     /// Neighbouring threads take neighbouring columns. A row stays in registers if it fits.
-    fn along_rows(&self) -> Dims {
+    fn along_rows(&self) -> Layout {
         let Traffic { rows, columns, .. } = self.traffic;
         let vector = self.vector(columns);
         let vectors = self.columns.div_ceil(vector);
@@ -259,18 +259,33 @@ impl Chooser<'_> {
         let rounding = (needed.next_power_of_two() / 8).max(1);
         let unroll = needed.next_multiple_of(rounding);
         if unroll > deepest {
-            let dim = self.dim(columns, Role::Column, lanes.min(512), vector, depth);
-            return smallvec![Dim { looped: true, ..dim }, self.dim(rows, Role::Row, 1, 1, 1)];
+            return self.long_rows(lanes, vector, depth);
         }
         let stacked = (self.threads(128) / lanes).max(1);
         let more = self.unroll(8_usize.div_ceil(vector * unroll), vector * unroll);
-        smallvec![
+        Layout::of(smallvec![
             Dim {
                 inside: (unroll - rounding) as u32,
                 ..self.dim(columns, Role::Column, lanes, vector, unroll)
             },
             self.dim(rows, Role::Row, stacked, 1, more),
-        ]
+        ])
+    }
+
+    /// Rows too long for a workgroup's registers. Several workgroups hold one if they can meet, and
+    /// else a workgroup loops along it in each pass.
+    fn long_rows(&self, lanes: usize, vector: usize, depth: usize) -> Layout {
+        let Traffic { rows, columns, geometry, .. } = self.traffic;
+        let row = self.dim(rows, Role::Row, 1, 1, 1);
+        let parts = [256, 512].map(|most| self.dim(columns, Role::Column, lanes.min(most), vector, depth));
+        let can_meet = |part: &Dim| part.tiles(geometry) <= self.machine.max_meeting.min(part.lanes as usize);
+        match parts.into_iter().find(can_meet).filter(|_| !self.may_split && vector > 1) {
+            Some(part) => Layout { split: true, meets: true, ..Layout::of(smallvec![part, row]) },
+            None => {
+                let dim = self.dim(columns, Role::Column, lanes, vector, depth);
+                Layout::of(smallvec![Dim { looped: true, ..dim }, row])
+            }
+        }
     }
 
     /// Neighbouring threads take neighbouring rows along `fast`, as in a column sum.
@@ -350,16 +365,13 @@ impl Chooser<'_> {
     fn steps(&self, layout: Layout) -> Tiling {
         let geometry = self.traffic.geometry;
         let mut tiling = Tiling { layout, steps: 1, ahead: 0 };
+        let at_once = (self.machine.resident / tiling.layout.threads() as usize).max(1);
+        if tiling.layout.meets {
+            // Much further, and the rows would leave the cache before their turn.
+            tiling.ahead = (at_once * 3 / 8).div_ceil(tiling.groups(Role::Column, geometry));
+        }
         let Some(looped) = tiling.layout.looped() else { return tiling };
         let tiles = tiling.layout.dims[looped].tiles(geometry);
-        let at_once = (self.machine.resident / tiling.layout.threads() as usize).max(1);
-        let most_parts = self.machine.max_meeting.min(tiling.layout.dims[looped].lanes as usize);
-        if !self.may_split && !tiling.layout.batched && (3..=most_parts).contains(&tiles) {
-            tiling.layout.dims[looped].looped = false;
-            (tiling.layout.split, tiling.layout.meets) = (true, true);
-            tiling.ahead = (at_once * 4 / 8).div_ceil(tiles);
-            return tiling;
-        }
         let row_groups = tiling.groups(Role::Row, geometry);
         let groups = row_groups.saturating_mul(tiling.groups(Role::Column, geometry));
         let is_enough = row_groups >= at_once / 4 && tiles <= SERIAL_RUN * SERIAL_RUN;

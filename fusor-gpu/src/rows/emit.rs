@@ -50,8 +50,8 @@ pub(super) fn emit(kernel: &RowKernel, capabilities: &Capabilities) -> Source {
             Some(dim) => thread.looping(dim, kernel.layout.zigzag && pass % 2 == 0, &reductions, &stores),
             None => thread.visit(&reductions, &stores),
         };
-        if kernel.layout.meets && pass == 1 {
-            thread.prefetch();
+        if let Some(posts) = posts.filter(|_| pass == 1) {
+            thread.prefetch(posts);
         }
         exchange.combine(&mut partials);
         let reduced = thread.describe(&reductions);
@@ -172,11 +172,13 @@ impl<'k> Thread<'k> {
     }
 
     /// Fetches the rows of a workgroup that starts later, which keeps memory busy while this one waits.
-    fn prefetch(&self) {
+    fn prefetch(&self, posts: Posts<'k>) {
         let Some((dim, _)) = self.tile.members(self.tile.dims_of(Role::Row)).next() else { return };
         let mut later = self.tile.clone();
         later.move_to(dim, later.groups[dim] + later.argument(Argument::Ahead));
-        for (line, &dims) in later.kernel.program.body.iter().zip(&self.dims) {
+        let program = &later.kernel.program;
+        parts::prefetch(&later, posts, stages::planes_of(program, &program.body));
+        for (line, &dims) in program.body.iter().zip(&self.dims) {
             if let Op::Load { buffer, access, index: None } = line.op
                 && dims >> dim & 1 == 1
             {

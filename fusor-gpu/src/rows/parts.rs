@@ -6,11 +6,14 @@
 use fusor_core::dtype::Ty;
 
 use super::arguments::{Argument, Divisor};
-use super::layout::Role;
+use super::layout::{MAX_DIMS, Role};
 use super::reduce::Partial;
 use super::tile::{DimSet, Point, Tile};
 use crate::kernel::{Array, Lanes, Val};
 use crate::posts::Posts;
+
+/// The one dimension along which workgroups meet. As the first, it has them start together.
+const COLUMNS: usize = 0;
 
 /// One reduction of a pass. A thread has a [`Partial`] for each of its points along `dims`.
 pub(super) struct Reduced {
@@ -29,9 +32,8 @@ pub(super) fn leave<'k>(tile: &Tile<'k>, scratch: Array<'k>, reduced: &[Reduced]
 pub(super) fn meet<'k>(tile: &Tile<'k>, posts: Posts<'k>, reduced: &[Reduced], partials: &mut [Partial<'k>]) {
     write(tile, reduced, partials, |address, word| posts.post(address, word));
     let (k, rows) = (tile.k, tile.dims_of(Role::Row));
-    let (dim, _) = tile.members(tile.dims_of(Role::Column)).next().expect("a split row has columns");
-    let is_a_part = tile.lanes[dim].lt(tile.argument(Argument::Divisor(Divisor::Groups(dim))));
-    let part = tile.lanes[dim] * tile.argument(Argument::PartStride);
+    let is_a_part = tile.lanes[COLUMNS].lt(tile.argument(Argument::Divisor(Divisor::Groups(COLUMNS))));
+    let part = tile.lanes[COLUMNS] * tile.argument(Argument::PartStride);
     let points = reduced
         .iter()
         .flat_map(|reduced| tile.points(reduced.dims).into_iter().map(move |row| (reduced, row)));
@@ -46,6 +48,13 @@ pub(super) fn meet<'k>(tile: &Tile<'k>, posts: Posts<'k>, reduced: &[Reduced], p
         partial.position = partial.position.and_then(|_| posted.pop());
         partial.value = Val::from_words(partial.value.ty(), posted);
     }
+}
+
+/// Starts to bring this workgroup's places in each of `planes` into cache.
+pub(super) fn prefetch<'k>(tile: &Tile<'k>, posts: Posts<'k>, planes: usize) {
+    let (plane, part) = (tile.lanes[COLUMNS], tile.groups[COLUMNS] * tile.argument(Argument::PartStride));
+    let place = part + start(tile, [0; MAX_DIMS]);
+    tile.k.when(plane.lt(planes), || posts.prefetch(place + plane * tile.argument(Argument::Plane)));
 }
 
 fn write<'k>(tile: &Tile<'k>, reduced: &[Reduced], partials: &[Partial<'k>], put: impl Fn(Val<'k>, Val<'k>)) {

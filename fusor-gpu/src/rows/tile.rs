@@ -74,16 +74,11 @@ impl<'k> Tile<'k> {
         tile.deal(0..dims.len());
         let grid =
             tile.dims_where(|dim| dim.role == Role::Row || (kernel.layout.split && dim.role == Role::Column));
-        let mut order: Vec<_> = tile.members(grid).collect();
-        if kernel.layout.meets {
-            // Workgroups that wait for one another must start together.
-            order.sort_by_key(|(_, dim)| dim.role != Role::Column);
-        }
         let mut group = k.flat_group();
-        for (place, &(index, dim)) in order.iter().enumerate() {
+        for (index, dim) in tile.members(grid) {
             // The grid's surplus lands past the end of the last dimension.
             let mut own = group;
-            if place + 1 < order.len() {
+            if grid >> index > 1 {
                 (group, own) = tile.divide(group, Divisor::Groups(index));
             }
             tile.groups[index] = own.cast(kernel.index);
