@@ -4,9 +4,10 @@ use std::ffi::{CStr, c_int};
 
 use cudarc::driver::sys::CUdevice_attribute::{self, *};
 use cudarc::driver::sys::{self, CUresult};
+use fusor_core::Result;
 use fusor_core::info::{self, BackendKind, DeviceInfo, DeviceKind, PlatformInfo};
 use fusor_core::placement::Placement;
-use fusor_core::{Result, error};
+use fusor_gpu::exit;
 use once_cell::sync::Lazy;
 
 use crate::cublas::Cublas;
@@ -27,11 +28,7 @@ pub(crate) struct System {
 
 /// The system, found once.
 pub(crate) fn system() -> Result<&'static System> {
-    static SYSTEM: Lazy<Result<System>> = Lazy::new(|| {
-        let found =
-            fusor_gpu::exit::loading(discover).unwrap_or_else(|| Err("the process is exiting".into()));
-        found.map_err(|reason| error::unavailable(BackendKind::Cuda, reason))
-    });
+    static SYSTEM: Lazy<Result<System>> = Lazy::new(|| exit::discovering(BackendKind::Cuda, discover));
     SYSTEM.as_ref().map_err(Clone::clone)
 }
 

@@ -51,9 +51,10 @@ impl Cuda {
         // NVRTC's first compilation loads the rest of it, which shows now if that is missing.
         let probe = "__global__ void probe(float* x) { *x = sqrtf(*x); }";
         system.nvrtc.compile(probe, target).map_err(|log| error::compile(id, log))?;
+        let stream = Stream::new(id, ordinal)?;
         Ok(Self {
-            stream: Stream::new(id, ordinal)?,
-            aside: Stream::new(id, ordinal)?,
+            stream,
+            aside: stream.sibling(ordinal)?,
             system,
             target,
             toolchain: format!(

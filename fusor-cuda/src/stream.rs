@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use crate::library::Component;
 
-/// Each device, with a stream of another that reads its memory.
+/// Each device, with a stream besides its main one that reads its memory.
 static READERS: Mutex<Vec<(DeviceId, Stream)>> = Mutex::new(Vec::new());
 
 /// A stream and its context, both of which live as long as the process.
@@ -40,6 +40,11 @@ impl Stream {
                 .check(sys::cuStreamCreate(&mut raw, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
         }
         Ok(Self { raw, ..stream })
+    }
+
+    /// A second stream of this device, which is waited for before the device's memory is freed.
+    pub fn sibling(self, ordinal: sys::CUdevice) -> Result<Self> {
+        Self::new(self.device, ordinal).inspect(|&sibling| READERS.lock().push((self.device, sibling)))
     }
 
     /// Makes the context this thread's.

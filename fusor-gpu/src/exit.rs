@@ -12,8 +12,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use fusor_core::info::BackendKind;
+use fusor_core::{Result, error};
 use parking_lot::Mutex;
 
+/// Why a call that meets the shut gate fails.
+pub(crate) const REASON: &str = "the process is exiting";
 /// How long an exit waits for the calls and the work in flight.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long a thread waits at the shut gate for the process to end. It gets an error after that, in
@@ -71,7 +75,7 @@ impl Drop for Pass {
 /// is exiting.
 ///
 /// Exit handlers run last to first, so one is added afterwards to come before those destructors.
-pub fn loading<R>(call: impl FnOnce() -> R) -> Option<R> {
+pub(crate) fn loading<R>(call: impl FnOnce() -> R) -> Option<R> {
     let _pass = pass()?;
     if HANDLERS.load(SeqCst) == 0 {
         add_handler();
@@ -79,6 +83,12 @@ pub fn loading<R>(call: impl FnOnce() -> R) -> Option<R> {
     let result = call();
     add_handler();
     Some(result)
+}
+
+/// Runs a backend's search for its driver and devices, whose failure is why it is not available.
+pub fn discovering<R>(backend: BackendKind, search: impl FnOnce() -> Result<R, String>) -> Result<R> {
+    let found = loading(search).unwrap_or_else(|| Err(REASON.into()));
+    found.map_err(|reason| error::unavailable(backend, reason))
 }
 
 /// Has the exit call `drain` once no thread is inside a driver.

@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_char};
 use fusor_core::info::{self, BackendKind, DeviceInfo, DeviceKind, PlatformInfo};
 use fusor_core::placement::Placement;
 use fusor_core::{DType, Result, error};
+use fusor_gpu::exit;
 use once_cell::sync::{Lazy, OnceCell};
 use opencl3::device::{
     CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
@@ -28,11 +29,8 @@ pub(crate) struct Platform {
 
 /// The platforms, found once.
 pub(crate) fn platforms() -> Result<&'static [Platform]> {
-    static PLATFORMS: Lazy<Result<Vec<Platform>>> = Lazy::new(|| {
-        let found =
-            fusor_gpu::exit::loading(discover).unwrap_or_else(|| Err("the process is exiting".into()));
-        found.map_err(|reason| error::unavailable(BackendKind::OpenCl, reason))
-    });
+    static PLATFORMS: Lazy<Result<Vec<Platform>>> =
+        Lazy::new(|| exit::discovering(BackendKind::OpenCl, discover));
     PLATFORMS.as_deref().map_err(Clone::clone)
 }
 

@@ -2,8 +2,8 @@
 
 use fusor_core::backend::BINDING_ALIGNMENT;
 use fusor_core::info::{self, BackendKind, DeviceInfo, DeviceKind, PlatformInfo};
-use fusor_core::{DType, Result, error};
-use fusor_gpu::{Capabilities, Dialect};
+use fusor_core::{DType, Result};
+use fusor_gpu::{Capabilities, Dialect, exit};
 use once_cell::sync::Lazy;
 use wgpu::{Backend, Backends, DeviceType, Features, Limits};
 
@@ -35,11 +35,7 @@ pub(crate) struct System {
 
 /// The system, found once.
 pub(crate) fn system() -> Result<&'static System> {
-    static SYSTEM: Lazy<Result<System>> = Lazy::new(|| {
-        let found =
-            fusor_gpu::exit::loading(discover).unwrap_or_else(|| Err("the process is exiting".into()));
-        found.map_err(|reason| error::unavailable(BackendKind::Wgpu, reason))
-    });
+    static SYSTEM: Lazy<Result<System>> = Lazy::new(|| exit::discovering(BackendKind::Wgpu, discover));
     SYSTEM.as_ref().map_err(Clone::clone)
 }
 

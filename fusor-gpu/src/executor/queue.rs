@@ -251,5 +251,5 @@ impl<D: Driver> Queue<D> {
 }
 
 fn exiting(device: DeviceId) -> Error {
-    error::device_lost(device, "the process is exiting")
+    error::device_lost(device, exit::REASON)
 }
