@@ -5,7 +5,7 @@ use fusor_core::graph::Node;
 use fusor_core::layout::{Term, ViewMap, broadcast};
 use fusor_core::op::Binary;
 
-use super::taps::weighted_sum;
+use super::taps::{MOST_UNROLLED, weighted_sum};
 use crate::args::{ChosenAxes, Dims};
 use crate::elementwise::arithmetic::{binary, conj};
 use crate::elementwise::expr::Expr;
@@ -220,18 +220,20 @@ impl Convolution {
             ));
         }
         Node::check_new(op, self.signal.device(), dtype, &shape)?;
-        let volume =
-            |extent: fn(&Span) -> usize| spans.iter().map(|span| extent(span) as f64).product::<f64>();
-        let (products, period) =
-            (self.taps(&self.kernel) * volume(|span| span.extent), volume(|span| span.period));
         let is_direct = match method {
-            Method::Auto => {
-                dtype.is_integer() || products <= PRODUCTS_PER_BUTTERFLY * period * period.log2().max(10.0)
-            }
+            Method::Auto => dtype.is_integer() || self.is_cheaper_directly(&spans),
             Method::Direct => true,
             Method::Fft => spans.is_empty(),
         };
         if is_direct { self.directly(&spans) } else { self.by_transforms(&spans) }
+    }
+
+    fn is_cheaper_directly(&self, spans: &[Span]) -> bool {
+        let volume =
+            |extent: fn(&Span) -> usize| spans.iter().map(|span| extent(span) as f64).product::<f64>();
+        let (taps, results, period) =
+            (self.taps(&self.kernel), volume(|span| span.extent), volume(|span| span.period));
+        taps <= MOST_UNROLLED as f64 || taps * results <= PRODUCTS_PER_BUTTERFLY * period * period.log2()
     }
 
     fn directly(&self, spans: &[Span]) -> Result<Node> {

@@ -10,7 +10,7 @@ use crate::elementwise::expr::Expr;
 use crate::reduce::reduce;
 
 /// Up to this many taps are written out as a stencil, which vectorises along the output.
-const MOST_UNROLLED: usize = 32;
+pub(super) const MOST_UNROLLED: usize = 64;
 
 /// The sum of `windows * weights` over their last `tap_axes` axes, along which they agree. They have
 /// one rank, and the other axes broadcast.

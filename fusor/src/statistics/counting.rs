@@ -6,7 +6,7 @@ use fusor_core::{DType, error};
 use crate::args::Dims;
 use crate::element::{Exact, working};
 use crate::elementwise::expr::Expr;
-use crate::order::{Side, search};
+use crate::order::{Side, check_positions, search};
 use crate::{Array, Element, Float, Integer, Number, Result, stack};
 
 /// The bins of a [`histogram`](Array::histogram). Each holds its lower edge, and the last its upper
@@ -38,8 +38,7 @@ impl<T: Float> Array<T> {
     /// If there are no bins, their range is not finite or their edges fall, the array has more than
     /// `u32::MAX` elements, or the devices differ.
     pub fn histogram(&self, bins: Bins<'_, T>) -> Result<(Array<u32>, Self)> {
-        let edges = self.edges("histogram", bins)?;
-        Ok((Array::from_node(histogram("histogram", &self.node, &edges.node, None)?), edges))
+        self.count_in_bins("histogram", bins, None)
     }
 
     /// As [`histogram`](Self::histogram), with the sum of the elements' `weights` in each bin.
@@ -54,14 +53,23 @@ impl<T: Float> Array<T> {
     /// # Errors
     /// As `histogram`, and if the shapes differ.
     pub fn histogram_weighted(&self, bins: Bins<'_, T>, weights: &Self) -> Result<(Self, Self)> {
-        const OP: &str = "histogram_weighted";
-        let edges = self.edges(OP, bins)?;
-        Ok((Self::from_node(histogram(OP, &self.node, &edges.node, Some(&weights.node))?), edges))
+        self.count_in_bins("histogram_weighted", bins, Some(&weights.node))
     }
 
-    fn edges(&self, op: &'static str, bins: Bins<'_, T>) -> Result<Self> {
+    fn count_in_bins<W: Element>(
+        &self,
+        op: &'static str,
+        bins: Bins<'_, T>,
+        weights: Option<&Node>,
+    ) -> Result<(Array<W>, Self)> {
+        let (edges, spacing) = self.edges(op, bins)?;
+        let positions = bin_of(op, &self.flatten().node, &edges.node, spacing)?.reshape(op, self.shape())?;
+        Ok((Array::from_node(tally(op, &positions, weights, edges.len() - 1)?), edges))
+    }
+
+    fn edges(&self, op: &'static str, bins: Bins<'_, T>) -> Result<(Self, Option<Spacing>)> {
         let (count, [low, high]) = match bins {
-            Bins::Edges(edges) => return check_edges(op, &edges.node).map(|()| edges.clone()),
+            Bins::Edges(edges) => return check_edges(op, &edges.node).map(|()| (edges.clone(), None)),
             Bins::Range(count, low, high) => (count, [low, high]),
             Bins::Count(count) => (count, self.extremes()?.unwrap_or([T::zero(), T::one()])),
         };
@@ -72,7 +80,12 @@ impl<T: Float> Array<T> {
             return Err(error::invalid(op, reason));
         }
         let margin = T::from_f64(if low == high { 0.5 } else { 0.0 });
-        self.device().linspace(low - margin, high + margin, count.saturating_add(1))
+        let (low, high) = (low - margin, high + margin);
+        let width = (high - low) / T::from_f64(count as f64);
+        let rounding = (T::epsilon() * low.abs().max(high.abs())).max(T::min_positive_value());
+        let is_even = width.is_finite() && width > T::from_f64(16.0) * rounding;
+        let spacing = low.to_f64().zip(width.to_f64()).map(|(start, width)| Spacing { start, width });
+        Ok((self.device().linspace(low, high, count.saturating_add(1))?, spacing.filter(|_| is_even)))
     }
 }
 
@@ -149,12 +162,30 @@ fn check_edges(op: &'static str, edges: &Node) -> Result<()> {
     Err(error::invalid(op, "the edges must never fall, and none can be NaN"))
 }
 
-fn histogram(op: &'static str, x: &Node, edges: &Node, weights: Option<&Node>) -> Result<Node> {
-    let bins = edges.len() - 1;
-    // Before the first edge this wraps to a position that no bin has.
-    let bin = search(op, &edges.slice_axis(0, 0, 1, bins), x, Side::Right)? - 1.0;
-    let top = Expr(edges.slice_axis(0, bins, 1, 1).reshape(op, &[])?);
-    tally(op, &Expr::of(x).le(top).select(&bin, bin.constant(bins as f64)).0, weights, bins)
+/// Edges so even that dividing by their width misses an element's bin by at most one.
+#[derive(Clone, Copy)]
+struct Spacing {
+    start: f64,
+    width: f64,
+}
+
+/// The `U32` bin of each element of a 1-d node. Before the first edge the position wraps, so outside
+/// the edges it is one that no bin has.
+fn bin_of(op: &'static str, x: &Node, edges: &Node, spacing: Option<Spacing>) -> Result<Node> {
+    x.device().check_same(op, edges.device())?;
+    let (bins, element) = (edges.len() - 1, Expr::of(x));
+    let bin = match spacing {
+        None => search(op, &edges.slice_axis(0, 0, 1, bins), x, Side::Right)? - 1.0,
+        Some(Spacing { start, width }) => {
+            let last = (bins - 1) as f64;
+            let guess = ((Expr::widened(x) - start) / width).cast(DType::U32).min(last);
+            let reaches = |edge: &Expr| {
+                edges.gather(op, 0, &edge.0).map(|edge| element.ge(Expr(edge)).cast(DType::U32))
+            };
+            (&guess + reaches(&(&guess + 1.0))?).min(last) + reaches(&guess)? - 1.0
+        }
+    };
+    Ok(element.le(Expr(edges.slice_axis(0, bins, 1, 1))).select(&bin, bin.constant(bins as f64)).0)
 }
 
 /// For each of `len` bins, the number or the weights of the `U32` `positions` that name it.
@@ -174,7 +205,7 @@ fn tally(op: &'static str, positions: &Node, weights: Option<&Node>, len: usize)
     };
     // The CPU adds a bin's weights one after another, which in `f32` would drift.
     let dtype = if weights.is_some() && device.is_cpu() { DType::F64 } else { working(values.dtype()) };
-    crate::order::check_positions(op, len)?;
+    check_positions(op, len)?;
     Node::check_new(op, device, dtype, &[len])?;
     let zeros = Node::splat(device, dtype, Dims::from_elem(len, 1), &[]);
     zeros.scatter_add(op, 0, &positions.reshape(op, &flat)?, &values.cast(dtype)?)?.cast(values.dtype())

@@ -2,7 +2,7 @@
 
 use fusor::{Float, Inexact, fft};
 
-use super::{C64, agrees, given, grows_linearly};
+use super::{C64, agrees, given, grows_linearly, require_hardware};
 use crate::prelude::*;
 
 pub const CASES: &[Case] = cases![
@@ -35,6 +35,7 @@ fn single_precision(_: &Context) -> Outcome {
 }
 
 fn double_precision(cx: &Context) -> Outcome {
+    require_hardware(cx)?;
     cx.require(DType::Complex128)?;
     one_axis::<f64>()
 }
@@ -78,5 +79,6 @@ fn wrong_arguments(_: &Context) -> Outcome {
 }
 
 fn costs_grow_linearly(cx: &Context) -> Outcome {
+    require_hardware(cx)?;
     grows_linearly(cx, |a| fft::irfft(&fft::rfft(a, 0)?, a.len(), 0))
 }

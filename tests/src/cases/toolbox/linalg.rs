@@ -2,7 +2,7 @@
 
 use fusor::linalg::{self, MatrixNorm, einsum};
 
-use super::{C64, agrees, cost, given, noise};
+use super::{C64, agrees, cost, given, noise, require_quick_compiler};
 use crate::prelude::*;
 
 pub const CASES: &[Case] = cases![
@@ -40,7 +40,8 @@ fn einstein_summation(_: &Context) -> Outcome {
     check_same(&einsum(",ji", &[&Array::scalar(2.0)?, &tall])?, &(tall.t() * 2.0))
 }
 
-fn einsum_of_other_element_types(_: &Context) -> Outcome {
+fn einsum_of_other_element_types(cx: &Context) -> Outcome {
+    require_quick_compiler(cx)?;
     agrees(&einsum("ba,Ab", &[&given::<C64>("z")?, &given("square_z")?])?, "einsum_z")?;
     agrees(&einsum("bij,jk->kbi", &[&given::<f16>("cube")?, &given("tall")?])?, "einsum_batched")?;
     let a = Array::from_slice(&[100u8, 2, 3, 4], [2, 2])?;
@@ -48,6 +49,7 @@ fn einsum_of_other_element_types(_: &Context) -> Outcome {
 }
 
 fn einsum_multiplies_the_smallest_first(cx: &Context) -> Outcome {
+    require_quick_compiler(cx)?;
     const LEN: usize = 2000;
     let (tall, wide) = (noise(1, &[LEN, 4])?, noise(2, &[4, LEN])?);
     let counts = cost(cx, || einsum("ij,jk,kl->il", &[&tall, &wide, &tall]))?;

@@ -37,6 +37,17 @@ fn agrees<T: Sample>(found: &Array<T>, name: &str) -> Outcome {
     NUMPY.check_close(found, name, tolerance)
 }
 
+/// Skips a case of many kernels where each takes a large part of a second to compile. Such a case
+/// tests the front end, which is the same for every device.
+fn require_quick_compiler(cx: &Context) -> Outcome {
+    if cx.device().backend() == BackendKind::OpenCl { require_hardware(cx) } else { Ok(()) }
+}
+
+/// Skips a case of many Fourier transforms, whose kernels are large, on any software GPU.
+fn require_hardware(cx: &Context) -> Outcome {
+    if cx.device().info().kind == DeviceKind::Software { skip("many kernels") } else { Ok(()) }
+}
+
 /// Evaluated values from 0 to 1.
 fn noise(seed: u64, shape: &[usize]) -> Outcome<Array<f32>> {
     let mut random = fastrand::Rng::with_seed(seed);
@@ -52,6 +63,7 @@ fn cost<T: Element>(cx: &Context, operation: impl FnOnce() -> Result<Array<T>>) 
 /// and sends no more than a few numbers to or from the host.
 #[track_caller]
 fn grows_linearly<T: Element>(cx: &Context, operation: impl Fn(&Array<f32>) -> Result<Array<T>>) -> Outcome {
+    require_quick_compiler(cx)?;
     let len = cx.size(6_000, 600_000);
     let (short, long) = (noise(1, &[len])?, noise(2, &[10 * len])?);
     let (small, large) = (cost(cx, || operation(&short))?, cost(cx, || operation(&long))?);

@@ -2,7 +2,7 @@
 
 use fusor::Side;
 
-use super::{C64, agrees, given, grows_linearly, noise};
+use super::{C64, agrees, given, grows_linearly, noise, require_quick_compiler};
 use crate::prelude::*;
 
 pub const CASES: &[Case] = cases![
@@ -51,7 +51,8 @@ fn sorting(_: &Context) -> Outcome {
     check_equal(&Array::from_slice(&[5i8, -128, 127, -1], [4])?.sort(0)?, &[4], &[-128, -1, 5, 127])
 }
 
-fn complex_numbers_sort_by_parts(_: &Context) -> Outcome {
+fn complex_numbers_sort_by_parts(cx: &Context) -> Outcome {
+    require_quick_compiler(cx)?;
     let z = given::<C64>("ties_z")?;
     agrees(&z.argsort(0)?, "argsort_z")?;
     agrees(&z.sort(0)?.searchsorted(&z, Side::Right)?, "right_z")
@@ -65,7 +66,8 @@ fn top_k(_: &Context) -> Outcome {
 }
 
 /// Such an axis is not sorted whole. It has ties, and its greatest elements are past the last block.
-fn top_k_of_a_long_axis(_: &Context) -> Outcome {
+fn top_k_of_a_long_axis(cx: &Context) -> Outcome {
+    require_quick_compiler(cx)?;
     const LEN: usize = 3001;
     let mut a = (noise(1, &[LEN, 2])? * 1500.0).cast::<i32>()?;
     a.assign(s![-1], 1499)?;
@@ -116,6 +118,7 @@ fn reductions_by_key(_: &Context) -> Outcome {
 }
 
 fn long_runs_sum_accurately(cx: &Context) -> Outcome {
+    require_quick_compiler(cx)?;
     let run = cx.size(3_000, 3_000_000);
     let keys = Array::arange(0, 2 * run + 1, 1)? / run;
     let sums = Array::full([keys.len()], 0.3f32)?.sum_by_key(&keys, 0)?.1;

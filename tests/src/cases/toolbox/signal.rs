@@ -2,13 +2,14 @@
 
 use fusor::signal::{self, Conv2d, Method, Mode};
 
-use super::{C64, agrees, cost, given, grows_linearly, noise};
+use super::{C64, agrees, cost, given, grows_linearly, noise, require_hardware, require_quick_compiler};
 use crate::prelude::*;
 
 pub const CASES: &[Case] = cases![
     direct_in_every_rank_and_mode,
     transformed_in_every_rank_and_mode,
     the_kernel_may_be_the_longer,
+    the_methods_agree_at_every_small_length,
     batches,
     other_element_types,
     a_kernel_too_large_to_unroll,
@@ -38,22 +39,39 @@ fn every_rank_and_mode(method: Method) -> Outcome {
     Ok(())
 }
 
-fn direct_in_every_rank_and_mode(_: &Context) -> Outcome {
+fn direct_in_every_rank_and_mode(cx: &Context) -> Outcome {
+    require_quick_compiler(cx)?;
     every_rank_and_mode(Method::Direct)
 }
 
-fn transformed_in_every_rank_and_mode(_: &Context) -> Outcome {
+fn transformed_in_every_rank_and_mode(cx: &Context) -> Outcome {
+    require_quick_compiler(cx)?;
     every_rank_and_mode(Method::Fft)
 }
 
 const METHODS: [Method; 2] = [Method::Direct, Method::Fft];
 
-fn the_kernel_may_be_the_longer(_: &Context) -> Outcome {
+fn the_kernel_may_be_the_longer(cx: &Context) -> Outcome {
+    require_quick_compiler(cx)?;
     let (long, short) = (given::<f32>("data1")?, given("taps1")?);
     for method in METHODS {
         agrees(&signal::convolve_with(&short, &long, Mode::Valid, 0, method)?, "convolve_swapped_valid")?;
         agrees(&signal::convolve_with(&short, &long, Mode::Same, 0, method)?, "convolve_swapped_same")?;
         agrees(&signal::correlate_with(&short, &long, Mode::Same, 0, method)?, "correlate_swapped_same")?;
+    }
+    Ok(())
+}
+
+fn the_methods_agree_at_every_small_length(cx: &Context) -> Outcome {
+    if !cx.device().is_cpu() {
+        return skip("many kernels");
+    }
+    for (n, k) in (1..14).flat_map(|n| (1..14).map(move |k| (n, k))) {
+        let (a, kernel) = (noise(1, &[n])?, noise(2, &[k])?);
+        for mode in [Mode::Full, Mode::Same, Mode::Valid] {
+            let [direct, by_fft] = METHODS.map(|method| signal::convolve_with(&a, &kernel, mode, 0, method));
+            ensure!(by_fft?.allclose(direct?, 0.0, 1e-5)?, "{n} by {k}, {mode:?}");
+        }
     }
     Ok(())
 }
@@ -72,7 +90,8 @@ fn batches(_: &Context) -> Outcome {
     Ok(())
 }
 
-fn other_element_types(_: &Context) -> Outcome {
+fn other_element_types(cx: &Context) -> Outcome {
+    require_quick_compiler(cx)?;
     let z = given::<C64>("z")?;
     for method in METHODS {
         agrees(&signal::correlate_with(&z, &z.slice(s![..2, ..3])?, Mode::Full, .., method)?, "correlate_z")?;
@@ -165,6 +184,7 @@ fn a_small_filter_fuses(cx: &Context) -> Outcome {
 }
 
 fn costs_grow_linearly(cx: &Context) -> Outcome {
+    require_hardware(cx)?;
     // Directly, this would be the square of the length.
     grows_linearly(cx, |a| {
         let result = signal::correlate(a, a, Mode::Full)?;

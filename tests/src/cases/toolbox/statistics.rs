@@ -2,7 +2,7 @@
 
 use fusor::Bins;
 
-use super::{C64, agrees, cost, given, grows_linearly, noise};
+use super::{C64, agrees, cost, given, grows_linearly, noise, require_quick_compiler};
 use crate::prelude::*;
 
 pub const CASES: &[Case] = cases![
@@ -11,6 +11,7 @@ pub const CASES: &[Case] = cases![
     quantiles_of_extreme_values,
     quantiles_of_a_long_axis_keep_their_fraction,
     histograms,
+    even_bins_agree_with_their_edges,
     bin_counts,
     many_weights_in_one_bin_sum_accurately,
     covariances,
@@ -39,6 +40,7 @@ fn quantiles(_: &Context) -> Outcome {
 }
 
 fn quantiles_in_other_precisions(cx: &Context) -> Outcome {
+    require_quick_compiler(cx)?;
     agrees(&given::<f16>("cube")?.median(1)?, "median")?;
     cx.require(DType::F64)?;
     agrees(&given::<f64>("cube")?.quantiles(&[0.0, 0.62, 1.0], -1)?, "quantiles")?;
@@ -72,6 +74,24 @@ fn histograms(_: &Context) -> Outcome {
     check_equal(&edges, &[3], &[1.5, 2.0, 2.5])
 }
 
+/// Even bins are found by division, and the last here are too narrow for that.
+fn even_bins_agree_with_their_edges(cx: &Context) -> Outcome {
+    require_quick_compiler(cx)?;
+    for bins in
+        [Bins::Range(997, -0.3f32, 0.7), Bins::Range(997, 500.0, 501.0), Bins::Range(997, 1e5, 1e5 + 1.0)]
+    {
+        let edges = Array::zeros([0])?.histogram(bins)?.1.to_vec()?;
+        let around = edges.iter().flat_map(|edge| [edge.next_down(), *edge, edge.next_up()]);
+        let values: Vec<_> = around.chain([NAN, INF, -INF]).filter(|value| !value.is_subnormal()).collect();
+        let mut expected = [0; 997];
+        for value in values.iter().filter(|value| (edges[0]..=edges[997]).contains(value)) {
+            expected[edges[..997].partition_point(|edge| edge <= value) - 1] += 1;
+        }
+        check_equal(&Array::from_slice(&values, [values.len()])?.histogram(bins)?.0, &[997], &expected)?;
+    }
+    Ok(())
+}
+
 fn bin_counts(_: &Context) -> Outcome {
     agrees(&given::<u8>("keys")?.bincount(7)?, "bincount")?;
     let weights = given::<f32>("keyed")?.slice(s![0])?;
@@ -79,6 +99,7 @@ fn bin_counts(_: &Context) -> Outcome {
 }
 
 fn many_weights_in_one_bin_sum_accurately(cx: &Context) -> Outcome {
+    require_quick_compiler(cx)?;
     let len = cx.size(1 << 15, 1 << 22);
     let sums = Array::<u32>::zeros([len])?.bincount_weighted(0, &Array::full([len], 0.3f32)?)?;
     check_close(&sums, &[1], &[0.3 * len as f64], 2e-6)
@@ -136,6 +157,7 @@ fn closeness(_: &Context) -> Outcome {
 }
 
 fn row_statistics_are_one_kernel(cx: &Context) -> Outcome {
+    require_quick_compiler(cx)?;
     type Statistic = fn(&Array<f32>) -> Result<Array<f32>>;
     let a = noise(1, &[16, 512])?;
     let statistics: [Statistic; 7] = [
