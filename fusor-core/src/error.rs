@@ -68,6 +68,17 @@ pub enum Error {
     /// A rank of a distributed job failed.
     #[non_exhaustive]
     Rank { rank: usize, reason: String },
+    /// A program's own failure, made by [`Error::other`].
+    #[non_exhaustive]
+    Other { reason: String },
+}
+
+impl Error {
+    /// A failure of your own, for a closure that must return this type: a task's body, a rank's
+    /// program or a kernel's host function. As `map_err(Error::other)`, it wraps any other error.
+    pub fn other(reason: impl fmt::Display) -> Self {
+        Self::Other { reason: reason.to_string() }
+    }
 }
 
 impl fmt::Display for Error {
@@ -119,6 +130,7 @@ impl fmt::Display for Error {
                 write!(f, "{}: {reason}", path.display())
             }
             Self::Rank { rank, reason } => write!(f, "rank {rank} failed: {reason}"),
+            Self::Other { reason } => f.write_str(reason),
         }
     }
 }
@@ -136,7 +148,7 @@ impl fmt::Debug for Error {
         let name = name_among! {
             ShapeMismatch InvalidAxis IndexOutOfRange InvalidArgument DTypeMismatch UnsupportedDType
             DeviceMismatch BackendUnavailable DeviceNotFound OutOfMemory TooLarge DeviceLost
-            Compile Driver Linalg Io Format Rank
+            Compile Driver Linalg Io Format Rank Other
         };
         write!(f, "{name}({self})")
     }

@@ -27,7 +27,7 @@
 //!
 //! | To | Start at |
 //! |---|---|
-//! | Make arrays | [`Array::from_vec`], [`zeros`](Array::zeros), [`arange`](Array::arange), [`Rng`] |
+//! | Make arrays | [`Array::from_vec`], [`zeros`](Array::zeros), [`arange`](Array::arange), [`Rng`], [`io`] |
 //! | Read them | [`to_vec`](Array::to_vec), [`item`](Array::item), `Display` |
 //! | Compute on elements | [operators](Array#operators), [`exp`](Array::exp), [`gt`](Array::gt), [`select`](Array::select) |
 //! | Reduce | [`sum`](Array::sum), [`argmax`](Array::argmax), [`var`](Array::var), [`Keep`] |

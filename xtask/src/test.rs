@@ -28,6 +28,9 @@ pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
         // Each doc test is a process, and would start every driver in search of a GPU.
         let tests = cmd!(shell, "cargo test {everything...} -- --quiet --skip conformance_on_the_cpu");
         tests.env("FUSOR_DEVICE", "cpu").run()?;
+        if is_set_up {
+            cmd!(shell, "cargo test {everything...} --test minilm -- --ignored --nocapture").run()?;
+        }
     } else {
         cmd!(shell, "cargo test {everything...} --test conformance --no-run").run()?;
     }

@@ -288,7 +288,7 @@ impl Parts {
             Asinh => self.times_i().asin().over_i(),
             Acosh => self.acosh(),
             Atanh => self.atanh(),
-            Cbrt | Erf | Erfc | Gamma | LnGamma => unreachable!("only real arrays have {function:?}"),
+            _ => unreachable!("only real arrays have {function:?}"),
         }
     }
 }
