@@ -18,6 +18,19 @@ pub type Shape = SmallVec<[usize; 4]>;
 /// The step in elements along each axis.
 pub type Strides = SmallVec<[isize; 4]>;
 
+/// `Shape::from_slice`, but built in registers when it is short: a copy of unknown length stalls the
+/// moves that follow it.
+#[inline(always)]
+pub(crate) fn shape_of(extents: &[usize]) -> Shape {
+    if extents.len() > 4 {
+        return Shape::from_slice(extents);
+    }
+    Shape::from_buf_and_len(
+        std::array::from_fn(|axis| extents.get(axis).copied().unwrap_or(0)),
+        extents.len(),
+    )
+}
+
 /// The number of elements of `shape`.
 ///
 /// # Errors
@@ -60,6 +73,7 @@ pub struct Layout {
 
 impl Layout {
     /// Row-major, from the buffer's start.
+    #[inline]
     pub fn contiguous(shape: &[usize]) -> Self {
         let mut strides: Strides = smallvec![1; shape.len()];
         for axis in (1..shape.len()).rev() {
@@ -79,6 +93,7 @@ impl Layout {
     }
 
     /// From the lowest address to one past the highest. The shape must not be empty.
+    #[inline]
     pub fn span(&self, shape: &[usize]) -> Range<usize> {
         let (mut low, mut high) = (self.offset, self.offset);
         for (&extent, &stride) in shape.iter().zip(&self.strides) {

@@ -8,7 +8,6 @@
 //! node with the least signature wins, and signatures repeat with the loop.
 
 use std::cmp::Reverse;
-use std::sync::atomic::Ordering;
 
 use super::walk::{Found, Walk};
 use super::{Purpose, evaluate_for};
@@ -41,15 +40,17 @@ pub(crate) struct Backlog {
 
 impl Backlog {
     /// That of an `operation` on these inputs.
+    #[inline]
     pub(crate) fn over(inputs: impl Iterator<Item = Backlog>, operation: u32) -> Self {
-        let sum = inputs.fold(Self::default(), |sum, input| Self {
-            depth: sum.depth.max(input.depth),
-            nodes: sum.nodes.saturating_add(input.nodes),
-            pinned: sum.pinned.saturating_add(input.pinned),
-            largest: sum.largest.max(input.largest),
-            signature: sum.signature.wrapping_add(input.signature),
-            respite: sum.respite.max(input.respite.saturating_sub(1)),
-        });
+        let mut sum = Self::default();
+        for input in inputs {
+            sum.depth = sum.depth.max(input.depth);
+            sum.nodes = sum.nodes.saturating_add(input.nodes);
+            sum.pinned = sum.pinned.saturating_add(input.pinned);
+            sum.largest = sum.largest.max(input.largest);
+            sum.signature = sum.signature.wrapping_add(input.signature);
+            sum.respite = sum.respite.max(input.respite.saturating_sub(1));
+        }
         let signature = (sum.signature << 1).wrapping_add(operation);
         Self { depth: sum.depth + 1, nodes: sum.nodes.saturating_add(1), signature, ..sum }
     }
@@ -60,8 +61,7 @@ impl Backlog {
     }
 
     fn pins_too_much(&self, device: Device) -> bool {
-        self.pinned > PINNED_BUFFERS * self.largest
-            && self.pinned > device.state().evaluator.pinned_allowance.load(Ordering::Relaxed)
+        is_too_much_pinned(device, self.pinned, self.largest)
     }
 
     /// Whether [`relieve`] should look at the node.
@@ -70,6 +70,11 @@ impl Backlog {
         (self.depth >= MAX_DEPTH || self.nodes > NODE_BOUND_REVIEWED || self.pins_too_much(device))
             && self.respite == 0
     }
+}
+
+/// Whether pending work may not keep `pinned` bytes alive, in buffers of at most `largest`.
+pub(super) fn is_too_much_pinned(device: Device, pinned: u64, largest: u64) -> bool {
+    pinned > PINNED_BUFFERS * largest && pinned > device.state().evaluator.pinned_allowance()
 }
 
 /// Evaluates older work until what is pending under `node` is within the limits.
@@ -101,7 +106,7 @@ fn measure(walk: &Walk) -> Vec<Backlog> {
     let mut figures: Vec<Backlog> = Vec::with_capacity(walk.entries.len());
     for entry in &walk.entries {
         let (mut nodes, mut pinned) = before[figures.len()];
-        let inputs = || entry.inputs.iter().map(|&input| figures[input as usize]);
+        let inputs = || walk.inputs(entry).map(|input| figures[input]);
         let mut own = Backlog::over(inputs(), 0);
         match entry.found {
             Found::Pending => nodes += 1,
@@ -154,13 +159,13 @@ fn choose_cut(walk: &Walk) -> Option<Node> {
         })
     };
     // An operand is held by the call that is recording the root, which says nothing about it.
-    let is_variable = |&index: &usize| walk.entries[index].is_held && !root.inputs.contains(&(index as u32));
+    let is_variable =
+        |&index: &usize| walk.entries[index].is_held && walk.inputs(root).all(|input| input != index);
     let by_signature = |&index: &usize| (figures[index].signature, Reverse(figures[index].depth));
     let cut = candidates().filter(is_variable).min_by_key(|&index| figures[index].depth);
     let cut = cut.or_else(|| candidates().min_by_key(by_signature));
     // A loop whose variable is itself larger than its sources must still be cut somewhere.
-    let deepest =
-        || root.inputs.iter().map(|&input| input as usize).max_by_key(|&input| figures[input].depth);
+    let deepest = || walk.inputs(root).max_by_key(|&input| figures[input].depth);
     let cut = cut.or_else(|| deepest().filter(|_| whole.depth >= MAX_DEPTH))?;
     Some(walk.entries[cut].node.clone())
 }

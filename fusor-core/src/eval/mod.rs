@@ -2,6 +2,7 @@
 
 mod backlog;
 mod run;
+mod summaries;
 pub(crate) mod walk;
 
 use std::fmt::Write;
@@ -20,6 +21,7 @@ use crate::plan::{self, Plan};
 use walk::Walk;
 
 pub(crate) use backlog::{Backlog, relieve};
+pub(crate) use summaries::watch;
 
 const CACHED_PLANS: usize = 256;
 
@@ -37,6 +39,8 @@ pub(crate) enum Purpose {
 struct Claims {
     last_walk: u64,
     active: SmallVec<[u64; 4]>,
+    /// An empty walk whose lists have room.
+    spare: Option<Box<Walk>>,
 }
 
 /// A device's share of evaluation.
@@ -64,6 +68,10 @@ impl Evaluator {
     pub(crate) fn fit_within(&self, memory_limit: u64) {
         self.pinned_allowance.store((memory_limit / 16).min(backlog::PINNED_ALLOWANCE), Ordering::Relaxed);
     }
+
+    fn pinned_allowance(&self) -> u64 {
+        self.pinned_allowance.load(Ordering::Relaxed)
+    }
 }
 
 fn plan_for(walk: &Walk, purpose: Purpose) -> Result<Arc<Plan>> {
@@ -78,12 +86,13 @@ fn plan_for(walk: &Walk, purpose: Purpose) -> Result<Arc<Plan>> {
 }
 
 fn evaluate_for(purpose: Purpose, device: Device, roots: &[&Node]) -> Result<()> {
-    let walk = Walk::claim(device, roots, purpose);
+    let mut walk = Walk::claim(device, roots, purpose);
     if walk.entries.is_empty() {
         return Ok(());
     }
     let plan = plan_for(&walk, purpose)?;
-    run::run(&plan, walk)?;
+    run::run(&plan, &mut walk)?;
+    drop(walk);
     device.executor().submit()
 }
 

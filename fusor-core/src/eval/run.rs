@@ -39,22 +39,23 @@ fn reachable(device: Device, slot: Slot) -> Result<Filled> {
     Ok((Arc::new(uploaded), 0))
 }
 
-pub(super) fn run(plan: &Plan, walk: Walk) -> Result<()> {
-    let Walk { device, entries, slots: inputs, literals, claim: _claim, .. } = walk;
+pub(super) fn run(plan: &Plan, walk: &mut Walk) -> Result<()> {
+    let device = walk.device;
     for &entry in &plan.recomputable {
-        entries[entry].node.state().computed = true;
+        walk.entries[entry].node.state().computed = true;
     }
     // Letting go of the other nodes has each buffer freed as soon as its last reader is stored.
-    let commits = plan.steps.iter().flat_map(|step| &step.commits);
-    let results: SmallVec<[Node; 4]> = commits.map(|commit| entries[commit.entry].node.clone()).collect();
-    let mut results = results.into_iter();
-    drop(entries);
+    let mut results: SmallVec<[Node; 4]> = SmallVec::new();
+    for commit in plan.steps.iter().rev().flat_map(|step| step.commits.iter().rev()) {
+        results.push(walk.entries[commit.entry].node.clone());
+    }
+    walk.entries.clear();
 
-    let mut slots = Slots(SmallVec::with_capacity(plan.slots));
-    for input in inputs {
+    let mut slots = Slots(SmallVec::new());
+    for input in walk.slots.drain(..) {
         slots.0.push(Some(reachable(device, input)?));
     }
-    slots.0.resize(plan.slots, None);
+    (slots.0.len()..plan.slots).for_each(|_| slots.0.push(None));
 
     for step in &plan.steps {
         for output in &step.outputs {
@@ -70,9 +71,10 @@ pub(super) fn run(plan: &Plan, walk: Walk) -> Result<()> {
             slots.0[output.slot] = Some((buffer, 0));
         }
         for action in &step.actions {
-            launch(device, action, &slots, &literals)?;
+            launch(device, action, &slots, &walk.literals)?;
         }
-        for (commit, node) in step.commits.iter().zip(&mut results) {
+        for commit in &step.commits {
+            let node = results.pop().expect("each commit has its node");
             settle(&node, slots.get(Place { slot: commit.slot, offset: 0 }).0.clone());
         }
         for &slot in &step.released {
@@ -83,16 +85,22 @@ pub(super) fn run(plan: &Plan, walk: Walk) -> Result<()> {
 }
 
 fn launch(device: Device, action: &Action, slots: &Slots, literals: &[u8]) -> Result<()> {
+    // Pushing, unlike collecting, builds these where they stay, which shows in a launch of a microsecond.
     let mut temporaries: SmallVec<[Buffer; 2]> = SmallVec::new();
     for &bytes in action.prepared.scratch() {
         temporaries.push(Buffer::new(device, bytes)?);
     }
-    let scratch: SmallVec<[Binding; 2]> = temporaries.iter().map(|buffer| buffer.binding(0)).collect();
-    let places = action.buffers.iter().map(|&place| slots.get(place));
-    let buffers: SmallVec<[Binding; 8]> = places.map(|(buffer, offset)| buffer.binding(offset)).collect();
-    let scalars: SmallVec<[u64; 16]> = action.scalars.iter().map(|scalar| scalar.read(literals)).collect();
+    let mut bindings: SmallVec<[Binding; 10]> = SmallVec::new();
+    for &place in &action.buffers {
+        let (buffer, offset) = slots.get(place);
+        bindings.push(buffer.binding(offset));
+    }
+    temporaries.iter().for_each(|buffer| bindings.push(buffer.binding(0)));
+    let (buffers, scratch) = bindings.split_at(action.buffers.len());
+    let mut scalars: SmallVec<[u64; 16]> = SmallVec::new();
+    action.scalars.iter().for_each(|scalar| scalars.push(scalar.read(literals)));
 
-    let launch = Launch { buffers: &buffers, scratch: &scratch, scalars: &scalars };
+    let launch = Launch { buffers, scratch, scalars: &scalars };
     // SAFETY: the plan's addresses come from the layouts of the nodes in these buffers. What it
     // writes is fresh, or is an input that nothing outside this claimed walk can reach.
     profile::observe(device, || action.name(), action.bytes, || unsafe { action.prepared.launch(launch) })
@@ -101,7 +109,7 @@ fn launch(device: Device, action: &Action, slots: &Slots, literals: &[u8]) -> Re
 /// Makes a pending node a stored one.
 fn settle(node: &Node, buffer: Arc<Buffer>) {
     let mut state = node.state();
-    state.backlog = state.backlog.settled(buffer.size());
+    (state.backlog, state.height) = (state.backlog.settled(buffer.size()), 0);
     let stored = Stored::whole(buffer, node.shape());
     let recipe = std::mem::replace(&mut state.body, Body::Stored(stored));
     drop(state);

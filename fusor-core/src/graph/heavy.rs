@@ -43,7 +43,7 @@ impl Node {
     ) -> Result<Self> {
         checked_len(op, shape)?;
         let (regions, inputs) = Self::regions(op, device, shape, pieces)?;
-        Ok(Self::pending(device, dtype, Shape::from_slice(shape), Kind::Assemble(regions), inputs))
+        Ok(Self::pending(device, dtype, shape, Kind::Assemble(regions), &Vec::from_iter(&inputs)))
     }
 
     /// This array with one region replaced: in place, if nothing else reaches it by then.
@@ -55,8 +55,8 @@ impl Node {
         // The planner stores this copy first if the value reads what it overwrites.
         inputs[0] = inputs[0].copy();
         inputs.push(self.dense());
-        let shape = Shape::from_slice(self.shape());
-        Ok(Self::pending(self.device(), self.dtype(), shape, Kind::Assemble(regions), inputs))
+        let inputs = Vec::from_iter(&inputs);
+        Ok(Self::pending(self.device(), self.dtype(), self.shape(), Kind::Assemble(regions), &inputs))
     }
 
     fn regions(
@@ -101,7 +101,7 @@ impl Node {
             left.forward().broadcast_to(op, &stacked(m, k))?,
             right.forward().broadcast_to(op, &stacked(k, n))?,
         ];
-        Ok(Self::pending(left.device(), left.dtype(), shape, Kind::Matmul, Inputs::from_iter(inputs)))
+        Ok(Self::pending(left.device(), left.dtype(), &shape, Kind::Matmul, &inputs.each_ref()))
     }
 
     /// A node of the same value that evaluates to a buffer with no negative stride.
@@ -170,8 +170,8 @@ impl Node {
         if values.is_empty() {
             return Ok(self.clone());
         }
-        let inputs = Inputs::from_iter([positions.dense(), values.dense(), self.cast(wide)?.dense()]);
-        let shape = Shape::from_slice(self.shape());
-        Self::pending(self.device(), wide, shape, Kind::ScatterAdd { axis }, inputs).cast(self.dtype())
+        let inputs = [&positions.dense(), &values.dense(), &self.cast(wide)?.dense()];
+        Self::pending(self.device(), wide, self.shape(), Kind::ScatterAdd { axis }, &inputs)
+            .cast(self.dtype())
     }
 }

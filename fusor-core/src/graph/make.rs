@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Body, Inputs, Kind, Literal, Node, Stored};
+use super::{Body, Kind, Literal, Node, Stored};
 use crate::device::Device;
 use crate::eval::Backlog;
 use crate::layout::{Shape, checked_len};
@@ -28,7 +28,7 @@ impl Node {
     /// The one `element`, as native bytes, at every position; no bytes mean zero. This is also how
     /// a scalar becomes an operand. A user's shape needs [`Self::check_new`] first.
     pub fn splat(device: Device, dtype: DType, shape: Shape, element: &[u8]) -> Self {
-        Self::new(device, dtype, shape, Body::Splat(literal(element)), Backlog::default())
+        Self::new(device, dtype, &shape, Body::Splat(literal(element)), Backlog::default(), 0)
     }
 
     /// Every element, as native bytes, kept in the node itself.
@@ -39,7 +39,7 @@ impl Node {
         let len = Self::check_new("inline", device, dtype, shape)?;
         Self::check_inline(len * dtype.size())?;
         let body = Body::Inline(literal(elements));
-        Ok(Self::new(device, dtype, Shape::from_slice(shape), body, Backlog::default()))
+        Ok(Self::new(device, dtype, shape, body, Backlog::default(), 0))
     }
 
     pub(crate) fn check_inline(bytes: usize) -> Result<()> {
@@ -57,7 +57,7 @@ impl Node {
     /// The row-major position of each element, as `U32` (which must hold them all) or `U64`.
     pub fn iota(device: Device, dtype: DType, shape: &[usize]) -> Self {
         debug_assert!(matches!(dtype, DType::U32 | DType::U64));
-        Self::pending(device, dtype, Shape::from_slice(shape), Kind::Iota, Inputs::new())
+        Self::pending(device, dtype, shape, Kind::Iota, &[])
     }
 
     /// Whether `start` plus the coordinate along `axis` is within `0..len`: the mask that goes with
@@ -67,7 +67,7 @@ impl Node {
             return Self::splat(device, DType::Bool, Shape::from_slice(shape), &[]);
         }
         let kind = Kind::Inside { axis, start, len };
-        Self::pending(device, DType::Bool, Shape::from_slice(shape), kind, Inputs::new())
+        Self::pending(device, DType::Bool, shape, kind, &[])
     }
 
     /// The row-major contents of `buffer`, which is the device's or the host's.
@@ -84,6 +84,6 @@ impl Node {
             return Self::splat(device, dtype, shape, &[]);
         }
         let backlog = Backlog::default().settled(stored.buffer.size());
-        Self::new(device, dtype, shape, Body::Stored(stored), backlog)
+        Self::new(device, dtype, &shape, Body::Stored(stored), backlog, 0)
     }
 }

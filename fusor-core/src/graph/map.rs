@@ -8,7 +8,7 @@ use super::{Kind, MapOp, Node};
 use crate::dtype::part_of;
 use crate::layout::{Shape, broadcast, checked_len};
 use crate::op::{Binary, Function, Function2, Reduction, Unary};
-use crate::{DType, Result, error};
+use crate::{DType, Result, error, eval};
 
 impl Node {
     fn map1(&self, map: MapOp, dtype: DType) -> Self {
@@ -17,16 +17,16 @@ impl Node {
 
     fn map(op: &'static str, map: MapOp, dtype: DType, operands: &[&Node]) -> Result<Self> {
         let first = operands[0];
-        let mut shape = Shape::from_slice(first.shape());
+        let mut wider: Option<Shape> = None;
         for operand in &operands[1..] {
             first.device().check_same(op, operand.device())?;
-            if operand.rank() > 0 && operand.shape() != &shape[..] {
-                shape = broadcast(op, &shape, operand.shape())?;
-                checked_len(op, &shape)?;
+            let shape = wider.as_deref().unwrap_or(first.shape());
+            if operand.rank() > 0 && !operand.shape().iter().eq(shape) {
+                checked_len(op, wider.insert(broadcast(op, shape, operand.shape())?))?;
             }
         }
-        let inputs = operands.iter().copied().cloned().collect();
-        Ok(Self::pending(first.device(), dtype, shape, Kind::Map(map), inputs))
+        let shape = wider.as_deref().unwrap_or(first.shape());
+        Ok(Self::pending(first.device(), dtype, shape, Kind::Map(map), operands))
     }
 
     /// The same value, which evaluates into a contiguous buffer of its own.
@@ -137,7 +137,9 @@ impl Node {
             _ => {
                 let long = axes.iter().filter(|&&axis| self.shape()[axis] > 1);
                 let axes = long.fold(0, |set, axis| set | 1 << axis);
-                Ok(self.derive(dtype, &shape, Kind::Reduce { op: reduction, axes }))
+                let reduced = self.derive(dtype, &shape, Kind::Reduce { op: reduction, axes });
+                eval::watch(&reduced, self.bytes());
+                Ok(reduced)
             }
         }
     }

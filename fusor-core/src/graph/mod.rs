@@ -10,7 +10,7 @@ mod map;
 mod view;
 
 use std::hash::BuildHasher;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxBuildHasher;
@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 use crate::backend::BINDING_ALIGNMENT;
 use crate::device::Device;
 use crate::eval::Backlog;
-use crate::layout::{Layout, Shape, ViewMap};
+use crate::layout::{Layout, Shape, ViewMap, shape_of};
 use crate::op::{Binary, Function, Function2, Reduction, Unary};
 use crate::placement::{INLINE_BYTES, Placement};
 use crate::pool::Buffer;
@@ -29,9 +29,21 @@ use crate::{DType, eval};
 
 pub use heavy::Piece;
 
+/// Pending work below this height is dropped by plain recursion.
+const RECURSIVE_HEIGHT: u8 = 24;
+
 /// An array's value: stored, or a record of how to compute it.
 #[derive(Clone)]
 pub struct Node(Arc<Inner>);
+
+/// A node that may be gone. It counts as no handle.
+pub(crate) struct WeakNode(Weak<Inner>);
+
+impl WeakNode {
+    pub(crate) fn upgrade(&self) -> Option<Node> {
+        self.0.upgrade().map(Node)
+    }
+}
 
 struct Inner {
     device: Device,
@@ -49,6 +61,8 @@ pub(crate) struct State {
     pub(crate) visit: (u64, u32),
     /// Whether an earlier evaluation computed it without storing it.
     pub(crate) computed: bool,
+    /// At least the longest chain of pending nodes from it down, unless it is `u8::MAX`.
+    pub(crate) height: u8,
 }
 
 pub(crate) enum Body {
@@ -160,22 +174,36 @@ impl Kind {
 }
 
 impl Node {
-    fn new(device: Device, dtype: DType, shape: Shape, body: Body, backlog: Backlog) -> Self {
-        let state = Mutex::new(State { body, backlog, visit: (0, 0), computed: false });
-        Self(Arc::new(Inner { device, dtype, len: shape.iter().product(), shape, state }))
+    /// Inlined, so that the parts are written straight to the heap: moving them about the stack first
+    /// doubles the cost of recording an operation.
+    #[inline(always)]
+    fn new(device: Device, dtype: DType, shape: &[usize], body: Body, backlog: Backlog, height: u8) -> Self {
+        let state = Mutex::new(State { body, backlog, visit: (0, 0), computed: false, height });
+        Self(Arc::new(Inner { device, dtype, len: shape.iter().product(), shape: shape_of(shape), state }))
     }
 
     /// Records an operation, and evaluates older work if too much is now pending.
-    fn pending(device: Device, dtype: DType, shape: Shape, kind: Kind, inputs: Inputs) -> Self {
+    fn pending(device: Device, dtype: DType, shape: &[usize], kind: Kind, inputs: &[&Node]) -> Self {
         if shape.contains(&0) {
-            return Self::splat(device, dtype, shape, &[]);
+            return Self::splat(device, dtype, shape_of(shape), &[]);
         }
         let operation = match kind {
             Kind::Map(op) => FxBuildHasher.hash_one(op),
             _ => FxBuildHasher.hash_one(std::mem::discriminant(&kind)),
         };
-        let backlog = Backlog::over(inputs.iter().map(|input| input.state().backlog), operation as u32);
-        let node = Self::new(device, dtype, shape, Body::Pending(kind, inputs), backlog);
+        let mut height = 0;
+        let beneath = inputs.iter().map(|input| {
+            let state = input.state();
+            height = height.max(state.height);
+            state.backlog
+        });
+        let backlog = Backlog::over(beneath, operation as u32);
+        let body = Body::Pending(kind, Inputs::new());
+        let mut node = Self::new(device, dtype, shape, body, backlog, height.saturating_add(1));
+        let inner = Arc::get_mut(&mut node.0).expect("it is new");
+        if let Body::Pending(_, own) = &mut inner.state.get_mut().body {
+            inputs.iter().for_each(|&input| own.push(input.clone()));
+        }
         if backlog.needs_review(device) {
             eval::relieve(&node);
         }
@@ -184,9 +212,14 @@ impl Node {
 
     /// Records an operation on this node alone.
     fn derive(&self, dtype: DType, shape: &[usize], kind: Kind) -> Self {
-        Self::pending(self.device(), dtype, Shape::from_slice(shape), kind, Inputs::from_iter([self.clone()]))
+        Self::pending(self.device(), dtype, shape, kind, &[self])
     }
 
+    pub(crate) fn downgrade(&self) -> WeakNode {
+        WeakNode(Arc::downgrade(&self.0))
+    }
+
+    #[inline]
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         self.0.state.lock()
     }
@@ -282,7 +315,10 @@ impl Node {
 /// A chain may be longer than any stack, so its nodes are dropped in a loop.
 impl Drop for Inner {
     fn drop(&mut self) {
-        let Body::Pending(_, inputs) = &mut self.state.get_mut().body else { return };
+        let State { body: Body::Pending(_, inputs), height: RECURSIVE_HEIGHT.., .. } = self.state.get_mut()
+        else {
+            return;
+        };
         let mut orphans = std::mem::take(inputs);
         while let Some(Node(node)) = orphans.pop() {
             if let Some(mut inner) = Arc::into_inner(node)

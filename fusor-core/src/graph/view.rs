@@ -1,6 +1,6 @@
 //! Nodes that move elements without changing them.
 
-use super::{Body, Inputs, Kind, Node, Stored};
+use super::{Body, Kind, Node, Stored};
 use crate::layout::{Layout, Shape, ViewMap, broadcast, checked_len};
 use crate::program::FoldKind;
 use crate::{DType, Result, error};
@@ -149,7 +149,6 @@ impl Node {
         if len.saturating_sub(1) > u32::MAX as usize {
             return Err(error::too_large(op, len as u128, 1 << 32, "positions"));
         }
-        let inputs = Inputs::from_iter([positions.clone(), self.clone()]);
-        Ok(Self::pending(self.device(), self.dtype(), shape, Kind::Gather { axis }, inputs))
+        Ok(Self::pending(self.device(), self.dtype(), &shape, Kind::Gather { axis }, &[positions, self]))
     }
 }

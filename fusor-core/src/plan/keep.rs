@@ -7,8 +7,6 @@ use crate::eval::Purpose;
 use crate::eval::walk::Walk;
 use crate::graph::Kind;
 
-/// From this cost on, as for random numbers, writing a value is cheaper than computing it again.
-const WORTH_KEEPING: usize = 64;
 /// A cut stores the values that outlive it, unless they outweigh this many of its largest inputs:
 /// then they are a loop's history, and not its variables.
 const MAX_CUT_WIDTH: usize = 8;
@@ -39,11 +37,7 @@ impl Keeper {
         if matches!(vertex.form, Form::Op(Kind::Reduce { .. })) {
             return true;
         }
-        is_held
-            && (self.keeps_all_held
-                || vertex.was_computed
-                || vertex.cost >= WORTH_KEEPING
-                || self.frees_enough(vertices, vertex))
+        is_held && (self.keeps_all_held || vertex.was_computed || self.frees_enough(vertices, vertex))
     }
 
     /// Whether storing it frees as much as it takes. Each buffer pays for one value only.

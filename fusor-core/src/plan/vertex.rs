@@ -89,7 +89,7 @@ pub(super) fn describe(walk: &Walk) -> Vec<Vertex> {
     let mut vertices: Vec<Vertex> = Vec::with_capacity(walk.entries.len());
     let mut first_of_slot = vec![None; walk.slots.len()];
     for (index, (entry, is_oversized)) in walk.entries.iter().zip(walk.oversized()).enumerate() {
-        let inputs: SmallVec<[usize; 3]> = entry.inputs.iter().map(|&input| input as usize).collect();
+        let inputs: SmallVec<[usize; 3]> = walk.inputs(entry).collect();
         let shape = Shape::from_slice(entry.node.shape());
         let form = match (entry.found, &entry.node.state().body) {
             (Found::Stored { slot, offset, distinct }, Body::Stored(stored)) => Form::Leaf {

@@ -7,6 +7,8 @@ pub const CASES: &[Case] = cases![
     loop_of_100_000_steps,
     loop_bodies_of_any_length,
     conjugate_gradients_read_only_the_residual,
+    a_log_of_sums_does_not_keep_what_they_sum,
+    held_random_numbers_are_not_stored,
     chain_is_one_kernel,
     a_reshape_of_pending_work_fuses,
     black_scholes_is_one_kernel,
@@ -59,6 +61,37 @@ fn one_kernel<const N: usize>(
         "{counts:?}"
     );
     Ok(results)
+}
+
+fn a_log_of_sums_does_not_keep_what_they_sum(cx: &Context) -> Outcome {
+    const LEN: usize = 1 << 18;
+    const STEPS: usize = 300;
+    for evaluates_each_step in [false, true] {
+        let (log, counts) = cx.count(|| {
+            let (mut u, mut log) = (Array::from_vec(vec![0_u32; LEN], [LEN])?, Vec::new());
+            for _ in 0..STEPS {
+                u = u.roll(1, 0)?.maximum(&u)? + 1;
+                if evaluates_each_step {
+                    u.eval()?;
+                }
+                log.push(u.sum(..)?);
+            }
+            Ok(log.iter().map(Array::item).collect::<Result<Vec<_>>>()?)
+        })?;
+        assert_eq!(log, (1..=STEPS).map(|step| (step * LEN) as u32).collect::<Vec<_>>());
+        ensure!(counts.peak <= 100 * 4 * LEN as u64 && counts.compiled <= 10, "{counts:?}");
+    }
+    Ok(())
+}
+
+fn held_random_numbers_are_not_stored(cx: &Context) -> Outcome {
+    const LEN: usize = 1 << 20;
+    let mut rng = Rng::new(1);
+    let (x, y) = (rng.uniform::<f32>([LEN])?, rng.uniform::<f32>([LEN])?);
+    let (inside, counts) = cx.count(|| Ok((&x * &x + &y * &y).lt(1.0)?.count_nonzero(..)?.item()?))?;
+    let pi = 4.0 * f64::from(inside) / LEN as f64;
+    ensure!((pi - std::f64::consts::PI).abs() < 0.01 && counts.peak < LEN as u64 / 4, "{pi}, {counts:?}");
+    Ok(())
 }
 
 fn chain_is_one_kernel(cx: &Context) -> Outcome {
