@@ -273,6 +273,8 @@ fn tile_size(flat: &Flat, view: View, cost: f64) -> Extent {
         flat.sources.iter().any(|source| along(source, view.lanes) && along(source, view.steps));
     let (mut lanes, fewest_steps) = match reads_plane && all_steps > 4 * RUN {
         true => (most_lanes.min(2048), 8),
+        // Long rows are shared between units, so there are enough even of the interpreter's whole blocks.
+        false if all_steps >= 4 * MAX_TERMS => (most_lanes.min(RUN * LANES), MAX_TERMS),
         false => (most_lanes.min(whole(elements / all_steps.min(MAX_TERMS))), all_steps.min(MAX_TERMS)),
     };
     if flat.passes > 1 {

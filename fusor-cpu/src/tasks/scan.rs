@@ -175,25 +175,26 @@ plain!(Greatest<i32, u32, i64, u64> = T::MIN, |a, b| a.max(b));
 plain!(Least<f32, f64> = T::INFINITY, |a, b| if b < a || b.is_nan() { b } else { a });
 plain!(Greatest<f32, f64> = T::NEG_INFINITY, |a, b| if b > a || b.is_nan() { b } else { a });
 
-struct Scanner<A> {
+/// How a scan is cut. It is the same for every accumulator, so it is compiled once.
+struct Blocks {
     task: Scan,
     slabs: Pieces,
     segments: Pieces,
     strips: Pieces,
+}
+
+struct Scanner<A> {
+    blocks: Blocks,
     /// Room for the accumulators of `[outer, segments, inner]`, if there are several segments.
     carries: Option<usize>,
     accumulator: PhantomData<A>,
 }
 
 fn prepare_with<A: Accumulator>(task: Scan) -> Box<dyn Prepared> {
-    let Scan { op, ty, outer, len, inner } = task;
-    let strips = Pieces::new(inner, STRIP);
-    // A segment's product may overflow where the running product does not.
-    let whole = outer * strips.count() >= ENOUGH_JOBS || (op == Reduction::Prod && ty.is_float());
-    let segments = Pieces::new(len, if whole { len } else { 2 * GRAIN / strips.size });
-    let slabs = Pieces::new(outer, GRAIN / (segments.size * strips.size));
-    let carries = (segments.count() > 1).then(|| outer * segments.count() * inner * size_of::<A>());
-    Box::new(Scanner::<A> { task, slabs, segments, strips, carries, accumulator: PhantomData })
+    let blocks = Blocks::new(task);
+    let segments = blocks.segments.count();
+    let carries = (segments > 1).then(|| task.outer * segments * task.inner * size_of::<A>());
+    Box::new(Scanner::<A> { blocks, carries, accumulator: PhantomData })
 }
 
 /// The rows and columns of one segment of one strip.
@@ -205,8 +206,19 @@ struct Block {
     carries: usize,
 }
 
-impl<A: Sync> Scanner<A> {
-    fn for_each_block(&self, work: &(dyn Fn(Block) + Sync)) {
+impl Blocks {
+    #[inline(never)]
+    fn new(task: Scan) -> Self {
+        let Scan { op, ty, outer, len, inner } = task;
+        let strips = Pieces::new(inner, STRIP);
+        // A segment's product may overflow where the running product does not.
+        let whole = outer * strips.count() >= ENOUGH_JOBS || (op == Reduction::Prod && ty.is_float());
+        let segments = Pieces::new(len, if whole { len } else { 2 * GRAIN / strips.size });
+        Self { task, slabs: Pieces::new(outer, GRAIN / (segments.size * strips.size)), segments, strips }
+    }
+
+    #[inline(never)]
+    fn for_each(&self, work: &(dyn Fn(Block) + Sync)) {
         let (Scan { len, inner, .. }, segments, strips) = (self.task, self.segments, self.strips);
         pool::run(self.slabs.count() * segments.count() * strips.count(), |job| {
             let (job, columns) = (job / strips.count(), strips.get(job % strips.count()));
@@ -245,13 +257,13 @@ impl<A: Accumulator> Prepared for Scanner<A> {
     }
 
     unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
-        let Scan { outer, inner, .. } = self.task;
+        let Scan { outer, inner, .. } = self.blocks.task;
         let [input, output] = [0, 1].map(|index| Buffer::<A::Element>::of(&launch.buffers[index]));
         let carries = launch.scratch.first().map(Buffer::<A>::of);
 
         if let Some(carries) = &carries {
             // SAFETY: the bindings cover the task, and each block has its own carries.
-            self.for_each_block(&|block| unsafe {
+            self.blocks.for_each(&|block| unsafe {
                 let totals = carries.part_mut(block.carries, block.columns);
                 if inner == 1 {
                     totals[0] = vectorised(
@@ -265,7 +277,7 @@ impl<A: Accumulator> Prepared for Scanner<A> {
                     }
                 }
             });
-            let slab = self.segments.count() * inner;
+            let slab = self.blocks.segments.count() * inner;
             // SAFETY: the threads are done with the carries.
             for totals in unsafe { carries.part_mut(0, outer * slab) }.chunks_exact_mut(slab) {
                 for column in 0..inner {
@@ -278,7 +290,7 @@ impl<A: Accumulator> Prepared for Scanner<A> {
         }
 
         // SAFETY: the bindings cover the task, and each block has its own part of the output.
-        self.for_each_block(&|block| unsafe {
+        self.blocks.for_each(&|block| unsafe {
             let carried = carries.as_ref().map(|carries| carries.part(block.carries, block.columns));
             if inner == 1 {
                 let before = carried.map_or(A::EMPTY, |carried| carried[0]);
@@ -301,6 +313,6 @@ impl<A: Accumulator> Prepared for Scanner<A> {
     }
 
     fn describe(&self) -> Vec<KernelReport> {
-        report(format!("scan, in blocks of {}×{}", self.segments.size, self.strips.size))
+        report(format!("scan, in blocks of {}×{}", self.blocks.segments.size, self.blocks.strips.size))
     }
 }

@@ -256,8 +256,10 @@ impl Block<'_> {
     /// # Safety
     /// The line has been computed.
     unsafe fn value(&self, id: Id) -> Operand {
+        let entry = self.frame.cast::<Operand>().wrapping_add(id);
+        // One wide load of fields that were just stored apart would stall for longer than a loop runs.
         // SAFETY: the frame starts with an entry for each line.
-        unsafe { *self.frame.cast::<Operand>().add(id) }
+        unsafe { Operand { start: (&raw const (*entry).start).read_volatile(), pitch: (*entry).pitch } }
     }
 
     /// The block's first word in a contiguous stream.
