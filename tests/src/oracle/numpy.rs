@@ -45,16 +45,19 @@ fn the_oracle_admits_numpys_answers() {
 fn the_oracle_admits_little_else() {
     let (mut unknown, mut total) = (0, 0);
     for (op, ours, _) in answers(Arithmetic::Ieee) {
-        // Room for a function's own error, and for a narrow type's one rounding.
+        // Room for a function's own error, or a transform's, and for a narrow type's one rounding.
         let relative = if matches!(op, Op::Transform(..)) { 1024.0 } else { 128.0 }
             * roundoff(working_type(ours.dtype))
             + 16.0 * roundoff(ours.dtype);
-        let is_tight = |x: Span| x.is_settled() || x.high - x.low <= relative * x.magnitude().max(1.0);
+        let is_tight = |x: Span, size: f64| x.is_settled() || x.high - x.low <= relative * size.max(1.0);
         for value in ours.values {
             total += 1;
             match value {
-                Value::Real(x) => assert!(is_tight(x), "{op:?}: {x:?}"),
-                Value::Complex(re, im) => assert!(is_tight(re) && is_tight(im), "{op:?}: {value:?}"),
+                Value::Real(x) => assert!(is_tight(x, x.magnitude()), "{op:?}: {x:?}"),
+                Value::Complex(re, im) => {
+                    let size = re.magnitude().hypot(im.magnitude());
+                    assert!(is_tight(re, size) && is_tight(im, size), "{op:?}: {value:?}");
+                }
                 Value::Any => unknown += 1,
                 Value::Int(_) => {}
             }

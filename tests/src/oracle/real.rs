@@ -227,8 +227,7 @@ impl Floats {
             x == 0.0 || !x.is_finite() || (power.min(1.0 / power) >= 2.0 * least_normal(self.dtype))
         };
         let truth = image(a, |x| x.powf(n.into())).filter(|_| landmarks(a).all(stays_normal));
-        let steps = f64::from(n.abs()) + RELAXED_ULP;
-        self.rounded(truth.map(|y| y.widen(|y| steps * ulp(self.dtype, y))), 0.0)
+        self.rounded(truth.map(|y| y.widen(|y| f64::from(n.abs()) * ulp(self.dtype, y))), RELAXED_ULP)
     }
 
     pub fn mul_add(self, a: Span, b: Span, c: Span) -> Value {
