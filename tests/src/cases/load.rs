@@ -44,8 +44,8 @@ fn many_shapes_hold_memory_flat(cx: &Context) -> Outcome {
         let count = cx.size(3000, 100_000);
         let base = Array::from_vec(vec![1_u32; 1 << 18], [64, 64, 64])?;
         check_flat(cx, count, |step| {
-            // Every shape is new, and each half has large ones and small.
-            let code = step * 7919 % (47 * 47 * 47);
+            // Every shape is new, the first is the largest, and each half has large ones and small.
+            let code = 47 * 47 * 47 - 1 - step * 7919 % (47 * 47 * 47);
             let shape = [code % 47 + 2, code / 47 % 47 + 2, code / (47 * 47) + 2];
             let block = base.slice(s![..shape[0], ..shape[1], ..shape[2]])? + step as u32;
             block.eval()?;

@@ -14,6 +14,17 @@ const PROGRAMS: &str = "programs::";
 const SAMPLE: &[&str] = &[PROGRAMS, "layouts::"];
 /// With the cases that meet its limits and its want of dtypes.
 const WEBGPU_SAMPLE: &[&str] = &[PROGRAMS, "layouts::", "sweeps::", "pitfalls::", "errors::"];
+/// Cases about processes and devices, which bring NVRTC no kernel of their own.
+const NOT_FOR_NVRTC: &[&str] = &[
+    "load::",
+    "threads::",
+    "faults::",
+    "process::",
+    "transfers::",
+    "disk_cache::",
+    "discovery::",
+    "cuda_setup::",
+];
 
 pub struct Job {
     pub name: String,
@@ -34,7 +45,7 @@ pub fn select(options: &Options, target: &Target) -> Vec<Job> {
     // Compiling kernels takes nearly all the time on any device but the CPU.
     let (default, per_job) = match target.kind {
         _ if target.is_sampled => (10, 5),
-        _ if target.variant.is_nvrtc() => (40, 5),
+        _ if target.variant.is_nvrtc() => (20, 5),
         DeviceKind::Cpu if target.role.quick => (200, 100),
         DeviceKind::Cpu => (500, 100),
         DeviceKind::Software => (20, 5),
@@ -45,7 +56,10 @@ pub fn select(options: &Options, target: &Target) -> Vec<Job> {
     let programs = seeds.map(|seeds| Job { name: format!("{PROGRAMS}{seeds:?}"), alone: false });
     let cases = cases().map(|(name, case)| Job { name, alone: case.alone });
     let sample = if target.variant == Variant::WebGpu { WEBGPU_SAMPLE } else { SAMPLE };
-    let affordable = |name: &str| !target.is_sampled || sample.iter().any(|group| name.starts_with(group));
+    let affordable = |name: &str| {
+        let is_in = |groups: &[&str]| groups.iter().any(|group| name.starts_with(group));
+        (!target.is_sampled || is_in(sample)) && !(target.variant.is_nvrtc() && is_in(NOT_FOR_NVRTC))
+    };
     cases.chain(programs).filter(|job| options.selects(&job.name) && affordable(&job.name)).collect()
 }
 
