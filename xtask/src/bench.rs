@@ -26,7 +26,7 @@ pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
         let asked = backends.join(",").to_lowercase();
         let named: Vec<_> =
             ["wgpu", "opencl", "cuda"].into_iter().filter(|name| asked.contains(name)).collect();
-        features = vec!["--no-default-features".to_owned(), format!("--features={}", named.join(","))];
+        features = vec!["--no-default-features".to_owned(), format!("--features=linalg,{}", named.join(","))];
     }
     Ok(cmd!(shell, "cargo run --release --package fusor-bench {features...} -- {passed...}").run()?)
 }
