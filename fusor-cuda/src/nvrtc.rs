@@ -28,6 +28,9 @@ functions! { Api {
 
 /// Exact division, roots and subnormals are the defaults; contraction is the one thing to turn off.
 const OPTIONS: [&str; 2] = ["--fmad=false", "--std=c++17"];
+/// What shortens every compilation, with the release that brought it: leaving out textures and the
+/// runtime API, and a disk cache that only repeats fusor's.
+const NEWER_OPTIONS: [((c_int, c_int), &str); 2] = [((12, 4), "-minimal"), ((12, 9), "--no-cache")];
 
 /// What to compile for, by compute capability: 90 is 9.0.
 #[derive(Clone, Copy, Debug)]
@@ -58,8 +61,8 @@ impl Nvrtc {
             check((api.architectures)(architectures.as_mut_ptr()))?;
             architectures
         };
-        // Leaving out textures and the runtime API shortens every compilation.
-        let options = OPTIONS.into_iter().chain(((major, minor) >= (12, 4)).then_some("-minimal")).collect();
+        let newer = NEWER_OPTIONS.into_iter().filter(|&(since, _)| (major, minor) >= since);
+        let options = OPTIONS.into_iter().chain(newer.map(|(_, option)| option)).collect();
         Ok(Self { api, version: format!("{major}.{minor}"), options, architectures })
     }
 

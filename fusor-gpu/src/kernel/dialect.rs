@@ -31,10 +31,9 @@ pub struct Table {
     pub vector_type: &'static str,
     /// Vector type, components.
     pub vector: &'static str,
-    /// By `Barrier`.
-    pub barriers: [&'static str; 2],
+    pub barrier: &'static str,
     /// By `Atomic`.
-    pub atomics: [&'static str; 6],
+    pub atomics: [&'static str; 3],
     /// Functions that a kernel defines if it calls them: the name, and the definition.
     pub helpers: &'static [(&'static str, &'static str)],
     /// What precedes a helper's definition.
@@ -53,8 +52,8 @@ const WGSL: Table = Table {
     endless_loop: "loop {",
     vector_type: "vec$1<$0>",
     vector: "$0($1)",
-    barriers: ["workgroupBarrier();", "storageBarrier(); workgroupBarrier();"],
-    atomics: ["atomicAdd", "atomicMin", "atomicMax", "atomicAnd", "atomicOr", "atomicExchange"],
+    barrier: "workgroupBarrier();",
+    atomics: ["atomicAdd", "atomicAnd", "atomicOr"],
     // A call hides an infinity or NaN from constant evaluation, which refuses them.
     helpers: &[
         ("f32_from_bits", "f32_from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }"),
@@ -75,8 +74,8 @@ const OPENCL: Table = Table {
     endless_loop: "for (;;) {",
     vector_type: "$0$1",
     vector: "($0)($1)",
-    barriers: ["barrier(CLK_LOCAL_MEM_FENCE);", "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"],
-    atomics: ["atomic_add", "atomic_min", "atomic_max", "atomic_and", "atomic_or", "atomic_xchg"],
+    barrier: "barrier(CLK_LOCAL_MEM_FENCE);",
+    atomics: ["atomic_add", "atomic_and", "atomic_or"],
     helpers: PTX_HELPERS,
     helper_prefix: "static inline __attribute__((always_inline))",
 };
@@ -89,8 +88,8 @@ const CUDA: Table = Table {
     group: ["blockIdx.x", "blockIdx.y", "blockIdx.z"],
     groups: ["gridDim.x", "gridDim.y", "gridDim.z"],
     vector: "make_$0($1)",
-    barriers: ["__syncthreads();", "__syncthreads();"],
-    atomics: ["atomicAdd", "atomicMin", "atomicMax", "atomicAnd", "atomicOr", "atomicExch"],
+    barrier: "__syncthreads();",
+    atomics: ["atomicAdd", "atomicAnd", "atomicOr"],
     helper_prefix: "__device__ __forceinline__",
     ..OPENCL
 };

@@ -56,18 +56,8 @@ pub enum Estimate {
 #[allow(missing_docs)]
 pub enum Atomic {
     Add,
-    Min,
-    Max,
     And,
     Or,
-    Exchange,
-}
-
-/// What a barrier waits for and makes visible.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Barrier {
-    Shared,
-    Buffers,
 }
 
 /// An operation as the dialect has it, with whatever it does at the edges of its domain.
@@ -90,7 +80,6 @@ pub enum Native {
 pub enum Space {
     Buffer { written: bool },
     Shared { len: usize },
-    Private { len: usize },
 }
 
 /// An array, with the uses that decide how WGSL declares it.
@@ -157,7 +146,7 @@ pub enum Statement {
     End,
     Break,
     Return,
-    Barrier(Barrier),
+    Barrier,
 }
 
 #[derive(Debug, Default)]

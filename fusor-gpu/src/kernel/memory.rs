@@ -1,4 +1,4 @@
-//! Buffers, and shared and private arrays.
+//! Buffers and shared arrays.
 
 use fusor_core::dtype::{Storage, Ty};
 use smallvec::SmallVec;
@@ -12,7 +12,7 @@ const VECTOR_BYTES: usize = 16;
 /// Consecutive elements.
 pub type Lanes<'k> = SmallVec<[Val<'k>; 4]>;
 
-/// A buffer, or a shared or private array. Indices count elements, and are of any integer type.
+/// A buffer or a shared array. Indices count elements, and are of any integer type.
 #[derive(Clone, Copy, Debug)]
 pub struct Array<'k> {
     builder: &'k Builder,
@@ -47,11 +47,6 @@ impl Builder {
     /// `len` numbers of arbitrary contents, shared by a workgroup. Its size rounds up to 16 bytes.
     pub fn shared(&self, ty: Ty, len: usize) -> Array<'_> {
         self.declare(Space::Shared { len: len.next_multiple_of(VECTOR_BYTES / ty.size()) }, Storage::Word(ty))
-    }
-
-    /// `len` values of one thread, of arbitrary contents, for scalar accesses.
-    pub fn private(&self, ty: Ty, len: usize) -> Array<'_> {
-        self.declare(Space::Private { len }, Storage::Word(ty))
     }
 
     fn declare(&self, space: Space, storage: Storage) -> Array<'_> {

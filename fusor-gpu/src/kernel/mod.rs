@@ -31,7 +31,7 @@ use std::cell::RefCell;
 use fusor_core::dtype::Ty;
 
 pub use self::ir::{Atomic, Estimate, Shuffle};
-use self::ir::{Barrier, Builtin, Declaration, Module, Native, Place, Space, Statement, Term};
+use self::ir::{Builtin, Declaration, Module, Native, Place, Space, Statement, Term};
 pub use self::memory::{Array, Lanes};
 pub use self::value::{Operand, Val, ValKey, Var};
 use crate::{Capabilities, Source};
@@ -233,12 +233,7 @@ impl Builder {
 
     /// Waits for the whole workgroup, and its writes to shared arrays.
     pub fn barrier(&self) {
-        self.emit(Statement::Barrier(Barrier::Shared));
-    }
-
-    /// Waits for the whole workgroup, and its writes to buffers too.
-    pub fn buffer_barrier(&self) {
-        self.emit(Statement::Barrier(Barrier::Buffers));
+        self.emit(Statement::Barrier);
     }
 
     /// `value` in another lane. It takes [`Capabilities::subgroup`], and all lanes must run it.

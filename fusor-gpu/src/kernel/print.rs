@@ -4,7 +4,7 @@ use fusor_core::backend::BINDING_ALIGNMENT;
 use fusor_core::dtype::{Storage, Ty};
 
 use super::dialect::{self, Table};
-use super::ir::{Address, Barrier, Builtin, Declaration, Module, Place, Space, Statement, Term};
+use super::ir::{Address, Builtin, Declaration, Module, Place, Space, Statement, Term};
 use crate::recipe::padded_words;
 use crate::{Capabilities, Dialect, ENTRY_POINT, Source};
 
@@ -129,7 +129,7 @@ impl<'a> Printer<'a> {
 
     fn body(&mut self) {
         let body = &self.module.body;
-        let is_barrier = |statement: &Statement| matches!(statement, Statement::Barrier(_));
+        let is_barrier = |statement: &Statement| matches!(statement, Statement::Barrier);
         let (early, late) = body.split_at(body.iter().rposition(is_barrier).unwrap_or(0));
         // Where a branch after the last barrier meets an early return, PoCL sends every thread the way
         // that the first one went. One more barrier keeps the two apart.
@@ -144,7 +144,7 @@ impl<'a> Printer<'a> {
             }
         }
         if ends_in_barrier {
-            self.line(format!("end: {}", self.table.barriers[Barrier::Shared as usize]));
+            self.line(format!("end: {}", self.table.barrier));
         }
     }
 
@@ -194,7 +194,7 @@ impl<'a> Printer<'a> {
             }
             Statement::Break => self.line("break;"),
             Statement::Return => self.line("return;"),
-            Statement::Barrier(barrier) => self.line(self.table.barriers[barrier as usize]),
+            Statement::Barrier => self.line(self.table.barrier),
         }
     }
 
@@ -343,7 +343,7 @@ impl<'a> Printer<'a> {
     }
 
     fn wgsl_entry(&mut self, immediate: bool) {
-        let (mut binding, mut private) = (0, Vec::new());
+        let mut binding = 0;
         for (id, array) in self.module.arrays.iter().enumerate() {
             let width = self.wgsl_width(array);
             let cell = if array.atomic { "atomic<u32>".into() } else { self.cell(array.storage, width) };
@@ -358,7 +358,6 @@ impl<'a> Printer<'a> {
                 Space::Shared { len } => {
                     self.line(format!("var<workgroup> a{id}: array<{cell}, {}>;", len / width))
                 }
-                Space::Private { len } => private.push(format!("  var a{id}: array<{cell}, {len}>;")),
             }
         }
         self.line(match immediate {
@@ -370,7 +369,6 @@ impl<'a> Printer<'a> {
             "fn {ENTRY_POINT}(@builtin(local_invocation_index) thread: u32, \
              @builtin(workgroup_id) group: vec3<u32>, @builtin(num_workgroups) groups: vec3<u32>) {{"
         ));
-        private.iter().for_each(|line| self.line(line));
     }
 
     fn c_entry(&mut self) {
@@ -394,7 +392,6 @@ impl<'a> Printer<'a> {
                 Space::Shared { len } => {
                     locals.push(format!("__shared__ __align__(16) {cell} a{id}[{len}];"))
                 }
-                Space::Private { len } => locals.push(format!("{cell} a{id}[{len}];")),
             }
         }
         self.line(match self.module.resident_groups {

@@ -197,6 +197,10 @@ impl<'k> Val<'k> {
         let (k, ty) = (self.builder, self.ty());
         match (op, self.as_constant(), other.as_constant()) {
             _ if ty.is_float() => None,
+            // Compilers warn of a comparison with itself, and some print that on the terminal.
+            (Eq | Le, ..) if self.term == other.term => Some(k.bits(Ty::Bool, 1)),
+            (Ne | Lt, ..) if self.term == other.term => Some(k.bits(Ty::Bool, 0)),
+            (Xor, ..) if self.term == other.term => Some(k.bits(ty, 0)),
             (Add | Sub | Or | Xor | Shl | Shr, _, Some(0)) | (Mul | Div, _, Some(1)) => Some(self),
             (Add | Or | Xor, Some(0), _) | (Mul, Some(1), _) => Some(other),
             (Mul | And, Some(0), _) | (Mul | And, _, Some(0)) | (Rem, _, Some(1)) => Some(k.bits(ty, 0)),

@@ -282,6 +282,8 @@ impl Chooser<'_> {
         match parts.into_iter().find(can_meet).filter(|_| !self.may_split && vector > 1) {
             Some(part) => Layout { split: true, meets: true, ..Layout::of(smallvec![part, row]) },
             None => {
+                // Each scalar has its own address, and 1024 threads would lack the registers for them.
+                let lanes = if vector > 1 { lanes } else { lanes.min(512) };
                 let dim = self.dim(columns, Role::Column, lanes, vector, depth);
                 Layout::of(smallvec![Dim { looped: true, ..dim }, row])
             }
@@ -346,11 +348,11 @@ impl Chooser<'_> {
 
     /// Every row meets the same columns, so a thread uses each load for several rows.
     fn all_pairs(&self) -> Dims {
-        let Traffic { rows, columns, .. } = self.traffic;
+        let Traffic { rows, columns, inner, .. } = self.traffic;
         let threads = self.threads(128);
         let vector = self.vector(columns);
         let stack = self.unroll((8 / vector).min(4), vector);
-        let unroll = self.unroll(2 / vector, vector * stack);
+        let unroll = if inner.is_empty() { self.unroll(2 / vector, vector * stack) } else { 1 };
         let tiles = self.columns.div_ceil(vector * unroll);
         let for_device = self.machine.resident / 2 / self.rows.div_ceil(stack);
         let for_sums = if self.traffic.has_float_sum { tiles.div_ceil(SERIAL_RUN) } else { 1 };
@@ -368,7 +370,7 @@ impl Chooser<'_> {
         let at_once = (self.machine.resident / tiling.layout.threads() as usize).max(1);
         if tiling.layout.meets {
             // Much further, and the rows would leave the cache before their turn.
-            tiling.ahead = (at_once * 3 / 8).div_ceil(tiling.groups(Role::Column, geometry));
+            tiling.ahead = (at_once / 4).div_ceil(tiling.groups(Role::Column, geometry));
         }
         let Some(looped) = tiling.layout.looped() else { return tiling };
         let tiles = tiling.layout.dims[looped].tiles(geometry);

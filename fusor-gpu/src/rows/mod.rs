@@ -6,7 +6,8 @@
 //! only in those numbers, which `choose` picks from the extents and strides.
 //!
 //! A value is computed once for each point of a thread's tile along the dimensions that it varies
-//! on, which both hoists it and shares it across the tile.
+//! on, which both hoists it and shares it across the tile. Workgroups that share a row hand on their
+//! results through `parts`.
 
 mod arguments;
 mod choose;

@@ -11,7 +11,7 @@ pub(super) const SHARED_PER_THREAD: usize = 40;
 /// More shared memory than this would keep other workgroups off a multiprocessor.
 const SHARED_WANTED: usize = 16 << 10;
 /// A round through shared memory combines up to `2^ROUND_BITS` threads.
-const ROUND_BITS: usize = 4;
+const ROUND_BITS: usize = 3;
 
 /// A reduction of some of its values.
 #[derive(Clone, Copy)]
