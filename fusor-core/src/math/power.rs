@@ -13,8 +13,8 @@ pub(super) fn pow<P: Primitives>(x: Real<P>, y: Real<P>) -> Real<P> {
     let power = y.at_least(-two_to(80)).at_most(two_to(80));
     let value = exp_times(ln_precise(a) * power, None);
 
-    // NVIDIA's Vulkan compiler gets the two equalities wrong in `f64`.
-    let extreme = !(a.gt(0.0) & a.lt(f64::INFINITY));
+    // Zero or infinity. In `f64`, NVIDIA's Vulkan compiler loses the second of two tests for them.
+    let extreme = (a + a).opaque().eq(a);
     let grows = (a.gt(1.0) & y.gt(0.0)) | (a.lt(1.0) & y.lt(0.0));
     let value = extreme.select(grows.select(f64::INFINITY, 0.0), value);
 

@@ -14,8 +14,7 @@ impl Builder {
         use Function::*;
         // By the bounds in CUDA's guide, whose library NVIDIA's OpenCL shares, and in OpenCL's standard.
         let native = match function {
-            Gamma | LnGamma => false,
-            Erfc => self.capabilities.ptx().is_some() && a.ty() == Ty::F32,
+            Erfc | Gamma | LnGamma => false,
             Tan | Atan | Tanh | Atanh | Erf => self.capabilities.ptx().is_some(),
             Exp | Exp2 | ExpM1 | Ln | Ln1p | Log2 | Log10 | Cbrt | Sin | Cos | Asin | Acos | Sinh | Cosh
             | Asinh | Acosh => !self.is_wgsl(),
