@@ -40,9 +40,6 @@ const CUBLAS_GEMM_DEFAULT: c_int = -1;
 /// The default mode, which has no TF32, less its leave to add partial sums in 16 bits.
 const CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION: c_int = 16;
 
-/// cuBLAS's tiles are mostly empty where both the sums and a side of the result are no longer than
-/// this, and generated kernels win.
-const SMALL: usize = 16;
 /// Batch axes that do not merge take a list of every matrix's address, which each launch uploads.
 const MOST_LISTED: usize = 1 << 16;
 /// The bytes of cuBLAS's widest access.
@@ -123,6 +120,14 @@ fn list_starts(
     starts.into_iter().map(|start| start.is_multiple_of(alignment).then_some(start as u64)).collect()
 }
 
+/// Whether cuBLAS's tiles would be mostly empty, or uploading a list would cost more than it gains.
+fn is_better_generated(task: &Matmul) -> bool {
+    let (side, is_listed) = (task.m.min(task.n), task.batch.len() > 1);
+    let is_small = side <= 2 || task.m.max(task.n).max(task.k) <= 32 || (is_listed && task.k <= 128);
+    // The other types have tensor cores to make up for that.
+    side.max(task.k) <= 16 || (task.dtype == DType::F32 && is_small)
+}
+
 /// How cuBLAS finds the matrices of the left input, the right one and the result.
 enum Stacks {
     /// Evenly spaced, from these bytes on.
@@ -147,7 +152,7 @@ impl Gemm {
     pub fn new(task: &Matmul) -> Option<Self> {
         let &Matmul { dtype, m, n, k, .. } = task;
         let (count, size) = (task.batch.iter().product::<usize>(), dtype.size());
-        if k <= SMALL && m.min(n) <= SMALL {
+        if is_better_generated(task) {
             return None;
         }
         let narrow = |extent: usize| c_int::try_from(extent).ok();

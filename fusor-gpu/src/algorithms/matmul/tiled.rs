@@ -9,7 +9,7 @@ use fusor_core::task::{Matmul, Matrices};
 
 use super::{Product, Side, Signature, has_vectors, matrices};
 use crate::kernel::{Array, Builder, Lanes, Val, Var};
-use crate::{Capabilities, Kernel, Source};
+use crate::{Capabilities, Dialect, Kernel, Source};
 
 const BLOCK: usize = 4;
 
@@ -69,7 +69,11 @@ impl Tiled {
             tiled.groups(task) * (task.k / 512).clamp(1, 4) >= capabilities.compute_units as usize
         };
         let is_large = size == 4 && !capabilities.software && task.m.min(task.n) > 64;
-        let large = shape(128, [2, 2], 8).filter(|tiled| is_large && fills_device(tiled));
+        // WGSL cannot limit registers, so a workgroup may have a multiprocessor to itself. Then only a
+        // deeper slab hides the wait for the next one.
+        let runs_alone = capabilities.dialect == Dialect::Wgsl && capabilities.max_shared_bytes >= 48 << 10;
+        let large = shape(128, [2, 2], if runs_alone && task.k > 8 { 16 } else { 8 })
+            .filter(|tiled| is_large && fills_device(tiled));
         let deep = shape(64, [1, 1], 16)
             .filter(|tiled| !capabilities.software && task.k > 8 && tiled.threads() >= 128);
         large.or(deep).or_else(|| shape(64, [1, 1], 8)).or_else(|| shape(32, [1, 1], 8))
@@ -258,8 +262,13 @@ impl Kernel for (Tiled, Signature) {
                         .flat_map(|offset| step.skip(offset).load_vector(firsts[axis], BLOCK))
                         .collect::<Vec<_>>()
                 });
-                for (row, left) in running.iter_mut().zip(left) {
-                    row.iter_mut().zip(&right).for_each(|(sum, &right)| *sum = left.mul_add(right, *sum));
+                for (number, (row, left)) in running.iter_mut().zip(left).enumerate() {
+                    // To and fro, so that each product shares a register with the one before.
+                    for column in
+                        (0..row.len()).map(|i| if number % 2 == 0 { i } else { right.len() - 1 - i })
+                    {
+                        row[column] = left.mul_add(right[column], row[column]);
+                    }
                 }
             }
             sums.iter().flatten().zip(running.into_iter().flatten()).for_each(|(sum, value)| sum.set(value));

@@ -210,7 +210,7 @@ impl Kernel for Move {
     fn source(&self, capabilities: &Capabilities) -> Source {
         let tiling = self.tiling;
         let k = &Builder::new(capabilities, tiling.threads as u32);
-        k.keep_resident(3);
+        k.keep_resident(2);
         let (word, element) = (Storage::Word(Ty::U32), Storage::Word(tiling.ty.unsigned()));
         let (ends, input, output) = (k.input(word), k.input(element), k.output(element));
         let positions = self.positions.then(|| (k.input(word), k.output(word)));

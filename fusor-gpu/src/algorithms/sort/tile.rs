@@ -30,6 +30,8 @@ impl Tiling {
         let threads = workgroup(capabilities);
         let wanted = match ty.size() / 4 + usize::from(positions) {
             _ if capabilities.software => 4,
+            // More than 16 take too many registers, unless the compiler can be held to a number.
+            1 if capabilities.ptx().is_some() => 24,
             ..=2 => 16,
             _ => 8,
         };
