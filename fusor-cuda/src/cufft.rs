@@ -44,11 +44,8 @@ impl Cufft {
     pub fn plan(&'static self, task: Fft, stream: Stream) -> Option<Plan> {
         let (api, mut handle, mut work) = (&self.0, 0, 0);
         stream.bind().ok()?;
-        // cuFFT pairs up real rows of odd length, so that one's NaN or rounding error spoils the other.
-        let is_real = matches!(task.kind, FftKind::RealForward | FftKind::RealInverse);
-        let mixes_rows = is_real && task.rows > 1 && task.len % 2 == 1;
         // SAFETY: it fills the integer that it is given.
-        if task.len == 1 || mixes_rows || unsafe { (api.create)(&mut handle) } != 0 {
+        if task.len == 1 || may_mix_rows(task) || unsafe { (api.create)(&mut handle) } != 0 {
             return None;
         }
         let mut plan = Plan { api, handle: Mutex::new(handle), stream, task, scratch: Vec::new() };
@@ -71,6 +68,18 @@ impl Cufft {
         }
         planned.then_some(plan)
     }
+}
+
+/// cuFFT pairs up real rows of some lengths, such as 1001, so that one's NaN or rounding error spoils
+/// the other. It has no need to for an even length of small factors.
+fn may_mix_rows(Fft { kind, rows, len, .. }: Fft) -> bool {
+    let rest = [2, 3, 5, 7].into_iter().fold(len, |mut rest, prime| {
+        while rest.is_multiple_of(prime) {
+            rest /= prime;
+        }
+        rest
+    });
+    matches!(kind, FftKind::RealForward | FftKind::RealInverse) && rows > 1 && (len % 2 == 1 || rest > 1)
 }
 
 pub(crate) struct Plan {
