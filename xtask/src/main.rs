@@ -40,7 +40,7 @@ const COMMANDS: &[Command] = &[
     Command { name: "bench", usage: "[OPTIONS] [WORKLOAD...]", summary: bench::SUMMARY, run: bench::run },
     Command {
         name: "ulp",
-        usage: "[--backend NAME] [--samples N] [--exhaustive]",
+        usage: "[--backend NAME] [--samples N] [--exhaustive] [FUNCTION...]",
         summary: "the greatest error of each maths function, by type and backend; --exhaustive tries every f32",
         run: ulp::run,
     },

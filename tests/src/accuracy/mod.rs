@@ -47,14 +47,14 @@ impl std::fmt::Display for Worst {
 }
 
 /// The greatest error of each function in one float type.
-pub fn measure(device: &Device, dtype: DType, effort: Effort) -> Result<Vec<Worst>> {
+pub fn measure(device: &Device, dtype: DType, functions: &[Function], effort: Effort) -> Result<Vec<Worst>> {
     let measure = match dtype {
         DType::F16 => measure_batch::<f16>,
         DType::BF16 => measure_batch::<bf16>,
         DType::F32 => measure_batch::<f32>,
         _ => measure_batch::<f64>,
     };
-    let batches = Function::ALL.par_chunks(BATCH).map(|batch| measure(device, batch, effort));
+    let batches = functions.par_chunks(BATCH).map(|batch| measure(device, batch, effort));
     Ok(batches.collect::<Result<Vec<_>>>()?.concat())
 }
 
