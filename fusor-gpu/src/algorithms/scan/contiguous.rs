@@ -34,7 +34,7 @@ impl Contiguous {
         let accesses = task.len.div_ceil(lanes).next_power_of_two();
         // A workgroup that waits for earlier totals needs more loads in flight to cover that time.
         let chains = lookback::levels(capabilities, 2).is_some() && accesses > 8 * threads;
-        let thread_bytes = if chains && lanes > 1 { 128 } else { 64 };
+        let thread_bytes = if chains && lanes > 1 { 256 } else { 64 };
         let most_runs = thread_bytes / task.ty.size() / lanes;
         // Wider teams read memory better, but past a subgroup they need barriers.
         let team = (accesses / most_runs).max(accesses.min(8)).min(threads);
@@ -75,6 +75,9 @@ impl Kernel for Contiguous {
     fn source(&self, capabilities: &Capabilities) -> Source {
         let Self { monoid, index, pass, threads, team, runs, lanes, ragged } = *self;
         let k = &Builder::new(capabilities, threads as u32);
+        if let Pass::Chained { .. } = pass {
+            k.keep_resident(3);
+        }
         let (input, output, seeds) = buffers(k, monoid, pass);
         let [len, pieces, all_pieces] = k.parameters(index);
         let (span, teams) = (team::span(k, team), threads / team);

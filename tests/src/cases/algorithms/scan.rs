@@ -37,6 +37,8 @@ pub fn scan_rows(cx: &Context) -> Outcome {
         [70, 2052],
         [70_000, 4],
         [1, 8192],
+        [2, 16_384],
+        [2, 16_388],
         [1, 131_073],
         [3, 262_148],
         [5, 300_007],
@@ -84,7 +86,7 @@ pub fn scan_is_accurate_and_repeatable(cx: &Context) -> Outcome {
     Ok(())
 }
 
-/// Enough for a tree of four levels, where the device holds as much.
+/// Enough for a tree of three levels, where the device holds as much.
 pub fn scan_of_many_pieces(cx: &Context) -> Outcome {
     cx.require_large()?;
     let most = if cx.device().is_cpu() { 1 << 24 } else { 300_000_001 };
