@@ -47,6 +47,14 @@ pub fn checked_len(op: &'static str, shape: &[usize]) -> Result<usize> {
     Ok(shape.iter().product())
 }
 
+/// `TooLarge` unless a `u32` holds `count`, and so every position below it.
+pub fn check_positions(op: &'static str, count: usize) -> Result<()> {
+    if count > u32::MAX as usize {
+        return Err(error::too_large(op, count as u128, u32::MAX.into(), "positions"));
+    }
+    Ok(())
+}
+
 /// The shape that both broadcast to, by NumPy's rule.
 pub fn broadcast(op: &'static str, left: &[usize], right: &[usize]) -> Result<Shape> {
     let (long, short) = if left.len() >= right.len() { (left, right) } else { (right, left) };

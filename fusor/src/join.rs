@@ -2,7 +2,7 @@
 
 use fusor_core::error;
 use fusor_core::graph::{Node, Piece};
-use fusor_core::layout::{ViewMap, checked_len};
+use fusor_core::layout::{ViewMap, check_positions, checked_len};
 use fusor_core::program::FoldKind;
 
 use crate::args::{Dims, axis_of, new_axis_of};
@@ -181,9 +181,7 @@ fn pad(x: &Node, widths: &[(usize, usize)], boundary: Boundary<Source<'_>>) -> R
 /// Padding wider than its axis. What a period has beyond the axis is the axis mirrored.
 fn periodic(x: &Node, axis: usize, period: usize, before: usize, extent: usize) -> Result<Node> {
     let (len, lead) = (x.shape()[axis], period - before % period);
-    if extent + lead > u32::MAX as usize {
-        return Err(error::too_large("pad", (extent + lead) as u128, u32::MAX.into(), "positions"));
-    }
+    check_positions("pad", extent + lead)?;
     let phase = (Expr::iota(x.device(), &line(x.rank(), axis, extent))? + lead as f64) % period as f64;
     x.gather("pad", axis, &phase.ge(len as f64).select(period as f64 - &phase, phase).0)
 }

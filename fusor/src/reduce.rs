@@ -1,8 +1,9 @@
 //! Reductions along any set of axes.
 
+use fusor_core::DType;
 use fusor_core::graph::Node;
+use fusor_core::layout::check_positions;
 use fusor_core::op::{Binary, Reduction};
-use fusor_core::{DType, error};
 
 use crate::args::ChosenAxes;
 use crate::elementwise::arithmetic::{self, each_part, is_nonzero};
@@ -258,8 +259,6 @@ fn truth(op: &'static str, reduction: Reduction, x: &Node, axes: &[usize]) -> Re
 }
 
 fn count_nonzero(op: &'static str, x: &Node, axes: &[usize]) -> Result<Node> {
-    if count(x, axes) > u32::MAX as usize {
-        return Err(error::too_large(op, count(x, axes) as u128, u32::MAX.into(), "positions"));
-    }
+    check_positions(op, count(x, axes))?;
     is_nonzero(x).cast(DType::U32)?.reduce(op, Reduction::Sum, axes)
 }

@@ -2,7 +2,7 @@
 
 use super::{Body, Inputs, Kind, Node};
 use crate::device::Device;
-use crate::layout::{Layout, Shape, ViewMap, broadcast, checked_len};
+use crate::layout::{Layout, Shape, ViewMap, broadcast, check_positions, checked_len};
 use crate::op::Reduction;
 use crate::task::FftKind;
 use crate::{DType, Result, error};
@@ -23,13 +23,6 @@ fn widened(dtype: DType) -> DType {
         DType::F16 | DType::BF16 => DType::F32,
         wide => wide,
     }
-}
-
-fn check_positions(op: &'static str, count: usize) -> Result<()> {
-    if count > u32::MAX as usize {
-        return Err(error::too_large(op, count as u128, u32::MAX.into(), "positions"));
-    }
-    Ok(())
 }
 
 impl Node {

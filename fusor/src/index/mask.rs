@@ -3,7 +3,7 @@
 //! Where a shape depends on the mask, one number comes to the host: how many elements are true.
 
 use fusor_core::graph::Node;
-use fusor_core::layout::Layout;
+use fusor_core::layout::{Layout, check_positions};
 use fusor_core::op::Reduction;
 use fusor_core::{DType, error, eval};
 
@@ -143,9 +143,7 @@ struct Tally {
 
 impl Tally {
     fn of(op: &'static str, x: &Node) -> Result<Self> {
-        if x.len() > u32::MAX as usize {
-            return Err(error::too_large(op, x.len() as u128, u32::MAX.into(), "positions"));
-        }
+        check_positions(op, x.len())?;
         let mask = Expr(is_nonzero(x).reshape(op, &[x.len()])?);
         let running = mask.cast(DType::U32).0.scan(Reduction::Sum, 0)?;
         eval::evaluate(x.device(), &[&running])?;

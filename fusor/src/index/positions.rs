@@ -1,6 +1,7 @@
 //! From users' indices to the `U32` positions that the graph takes.
 
 use fusor_core::graph::Node;
+use fusor_core::layout::check_positions;
 use fusor_core::op::Reduction;
 use fusor_core::{DType, error, eval, transfer};
 
@@ -40,9 +41,7 @@ impl<'a> Indices<'a> {
         if self.node.is_empty() {
             return self.node.cast(DType::U32);
         }
-        if len > u32::MAX as usize {
-            return Err(error::too_large(op, len as u128, u32::MAX.into(), "positions"));
-        }
+        check_positions(op, len)?;
         // No rule finds an element in an empty axis.
         if self.rule.is_none() || len == 0 {
             self.check(op, len)?;

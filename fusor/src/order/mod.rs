@@ -7,20 +7,14 @@ mod sets;
 mod sort;
 
 use fusor_core::graph::Node;
-use fusor_core::{DType, Result, error};
+use fusor_core::layout::check_positions;
+use fusor_core::{DType, Result};
 
 use crate::elementwise::expr::Expr;
 use crate::view::line;
 
 pub use search::Side;
 pub(crate) use search::search;
-
-pub(crate) fn check_positions(op: &'static str, len: usize) -> Result<()> {
-    if len > u32::MAX as usize {
-        return Err(error::too_large(op, len as u128, u32::MAX.into(), "positions"));
-    }
-    Ok(())
-}
 
 /// The `U32` position along `axis`, which broadcasts against `x`.
 fn positions_along(op: &'static str, x: &Node, axis: usize) -> Result<Expr> {

@@ -1,10 +1,9 @@
 //! Binary search in sorted arrays.
 
 use fusor_core::graph::Node;
-use fusor_core::layout::{broadcast, checked_len};
+use fusor_core::layout::{broadcast, check_positions, checked_len};
 use fusor_core::{DType, error};
 
-use super::check_positions;
 use super::sort::nan_class;
 use crate::args::Dims;
 use crate::elementwise::complex::Parts;

@@ -1,10 +1,10 @@
 //! Sorting, and picking the greatest elements.
 
 use fusor_core::graph::Node;
+use fusor_core::layout::check_positions;
 use fusor_core::op::Reduction;
 use fusor_core::{DType, error};
 
-use super::check_positions;
 use crate::args::{Dims, axis_of};
 use crate::elementwise::complex::Parts;
 use crate::elementwise::expr::Expr;

@@ -1,12 +1,13 @@
 //! Histograms.
 
 use fusor_core::graph::Node;
+use fusor_core::layout::check_positions;
 use fusor_core::{DType, error};
 
 use crate::args::Dims;
 use crate::element::{Exact, working};
 use crate::elementwise::expr::Expr;
-use crate::order::{Side, check_positions, search};
+use crate::order::{Side, search};
 use crate::{Array, Element, Float, Integer, Number, Result, stack};
 
 /// The bins of a [`histogram`](Array::histogram). Each holds its lower edge, and the last its upper
