@@ -9,6 +9,9 @@ use faer::{Mat, Par, Side};
 
 use crate::{Fault, Scalar, matrix, row};
 
+/// A pivot that is a greater share than this of what was subtracted to make it is more than rounding.
+const SUSPECT_SHARE: f64 = 1e-4;
+
 /// An LU factorisation with exchanges of rows.
 struct Factors<T> {
     /// The upper factor, and below it the lower one without its diagonal of ones.
@@ -55,12 +58,35 @@ impl<T: Scalar> Factors<T> {
         Self { packed: a, order, exchanges }
     }
 
-    /// Whether a pivot is within the rounding error of what was subtracted to make it. Unlike a
+    /// Whether the pivot that lost most to cancellation is within its own rounding error. Unlike a
     /// comparison with the largest pivot, this accepts a matrix that is only badly scaled.
     fn is_singular(&self) -> bool {
-        let (a, len) = (&self.packed, self.order.len());
+        let a = &self.packed;
         let subtracted = |k: usize| (0..k).map(|j| a[(k, j)].l1_norm() * a[(j, k)].l1_norm()).sum::<f64>();
-        has_zero_pivot(a) || (0..len).any(|k| a[(k, k)].l1_norm() < len as f64 * f64::EPSILON * subtracted(k))
+        let survivals = (1..self.order.len()).map(|k| (k, a[(k, k)].l1_norm() / subtracted(k)));
+        let worst = survivals.filter(|&(_, share)| share < SUSPECT_SHARE).min_by(|a, b| a.1.total_cmp(&b.1));
+        has_zero_pivot(a)
+            || worst.is_some_and(|(k, _)| a[(k, k)].l1_norm() < f64::EPSILON * self.sensitivity(k))
+    }
+
+    /// The most that relative errors of 1 in the factors change pivot `k`, to first order. That is
+    /// `|y| |L| |U| |x|`, where `y` and `x` would be null vectors of the leading block were the pivot 0.
+    fn sensitivity(&self, k: usize) -> f64 {
+        let (a, mut x, mut y) = (&self.packed, vec![T::of(1.0); k + 1], vec![T::of(1.0); k + 1]);
+        let sums = |j: usize, term: &dyn Fn(usize) -> T| {
+            let (sum, sizes) = (j + 1..=k)
+                .map(term)
+                .fold((T::of(0.0), 0.0), |(sum, sizes), term| (sum + term, sizes + term.l1_norm()));
+            (sum, sizes + sum.l1_norm())
+        };
+        let mut total = 0.0;
+        for j in (0..k).rev() {
+            let (along_row, right) = sums(j, &|column| a[(j, column)] * x[column]);
+            let (down_column, left) = sums(j, &|row| y[row] * a[(row, j)]);
+            (x[j], y[j]) = (-along_row / a[(j, j)], -down_column);
+            total += left * right;
+        }
+        total
     }
 }
 

@@ -16,6 +16,7 @@ pub const CASES: &[Case] = cases![
     large_and_deficient_matrices_multiply_back,
     extreme_scales,
     singular_matrices,
+    singular_is_told_from_ill_conditioned,
     nan_and_infinity,
     a_large_batch_keeps_its_order,
     empty_matrices,
@@ -133,22 +134,28 @@ fn factors_multiply_back(_: &Context) -> Outcome {
     multiplies_back(&given::<C64>("z")?.t(), 1e-6)
 }
 
+/// Whole numbers, whose products are exact.
+fn digits(seed: u64, shape: &[usize]) -> Outcome<Array<f64>> {
+    Ok((noise(seed, shape)? * 9.0).floor().cast()?)
+}
+
 /// At these sizes faer works in blocks.
 fn large_and_deficient_matrices_multiply_back(cx: &Context) -> Outcome {
     if !cx.device().is_cpu() {
         return skip("the same on every device");
     }
-    let random =
-        |seed, shape: &[usize]| -> Outcome<_> { Ok((noise(seed, shape)? * 9.0).floor().cast::<f64>()?) };
-    let mut gapped = random(1, &[70, 40])?;
+    let mut gapped = digits(1, &[70, 40])?;
     gapped.assign(s![.., 1..;3], 0.0)?;
-    let deficient = random(2, &[60, 5])?.matmul(&random(3, &[5, 80])?)?;
+    let deficient = digits(2, &[60, 5])?.matmul(&digits(3, &[5, 80])?)?;
     check_equal(&linalg::matrix_rank(&deficient)?, &[], &[5])?;
     let small = [Array::ones([3, 3])?, Array::ones([3, 4])?.triu(2)?, Array::ones([1, 1])?];
-    for a in [random(4, &[140, 135])?, gapped.t(), gapped, deficient].iter().chain(&small) {
+    // A matrix this narrow goes to the SVD by way of QR.
+    let narrow = [gapped.slice(s![.., ..12])?, deficient.slice(s![.., ..12])?];
+    check_equal(&linalg::matrix_rank(&narrow[1])?, &[], &[5])?;
+    for a in [digits(4, &[140, 135])?, gapped.t(), gapped, deficient].iter().chain(&small).chain(&narrow) {
         multiplies_back(a, 1e-12)?;
     }
-    multiplies_back(&Array::from_parts(&random(5, &[40, 50])?, random(6, &[40, 50])?)?, 1e-12)
+    multiplies_back(&Array::from_parts(&digits(5, &[40, 50])?, digits(6, &[40, 50])?)?, 1e-12)
 }
 
 fn extreme_scales(cx: &Context) -> Outcome {
@@ -180,6 +187,21 @@ fn singular_matrices(_: &Context) -> Outcome {
     batch.assign(s![17.., 4..], 1.0)?;
     check_error(linalg::inv(&batch), &["the matrix at [17, 4] is singular"])?;
     Ok(())
+}
+
+fn singular_is_told_from_ill_conditioned(cx: &Context) -> Outcome {
+    if !cx.device().is_cpu() {
+        return skip("the same on every device");
+    }
+    for (seed, len) in (0..200).zip([2, 3, 4, 7, 20, 50].into_iter().cycle()) {
+        let one_short = digits(seed, &[len, len - 1])?.matmul(&digits(seed + 1000, &[len - 1, len])?)?;
+        check_error(linalg::inv(&one_short), &["singular"])?;
+    }
+    // Hilbert's matrix, whose condition number is 1.6e13, with rows of very different sizes.
+    let counting = Array::arange(0.0f64, 10.0, 1.0)?;
+    let column = counting.expand_dims(1)?;
+    let hilbert = (&column * 40.0).exp2() / (&column + counting + 1.0);
+    check_close(&linalg::solve(&hilbert, &hilbert.sum(1)?)?, &[10], &[1.0; 10], 0.05)
 }
 
 fn nan_and_infinity(_: &Context) -> Outcome {
