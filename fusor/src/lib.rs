@@ -50,6 +50,7 @@
 //! | `ndarray` | no | `from_ndarray`, `as_ndarray`, `to_ndarray` and `TryFrom`, for ndarray 0.17. |
 //! | `image` | no | `from_image` and `to_image`, for image 0.25. |
 //! | `serde` | no | `Serialize` and `Deserialize` for [`Array`], [`DynArray`] and [`Rng`]. |
+//! | `mpi` | no | `dist::World::mpi`. It links the system's MPI, and needs libclang to build. |
 
 mod args;
 mod array;
@@ -57,6 +58,8 @@ mod backends;
 mod bounds;
 mod device;
 mod display;
+#[cfg(feature = "io")]
+pub mod dist;
 mod dyn_array;
 mod element;
 mod elementwise;

@@ -7,6 +7,8 @@
 
 pub mod accuracy;
 pub mod cases;
+#[cfg(feature = "io")]
+pub mod distributed;
 pub mod fixture;
 pub mod harness;
 pub mod oracle;

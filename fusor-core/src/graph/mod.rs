@@ -7,6 +7,7 @@
 mod heavy;
 mod make;
 mod map;
+pub mod region;
 mod view;
 
 use std::hash::BuildHasher;

@@ -44,6 +44,16 @@ impl Draft {
         self.file.as_file()
     }
 
+    /// What another process needs to [`join`](Self::join) it.
+    pub fn name(&self) -> String {
+        self.file.path().file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// Opens for writing the draft called `name` that another process has made beside `path`.
+    pub fn join(path: &Path, name: &str) -> io::Result<File> {
+        File::options().write(true).open(resolve(path)?.0.with_file_name(name))
+    }
+
     /// Puts it in the target's place, once it is on the disk.
     pub fn commit(self) -> Result<(), Fault> {
         self.file().sync_all()?;

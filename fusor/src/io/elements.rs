@@ -1,6 +1,6 @@
 //! Elements as a file holds them.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
 use fusor_core::dtype::part_of;
 use fusor_core::graph::Node;
@@ -11,7 +11,7 @@ use fusor_core::{DType, Result, error, eval, transfer};
 use super::fault::Fault;
 use crate::Device;
 
-/// This much of an array is on its way between a file and a device at a time.
+/// This much of an array is on its way from a device to a file at a time.
 const CHUNK_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,27 +44,24 @@ pub(crate) fn size(dtype: DType, shape: &[usize]) -> Result<usize, Fault> {
     Ok(checked_len("its shape", shape).map_err(Fault::format)? * dtype.size())
 }
 
-/// An array on `device` of the row-major elements that `source` holds next.
+/// An array on `device` of the row-major elements that `fill` reads.
 pub(crate) fn read(
     op: &'static str,
     device: &Device,
     (dtype, order): (DType, ByteOrder),
     shape: &[usize],
-    source: &mut dyn Read,
+    fill: impl FnOnce(&mut [u8]) -> io::Result<()>,
 ) -> Result<Node, Fault> {
     let size = Node::check_new(op, device.0, dtype, shape)? * dtype.size();
-    let fill = |bytes: &mut [u8]| {
-        source.read_exact(bytes)?;
-        order.convert(dtype, bytes);
-        if dtype == DType::Bool {
-            // NumPy takes any other byte than 0 as true, and to Rust only 1 is valid.
-            bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
-        }
-        io::Result::Ok(())
-    };
     let mut memory =
         HostMemory::zeroed(size).ok_or_else(|| error::out_of_memory(device.0.host().id(), size))?;
-    memory.bytes_mut().chunks_mut(CHUNK_BYTES).try_for_each(fill)?;
+    let bytes = memory.bytes_mut();
+    fill(bytes)?;
+    order.convert(dtype, bytes);
+    if dtype == DType::Bool {
+        // NumPy takes any other byte than 0 as true, and to Rust only 1 is valid.
+        bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+    }
     Ok(transfer::adopt(op, device.0, dtype, shape, memory)?)
 }
 

@@ -68,8 +68,10 @@ fn save(path: &Path, node: &Node) -> Result<()> {
 pub(super) fn read(op: &'static str, header: &Header, source: &mut dyn Read) -> Result<Node, Fault> {
     let axes = header.file_axes();
     let stored: Vec<_> = axes.iter().map(|&axis| header.shape[axis]).collect();
-    Ok(elements::read(op, &get_active_device()?, (header.dtype, header.order), &stored, source)?
-        .permute(&axes))
+    Ok(elements::read(op, &get_active_device()?, (header.dtype, header.order), &stored, |bytes| {
+        source.read_exact(bytes)
+    })?
+    .permute(&axes))
 }
 
 pub(super) fn write(node: &Node, target: &mut dyn Write) -> Result<(), Fault> {

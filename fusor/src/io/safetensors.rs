@@ -70,7 +70,9 @@ fn read(file: File, size: u64) -> Result<BTreeMap<String, DynArray>, Fault> {
     let (device, mut arrays) = (get_active_device()?, BTreeMap::new());
     for ((name, info), dtype) in tensors.into_iter().zip(dtypes) {
         let node =
-            elements::read("load_safetensors", &device, (dtype, ByteOrder::Little), &info.shape, &mut file)?;
+            elements::read("load_safetensors", &device, (dtype, ByteOrder::Little), &info.shape, |bytes| {
+                file.read_exact(bytes)
+            })?;
         arrays.insert(name, DynArray { node });
     }
     Ok(arrays)

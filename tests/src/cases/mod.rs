@@ -7,8 +7,12 @@ mod arrays;
 mod counts;
 mod display;
 mod drivers;
+#[cfg(feature = "io")]
+mod dist;
 mod errors;
 mod faults;
+#[cfg(feature = "io")]
+mod files;
 mod indexing;
 mod layouts;
 mod load;
@@ -25,9 +29,9 @@ use self::toolbox::{factorisations, fft, linalg, order, signal, statistics};
 use crate::harness::case::Case;
 
 macro_rules! groups {
-    ($($group:ident,)*) => {
+    ($($(#[$gate:meta])? $group:ident,)*) => {
         /// Each file's name and cases, the slowest first.
-        pub const GROUPS: &[(&str, &[Case])] = &[$((stringify!($group), $group::CASES)),*];
+        pub const GROUPS: &[(&str, &[Case])] = &[$($(#[$gate])? (stringify!($group), $group::CASES)),*];
     };
 }
 
@@ -47,6 +51,10 @@ groups! {
     fft,
     transfers,
     user_kernels,
+    #[cfg(feature = "io")]
+    dist,
+    #[cfg(feature = "io")]
+    files,
     threads,
     faults,
     process,

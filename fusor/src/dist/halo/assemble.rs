@@ -1,0 +1,69 @@
+//! Joins a block with the halo that has arrived.
+
+use std::collections::HashMap;
+
+use super::runs::Source;
+use super::{Patch, Plan, cut, edges, shape_of};
+use crate::{Array, Element, Result, concat};
+
+/// The fields of an exchange with what other ranks sent for them.
+pub(super) struct Halos<'a, T: Element> {
+    plan: Plan<'a, T>,
+    /// By field, and by the place of its run along each axis.
+    received: HashMap<(usize, Vec<usize>), Array<T>>,
+}
+
+impl<'a, T: Element> Halos<'a, T> {
+    pub fn new(plan: Plan<'a, T>, received: HashMap<(usize, Vec<usize>), Array<T>>) -> Self {
+        Self { plan, received }
+    }
+
+    /// Each field with its whole halo.
+    pub fn blocks(&self) -> Result<Vec<Array<T>>> {
+        let axes = self.plan.runs.len();
+        (0..self.plan.fields.len()).map(|field| self.join(field, &mut vec![0; axes], axes)).collect()
+    }
+
+    /// Joins all the runs of the first `axes` axes, within the `chosen` run of each later axis.
+    ///
+    /// The last axis is joined last, so its constant fills the corners, as when padding in order.
+    fn join(&self, field: usize, chosen: &mut [usize], axes: usize) -> Result<Array<T>> {
+        let Some(axis) = axes.checked_sub(1) else { return self.patch(field, chosen) };
+        let (runs, mut parts) = (&self.plan.runs, Vec::new());
+        for (index, run) in runs[axis].iter().enumerate() {
+            chosen[axis] = index;
+            parts.push(match run.source {
+                Source::Block(_) => self.join(field, chosen, axis)?,
+                Source::Constant(value) => {
+                    let extent = |other: usize| match self.plan.split.grid.parts[other] {
+                        _ if other >= axis => runs[other][chosen[other]].len,
+                        1 => runs[other][0].len + self.plan.reach[other].width(),
+                        _ => runs[other].iter().map(|run| run.len).sum(),
+                    };
+                    self.plan.fields[field]
+                        .device()
+                        .full((0..runs.len()).map(extent).collect::<Vec<_>>(), value)?
+                }
+            });
+        }
+        match &parts[..] {
+            [block] if self.plan.split.grid.parts[axis] == 1 => self.plan.reach[axis].pad(block, axis),
+            [block] => Ok(block.clone()),
+            _ => concat(&parts.iter().collect::<Vec<_>>(), axis),
+        }
+    }
+
+    /// The elements of one run along each axis: another rank's, our own, or a star's unread corner.
+    fn patch(&self, field: usize, chosen: &[usize]) -> Result<Array<T>> {
+        let Plan { split, fields, runs, .. } = &self.plan;
+        let patch: Patch =
+            runs.iter().zip(chosen).flat_map(|(runs, &index)| edges(0, &runs[index..=index])).collect();
+        if !self.plan.is_needed(&patch) {
+            return fields[field].device().zeros(shape_of(&patch));
+        }
+        if split.grid.rank_at(patch.iter().map(|edge| edge.cut.owner)) == split.world.rank() {
+            return Ok(cut(fields[field], &patch));
+        }
+        Ok(self.received[&(field, chosen.to_vec())].clone())
+    }
+}

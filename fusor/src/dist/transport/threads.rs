@@ -1,0 +1,104 @@
+//! Ranks as threads of one process.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use fusor_core::error;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::{Ballot, Transport};
+use crate::Result;
+
+#[derive(Default)]
+struct State {
+    /// By sender and receiver.
+    messages: HashMap<(usize, usize), VecDeque<Vec<u8>>>,
+    /// The agreement under way, and how many ranks have joined it.
+    tally: Ballot,
+    voters: usize,
+    /// The last one finished, and how many have been. No rank can be two behind.
+    result: Ballot,
+    round: u64,
+    aborted_by: Option<usize>,
+}
+
+struct Hub {
+    state: Mutex<State>,
+    /// One for each rank to wait on.
+    bells: Vec<Condvar>,
+}
+
+#[derive(Clone)]
+pub(in crate::dist) struct Threads {
+    hub: Arc<Hub>,
+    rank: usize,
+}
+
+impl Threads {
+    /// The ends of `ranks` ranks, in order.
+    pub fn connect(ranks: usize) -> impl Iterator<Item = Self> {
+        let hub =
+            Arc::new(Hub { state: Mutex::default(), bells: (0..ranks).map(|_| Condvar::new()).collect() });
+        (0..ranks).map(move |rank| Self { hub: hub.clone(), rank })
+    }
+
+    fn wait<R>(
+        &self,
+        mut state: MutexGuard<'_, State>,
+        mut ready: impl FnMut(&mut State) -> Option<R>,
+    ) -> Result<R> {
+        loop {
+            if let Some(found) = ready(&mut state) {
+                return Ok(found);
+            }
+            if let Some(rank) = state.aborted_by {
+                return Err(error::rank(rank, "it aborted the job"));
+            }
+            self.hub.bells[self.rank].wait(&mut state);
+        }
+    }
+
+    fn wake_all(&self) {
+        for bell in &self.hub.bells {
+            bell.notify_one();
+        }
+    }
+}
+
+impl Transport for Threads {
+    fn greatest(&self, ballot: Ballot) -> Result<Ballot> {
+        let mut state = self.hub.state.lock();
+        let round = state.round;
+        state.tally = std::array::from_fn(|word| state.tally[word].max(ballot[word]));
+        state.voters += 1;
+        if state.voters == self.hub.bells.len() && state.aborted_by.is_none() {
+            (state.result, state.voters, state.round) = (std::mem::take(&mut state.tally), 0, round + 1);
+            self.wake_all();
+        }
+        self.wait(state, |state| (state.round > round).then_some(state.result))
+    }
+
+    fn exchange(
+        &self,
+        sends: &[(usize, &[u8])],
+        receives: &mut [(usize, &mut [u8])],
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<()> {
+        for &(to, bytes) in sends {
+            let message = bytes.to_vec();
+            self.hub.state.lock().messages.entry((self.rank, to)).or_default().push_back(message);
+            self.hub.bells[to].notify_one();
+        }
+        meanwhile();
+        for (from, target) in receives {
+            let next = |state: &mut State| state.messages.get_mut(&(*from, self.rank))?.pop_front();
+            target.copy_from_slice(&self.wait(self.hub.state.lock(), next)?);
+        }
+        Ok(())
+    }
+
+    fn abort(&self) {
+        self.hub.state.lock().aborted_by.get_or_insert(self.rank);
+        self.wake_all();
+    }
+}
