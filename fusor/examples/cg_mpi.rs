@@ -45,8 +45,8 @@ fn run(world: &World, side: usize) -> Result<bool> {
     let domain = Domain::new(world, [side, side], ..)?;
     let coordinates = |axis: usize| {
         let first = domain.local_offset()[axis] as f64 + 1.0;
-        Ok(Array::arange(first, first + domain.local_shape()[axis] as f64, 1.0)? / (side as f64 + 1.0))
-            as Result<_>
+        let points = Array::arange(first, first + domain.local_shape()[axis] as f64, 1.0);
+        points.map(|points| points / (side as f64 + 1.0))
     };
     let (y, x) = (coordinates(0)?.expand_dims(1)?, coordinates(1)?);
     let known = domain.shard(&x * (1.0 - &x) * &y * (1.0 - &y) * (3.0 * &x * &y).exp())?;
