@@ -5,6 +5,7 @@ mod features;
 mod install;
 mod lint;
 mod nvrtc;
+mod python;
 mod semver;
 mod setup;
 mod test;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use pico_args::Arguments;
 use xshell::{Shell, cmd};
 
-use crate::{features, nvrtc, setup};
+use crate::{features, nvrtc, python, setup};
 
 pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
     let is_set_up = args.contains("--setup");
@@ -15,6 +15,7 @@ pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
     if is_set_up {
         setup::install_packages(shell)?;
         nvrtc::install(shell)?;
+        python::provide(shell)?;
         required = &["--require", "wgpu", "--require", "opencl", "--require-nvrtc"];
     }
     nvrtc::put_on_the_library_path(shell)?;

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Body, Inner, Inputs, Kind, Node};
-use crate::layout::{Shape, ViewMap};
+use crate::layout::{Joints, Shape, ViewMap};
 use crate::program::FoldKind;
 
 /// A box that is not empty: the positions along each axis.
@@ -47,7 +47,7 @@ impl Derivation {
             }
             let (kind, inputs) = match &node.state().body {
                 Body::Pending(Kind::Reshape, inputs) => {
-                    let map = ViewMap::splitting(inputs[0].shape(), node.shape());
+                    let map = ViewMap::reshaping(inputs[0].shape(), Joints::default(), node.shape());
                     (Some(map.map_or(Kind::Reshape, |map| Kind::View(Box::new(map)))), inputs.clone())
                 }
                 Body::Pending(kind, inputs) => (Some(kind.clone()), inputs.clone()),

@@ -6,9 +6,9 @@ mod algorithms;
 mod arrays;
 mod counts;
 mod display;
-mod drivers;
 #[cfg(feature = "io")]
 mod dist;
+mod drivers;
 mod errors;
 mod faults;
 #[cfg(feature = "io")]

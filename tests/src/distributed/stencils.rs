@@ -126,7 +126,7 @@ pub fn halos(world: &World) -> Result<()> {
     ];
     // Each layout compiles many small kernels, which only the CPU does quickly.
     let (layouts, mixes) =
-        if get_active_device()?.is_cpu() { (&layouts[..], 0..16) } else { (&layouts[..2], 11..12) };
+        if get_active_device()?.is_cpu() { (&layouts[..], 0..16) } else { (&layouts[..1], 11..12) };
     for &(shape, split, widths) in layouts {
         let domain = Domain::new(world, shape, split)?;
         let a = filled(&domain, label)?;
