@@ -58,7 +58,6 @@ mod backends;
 mod bounds;
 mod device;
 mod display;
-#[cfg(feature = "io")]
 pub mod dist;
 mod dyn_array;
 mod element;
@@ -66,7 +65,6 @@ mod elementwise;
 pub mod fft;
 mod index;
 mod interop;
-#[cfg(feature = "io")]
 pub mod io;
 mod join;
 pub mod kernel;

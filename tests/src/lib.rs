@@ -7,7 +7,6 @@
 
 pub mod accuracy;
 pub mod cases;
-#[cfg(feature = "io")]
 pub mod distributed;
 pub mod fixture;
 pub mod harness;

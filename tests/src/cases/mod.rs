@@ -6,12 +6,10 @@ mod algorithms;
 mod arrays;
 mod counts;
 mod display;
-#[cfg(feature = "io")]
 mod dist;
 mod drivers;
 mod errors;
 mod faults;
-#[cfg(feature = "io")]
 mod files;
 mod indexing;
 mod layouts;
@@ -29,9 +27,9 @@ use self::toolbox::{factorisations, fft, linalg, order, signal, statistics};
 use crate::harness::case::Case;
 
 macro_rules! groups {
-    ($($(#[$gate:meta])? $group:ident,)*) => {
+    ($($group:ident,)*) => {
         /// Each file's name and cases, the slowest first.
-        pub const GROUPS: &[(&str, &[Case])] = &[$($(#[$gate])? (stringify!($group), $group::CASES)),*];
+        pub const GROUPS: &[(&str, &[Case])] = &[$((stringify!($group), $group::CASES)),*];
     };
 }
 
@@ -51,9 +49,7 @@ groups! {
     fft,
     transfers,
     user_kernels,
-    #[cfg(feature = "io")]
     dist,
-    #[cfg(feature = "io")]
     files,
     threads,
     faults,
