@@ -1,6 +1,6 @@
 //! The conformance suite: one body of cases, run on every device.
 //!
-//! A case is a function in a file of [`cases`], written with [`prelude`]. [`harness`] runs each in
+//! A case is a function in a file of [`mod@cases`], written with [`prelude`]. [`harness`] runs each in
 //! a process whose active device is the one under test.
 
 #![allow(missing_docs, reason = "nothing outside the suite uses these items")]

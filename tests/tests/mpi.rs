@@ -47,6 +47,7 @@ fn ends_with(status: i32, command: &mut Command) -> String {
 fn is_available(backend: BackendKind) -> bool {
     let is_available = get_available_backends().contains(&backend);
     if !is_available {
+        #[expect(clippy::explicit_write, reason = "the test harness would swallow `eprintln!`")]
         writeln!(std::io::stderr(), "MPI on {backend}: skipped, no device").unwrap();
     }
     is_available

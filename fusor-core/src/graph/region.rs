@@ -191,7 +191,10 @@ fn view(node: &Node, region: &Region, map: &ViewMap) -> Node {
 fn record(original: &Node, region: &Region, kind: Kind, inputs: Inputs) -> Node {
     match kind {
         Kind::View(map) => view(&inputs[0], region, &map),
-        kind => Node::pending(original.device(), original.dtype(), extents(region), kind, inputs),
+        kind => {
+            let inputs: SmallVec<[&Node; 3]> = inputs.iter().collect();
+            Node::pending(original.device(), original.dtype(), &extents(region), kind, &inputs)
+        }
     }
 }
 

@@ -149,6 +149,8 @@ pub enum Statement {
     Barrier,
 }
 
+type Operation = (Native, SmallVec<[Term; 3]>);
+
 #[derive(Debug, Default)]
 pub struct Module {
     pub threads: u32,
@@ -159,7 +161,7 @@ pub struct Module {
     pub locals: u32,
     pub body: Vec<Statement>,
     /// The results that the open blocks have computed, each with the depth of its block.
-    pub computed: HashMap<(Native, SmallVec<[Term; 3]>), (Term, usize)>,
+    pub computed: HashMap<Operation, (Term, usize)>,
     /// The blocks that are open.
     pub depth: usize,
 }

@@ -77,10 +77,11 @@ impl Hooks for Faulty {
 }
 
 type Floats = Array<f32>;
+type Program = fn(&Floats, Floats) -> Result<Vec<Floats>>;
 
 /// Each takes an array that stays held, and one that it may write over. On whole numbers they are
 /// exact, so any device must give the CPU's bits.
-const PROGRAMS: &[fn(&Floats, Floats) -> Result<Vec<Floats>>] = &[
+const PROGRAMS: &[Program] = &[
     |held, spent| Ok(vec![spent * 2.0 + held, held - 1.0]),
     |held, spent| {
         let centred = spent - held.sum(..)?;

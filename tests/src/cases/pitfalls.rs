@@ -137,7 +137,7 @@ fn no_algebra_on_special_values(cx: &Context) -> Outcome {
     require_ieee(cx)?;
     let a = Array::from_slice(&[NAN, INFINITY, -0.0, 1.0], [4])?;
     check_equal(&(&a * 0.0), &[4], &[NAN, NAN, 0.0, 0.0])?;
-    check_equal(&(&a - &a), &[4], &[NAN, NAN, 0.0, 0.0])?;
+    check_equal(&(a.clone() - &a), &[4], &[NAN, NAN, 0.0, 0.0])?;
     check_equal(&(1.0 / (&a + 0.0)), &[4], &[NAN, 0.0, INFINITY, 1.0])?;
     check_equal(&(&a + 1e10 - 1e10), &[4], &[NAN, INFINITY, 0.0, 0.0])
 }

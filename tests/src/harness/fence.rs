@@ -128,10 +128,9 @@ impl Fence {
             #[cfg(unix)]
             for guard in [first - PAGE, first + room] {
                 // SAFETY: these are whole pages of our own allocation, which is never freed.
-                assert_eq!(
-                    unsafe { libc::mprotect(memory.as_ptr().add(guard).cast(), PAGE, libc::PROT_NONE) },
-                    0
-                );
+                let status =
+                    unsafe { libc::mprotect(memory.as_ptr().add(guard).cast(), PAGE, libc::PROT_NONE) };
+                assert_eq!(status, 0);
             }
             Box::leak(Box::new(Self { memory: Memory::Host(memory), first, room }))
         })
