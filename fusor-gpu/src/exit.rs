@@ -9,7 +9,7 @@ use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use fusor_core::info::BackendKind;
@@ -117,10 +117,15 @@ extern "C" fn shut() {
     let deadline = Instant::now() + PATIENCE;
     let own = usize::from(DEPTH.get() > 0);
     wait_until(deadline, || INSIDE.load(SeqCst) <= own);
-    // The drains' own calls pass as nested ones.
-    DEPTH.set(DEPTH.get() + 1);
-    for drain in std::mem::take(&mut *DRAINS.lock()) {
-        drain(deadline);
+    let drains = std::mem::take(&mut *DRAINS.lock());
+    if drains.is_empty() {
+        return;
     }
-    DEPTH.set(DEPTH.get() - 1);
+    // `exit` has already destroyed this thread's thread-locals, a driver's among them.
+    let draining = thread::Builder::new().spawn(move || {
+        // The drains' own calls pass as nested ones.
+        DEPTH.set(1);
+        drains.into_iter().for_each(|drain| drain(deadline));
+    });
+    let _ = draining.map(thread::JoinHandle::join);
 }

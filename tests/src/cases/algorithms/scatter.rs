@@ -11,8 +11,15 @@ type Extents = [usize; 4];
 fn scatters<T: Number + Sample>(cx: &Context, element: fn(usize) -> T, add: fn(T, T) -> T) -> Outcome {
     cx.require(T::DTYPE)?;
     let small: [Extents; 3] = [[1, 5, 1500, 1], [2, 7, 300, 3], [1, 5000, 17, 1]];
-    let large =
-        [[1, 1, 100_000, 1], [1, 4000, 300_000, 1], [1, 70_000, 300_000, 1], [3, 50, 256, 130], [1, 9, 1, 1]];
+    let large = [
+        [1, 1, 100_000, 1],
+        [1, 4000, 300_000, 1],
+        [1, 70_000, 300_000, 1],
+        [3, 50, 256, 130],
+        [1, 9, 1, 1],
+        [1, 5000, 900, 100],
+        [2, 5000, 900, 1],
+    ];
     sizes(cx, &small, &large).into_iter().try_for_each(|extents @ [outer, len, count, inner]| {
         // Every third index is the last position, which makes one long run.
         let position = |i: usize| if i.is_multiple_of(3) { len - 1 } else { scramble(i) as usize % len };
