@@ -43,7 +43,9 @@ impl Builder {
         let (ty, b) = (a.ty(), a.like(b));
         match op {
             Binary::Div | Binary::Rem if !ty.is_float() => divide(op, a, b),
-            Binary::Div if ty == Ty::F32 && self.is_wgsl() => divide_by_any(a, b),
+            // WGSL's compilers make 1 of `x / x` and 0 of `x - x`, even where those are NaN.
+            Binary::Div if ty == Ty::F32 && self.is_wgsl() => divide_by_any(a, self.hide(b)),
+            Binary::Div | Binary::Sub if ty.is_float() && a.term == b.term => a.bare(op, self.opaque(b)),
             // NVIDIA's compilers for Hopper drop the sign of `-x` in `max(a, max(b, -x))`, and any
             // difference may simplify to a negation.
             Binary::Sub if matches!(ty, Ty::I32 | Ty::U32) => self.hide(a - b),
@@ -160,10 +162,20 @@ fn divide<'k>(op: Binary, a: Val<'k>, b: Val<'k>) -> Val<'k> {
     by_zero.select(a.like(0), if op == Binary::Div { quotient } else { a - quotient * b })
 }
 
-/// WGSL may multiply by the reciprocal, which for the largest divisors is subnormal and flushed.
+/// WGSL may multiply by the reciprocal. For the largest divisors that is subnormal and flushed, and
+/// for others it misses even whole quotients, which one step of Newton's method puts right.
 fn divide_by_any<'k>(a: Val<'k>, b: Val<'k>) -> Val<'k> {
-    let scale = a.builder().unary(Unary::Abs, b).gt(2f64.powi(126)).select(b.like(0.25), 1.0);
-    (a * scale) / (b * scale)
+    let k = a.builder();
+    let scale = k.unary(Unary::Abs, b).gt(2f64.powi(126)).select(b.like(0.25), 1.0);
+    let (a, b) = (a * scale, b * scale);
+    if !k.capabilities.fused_multiply_add {
+        return a / b;
+    }
+    let rough = k.hide(a / b);
+    let refined = (-rough).mul_add(b, a).mul_add(b.like(1.0) / b, rough);
+    // The step spoils infinities and the sign of a zero.
+    let is_ordinary = ((refined.bitcast(Ty::U32) << 1) - 1).lt((f32::INFINITY.to_bits() << 1) - 1);
+    is_ordinary.select(refined, rough)
 }
 
 fn shift<'k>(op: Binary, a: Val<'k>, count: Val<'k>) -> Val<'k> {

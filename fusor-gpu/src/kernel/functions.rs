@@ -30,7 +30,9 @@ impl Builder {
     /// See [`Function2`].
     pub fn function2<'k>(&'k self, function: Function2, a: Val<'k>, b: Val<'k>) -> Val<'k> {
         let native = match function {
-            Function2::Pow | Function2::Atan2 => self.capabilities.ptx().is_some(),
+            // NVIDIA's OpenCL has a `pow` of its own, which is up to 5 ulp out.
+            Function2::Pow => self.capabilities.dialect == Dialect::Cuda,
+            Function2::Atan2 => self.capabilities.ptx().is_some(),
             Function2::Hypot | Function2::Fmod => !self.is_wgsl(),
         };
         match native {

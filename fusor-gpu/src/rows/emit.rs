@@ -2,7 +2,7 @@
 
 use fusor_core::dtype::{Storage, Ty};
 use fusor_core::op::{Binary, Reduction, Unary};
-use fusor_core::program::{Op, Scope, Store, Value};
+use fusor_core::program::{Instruction, Op, Scope, Store, Value};
 
 use super::arguments::{self, Argument};
 use super::layout::{MAX_DIMS, Role};
@@ -206,8 +206,13 @@ impl<'k> Thread<'k> {
     fn evaluate(&mut self, index: usize) -> Vec<Val<'k>> {
         let (line, dims) = (self.tile.kernel.program.body[index], self.dims[index]);
         let ty = line.ty;
-        if let Op::Load { buffer, access, index } = line.op {
-            return self.load((buffer, access), index, dims);
+        if let Op::Load { buffer, access, index: position } = line.op {
+            let values = self.load((buffer, access), position, dims);
+            // A compiler that finds two loads to be of one element may cancel them, NaN or not.
+            let reads_it =
+                |line: &Instruction| matches!(line.op, Op::Load { buffer: other, .. } if other == buffer);
+            let is_repeat = ty != Ty::Bool && self.tile.kernel.program.body[..index].iter().any(reads_it);
+            return values.into_iter().map(|x| if is_repeat { self.tile.k.opaque(x) } else { x }).collect();
         }
         if let Some(values) = (ty == Ty::F32).then(|| self.evaluate_together(line.op, dims)).flatten() {
             return values;

@@ -204,8 +204,7 @@ fn tally(op: &'static str, positions: &Node, weights: Option<&Node>, len: usize)
             ));
         }
     };
-    // The CPU adds a bin's weights one after another, which in `f32` would drift.
-    let dtype = if weights.is_some() && device.is_cpu() { DType::F64 } else { working(values.dtype()) };
+    let dtype = working(values.dtype());
     check_positions(op, len)?;
     Node::check_new(op, device, dtype, &[len])?;
     let zeros = Node::splat(device, dtype, Dims::from_elem(len, 1), &[]);

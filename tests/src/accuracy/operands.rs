@@ -32,6 +32,10 @@ pub fn operands(function: Function, dtype: DType, count: usize) -> Vec<[f64; 2]>
         };
         [x, round_to(dtype, y)]
     }));
+    if function == Function::Pow {
+        // A base near 1 / √2 and a large exponent, where NVIDIA's OpenCL is furthest out.
+        all.push([0.7065641283988953, 223.6004638671875].map(|x| round_to(dtype, x)));
+    }
     all
 }
 

@@ -15,6 +15,8 @@ pub const CASES: &[Case] = cases![
     scalars_keep_every_bit,
     products_are_not_contracted,
     no_algebra_on_special_values,
+    nothing_cancels_with_itself,
+    whole_quotients_are_exact,
     strides_are_honoured,
     windows_of_a_reversed_array,
     signed_division_and_remainder,
@@ -140,6 +142,23 @@ fn no_algebra_on_special_values(cx: &Context) -> Outcome {
     check_equal(&(a.clone() - &a), &[4], &[NAN, NAN, 0.0, 0.0])?;
     check_equal(&(1.0 / (&a + 0.0)), &[4], &[NAN, 0.0, INFINITY, 1.0])?;
     check_equal(&(&a + 1e10 - 1e10), &[4], &[NAN, INFINITY, 0.0, 0.0])
+}
+
+fn nothing_cancels_with_itself(_: &Context) -> Outcome {
+    let a = Array::from_slice(&[NAN, INFINITY, 0.0, 3.0], [4, 1])?;
+    check_equal(&(a.clone() - &a), &[4, 1], &[NAN, NAN, 0.0, 0.0])?;
+    check_equal(&(a.clone() / &a), &[4, 1], &[NAN, NAN, NAN, 1.0])?;
+    let mirrored = a.pad(&[(0, 0), (1, 0)], Boundary::Reflect)?;
+    check_equal(&(&a - mirrored), &[4, 2], &[NAN, NAN, NAN, NAN, 0.0, 0.0, 0.0, 0.0])
+}
+
+fn whole_quotients_are_exact(_: &Context) -> Outcome {
+    let counts: Vec<f32> = (1..=200_u8).map(f32::from).collect();
+    let divisors = Array::from_slice(&counts, [200, 1])?;
+    let products = &divisors * divisors.t();
+    products.eval()?;
+    check_equal(&(products / divisors), &[200, 200], &counts.repeat(200))?;
+    check_equal(&Array::linspace(-1.5_f32, 2.0, 8)?, &[8], &[-1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0])
 }
 
 fn strides_are_honoured(_: &Context) -> Outcome {

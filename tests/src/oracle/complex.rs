@@ -21,7 +21,7 @@ pub fn join(re: Value, im: Value) -> Value {
 
 /// The middle of a finite value, and how far from it the value may be.
 pub fn disc((re, im): Parts) -> Option<(Complex<f64>, f64)> {
-    let middle = |x: Span| x.low / 2.0 + x.high / 2.0;
+    let middle = |x: Span| x.low.midpoint(x.high);
     let radius = (re.high - re.low) + (im.high - im.low);
     (re.is_finite() && im.is_finite()).then(|| (Complex::new(middle(re), middle(im)), radius))
 }

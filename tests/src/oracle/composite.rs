@@ -36,7 +36,11 @@ pub fn part(a: &Tensor, axis: usize, start: usize, end: usize) -> Option<Tensor>
 pub fn variance(a: &Tensor, axes: &[usize], ddof: usize, root: bool) -> Option<Tensor> {
     let x = if a.dtype.is_complex() { a.clone() } else { widened(a)? };
     let distance = step(Op::Binary(Binary::Sub), &[&x, &reduced(Reduction::Mean, &x, axes, true)?])?;
-    let squares = step(Op::Unary(Unary::Square), &[&step(Op::Unary(Unary::Abs), &[&distance])?])?;
+    let square = |part| step(Op::Unary(Unary::Square), &[&step(Op::Unary(part), &[&distance])?]);
+    let squares = match a.dtype.is_complex() {
+        true => step(Op::Binary(Binary::Add), &[&square(Unary::Real)?, &square(Unary::Imag)?])?,
+        false => square(Unary::Abs)?,
+    };
     let count = axes.iter().map(|&axis| a.shape[axis]).product::<usize>().saturating_sub(ddof);
     let count = scalar(squares.dtype, count as f64);
     let mean = step(Op::Binary(Binary::Div), &[&reduced(Reduction::Sum, &squares, axes, false)?, &count])?;

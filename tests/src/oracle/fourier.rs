@@ -1,6 +1,7 @@
 //! Fourier transforms, by their definition.
 
 use std::f64::consts::TAU;
+use std::ops::Range;
 
 use num_complex::Complex;
 
@@ -45,7 +46,7 @@ pub fn transform(kind: Transform, a: &Tensor, axis: usize, arithmetic: Arithmeti
         let rounding = passes * PASS_ERROR * (roundoff(part) * size + len as f64 * least_normal(part));
         let radius = scale * (rounding + samples.iter().map(|(_, radius)| radius).sum::<f64>());
         for (k, &output) in outputs.iter().enumerate() {
-            let sum: Complex<f64> = (0..len).map(|j| samples[j].0 * roots[j * k % len]).sum();
+            let sum = tree_sum(0..len, &|j| samples[j].0 * roots[j * k % len]);
             result.values[output] = match around(floats(part, arithmetic), sum, radius) {
                 Value::Complex(re, _) if dtype == part => Value::Real(re),
                 value => value,
@@ -53,6 +54,15 @@ pub fn transform(kind: Transform, a: &Tensor, axis: usize, arithmetic: Arithmeti
         }
     }
     Some(result)
+}
+
+/// A serial sum would be further out than the transform that it is to judge.
+fn tree_sum(terms: Range<usize>, term: &impl Fn(usize) -> Complex<f64>) -> Complex<f64> {
+    let middle = terms.start.midpoint(terms.end);
+    match terms.len() {
+        1 => term(middle),
+        _ => tree_sum(terms.start..middle, term) + tree_sum(middle..terms.end, term),
+    }
 }
 
 /// The whole signal that a lane stands for, if all of it is finite.

@@ -15,6 +15,11 @@ const LONG_EXTENTS: &[usize] = &[
     20_000, 70_001,
 ];
 
+/// The elements of `shape` with its empty axes left out, as a later operation may do.
+pub fn bulk(shape: &[usize]) -> usize {
+    shape.iter().map(|&extent| extent.max(1)).product()
+}
+
 pub struct Generator {
     pub random: Rng,
     /// The few types that this program keeps to, so that operands find partners.
@@ -195,7 +200,7 @@ impl Generator {
     pub fn shape(&mut self) -> Vec<usize> {
         let mut shape = Vec::new();
         for _ in 0..self.pick(&[0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5]) {
-            shape.push(self.extent(shape.iter().product()));
+            shape.push(self.extent(bulk(&shape)));
         }
         self.random.shuffle(&mut shape);
         shape
@@ -217,7 +222,7 @@ impl Generator {
         let flavour = self.flavour();
         let source = match self.random.u8(..16) {
             0 => Source::Full(data::draw(&mut self.random, dtype, flavour)),
-            1 => Source::Arange,
+            1 if bulk(shape) <= self.room() => Source::Arange,
             2 if dtype == DType::F32 => Source::Uniform(self.random.u64(..1000)),
             _ => Source::Data(flavour, self.random.u64(..1000)),
         };
@@ -235,7 +240,7 @@ impl Generator {
         let tensor = self.result(&op, operands)?;
         let (len, unknown) =
             (tensor.values.len(), tensor.values.iter().filter(|&&x| x == Value::Any).count());
-        let is_affordable = len <= self.room() && tensor.rank() <= 6;
+        let is_affordable = bulk(&tensor.shape) <= self.room() && tensor.rank() <= 6;
         (is_affordable && 2 * unknown <= len).then(|| self.define(op, operands, tensor))
     }
 

@@ -3,7 +3,7 @@
 use fusor::DType;
 
 use super::data::Flavour;
-use super::generate::Generator;
+use super::generate::{Generator, bulk};
 use super::program::{Id, Source};
 use crate::oracle::{Binary, Cut, Edge, Op, Reduction, Statistic, Transform, Unary, broadcast};
 
@@ -71,9 +71,7 @@ impl Generator {
     /// An old or new variable that broadcasts with `shape`.
     fn partner(&mut self, dtype: DType, shape: &[usize]) -> Id {
         let room = self.room();
-        let fits = |other: &[usize]| {
-            broadcast(other, shape).is_some_and(|both| both.iter().product::<usize>() <= room)
-        };
+        let fits = |other: &[usize]| broadcast(other, shape).is_some_and(|both| bulk(&both) <= room);
         match (self.random.u8(..10), self.find(|other| other.dtype == dtype && fits(&other.shape))) {
             (0..5, Some(found)) => found,
             (0..7, _) => self.scalar(dtype),
@@ -194,7 +192,7 @@ impl Generator {
                 shape.insert(0, 1);
                 for axis in 0..shape.len() {
                     if shape[axis] == 1 {
-                        shape[axis] = self.extent(shape.iter().product());
+                        shape[axis] = self.extent(bulk(&shape));
                     }
                 }
                 Op::Broadcast(shape)
@@ -265,7 +263,7 @@ impl Generator {
                 self.apply(Op::TakeAlong { axis, wrap }, &[a, indices])
             }
             5..7 => {
-                let others = shape.iter().product::<usize>() / shape[axis].max(1);
+                let others = bulk(&shape) / shape[axis].max(1);
                 let most = self.room() / others.max(1);
                 let found = self.find(|other| other.dtype.is_integer() && other.values.len() <= most);
                 let new_shape = [self.extent(others), 2];
@@ -295,7 +293,7 @@ impl Generator {
 
     fn heavy(&mut self, a: Id) -> Option<Id> {
         let (dtype, mut shape) = self.signature(a);
-        let (axis, len) = (self.axis(&shape)?, shape.iter().product::<usize>());
+        let (axis, len) = (self.axis(&shape)?, bulk(&shape));
         match self.random.u8(..14) {
             0..3 => self.try_each(SCANS, |this, kind| this.apply(Op::Scan(kind, axis), &[a])),
             3 | 4 => self.apply(Op::Sort(axis), &[a]),
@@ -431,7 +429,7 @@ impl Generator {
     /// Combines each row of `a` with each of another array, and reduces that once or twice.
     fn all_pairs(&mut self, a: Id) -> Option<Id> {
         let (dtype, mut shape) = self.signature(a);
-        let (len, axis) = (shape.iter().product::<usize>(), self.axis(&shape)?);
+        let (len, axis) = (bulk(&shape), self.axis(&shape)?);
         let mut spread = shape.clone();
         spread.insert(axis + 1, 1);
         let spread = self.apply(Op::Reshape(spread), &[a])?;
