@@ -17,7 +17,7 @@ xp = erf = sorted_copy = None
 
 
 def copy(a):
-    return a * 1.0
+    return xp.abs(a)  # The inputs are positive, and a compiler would drop `a * 1.0`.
 
 
 def chain(a, b, c):
