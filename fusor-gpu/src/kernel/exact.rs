@@ -43,9 +43,9 @@ impl Builder {
         let (ty, b) = (a.ty(), a.like(b));
         match op {
             Binary::Div | Binary::Rem if !ty.is_float() => divide(op, a, b),
-            // WGSL's compilers make 1 of `x / x` and 0 of `x - x`, even where those are NaN.
+            // WGSL's compilers make 1 of `x / x`, even where that is NaN.
             Binary::Div if ty == Ty::F32 && self.is_wgsl() => divide_by_any(a, self.hide(b)),
-            Binary::Div | Binary::Sub if ty.is_float() && a.term == b.term => a.bare(op, self.opaque(b)),
+            Binary::Div => a / self.opaque(b),
             // NVIDIA's compilers for Hopper drop the sign of `-x` in `max(a, max(b, -x))`, and any
             // difference may simplify to a negation.
             Binary::Sub if matches!(ty, Ty::I32 | Ty::U32) => self.hide(a - b),

@@ -2,7 +2,7 @@
 
 use fusor_core::dtype::{Storage, Ty};
 use fusor_core::op::{Binary, Reduction, Unary};
-use fusor_core::program::{Instruction, Op, Scope, Store, Value};
+use fusor_core::program::{Op, Scope, Store, Value};
 
 use super::arguments::{self, Argument};
 use super::layout::{MAX_DIMS, Role};
@@ -206,13 +206,8 @@ impl<'k> Thread<'k> {
     fn evaluate(&mut self, index: usize) -> Vec<Val<'k>> {
         let (line, dims) = (self.tile.kernel.program.body[index], self.dims[index]);
         let ty = line.ty;
-        if let Op::Load { buffer, access, index: position } = line.op {
-            let values = self.load((buffer, access), position, dims);
-            // A compiler that finds two loads to be of one element may cancel them, NaN or not.
-            let reads_it =
-                |line: &Instruction| matches!(line.op, Op::Load { buffer: other, .. } if other == buffer);
-            let is_repeat = ty != Ty::Bool && self.tile.kernel.program.body[..index].iter().any(reads_it);
-            return values.into_iter().map(|x| if is_repeat { self.tile.k.opaque(x) } else { x }).collect();
+        if let Op::Load { buffer, access, index } = line.op {
+            return self.load((buffer, access), index, dims);
         }
         if let Some(values) = (ty == Ty::F32).then(|| self.evaluate_together(line.op, dims)).flatten() {
             return values;
@@ -228,6 +223,9 @@ impl<'k> Thread<'k> {
                     address => address.cast(ty),
                 },
                 Op::Inside(fold) => tile.is_inside(fold, point),
+                // WGSL's compilers make `y` of `(x + y) - x`, which loses a NaN and a wanted rounding.
+                Op::Binary(Binary::Sub, a, b) if ty.is_float() => at(a) - k.opaque(at(b)),
+                Op::Unary(Unary::Neg, a) if ty.is_float() => -k.opaque(at(a)),
                 Op::Unary(op, a) => k.unary(op, at(a)),
                 Op::Binary(op, a, b) => k.binary(op, at(a), at(b)),
                 Op::Function(function, a) => k.function(function, at(a)),

@@ -148,6 +148,8 @@ fn nothing_cancels_with_itself(_: &Context) -> Outcome {
     let a = Array::from_slice(&[NAN, INFINITY, 0.0, 3.0], [4, 1])?;
     check_equal(&(a.clone() - &a), &[4, 1], &[NAN, NAN, 0.0, 0.0])?;
     check_equal(&(a.clone() / &a), &[4, 1], &[NAN, NAN, NAN, 1.0])?;
+    check_equal(&(&a + 1.0 - &a), &[4, 1], &[NAN, NAN, 1.0, 1.0])?;
+    check_equal(&(-&a + 1.0 + &a), &[4, 1], &[NAN, NAN, 1.0, 1.0])?;
     let mirrored = a.pad(&[(0, 0), (1, 0)], Boundary::Reflect)?;
     check_equal(&(&a - mirrored), &[4, 2], &[NAN, NAN, NAN, NAN, 0.0, 0.0, 0.0, 0.0])
 }
