@@ -14,7 +14,8 @@ const PROGRAMS: &str = "programs::";
 const SAMPLE: &[&str] = &[PROGRAMS, "layouts::"];
 /// With the cases that meet its limits and its want of dtypes.
 const WEBGPU_SAMPLE: &[&str] = &[PROGRAMS, "layouts::", "sweeps::", "pitfalls::", "errors::"];
-/// Cases about processes and devices, which bring NVRTC no kernel of their own.
+/// Cases about processes and devices, which bring NVRTC no kernel of their own, and those that try
+/// hundreds of shapes on the CPU alone.
 const NOT_FOR_NVRTC: &[&str] = &[
     "load::",
     "threads::",
@@ -24,6 +25,9 @@ const NOT_FOR_NVRTC: &[&str] = &[
     "disk_cache::",
     "discovery::",
     "cuda_setup::",
+    "dist::halos",
+    "signal::the_methods_agree_at_every_small_length",
+    "factorisations::large_and_deficient_matrices_multiply_back",
 ];
 
 pub struct Job {
