@@ -212,19 +212,20 @@ fn transforms_match_the_definition() {
 }
 
 #[test]
-fn scatter_adds_in_order_and_skips_stray_indices() {
-    for (outer, len, count, inner) in [(1, 7, 1000, 1), (40, 5, 900, 3), (1, 50, 9000, 20)] {
+fn a_long_scatter_rounds_once_and_skips_stray_indices() {
+    for (outer, len, count, inner) in [(1, 7, 1000, 1), (40, 5, 900, 3), (1, 50, 9000, 20), (2, 300, 100, 2)]
+    {
         let indices: Vec<u32> = random(count).map(|bits| (bits % (len as u64 + 2)) as u32).collect();
         let values: Vec<f32> = uniform(outer * count * inner).map(|x| x as f32).collect();
-        let mut exact = vec![1.0f32; outer * len * inner];
+        let mut exact = vec![1.0f64; outer * len * inner];
         let task = ScatterAdd { ty: Ty::F32, outer, len, count, inner };
-        let got = run(Task::ScatterAdd(task), &[bytes(&indices), bytes(&values)], &exact);
-        for (place, value) in values.iter().enumerate() {
+        let got = run(Task::ScatterAdd(task), &[bytes(&indices), bytes(&values)], &vec![1.0f32; exact.len()]);
+        for (place, &value) in values.iter().enumerate() {
             let index = indices[place / inner % count] as usize;
             if index < len {
-                exact[(place / (count * inner) * len + index) * inner + place % inner] += value;
+                exact[(place / (count * inner) * len + index) * inner + place % inner] += f64::from(value);
             }
         }
-        assert_eq!(got, exact);
+        assert_eq!(got, exact.iter().map(|&sum| sum as f32).collect::<Vec<_>>());
     }
 }
