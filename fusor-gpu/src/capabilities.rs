@@ -82,9 +82,9 @@ impl Capabilities {
         }
     }
 
-    /// What the planner must keep within. Each stage of a split reduction may add a buffer.
+    /// What the planner must keep within. One buffer is left for a split reduction's partial results.
     pub fn planner_limits(&self) -> Limits {
-        Limits { max_buffers: self.max_buffers - 2 }
+        Limits { max_buffers: self.max_buffers - 1 }
     }
 
     /// The compute capability, if kernels may hold inline PTX.

@@ -84,13 +84,25 @@ pub(super) struct Fusion {
 struct Fuser<'a> {
     vertices: &'a [Vertex],
     keeper: Keeper,
-    limits: Limits,
+    max_buffers: usize,
     groups: Vec<Group>,
     uses: Vec<Use>,
     demands: Vec<Demand>,
 }
 
+/// Groups the vertices within a device's limits.
+///
+/// Midway, a group cannot tell which of its undecided inputs will be buffers, and most will not. So
+/// they are counted only in a second try, if the first has ended with too many.
 pub(super) fn fuse(vertices: &[Vertex], keeper: Keeper, limits: Limits) -> Fusion {
+    let hopeful = fuse_within(vertices, keeper.clone(), usize::MAX);
+    if hopeful.groups.iter().all(|group| group.buffers() <= limits.max_buffers) {
+        return hopeful;
+    }
+    fuse_within(vertices, keeper, limits.max_buffers)
+}
+
+fn fuse_within(vertices: &[Vertex], keeper: Keeper, max_buffers: usize) -> Fusion {
     let demands = vertices.iter().map(|vertex| Demand {
         stored_from: vertex.is_root.then_some(0),
         is_held: vertex.is_held,
@@ -98,7 +110,7 @@ pub(super) fn fuse(vertices: &[Vertex], keeper: Keeper, limits: Limits) -> Fusio
         ..Demand::default()
     });
     let (groups, uses) = Default::default();
-    let mut fuser = Fuser { vertices, keeper, limits, groups, uses, demands: demands.collect() };
+    let mut fuser = Fuser { vertices, keeper, max_buffers, groups, uses, demands: demands.collect() };
     for index in (0..vertices.len()).rev() {
         fuser.place(index);
     }
@@ -260,8 +272,8 @@ impl<'a> Fuser<'a> {
         added.retain(|binding| !group.frontier.contains(binding));
         added.sort_unstable();
         added.dedup();
-        let loads = group.frontier.len() - usize::from(group.frontier.contains(&index)) + added.len();
-        loads + group.targets.len() + stores <= self.limits.max_buffers
+        group.buffers() - usize::from(group.frontier.contains(&index)) + added.len() + stores
+            <= self.max_buffers
             && group.cost + copies * vertex.own_cost().max(1) <= MAX_GROUP_COST
             && group.argument_bytes + copies * inputs().map(argument_bytes).sum::<usize>()
                 <= MAX_ARGUMENT_BYTES

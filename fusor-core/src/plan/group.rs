@@ -107,6 +107,11 @@ pub(super) struct Group {
 }
 
 impl Group {
+    /// The buffers that it would bind if it computed nothing more.
+    pub(super) fn buffers(&self) -> usize {
+        self.frontier.len() + self.targets.len()
+    }
+
     /// A plain map over `shape`.
     pub(super) fn over(shape: &[usize], level: usize) -> Self {
         let extents: Shape = shape.iter().copied().filter(|&extent| extent != 1).collect();

@@ -11,6 +11,7 @@ use crate::graph::Kind;
 /// then they are a loop's history, and not its variables.
 const MAX_CUT_WIDTH: usize = 8;
 
+#[derive(Clone)]
 pub(super) struct Keeper {
     /// For each slot, the bytes that come free once nothing pending reads it.
     freeable: Vec<usize>,

@@ -58,7 +58,11 @@ fn add_stages(
 ) -> Result<()> {
     let phases = program.phases() as usize;
     let traffic = Traffic::of(program, geometry);
-    let tiling = choose(&traffic, phases == 1, machine(capabilities));
+    // Sharing a row among workgroups takes one more buffer, which a later stage may not have left.
+    let tiling = match slots.len() < capabilities.max_buffers {
+        true => choose(&traffic, phases == 1, machine(capabilities)),
+        false => choose(&traffic, false, Machine { max_meeting: 0, ..machine(capabilities) }),
+    };
     let iterations = tiling.steps.saturating_mul(phases);
     if let Some(limit) = capabilities.max_loop_iterations.filter(|&limit| iterations >= limit as usize) {
         return Err(error::too_large("eval", iterations as u128, limit.into(), "steps of one thread"));

@@ -18,6 +18,7 @@ pub const CASES: &[Case] = cases![
     nbody_is_one_kernel_and_stores_no_pairs,
     nearest_centre_stores_no_differences,
     a_batch_does_shared_work_once,
+    sums_of_any_number_of_arrays,
     recording_runs_nothing,
     an_unshared_array_is_updated_in_place,
     a_shared_array_is_left_alone,
@@ -66,6 +67,7 @@ fn one_kernel<const N: usize>(
 fn a_log_of_sums_does_not_keep_what_they_sum(cx: &Context) -> Outcome {
     const LEN: usize = 1 << 18;
     const STEPS: usize = 300;
+    cx.require_real_driver()?;
     for evaluates_each_step in [false, true] {
         let (log, counts) = cx.count(|| {
             let (mut u, mut log) = (Array::from_vec(vec![0_u32; LEN], [LEN])?, Vec::new());
@@ -219,6 +221,25 @@ fn a_batch_does_shared_work_once(cx: &Context) -> Outcome {
     let (_, counts) = cx.count(|| Ok((scaled.to_vec()?, large.to_vec()?)))?;
     ensure!(counts.launched == 0, "reading them again ran {counts:?}");
     check_close(&scaled, &[3000], &values.iter().map(|x| 2.0 * x.sqrt()).collect::<Vec<_>>(), 1e-6)
+}
+
+/// Around WebGPU's 8 buffers and the 32 of other GPUs, with a reduction that needs one for its parts.
+fn sums_of_any_number_of_arrays(cx: &Context) -> Outcome {
+    const LEN: usize = 20_000;
+    let terms = (0..33).map(|k| Array::from_vec((k..k + LEN as u32).collect(), [LEN]));
+    let terms = terms.collect::<Result<Vec<_>>>()?;
+    terms.iter().try_for_each(Array::eval)?;
+    for count in [6, 7, 8, 30, 31, 33] {
+        let sum = || terms[1..count].iter().fold(&terms[0] * 3, |sum, term| term * 3 + sum);
+        let at = |i: usize| 3 * (count * i + count * (count - 1) / 2) as u32;
+        let (whole, counts) = cx.count(|| Ok(sum().to_vec()?))?;
+        assert_eq!(whole, (0..LEN).map(at).collect::<Vec<_>>());
+        ensure!(counts.launched <= count.div_ceil(3) as u64, "{count} arrays: {counts:?}");
+        ensure!(count > 6 || counts.launched == 1, "{count} arrays: {counts:?}");
+        assert_eq!(sum().sum(..)?.item()?, (0..LEN).map(at).fold(0, u32::wrapping_add));
+        assert_eq!(sum().argmax(..)?.item()?, LEN as u32 - 1);
+    }
+    Ok(())
 }
 
 fn recording_runs_nothing(cx: &Context) -> Outcome {

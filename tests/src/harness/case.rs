@@ -111,6 +111,11 @@ impl Context {
         if self.is_large() { Ok(()) } else { skip("large") }
     }
 
+    /// Skips a case of many millions of elements on oclgrind, which would take hours or gigabytes.
+    pub fn require_real_driver(&self) -> Outcome {
+        if self.device().info().name.starts_with("Oclgrind") { skip("too long to simulate") } else { Ok(()) }
+    }
+
     /// For a large case that holds more than [`memory::ALLOWANCE`] on the host: skips it unless
     /// `bytes` are to spare. List it after `alone:`.
     pub fn require_memory(&self, bytes: u64) -> Outcome {

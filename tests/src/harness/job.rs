@@ -13,7 +13,7 @@ use crate::programs;
 const PROGRAMS: &str = "programs::";
 const SAMPLE: &[&str] = &[PROGRAMS, "layouts::"];
 /// With the cases that meet its limits and its want of dtypes.
-const WEBGPU_SAMPLE: &[&str] = &[PROGRAMS, "layouts::", "sweeps::", "pitfalls::", "errors::"];
+const WEBGPU_SAMPLE: &[&str] = &[PROGRAMS, "layouts::", "sweeps::", "pitfalls::", "errors::", "counts::"];
 /// Cases about processes and devices, which bring NVRTC no kernel of their own, and those that try
 /// hundreds of shapes on the CPU alone.
 const NOT_FOR_NVRTC: &[&str] = &[
