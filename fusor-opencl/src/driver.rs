@@ -21,9 +21,9 @@ use fusor_gpu::{Block, Capabilities, Dialect, Source, append_offsets};
 use opencl3::device::Device;
 use parking_lot::Mutex;
 
-use crate::discovery;
 use crate::handle::{Buffer, CommandQueue, Context, Event, Function};
 use crate::program::Compiler;
+use crate::{discovery, turn};
 
 const MAX_BUFFERS: usize = 32;
 
@@ -57,6 +57,7 @@ unsafe impl Send for Staging {}
 
 impl Drop for Staging {
     fn drop(&mut self) {
+        let _turn = turn::take();
         // SAFETY: the queue is never released, and nothing uses the mapping any more.
         let unmapped =
             unsafe { queue::enqueue_unmap_mem_object(self.queue, self.buffer.0, self.start, 0, null()) };
@@ -69,6 +70,8 @@ impl OpenCl {
         let id = device_id(info.backend, info.id);
         let failed = |code| error::driver(id, format_args!("opening it gave {}", ClError(code)));
         let (platform, device) = discovery::find(info.id)?;
+        turn::require_for(&platform.info);
+        let _turn = turn::take();
         let create = |devices: &[Device]| {
             let devices: Vec<_> = devices.iter().map(Device::id).collect();
             cl3::context::create_context(&devices, null(), None, null_mut()).map(Context)
@@ -116,6 +119,7 @@ impl OpenCl {
 
     /// Replaces the main queue once it is empty. Profiling slows a queue, so only timing uses it.
     fn switch(&self, replacement: MainQueue) -> Result<MainQueue> {
+        let _turn = turn::take();
         let mut main = self.main.lock();
         queue::finish(main.queue.0).map_err(|code| self.lost(code))?;
         Ok(std::mem::replace(&mut main, replacement))
@@ -123,6 +127,7 @@ impl OpenCl {
 }
 
 fn new_queue(context: &Context, device: Device, properties: u64) -> Result<CommandQueue, cl_int> {
+    let _turn = turn::take();
     // SAFETY: the device is in the context.
     unsafe { queue::create_command_queue(context.0, device.id(), properties) }.map(CommandQueue)
 }
@@ -176,6 +181,7 @@ impl Driver for OpenCl {
     }
 
     fn allocate(&self, bytes: usize, _placement: Placement) -> Result<Buffer> {
+        let _turn = turn::take();
         let commit = || {
             // SAFETY: there is no host pointer.
             let buffer =
@@ -210,6 +216,7 @@ impl Driver for OpenCl {
         (target, to): Slice<'_, Self>,
         bytes: usize,
     ) -> Result<()> {
+        let _turn = turn::take();
         let main = &self.main.lock().queue;
         // SAFETY: the driver checks both ranges.
         let copy =
@@ -218,6 +225,7 @@ impl Driver for OpenCl {
     }
 
     fn staging(&self, bytes: usize, _direction: Direction) -> Result<Staging> {
+        let _turn = turn::take();
         let (queue, mut start) = (self.aside.0, null_mut());
         // SAFETY: there is no host pointer, and the whole buffer is mapped.
         let mut map = || unsafe {
@@ -246,6 +254,7 @@ impl Driver for OpenCl {
         target: Slice<'_, Self>,
         idle: bool,
     ) -> Result<Event> {
+        let _turn = turn::take();
         let (start, bytes) = (staging.start, source.len().next_multiple_of(4));
         // SAFETY: the caller vouches for the staging buffer's size and that nothing else uses it.
         unsafe { start.cast::<u8>().copy_from_nonoverlapping(source.as_ptr(), source.len()) };
@@ -282,6 +291,7 @@ impl Driver for OpenCl {
         bytes: usize,
         idle: bool,
     ) -> Result<Event> {
+        let _turn = turn::take();
         let main = (!idle).then(|| self.main.lock());
         let on = main.as_ref().map_or(&self.aside, |main| &main.queue);
         // SAFETY: the caller vouches for the staging buffer until the event has passed.
@@ -312,10 +322,12 @@ impl Driver for OpenCl {
     }
 
     fn compile(&self, source: &Source, _author: Author) -> Result<(Function, Option<Vec<u8>>)> {
+        let _turn = turn::take();
         self.compiler.compile(self.context, source).map_err(|log| error::compile(self.id, log))
     }
 
     unsafe fn load(&self, source: &Source, _author: Author, binary: &[u8]) -> Result<Function> {
+        let _turn = turn::take();
         self.compiler.load(self.context, source, binary).map_err(|log| error::compile(self.id, log))
     }
 
@@ -326,6 +338,7 @@ impl Driver for OpenCl {
         mut block: Block,
         grid: Grid,
     ) -> Result<()> {
+        let _turn = turn::take();
         append_offsets(&mut block, buffers.iter().map(|&(_, offset)| offset));
         let local = grid.threads.map(|threads| threads as usize);
         let global = [0, 1, 2].map(|axis| grid.groups[axis] as usize * local[axis]);
@@ -366,16 +379,19 @@ impl Driver for OpenCl {
     }
 
     fn flush(&self) -> Result<()> {
+        let _turn = turn::take();
         queue::flush(self.main.lock().queue.0).map_err(|code| self.lost(code))
     }
 
     fn fence(&self) -> Result<Event> {
+        let _turn = turn::take();
         let main = &self.main.lock().queue;
         // SAFETY: the list is empty.
         self.start(main, || unsafe { queue::enqueue_marker_with_wait_list(main.0, 0, null()) })
     }
 
     fn has_passed(&self, fence: &Event) -> Result<bool> {
+        let _turn = turn::take();
         match event::get_event_info(fence.0, CL_EVENT_COMMAND_EXECUTION_STATUS).map(cl_int::from) {
             Ok(status @ 0..) => Ok(status == CL_COMPLETE),
             Ok(code) | Err(code) => Err(self.lost(code)),
@@ -383,6 +399,7 @@ impl Driver for OpenCl {
     }
 
     fn wait(&self, fence: &Event) -> Result<()> {
+        let _turn = turn::take();
         event::wait_for_events(&[fence.0]).map_err(|code| self.lost(code))
     }
 
@@ -393,6 +410,7 @@ impl Driver for OpenCl {
         let result = work();
         let profiled = self.switch(usual)?;
         result?;
+        let _turn = turn::take();
         let mut nanoseconds = 0;
         for event in profiled.timed.iter().flatten() {
             let at = |point| event::get_event_profiling_info(event.0, point).map(u64::from).map_err(failed);

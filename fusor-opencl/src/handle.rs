@@ -15,6 +15,7 @@ macro_rules! handles {
 
         impl Drop for $name {
             fn drop(&mut self) {
+                let _turn = crate::turn::take();
                 // SAFETY: this holds one reference, and the driver keeps what queued work still uses.
                 let _: Result<(), cl_int> = unsafe { $release(self.0) };
             }

@@ -5,6 +5,7 @@ mod driver;
 mod handle;
 mod program;
 mod property;
+mod turn;
 
 use std::sync::Arc;
 

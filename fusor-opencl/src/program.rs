@@ -8,7 +8,6 @@ use fusor_core::info::DeviceInfo;
 use fusor_gpu::{ENTRY_POINT, Source};
 use opencl3::device::{CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, Device};
 use opencl3::error_codes::ClError;
-use parking_lot::Mutex;
 
 use crate::discovery::Platform;
 use crate::handle::{Context, Function, Program};
@@ -18,8 +17,6 @@ pub(crate) struct Compiler {
     options: &'static str,
     /// The registers of a multiprocessor, where the compiler takes a limit on each thread's.
     registers: Option<u32>,
-    /// Where builds must take turns.
-    turn: Option<Mutex<()>>,
     pub toolchain: Option<String>,
 }
 
@@ -38,14 +35,11 @@ impl Compiler {
                 (&platform.info.version, &info.name, &info.api_version, &info.driver_version, options)
             )
         });
-        // Oclgrind's builds share one LLVM context, with no lock of their own.
-        let turn = (platform.info.name == "Oclgrind").then(Mutex::default);
-        Self { device, options, registers, turn, toolchain }
+        Self { device, options, registers, toolchain }
     }
 
     /// The kernel and, with a toolchain, its binary; or the build log.
     pub fn compile(&self, context: &Context, source: &Source) -> Result<(Function, Option<Vec<u8>>), String> {
-        let _turn = self.turn.as_ref().map(Mutex::lock);
         let program =
             Program(program::create_program_with_source(context.0, &[&source.text]).map_err(describe)?);
         let function = self.build(&program, source)?;
@@ -60,7 +54,6 @@ impl Compiler {
     }
 
     pub fn load(&self, context: &Context, source: &Source, binary: &[u8]) -> Result<Function, String> {
-        let _turn = self.turn.as_ref().map(Mutex::lock);
         // SAFETY: the device is in the context.
         let program =
             unsafe { program::create_program_with_binary(context.0, &[self.device.id()], &[binary]) };
