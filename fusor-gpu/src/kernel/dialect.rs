@@ -187,6 +187,7 @@ fn unary(op: Unary, ty: Ty) -> [&'static str; 3] {
     let bitcast = |cuda| ["bitcast<$T>($0)", "as_$T($0)", cuda];
     match (op, ty) {
         (Unary::Neg, _) => ["-$0"; 3],
+        (Unary::Abs, Ty::I64) => ["abs($0)", "as_long(abs($0))", "llabs($0)"],
         (Unary::Abs, _) => ["abs($0)", "fabs($0)", "fabs($0)"],
         (Unary::Not, Ty::Bool) => ["!$0"; 3],
         (Unary::Not, _) => ["~$0"; 3],

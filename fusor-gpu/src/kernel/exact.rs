@@ -21,6 +21,8 @@ impl Builder {
             Unary::Cast(to) => self.convert(a, to),
             Unary::Bitcast(to) => a.as_constant().map_or_else(|| native(to), |bits| self.bits(to, bits)),
             Unary::Neg if !ty.is_float() => self.binary(Binary::Sub, a.like(0), a),
+            // LLVM would make an intrinsic of the selection below, and Oclgrind lacks it at this width.
+            Unary::Abs if ty == Ty::I64 && self.capabilities.dialect == Dialect::OpenCl => native(ty),
             Unary::Abs if ty.is_signed() => a.lt(0).select(-a, a),
             Unary::Abs if !ty.is_float() => a,
             Unary::Not if ty == Ty::Bool && a.as_constant().is_some() => a ^ 1,

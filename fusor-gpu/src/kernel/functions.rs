@@ -15,6 +15,8 @@ impl Builder {
         // By the bounds in CUDA's guide, whose library NVIDIA's OpenCL shares, and in OpenCL's standard.
         let native = match function {
             Erfc | Gamma | LnGamma => false,
+            // A software driver may call the C library, whose `cos` is 8 ulp out next to huge zeros.
+            Sin | Cos if a.ty() == Ty::F64 && self.capabilities.software => false,
             Tan | Atan | Tanh | Atanh | Erf => self.capabilities.ptx().is_some(),
             Exp | Exp2 | ExpM1 | Ln | Ln1p | Log2 | Log10 | Cbrt | Sin | Cos | Asin | Acos | Sinh | Cosh
             | Asinh | Acosh => !self.is_wgsl(),

@@ -40,6 +40,7 @@ fn a_million_steps_hold_memory_flat(cx: &Context) -> Outcome {
 }
 
 fn many_shapes_hold_memory_flat(cx: &Context) -> Outcome {
+    cx.require_real_driver()?;
     cx.in_new_process(&[], || {
         let count = cx.size(3000, 100_000);
         let base = Array::from_vec(vec![1_u32; 1 << 18], [64, 64, 64])?;

@@ -230,7 +230,8 @@ fn pow_of_negative_bases(_: &Context) -> Outcome {
     check_close(&power, &[4], &[9.0, -27.0, NAN, 1.0], f64::from(4.0 * f32::EPSILON))
 }
 
-fn past_the_dispatch_limit(_: &Context) -> Outcome {
+fn past_the_dispatch_limit(cx: &Context) -> Outcome {
+    cx.require_real_driver()?;
     let a = Array::arange(0, (1 << 24) + 3, 1)? + 1;
     a.eval()?;
     assert_eq!((a.slice(s![0])?.item()?, a.slice(s![-1])?.item()?), (1, 16_777_219));

@@ -115,6 +115,12 @@ pub fn run_single(role: Role, job: &str, environment: &[(&str, &str)]) -> Outcom
     outcome.and(worker.finish())
 }
 
+/// Whether drivers print this line when nothing is wrong: Mesa's when it finds no desktop, and Clang's
+/// count of the errors in a build log.
+fn is_chatter(line: &str) -> bool {
+    line.starts_with("error: XDG_RUNTIME_DIR") || line.ends_with(" generated.")
+}
+
 /// What came of a job.
 pub struct Answer {
     pub outcome: Outcome,
@@ -165,7 +171,7 @@ impl Worker {
             match line.split_once(MARK).and_then(|(_, message)| serde_json::from_str(message).ok()) {
                 Some(Message::Done(outcome)) => break outcome,
                 Some(Message::Progress(now)) => step = format!(" at {now}"),
-                None if output.len() < 40 => output.push(line),
+                None if output.len() < 40 && !is_chatter(&line) => output.push(line),
                 None => {}
             }
         };

@@ -130,7 +130,11 @@ fn opencl_agrees_with_clinfo(cx: &Context) -> Outcome {
             words(opencl::long_array_property(info.id, CL_DEVICE_MAX_WORK_ITEM_SIZES)?),
         ),
     ];
-    let theirs = &listed[info.id];
+    let mut theirs = listed[info.id].clone();
+    // It prints no size for a cache that is not there.
+    if theirs["CL_DEVICE_GLOBAL_MEM_CACHE_TYPE"] == "CL_NONE" {
+        theirs.insert("CL_DEVICE_GLOBAL_MEM_CACHE_SIZE".into(), "0".into());
+    }
     for (name, value) in ours {
         assert_eq!(Some(&value), theirs.get(name), "{name}");
     }
@@ -148,13 +152,19 @@ fn opencl_lists_by_platform_and_type(cx: &Context) -> Outcome {
     let platforms = opencl::platforms()?;
     for (position, platform) in platforms.iter().enumerate() {
         assert_eq!(opencl::devices(Some(position), DeviceType::All)?, platform.devices);
+        // A device may have several types, of which the first here decides its kind.
+        let mut earlier = Vec::new();
         for (device_type, kind) in [
             (DeviceType::Cpu, DeviceKind::Software),
             (DeviceType::Gpu, DeviceKind::Gpu),
             (DeviceType::Accelerator, DeviceKind::Accelerator),
         ] {
-            let expected = platform.devices.iter().filter(|device| device.kind == kind).count();
-            assert_eq!(opencl::device_count(Some(position), device_type)?, expected, "{device_type:?}");
+            let mut listed = opencl::devices(Some(position), device_type)?;
+            assert_eq!(opencl::device_count(Some(position), device_type)?, listed.len(), "{device_type:?}");
+            listed.retain(|device| !earlier.contains(device));
+            let expected = platform.devices.iter().filter(|device| device.kind == kind);
+            ensure!(listed.iter().eq(expected), "{device_type:?}: {listed:?}");
+            earlier.extend(listed);
         }
     }
     let past = platforms.len();
