@@ -314,7 +314,8 @@ fn thirty_two_axes(_: &Context) -> Outcome {
 }
 
 fn long_sums_are_accurate(cx: &Context) -> Outcome {
-    let len = cx.size(1 << 22, 1 << 26);
+    let most = cx.device().info().max_buffer_size as usize / size_of::<f32>();
+    let len = cx.size(1 << 22, 1 << 26).min(1 << most.ilog2());
     let a = Array::from_vec(vec![0.3_f32; len], [len])?;
     let sum_of = |terms: usize| f64::from(0.3_f32) * terms as f64;
     check_close(&a.sum(..)?, &[], &[sum_of(len)], 2e-6)?;
