@@ -113,7 +113,7 @@ impl Context {
 
     /// Skips a case of many millions of elements on oclgrind, which would take hours or gigabytes.
     pub fn require_real_driver(&self) -> Outcome {
-        if self.device().info().name.starts_with("Oclgrind") { skip("too long to simulate") } else { Ok(()) }
+        if self.device().info().name.starts_with("Oclgrind") { skip("too large to simulate") } else { Ok(()) }
     }
 
     /// For a large case that holds more than [`memory::ALLOWANCE`] on the host: skips it unless

@@ -132,6 +132,7 @@ fn lengths_and_offsets_round_the_chunks(cx: &Context) -> Outcome {
 }
 
 fn a_large_array_between_gpus(cx: &Context) -> Outcome {
+    cx.require_real_driver()?;
     let bytes = noise((33 << 20) + 5);
     let source = Array::from_slice(&bytes, [bytes.len()])?;
     others(cx)?
