@@ -53,6 +53,8 @@ pub enum Twist {
     Sliced,
     /// Values are multiplied by this.
     Scaled(f32),
+    /// Values above this are minus infinity, as under an attention mask.
+    MaskedAbove(f32),
 }
 
 #[derive(Clone, Debug)]
@@ -171,6 +173,7 @@ pub fn catalogue(size: Size, on_gpu: bool) -> Vec<Case> {
         }
         if formula == Softmax {
             cliff("wide", rows, Twist::Scaled(100.0));
+            cliff("masked", rows, Twist::MaskedAbove(0.8));
         }
     }
 

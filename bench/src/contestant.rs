@@ -31,10 +31,12 @@ fn input(index: usize, shape: &[usize], twist: Twist) -> Result<Array<f32>> {
     let start = index as u32 * STREAM;
     let counters = Array::<u32>::arange(start, start + shape.iter().product::<usize>() as u32, 1)?;
     let hash = ROUNDS.iter().fold(counters, |x, &(shift, factor)| (&x ^ (&x >> shift)) * factor);
-    let mut values = (hash >> 8_u32).cast::<f32>()? * GRAIN + 0.1;
-    if let Twist::Scaled(factor) = twist {
-        values *= factor;
-    }
+    let values = (hash >> 8_u32).cast::<f32>()? * GRAIN + 0.1;
+    let values = match twist {
+        Twist::Scaled(factor) => values * factor,
+        Twist::MaskedAbove(limit) => values.gt(limit)?.select(f32::NEG_INFINITY, &values)?,
+        Twist::None | Twist::Sliced => values,
+    };
     evaluated(values.reshape(shape)?)
 }
 

@@ -102,6 +102,7 @@ pub fn expected(case: &Case) -> Expected {
                 element(input, (i / width + 1) * (width + 1) + i % width + 1)
             }
             Twist::Scaled(factor) => element(input, i) * factor,
+            Twist::MaskedAbove(limit) if element(input, i) > limit => f32::NEG_INFINITY,
             _ => element(input, i),
         })
     };

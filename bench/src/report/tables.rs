@@ -151,7 +151,7 @@ fn cliffs(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
         table.column(format_args!("{} ms", backend.name), |row| Some(time(&row.backends[i])));
         table.column("of round", |row| Some(percent(row.bandwidth(i)? / race.baseline(row)?.bandwidth(i)?)));
     }
-    table.write(f, "Awkward sizes, sliced inputs and wide logits: bandwidth as a share of the round case's.")
+    table.write(f, "Awkward sizes, layouts and values: bandwidth as a share of the round case's.")
 }
 
 fn scaling(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {

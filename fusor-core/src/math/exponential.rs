@@ -6,6 +6,10 @@ use super::coefficients::{EXP, LN_2_HIGH, LN_2_LOW, SINH};
 use super::exact::{Pair, ordered_sum, quotient, sum};
 use super::primitives::{Bits, ByWidth, Primitives, Real, two_to};
 
+/// A limit on an exponent of e, near the most that [`scale`] takes. A result is zero long before, but
+/// Intel's processors take a hundred cycles over a product that only just underflows.
+const FAR: ByWidth<f64> = ByWidth(170.0, 1400.0);
+
 /// The integer nearest `x * factor`, and bits whose low end holds it plus `bias`.
 #[inline(always)]
 fn nearest<P: Primitives>(x: Real<P>, factor: f64, bias: i32) -> (Real<P>, Bits<P>) {
@@ -36,7 +40,7 @@ fn scale<P: Primitives>(value: Real<P>, biased: Bits<P>) -> Real<P> {
 
 #[inline(always)]
 pub(super) fn exp<P: Primitives>(x: Real<P>) -> Real<P> {
-    let x = x.at_least(ByWidth(-104.0, -746.0)).at_most(ByWidth(89.0, 710.0));
+    let x = x.at_least(-FAR.get::<P>()).at_most(ByWidth(89.0, 710.0));
     let (n, biased) = nearest(x, LOG2_E, 2 * Real::<P>::BIAS);
     scale(exp_reduced(remainder(x, n)), biased)
 }
@@ -71,7 +75,7 @@ pub(super) fn times_two_to<P: Primitives>(value: Real<P>, n: Real<P>) -> Real<P>
 
 #[inline(always)]
 pub(super) fn exp2<P: Primitives>(x: Real<P>) -> Real<P> {
-    let x = x.at_least(ByWidth(-151.0, -1076.0)).at_most(ByWidth(129.0, 1025.0));
+    let x = x.at_least(-FAR.get::<P>() * LOG2_E).at_most(ByWidth(129.0, 1025.0));
     let (n, biased) = nearest(x, 1.0, 2 * Real::<P>::BIAS);
     scale(exp_reduced((x - n).opaque() * LN_2), biased)
 }
@@ -79,7 +83,7 @@ pub(super) fn exp2<P: Primitives>(x: Real<P>) -> Real<P> {
 /// `factor * e^x` with one rounding of note, so that results which are floats come out exactly.
 #[inline(always)]
 pub(super) fn exp_times<P: Primitives>(x: Pair<P>, factor: Option<Pair<P>>) -> Real<P> {
-    let limit = ByWidth(170.0, 1400.0).get::<P>();
+    let limit = FAR.get::<P>();
     let high = x.high.at_least(-limit).at_most(limit);
     let low = high.eq(x.high).select(x.low, 0.0);
     let (n, biased) = nearest(high, LOG2_E, 2 * Real::<P>::BIAS);

@@ -325,3 +325,23 @@ fn round_results_are_exact() {
     check_exact_results::<f32>();
     check_exact_results::<f64>();
 }
+
+fn check_underflow<T: Float>() {
+    let least_power = T::LIMITS[1].log2() - f64::from(T::PRECISION) - 0.01;
+    for (function, unit) in [(Function::Exp, std::f64::consts::LN_2), (Function::Exp2, 1.0)] {
+        let which = Which::One(function);
+        let powers = (0..4000).map(|step| least_power - 0.37 * f64::from(step));
+        for power in powers.chain([-1e30, f64::NEG_INFINITY]) {
+            let at = [T::nearest(power * unit); 2];
+            let loose = |machine| T::run(which.recipe(T::TY, Arithmetic::Loose), machine, at);
+            let results = [which.scalar(at), loose(Machine::Loose), loose(Machine::Flushing)];
+            assert!(results.iter().all(|&result| same(result, T::nearest(0.0))), "{which:?} at {at:?}");
+        }
+    }
+}
+
+#[test]
+fn exponentials_underflow_to_positive_zero() {
+    check_underflow::<f32>();
+    check_underflow::<f64>();
+}
