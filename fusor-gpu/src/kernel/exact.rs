@@ -32,6 +32,9 @@ impl Builder {
                 (a.bitcast(ty.unsigned()) & (bits(-0.0) - 1)).gt(bits(f64::INFINITY))
             }
             Unary::IsNan => native(Ty::Bool),
+            Unary::Trunc | Unary::Round if ty == Ty::F64 && self.is_wgsl() && self.capabilities.software => {
+                round_by_floor(op, a)
+            }
             Unary::FromHalf if self.capabilities.ptx().is_some() => native(Ty::F32),
             Unary::ToHalf if self.capabilities.ptx().is_some() => native(Ty::U32),
             Unary::FromHalf => from_half(a),
@@ -178,6 +181,21 @@ fn divide_by_any<'k>(a: Val<'k>, b: Val<'k>) -> Val<'k> {
     // The step spoils infinities and the sign of a zero.
     let is_ordinary = ((refined.bitcast(Ty::U32) << 1) - 1).lt((f32::INFINITY.to_bits() << 1) - 1);
     is_ordinary.select(refined, rough)
+}
+
+/// Without AVX-512, lavapipe's `trunc` and `round` return an f64 past 2^24 as it is, and drop the sign
+/// of a zero. Its `floor` is exact.
+fn round_by_floor(op: Unary, a: Val<'_>) -> Val<'_> {
+    let k = a.builder();
+    let magnitude = k.unary(Unary::Abs, a);
+    let mut whole = k.unary(Unary::Floor, magnitude);
+    if op == Unary::Round {
+        let (rest, half) = (magnitude - whole, whole * 0.5);
+        let is_odd = k.unary(Unary::Floor, half).lt(half);
+        whole = (rest.gt(0.5) | (rest.eq(0.5) & is_odd)).select(whole + 1.0, whole);
+    }
+    let sign = a.bitcast(Ty::U64) & k.bits(Ty::U64, 1 << 63);
+    (whole.bitcast(Ty::U64) | sign).bitcast(Ty::F64)
 }
 
 fn shift<'k>(op: Binary, a: Val<'k>, count: Val<'k>) -> Val<'k> {

@@ -23,6 +23,7 @@ pub const CASES: &[Case] = cases![
     division_does_not_trap,
     shifts_past_the_width,
     float_to_integer_casts,
+    f64_rounds_at_every_magnitude,
     nan_is_detected,
     nan_wins_reductions,
     ties_go_to_the_first,
@@ -198,6 +199,32 @@ fn float_to_integer_casts(_: &Context) -> Outcome {
     let a = Array::from_slice(&[-3.5, 7.9, 300.0, NAN, INFINITY], [5])?;
     check_equal(&a.cast::<i32>()?.cast::<u8>()?, &[5], &[253, 7, 44, 0, 255])?;
     check_equal(&a.cast::<u8>()?, &[5], &[0, 7, 255, 0, 255])
+}
+
+fn f64_rounds_at_every_magnitude(cx: &Context) -> Outcome {
+    cx.require(DType::F64)?;
+    let near = |power| [-1.0, -0.5, -0.25, 0.0, 0.25, 0.5, 0.75, 1.5].map(|step| 2_f64.powi(power) + step);
+    let centres = (-2..=64).flat_map(near).chain([f64::MIN_POSITIVE * 4.0, 1e300]).filter(|&x| x != 0.0);
+    let magnitudes = centres.flat_map(|x| [x.next_down(), x, x.next_up()]).chain([0.0, f64::INFINITY]);
+    let values: Vec<f64> = magnitudes.flat_map(|x| [x, -x]).collect();
+    let a = Array::from_slice(&values, [values.len()])?;
+    let roundings = [
+        ("floor", a.floor(), f64::floor as fn(f64) -> f64),
+        ("ceil", a.ceil(), f64::ceil),
+        ("trunc", a.trunc(), f64::trunc),
+        ("round", a.round(), f64::round_ties_even),
+    ];
+    // Only an IEEE device promises the sign of a zero.
+    let is_ieee = cx.device().info().ieee;
+    let same = |a: f64, b: f64| if is_ieee { a.to_bits() == b.to_bits() } else { a == b };
+    let mut wrong = Vec::new();
+    for (name, rounded, exact) in roundings {
+        let mut pairs = values.iter().zip(rounded.to_vec()?);
+        let first = pairs.find(|&(&x, found)| !same(found, exact(x)));
+        wrong.extend(first.map(|(x, found)| format!("{name} of {x:?} is {found:?}")));
+    }
+    ensure!(wrong.is_empty(), "{}", wrong.join("; "));
+    Ok(())
 }
 
 fn nan_is_detected(_: &Context) -> Outcome {
