@@ -125,19 +125,15 @@ fn scalars_keep_every_bit(_: &Context) -> Outcome {
     Ok(())
 }
 
-fn require_ieee(cx: &Context) -> Outcome {
-    if cx.device().info().ieee { Ok(()) } else { skip("not IEEE") }
-}
-
 fn products_are_not_contracted(cx: &Context) -> Outcome {
-    require_ieee(cx)?;
+    cx.require_ieee()?;
     let values = [0.3_f32, 0.7, 1.1].repeat(100);
     let (a, b) = (Array::from_slice(&values, [300])?, Array::from_slice(&values, [300])?);
     check_equal(&(&a * &a - &b * &b).sqrt(), &[300], &[0.0; 300])
 }
 
 fn no_algebra_on_special_values(cx: &Context) -> Outcome {
-    require_ieee(cx)?;
+    cx.require_ieee()?;
     let a = Array::from_slice(&[NAN, INFINITY, -0.0, 1.0], [4])?;
     check_equal(&(&a * 0.0), &[4], &[NAN, NAN, 0.0, 0.0])?;
     check_equal(&(a.clone() - &a), &[4], &[NAN, NAN, 0.0, 0.0])?;

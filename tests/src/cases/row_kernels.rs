@@ -138,12 +138,8 @@ fn check_bits(found: &A, expected: impl Iterator<Item = f32>) -> Outcome {
     Ok(())
 }
 
-fn require_ieee(cx: &Context) -> Outcome {
-    if cx.device().info().ieee { Ok(()) } else { skip("not IEEE") }
-}
-
 fn quotients_by_a_row_are_exact(cx: &Context) -> Outcome {
-    require_ieee(cx)?;
+    cx.require_ieee()?;
     let (mut rng, rows, width) = (fastrand::Rng::with_seed(1), cx.size(256, 8192), 64);
     for [above, below] in EXPONENTS {
         let (dividends, divisors) = (floats(&mut rng, rows * width, above), floats(&mut rng, rows, below));
@@ -156,7 +152,7 @@ fn quotients_by_a_row_are_exact(cx: &Context) -> Outcome {
 
 /// A kernel over all pairs takes several quotients and roots at once. Each row here picks out one.
 fn quotients_and_roots_of_pairs_are_exact(cx: &Context) -> Outcome {
-    require_ieee(cx)?;
+    cx.require_ieee()?;
     let (mut rng, len) = (fastrand::Rng::with_seed(2), cx.size(256, 8192));
     let places = Array::<u32>::from_vec((0..len as u32).collect(), [len])?;
     let is_diagonal = places.expand_dims(1)?.eq(&places)?;

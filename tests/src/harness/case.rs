@@ -101,6 +101,11 @@ impl Context {
         if self.device().supports(dtype) { Ok(()) } else { skip(format_args!("no {dtype}")) }
     }
 
+    /// Skips the case where the device's floating-point arithmetic is not IEEE's.
+    pub fn require_ieee(&self) -> Outcome {
+        if self.device().info().ieee { Ok(()) } else { skip("not IEEE") }
+    }
+
     /// Whether large arrays and many kernels are affordable: on the CPU and on hardware.
     pub fn is_large(&self) -> bool {
         !self.role.quick && self.device().info().kind != DeviceKind::Software
