@@ -3,24 +3,31 @@
 
 mod accuracy;
 mod algorithms;
+mod archives;
 mod arrays;
 mod counts;
 mod display;
 mod dist;
 mod drivers;
 mod errors;
+mod extremes;
+mod fast_maths;
 mod faults;
 mod files;
 mod indexing;
 mod layouts;
 mod load;
 mod maths;
+mod neighbours;
 mod pitfalls;
 mod process;
+mod resources;
 mod row_kernels;
 mod sweeps;
 mod threads;
 mod toolbox;
+mod watchdog;
+mod wide_integers;
 
 use self::drivers::{cuda_setup, discovery, disk_cache, placement, reports, transfers, user_kernels};
 use self::toolbox::{factorisations, fft, linalg, order, signal, statistics};
@@ -47,6 +54,13 @@ groups! {
     linalg,
     factorisations,
     fft,
+    archives,
+    resources,
+    neighbours,
+    watchdog,
+    wide_integers,
+    fast_maths,
+    extremes,
     transfers,
     user_kernels,
     dist,

@@ -1,0 +1,5 @@
+//! Drivers that compile with fast maths.
+
+use crate::prelude::*;
+
+pub const CASES: &[Case] = cases![];
