@@ -121,6 +121,9 @@ pub struct DeviceInfo {
     pub ieee: bool,
     /// The element types that it computes with.
     pub dtypes: Vec<DType>,
+    /// Whether its kernel language has 64-bit integers. If not, its `i64` and `u64` are pairs of 32-bit
+    /// words: they give the same results more slowly, and your own kernels cannot take them.
+    pub native_int64: bool,
     /// The kinds of memory that its arrays can be in.
     pub placements: Vec<Placement>,
     /// Its API's extensions or optional features, and the vendor libraries found for it.
@@ -152,6 +155,7 @@ pub fn device_info(device: DeviceId, name: String, kind: DeviceKind, max_buffer_
         vector_width: None,
         ieee: true,
         dtypes: DType::ALL.to_vec(),
+        native_int64: true,
         placements,
         extensions: Vec::new(),
     }

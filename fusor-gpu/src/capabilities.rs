@@ -16,6 +16,29 @@ pub enum Dialect {
     Cuda,
 }
 
+/// What a compiler does to floats that would change answers, so that kernels must guard against it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Liberties {
+    /// It compiles as if no float were NaN or infinite.
+    pub assumes_finite: bool,
+    /// It takes a sum apart: `(x + a) + b` becomes `x + (a + b)`, or `c * (1 - m)` becomes `c - c * m`.
+    pub regroups_sums: bool,
+    /// It takes a product apart: `(x * a) * b` becomes `x * (a * b)`, or `x * a + x * b` is factored.
+    pub regroups_products: bool,
+}
+
+impl Liberties {
+    /// Those of a compiler that keeps to what is written.
+    pub const NONE: Self = Self { assumes_finite: false, regroups_sums: false, regroups_products: false };
+    /// Those of fast maths.
+    pub const ALL: Self = Self { assumes_finite: true, regroups_sums: true, regroups_products: true };
+
+    /// Whether the compiler takes any.
+    pub fn any(self) -> bool {
+        self != Self::NONE
+    }
+}
+
 /// The limits and features that generators keep within.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Capabilities {
@@ -38,12 +61,14 @@ pub struct Capabilities {
     /// The width of a subgroup, where it is fixed, subgroups hold consecutive threads, and shuffles
     /// are available. In OpenCL that takes `compute_capability`.
     pub subgroup: Option<u32>,
-    /// Whether `I64` and `U64` exist.
+    /// Whether `I64` and `U64` are native. Elsewhere the builder makes them of two words, which is slower.
     pub int64: bool,
     /// Whether `F64` exists. It needs `int64`.
     pub float64: bool,
     /// Whether `fma` rounds once. Lavapipe's does not.
     pub fused_multiply_add: bool,
+    /// What kernels guard against. [`probe`](crate::probe) finds it out.
+    pub liberties: Liberties,
     /// Whether threads may store to different components of one vector in memory. WGSL leaves that
     /// open: it holds on Vulkan.
     pub component_stores: bool,
@@ -74,6 +99,7 @@ impl Capabilities {
             int64: !wgsl,
             float64: false,
             fused_multiply_add: !wgsl,
+            liberties: Liberties::NONE,
             component_stores: !wgsl,
             compute_units: 32,
             max_loop_iterations: None,
@@ -85,6 +111,11 @@ impl Capabilities {
     /// What the planner must keep within. One buffer is left for a split reduction's partial results.
     pub fn planner_limits(&self) -> Limits {
         Limits { max_buffers: self.max_buffers - 1 }
+    }
+
+    /// Whether the compiler may contract and simplify float arithmetic. WGSL's always may.
+    pub fn is_loose(&self) -> bool {
+        self.dialect == Dialect::Wgsl || self.liberties.any()
     }
 
     /// The compute capability, if kernels may hold inline PTX.

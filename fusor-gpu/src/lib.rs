@@ -8,12 +8,14 @@ pub mod exit;
 mod generate;
 pub mod kernel;
 mod posts;
+mod probe;
 mod recipe;
 mod rows;
 
-pub use capabilities::{Capabilities, Dialect};
+pub use capabilities::{Capabilities, Dialect, Liberties};
 pub use executor::GpuExecutor;
 pub use generate::generate;
+pub use probe::{is_maths_in_doubt, probe};
 pub use recipe::{
     Block, Dispatch, ENTRY_POINT, Kernel, KernelKey, Parameters, Recipe, Slot, Source, append_offsets,
 };

@@ -122,15 +122,12 @@ fn describe(device: Device, id: usize) -> Result<Option<DeviceInfo>, ClError> {
     info.shared_memory = Some(device.local_mem_size()?);
     info.vector_width = device.max_preferred_vector_width_float().ok();
     let exact = CL_FP_DENORM | CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST | CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
-    info.ieee = device.single_fp_config()? & exact == exact;
+    info.ieee = device.single_fp_config()? & exact == exact && !fusor_gpu::is_maths_in_doubt();
     info.extensions = words(device.extensions());
     let has = |extension: &str| info.extensions.iter().any(|name| name == extension);
     let (f64, int64) = (has("cl_khr_fp64"), device.profile()? == "FULL_PROFILE" || has("cles_khr_int64"));
-    info.dtypes.retain(|dtype| match dtype {
-        DType::F64 | DType::Complex128 => f64,
-        DType::I64 | DType::U64 => int64,
-        _ => true,
-    });
+    info.dtypes.retain(|dtype| (f64 && int64) || !matches!(dtype, DType::F64 | DType::Complex128));
+    info.native_int64 = int64;
     info.placements.push(Placement::DevicePeer);
     Ok(Some(info))
 }

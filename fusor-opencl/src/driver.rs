@@ -32,7 +32,7 @@ pub(crate) struct OpenCl {
     device: Device,
     context: &'static Context,
     compiler: Compiler,
-    capabilities: Capabilities,
+    pub capabilities: Capabilities,
     /// Also held from setting a kernel's arguments to queueing it.
     main: Mutex<MainQueue>,
     /// For commands that need not wait for the main queue's.
@@ -146,7 +146,6 @@ fn capabilities(device: Device, info: &DeviceInfo) -> Capabilities {
     let threads = info.max_workgroup_size.into_iter().chain(info.max_workgroup_dims.map(|dims| dims[0]));
     let shared = info.shared_memory.map_or(baseline.max_shared_bytes, |bytes| bytes.min(48 << 10) as usize);
     let parameters = device.max_parameter_size().unwrap_or(0).clamp(baseline.max_parameter_bytes, 4096);
-    let int64 = info.dtypes.contains(&DType::I64);
     Capabilities {
         max_threads: threads.fold(1024, u32::min),
         // NVIDIA's compiler keeps a few bytes for itself.
@@ -161,8 +160,8 @@ fn capabilities(device: Device, info: &DeviceInfo) -> Capabilities {
             65_535,
         ],
         subgroup: compute_capability.map(|_| 32),
-        int64,
-        float64: int64 && info.dtypes.contains(&DType::F64),
+        int64: info.native_int64,
+        float64: info.dtypes.contains(&DType::F64),
         compute_units: info.compute_units.unwrap_or(baseline.compute_units),
         compute_capability,
         software: info.kind == DeviceKind::Software,

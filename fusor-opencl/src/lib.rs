@@ -31,6 +31,10 @@ impl Backend for OpenClBackend {
     }
 
     fn open(&self, device: &DeviceInfo, counters: Arc<Counters>) -> Result<Box<dyn Executor>> {
-        GpuExecutor::open(device, counters, || driver::OpenCl::open(device))
+        GpuExecutor::open(device, counters, || {
+            let mut driver = driver::OpenCl::open(device)?;
+            driver.capabilities.liberties = fusor_gpu::probe(&driver)?;
+            Ok(driver)
+        })
     }
 }

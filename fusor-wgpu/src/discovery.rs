@@ -3,7 +3,7 @@
 use fusor_core::backend::BINDING_ALIGNMENT;
 use fusor_core::info::{self, BackendKind, DeviceInfo, DeviceKind, PlatformInfo};
 use fusor_core::{DType, Result};
-use fusor_gpu::{Capabilities, Dialect, exit};
+use fusor_gpu::{Capabilities, Dialect, Liberties, exit};
 use once_cell::sync::Lazy;
 use wgpu::{Backend, Backends, DeviceType, Features, Limits};
 
@@ -118,6 +118,8 @@ impl Adapter {
             int64: has(Features::SHADER_INT64),
             float64: has(Features::SHADER_INT64 | Features::SHADER_F64),
             fused_multiply_add: !software && about.backend != Backend::Dx12,
+            // wgpu leaves Metal's fast maths on. A probe would show only what it made of one kernel.
+            liberties: if about.backend == Backend::Metal { Liberties::ALL } else { Liberties::NONE },
             component_stores: about.backend == Backend::Vulkan && !self.features.is_empty(),
             // wgpu does not tell. Guessing high costs little, and guessing low leaves a large GPU idle.
             compute_units: if about.device_type == DeviceType::DiscreteGpu { 128 } else { 16 },
@@ -150,11 +152,8 @@ impl Adapter {
         ]);
         info.shared_memory = Some(limits.max_compute_workgroup_storage_size.into());
         info.ieee = false;
-        info.dtypes.retain(|dtype| match dtype {
-            DType::F64 | DType::Complex128 => capabilities.float64,
-            DType::I64 | DType::U64 => capabilities.int64,
-            _ => true,
-        });
+        info.dtypes.retain(|dtype| capabilities.float64 || !matches!(dtype, DType::F64 | DType::Complex128));
+        info.native_int64 = capabilities.int64;
         info.extensions = self.features.iter_names().map(|(name, _)| name.into()).collect();
         info
     }

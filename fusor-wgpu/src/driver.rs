@@ -21,7 +21,7 @@ use crate::staging::Staging;
 pub(crate) struct Wgpu {
     batcher: Arc<Batcher>,
     bindings: Arc<Bindings>,
-    capabilities: Capabilities,
+    pub capabilities: Capabilities,
     toolchain: Option<String>,
 }
 

@@ -28,6 +28,10 @@ impl Backend for WgpuBackend {
     }
 
     fn open(&self, device: &DeviceInfo, counters: Arc<Counters>) -> Result<Box<dyn Executor>> {
-        GpuExecutor::open(device, counters, || driver::Wgpu::open(device))
+        GpuExecutor::open(device, counters, || {
+            let mut driver = driver::Wgpu::open(device)?;
+            driver.capabilities.liberties = fusor_gpu::probe(&driver)?;
+            Ok(driver)
+        })
     }
 }

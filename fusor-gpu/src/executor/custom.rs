@@ -17,6 +17,15 @@ pub(super) fn recipe(
     capabilities: &Capabilities,
     info: &DeviceInfo,
 ) -> Result<Recipe> {
+    let has_wide_integers =
+        kernel.buffers.iter().any(|buffer| matches!(buffer.dtype, DType::I64 | DType::U64))
+            || kernel.scalars.iter().any(|(_, ty)| matches!(ty, Ty::I64 | Ty::U64));
+    if has_wide_integers && !capabilities.int64 {
+        let (kernel, device) = (&kernel.name, &info.name);
+        let reason =
+            format!("{kernel:?} takes an i64 or u64, which kernels on {device} lack; cast to 32 bits");
+        return Err(error::invalid("kernel", reason));
+    }
     let within = |size: u128, limit: u128, unit| {
         if size <= limit { Ok(()) } else { Err(error::too_large("kernel", size, limit, unit)) }
     };

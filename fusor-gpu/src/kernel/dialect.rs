@@ -163,6 +163,7 @@ pub fn spell(dialect: Dialect, op: Native, ty: Ty) -> Cow<'static, str> {
         Native::MulAdd => "fma($0, $1, $2)",
         Native::Select => pick(["select($2, $1, $0)", "$0 ? $1 : $2", "$0 ? $1 : $2"]),
         Native::CountOnes => pick(["countOneBits($0)", "popcount($0)", "__popc($0)"]),
+        Native::LeadingZeros => pick(["countLeadingZeros($0)", "clz($0)", "__clz($0)"]),
         Native::Estimate(Estimate::Reciprocal) => "rough_reciprocal($0)",
         Native::Estimate(Estimate::InverseRoot) => "rough_inverse_root($0)",
         Native::Shuffle(Shuffle::Lane) => {

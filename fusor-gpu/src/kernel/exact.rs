@@ -16,18 +16,28 @@ impl Builder {
     pub fn unary<'k>(&'k self, op: Unary, a: Val<'k>) -> Val<'k> {
         let ty = a.ty();
         let native = |ty| self.native(Native::Unary(op), ty, &[a]);
+        let (is_loose, assumes_finite) =
+            (self.capabilities.is_loose(), self.capabilities.liberties.assumes_finite);
         match op {
             Unary::Cast(to) | Unary::Bitcast(to) if to == ty => a,
+            // Fast maths drops a rounding that is widened again, and selects where a mask is multiplied in.
+            Unary::Cast(to) if to.is_float() && assumes_finite => self.hide(self.convert(a, to)),
             Unary::Cast(to) => self.convert(a, to),
-            Unary::Bitcast(to) => a.as_constant().map_or_else(|| native(to), |bits| self.bits(to, bits)),
+            // It also knows a test of the bits for a test of the float.
+            Unary::Bitcast(to) if ty.is_float() && assumes_finite && a.as_constant().is_none() => {
+                self.hidden_bits(a).bitcast(to)
+            }
+            Unary::Bitcast(to) => self.reinterpret(a, to),
+            Unary::Sqrt if assumes_finite => self.seal_product(self.guarded_root(native(ty), a)),
+            Unary::Sqrt => self.seal_product(native(ty)),
             Unary::Neg if !ty.is_float() => self.binary(Binary::Sub, a.like(0), a),
             // LLVM would make an intrinsic of the selection below, and Oclgrind lacks it at this width.
             Unary::Abs if ty == Ty::I64 && self.capabilities.dialect == Dialect::OpenCl => native(ty),
             Unary::Abs if ty.is_signed() => a.lt(0).select(-a, a),
             Unary::Abs if !ty.is_float() => a,
             Unary::Not if ty == Ty::Bool && a.as_constant().is_some() => a ^ 1,
-            // WGSL may assume that no float is NaN, but not that no integer has its bits.
-            Unary::IsNan if self.is_wgsl() => {
+            // A loose compiler may assume that no float is NaN, but not that no integer has its bits.
+            Unary::IsNan if is_loose => {
                 let bits = |number: f64| a.like(number).bitcast(ty.unsigned());
                 (a.bitcast(ty.unsigned()) & (bits(-0.0) - 1)).gt(bits(f64::INFINITY))
             }
@@ -46,19 +56,35 @@ impl Builder {
     /// See [`Binary`].
     pub fn binary<'k>(&'k self, op: Binary, a: Val<'k>, b: Val<'k>) -> Val<'k> {
         let (ty, b) = (a.ty(), a.like(b));
+        let (is_loose, assumes_finite) =
+            (self.capabilities.is_loose(), self.capabilities.liberties.assumes_finite);
         match op {
             Binary::Div | Binary::Rem if !ty.is_float() => divide(op, a, b),
-            // WGSL's compilers make 1 of `x / x`, even where that is NaN.
-            Binary::Div if ty == Ty::F32 && self.is_wgsl() => divide_by_any(a, self.hide(b)),
-            Binary::Div => a / self.opaque(b),
+            Binary::Div => {
+                // Loose compilers make 1 of `x / x`, even where that is NaN.
+                let b = self.opaque(b);
+                let quotient = if ty == Ty::F32 && is_loose { divide_by_any(a, b) } else { a / b };
+                self.seal_product(if assumes_finite {
+                    self.guarded_quotient(quotient, a, b)
+                } else {
+                    quotient
+                })
+            }
+            Binary::Add if ty.is_float() => self.sealed_sum(op, a, b),
+            // They also make `y` of `(x + y) - x`, which loses a NaN and a wanted rounding.
+            Binary::Sub if ty.is_float() => self.sealed_sum(op, a, self.opaque(b)),
+            Binary::Mul => self.seal_product(a * b),
             // NVIDIA's compilers for Hopper drop the sign of `-x` in `max(a, max(b, -x))`, and any
             // difference may simplify to a negation.
             Binary::Sub if matches!(ty, Ty::I32 | Ty::U32) => self.hide(a - b),
             Binary::Shl | Binary::Shr => shift(op, a, b),
             Binary::Min | Binary::Max if ty.is_float() => self.extreme(op, a, b),
             Binary::MulHigh if self.is_wgsl() => self.mul_high(a, b),
-            Binary::Ne if ty.is_float() && self.is_wgsl() => !a.eq(b),
+            Binary::Ne if ty.is_float() && is_loose => !a.eq(b),
             Binary::Eq | Binary::Le if ty.is_float() && a.term == b.term => !a.is_nan(),
+            Binary::Eq | Binary::Lt | Binary::Le if ty.is_float() && assumes_finite => {
+                self.guarded_comparison(op, a, b)
+            }
             _ => a.bare(op, b),
         }
     }
@@ -69,7 +95,7 @@ impl Builder {
             // The product is exact in f64, so only a sum within 2^-29 ulp of a tie can differ.
             return (a.cast(Ty::F64) * b.cast(Ty::F64) + c.cast(Ty::F64)).cast(Ty::F32);
         }
-        a.mul_add(b, c)
+        self.seal(a.mul_add(b, c))
     }
 
     /// The value that leaves any other as it is under a reduction. Positions have that of their values.
@@ -86,8 +112,8 @@ impl Builder {
     /// One step of a reduction. Positions have that of their values.
     pub fn combine<'k>(&'k self, op: Reduction, a: Val<'k>, b: Val<'k>) -> Val<'k> {
         match op {
-            Reduction::Sum => a + b,
-            Reduction::Prod => a * b,
+            Reduction::Sum => self.seal_sum(a + b),
+            Reduction::Prod => self.seal_product(a * b),
             Reduction::Min | Reduction::ArgMin => a.min(b),
             Reduction::Max | Reduction::ArgMax => a.max(b),
         }
@@ -172,7 +198,7 @@ fn divide<'k>(op: Binary, a: Val<'k>, b: Val<'k>) -> Val<'k> {
 fn divide_by_any<'k>(a: Val<'k>, b: Val<'k>) -> Val<'k> {
     let k = a.builder();
     let scale = k.unary(Unary::Abs, b).gt(2f64.powi(126)).select(b.like(0.25), 1.0);
-    let (a, b) = (a * scale, b * scale);
+    let (a, b) = (k.seal_product(a * scale), k.seal_product(b * scale));
     if !k.capabilities.fused_multiply_add {
         return a / b;
     }

@@ -14,52 +14,41 @@ impl Builder {
         use Function::*;
         // By the bounds in CUDA's guide, whose library NVIDIA's OpenCL shares, and in OpenCL's standard.
         let native = match function {
+            _ if self.capabilities.is_loose() => false,
             Erfc | Gamma | LnGamma => false,
             // A software driver may call the C library, whose `cos` is 8 ulp out next to huge zeros.
             Sin | Cos if a.ty() == Ty::F64 && self.capabilities.software => false,
             Tan | Atan | Tanh | Atanh | Erf => self.capabilities.ptx().is_some(),
             Exp | Exp2 | ExpM1 | Ln | Ln1p | Log2 | Log10 | Cbrt | Sin | Cos | Asin | Acos | Sinh | Cosh
-            | Asinh | Acosh => !self.is_wgsl(),
+            | Asinh | Acosh => true,
             #[allow(unreachable_patterns, reason = "a new function needs no line here")]
             _ => false,
         };
         match native {
             true => self.native(Native::Function(function), a.ty(), &[a]),
-            false => self.follow(math::expand(function, a.ty(), self.arithmetic()), &[a]),
+            false => self.seal(self.follow(math::expand(function, a.ty(), self.arithmetic()), &[a])),
         }
     }
 
     /// See [`Function2`].
     pub fn function2<'k>(&'k self, function: Function2, a: Val<'k>, b: Val<'k>) -> Val<'k> {
         let native = match function {
+            _ if self.capabilities.is_loose() => false,
             // NVIDIA's OpenCL has a `pow` of its own, which is up to 5 ulp out.
             Function2::Pow => self.capabilities.dialect == Dialect::Cuda,
             Function2::Atan2 => self.capabilities.ptx().is_some(),
-            Function2::Hypot | Function2::Fmod => !self.is_wgsl(),
+            Function2::Hypot | Function2::Fmod => true,
         };
         match native {
             true => self.native(Native::Function2(function), a.ty(), &[a, a.like(b)]),
-            false => self.follow(math::expand2(function, a.ty(), self.arithmetic()), &[a, a.like(b)]),
+            false => {
+                self.seal(self.follow(math::expand2(function, a.ty(), self.arithmetic()), &[a, a.like(b)]))
+            }
         }
-    }
-
-    /// The same number, which WGSL's compilers can do no algebra across.
-    pub fn opaque<'k>(&'k self, a: Val<'k>) -> Val<'k> {
-        if self.is_wgsl() { self.hide(a) } else { a }
-    }
-
-    /// The same number, with no trace of how it was made.
-    pub(super) fn hide<'k>(&'k self, a: Val<'k>) -> Val<'k> {
-        // No grid is this deep, but a compiler cannot know that.
-        let zero = (self.groups(2) >> 15).cast(a.ty().unsigned());
-        (a.bitcast(zero.ty()) ^ zero).bitcast(a.ty())
     }
 
     fn arithmetic(&self) -> Arithmetic {
-        match self.capabilities.dialect {
-            Dialect::Wgsl => Arithmetic::Loose,
-            Dialect::OpenCl | Dialect::Cuda => Arithmetic::Ieee,
-        }
+        if self.capabilities.is_loose() { Arithmetic::Loose } else { Arithmetic::Ieee }
     }
 
     fn follow<'k>(&'k self, recipe: &math::Recipe, operands: &[Val<'k>]) -> Val<'k> {
@@ -84,6 +73,10 @@ impl Builder {
             Step::Unary(op, a) => self.unary(op, values[a]),
             Step::Binary(op @ (Binary::Shl | Binary::Shr), a, count) => {
                 values[a].bare(op, values[count].cast(Ty::U32))
+            }
+            // A recipe has its own guards wherever the order of its arithmetic matters.
+            Step::Binary(op @ (Binary::Add | Binary::Sub | Binary::Mul), a, b) if ty.is_float() => {
+                values[a].bare(op, values[b])
             }
             Step::Binary(op, a, b) => self.binary(op, values[a], values[b]),
             Step::Fma(a, b, c) => values[a].mul_add(values[b], values[c]),

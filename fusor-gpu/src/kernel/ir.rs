@@ -71,6 +71,7 @@ pub enum Native {
     MulAdd,
     Select,
     CountOnes,
+    LeadingZeros,
     Estimate(Estimate),
     Shuffle(Shuffle),
     Dissent,
@@ -162,6 +163,8 @@ pub struct Module {
     pub body: Vec<Statement>,
     /// The results that the open blocks have computed, each with the depth of its block.
     pub computed: HashMap<Operation, (Term, usize)>,
+    /// The product behind each value that hides one.
+    pub products: HashMap<Term, Term>,
     /// The blocks that are open.
     pub depth: usize,
 }

@@ -21,9 +21,12 @@
 mod dialect;
 mod exact;
 mod functions;
+mod guards;
 mod ir;
 mod memory;
+mod pair;
 mod print;
+mod split;
 mod value;
 
 use std::cell::RefCell;
@@ -78,7 +81,11 @@ impl Builder {
 
     /// Prints the kernel.
     pub fn finish(&self) -> Source {
-        print::print(&self.module.borrow(), &self.capabilities)
+        let (module, capabilities) = (self.module.borrow(), &self.capabilities);
+        match capabilities.int64 {
+            true => print::print(&module, capabilities),
+            false => print::print(&split::split(&module, capabilities), capabilities),
+        }
     }
 
     /// The next field of the parameter block, in the order of [`Parameters`](crate::Parameters).

@@ -2,9 +2,11 @@
 
 use fusor_core::backend::BINDING_ALIGNMENT;
 use fusor_core::dtype::{Storage, Ty};
+use fusor_core::op::Unary;
 
 use super::dialect::{self, Table};
-use super::ir::{Address, Builtin, Declaration, Module, Place, Space, Statement, Term};
+use super::guards::DEPTH_BITS;
+use super::ir::{Address, Builtin, Declaration, Module, Native, Place, Space, Statement, Term};
 use crate::recipe::padded_words;
 use crate::{Capabilities, Dialect, ENTRY_POINT, Source};
 
@@ -114,7 +116,15 @@ impl<'a> Printer<'a> {
             Ty::F32 if single.is_normal() || bits == 0 => format!("({single:e}{suffix})"),
             Ty::F64 if double.is_normal() || bits == 0 => format!("({double:e}{suffix})"),
             Ty::F32 | Ty::F64 => {
-                fill(self.table.from_bits[usize::from(ty == Ty::F64)], &[self.literal(ty.unsigned(), bits)])
+                let mut bits = self.literal(ty.unsigned(), bits);
+                if self.capabilities.liberties.assumes_finite {
+                    // Such a compiler deletes whatever it can see is infinite or NaN.
+                    let zero = format!("({} >> {DEPTH_BITS}u)", self.table.groups[2]);
+                    let cast = dialect::spell(self.dialect, Native::Unary(Unary::Cast(Ty::U64)), Ty::U32);
+                    bits += " + ";
+                    bits += &fill(&cast.replace("$T", self.ty(ty.unsigned())), &[zero]);
+                }
+                fill(self.table.from_bits[usize::from(ty == Ty::F64)], &[bits])
             }
         }
     }

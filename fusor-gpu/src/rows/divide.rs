@@ -6,8 +6,8 @@
 use fusor_core::dtype::Ty;
 use fusor_core::op::Unary;
 
+use crate::Capabilities;
 use crate::kernel::{Estimate, Lanes, Val};
-use crate::{Capabilities, Dialect};
 
 /// The remainder is scaled by this, which keeps it clear of underflow. No dividend may be greater.
 const SCALE: f64 = (1u64 << 60) as f64;
@@ -18,7 +18,7 @@ const LEAST_OPERAND: f64 = 1.0 / (1u128 << 100) as f64;
 
 /// Whether the device has the exact `fma` that [`divide_all`] takes, and a division worth avoiding.
 pub(super) fn is_available(capabilities: &Capabilities) -> bool {
-    capabilities.fused_multiply_add && capabilities.dialect != Dialect::Wgsl
+    capabilities.fused_multiply_add && !capabilities.is_loose()
 }
 
 /// Each of `dividends` over one `divisor`.

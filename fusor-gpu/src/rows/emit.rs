@@ -223,8 +223,6 @@ impl<'k> Thread<'k> {
                     address => address.cast(ty),
                 },
                 Op::Inside(fold) => tile.is_inside(fold, point),
-                // WGSL's compilers make `y` of `(x + y) - x`, which loses a NaN and a wanted rounding.
-                Op::Binary(Binary::Sub, a, b) if ty.is_float() => at(a) - k.opaque(at(b)),
                 Op::Unary(Unary::Neg, a) if ty.is_float() => -k.opaque(at(a)),
                 Op::Unary(op, a) => k.unary(op, at(a)),
                 Op::Binary(op, a, b) => k.binary(op, at(a), at(b)),

@@ -80,7 +80,7 @@ fn add_stages(
         program: program.clone(),
         accesses: class::classify(program, &traffic, &tiling.layout),
         fold_steps: geometry.folds.iter().map(|range| class::known(range.step, 1..=1)).collect(),
-        index: index_type(program, geometry, &tiling, words.saturating_mul(2), capabilities)?,
+        index: index_type(program, geometry, &tiling, words.saturating_mul(2)),
         layout: tiling.layout.clone(),
         leaves_partials: partials.is_some() && !tiling.layout.meets,
     };
@@ -125,13 +125,7 @@ fn machine(capabilities: &Capabilities) -> Machine {
 }
 
 /// The type of coordinates and addresses, which wrap: a negative stride is its two's complement.
-fn index_type(
-    program: &Program,
-    geometry: &Geometry,
-    tiling: &Tiling,
-    scratch_words: usize,
-    capabilities: &Capabilities,
-) -> Result<Ty> {
+fn index_type(program: &Program, geometry: &Geometry, tiling: &Tiling, scratch_words: usize) -> Ty {
     let reach = |stride: isize, extent: usize| stride.unsigned_abs().saturating_mul(extent);
     let extents = tiling.layout.dims.iter().map(|dim| dim.extent(geometry));
     let positions = program.folds.iter().zip(&geometry.folds).map(|(fold, range)| {
@@ -149,11 +143,9 @@ fn index_type(
         along.chain(folded).fold(access.offset.unsigned_abs(), usize::saturating_add)
     });
     let spans = geometry.spans.iter().copied();
-    match extents.chain(positions).chain(addresses).chain(spans).fold(scratch_words, usize::max) {
-        // WGSL's buffers are too small to need 64 bits, but a domain may.
-        largest if largest > i32::MAX as usize && capabilities.int64 => Ok(Ty::U64),
-        largest => capabilities.index_type(largest),
-    }
+    // WGSL's buffers are too small to need 64 bits, but a domain may.
+    let largest = extents.chain(positions).chain(addresses).chain(spans).fold(scratch_words, usize::max);
+    if largest > i32::MAX as usize { Ty::U64 } else { Ty::U32 }
 }
 
 /// Everything that decides a row kernel's source.

@@ -93,7 +93,12 @@ pub struct Context {
 
 impl Context {
     pub fn device(&self) -> Device {
-        Device::open(self.role.backend, self.role.id).expect("the device under test opens")
+        self.open().expect("the device under test opens")
+    }
+
+    /// [`Self::device`], for a case in which it may fail to open.
+    pub fn open(&self) -> fusor::Result<Device> {
+        Device::open(self.role.backend, self.role.id)
     }
 
     /// Skips the case where the device lacks `dtype`.

@@ -13,7 +13,11 @@ use crate::programs;
 const PROGRAMS: &str = "programs::";
 const SAMPLE: &[&str] = &[PROGRAMS, "layouts::"];
 /// With the cases that meet its limits and its want of dtypes.
-const WEBGPU_SAMPLE: &[&str] = &[PROGRAMS, "layouts::", "sweeps::", "pitfalls::", "errors::", "counts::"];
+const WEBGPU_SAMPLE: &[&str] =
+    &[PROGRAMS, "layouts::", "sweeps::", "pitfalls::", "errors::", "counts::", "wide_integers::"];
+/// The cases of special values and of functions, in the one float type that Metal has.
+const FAST_MATHS_SAMPLE: &[&str] =
+    &[PROGRAMS, "fast_maths::", "sweeps::unary_f32", "sweeps::binary_f32", "accuracy::of_f32"];
 /// Cases about processes and devices, which bring NVRTC no kernel of their own, and those that try
 /// hundreds of shapes on the CPU alone.
 const NOT_FOR_NVRTC: &[&str] = &[
@@ -59,7 +63,11 @@ pub fn select(options: &Options, target: &Target) -> Vec<Job> {
     let seeds = (options.seed..end).step_by(per_job as usize).map(|first| first..end.min(first + per_job));
     let programs = seeds.map(|seeds| Job { name: format!("{PROGRAMS}{seeds:?}"), alone: false });
     let cases = cases().map(|(name, case)| Job { name, alone: case.alone });
-    let sample = if target.variant == Variant::WebGpu { WEBGPU_SAMPLE } else { SAMPLE };
+    let sample = match target.variant {
+        Variant::WebGpu => WEBGPU_SAMPLE,
+        Variant::FastMaths => FAST_MATHS_SAMPLE,
+        _ => SAMPLE,
+    };
     let affordable = |name: &str| {
         let is_in = |groups: &[&str]| groups.iter().any(|group| name.starts_with(group));
         (!target.is_sampled || is_in(sample)) && !(target.variant.is_nvrtc() && is_in(NOT_FOR_NVRTC))

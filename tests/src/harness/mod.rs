@@ -18,6 +18,7 @@ use std::process::ExitCode;
 use std::sync::LazyLock;
 
 use options::Options;
+pub use target::is_pocl;
 pub use worker::{catch_panic, progress};
 
 /// The whole program: the runner, or one of its workers.

@@ -16,7 +16,7 @@ Runs the cases whose names hold a FILTER, or all of them, on every device.
 
   --backend NAME    only cpu, wgpu, opencl or cuda; may be repeated
   --device NAME:ID  only this device; may be repeated
-  --variant NAME    only plain, webgpu, oclgrind, nvrtc13 or nvrtc12; may be repeated
+  --variant NAME    only plain, webgpu, oclgrind, fastmaths, nvrtc13 or nvrtc12; may be repeated
   --hardware        leave out software GPUs
   --require NAME    fail if this backend has no device; may be repeated
   --require-nvrtc   fail if NVRTC 13 or 12 is missing

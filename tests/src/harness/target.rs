@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use fusor::{BackendKind, Device, DeviceKind};
+use fusor::{BackendKind, Device, DeviceInfo, DeviceKind};
 
 use super::nvrtc;
 use super::options::Options;
@@ -21,6 +21,8 @@ pub enum Variant {
     WebGpu,
     /// OpenCL on a simulator that reports races and stray accesses.
     Oclgrind,
+    /// PoCL with fast maths, which stands in for Metal's compiler.
+    FastMaths,
     /// The CPU, while CUDA 13's NVRTC compiles each task's CUDA kernels.
     Nvrtc13,
     /// The same with CUDA 12's.
@@ -28,13 +30,15 @@ pub enum Variant {
 }
 
 impl Variant {
-    const ALL: [Self; 5] = [Self::Plain, Self::WebGpu, Self::Oclgrind, Self::Nvrtc13, Self::Nvrtc12];
+    const ALL: [Self; 6] =
+        [Self::Plain, Self::WebGpu, Self::Oclgrind, Self::FastMaths, Self::Nvrtc13, Self::Nvrtc12];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Plain => "plain",
             Self::WebGpu => "webgpu",
             Self::Oclgrind => "oclgrind",
+            Self::FastMaths => "fastmaths",
             Self::Nvrtc13 => "nvrtc13",
             Self::Nvrtc12 => "nvrtc12",
         }
@@ -45,6 +49,9 @@ impl Variant {
             Self::Plain => &[],
             Self::WebGpu => &[("FUSOR_WGPU_LIMITS", "webgpu")],
             Self::Oclgrind => &[("OCL_ICD_VENDORS", OCLGRIND), ("OCLGRIND_DATA_RACES", "1")],
+            Self::FastMaths => {
+                &[("POCL_EXTRA_BUILD_FLAGS", "-cl-fast-relaxed-math"), ("FUSOR_GPU_MATHS", "probe")]
+            }
             Self::Nvrtc13 => &[(nvrtc::RELEASE, "13")],
             Self::Nvrtc12 => &[(nvrtc::RELEASE, "12")],
         }
@@ -92,6 +99,11 @@ impl fmt::Display for Target {
     }
 }
 
+/// Whether a device is PoCL's.
+pub fn is_pocl(device: &DeviceInfo) -> bool {
+    device.api_version.as_ref().is_some_and(|version| version.to_lowercase().contains("pocl"))
+}
+
 /// Every target that the options select, with one for each backend that has no device.
 pub fn discover(options: &Options) -> Vec<Target> {
     let devices = fusor::devices();
@@ -103,7 +115,7 @@ pub fn discover(options: &Options) -> Vec<Target> {
             let is_slow = match variant {
                 Variant::Plain | Variant::Nvrtc13 => false,
                 Variant::WebGpu => kind == DeviceKind::Software,
-                Variant::Oclgrind | Variant::Nvrtc12 => true,
+                Variant::Oclgrind | Variant::FastMaths | Variant::Nvrtc12 => true,
             };
             let is_sampled = is_slow && options.filters.is_empty() && options.variants.is_empty();
             targets.push(Target {
@@ -137,6 +149,11 @@ pub fn discover(options: &Options) -> Vec<Target> {
                 add(0, variant, DeviceKind::Cpu, nvrtc::describe(release).map_err(Absence::Missing));
             }
         } else if backend == BackendKind::OpenCl {
+            let pocl = found.iter().find(|device| is_pocl(device));
+            let name = pocl
+                .map(|device| device.name.clone())
+                .ok_or(Absence::Missing("PoCL is not installed".into()));
+            add(pocl.map_or(0, |device| device.id), Variant::FastMaths, DeviceKind::Software, name);
             let name = Path::new(OCLGRIND).exists().then(|| "Oclgrind".into());
             add(
                 0,

@@ -94,7 +94,7 @@ fn any_view_or_placement_is_an_input(cx: &Context) -> Outcome {
 }
 
 fn scalar_arrives<T: Sample>(cx: &Context, value: T) -> Outcome {
-    if !cx.device().supports(T::DTYPE) {
+    if !cx.device().supports(T::DTYPE) || (size_of::<T>() == 8 && !cx.device().info().native_int64) {
         return Ok(());
     }
     // A narrow scalar before it shows any fault of alignment.

@@ -1,0 +1,97 @@
+//! Keeps a compiler from taking its [`Liberties`](crate::Liberties) with floats.
+//!
+//! Each guard passes a number's bits through a zero that is known only at run time. A compiler can then
+//! do no algebra across it, and assume nothing about it.
+
+use fusor_core::dtype::Ty;
+use fusor_core::op::{Binary, Unary};
+
+use super::ir::Native;
+use super::{Builder, Val};
+
+/// A grid's depth, shifted right by this, is zero. No grid is deeper, but a compiler cannot know that.
+pub(super) const DEPTH_BITS: u32 = 15;
+
+impl Builder {
+    /// The same number, which a [loose](crate::Capabilities::is_loose) compiler can do no algebra across.
+    pub fn opaque<'k>(&'k self, a: Val<'k>) -> Val<'k> {
+        if self.capabilities.is_loose() { self.hide(a) } else { a }
+    }
+
+    /// The same number, with no trace of how it was made.
+    pub(super) fn hide<'k>(&'k self, a: Val<'k>) -> Val<'k> {
+        self.hidden_bits(a).bitcast(a.ty())
+    }
+
+    /// The bits of a number, with no trace of how they were made.
+    pub(super) fn hidden_bits<'k>(&'k self, a: Val<'k>) -> Val<'k> {
+        let ty = a.ty().unsigned();
+        let (bits, zero) = (self.reinterpret(a, ty), (self.groups(2) >> DEPTH_BITS).cast(ty));
+        // A guarded float may be hidden twice, and a second XOR would undo the first.
+        if a.ty().is_float() && self.capabilities.liberties.any() { bits + zero } else { bits ^ zero }
+    }
+
+    /// A bitcast with no guard.
+    pub(super) fn reinterpret<'k>(&'k self, a: Val<'k>, ty: Ty) -> Val<'k> {
+        match a.as_constant() {
+            _ if a.ty() == ty => a,
+            Some(bits) => self.bits(ty, bits),
+            None => self.native(Native::Unary(Unary::Bitcast(ty)), ty, &[a]),
+        }
+    }
+
+    /// The result of a sum, which no later operation can be regrouped with.
+    pub(super) fn seal_sum<'k>(&'k self, sum: Val<'k>) -> Val<'k> {
+        if sum.ty().is_float() && self.capabilities.liberties.regroups_sums { self.hide(sum) } else { sum }
+    }
+
+    /// The result of a product, quotient or root, which no later operation can be regrouped with.
+    pub(super) fn seal_product<'k>(&'k self, product: Val<'k>) -> Val<'k> {
+        if !(product.ty().is_float() && self.capabilities.liberties.regroups_products) {
+            return product;
+        }
+        let sealed = self.hide(product);
+        self.module.borrow_mut().products.insert(sealed.term, product.term);
+        sealed
+    }
+
+    /// A float that any operations may have made, which no later one can be regrouped with.
+    pub(super) fn seal<'k>(&'k self, a: Val<'k>) -> Val<'k> {
+        if self.capabilities.liberties.any() { self.hide(a) } else { a }
+    }
+
+    /// `a + b` or `a - b` of floats. One product is left in view, to be contracted; two could be factored.
+    pub(super) fn sealed_sum<'k>(&'k self, op: Binary, a: Val<'k>, b: Val<'k>) -> Val<'k> {
+        let product = |value: Val<'k>| {
+            self.module.borrow().products.get(&value.term).map(|&term| Val { term, ..value })
+        };
+        self.seal_sum(match product(a) {
+            Some(a) => a.bare(op, b),
+            None => a.bare(op, product(b).unwrap_or(b)),
+        })
+    }
+
+    /// `Eq`, `Lt` or `Le` of floats, where the compiler assumes that neither is NaN or infinite.
+    ///
+    /// The device still compares the numbers, so that it flushes the subnormals that its arithmetic does.
+    pub(super) fn guarded_comparison<'k>(&'k self, op: Binary, a: Val<'k>, b: Val<'k>) -> Val<'k> {
+        let hide = |value: Val<'k>| if value.as_constant().is_some() { value } else { self.hide(value) };
+        !(a.is_nan() | b.is_nan()) & hide(a).bare(op, hide(b))
+    }
+
+    /// Mends `quotient`, which is `a / b`, where the compiler assumes finite numbers. It may refine an
+    /// estimate, and that makes NaN of any infinity on the way.
+    pub(super) fn guarded_quotient<'k>(&'k self, quotient: Val<'k>, a: Val<'k>, b: Val<'k>) -> Val<'k> {
+        let ty = b.ty().unsigned();
+        let [bits, sign, infinity] = [b, b.like(-0.0), b.like(f64::INFINITY)].map(|value| value.bitcast(ty));
+        let magnitude = bits & (sign - 1);
+        // Zero for an infinite divisor, NaN for NaN, and otherwise infinity.
+        let factor = magnitude.eq(infinity).select(bits.like(0), magnitude.max(infinity)) | (bits & sign);
+        quotient.is_nan().select(a * self.hide(factor).bitcast(b.ty()), quotient)
+    }
+
+    /// Mends `root`, which is that of `a`, likewise.
+    pub(super) fn guarded_root<'k>(&'k self, root: Val<'k>, a: Val<'k>) -> Val<'k> {
+        (a.eq(0.0) | a.eq(f64::INFINITY)).select(a, root)
+    }
+}

@@ -1,0 +1,234 @@
+//! Rewrites a finished kernel for a device without 64-bit integers: each becomes a [`Pair`] of words.
+//!
+//! Memory and the parameter block keep their layout, with the low word first.
+
+use std::collections::HashMap;
+
+use fusor_core::dtype::{Storage, Ty};
+use fusor_core::op::{Binary, Unary};
+use smallvec::smallvec;
+
+use super::ir::{Address, Declaration, Module, Native, Place, Space, Statement, Term};
+use super::pair::Pair;
+use super::{Builder, Lanes, Val, Var};
+use crate::Capabilities;
+
+const WORD: Storage = Storage::Word(Ty::U32);
+
+fn is_wide(ty: Ty) -> bool {
+    matches!(ty, Ty::I64 | Ty::U64)
+}
+
+/// The types of the registers that hold a `ty`.
+fn registers(ty: Ty) -> impl Iterator<Item = Ty> {
+    if is_wide(ty) { std::iter::repeat_n(Ty::U32, 2) } else { std::iter::repeat_n(ty, 1) }
+}
+
+/// The same kernel with no `I64` or `U64`.
+pub(super) fn split(module: &Module, capabilities: &Capabilities) -> Module {
+    let k = Builder::new(capabilities, module.threads);
+    let mut splitter = Splitter { k: &k, values: HashMap::new(), blocks: Vec::new() };
+    module.body.iter().for_each(|statement| splitter.statement(statement));
+    Module {
+        resident_groups: module.resident_groups,
+        arrays: module.arrays.iter().map(|&array| declare(array)).collect(),
+        parameters: module.parameters.iter().flat_map(|&ty| registers(ty)).collect(),
+        ..k.module.take()
+    }
+}
+
+fn declare(array: Declaration) -> Declaration {
+    if !is_wide(array.storage.ty()) {
+        return array;
+    }
+    Declaration {
+        space: match array.space {
+            Space::Shared { len } => Space::Shared { len: 2 * len },
+            buffer => buffer,
+        },
+        storage: WORD,
+        widest_access: 2 * array.widest_access,
+        narrowest_store: array.narrowest_store.saturating_mul(2),
+        ..array
+    }
+}
+
+/// A loop's 64-bit counter, which the end of its body advances.
+struct Counter<'k> {
+    words: [Var<'k>; 2],
+    next: Pair<'k>,
+}
+
+struct Splitter<'k> {
+    k: &'k Builder,
+    /// What each local of the old kernel has become.
+    values: HashMap<Term, Lanes<'k>>,
+    /// The blocks that are open.
+    blocks: Vec<Option<Counter<'k>>>,
+}
+
+impl<'k> Splitter<'k> {
+    fn words(&self, term: Term) -> Lanes<'k> {
+        let word = |place| self.k.value(Ty::U32, place);
+        match term.place {
+            Place::Local(_) => self.values[&term].clone(),
+            Place::Constant(bits) if is_wide(term.ty) => smallvec![self.k.u32(bits), self.k.u32(bits >> 32)],
+            Place::Parameter(first) if is_wide(term.ty) => {
+                smallvec![word(Place::Parameter(first)), word(Place::Parameter(first + 1))]
+            }
+            place => smallvec![self.k.value(term.ty, place)],
+        }
+    }
+
+    /// A narrow value, or the low word of a wide one.
+    fn low(&self, term: Term) -> Val<'k> {
+        self.words(term)[0]
+    }
+
+    fn pair(&self, term: Term) -> Pair<'k> {
+        let words = self.words(term);
+        Pair { low: words[0], high: words[1] }
+    }
+
+    /// New locals for one that a statement defines.
+    fn define(&mut self, term: Term) -> Vec<Term> {
+        let locals: Lanes = registers(term.ty).map(|ty| self.k.local(ty)).collect();
+        let terms = locals.iter().map(|local| local.term).collect();
+        self.values.insert(term, locals);
+        terms
+    }
+
+    /// No device without 64-bit integers has a buffer that a word cannot index.
+    fn address(&self, address: Address) -> Address {
+        let index = self.low(address.index);
+        match is_wide(address.cell.ty()) {
+            true => Address { cell: WORD, index: (index << 1).term, offset: 2 * address.offset, ..address },
+            false => Address { index: index.term, ..address },
+        }
+    }
+
+    fn statement(&mut self, statement: &Statement) {
+        let k = self.k;
+        match *statement {
+            Statement::Let { result, op, ref operands } => {
+                let words = self.operation(op, result.ty, operands);
+                self.values.insert(result, words);
+            }
+            Statement::Var { variable, value } => {
+                let words = self.words(value).into_iter().map(|word| k.var(word).0).collect();
+                self.values.insert(variable, words);
+            }
+            Statement::Assign { variable, value } => {
+                let words = self.words(variable).into_iter().zip(self.words(value));
+                words.for_each(|(variable, value)| Var(variable).set(value));
+            }
+            Statement::Load { ref results, address } => {
+                let address = self.address(address);
+                let results = results.iter().flat_map(|&result| self.define(result)).collect();
+                k.emit(Statement::Load { results, address });
+            }
+            Statement::Prefetch(address) => k.emit(Statement::Prefetch(self.address(address))),
+            Statement::Store { ref values, address } => {
+                let values = values.iter().flat_map(|&value| self.words(value)).map(|word| word.term);
+                k.emit(Statement::Store { values: values.collect(), address: self.address(address) });
+            }
+            Statement::Atomic { result, op, address, value } => {
+                let (address, value) = (self.address(address), self.low(value).term);
+                k.emit(Statement::Atomic { result: self.define(result)[0], op, address, value });
+            }
+            Statement::If(condition) => self.open(Statement::If(self.low(condition).term)),
+            Statement::Loop => self.open(Statement::Loop),
+            Statement::For { counter, start, end, step } if is_wide(counter.ty) => {
+                let start = self.pair(start);
+                let words = [start.low, start.high].map(|word| k.var(word));
+                k.emit(Statement::Loop);
+                let [low, high] = words.map(Var::get);
+                let current = Pair { low, high };
+                k.break_if(!current.lt(self.pair(end), counter.ty.is_signed()));
+                self.values.insert(counter, smallvec![low, high]);
+                self.blocks.push(Some(Counter { words, next: current + self.pair(step) }));
+            }
+            Statement::For { counter, start, end, step } => {
+                let [start, end, step] = [start, end, step].map(|term| self.low(term).term);
+                let counter = self.define(counter)[0];
+                self.open(Statement::For { counter, start, end, step });
+            }
+            Statement::End => {
+                if let Some(Counter { words: [low, high], next }) = self.blocks.pop().flatten() {
+                    low.set(next.low);
+                    high.set(next.high);
+                }
+                k.emit(Statement::End);
+            }
+            Statement::Else
+            | Statement::KeepRolled
+            | Statement::Break
+            | Statement::Return
+            | Statement::Barrier => k.emit(statement.clone()),
+        }
+    }
+
+    fn open(&mut self, opening: Statement) {
+        self.k.emit(opening);
+        self.blocks.push(None);
+    }
+
+    /// The registers of `op`'s result, which is a `ty`.
+    fn operation(&self, op: Native, ty: Ty, operands: &[Term]) -> Lanes<'k> {
+        let (k, first) = (self.k, operands[0]);
+        if !is_wide(ty) {
+            return smallvec![match is_wide(first.ty) {
+                // WGSL works constants out early, and refuses a division by zero that would never run.
+                true => k.native(Native::Copy, ty, &[self.narrow_result(op, ty, operands)]),
+                false => k.native(op, ty, &operands.iter().map(|&term| self.low(term)).collect::<Lanes>()),
+            }];
+        }
+        let pair = |position: usize| self.pair(operands[position]);
+        let signed = ty.is_signed();
+        let result = match op {
+            Native::Copy => {
+                return self.words(first).into_iter().map(|word| k.native(op, Ty::U32, &[word])).collect();
+            }
+            Native::Select => Pair::select(self.low(first), pair(1), pair(2)),
+            Native::Unary(Unary::Cast(_)) if first.ty == Ty::F32 => Pair::truncate(self.low(first)),
+            Native::Unary(Unary::Cast(_)) => Pair::extend(self.low(first)),
+            Native::Unary(Unary::Bitcast(_)) => pair(0),
+            Native::Unary(Unary::Abs) => pair(0).sign_and_magnitude(signed).1,
+            Native::Unary(Unary::Not) => Pair { low: !pair(0).low, high: !pair(0).high },
+            Native::Binary(Binary::Shl) => pair(0).shift_left(self.low(operands[1])),
+            Native::Binary(Binary::Shr) => pair(0).shift_right(self.low(operands[1]), signed),
+            Native::Binary(op) => arithmetic(op, pair(0), pair(1), signed),
+            _ => unreachable!("{op:?} gives no 64-bit integer"),
+        };
+        smallvec![result.low, result.high]
+    }
+
+    /// A comparison or a cast of wide operands.
+    fn narrow_result(&self, op: Native, ty: Ty, operands: &[Term]) -> Val<'k> {
+        let (a, signed) = (self.pair(operands[0]), operands[0].ty.is_signed());
+        let b = || self.pair(operands[1]);
+        match op {
+            Native::Unary(Unary::Cast(Ty::F32)) => a.to_float(signed),
+            Native::Unary(Unary::Cast(Ty::I32 | Ty::U32)) => a.low.bitcast(ty),
+            Native::Binary(Binary::Eq) => a.eq(b()),
+            Native::Binary(Binary::Ne) => !a.eq(b()),
+            Native::Binary(Binary::Lt) => a.lt(b(), signed),
+            Native::Binary(Binary::Le) => !b().lt(a, signed),
+            _ => unreachable!("{op:?} takes no 64-bit integer on a device without F64"),
+        }
+    }
+}
+
+fn arithmetic<'k>(op: Binary, a: Pair<'k>, b: Pair<'k>, signed: bool) -> Pair<'k> {
+    match op {
+        Binary::Add => a + b,
+        Binary::Sub => a - b,
+        Binary::Mul => a * b,
+        Binary::Div => a.divide(b, signed),
+        Binary::Rem => a - a.divide(b, signed) * b,
+        Binary::Min => Pair::select(a.lt(b, signed), a, b),
+        Binary::Max => Pair::select(a.lt(b, signed), b, a),
+        Binary::And | Binary::Or | Binary::Xor => a.zip(b, |a, b| a.bare(op, b)),
+        _ => unreachable!("{op:?} gives no 64-bit integer"),
+    }
+}
