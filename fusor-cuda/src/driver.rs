@@ -32,6 +32,7 @@ pub(crate) struct Cuda {
     toolchain: String,
     capabilities: Capabilities,
     cublas: OnceCell<Handle>,
+    has_watchdog: bool,
 }
 
 pub(crate) struct Function {
@@ -63,6 +64,7 @@ impl Cuda {
             ),
             capabilities: target.capabilities(info.compute_units.unwrap_or(1)),
             cublas: OnceCell::new(),
+            has_watchdog: has_watchdog(ordinal),
         })
     }
 
@@ -88,6 +90,14 @@ impl Cuda {
     }
 }
 
+/// Whether kernels have a time limit, as on a GPU that drives a display. If it is not told, they may have.
+fn has_watchdog(device: sys::CUdevice) -> bool {
+    let (attribute, mut value) = (sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT, 1);
+    // SAFETY: it fills the integer that it is given.
+    let status = unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, device) };
+    status != CUresult::CUDA_SUCCESS || value != 0
+}
+
 impl Driver for Cuda {
     type Buffer = Buffer;
     type Staging = Pinned;
@@ -96,6 +106,10 @@ impl Driver for Cuda {
 
     fn capabilities(&self) -> &Capabilities {
         &self.capabilities
+    }
+
+    fn has_watchdog(&self) -> bool {
+        self.has_watchdog
     }
 
     fn allocate(&self, bytes: usize, _placement: Placement) -> Result<Buffer> {

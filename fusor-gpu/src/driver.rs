@@ -48,6 +48,17 @@ pub trait Driver: Sized + Send + Sync + 'static {
     /// What generated kernels may use.
     fn capabilities(&self) -> &Capabilities;
 
+    /// Whether the system may reset the device for spending seconds on one submission.
+    fn has_watchdog(&self) -> bool {
+        true
+    }
+
+    /// How many times faster the device is, at the least, than the GPU that [`Work`](crate::Work)
+    /// is measured on. `None` leaves that to its compute units.
+    fn speed(&self) -> Option<u32> {
+        None
+    }
+
     /// Memory that is really there: `OutOfMemory` comes from here or never.
     fn allocate(&self, bytes: usize, placement: Placement) -> Result<Self::Buffer>;
 
@@ -127,10 +138,10 @@ pub trait Driver: Sized + Send + Sync + 'static {
     /// Sees that queued work will start soon.
     fn flush(&self) -> Result<()>;
 
-    /// Starts the queued work, and marks its end.
+    /// Starts the queued work, and marks its end. Later work is in another submission.
     fn fence(&self) -> Result<Self::Fence>;
 
-    /// Whether the work before `fence` is done.
+    /// Whether the work before `fence` is done. Work that failed or was dropped is `DeviceLost`.
     fn has_passed(&self, fence: &Self::Fence) -> Result<bool>;
 
     /// Blocks until the work before `fence` is done.

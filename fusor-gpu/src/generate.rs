@@ -1,10 +1,14 @@
 //! From a task to the kernels that do it.
 
-use fusor_core::task::Task;
+use fusor_core::dtype::Ty;
+use fusor_core::task::{Fft, Scan, ScatterAdd, Sort, Task};
 use fusor_core::{Result, error};
 
 use crate::algorithms::{fft, matmul, scan, scatter, sort};
-use crate::{Capabilities, Recipe, Slot, rows};
+use crate::{Capabilities, Recipe, Slot, Work, rows};
+
+/// More bytes than a workgroup takes in one pass of a scan, sort, transform or scatter.
+const GROUP_BYTES: usize = 1 << 20;
 
 /// How a device with these capabilities runs `task`.
 pub fn generate(task: &Task, capabilities: &Capabilities) -> Result<Recipe> {
@@ -20,9 +24,49 @@ pub fn generate(task: &Task, capabilities: &Capabilities) -> Result<Recipe> {
         Task::ScatterAdd(task) => ("scatter_add", scatter::add(&mut recipe, capabilities, task)),
     };
     added?;
+    weigh_passes(&mut recipe, task);
     let limit = u128::from(capabilities.max_binding_bytes);
     match recipe.scratch.iter().map(|&bytes| bytes as u128).find(|&bytes| bytes > limit) {
         Some(bytes) => Err(error::too_large(op, bytes, limit, "bytes of working memory")),
         None => Ok(recipe),
+    }
+}
+
+/// Gives each dispatch that has no estimate of its own that of a pass over the task's largest buffer.
+fn weigh_passes(recipe: &mut Recipe, task: &Task) {
+    let (bytes, per_byte) = pass(task);
+    let largest = recipe.scratch.iter().copied().fold(bytes, usize::max);
+    for dispatch in recipe.dispatches.iter_mut().filter(|dispatch| dispatch.work == Work::default()) {
+        dispatch.work = per_byte * largest.min(dispatch.group_count().saturating_mul(GROUP_BYTES));
+    }
+}
+
+/// The work of one pass over the data of a task.
+pub(crate) fn pass_work(task: &Task) -> Work {
+    let (bytes, per_byte) = pass(task);
+    per_byte * bytes
+}
+
+/// The bytes that a pass of `task` goes through, and the work for each.
+fn pass(task: &Task) -> (usize, Work) {
+    let copy = Work::bytes(2);
+    let of = |extents: &[usize], ty: Ty, element: Work| {
+        let bytes = extents.iter().copied().fold(ty.size(), usize::saturating_mul);
+        (bytes, copy + element.per(ty.size()))
+    };
+    match *task {
+        // These weigh their own kernels, but for those that only go through scratch.
+        Task::Rows(..) | Task::Matmul(_) => (0, copy),
+        Task::Scan(Scan { ty, outer, len, inner, .. }) => {
+            of(&[outer, len, inner], ty, Work::instructions(16, ty))
+        }
+        // A short row goes through all its digits in one kernel.
+        Task::Sort(Sort { ty, rows, len, .. }) => {
+            of(&[rows, len], ty, Work::instructions(48 * ty.size(), Ty::U32))
+        }
+        Task::Fft(Fft { ty, rows, len, .. }) => of(&[rows, len, 2], ty, Work::instructions(48, ty)),
+        Task::ScatterAdd(ScatterAdd { ty, outer, count, inner, .. }) => {
+            of(&[outer, count, inner], ty, Work::scattered(3))
+        }
     }
 }

@@ -11,6 +11,7 @@ mod posts;
 mod probe;
 mod recipe;
 mod rows;
+mod work;
 
 pub use capabilities::{Capabilities, Dialect, Liberties};
 pub use executor::GpuExecutor;
@@ -19,3 +20,4 @@ pub use probe::{is_maths_in_doubt, probe};
 pub use recipe::{
     Block, Dispatch, ENTRY_POINT, Kernel, KernelKey, Parameters, Recipe, Slot, Source, append_offsets,
 };
+pub use work::Work;

@@ -9,7 +9,7 @@ use fusor_core::backend::BINDING_ALIGNMENT;
 use fusor_core::dtype::Ty;
 use smallvec::SmallVec;
 
-use crate::Capabilities;
+use crate::{Capabilities, Work};
 
 /// The name of every generated kernel's entry point.
 pub const ENTRY_POINT: &str = "fusor_kernel";
@@ -96,8 +96,11 @@ impl Hash for KernelKey {
 /// The words of a parameter block. Most blocks need no allocation.
 pub type Block = SmallVec<[u32; 64]>;
 
+/// The word of a generated kernel's block that holds the number of its launch's first workgroup.
+pub(crate) const FIRST_GROUP: usize = 0;
+
 /// A dispatch's parameters, pushed in the order that its kernel declares them.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Parameters {
     words: Vec<u32>,
     scalars: Vec<ScalarSlot>,
@@ -110,7 +113,19 @@ struct ScalarSlot {
     wide: bool,
 }
 
+impl Default for Parameters {
+    /// Those that every generated kernel starts with: the number of the first workgroup.
+    fn default() -> Self {
+        Self { words: vec![0], scalars: Vec::new() }
+    }
+}
+
 impl Parameters {
+    /// None at all, for a kernel that was not generated.
+    pub(crate) fn empty() -> Self {
+        Self { words: Vec::new(), scalars: Vec::new() }
+    }
+
     /// These values, all of one integer type.
     pub fn of(ty: Ty, values: impl IntoIterator<Item = usize>) -> Self {
         Self::default().and(ty, values)
@@ -193,6 +208,17 @@ pub struct Dispatch {
     pub buffers: SmallVec<[Slot; 8]>,
     /// Its parameters.
     pub parameters: Parameters,
+    /// What all its workgroups cost. They share it evenly.
+    pub work: Work,
+    /// Runs of this many workgroups stay in one launch.
+    pub together: usize,
+}
+
+impl Dispatch {
+    /// The workgroups of its grid.
+    pub fn group_count(&self) -> usize {
+        self.groups.iter().fold(1, |count, &groups| count.saturating_mul(groups as usize))
+    }
 }
 
 /// How to run a task. Each dispatch sees all that the earlier ones wrote.
@@ -211,7 +237,7 @@ impl Recipe {
         Slot::Scratch(self.scratch.len() - 1)
     }
 
-    /// Adds a dispatch.
+    /// Adds a dispatch. Unless its work is then set, it counts as one pass over the task's data.
     pub fn add(
         &mut self,
         name: impl Into<String>,
@@ -221,6 +247,21 @@ impl Recipe {
         parameters: Parameters,
     ) {
         let (name, kernel, buffers) = (name.into(), KernelKey::new(kernel), buffers.into());
-        self.dispatches.push(Dispatch { name, kernel, groups, buffers, parameters });
+        let work = Work::default();
+        self.dispatches.push(Dispatch { name, kernel, groups, buffers, parameters, work, together: 1 });
+    }
+
+    /// Says what each workgroup of the last dispatch costs, and gives that dispatch.
+    pub(crate) fn weigh_groups(&mut self, work: Work) -> &mut Dispatch {
+        let dispatch = self.dispatches.last_mut().expect("a dispatch has been added");
+        dispatch.work = work * dispatch.group_count();
+        dispatch
+    }
+
+    /// Appends a recipe that needs nothing from this one's scratch, and so uses it again.
+    pub(crate) fn follow_with(&mut self, next: Recipe) {
+        self.scratch.resize(self.scratch.len().max(next.scratch.len()), 0);
+        self.scratch.iter_mut().zip(next.scratch).for_each(|(kept, bytes)| *kept = bytes.max(*kept));
+        self.dispatches.extend(next.dispatches);
     }
 }

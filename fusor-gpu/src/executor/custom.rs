@@ -8,7 +8,11 @@ use fusor_core::dtype::Ty;
 use fusor_core::info::DeviceInfo;
 use fusor_core::{DType, Result, error};
 
-use crate::{Capabilities, Dialect, ENTRY_POINT, Kernel, Parameters, Recipe, Slot, Source};
+use crate::{Capabilities, Dialect, ENTRY_POINT, Kernel, Parameters, Recipe, Slot, Source, Work};
+
+/// What a thread of a user's kernel is taken to cost: a loop of some thousand steps. That keeps long
+/// kernels out of each other's submissions.
+const THREAD_WORK: Work = Work(1 << 18);
 
 /// One dispatch of `kernel`, if the device's limits allow it.
 pub(super) fn recipe(
@@ -47,11 +51,14 @@ pub(super) fn recipe(
     let bytes = wrapped.parameter_bytes(capabilities.dialect);
     within(bytes as u128, capabilities.max_parameter_bytes as u128, "bytes of scalars")?;
     // Every scalar takes eight bytes, which spares the dialects' rules of alignment.
-    let mut parameters = Parameters::default();
+    let mut parameters = Parameters::empty();
     (0..kernel.scalars.len()).for_each(|scalar| parameters.push_scalar(Ty::U64, scalar));
     let buffers: Vec<_> = (0..kernel.buffers.len()).map(Slot::Task).collect();
     let mut recipe = Recipe::default();
     recipe.add(&kernel.name, wrapped, grid.groups, &buffers, parameters);
+    let dispatch = recipe.weigh_groups(THREAD_WORK * threads as usize);
+    // Its source reads the grid's own numbers, so it cannot be cut.
+    dispatch.together = dispatch.group_count();
     Ok(recipe)
 }
 

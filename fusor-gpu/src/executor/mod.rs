@@ -1,11 +1,14 @@
 //! The one executor: it runs recipes and library calls on any [`Driver`].
 
 mod allocation;
+mod budget;
 mod custom;
 mod disk;
 mod kernels;
+mod library;
 mod prepared;
 mod queue;
+mod ranges;
 mod transfer;
 
 use std::any::Any;
@@ -13,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fusor_core::Result;
-use fusor_core::backend::{Binding, Counters, Executor, Limits, Pending, Prepared};
+use fusor_core::backend::{BINDING_ALIGNMENT, Binding, Counters, Executor, Limits, Pending, Prepared};
 use fusor_core::custom::{CustomKernel, Grid};
 use fusor_core::info::DeviceInfo;
 use fusor_core::memory::Memory;
@@ -23,9 +26,11 @@ use parking_lot::Mutex;
 
 use self::allocation::{Allocation, Heap};
 use self::kernels::Kernels;
-use self::prepared::{PreparedCall, PreparedRecipe};
+use self::library::PreparedCalls;
+use self::prepared::PreparedRecipe;
 use self::queue::Queue;
 use self::transfer::Transfers;
+use crate::Work;
 use crate::driver::{Author, Driver};
 
 /// A device, as the planner uses it.
@@ -86,17 +91,21 @@ impl<D: Driver> Executor for GpuExecutor<D> {
     fn copy(&self, source: Binding<'_>, target: Binding<'_>, bytes: usize) -> Result<()> {
         let queue = &*self.queue;
         let (from, to) = (Allocation::of(source, queue)?, Allocation::of(target, queue)?);
-        queue.command(|driver| driver.copy(from.at(source.offset), to.at(target.offset), bytes))?;
+        let work = |bytes: usize| Work::bytes(2) * bytes;
+        let longest = queue.budget.fits(work(BINDING_ALIGNMENT)).max(1).saturating_mul(BINDING_ALIGNMENT);
+        let result = (0..bytes).step_by(longest).try_for_each(|start| {
+            let (from, to) = (from.at(source.offset + start), to.at(target.offset + start));
+            let bytes = longest.min(bytes - start);
+            queue.command(queue.share(work(bytes)), |driver| driver.copy(from, to, bytes))
+        });
         from.note_use(queue);
         to.note_use(queue);
-        Ok(())
+        result
     }
 
     fn prepare(&self, task: &Task) -> Result<Box<dyn Prepared>> {
-        if !matches!(task, Task::Rows(..))
-            && let Some(call) = self.queue.call_loading(|driver| Ok(driver.library(task)))?
-        {
-            return Ok(Box::new(PreparedCall::new(self.queue.clone(), call)));
+        if let Some(calls) = PreparedCalls::new(&self.queue, task)? {
+            return Ok(Box::new(calls));
         }
         let recipe = crate::generate(task, self.queue.driver.capabilities())?;
         Ok(Box::new(PreparedRecipe::new(&self.kernels, recipe, Author::Fusor, None)?))

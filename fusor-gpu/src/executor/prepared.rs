@@ -1,4 +1,4 @@
-//! Tasks that are ready to launch.
+//! Recipes that are ready to launch.
 
 use std::sync::Arc;
 
@@ -9,15 +9,17 @@ use smallvec::SmallVec;
 
 use super::allocation::Allocation;
 use super::kernels::{Compiled, Kernels};
-use super::queue::{Guarded, Queue};
-use crate::driver::{Author, Driver, LibraryCall, Slice};
-use crate::{Parameters, Recipe, Slot};
+use super::queue::{Queue, Share};
+use super::ranges::Ranges;
+use crate::driver::{Author, Driver, Slice};
+use crate::recipe::FIRST_GROUP;
+use crate::{Block, Parameters, Recipe, Slot};
 
 /// The buffers of one launch that need no allocation.
 const USUAL: usize = 16;
 
 /// Gives `queue_work` the launch's buffers followed by its scratch, and notes their use.
-fn with_buffers<D: Driver>(
+pub(super) fn with_buffers<D: Driver>(
     queue: &Queue<D>,
     launch: Launch<'_>,
     queue_work: impl FnOnce(&[Slice<'_, D>]) -> Result<()>,
@@ -40,6 +42,9 @@ struct Step<D: Driver> {
     grid: Grid,
     buffers: SmallVec<[Slot; 8]>,
     parameters: Parameters,
+    share: Share,
+    /// Its launches, if it is too long for one.
+    ranges: Option<Ranges>,
 }
 
 /// A recipe with its kernels compiled.
@@ -57,16 +62,19 @@ impl<D: Driver> PreparedRecipe<D> {
         author: Author,
         threads: Option<[u32; 3]>,
     ) -> Result<Self> {
+        let queue = &kernels.queue;
         let mut steps = Vec::with_capacity(recipe.dispatches.len());
         let compiled = kernels.get_all(recipe.dispatches.iter().map(|dispatch| &dispatch.kernel), author)?;
         for (dispatch, compiled) in recipe.dispatches.into_iter().zip(compiled) {
             debug_assert_eq!(dispatch.buffers.len(), compiled.source.written.len(), "{}", dispatch.name);
             let grid =
                 Grid { groups: dispatch.groups, threads: threads.unwrap_or([compiled.source.threads, 1, 1]) };
+            let share = queue.share(dispatch.work);
+            let ranges = Ranges::of(&dispatch, queue.budget, queue.driver.capabilities());
             let (name, buffers, parameters) = (dispatch.name, dispatch.buffers, dispatch.parameters);
-            steps.push(Step { name, compiled, grid, buffers, parameters });
+            steps.push(Step { name, compiled, grid, buffers, parameters, share, ranges });
         }
-        Ok(Self { queue: kernels.queue.clone(), scratch: recipe.scratch, steps })
+        Ok(Self { queue: queue.clone(), scratch: recipe.scratch, steps })
     }
 }
 
@@ -84,21 +92,39 @@ impl<D: Driver> Prepared for PreparedRecipe<D> {
                 };
                 let buffers: SmallVec<[_; USUAL]> = step.buffers.iter().map(slice).collect();
                 let block = step.parameters.block(launch.scalars);
-                // SAFETY: the recipe gave this kernel these arguments, and the caller vouches for the bindings.
-                self.queue.launch(|driver| unsafe {
-                    driver.dispatch(&step.compiled.kernel, &buffers, block, step.grid)
-                })
+                let dispatch = |block: Block, grid: Grid, share: Share| {
+                    // SAFETY: the recipe gave this kernel these arguments, and the caller vouches for the bindings.
+                    self.queue.command(share, |driver| unsafe {
+                        driver.dispatch(&step.compiled.kernel, &buffers, block, grid)
+                    })
+                };
+                match &step.ranges {
+                    None => dispatch(block, step.grid, step.share)?,
+                    Some(ranges) => ranges.iter().try_for_each(|range| {
+                        let mut block = block.clone();
+                        block[FIRST_GROUP] = range.first;
+                        dispatch(
+                            block,
+                            Grid { groups: range.groups, ..step.grid },
+                            self.queue.share(range.work),
+                        )
+                    })?,
+                }
+                self.queue.count_launch();
+                Ok(())
             })
         })
     }
 
     fn describe(&self) -> Vec<KernelReport> {
+        let launches = |ranges: &Ranges| format!(", in {} launches", ranges.iter().count());
         let report = |step: &Step<D>| KernelReport {
             name: format!(
-                "{}, {} groups of {}",
+                "{}, {} groups of {}{}",
                 step.name,
                 extents(step.grid.groups),
-                extents(step.grid.threads)
+                extents(step.grid.threads),
+                step.ranges.as_ref().map(launches).unwrap_or_default()
             ),
             source: Some(step.compiled.source.text.clone()),
         };
@@ -111,34 +137,5 @@ fn extents(extents: [u32; 3]) -> String {
         [x, 1, 1] => x.to_string(),
         [x, y, 1] => format!("{x}×{y}"),
         [x, y, z] => format!("{x}×{y}×{z}"),
-    }
-}
-
-/// A call to a vendor library.
-pub(super) struct PreparedCall<D: Driver> {
-    queue: Arc<Queue<D>>,
-    call: Guarded<Box<dyn LibraryCall<D>>>,
-}
-
-impl<D: Driver> PreparedCall<D> {
-    pub fn new(queue: Arc<Queue<D>>, call: Box<dyn LibraryCall<D>>) -> Self {
-        Self { queue, call: Guarded::new(call) }
-    }
-}
-
-impl<D: Driver> Prepared for PreparedCall<D> {
-    fn scratch(&self) -> &[usize] {
-        self.call.scratch()
-    }
-
-    unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
-        with_buffers(&self.queue, launch, |slices| {
-            // SAFETY: the caller vouches for the bindings.
-            self.queue.launch(|driver| unsafe { self.call.launch(driver, slices) })
-        })
-    }
-
-    fn describe(&self) -> Vec<KernelReport> {
-        vec![KernelReport { name: self.call.name(), source: None }]
     }
 }

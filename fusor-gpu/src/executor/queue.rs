@@ -14,15 +14,20 @@ use fusor_core::{Error, Result, error};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
+use super::budget;
 use crate::driver::Driver;
-use crate::exit;
+use crate::{Work, exit};
 
-/// The commands between two of the fences that hold the host back.
+/// The shares between two of the fences that end a submission and hold the host back.
 const WINDOW: usize = 256;
 /// The windows that the host may run ahead of the device.
 const WINDOWS_AHEAD: usize = 4;
 /// How long a wait polls before it sleeps. Waking a thread takes longer than many kernels do.
 const POLLING: Duration = Duration::from_millis(2);
+
+/// How much of a window a command takes. Each takes a share at least, and the whole budget takes all.
+#[derive(Clone, Copy)]
+pub(super) struct Share(usize);
 
 /// A driver's fence, and the epoch that it ends.
 pub(super) struct Mark<D: Driver> {
@@ -77,7 +82,12 @@ pub(super) struct Queue<D: Driver> {
     counters: Arc<Counters>,
     polling: Duration,
     lost: OnceCell<Error>,
-    commands: AtomicUsize,
+    /// The most work of one submission.
+    pub budget: Work,
+    /// The shares taken of the open window.
+    shares: AtomicUsize,
+    /// Held from counting a long command to queueing it, or those of many threads might share a window.
+    turn: Mutex<()>,
     windows: Mutex<VecDeque<Mark<D>>>,
     /// Each mark ends an epoch. They count from 1.
     epoch: AtomicU64,
@@ -96,12 +106,14 @@ impl<D: Driver> Queue<D> {
         // A software device needs the cores that polling would take.
         let software = info.kind == DeviceKind::Software;
         let queue = Arc::new(Self {
+            budget: budget::of(&driver, info)?,
             driver,
             device,
             counters,
             polling: if software { Duration::ZERO } else { POLLING },
             lost: OnceCell::new(),
-            commands: AtomicUsize::new(0),
+            shares: AtomicUsize::new(0),
+            turn: Mutex::new(()),
             windows: Mutex::default(),
             epoch: AtomicU64::new(1),
             finished_epoch: AtomicU64::new(0),
@@ -136,24 +148,34 @@ impl<D: Driver> Queue<D> {
         exit::loading(|| self.call(call)).unwrap_or_else(|| Err(exiting(self.device)))
     }
 
-    /// Queues a command, after waiting if the host is far ahead: a driver keeps memory for each one.
-    pub fn command(&self, call: impl FnOnce(&D) -> Result<()>) -> Result<()> {
-        if self.commands.fetch_add(1, Relaxed) % WINDOW == WINDOW - 1 {
-            let mark = self.mark()?;
-            let mut windows = self.windows.lock();
-            windows.push_back(mark);
-            let oldest = if windows.len() > WINDOWS_AHEAD { windows.pop_front() } else { None };
-            drop(windows);
-            oldest.map_or(Ok(()), |oldest| self.wait(&oldest))?;
+    pub fn share(&self, work: Work) -> Share {
+        Share(work.fits(self.budget.per(WINDOW)).min(WINDOW - 1) + 1)
+    }
+
+    /// Queues a command, in a new window if the open one has no room for its `share`.
+    pub fn command(&self, Share(share): Share, call: impl FnOnce(&D) -> Result<()>) -> Result<()> {
+        let _turn = if share > 1 { Some(self.call(|_| Ok(self.turn.lock()))?) } else { None };
+        if self.shares.fetch_add(share, Relaxed) + share > WINDOW {
+            self.shares.store(share, Relaxed);
+            self.end_window()?;
         }
         self.call(call)
     }
 
-    /// [`Queue::command`] for a kernel, which is counted.
-    pub fn launch(&self, call: impl FnOnce(&D) -> Result<()>) -> Result<()> {
-        self.command(call)?;
+    /// Submits the queued work, and waits if the host is far ahead: a driver keeps memory for each command.
+    fn end_window(&self) -> Result<()> {
+        let mark = self.mark()?;
+        self.call(D::flush)?;
+        let mut windows = self.windows.lock();
+        windows.push_back(mark);
+        let oldest = if windows.len() > WINDOWS_AHEAD { windows.pop_front() } else { None };
+        drop(windows);
+        oldest.map_or(Ok(()), |oldest| self.wait(&oldest))
+    }
+
+    /// Counts a kernel, however many launches it was cut into.
+    pub fn count_launch(&self) {
         self.counters.kernels_launched.fetch_add(1, Relaxed);
-        Ok(())
     }
 
     pub fn count_compilation(&self) {

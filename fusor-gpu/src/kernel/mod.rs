@@ -51,7 +51,7 @@ impl Builder {
     pub fn new(capabilities: &Capabilities, threads: u32) -> Self {
         Self {
             capabilities: capabilities.clone(),
-            module: RefCell::new(Module { threads, ..Module::default() }),
+            module: RefCell::new(Module { threads, parameters: vec![Ty::U32], ..Module::default() }),
         }
     }
 
@@ -122,9 +122,10 @@ impl Builder {
         self.value(Ty::U32, Place::Builtin(Builtin::Groups(axis)))
     }
 
-    /// This workgroup's number in a [`Capabilities::flat_grid`], a `U32`.
+    /// This workgroup's number in a [`Capabilities::flat_grid`], a `U32`. A launch may be only a range
+    /// of that grid, so every kernel's first parameter is the number that its launch starts at.
     pub fn flat_group(&self) -> Val<'_> {
-        self.group(1) * self.groups(0) + self.group(0)
+        self.group(1) * self.groups(0) + self.group(0) + self.value(Ty::U32, Place::Parameter(0))
     }
 
     /// This thread's number in a [`Capabilities::flat_grid`], as an `index`.

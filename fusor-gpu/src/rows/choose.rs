@@ -2,13 +2,18 @@
 
 use smallvec::smallvec;
 
+use super::bands::SCRATCH_WORDS;
 use super::layout::{Axes, Dim, Dims, Fit, Layout, Role, Tiling};
 use super::reduce::SHARED_PER_THREAD;
 use super::traffic::Traffic;
 use super::transpose::SHARED_PER_POINT;
+use super::{cost, stages};
+use crate::Work;
 
 /// The longest serial run of a sum. Its error is then 1e-6 at the very worst.
 pub(super) const SERIAL_RUN: usize = 32;
+/// The longest loop of a workgroup that can share its row: three levels of a sum's short runs.
+const MOST_STEPS: usize = (SERIAL_RUN / 2).pow(3);
 /// Roughly the instructions that a thread's tile may unroll to, which bounds the compile time.
 const UNROLLED_WORK: usize = 1536;
 /// The longest row that one thread takes with constant coordinates.
@@ -38,11 +43,11 @@ pub(super) fn choose(traffic: &Traffic<'_>, may_split: bool, machine: Machine) -
         rows: traffic.extent(&traffic.rows),
         columns: traffic.extent(&traffic.columns),
     };
-    let mut layout = chooser.layout();
-    for dims in [&mut layout.dims].into_iter().chain(&mut layout.crosswise) {
-        dims.retain(|dim| !dim.axes.is_empty());
+    let mut tiling = chooser.steps(chooser.layout());
+    if !may_split && cost::of_group(traffic, &tiling) > Work::LONGEST_GROUP {
+        // A workgroup cannot do less than one row.
+        tiling = chooser.steps(chooser.along_rows());
     }
-    let mut tiling = chooser.steps(layout);
     if !traffic.inner.is_empty() {
         tiling.layout.dims.push(chooser.exact(&traffic.inner, Role::Inner));
     }
@@ -356,15 +361,27 @@ impl Chooser<'_> {
         let tiles = self.columns.div_ceil(vector * unroll);
         let for_device = self.machine.resident / 2 / self.rows.div_ceil(stack);
         let for_sums = if self.traffic.has_float_sum { tiles.div_ceil(SERIAL_RUN) } else { 1 };
-        let lanes = lanes_for(for_device.max(for_sums).min(tiles), threads);
-        smallvec![
-            Dim { looped: true, ..self.dim(columns, Role::Column, lanes, vector, unroll) },
-            self.dim(rows, Role::Row, threads / lanes, 1, stack),
-        ]
+        let dims = |lanes: usize| -> Dims {
+            smallvec![
+                Dim { looped: true, ..self.dim(columns, Role::Column, lanes, vector, unroll) },
+                self.dim(rows, Role::Row, threads / lanes, 1, stack),
+            ]
+        };
+        // Lanes that share a row need no scratch, where workgroups that share it would.
+        let for_loop = tiles.div_ceil(self.most_steps(&dims(threads)));
+        dims(lanes_for(for_device.max(for_sums).max(for_loop).min(tiles), threads))
+    }
+
+    /// The longest loop over tiles of `dims` that keeps a sum accurate and a workgroup short.
+    fn most_steps(&self, dims: &[Dim]) -> usize {
+        Work::GROUP.fits(cost::of_tile(self.traffic, dims)).clamp(1, MOST_STEPS)
     }
 
     /// Decides how far each workgroup loops.
-    fn steps(&self, layout: Layout) -> Tiling {
+    fn steps(&self, mut layout: Layout) -> Tiling {
+        for dims in [&mut layout.dims].into_iter().chain(&mut layout.crosswise) {
+            dims.retain(|dim| !dim.axes.is_empty());
+        }
         let geometry = self.traffic.geometry;
         let mut tiling = Tiling { layout, steps: 1, ahead: 0 };
         let at_once = (self.machine.resident / tiling.layout.threads() as usize).max(1);
@@ -376,12 +393,23 @@ impl Chooser<'_> {
         let tiles = tiling.layout.dims[looped].tiles(geometry);
         let row_groups = tiling.groups(Role::Row, geometry);
         let groups = row_groups.saturating_mul(tiling.groups(Role::Column, geometry));
-        let is_enough = row_groups >= at_once / 4 && tiles <= SERIAL_RUN * SERIAL_RUN;
         // A part of fewer columns would leave the next stage nearly as much to do.
         let least = SERIAL_RUN.div_ceil(tiling.layout.dims[looped].span()).min(tiles);
-        tiling.steps = match self.may_split && tiles > 8 && !is_enough {
-            true => groups.div_ceil(8 * at_once).clamp(least, SERIAL_RUN),
-            false => tiles,
+        let most = self.most_steps(&tiling.layout.dims).max(least);
+        let is_enough =
+            row_groups >= if tiles <= SERIAL_RUN * SERIAL_RUN { at_once / 4 } else { at_once / 2 };
+        tiling.steps = if !self.may_split || (tiles <= most && (tiles <= 8 || is_enough)) {
+            tiles
+        } else {
+            let planes = stages::planes_of(self.traffic.program, &self.traffic.program.body);
+            let beside = tiling.groups(Role::Column, geometry) / tiles;
+            let part_words = self.rows.saturating_mul(beside).saturating_mul(planes);
+            let for_scratch = tiles.div_ceil((SCRATCH_WORDS / part_words.saturating_add(4)).max(1));
+            match groups.div_ceil(8 * at_once).max(for_scratch).clamp(least, most).min(tiles) {
+                // Every part runs all the steps, so long ones are made even.
+                long if long > SERIAL_RUN => tiles.div_ceil(tiles.div_ceil(long)),
+                short => short,
+            }
         };
         tiling.layout.split = tiling.groups(Role::Column, geometry) > 1;
         tiling.layout.long = self.traffic.has_float_sum && tiling.steps > SERIAL_RUN;

@@ -10,8 +10,10 @@
 //! results through `parts`.
 
 mod arguments;
+mod bands;
 mod choose;
 mod class;
+mod cost;
 mod divide;
 mod emit;
 mod layout;
@@ -76,6 +78,15 @@ fn add_stages(
     let has_reductions = program.body.iter().any(|line| matches!(line.op, Op::Reduce(..)));
     let partials = (tiling.layout.split && has_reductions).then(|| Partials::of(program, geometry, &tiling));
     let words = partials.as_ref().map_or(0, Partials::words);
+    // A later stage has far less to leave than the first, so only a first one is ever cut.
+    if let Some(mut bands) =
+        bands::cut(program, geometry, words.saturating_mul(if tiling.layout.meets { 2 } else { 1 }))
+    {
+        return bands.try_for_each(|band| {
+            let mut own = Recipe::default();
+            add(&mut own, capabilities, program, &band).map(|()| recipe.follow_with(own))
+        });
+    }
     let kernel = RowKernel {
         program: program.clone(),
         accesses: class::classify(program, &traffic, &tiling.layout),
@@ -99,6 +110,10 @@ fn add_stages(
         bound.extend(slots.last().copied());
     }
     recipe.add(tiling.to_string(), kernel, grid, &bound, parameters);
+    let dispatch = recipe.weigh_groups(cost::of_group(&traffic, &tiling));
+    if tiling.layout.meets {
+        dispatch.together = tiling.groups(Role::Column, geometry);
+    }
 
     let Some(partials) = partials.filter(|_| !tiling.layout.meets) else { return Ok(()) };
     let (program, geometry) = stages::second_stage(program, geometry, &tiling, &partials);

@@ -40,7 +40,7 @@ impl Stream {
 
 /// A summary of a program at one size.
 pub(super) struct Traffic<'a> {
-    program: &'a Program,
+    pub program: &'a Program,
     pub geometry: &'a Geometry,
     /// The axes of each set that are longer than 1, in the order that suits memory.
     pub rows: Axes,

@@ -10,7 +10,7 @@ use super::{Product, Signature, has_vectors, matrices};
 use crate::algorithms::team::Monoid;
 use crate::algorithms::workgroup;
 use crate::kernel::{Builder, Val};
-use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
+use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source, Work};
 
 /// The accesses that a thread has in flight, each with a sum of its own.
 const UNROLL: usize = 4;
@@ -120,6 +120,11 @@ impl Dots {
     /// The workgroups for one part.
     pub fn groups(&self, task: &Matmul) -> usize {
         (matrices(task) * task.m * task.n).div_ceil(self.teams.count())
+    }
+
+    /// A workgroup's work for each term of its sums.
+    pub fn work(&self, task: &Matmul) -> Work {
+        super::work(task, 1, 2) * self.teams.count()
     }
 
     pub fn part_len(&self, capabilities: &Capabilities, task: &Matmul) -> usize {

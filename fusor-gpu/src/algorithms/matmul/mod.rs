@@ -2,7 +2,7 @@
 //! by element where those are short.
 //!
 //! A result with too few tiles to fill the device splits the contracted axis, and a second kernel
-//! adds up the parts.
+//! adds up the parts. So does one whose sums would keep a workgroup busy for too long.
 
 mod dots;
 mod shallow;
@@ -17,7 +17,7 @@ use self::dots::Dots;
 use self::shallow::Shallow;
 use self::tiled::Tiled;
 use crate::kernel::{Array, Builder, Lanes, Operand, Val};
-use crate::{Capabilities, Parameters, Recipe, Slot};
+use crate::{Capabilities, Parameters, Recipe, Slot, Work};
 
 enum Method {
     Shallow(Shallow),
@@ -36,10 +36,13 @@ impl Method {
 
 pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &Matmul) -> Result<()> {
     let method = Method::new(capabilities, task);
-    let (groups, part_len) = match method {
-        Method::Shallow(shallow) => (shallow.groups(capabilities, task), task.k),
-        Method::Dots(dots) => (dots.groups(task), dots.part_len(capabilities, task)),
-        Method::Tiled(tiled) => (tiled.groups(task), tiled.part_len(capabilities, task)),
+    // A workgroup's work is for each step along the contracted axis.
+    let (groups, work, part_len) = match method {
+        Method::Shallow(shallow) => {
+            (shallow.groups(capabilities, task), shallow.work(capabilities, task), task.k)
+        }
+        Method::Dots(dots) => (dots.groups(task), dots.work(task), dots.part_len(capabilities, task)),
+        Method::Tiled(tiled) => (tiled.groups(task), tiled.work(task), tiled.part_len(capabilities, task)),
     };
     let parts = task.k.div_ceil(part_len);
 
@@ -67,6 +70,7 @@ pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &Matmul) -> R
         }
         Method::Tiled(tiled) => recipe.add(tiled.name(), (tiled, signature), grid, &buffers, parameters),
     }
+    recipe.weigh_groups(work * part_len.min(task.k));
     if parts > 1 {
         dots::add_sum(
             recipe,
@@ -82,6 +86,18 @@ pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &Matmul) -> R
 
 fn matrices(task: &Matmul) -> usize {
     task.batch.iter().product()
+}
+
+/// The work of `products` terms of sums, whose factors take `loads` elements from memory.
+fn work(task: &Matmul, products: usize, loads: usize) -> Work {
+    let ty = if task.dtype == DType::F64 { Ty::F64 } else { Ty::F32 };
+    Work::instructions(products, ty) + Work::bytes(task.dtype.size()) * loads
+}
+
+/// The work of a library's product, whose tiles are taken to be at least 64 wide.
+pub fn library_work(task: &Matmul) -> Work {
+    const SIDE: usize = 64;
+    work(task, SIDE * SIDE, SIDE) * task.m.div_ceil(SIDE) * task.n.div_ceil(SIDE) * task.k * matrices(task)
 }
 
 /// The length of each part of the contracted axis: a multiple of `step`, which one loop iteration covers.

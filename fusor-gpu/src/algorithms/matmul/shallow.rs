@@ -6,7 +6,7 @@ use fusor_core::task::Matmul;
 use super::{Product, Signature, has_vectors, matrices};
 use crate::algorithms::workgroup;
 use crate::kernel::{Builder, Lanes, Val};
-use crate::{Capabilities, Kernel, Source};
+use crate::{Capabilities, Kernel, Source, Work};
 
 /// The most terms of a sum, and the most rows or columns on the result's shorter side.
 const FEW: usize = 8;
@@ -24,6 +24,11 @@ impl Shallow {
             if has_vectors(side, side.column_stride, columns, side.row_stride) { 4 } else { 1 }
         });
         (task.k <= FEW && task.m.min(task.n) <= FEW).then_some(Self { depth: task.k, lanes })
+    }
+
+    /// A workgroup's work for each term of its sums, with the storing of them.
+    pub fn work(&self, capabilities: &Capabilities, task: &Matmul) -> Work {
+        super::work(task, 1, 2) * (workgroup(capabilities) * self.lanes[1])
     }
 
     pub fn groups(&self, capabilities: &Capabilities, task: &Matmul) -> usize {

@@ -9,7 +9,7 @@ use fusor_core::task::{Matmul, Matrices};
 
 use super::{Product, Side, Signature, has_vectors, matrices};
 use crate::kernel::{Array, Builder, Lanes, Val, Var};
-use crate::{Capabilities, Dialect, Kernel, Source};
+use crate::{Capabilities, Dialect, Kernel, Source, Work};
 
 const BLOCK: usize = 4;
 
@@ -88,8 +88,19 @@ impl Tiled {
         matrices(task) * task.m.div_ceil(self.tile[0]) * task.n.div_ceil(self.tile[1])
     }
 
+    /// A workgroup's work for each term of its sums.
+    pub fn work(&self, task: &Matmul) -> Work {
+        let [rows, columns] = self.tile;
+        // A short sum still has a whole slab multiplied, and its result stored.
+        let ends = super::work(task, self.slab_depth, 1) * (rows * columns);
+        super::work(task, rows * columns, rows + columns) + ends.per(task.k)
+    }
+
     pub fn part_len(&self, capabilities: &Capabilities, task: &Matmul) -> usize {
-        super::part_len(capabilities, task, self.groups(task), 512 / self.threads(), self.slab_depth)
+        let for_device =
+            super::part_len(capabilities, task, self.groups(task), 512 / self.threads(), self.slab_depth);
+        let parts = task.k.div_ceil(Work::LONGEST_GROUP.fits(self.work(task)));
+        for_device.min(task.k.div_ceil(parts).next_multiple_of(self.slab_depth))
     }
 
     /// The threads along the rows, or along the columns.

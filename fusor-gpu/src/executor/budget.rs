@@ -1,0 +1,35 @@
+//! How much work a device is given at once.
+
+use fusor_core::info::{DeviceInfo, DeviceKind};
+use fusor_core::{Result, error};
+
+use crate::Work;
+use crate::driver::Driver;
+
+const VARIABLE: &str = "FUSOR_GPU_GFLOPS";
+
+/// The most work of one submission, and so of one launch.
+pub(super) fn of(driver: &impl Driver, info: &DeviceInfo) -> Result<Work> {
+    let speed = match std::env::var_os(VARIABLE).filter(|value| !value.is_empty()) {
+        Some(value) => {
+            let gflops = value.to_str().and_then(|text| text.trim().parse().ok()).filter(|&n: &f64| n > 0.0);
+            let reason = format_args!("{value:?} is no speed; give a positive number, such as 50, or inf");
+            gflops.ok_or_else(|| error::invalid(VARIABLE, reason))? / Work::GFLOPS
+        }
+        None if !driver.has_watchdog() => f64::INFINITY,
+        None => driver.speed().unwrap_or_else(|| least_speed(driver, info)).max(1).into(),
+    };
+    Ok(Work(((Work::SUBMISSION.0 as f64 * speed) as u64).max(1)))
+}
+
+/// How many times faster than the GPU of [`Work`] the slowest device of this description is.
+fn least_speed(driver: &impl Driver, info: &DeviceInfo) -> u32 {
+    let units = info.compute_units.unwrap_or(1);
+    match info.kind {
+        // Each of NVIDIA's multiprocessors is about such a GPU.
+        DeviceKind::Gpu if driver.capabilities().compute_capability.is_some() => units,
+        // Intel counts the smallest units.
+        DeviceKind::Gpu if info.unified_memory == Some(false) => units / 8,
+        _ => 1,
+    }
+}
