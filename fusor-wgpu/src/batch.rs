@@ -2,7 +2,8 @@
 //!
 //! A submission costs as much as several dispatches. So a dispatch is only noted, and a thread of the
 //! device's own submits all that is noted each time it is woken. Work starts at once on an idle
-//! device, and batches grow by themselves when the caller outruns that thread.
+//! device, and batches grow by themselves when the caller outruns that thread. The executor ends
+//! a batch with a fence before it holds too much work.
 
 use std::sync::Arc;
 
@@ -12,10 +13,19 @@ use parking_lot::{Condvar, Mutex};
 use wgpu::{BufferUsages, CommandEncoder, SubmissionIndex};
 
 use crate::gpu::Gpu;
+use crate::ledger::{Ledger, Receipt};
 use crate::pipeline::Pipeline;
 
 /// The bytes of parameters in one batch.
 const PARAMETER_BYTES: usize = 256 << 10;
+
+/// A submission.
+#[derive(Clone)]
+pub(crate) struct Fence {
+    index: SubmissionIndex,
+    /// Where there is a ledger, what shows that it and all before it ran.
+    receipt: Option<Arc<Receipt>>,
+}
 
 struct Dispatch {
     pipeline: wgpu::ComputePipeline,
@@ -39,7 +49,9 @@ struct Batch {
 struct Submitter {
     /// An emptied batch, for its capacity.
     spare: Batch,
-    last: Option<SubmissionIndex>,
+    last: Option<Fence>,
+    /// The submissions so far.
+    serial: u32,
     /// While timing: the start and end times, and whether the start has been taken.
     timestamps: Option<(wgpu::QuerySet, bool)>,
 }
@@ -48,16 +60,17 @@ pub(crate) struct Batcher {
     pub gpu: Gpu,
     /// The parameters of the batch being run. A write to it waits for the submissions before.
     pub uniforms: wgpu::Buffer,
+    ledger: Option<Ledger>,
     noted: Mutex<Batch>,
     due: Condvar,
     submitter: Mutex<Submitter>,
 }
 
 impl Batcher {
-    pub fn start(gpu: Gpu) -> Result<Arc<Self>> {
+    pub fn start(gpu: Gpu, ledger: Option<Ledger>) -> Result<Arc<Self>> {
         let uniforms = gpu.buffer(PARAMETER_BYTES, BufferUsages::UNIFORM | BufferUsages::COPY_DST)?;
         let (id, noted, submitter) = (gpu.id, Mutex::default(), Mutex::default());
-        let batcher = Arc::new(Self { gpu, uniforms, noted, due: Condvar::new(), submitter });
+        let batcher = Arc::new(Self { gpu, uniforms, ledger, noted, due: Condvar::new(), submitter });
         let shared = batcher.clone();
         let thread =
             std::thread::Builder::new().name(format!("fusor {id} queue")).spawn(move || shared.serve());
@@ -108,18 +121,41 @@ impl Batcher {
         }
     }
 
-    /// Submits what is noted, and gives the last submission.
-    pub fn submit(&self) -> Result<SubmissionIndex> {
+    /// Submits what is noted, if anything is.
+    fn submit(&self) -> Result<()> {
         let mut submitter = self.submitter.lock();
-        match &submitter.last {
+        if self.noted.lock().dispatches.is_empty() {
+            return Ok(());
+        }
+        self.submit_locked(&mut submitter, false, |_| ()).map(drop)
+    }
+
+    /// Submits what is noted, and gives a fence that vouches for all work so far.
+    pub fn fence(&self) -> Result<Fence> {
+        let mut submitter = self.submitter.lock();
+        match submitter.last.as_ref().filter(|last| last.receipt.is_some() || self.ledger.is_none()) {
             Some(last) if self.noted.lock().dispatches.is_empty() => Ok(last.clone()),
-            _ => self.submit_locked(&mut submitter, |_| ()),
+            _ => self.submit_locked(&mut submitter, true, |_| ()),
         }
     }
 
-    /// Submits what is noted, followed by what `more` encodes.
-    pub fn submit_with(&self, more: impl FnOnce(&mut CommandEncoder)) -> Result<SubmissionIndex> {
-        self.submit_locked(&mut self.submitter.lock(), more)
+    /// Submits what is noted, followed by what `more` encodes. The fence tells only when that has ended.
+    pub fn submit_with(&self, more: impl FnOnce(&mut CommandEncoder)) -> Result<Fence> {
+        self.submit_locked(&mut self.submitter.lock(), false, more)
+    }
+
+    /// The same, with a fence that vouches for all work so far.
+    pub fn submit_checked(&self, more: impl FnOnce(&mut CommandEncoder)) -> Result<Fence> {
+        self.submit_locked(&mut self.submitter.lock(), true, more)
+    }
+
+    /// Whether `fence` has passed; without `block` it does not wait.
+    pub fn poll(&self, fence: &Fence, block: bool) -> Result<bool> {
+        let has_ended = self.gpu.poll(&fence.index, block)?;
+        match self.ledger.as_ref().zip(fence.receipt.as_ref()).filter(|_| has_ended) {
+            Some((ledger, receipt)) => ledger.check(&self.gpu, receipt).map(|()| true),
+            None => Ok(has_ended),
+        }
     }
 
     /// Has the coming dispatches write their start and end times to `queries`, or stops that. Gives
@@ -133,28 +169,35 @@ impl Batcher {
     fn submit_locked(
         &self,
         submitter: &mut Submitter,
+        is_checked: bool,
         more: impl FnOnce(&mut CommandEncoder),
-    ) -> Result<SubmissionIndex> {
-        let Submitter { spare: batch, last, timestamps } = submitter;
+    ) -> Result<Fence> {
+        let Submitter { spare: batch, last, serial, timestamps } = submitter;
+        let ledger = self.ledger.as_ref();
+        let blank = ledger.filter(|_| is_checked).map(|ledger| ledger.blank(&self.gpu)).transpose()?;
         std::mem::swap(batch, &mut self.noted.lock());
+        *serial = serial.wrapping_add(1);
         let submitted = self.gpu.vital(|| {
             let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
-            if !batch.dispatches.is_empty() {
-                self.encode(batch, timestamps, &mut encoder);
+            if !batch.dispatches.is_empty() || ledger.is_some() {
+                self.encode(batch, *serial, timestamps, &mut encoder);
             }
             more(&mut encoder);
+            ledger.inspect(|ledger| ledger.end_copies(&mut encoder, blank.as_ref()));
             self.gpu.queue.submit([encoder.finish()])
         });
         batch.dispatches.clear();
         batch.parameters.clear();
         batch.due = false;
         let index = submitted?.ok_or_else(|| error::device_lost(self.gpu.id, "a submission failed"))?;
-        Ok(last.insert(index).clone())
+        let receipt = blank.map(|blank| Ledger::receipt(&self.gpu, blank, *serial)).transpose()?;
+        Ok(last.insert(Fence { index, receipt: receipt.map(Arc::new) }).clone())
     }
 
     fn encode(
         &self,
         batch: &Batch,
+        serial: u32,
         timestamps: &mut Option<(wgpu::QuerySet, bool)>,
         encoder: &mut CommandEncoder,
     ) {
@@ -162,10 +205,12 @@ impl Batcher {
             self.gpu.queue.write_buffer(&self.uniforms, 0, &batch.parameters);
         }
         let timestamp_writes =
-            timestamps.as_mut().map(|(query_set, started)| wgpu::ComputePassTimestampWrites {
-                query_set,
-                beginning_of_pass_write_index: (!std::mem::replace(started, true)).then_some(0),
-                end_of_pass_write_index: Some(1),
+            timestamps.as_mut().filter(|_| !batch.dispatches.is_empty()).map(|(query_set, started)| {
+                wgpu::ComputePassTimestampWrites {
+                    query_set,
+                    beginning_of_pass_write_index: (!std::mem::replace(started, true)).then_some(0),
+                    end_of_pass_write_index: Some(1),
+                }
             });
         let mut pass =
             encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
@@ -179,6 +224,9 @@ impl Batcher {
             }
             let [x, y, z] = dispatch.groups;
             pass.dispatch_workgroups(x, y, z);
+        }
+        if let Some(ledger) = &self.ledger {
+            ledger.end_dispatches(&self.gpu, &mut pass, serial);
         }
     }
 }

@@ -9,12 +9,13 @@ use fusor_core::placement::Placement;
 use fusor_core::{Result, error};
 use fusor_gpu::driver::{Author, Direction, Driver, Slice};
 use fusor_gpu::{Block, Capabilities, Source};
-use wgpu::{BufferUsages, Features, SubmissionIndex};
+use wgpu::{BufferUsages, Features};
 
-use crate::batch::Batcher;
+use crate::batch::{Batcher, Fence};
 use crate::bindings::{Bindings, Buffer};
 use crate::discovery;
 use crate::gpu::Gpu;
+use crate::ledger::Ledger;
 use crate::pipeline::Pipeline;
 use crate::staging::Staging;
 
@@ -23,6 +24,7 @@ pub(crate) struct Wgpu {
     bindings: Arc<Bindings>,
     pub capabilities: Capabilities,
     toolchain: Option<String>,
+    speed: u32,
 }
 
 impl Wgpu {
@@ -32,8 +34,11 @@ impl Wgpu {
             discovery::system()?.adapters.get(info.id).ok_or_else(|| error::device_not_found(id))?;
         let toolchain =
             || format!("{:?}", (&info.name, &info.api_version, &info.driver_version, &info.extensions));
+        let gpu = Gpu::open(id, adapter)?;
+        let ledger = Ledger::is_needed(&adapter.raw.get_info()).then(|| Ledger::new(&gpu)).transpose()?;
         Ok(Self {
-            batcher: Batcher::start(Gpu::open(id, adapter)?)?,
+            speed: least_speed(&adapter.raw),
+            batcher: Batcher::start(gpu, ledger)?,
             bindings: Arc::default(),
             capabilities: adapter.capabilities(),
             toolchain: adapter.features.contains(Features::PIPELINE_CACHE).then(toolchain),
@@ -59,14 +64,32 @@ impl Wgpu {
     }
 }
 
+/// See [`Driver::speed`]. wgpu tells neither compute units nor clocks, so this goes by the class of GPU.
+fn least_speed(adapter: &wgpu::Adapter) -> u32 {
+    let about = adapter.get_info();
+    // On Vulkan these came with NVIDIA's Turing, AMD's RDNA 3 and Intel's Arc.
+    let has_matrix_units = about.backend == wgpu::Backend::Vulkan
+        && adapter.features().contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
+    match about.device_type {
+        wgpu::DeviceType::DiscreteGpu if has_matrix_units => 16,
+        wgpu::DeviceType::DiscreteGpu => 4,
+        _ if about.name.starts_with("Apple M") => 8,
+        _ => 1,
+    }
+}
+
 impl Driver for Wgpu {
     type Buffer = Buffer;
     type Staging = Staging;
     type Kernel = Pipeline;
-    type Fence = SubmissionIndex;
+    type Fence = Fence;
 
     fn capabilities(&self) -> &Capabilities {
         &self.capabilities
+    }
+
+    fn speed(&self) -> Option<u32> {
+        Some(self.speed)
     }
 
     fn allocate(&self, bytes: usize, _placement: Placement) -> Result<Buffer> {
@@ -95,7 +118,7 @@ impl Driver for Wgpu {
         staging: &mut Staging,
         target: Slice<'_, Self>,
         _idle: bool,
-    ) -> Result<SubmissionIndex> {
+    ) -> Result<Fence> {
         staging.write(&self.batcher, source, &target.0.raw, target.1)
     }
 
@@ -105,7 +128,7 @@ impl Driver for Wgpu {
         staging: &mut Staging,
         bytes: usize,
         _idle: bool,
-    ) -> Result<SubmissionIndex> {
+    ) -> Result<Fence> {
         staging.read(&self.batcher, &source.0.raw, source.1, bytes)
     }
 
@@ -143,16 +166,16 @@ impl Driver for Wgpu {
         self.gpu().check()
     }
 
-    fn fence(&self) -> Result<SubmissionIndex> {
-        self.batcher.submit()
+    fn fence(&self) -> Result<Fence> {
+        self.batcher.fence()
     }
 
-    fn has_passed(&self, fence: &SubmissionIndex) -> Result<bool> {
-        self.gpu().poll(fence, false)
+    fn has_passed(&self, fence: &Fence) -> Result<bool> {
+        self.batcher.poll(fence, false)
     }
 
-    fn wait(&self, fence: &SubmissionIndex) -> Result<()> {
-        self.gpu().poll(fence, true).map(drop)
+    fn wait(&self, fence: &Fence) -> Result<()> {
+        self.batcher.poll(fence, true).map(drop)
     }
 
     fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration> {

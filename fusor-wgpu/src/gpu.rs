@@ -44,6 +44,11 @@ impl Gpu {
         self.lost.get().map_or(Ok(()), |reason| Err(error::device_lost(self.id, reason)))
     }
 
+    /// Has every call fail from now on.
+    pub fn lose(&self, reason: impl std::fmt::Display) {
+        self.lost.get_or_init(|| reason.to_string());
+    }
+
     /// Makes calls whose failure loses the device.
     pub fn vital<R>(&self, calls: impl FnOnce() -> R) -> Result<R> {
         self.check()?;

@@ -5,6 +5,7 @@ mod bindings;
 mod discovery;
 mod driver;
 mod gpu;
+mod ledger;
 mod pipeline;
 mod staging;
 

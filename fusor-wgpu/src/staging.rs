@@ -4,9 +4,9 @@ use std::sync::mpsc::{self, Receiver};
 
 use fusor_core::{Result, error};
 use fusor_gpu::driver::Direction;
-use wgpu::{BufferAsyncError, BufferUsages, MapMode, SubmissionIndex};
+use wgpu::{BufferAsyncError, BufferUsages, MapMode};
 
-use crate::batch::Batcher;
+use crate::batch::{Batcher, Fence};
 use crate::gpu::Gpu;
 
 pub(crate) struct Staging {
@@ -33,16 +33,18 @@ impl Staging {
         source: &[u8],
         target: &wgpu::Buffer,
         offset: usize,
-    ) -> Result<SubmissionIndex> {
+    ) -> Result<Fence> {
         let (gpu, bytes) = (&batcher.gpu, source.len().next_multiple_of(4) as u64);
         self.await_mapping(gpu)?;
         let mut view =
             self.buffer.get_mapped_range_mut(..bytes).map_err(|cause| error::driver(gpu.id, cause))?;
         view.slice(..source.len()).copy_from_slice(source);
         drop(view);
-        self.copy(batcher, MapMode::Write, |encoder, staging| {
-            encoder.copy_buffer_to_buffer(staging, 0, target, offset as u64, bytes);
-        })
+        self.release(gpu)?;
+        let fence = batcher.submit_with(|encoder| {
+            encoder.copy_buffer_to_buffer(&self.buffer, 0, target, offset as u64, bytes);
+        })?;
+        self.reclaim(gpu, MapMode::Write).map(|()| fence)
     }
 
     pub fn read(
@@ -51,11 +53,12 @@ impl Staging {
         source: &wgpu::Buffer,
         offset: usize,
         bytes: usize,
-    ) -> Result<SubmissionIndex> {
-        self.await_mapping(&batcher.gpu)?;
-        self.copy(batcher, MapMode::Read, |encoder, staging| {
-            encoder.copy_buffer_to_buffer(source, offset as u64, staging, 0, bytes as u64);
-        })
+    ) -> Result<Fence> {
+        self.release(&batcher.gpu)?;
+        let fence = batcher.submit_checked(|encoder| {
+            encoder.copy_buffer_to_buffer(source, offset as u64, &self.buffer, 0, bytes as u64);
+        })?;
+        self.reclaim(&batcher.gpu, MapMode::Read).map(|()| fence)
     }
 
     pub fn collect(&mut self, gpu: &Gpu, skip: usize, target: &mut [u8]) -> Result<()> {
@@ -65,21 +68,22 @@ impl Staging {
         Ok(())
     }
 
-    /// Unmaps the buffer, submits a copy, and asks for the buffer back.
-    fn copy(
-        &mut self,
-        batcher: &Batcher,
-        mode: MapMode,
-        encode: impl FnOnce(&mut wgpu::CommandEncoder, &wgpu::Buffer),
-    ) -> Result<SubmissionIndex> {
-        if std::mem::replace(&mut self.mapped, true) {
-            batcher.gpu.vital(|| self.buffer.unmap())?;
-        }
-        let submission = batcher.submit_with(|encoder| encode(encoder, &self.buffer))?;
+    pub fn buffer(&self) -> &wgpu::Buffer {
+        &self.buffer
+    }
+
+    /// Unmaps the buffer, for a copy to use it.
+    pub fn release(&mut self, gpu: &Gpu) -> Result<()> {
+        self.await_mapping(gpu)?;
+        if std::mem::take(&mut self.mapped) { gpu.vital(|| self.buffer.unmap()) } else { Ok(()) }
+    }
+
+    /// Asks for the buffer back, once that copy is submitted.
+    pub fn reclaim(&mut self, gpu: &Gpu, mode: MapMode) -> Result<()> {
         let (sender, receiver) = mpsc::sync_channel(1);
-        batcher.gpu.vital(|| self.buffer.map_async(mode, .., move |outcome| drop(sender.send(outcome))))?;
-        self.mapping = Some(receiver);
-        Ok(submission)
+        gpu.vital(|| self.buffer.map_async(mode, .., move |outcome| drop(sender.send(outcome))))?;
+        (self.mapped, self.mapping) = (true, Some(receiver));
+        Ok(())
     }
 
     /// The copy is done by now, but its callback may be yet to run, or running on another thread.
