@@ -8,7 +8,7 @@ pub mod reports;
 pub mod transfers;
 pub mod user_kernels;
 
-mod mock;
+pub mod mock;
 mod spans;
 
 use crate::prelude::*;
