@@ -396,8 +396,7 @@ impl Chooser<'_> {
         // A part of fewer columns would leave the next stage nearly as much to do.
         let least = SERIAL_RUN.div_ceil(tiling.layout.dims[looped].span()).min(tiles);
         let most = self.most_steps(&tiling.layout.dims).max(least);
-        let is_enough =
-            row_groups >= if tiles <= SERIAL_RUN * SERIAL_RUN { at_once / 4 } else { at_once / 2 };
+        let is_enough = row_groups >= at_once / 4;
         tiling.steps = if !self.may_split || (tiles <= most && (tiles <= 8 || is_enough)) {
             tiles
         } else {
