@@ -7,7 +7,7 @@ use fusor_core::{DType, Result};
 use half::{bf16, f16};
 
 use crate::element::Exact;
-use crate::{Array, Element, s};
+use crate::{Array, Element, oversized, s};
 
 /// Larger arrays show only their edges.
 const MOST_SHOWN: usize = 1000;
@@ -34,6 +34,7 @@ impl<T: Element> fmt::Display for Array<T> {
 }
 
 fn shown<T: Element>(array: &Array<T>) -> Result<Vec<Exact>> {
+    let array = Array::<T>::from_node(oversized::readable(&array.node)?);
     // Without its axes of length 1, any array has room for the one more that `edges` takes.
     let shape: Vec<usize> = array.shape().iter().copied().filter(|&len| len != 1).collect();
     let mut cut_axes = (0..shape.len()).filter(|&axis| array.len() > MOST_SHOWN && shape[axis] > 2 * EDGE);

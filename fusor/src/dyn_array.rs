@@ -1,12 +1,15 @@
 //! Arrays whose element type is known only at run time.
 
 use std::fmt;
+use std::sync::Arc;
 
-use fusor_core::error;
 use fusor_core::graph::Node;
+use fusor_core::{error, transfer};
 
 use crate::element::with_element;
-use crate::{Array, BackendKind, DType, Device, Element, Placement, Result};
+use crate::io::origin::Origin;
+use crate::slice::Selection;
+use crate::{Array, BackendKind, DType, Device, Element, Placement, Result, SliceItem, oversized};
 
 mod sealed {
     use fusor_core::graph::Node;
@@ -38,7 +41,7 @@ pub trait AnyArray: sealed::Sealed + fmt::Debug + Send + Sync {
 
     /// The same array, sharing its elements, without its static type.
     fn to_dyn(&self) -> DynArray {
-        DynArray { node: node_of(self).clone() }
+        DynArray::new(node_of(self).clone())
     }
 }
 
@@ -53,14 +56,22 @@ impl<T: Element> sealed::Sealed for Array<T> {
     }
 }
 
-impl AnyArray for DynArray {}
+impl AnyArray for DynArray {
+    fn to_dyn(&self) -> DynArray {
+        self.clone()
+    }
+}
 impl sealed::Sealed for DynArray {
     fn untyped(&self, _: sealed::Key) -> &Node {
         &self.node
     }
 }
 
-impl<A: AnyArray + ?Sized> AnyArray for &A {}
+impl<A: AnyArray + ?Sized> AnyArray for &A {
+    fn to_dyn(&self) -> DynArray {
+        A::to_dyn(self)
+    }
+}
 impl<A: AnyArray + ?Sized> sealed::Sealed for &A {
     fn untyped(&self, key: sealed::Key) -> &Node {
         A::untyped(self, key)
@@ -78,9 +89,15 @@ impl<A: AnyArray + ?Sized> sealed::Sealed for &A {
 /// assert_eq!(any.cast::<f32>()?.to_vec()?, [1.0, 2.0]);
 /// # Ok::<(), Error>(())
 /// ```
+///
+/// One that was loaded may be of a dtype that its device lacks, such as `f64` on an Apple GPU, or
+/// past the device's buffer limit. It then stays on the host, as [`placement`](Self::placement)
+/// tells, until [`cast`](Self::cast) or [`slice`](Self::slice) gives what the device can hold.
 #[derive(Clone)]
 pub struct DynArray {
     pub(crate) node: Node,
+    /// The file that it was loaded from, if any.
+    pub(crate) origin: Option<Arc<Origin>>,
 }
 
 // A node's value never changes, so a panic cannot leave it half written.
@@ -88,23 +105,67 @@ impl std::panic::UnwindSafe for DynArray {}
 impl std::panic::RefUnwindSafe for DynArray {}
 
 impl DynArray {
+    pub(crate) fn new(node: Node) -> Self {
+        Self { node, origin: None }
+    }
+
     /// The same array with its type known, sharing its elements.
     ///
     /// # Errors
-    /// If its elements are not `T`s.
+    /// If its elements are not `T`s, or its device lacks `T`.
     pub fn typed<T: Element>(&self) -> Result<Array<T>> {
         if self.dtype() != T::DTYPE {
             return Err(error::dtype_mismatch("typed", T::DTYPE, self.dtype()));
         }
+        let device = self.device();
+        device.0.check_dtype(T::DTYPE).map_err(|cause| match &self.origin {
+            Some(origin) => origin.error(format_args!(
+                "{device} has no {}; `cast` it to a type that the device has, or move it with `to_device`",
+                T::DTYPE
+            )),
+            None => cause,
+        })?;
         Ok(Array::from_node(self.node.clone()))
     }
 
-    /// Converts whatever it holds, as [`Array::cast`] does.
+    /// Converts whatever it holds, as [`Array::cast`] does. Its device need only have `T`.
     ///
     /// # Errors
     /// If its device lacks `T`.
     pub fn cast<T: Element>(&self) -> Result<Array<T>> {
-        self.node.cast(T::DTYPE).map(Array::from_node)
+        if self.dtype() == T::DTYPE {
+            return self.typed();
+        }
+        oversized::derive(&self.node, |node| node.cast(T::DTYPE)).map(Array::from_node)
+    }
+
+    /// The part of it that [`s!`](crate::s) describes, as [`Array::slice`] gives.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let any = DynArray::from(Array::arange(0, 6, 1)?);
+    /// assert_eq!(any.slice(s![4..])?.cast::<f32>()?.to_vec()?, [4.0, 5.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`Array::slice`].
+    pub fn slice(&self, items: impl AsRef<[SliceItem]>) -> Result<Self> {
+        let Selection { map, shape } = Selection::of("slice", items.as_ref(), self.shape())?;
+        let view = |node: &Node| node.view("slice", &shape, &map);
+        // No part of a dtype that the device lacks can go there yet.
+        let can_move = self.device().supports(self.dtype());
+        let node = if can_move { oversized::derive(&self.node, view)? } else { view(&self.node)? };
+        Ok(Self { node, origin: self.origin.clone() })
+    }
+
+    /// The same array on `device`, as [`Array::to_device`] gives. The CPU shares what is on the host.
+    ///
+    /// # Errors
+    /// If `device` lacks the dtype or the room, or either device fails.
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        let node = pollster::block_on(transfer::to_device(&oversized::readable(&self.node)?, device.0))?;
+        Ok(Self { node, origin: self.origin.clone() })
     }
 
     /// The extent of each axis.
@@ -155,7 +216,7 @@ impl DynArray {
 
 impl<T: Element> From<Array<T>> for DynArray {
     fn from(array: Array<T>) -> Self {
-        Self { node: array.node }
+        Self::new(array.node)
     }
 }
 

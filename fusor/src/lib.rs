@@ -73,6 +73,7 @@ mod make;
 mod matmul;
 pub mod opencl;
 mod order;
+mod oversized;
 mod random;
 mod read;
 mod reduce;

@@ -7,7 +7,7 @@ use fusor_core::program::FoldKind;
 
 use crate::args::{ChosenAxes, Dims, axis_of, distinct_axes_of, new_axis_of};
 use crate::slice::Selection;
-use crate::{Array, Axes, Element, Int, Ints, Result, Shape, SliceItem};
+use crate::{Array, Axes, Element, Int, Ints, Result, Shape, SliceItem, oversized};
 
 impl<T: Element> Array<T> {
     /// The same elements in the same row-major order, in another shape. One extent may be -1, for
@@ -201,7 +201,7 @@ impl<T: Element> Array<T> {
     /// If a position or bound is outside its axis, a step is 0, or there are more items than axes.
     pub fn slice(&self, items: impl AsRef<[SliceItem]>) -> Result<Self> {
         let Selection { map, shape } = Selection::of("slice", items.as_ref(), self.shape())?;
-        Ok(self.part(self.node.view("slice", &shape, &map)?))
+        Ok(self.part(oversized::derive(&self.node, |node| node.view("slice", &shape, &map))?))
     }
 
     /// The elements at `i` along axis `first` and `i + offset` along axis `second`. Those two axes

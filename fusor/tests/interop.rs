@@ -121,6 +121,35 @@ fn serde_refuses_what_does_not_add_up() {
     assert_fails(read(json!([u64::MAX, 2]), json!({"u8": []})), &["too large"]);
 }
 
+/// It runs again in a process whose wgpu devices have WebGPU's limits, and so no `f64`.
+#[test]
+fn serde_reads_a_dtype_that_the_device_lacks() -> Outcome {
+    if std::env::var_os("FUSOR_WGPU_LIMITS").is_none() {
+        let mut again = std::process::Command::new(std::env::current_exe()?);
+        let output = again.arg("serde_reads_a_dtype").env("FUSOR_WGPU_LIMITS", "webgpu").output()?;
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+        return Ok(());
+    }
+    let value = json!({"shape": [2], "data": {"f64": [0.1, 1e300]}});
+    on_every_backend(|| {
+        let (array, device) = (serde_json::from_value::<DynArray>(value.clone())?, get_active_device()?);
+        let narrow = array.cast::<f32>()?;
+        assert_eq!((narrow.device(), narrow.to_vec()?), (device.clone(), vec![0.1, f32::INFINITY]));
+        assert_eq!(serde_json::to_value(&array)?, value);
+        if device.backend() == BackendKind::Wgpu {
+            assert_fails(
+                serde_json::from_value::<Array<f64>>(value.clone()),
+                &["no f64", "DynArray", "cast"],
+            );
+            assert_fails(
+                serde_json::from_value::<DynArray>(json!({"shape": [3], "data": {"f64": []}})),
+                &["[3]"],
+            );
+        }
+        Ok(())
+    })
+}
+
 #[test]
 fn a_generator_resumes_where_it_was_saved() -> Outcome {
     let mut rng = Rng::new(3);

@@ -11,6 +11,7 @@ use crate::io::atomic::Draft;
 use crate::io::elements::{self, ByteOrder};
 use crate::io::fault::{Fault, reading};
 use crate::io::header::Header;
+use crate::io::npy;
 use crate::{Array, Axes, Element, Result, get_active_device};
 
 impl Domain {
@@ -36,7 +37,8 @@ impl Domain {
         let Split { world, grid, block } = self.split();
         let local = reading(path.as_ref(), |mut file, size| {
             let header = Header::read(&mut file, size)?;
-            header.expect(T::DTYPE)?;
+            let advice = "load it as the type that it holds, on a device that has it, and `cast`";
+            elements::expect(header.dtype, T::DTYPE, advice)?;
             if header.shape != grid.shape {
                 return Err(Fault::format(format_args!(
                     "it has shape {:?}, but the domain has {:?}",
@@ -91,17 +93,15 @@ impl<T: Element> Shard<T> {
         let (path, Split { world, grid, block }) = (path.as_ref(), self.domain().split());
         let call = format!("save_npy of {} from {grid} to {path:?}", T::DTYPE);
         let at_path = |fault: Fault| fault.at(path);
+        // The length comes first and the header last. An NFS client that holds a part of the first
+        // page when the file grows writes that page back whole, over what other hosts put there.
         let prepare = || {
-            let mut header = Vec::new();
-            Header::write(T::DTYPE, &grid.shape, &mut header)?;
-            let draft = (world.rank() == 0).then(|| Draft::beside(path)).transpose()?;
-            if let Some(draft) = &draft {
-                draft.file().write_all(&header)?;
-                draft.file().set_len((header.len() + elements::size(T::DTYPE, &grid.shape)?) as u64)?;
-            }
-            Ok((header.len(), draft, to_host(&self.local().node)?))
+            let header = Header::bytes_for(T::DTYPE, &grid.shape)?;
+            let len = header.len() + elements::size(T::DTYPE, &grid.shape)?;
+            let draft = (world.rank() == 0).then(|| empty_draft(path, len)).transpose()?;
+            Ok((header, draft, to_host(&self.local().node)?))
         };
-        let (first, draft, mut own) = world.agree(&call, prepare().map_err(at_path))?;
+        let (header, draft, mut own) = world.agree(&call, prepare().map_err(at_path))?;
 
         let name = world.broadcast_text(0, &draft.as_ref().map(Draft::name).unwrap_or_default())?;
         let mut write = || {
@@ -109,12 +109,27 @@ impl<T: Element> Shard<T> {
             let bytes = own.bytes_mut();
             ByteOrder::Little.convert(T::DTYPE, bytes);
             for (stretch, start) in block.stretches(&grid.shape, T::DTYPE.size()) {
-                file.seek(SeekFrom::Start((first + start) as u64))?;
+                file.seek(SeekFrom::Start((header.len() + start) as u64))?;
                 file.write_all(&bytes[stretch])?;
             }
             Ok(file.sync_all()?)
         };
         world.agree(&call, write().map_err(at_path))?;
-        world.agree(&call, draft.map_or(Ok(()), Draft::commit).map_err(at_path))
+
+        let finish = |draft: Draft| {
+            // Opening it again makes an NFS client drop the pages that it has kept.
+            Draft::join(path, &name)?.write_all(&header)?;
+            draft.commit()
+        };
+        world.agree(&call, draft.map_or(Ok(()), finish).map_err(at_path))
     }
+}
+
+/// A draft of `len` zeros, whose length every host sees.
+fn empty_draft(path: &Path, len: usize) -> Result<Draft, Fault> {
+    npy::check_replaceable(path)?;
+    let draft = Draft::beside(path)?;
+    draft.file().set_len(len as u64)?;
+    draft.file().sync_all()?;
+    Ok(draft)
 }

@@ -1,11 +1,12 @@
 //! Reading the elements at given indices.
 
 use fusor_core::graph::Node;
+use fusor_core::transfer;
 
 use super::OutOfRange;
 use super::positions::Indices;
 use crate::args::{Dims, axis_of};
-use crate::{Array, Element, Int, Integer, Result};
+use crate::{Array, Element, Int, Integer, Result, oversized};
 
 impl<T: Element> Array<T> {
     /// The slices at `indices` along `axis`, whose place in the shape `indices`' axes take. Negative
@@ -89,7 +90,7 @@ impl<T: Element> Array<T> {
     fn take_along(&self, indices: Indices<'_>, axis: impl Int) -> Result<Self> {
         const OP: &str = "take_along_axis";
         let axis = axis_of(OP, axis, self.shape())?;
-        Ok(self.part(self.node.gather(OP, axis, &indices.positions(OP, &self.node, axis)?)?))
+        Ok(self.part(gather(OP, &self.node, axis, &indices.positions(OP, &self.node, axis)?)?))
     }
 }
 
@@ -109,5 +110,15 @@ pub(super) fn take_positions(op: &'static str, x: &Node, positions: &Node, axis:
     let source =
         x.reshape(op, &replaced(x.shape(), axis, &crate::view::line(picked.len(), 0, x.shape()[axis])))?;
     let spread = positions.reshape(op, &replaced(&Dims::from_elem(1, x.rank()), axis, picked))?;
-    source.gather(op, axis, &spread)?.reshape(op, &replaced(x.shape(), axis, positions.shape()))
+    gather(op, &source, axis, &spread)?.reshape(op, &replaced(x.shape(), axis, positions.shape()))
+}
+
+/// Gathers from `x`. If it is kept on the host, the positions go there and only the result comes back.
+fn gather(op: &'static str, x: &Node, axis: usize, positions: &Node) -> Result<Node> {
+    oversized::derive(x, |source| {
+        if source.device() == x.device() {
+            return source.gather(op, axis, positions);
+        }
+        source.gather(op, axis, &pollster::block_on(transfer::to_device(positions, source.device()))?)
+    })
 }

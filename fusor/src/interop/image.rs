@@ -3,7 +3,7 @@
 use fusor_core::error;
 use image::{DynamicImage, ImageBuffer, Pixel};
 
-use crate::{Array, DynArray, Element, Result};
+use crate::{Array, Device, DynArray, Element, Result, get_active_device, oversized, with_device};
 
 impl<T: Element> Array<T> {
     /// An image's samples on the active device, with shape `[height, width, channels]`, or
@@ -61,7 +61,7 @@ fn picture_size(shape: &[usize], channels: usize) -> Result<(u32, u32)> {
 
 impl DynArray {
     /// As [`Array::from_image`], for what `image::open` returns: its own channels, as `u8`, `u16` or
-    /// `f32`. Needs the feature `image`.
+    /// `f32`. One past the device's buffer limit stays on the host. Needs the feature `image`.
     ///
     /// ```
     /// # use fusor::prelude::*;
@@ -73,6 +73,11 @@ impl DynArray {
     /// # Errors
     /// As [`Array::from_image`].
     pub fn from_image(image: DynamicImage) -> Result<Self> {
+        let samples = with_device(&Device::cpu(), || Self::samples_of(image))?;
+        oversized::move_to(&samples.node, get_active_device()?.0).map(Self::new)
+    }
+
+    fn samples_of(image: DynamicImage) -> Result<Self> {
         use DynamicImage::*;
         Ok(match image {
             ImageLuma8(image) => Array::from_image(image)?.into(),

@@ -2,10 +2,12 @@
 
 use std::convert::identity;
 
-use fusor_core::error;
+use fusor_core::memory::HostMemory;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use crate::{AnyArray, Array, Complex, DType, DynArray, Element, Result, bf16, f16};
+use crate::{
+    AnyArray, Array, Complex, DType, DynArray, Element, Result, bf16, f16, get_active_device, oversized,
+};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Array")]
@@ -26,6 +28,7 @@ macro_rules! elements {
 
         impl Record {
             fn of(array: &DynArray) -> Result<Self> {
+                let array = DynArray::new(oversized::readable(&array.node)?);
                 let data = match array.dtype() {
                     $(DType::$dtype => {
                         Elements::$dtype(array.typed::<$element>()?.to_vec()?.into_iter().map($write).collect())
@@ -36,11 +39,12 @@ macro_rules! elements {
             }
 
             fn into_array(self) -> Result<DynArray> {
-                match self.data {
+                let (dtype, memory) = match self.data {
                     $(Elements::$dtype(data) => {
-                        Ok(Array::<$element>::from_vec(data.into_iter().map($read).collect(), self.shape)?.into())
+                        (DType::$dtype, HostMemory::adopt::<$element>(data.into_iter().map($read).collect()))
                     })*
-                }
+                };
+                oversized::adopt("deserialize", get_active_device()?.0, dtype, &self.shape, memory).map(DynArray::new)
             }
         }
     };
@@ -93,12 +97,19 @@ impl Serialize for DynArray {
 impl<'de, T: Element> Deserialize<'de> for Array<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let array = DynArray::deserialize(deserializer)?;
-        let mismatch = |_| de::Error::custom(error::dtype_mismatch("deserialize", T::DTYPE, array.dtype()));
-        array.typed().map_err(mismatch)
+        let (found, device) = (array.dtype(), array.device());
+        let advice = "deserialize a `DynArray`, and `cast` it";
+        if found != T::DTYPE {
+            return Err(de::Error::custom(format_args!(
+                "expected {} elements but found {found}; {advice}",
+                T::DTYPE
+            )));
+        }
+        array.typed().map_err(|_| de::Error::custom(format_args!("{device} has no {found}; {advice}")))
     }
 }
 
-/// Reads an [`Array`] of any dtype.
+/// Reads an [`Array`] of any dtype, even one that the active device lacks.
 impl<'de> Deserialize<'de> for DynArray {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Record::deserialize(deserializer)?.into_array().map_err(de::Error::custom)

@@ -1,17 +1,19 @@
 //! Replacing a file all at once.
 
-use std::fs::{File, Metadata};
+use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use fusor_core::Result;
-use tempfile::NamedTempFile;
 
+use super::claim::{self, Claim};
 use super::fault::{Fault, check_regular};
 
 /// A new file beside the one that it will replace. Dropping it deletes it.
 pub(crate) struct Draft {
-    file: NamedTempFile,
+    file: File,
+    /// Dropped after `file` is closed, since not every system deletes an open file.
+    claim: Claim,
     target: PathBuf,
 }
 
@@ -24,29 +26,29 @@ impl Draft {
             File::options().write(true).open(&target)?;
         }
         let folder = target.parent().unwrap_or(&target);
-        // Made as any file is, rather than for its owner alone as temporary ones are.
-        let file =
-            tempfile::Builder::new().prefix(".fusor-").make_in(folder, |path| File::create_new(path))?;
+        claim::remove_abandoned(folder);
+        let (file, claim) = Claim::new_draft(folder)?;
+        let draft = Self { file, claim, target };
         if let Some(old) = old {
             #[cfg(unix)]
             {
                 use std::os::unix::fs::{MetadataExt, fchown};
                 // Only root may give a file away; anyone else keeps the group if they are in it.
-                let _ = fchown(&file, Some(old.uid()), Some(old.gid()))
-                    .or_else(|_| fchown(&file, None, Some(old.gid())));
+                let _ = fchown(&draft.file, Some(old.uid()), Some(old.gid()))
+                    .or_else(|_| fchown(&draft.file, None, Some(old.gid())));
             }
-            file.as_file().set_permissions(old.permissions())?;
+            draft.file.set_permissions(old.permissions())?;
         }
-        Ok(Self { file, target })
+        Ok(draft)
     }
 
     pub fn file(&self) -> &File {
-        self.file.as_file()
+        &self.file
     }
 
     /// What another process needs to [`join`](Self::join) it.
     pub fn name(&self) -> String {
-        self.file.path().file_name().unwrap_or_default().to_string_lossy().into_owned()
+        self.claim.draft().file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
     /// Opens for writing the draft called `name` that another process has made beside `path`.
@@ -57,8 +59,7 @@ impl Draft {
     /// Puts it in the target's place, once it is on the disk.
     pub fn commit(self) -> Result<(), Fault> {
         self.file().sync_all()?;
-        self.file.persist(&self.target).map_err(|failure| failure.error)?;
-        Ok(())
+        Ok(fs::rename(self.claim.draft(), &self.target)?)
     }
 }
 

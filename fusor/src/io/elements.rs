@@ -1,15 +1,15 @@
 //! Elements as a file holds them.
 
-use std::io::{self, Write};
+use std::io;
 
 use fusor_core::dtype::part_of;
 use fusor_core::graph::Node;
-use fusor_core::layout::checked_len;
+use fusor_core::layout::{MAX_RANK, checked_len};
 use fusor_core::memory::HostMemory;
 use fusor_core::{DType, Result, error, eval, transfer};
 
 use super::fault::Fault;
-use crate::Device;
+use crate::{Device, get_active_device, oversized};
 
 /// This much of an array is on its way from a device to a file at a time.
 const CHUNK_BYTES: usize = 8 << 20;
@@ -21,9 +21,11 @@ pub(crate) enum ByteOrder {
 }
 
 impl ByteOrder {
+    pub const NATIVE: Self = if cfg!(target_endian = "big") { Self::Big } else { Self::Little };
+
     /// Turns elements in this order into native ones, or back.
     pub fn convert(self, dtype: DType, bytes: &mut [u8]) {
-        if (self == Self::Big) != cfg!(target_endian = "big") {
+        if self != Self::NATIVE {
             match part_of(dtype).size() {
                 1 => {}
                 2 => reverse_each::<2>(bytes),
@@ -44,7 +46,25 @@ pub(crate) fn size(dtype: DType, shape: &[usize]) -> Result<usize, Fault> {
     Ok(checked_len("its shape", shape).map_err(Fault::format)? * dtype.size())
 }
 
-/// An array on `device` of the row-major elements that `fill` reads.
+/// Why `shape` has too many axes for an array, if it has.
+pub(super) fn excess_axes(shape: &[usize]) -> Option<String> {
+    (shape.len() > MAX_RANK).then(|| format!("it has {} axes, and the limit is {MAX_RANK}", shape.len()))
+}
+
+/// Refuses to load `found` elements as an array of `wanted` ones on the active device.
+pub(crate) fn expect(found: DType, wanted: DType, advice: &str) -> Result<(), Fault> {
+    let device = get_active_device()?;
+    if found != wanted {
+        Err(Fault::format(format_args!("expected {wanted} elements but found {found}; {advice}")))
+    } else if !device.supports(found) {
+        Err(Fault::format(format_args!("{device} has no {found}; {advice}")))
+    } else {
+        Ok(())
+    }
+}
+
+/// An array on `device` of the row-major elements that `fill` reads. It stays on the host if the
+/// device cannot hold it.
 pub(crate) fn read(
     op: &'static str,
     device: &Device,
@@ -52,7 +72,7 @@ pub(crate) fn read(
     shape: &[usize],
     fill: impl FnOnce(&mut [u8]) -> io::Result<()>,
 ) -> Result<Node, Fault> {
-    let size = Node::check_new(op, device.0, dtype, shape)? * dtype.size();
+    let size = size(dtype, shape)?;
     let mut memory =
         HostMemory::zeroed(size).ok_or_else(|| error::out_of_memory(device.0.host().id(), size))?;
     let bytes = memory.bytes_mut();
@@ -62,26 +82,30 @@ pub(crate) fn read(
         // NumPy takes any other byte than 0 as true, and to Rust only 1 is valid.
         bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
     }
-    Ok(transfer::adopt(op, device.0, dtype, shape, memory)?)
+    Ok(oversized::adopt(op, device.0, dtype, shape, memory)?)
 }
 
-/// Evaluates `node` and writes its elements in row-major order, little-endian.
-pub(crate) fn write(node: &Node, target: &mut dyn Write) -> Result<(), Fault> {
+/// Takes the next whole elements of an array, and may overwrite them.
+pub(super) type Sink<'a> = &'a mut dyn FnMut(&mut [u8]) -> io::Result<()>;
+
+/// Evaluates `node` and gives `sink` its elements in row-major order, little-endian.
+pub(super) fn write(node: &Node, sink: Sink<'_>) -> Result<(), Fault> {
+    let node = &oversized::readable(node)?;
     eval::evaluate(node.device(), &[node])?;
-    write_chunks(node, &mut vec![0; node.bytes().min(CHUNK_BYTES)], target)
+    write_chunks(node, &mut vec![0; node.bytes().min(CHUNK_BYTES)], sink)
 }
 
 /// Cuts along the slowest axes until a part fits `buffer`, so that no view is ever copied whole.
-fn write_chunks(node: &Node, buffer: &mut [u8], target: &mut dyn Write) -> Result<(), Fault> {
+fn write_chunks(node: &Node, buffer: &mut [u8], sink: Sink<'_>) -> Result<(), Fault> {
     if let Some(bytes) = buffer.get_mut(..node.bytes()) {
         pollster::block_on(transfer::download(node, bytes))?;
         ByteOrder::Little.convert(node.dtype(), bytes);
-        return Ok(target.write_all(bytes)?);
+        return Ok(sink(bytes)?);
     }
     let axis = node.shape().iter().position(|&extent| extent > 1).expect("one element fits the buffer");
     let extent = node.shape()[axis];
     let step = (buffer.len() / (node.bytes() / extent)).max(1);
     (0..extent).step_by(step).try_for_each(|start| {
-        write_chunks(&node.slice_axis(axis, start, 1, step.min(extent - start)), buffer, target)
+        write_chunks(&node.slice_axis(axis, start, 1, step.min(extent - start)), buffer, sink)
     })
 }

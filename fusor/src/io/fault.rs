@@ -25,6 +25,7 @@ impl Fault {
     pub fn in_array(self, name: &str) -> Self {
         match self {
             Self::Format(reason) => Self::Format(format!("array {name:?}: {reason}")),
+            Self::Io(cause) => Self::Io(io::Error::new(cause.kind(), format!("array {name:?}: {cause}"))),
             other => other,
         }
     }
@@ -68,12 +69,35 @@ pub(super) fn check_regular(metadata: &std::fs::Metadata) -> Result<(), Fault> {
 
 /// Runs `read` on the file at `path` and its size.
 pub(crate) fn reading<R>(path: &Path, read: impl FnOnce(File, u64) -> Result<R, Fault>) -> Result<R> {
-    let open = || {
-        // Opening a pipe would wait for its writer.
-        check_regular(&path.metadata()?)?;
-        let file = File::open(path)?;
-        let size = file.metadata()?.len();
-        read(file, size)
-    };
-    open().map_err(|fault| fault.at(path))
+    open(path).and_then(|(file, size)| read(file, size)).map_err(|fault| fault.at(path))
+}
+
+/// The file at `path`, and its size.
+pub(super) fn open(path: &Path) -> Result<(File, u64), Fault> {
+    // Opening a pipe would wait for its writer.
+    check_regular(&path.metadata()?)?;
+    let file = File::open(path)?;
+    let size = file.metadata()?.len();
+    Ok((file, size))
+}
+
+/// What `read` makes of the file that a save is about to replace. `None` if there is no such file,
+/// or none that could have been loaded.
+pub(super) fn reading_old<R>(
+    path: &Path,
+    read: impl FnOnce(File, u64) -> Result<R, Fault>,
+) -> Result<Option<R>, Fault> {
+    if !path.is_file() {
+        return Ok(None);
+    }
+    match open(path).and_then(|(file, size)| read(file, size)) {
+        Ok(found) => Ok(Some(found)),
+        Err(Fault::Format(_)) => Ok(None),
+        Err(Fault::Io(cause))
+            if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) =>
+        {
+            Ok(None)
+        }
+        Err(fault) => Err(fault),
+    }
 }

@@ -1,38 +1,21 @@
-//! The header of a `.npy` file. npyz parses and prints it; this vets it first, since npyz trusts it.
+//! The header of a `.npy` file. py_literal parses its text, once that is vetted, and npyz prints it.
 
-use std::io::{Read, Write};
+use std::io::Read;
 
 use fusor_core::{DType, Result};
-use npyz::{Endianness, NpyHeader, Order, TypeStr, WriteOptions, WriterBuilder};
+use npyz::{TypeStr, WriteOptions, WriterBuilder};
+use py_literal::Value;
 
+use super::descr::{self, Descr};
 use super::elements::{self, ByteOrder};
 use super::fault::Fault;
+use super::strings::Strings;
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit. No array of ours needs a tenth of it.
 const MAX_TEXT_BYTES: u32 = 10_000;
 
-/// NumPy's code for `dtype`, without a byte order.
-fn code(dtype: DType) -> Option<&'static str> {
-    Some(match dtype {
-        DType::Bool => "b1",
-        DType::I8 => "i1",
-        DType::I16 => "i2",
-        DType::I32 => "i4",
-        DType::I64 => "i8",
-        DType::U8 => "u1",
-        DType::U16 => "u2",
-        DType::U32 => "u4",
-        DType::U64 => "u8",
-        DType::F16 => "f2",
-        DType::F32 => "f4",
-        DType::F64 => "f8",
-        DType::Complex64 => "c8",
-        DType::Complex128 => "c16",
-        _ => return None,
-    })
-}
-
+/// What a header says of an array of numbers.
 pub(crate) struct Header {
     pub dtype: DType,
     pub order: ByteOrder,
@@ -41,46 +24,73 @@ pub(crate) struct Header {
     pub is_fortran: bool,
 }
 
-impl Header {
-    /// Reads the header of a `.npy` of `size` bytes, and checks that its elements are all there.
+/// What a sound `.npy` file holds.
+pub(super) enum Contents {
+    Array(Header),
+    Other { reason: String, shape: Option<Vec<usize>>, strings: Option<Strings> },
+}
+
+impl Contents {
+    /// Reads the header of a `.npy` of `size` bytes, and checks that an array's elements are all there.
     pub fn read(source: &mut dyn Read, size: u64) -> Result<Self, Fault> {
-        let bytes = vetted_bytes(source)?;
-        let parsed = NpyHeader::from_reader(&bytes[..]).map_err(|cause| damaged(&cause.to_string()))?;
-        let npyz::DType::Plain(element) = parsed.dtype() else { return Err(structured()) };
-        if parsed.uses_pickled_array() {
-            return Err(Fault::format(
-                "it is an object array, of pickled Python values; save it with a numeric dtype",
-            ));
+        let (length, before) = read_lengths(source)?;
+        let mut text = Vec::new();
+        source.take(length.min(MAX_TEXT_BYTES).into()).read_to_end(&mut text)?;
+        // Records may nest, and have any names and any length, so they are not parsed.
+        if has_fields(&text) {
+            return Ok(Self::Other {
+                reason: "it holds records, of a structured dtype".into(),
+                shape: None,
+                strings: None,
+            });
+        } else if length > MAX_TEXT_BYTES {
+            return Err(Fault::format(format_args!(
+                "its header claims {length} bytes; the limit is {MAX_TEXT_BYTES}"
+            )));
+        } else if text.len() < length as usize {
+            return Err(Fault::format("the file is truncated: it ends inside its header"));
         }
-        let found = element.to_string();
-        let dtype =
-            DType::ALL.iter().copied().find(|&dtype| code(dtype) == Some(&found[1..])).ok_or_else(|| {
-                Fault::format(format_args!(
-                    "fusor has no element type like its dtype '{found}'; convert it with `astype`"
-                ))
-            })?;
-        let extent = |&extent: &u64| usize::try_from(extent).unwrap_or(usize::MAX);
-        let shape: Vec<_> = parsed.shape().iter().map(extent).collect();
-        let (claimed, held) =
-            (elements::size(dtype, &shape)? as u64, size.saturating_sub(bytes.len() as u64));
+        let (found, is_fortran, shape) = parse(text)?;
+        let (descr, order) = descr::parse(&found);
+        let (what, strings) = match descr {
+            Descr::Number(dtype) => {
+                let held = size.saturating_sub(before as u64 + u64::from(length));
+                return Self::of_numbers(Header { dtype, order, shape, is_fortran }, held);
+            }
+            Descr::String { len, unit } => ("strings", Some(Strings { len, unit, order, is_fortran })),
+            Descr::Other(what) => (what, None),
+        };
+        Ok(Self::Other {
+            reason: format!("it holds {what}, of dtype '{found}'"),
+            shape: Some(shape),
+            strings,
+        })
+    }
+
+    fn of_numbers(header: Header, held: u64) -> Result<Self, Fault> {
+        let Header { dtype, shape, .. } = &header;
+        if let Some(reason) = elements::excess_axes(shape) {
+            return Ok(Self::Other { reason, shape: Some(header.shape), strings: None });
+        }
+        let claimed = elements::size(*dtype, shape)? as u64;
         if claimed > held {
             return Err(Fault::format(format_args!(
                 "the file is truncated: its header claims {claimed} bytes of {dtype} in shape {shape:?}, but {held} follow"
             )));
         }
-        let order = if element.endianness() == Endianness::Big { ByteOrder::Big } else { ByteOrder::Little };
-        Ok(Self { dtype, order, shape, is_fortran: parsed.order() == Order::Fortran })
+        Ok(Self::Array(header))
     }
+}
 
-    /// Refuses other elements than those asked for.
-    pub fn expect(&self, dtype: DType) -> Result<(), Fault> {
-        if self.dtype == dtype {
-            return Ok(());
+impl Header {
+    /// As [`Contents::read`], for a file that must hold an array.
+    pub fn read(source: &mut dyn Read, size: u64) -> Result<Self, Fault> {
+        match Contents::read(source, size)? {
+            Contents::Array(header) => Ok(header),
+            Contents::Other { reason, .. } => {
+                Err(Fault::format(format_args!("{reason}; convert it to a plain array of numbers in NumPy")))
+            }
         }
-        let found = self.dtype;
-        Err(Fault::format(format_args!(
-            "expected {dtype} elements but found {found}; load it as {found}, or with `load_npy_dyn`, and `cast`"
-        )))
     }
 
     /// The axes from the slowest in the file to the fastest. The permutation is its own inverse.
@@ -89,17 +99,18 @@ impl Header {
         if self.is_fortran { axes.rev().collect() } else { axes.collect() }
     }
 
-    /// Writes the header of row-major, little-endian elements.
-    pub fn write(dtype: DType, shape: &[usize], target: &mut dyn Write) -> Result<(), Fault> {
-        let code = code(dtype).ok_or_else(|| {
+    /// The header of row-major, little-endian elements.
+    pub fn bytes_for(dtype: DType, shape: &[usize]) -> Result<Vec<u8>, Fault> {
+        let code = descr::code(dtype).ok_or_else(|| {
             Fault::format(format_args!("NumPy has no {dtype}; `cast` to f32, or use `save_safetensors`"))
         })?;
         let order = if dtype.size() == 1 { '|' } else { '<' };
         let element: TypeStr = format!("{order}{code}").parse().map_err(Fault::format)?;
         let shape: Vec<_> = shape.iter().map(|&extent| extent as u64).collect();
         let options = WriteOptions::new_header_only().dtype(npyz::DType::Plain(element)).shape(&shape);
-        options.writer(target).write_header_only()?;
-        Ok(())
+        let mut bytes = Vec::new();
+        options.writer(&mut bytes).write_header_only()?;
+        Ok(bytes)
     }
 }
 
@@ -107,12 +118,8 @@ fn damaged(cause: &str) -> Fault {
     Fault::format(format_args!("its header is damaged: {}", cause.lines().next().unwrap_or_default()))
 }
 
-fn structured() -> Fault {
-    Fault::format("it has a structured dtype; save each field as an array of its own")
-}
-
-/// The whole header, if npyz can take it without a large allocation, deep recursion or an overflow.
-fn vetted_bytes(source: &mut dyn Read) -> Result<Vec<u8>, Fault> {
+/// The length of the header's text, and of all that comes before it.
+fn read_lengths(source: &mut dyn Read) -> Result<(u32, usize), Fault> {
     let mut bytes = Vec::new();
     source.take(8).read_to_end(&mut bytes)?;
     if !bytes.iter().zip(MAGIC).all(|(found, wanted)| found == wanted) {
@@ -131,25 +138,38 @@ fn vetted_bytes(source: &mut dyn Read) -> Result<Vec<u8>, Fault> {
     };
     let mut length = [0; 4];
     source.read_exact(&mut length[..width])?;
-    bytes.extend(&length[..width]);
-    let length = u32::from_le_bytes(length);
-    if length > MAX_TEXT_BYTES {
-        return Err(Fault::format(format_args!(
-            "its header claims {length} bytes; the limit is {MAX_TEXT_BYTES}"
-        )));
-    }
-    let mut text = vec![0; length as usize];
-    source.read_exact(&mut text)?;
-    vet_text(&mut text)?;
-    Ok([bytes, text].concat())
+    Ok((u32::from_le_bytes(length), bytes.len() + width))
 }
 
-/// Lets through only a flat dictionary with one tuple, of extents whose product fits.
-fn vet_text(text: &mut [u8]) -> Result<(), Fault> {
+/// Whether the `descr` in `text` is a list of fields.
+fn has_fields(text: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(text);
+    text.split_once("descr")
+        .is_some_and(|(_, rest)| rest.trim_start_matches(['\'', '"', ':', ' ']).starts_with('['))
+}
+
+/// The `descr`, `fortran_order` and `shape` in a header's text.
+fn parse(mut text: Vec<u8>) -> Result<(String, bool, Vec<usize>), Fault> {
+    vet(&mut text)?;
+    let value: Value =
+        String::from_utf8_lossy(&text).trim().parse().map_err(|cause| damaged(&format!("{cause}")))?;
+    let field = |key: &str| {
+        let mut pairs = value.as_dict()?.iter();
+        pairs.find(|pair| pair.0.as_string().is_some_and(|found| found == key)).map(|pair| &pair.1)
+    };
+    let fields = || {
+        let extents = field("shape")?.as_tuple()?.iter();
+        let shape =
+            extents.map(|extent| usize::try_from(extent.as_integer()?).ok()).collect::<Option<_>>()?;
+        Some((field("descr")?.as_string()?.clone(), field("fortran_order")?.as_boolean()?, shape))
+    };
+    fields().ok_or_else(|| damaged("it lacks a descr, a fortran_order or a shape"))
+}
+
+/// Lets through only a flat dictionary with one tuple, of extents whose product fits. Brackets
+/// that nest would have the parser recurse without bound.
+fn vet(text: &mut [u8]) -> Result<(), Fault> {
     let places = |wanted: u8| (0..text.len()).filter(|&i| text[i] == wanted).collect::<Vec<_>>();
-    if text.windows(2).any(|pair| pair == b"[(") {
-        return Err(structured());
-    }
     let extents = match (&places(b'{')[..], &places(b'[')[..], &places(b'(')[..], &places(b')')[..]) {
         // A date's dtype has its unit in brackets.
         ([_], [] | [_], &[open], &[close]) if open < close => &mut text[open + 1..close],

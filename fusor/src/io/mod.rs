@@ -13,36 +13,29 @@
 //! assert_eq!(io::load_npy::<i32>(&path)?.to_vec()?, [1, 4, 2, 5, 3, 6]);
 //! # Ok::<(), Error>(())
 //! ```
+//!
+//! [`load_npz`] and [`load_safetensors`] give all the arrays of a file. An [`Archive`] lists a file,
+//! loads one member at a time, and keeps what you do not change.
 
+mod archive;
 pub(crate) mod atomic;
+mod claim;
+mod descr;
 pub(crate) mod elements;
 pub(crate) mod fault;
+mod float8;
 pub(crate) mod header;
-mod npy;
+mod maps;
+mod member;
+pub(crate) mod npy;
 mod npz;
+pub(crate) mod origin;
+mod quiet;
 mod safetensors;
+mod source;
+mod strings;
 
-use std::collections::BTreeMap;
-
-use fusor_core::graph::Node;
-use fusor_core::{Result, error};
-
+pub use self::archive::{Archive, ArchiveFormat};
+pub use self::maps::{load_npz, load_safetensors, save_npz, save_npz_compressed, save_safetensors};
+pub use self::member::Member;
 pub use self::npy::{load_npy, load_npy_dyn, save_npy};
-pub use self::npz::{load_npz, save_npz, save_npz_compressed};
-pub use self::safetensors::{load_safetensors, save_safetensors};
-use crate::AnyArray;
-use crate::dyn_array::node_of;
-
-/// The arrays of an archive to be saved, by name.
-fn named(
-    op: &'static str,
-    arrays: impl IntoIterator<Item = (impl AsRef<str>, impl AnyArray)>,
-) -> Result<BTreeMap<String, Node>> {
-    let mut nodes = BTreeMap::new();
-    for (name, array) in arrays {
-        if nodes.insert(name.as_ref().to_owned(), node_of(&array).clone()).is_some() {
-            return Err(error::invalid(op, format_args!("two arrays are called {:?}", name.as_ref())));
-        }
-    }
-    Ok(nodes)
-}

@@ -1,13 +1,15 @@
 //! `.npy`: one array.
 
-use std::io::{Read, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use fusor_core::graph::Node;
 
-use super::fault::{Fault, reading};
-use super::header::Header;
-use super::{atomic, elements};
+use super::atomic;
+use super::elements::{self, Sink};
+use super::fault::{Fault, reading, reading_old};
+use super::header::{Header, MAGIC};
+use super::origin::Origin;
 use crate::dyn_array::node_of;
 use crate::{AnyArray, Array, DType, DynArray, Element, Result, get_active_device};
 
@@ -18,12 +20,14 @@ use crate::{AnyArray, Array, DType, DynArray, Element, Result, get_active_device
 ///
 /// # Errors
 /// [`Io`](crate::Error::Io) if the file cannot be read. [`Format`](crate::Error::Format) if it is
-/// truncated or damaged, or holds another element type: [`load_npy_dyn`] takes any.
+/// truncated or damaged, if it holds another element type, or if the device lacks `T`:
+/// [`load_npy_dyn`] takes any.
 pub fn load_npy<T: Element>(path: impl AsRef<Path>) -> Result<Array<T>> {
     load("load_npy", path.as_ref(), Some(T::DTYPE)).map(Array::from_node)
 }
 
-/// Loads a `.npy` file of any element type onto the active device.
+/// Loads a `.npy` file of any element type onto the active device. What the device cannot hold
+/// [stays on the host](DynArray) until it is cast or sliced.
 ///
 /// ```
 /// # use fusor::{io, prelude::*};
@@ -38,13 +42,16 @@ pub fn load_npy<T: Element>(path: impl AsRef<Path>) -> Result<Array<T>> {
 /// [`Io`](crate::Error::Io) if the file cannot be read. [`Format`](crate::Error::Format) if it is
 /// truncated or damaged, or holds objects, strings, dates or records.
 pub fn load_npy_dyn(path: impl AsRef<Path>) -> Result<DynArray> {
-    load("load_npy_dyn", path.as_ref(), None).map(|node| DynArray { node })
+    let path = path.as_ref();
+    Ok(Origin { path: path.into(), name: None, float8: None }.of(load("load_npy_dyn", path, None)?))
 }
 
 fn load(op: &'static str, path: &Path, wanted: Option<DType>) -> Result<Node> {
     reading(path, |mut file, size| {
         let header = Header::read(&mut file, size)?;
-        header.expect(wanted.unwrap_or(header.dtype))?;
+        if let Some(wanted) = wanted {
+            elements::expect(header.dtype, wanted, "load it with `load_npy_dyn`, and `cast`")?;
+        }
         read(op, &header, &mut file)
     })
 }
@@ -55,13 +62,33 @@ fn load(op: &'static str, path: &Path, wanted: Option<DType>) -> Result<Node> {
 ///
 /// # Errors
 /// [`Io`](crate::Error::Io) if the file cannot be written, [`Format`](crate::Error::Format) for
-/// `bf16`, which NumPy lacks, and those of evaluation. An old file at `path` is then untouched.
+/// `bf16`, which NumPy lacks, or if the old file holds several arrays in a row, and those of
+/// evaluation. An old file at `path` is then untouched.
 pub fn save_npy(path: impl AsRef<Path>, array: &(impl AnyArray + ?Sized)) -> Result<()> {
     save(path.as_ref(), node_of(array))
 }
 
 fn save(path: &Path, node: &Node) -> Result<()> {
-    atomic::replace(path, |file| write(node, file))
+    check_replaceable(path).map_err(|fault| fault.at(path))?;
+    atomic::replace(path, |file| write(node, &mut |bytes| file.write_all(bytes)))
+}
+
+/// Refuses to replace a file that `numpy.save` wrote several arrays to, since only its first loads.
+pub(crate) fn check_replaceable(path: &Path) -> Result<(), Fault> {
+    let has_more = reading_old(path, |mut file, size| {
+        let header = Header::read(&mut file, size)?;
+        file.seek(SeekFrom::Current(elements::size(header.dtype, &header.shape)? as i64))?;
+        let mut next = [0; MAGIC.len()];
+        file.read_exact(&mut next)?;
+        Ok(next == MAGIC)
+    })?;
+    if has_more == Some(true) {
+        return Err(Fault::format(
+            "it holds several arrays in a row, and replacing it would lose those after the first; \
+             save to another path, or delete the file first",
+        ));
+    }
+    Ok(())
 }
 
 /// Reads the elements that follow `header`.
@@ -74,7 +101,7 @@ pub(super) fn read(op: &'static str, header: &Header, source: &mut dyn Read) -> 
     .permute(&axes))
 }
 
-pub(super) fn write(node: &Node, target: &mut dyn Write) -> Result<(), Fault> {
-    Header::write(node.dtype(), node.shape(), target)?;
-    elements::write(node, target)
+pub(super) fn write(node: &Node, sink: Sink<'_>) -> Result<(), Fault> {
+    sink(&mut Header::bytes_for(node.dtype(), node.shape())?)?;
+    elements::write(node, sink)
 }

@@ -1,23 +1,26 @@
-//! safetensors: the length of a JSON header, the header, and each array's elements.
+//! safetensors: the length of a JSON header, the header, and each tensor's elements.
 //!
-//! The safetensors crate reads, checks and prints the header. Its own loading wants the whole file
-//! in memory, and its saving cannot report an array that fails to evaluate.
+//! The safetensors crate knows the types. Its own loading wants the whole file in memory, and
+//! refuses all of it for one type that is newer than the crate.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufReader, Read, Write};
-use std::path::Path;
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::sync::Arc;
 
 use fusor_core::error;
 use fusor_core::graph::Node;
 use safetensors::Dtype;
-use safetensors::tensor::{Metadata, TensorInfo};
+use serde_json::{Map, Value, json};
 
+use super::ArchiveFormat;
 use super::elements::{self, ByteOrder};
-use super::fault::{Fault, reading};
-use super::{atomic, named};
-use crate::{AnyArray, DType, DynArray, Result, get_active_device};
+use super::fault::Fault;
+use super::float8::Float8;
+use super::member::{Body, Listed, Listing, Loading, Notes};
+use crate::{DType, DynArray, Result, get_active_device};
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
@@ -40,129 +43,236 @@ const DTYPES: [(DType, Dtype); 14] = [
     (DType::Complex64, Dtype::C64),
 ];
 
-/// Loads every array of a safetensors file onto the active device.
-///
-/// ```
-/// # use fusor::{io, prelude::*};
-/// # let folder = tempfile::tempdir().unwrap();
-/// # let path = folder.path().join("model.safetensors");
-/// io::save_safetensors(&path, [("dense.weight", &Array::<f32>::eye(3)?)])?;
-/// let weights = io::load_safetensors(&path)?;
-/// assert_eq!(weights["dense.weight"].typed::<f32>()?.shape(), [3, 3]);
-/// # Ok::<(), Error>(())
-/// ```
-///
-/// # Errors
-/// [`Io`](crate::Error::Io) if the file cannot be read. [`Format`](crate::Error::Format) if it is
-/// truncated or damaged, or holds floats of 8 bits or fewer.
-pub fn load_safetensors(path: impl AsRef<Path>) -> Result<BTreeMap<String, DynArray>> {
-    reading(path.as_ref(), read)
+/// What the header says of a tensor.
+struct Tensor {
+    /// Its whole entry, with any fields that are not known here.
+    entry: Value,
+    /// `None` for a type that is not known here.
+    dtype: Option<Dtype>,
+    shape: Vec<usize>,
+    /// Where its elements are, counted from the end of the header.
+    bytes: Range<u64>,
 }
 
-fn read(file: File, size: u64) -> Result<BTreeMap<String, DynArray>, Fault> {
-    let mut file = BufReader::new(file);
-    let header = read_header(&mut file, size)?;
-    let mut tensors: Vec<_> = header.tensors().into_iter().collect();
-    tensors.sort_by_key(|(_, info)| info.data_offsets);
-    let dtype = |(name, info): &(String, &TensorInfo)| dtype_of(info).map_err(|fault| fault.in_array(name));
-    let dtypes = tensors.iter().map(dtype).collect::<Result<Vec<_>, _>>()?;
-
-    let (device, mut arrays) = (get_active_device()?, BTreeMap::new());
-    for ((name, info), dtype) in tensors.into_iter().zip(dtypes) {
-        let node =
-            elements::read("load_safetensors", &device, (dtype, ByteOrder::Little), &info.shape, |bytes| {
-                file.read_exact(bytes)
-            })?;
-        arrays.insert(name, DynArray { node });
+impl Tensor {
+    fn parse(entry: Value) -> Result<Self, Fault> {
+        let field = |key: &str| entry.get(key).cloned().unwrap_or_default();
+        let shape: Vec<usize> = serde_json::from_value(field("shape")).map_err(damaged)?;
+        let (start, end): (u64, u64) = serde_json::from_value(field("data_offsets")).map_err(damaged)?;
+        let name: String = serde_json::from_value(field("dtype")).map_err(damaged)?;
+        let dtype: Option<Dtype> = serde_json::from_value(name.into()).ok();
+        let bits = |dtype: Dtype| {
+            shape.iter().try_fold(dtype.bitsize() as u128, |bits, &extent| bits.checked_mul(extent as u128))
+        };
+        if start > end || dtype.is_some_and(|dtype| bits(dtype) != Some(8 * u128::from(end - start))) {
+            return Err(damaged(format_args!("shape {shape:?} does not fill bytes {start} to {end}")));
+        }
+        Ok(Self { entry, dtype, shape, bytes: start..end })
     }
-    Ok(arrays)
+
+    /// The type that it loads as, if any, and the 8-bit floats that it is widened from.
+    fn loaded_as(&self) -> Option<(DType, Option<Float8>)> {
+        let dtype = self.dtype?;
+        let plain = DTYPES.iter().find(|pair| pair.1 == dtype).map(|pair| (pair.0, None));
+        plain.or_else(|| Float8::of(dtype).map(|float8| (float8.widened(), Some(float8))))
+    }
+
+    fn describe(&self, name: String) -> Listed {
+        let reason = match (self.loaded_as(), elements::excess_axes(&self.shape)) {
+            (Some((dtype, _)), None) => return Listed::array(name, self.shape.clone(), dtype),
+            (Some(_), Some(reason)) => reason,
+            (None, _) => format!("it holds elements of a type that fusor lacks, {}", self.entry["dtype"]),
+        };
+        Listed::no_array(name, Some(self.shape.clone()), reason, Loading::PassedOver)
+    }
 }
 
-/// The header of a file of `size` bytes, whose arrays fill the rest of it in order and without gaps.
-fn read_header(file: &mut impl Read, size: u64) -> Result<Metadata, Fault> {
-    let mut length = [0; 8];
-    file.read_exact(&mut length)?;
-    let (length, rest) = (u64::from_le_bytes(length), size.saturating_sub(8));
-    if length > rest.min(MAX_HEADER_BYTES) {
-        return Err(Fault::format(format_args!(
-            "it is truncated, or not a safetensors file: its header claims {length} of its {size} bytes"
-        )));
+fn damaged(cause: impl std::fmt::Display) -> Fault {
+    Fault::format(format_args!("its header is damaged: {cause}"))
+}
+
+/// Reads tensors by their position in the file.
+pub(super) struct Reader {
+    file: Arc<File>,
+    /// Where the header ends.
+    first: u64,
+    tensors: Vec<Tensor>,
+}
+
+impl Reader {
+    /// Lists a file of `size` bytes, whose tensors must fill all after the header, without gaps.
+    pub fn open(mut file: Arc<File>, size: u64) -> Result<(Self, Listing), Fault> {
+        let mut length = [0; 8];
+        file.read_exact(&mut length)?;
+        let (length, rest) = (u64::from_le_bytes(length), size.saturating_sub(8));
+        if length > rest.min(MAX_HEADER_BYTES) {
+            return Err(Fault::format(format_args!(
+                "it is truncated, or not a safetensors file: its header claims {length} of its {size} bytes"
+            )));
+        }
+        let mut header: Map<String, Value> =
+            serde_json::from_reader(BufReader::new((&*file).take(length))).map_err(damaged)?;
+        let metadata: Option<_> =
+            serde_json::from_value(header.remove(RESERVED_NAME).unwrap_or_default()).map_err(damaged)?;
+        let parse = |(name, entry): (String, Value)| match Tensor::parse(entry) {
+            Ok(tensor) => Ok((name, tensor)),
+            Err(fault) => Err(fault.in_array(&name)),
+        };
+        let mut tensors = header.into_iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+        tensors.sort_by_key(|(_, tensor)| (tensor.bytes.start, tensor.bytes.end));
+        check_filled(&tensors, rest - length)?;
+
+        let (members, tensors) =
+            tensors.into_iter().map(|(name, tensor)| (tensor.describe(name), tensor)).unzip();
+        let notes = Notes { metadata: metadata.unwrap_or_default(), ..Notes::default() };
+        Ok((
+            Self { file, first: 8 + length, tensors },
+            Listing { format: ArchiveFormat::Safetensors, members, notes },
+        ))
     }
-    let header: Metadata = serde_json::from_reader(file.take(length))
-        .map_err(|cause| Fault::format(format_args!("its header is damaged: {cause}")))?;
-    let (claimed, held) = (header.data_len() as u64, rest - length);
+
+    fn elements(&self, index: usize) -> io::Result<io::Take<&File>> {
+        let (mut file, bytes) = (&*self.file, &self.tensors[index].bytes);
+        file.seek(SeekFrom::Start(self.first + bytes.start))?;
+        Ok(file.take(bytes.end - bytes.start))
+    }
+
+    pub fn load(&mut self, index: usize) -> Result<(Node, Option<Float8>), Fault> {
+        let tensor = &self.tensors[index];
+        let (dtype, float8) = tensor.loaded_as().expect("only what is listed as an array is loaded");
+        let fill = |bytes: &mut [u8]| {
+            let start = if float8.is_some() { bytes.len() / 2 } else { 0 };
+            self.elements(index)?.read_exact(&mut bytes[start..])?;
+            if let Some(float8) = float8 {
+                float8.widen(bytes);
+            }
+            Ok(())
+        };
+        let (op, device) = ("load_safetensors", get_active_device()?);
+        Ok((elements::read(op, &device, (dtype, ByteOrder::Little), &tensor.shape, fill)?, float8))
+    }
+
+    fn copy(&self, index: usize, target: &mut impl Write) -> Result<(), Fault> {
+        let mut elements = self.elements(index)?;
+        io::copy(&mut elements, target)?;
+        if elements.limit() > 0 { Err(Fault::format("the file is truncated")) } else { Ok(()) }
+    }
+}
+
+/// Refuses `tensors`, which are in order, unless they take exactly `held` bytes, end to end.
+fn check_filled(tensors: &[(String, Tensor)], held: u64) -> Result<(), Fault> {
+    let mut claimed = 0;
+    for (name, Tensor { bytes, .. }) in tensors {
+        if bytes.start != claimed {
+            return Err(
+                damaged(format_args!("it starts at byte {}, not {claimed}", bytes.start)).in_array(name)
+            );
+        }
+        claimed = bytes.end;
+    }
     if claimed != held {
         let state = if claimed > held { "truncated" } else { "damaged" };
         return Err(Fault::format(format_args!(
             "the file is {state}: its header claims {claimed} bytes of elements, but {held} follow"
         )));
     }
-    Ok(header)
+    Ok(())
 }
 
-/// The element type of an array that fusor can hold.
-fn dtype_of(info: &TensorInfo) -> Result<DType, Fault> {
-    let unknown = || Fault::format(format_args!("fusor has no element type like its {}", info.dtype));
-    let dtype = DTYPES.iter().find(|pair| pair.1 == info.dtype).ok_or_else(unknown)?.0;
-    elements::size(dtype, &info.shape)?;
-    Ok(dtype)
-}
-
-/// Evaluates `arrays` and saves them by name as a safetensors file.
-///
-/// It takes the map that [`load_safetensors`] returns, or any pairs of a name and an array, as
-/// [`save_npz`](super::save_npz) does. See [`load_safetensors`] for an example.
-///
-/// # Errors
-/// [`Io`](crate::Error::Io) if the file cannot be written, [`Format`](crate::Error::Format) for
-/// `Complex<f64>`, which the format lacks, [`InvalidArgument`](crate::Error::InvalidArgument) for a
-/// name that is given twice or is `__metadata__`, and those of evaluation. An old file at `path` is
-/// then untouched.
-pub fn save_safetensors(
-    path: impl AsRef<Path>,
-    arrays: impl IntoIterator<Item = (impl AsRef<str>, impl AnyArray)>,
-) -> Result<()> {
-    save(path.as_ref(), named("save_safetensors", arrays)?)
-}
-
-fn save(path: &Path, nodes: BTreeMap<String, Node>) -> Result<()> {
-    if nodes.contains_key(RESERVED_NAME) {
-        return Err(error::invalid(
-            "save_safetensors",
-            format_args!("the format reserves the name {RESERVED_NAME}"),
-        ));
+pub(super) fn check_name(op: &'static str, name: &str) -> Result<()> {
+    if name == RESERVED_NAME {
+        return Err(error::invalid(op, format_args!("the format reserves the name {RESERVED_NAME}")));
     }
-    // Widest first keeps every array aligned, for readers that map the file.
-    let mut nodes: Vec<_> = nodes.into_iter().collect();
-    nodes.sort_by_key(|(_, node)| Reverse(node.dtype().size()));
-    atomic::replace(path, |file| {
-        let (mut infos, mut end) = (Vec::new(), 0_usize);
-        for (name, node) in &nodes {
-            let lacking = || {
-                Fault::format(format_args!(
-                    "safetensors has no {}; `cast` it, or use `save_npz`",
-                    node.dtype()
-                ))
-            };
-            let dtype =
-                DTYPES.iter().find(|pair| pair.0 == node.dtype()).ok_or_else(|| lacking().in_array(name))?.1;
-            let start = end;
-            end = start.saturating_add(node.bytes());
-            infos.push((
-                name.clone(),
-                TensorInfo { dtype, shape: node.shape().to_vec(), data_offsets: (start, end) },
-            ));
-        }
-        let header = Metadata::new(None, infos).map_err(Fault::format)?;
-        let mut header = serde_json::to_vec(&header).map_err(Fault::format)?;
-        header.resize(header.len().next_multiple_of(8), b' ');
-        if header.len() as u64 > MAX_HEADER_BYTES {
-            return Err(Fault::format(format_args!(
-                "the names and shapes take over {MAX_HEADER_BYTES} bytes"
-            )));
-        }
-        file.write_all(&(header.len() as u64).to_le_bytes())?;
-        file.write_all(&header)?;
-        nodes.iter().try_for_each(|(_, node)| elements::write(node, file))
+    Ok(())
+}
+
+/// A member on its way into a file.
+struct Planned<'a> {
+    name: &'a str,
+    body: &'a Body,
+    /// Its entry in the header, but for the offsets.
+    entry: Value,
+    bytes: u64,
+    /// The bytes of an element, rounded down.
+    width: u64,
+}
+
+impl<'a> Planned<'a> {
+    fn of(name: &'a str, body: &'a Body, old: Option<&Reader>) -> Result<Self, Fault> {
+        let (entry, shape, bytes) = match body {
+            Body::Kept(index) => {
+                let tensor = &old.expect("a kept member has a file").tensors[*index];
+                (tensor.entry.clone(), &tensor.shape[..], tensor.bytes.end - tensor.bytes.start)
+            }
+            Body::Inserted(array) => {
+                let dtype = saved_as(array).map_err(|fault| fault.in_array(name))?;
+                let entry = json!({"dtype": dtype, "shape": array.shape()});
+                (entry, array.shape(), (array.len() * (dtype.bitsize() / 8)) as u64)
+            }
+        };
+        let width = shape.iter().fold(bytes, |rest, &extent| rest / extent.max(1) as u64);
+        Ok(Self { name, body, entry, bytes, width })
+    }
+}
+
+fn float8_of(array: &DynArray) -> Option<Float8> {
+    array.origin.as_ref()?.float8
+}
+
+fn saved_as(array: &DynArray) -> Result<Dtype, Fault> {
+    let plain = || DTYPES.iter().find(|pair| pair.0 == array.dtype()).map(|pair| pair.1);
+    float8_of(array).map(Float8::dtype).or_else(plain).ok_or_else(|| {
+        Fault::format(format_args!("safetensors has no {}; `cast` it, or use `save_npz`", array.dtype()))
     })
+}
+
+/// Writes a file of `members`, of which the kept ones are in `old`.
+pub(super) fn write(
+    file: &mut impl Write,
+    members: &[(&str, &Body)],
+    metadata: &BTreeMap<String, String>,
+    old: Option<&Reader>,
+) -> Result<(), Fault> {
+    let mut plan =
+        members.iter().map(|&(name, body)| Planned::of(name, body, old)).collect::<Result<Vec<_>, _>>()?;
+    // Widest first keeps every tensor aligned, for readers that map the file.
+    plan.sort_by_key(|planned| Reverse(planned.width));
+    write_header(file, &mut plan, metadata)?;
+    for Planned { name, body, .. } in plan {
+        let written = match body {
+            Body::Kept(index) => old.expect("a kept member has a file").copy(*index, file),
+            Body::Inserted(array) => match float8_of(array).map(Float8::narrower) {
+                Some(narrow) => elements::write(&array.node, &mut |bytes| file.write_all(narrow(bytes))),
+                None => elements::write(&array.node, &mut |bytes| file.write_all(bytes)),
+            },
+        };
+        written.map_err(|fault| fault.in_array(name))?;
+    }
+    Ok(())
+}
+
+fn write_header(
+    file: &mut impl Write,
+    plan: &mut [Planned<'_>],
+    metadata: &BTreeMap<String, String>,
+) -> Result<(), Fault> {
+    let (mut header, mut end) = (Map::new(), 0_u64);
+    if !metadata.is_empty() {
+        header.insert(RESERVED_NAME.into(), json!(metadata));
+    }
+    for Planned { name, entry, bytes, .. } in plan {
+        let start = end;
+        end = start.saturating_add(*bytes);
+        entry["data_offsets"] = json!([start, end]);
+        header.insert((*name).into(), entry.take());
+    }
+    let mut header = serde_json::to_vec(&header).map_err(Fault::format)?;
+    header.resize(header.len().next_multiple_of(8), b' ');
+    if header.len() as u64 > MAX_HEADER_BYTES {
+        return Err(Fault::format(format_args!(
+            "the names, shapes and metadata take over {MAX_HEADER_BYTES} bytes"
+        )));
+    }
+    file.write_all(&(header.len() as u64).to_le_bytes())?;
+    Ok(file.write_all(&header)?)
 }

@@ -15,15 +15,16 @@ macro_rules! fixture {
         File::with($name, include_bytes!(concat!("../../fixtures/files/", $name)))?
     };
 }
+pub(super) use fixture;
 
 /// A file alone in a folder of its own.
-struct File {
-    path: PathBuf,
-    folder: TempDir,
+pub(super) struct File {
+    pub path: PathBuf,
+    pub folder: TempDir,
 }
 
 impl File {
-    fn with(name: &str, bytes: &[u8]) -> Outcome<Self> {
+    pub fn with(name: &str, bytes: &[u8]) -> Outcome<Self> {
         let folder = tempfile::tempdir()?;
         let path = folder.path().join(name);
         fs::write(&path, bytes)?;
@@ -31,12 +32,12 @@ impl File {
     }
 
     /// A version 1 `.npy` with this header.
-    fn npy(header: &str, elements: &[u8]) -> Outcome<Self> {
+    pub fn npy(header: &str, elements: &[u8]) -> Outcome<Self> {
         let length = (header.len() as u16).to_le_bytes();
         Self::with("made.npy", &[b"\x93NUMPY\x01\x00", &length[..], header.as_bytes(), elements].concat())
     }
 
-    fn safetensors(header: &str, elements: &[u8]) -> Outcome<Self> {
+    pub fn safetensors(header: &str, elements: &[u8]) -> Outcome<Self> {
         Self::with(
             "made.safetensors",
             &[&(header.len() as u64).to_le_bytes(), header.as_bytes(), elements].concat(),
@@ -44,7 +45,7 @@ impl File {
     }
 
     /// Loads it by its extension.
-    fn load(&self) -> Result<BTreeMap<String, DynArray>> {
+    pub fn load(&self) -> Result<BTreeMap<String, DynArray>> {
         match self.path.extension().and_then(|extension| extension.to_str()) {
             Some("npz") => io::load_npz(&self.path),
             Some("safetensors") => io::load_safetensors(&self.path),
@@ -54,7 +55,7 @@ impl File {
 
     /// Loading it is a `Format` error that names it and says `words`.
     #[track_caller]
-    fn is_refused(&self, words: &[&str]) -> Outcome {
+    pub fn is_refused(&self, words: &[&str]) -> Outcome {
         let error = check_error(self.load(), &[words, &[&self.path.display().to_string()]].concat())?;
         ensure!(matches!(error, Error::Format { .. }), "{error:?}");
         Ok(())
@@ -65,6 +66,16 @@ impl AsRef<Path> for File {
     fn as_ref(&self) -> &Path {
         &self.path
     }
+}
+
+/// Runs a command of `files.py` on `folder`. `FUSOR_PYTHON` names an interpreter that has NumPy and
+/// safetensors; `cargo xtask test --setup` makes one.
+pub(super) fn run_python(command: &str, folder: &Path) -> Outcome {
+    let Some(python) = std::env::var_os("FUSOR_PYTHON") else { return skip("FUSOR_PYTHON is not set") };
+    let script = fixture!("files.py");
+    let output = Command::new(python).arg(&script.path).arg(command).arg(folder).output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
 }
 
 fn require_every_dtype(context: &Context) -> Outcome {
@@ -82,7 +93,8 @@ fn check_sample(name: &str, array: &DynArray) -> Outcome {
         "c" => Complex::new(i.into(), -f64::from(i + 1)),
         _ => Complex::new(i.into(), 0.0),
     };
-    check_equal(&array.cast::<Complex<f64>>()?, &[2, 3, 4], &(0..24).map(value).collect::<Vec<_>>())
+    let wide = array.to_device(&Device::cpu())?.cast::<Complex<f64>>()?;
+    check_equal(&wide, &[2, 3, 4], &(0..24).map(value).collect::<Vec<_>>())
 }
 
 fn check_edges(arrays: &BTreeMap<String, DynArray>) -> Outcome {
@@ -91,8 +103,7 @@ fn check_edges(arrays: &BTreeMap<String, DynArray>) -> Outcome {
     check_equal(&arrays["a/empty"].typed::<i32>()?, &[0, 3], &[])
 }
 
-fn every_dtype_byte_order_layout_and_version_loads(context: &Context) -> Outcome {
-    require_every_dtype(context)?;
+fn every_dtype_byte_order_layout_and_version_loads(_: &Context) -> Outcome {
     let arrays = fixture!("every_layout.npz").load()?;
     assert_eq!(arrays.len(), 14 * 4);
     arrays.iter().try_for_each(|(name, array)| check_sample(name, array))
@@ -121,8 +132,7 @@ fn numpys_npz_files_load(_: &Context) -> Outcome {
     Ok(())
 }
 
-fn pythons_safetensors_load(context: &Context) -> Outcome {
-    require_every_dtype(context)?;
+fn pythons_safetensors_load(_: &Context) -> Outcome {
     let mut arrays = fixture!("every_dtype.safetensors").load()?;
     check_edges(&arrays)?;
     arrays.retain(|_, array| array.ndim() == 3);
@@ -160,10 +170,7 @@ fn an_array_of_several_chunks_survives(context: &Context) -> Outcome {
     check_same(&io::load_npy(&file)?, &view)
 }
 
-/// `FUSOR_PYTHON` names an interpreter that has NumPy and safetensors; `cargo xtask test --setup` makes one.
-fn python_reads_ours_back(context: &Context) -> Outcome {
-    require_every_dtype(context)?;
-    let Some(python) = std::env::var_os("FUSOR_PYTHON") else { return skip("FUSOR_PYTHON is not set") };
+fn python_reads_ours_back(_: &Context) -> Outcome {
     let mut samples = fixture!("every_layout.npz").load()?;
     samples.retain(|name, _| name.ends_with(" > F"));
     let view = samples["i4 > F"].typed::<i32>()?.slice(s![..;-1, 1.., ..;2])?.permute([2, 1, 0])?;
@@ -180,29 +187,63 @@ fn python_reads_ours_back(context: &Context) -> Outcome {
     arrays
         .extend(samples.iter().map(|(name, array)| (name.trim_end_matches(" > F"), array as &dyn AnyArray)));
 
-    let script = fixture!("files.py");
-    let folder = script.folder.path();
+    let scratch = tempfile::tempdir()?;
+    let folder = scratch.path();
     arrays.iter().try_for_each(|&(name, array)| io::save_npy(folder.join(format!("{name}.npy")), array))?;
     io::save_npz(folder.join("stored.npz"), arrays.clone())?;
     io::save_npz_compressed(folder.join("compressed.npz"), arrays.clone())?;
     io::save_safetensors(folder.join("all.safetensors"), arrays.into_iter().filter(|pair| pair.0 != "c16"))?;
-    let output = Command::new(python).arg(&script.path).arg("check").arg(folder).output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    run_python("check", folder)
+}
+
+fn numpys_other_spellings_of_a_dtype_load(_: &Context) -> Outcome {
+    let npy = |descr: &str, elements: &[u8]| {
+        File::npy(&format!(r#"{{"shape": (1,), "fortran_order": False, "descr": "{descr}"}}"#), elements)
+    };
+    for descr in ["f4", "=f4", "|f4", "f", "=f", "float32", "single"] {
+        check_equal(&io::load_npy::<f32>(npy(descr, &1.5_f32.to_ne_bytes())?)?, &[1], &[1.5])?;
+    }
+    check_equal(&io::load_npy::<i16>(npy(">h", &[1, 2])?)?, &[1], &[258])?;
+    for (descr, dtype) in [
+        ("?", DType::Bool),
+        ("b", DType::I8),
+        ("b1", DType::Bool),
+        ("<u1", DType::U8),
+        ("B", DType::U8),
+        ("=i8", DType::I64),
+        ("uint16", DType::U16),
+        ("d", DType::F64),
+        ("c8", DType::Complex64),
+        ("D", DType::Complex128),
+    ] {
+        assert_eq!(io::load_npy_dyn(npy(descr, &[0; 16])?)?.dtype(), dtype);
+    }
+    Ok(())
+}
+
+fn a_file_of_several_arrays_is_not_replaced_by_its_first(_: &Context) -> Outcome {
+    let both = [fs::read(fixture!("big_endian.npy"))?, fs::read(fixture!("scalar.npy"))?].concat();
+    let file = File::with("both.npy", &both)?;
+    check_error(io::save_npy(&file, &io::load_npy_dyn(&file)?), &["both.npy", "several arrays", "delete"])?;
+    assert_eq!(fs::read(&file)?, both);
     Ok(())
 }
 
 fn other_dtypes_are_refused(_: &Context) -> Outcome {
-    fixture!("objects.npy").is_refused(&["object array"])?;
-    fixture!("objects.npz").is_refused(&["things", "object array"])?;
-    fixture!("no_arrays.npz").is_refused(&["no .npy files"])?;
+    fixture!("objects.npy").is_refused(&["Python objects"])?;
+    for descr in ["O", "|O4", "|O8", "object"] {
+        let header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': ()}}");
+        File::npy(&header, &[])?.is_refused(&["Python objects"])?;
+    }
+    fixture!("no_arrays.npz").is_refused(&["no array", "notes.txt", "Archive"])?;
     fixture!("records.npy").is_refused(&["structured"])?;
     fixture!("strings.npy").is_refused(&["<U2"])?;
     for dtype in ["<M8[ns]", "<m8[s]", "<f16", "|S3", "|V2"] {
         let header = format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': (1,)}}");
         File::npy(&header, &[0; 16])?.is_refused(&[dtype])?;
     }
-    File::safetensors(r#"{"w":{"dtype":"F8_E4M3","shape":[1],"data_offsets":[0,1]}}"#, &[0])?
-        .is_refused(&["\"w\"", "F8_E4M3"])?;
+    File::safetensors(r#"{"w":{"dtype":"F4","shape":[2],"data_offsets":[0,1]}}"#, &[0])?
+        .is_refused(&["\"w\"", "F4"])?;
     check_error(io::load_npy::<i32>(fixture!("scalar.npy")), &["scalar.npy", "i32", "f32", "load_npy_dyn"])?;
     check_error(io::load_npy_dyn(fixture!("stored.npz")), &["stored.npz", "load_npz"])?;
     Ok(())
@@ -355,6 +396,8 @@ pub const CASES: &[Case] = cases![
     views_survive_every_format,
     an_array_of_several_chunks_survives,
     python_reads_ours_back,
+    numpys_other_spellings_of_a_dtype_load,
+    a_file_of_several_arrays_is_not_replaced_by_its_first,
     other_dtypes_are_refused,
     a_file_cut_anywhere_is_refused,
     a_damaged_archive_never_gives_other_values,

@@ -8,6 +8,12 @@ mod arrays;
 mod counts;
 mod display;
 mod dist;
+#[cfg(unix)]
+mod drafts;
+#[cfg(not(unix))]
+mod drafts {
+    pub const CASES: &[super::Case] = &[];
+}
 mod drivers;
 mod errors;
 mod extremes;
@@ -19,6 +25,7 @@ mod layouts;
 mod load;
 mod maths;
 mod neighbours;
+mod oversized;
 mod pitfalls;
 mod process;
 mod resources;
@@ -55,6 +62,8 @@ groups! {
     factorisations,
     fft,
     archives,
+    oversized,
+    drafts,
     resources,
     neighbours,
     watchdog,

@@ -1,0 +1,34 @@
+//! Where a loaded array came from.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use fusor_core::graph::Node;
+
+use super::fault::Fault;
+use super::float8::Float8;
+use crate::{DynArray, Error};
+
+pub(crate) struct Origin {
+    pub(super) path: PathBuf,
+    /// Its name in an archive.
+    pub(super) name: Option<String>,
+    /// The 8-bit floats that it was widened from, and is saved as again.
+    pub(super) float8: Option<Float8>,
+}
+
+impl Origin {
+    pub(super) fn of(self, node: Node) -> DynArray {
+        DynArray { node, origin: Some(Arc::new(self)) }
+    }
+
+    /// An error that names the file and the array.
+    pub fn error(&self, reason: impl Display) -> Error {
+        let fault = Fault::format(reason);
+        match &self.name {
+            Some(name) => fault.in_array(name).at(&self.path),
+            None => fault.at(&self.path),
+        }
+    }
+}

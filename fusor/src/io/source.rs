@@ -1,0 +1,118 @@
+//! The open file behind an archive, of either format.
+
+use std::fs::File;
+use std::io::{BufWriter, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::fault::Fault;
+use super::member::{Body, Listing, Notes};
+use super::origin::Origin;
+use super::{ArchiveFormat, npz, safetensors};
+use crate::DynArray;
+
+/// The file stays open, so it can be read even after a save has put another in its place.
+pub(super) struct Source {
+    pub path: PathBuf,
+    file: Arc<File>,
+    /// What the file's size and time were when it was listed.
+    stamp: Stamp,
+    reader: Mutex<Reader>,
+}
+
+enum Reader {
+    Npz(npz::Reader),
+    Safetensors(safetensors::Reader),
+}
+
+type Stamp = (u64, Option<SystemTime>);
+
+fn stamp(file: &File) -> Result<Stamp, Fault> {
+    let metadata = file.metadata()?;
+    Ok((metadata.len(), metadata.modified().ok()))
+}
+
+impl Source {
+    /// The format that a file's first bytes show, if any. All zip archives count as `Npz`.
+    pub fn format_of(file: &mut File) -> Result<Option<ArchiveFormat>, Fault> {
+        let mut start = Vec::new();
+        file.take(9).read_to_end(&mut start)?;
+        file.rewind()?;
+        Ok(match start[..] {
+            // The length of a header, which is under 2^32, and the start of its JSON.
+            [_, _, _, _, 0, 0, 0, 0, b'{' | b' ' | b'\t' | b'\r' | b'\n'] => Some(ArchiveFormat::Safetensors),
+            [b'P', b'K', ..] => Some(ArchiveFormat::Npz),
+            _ => None,
+        })
+    }
+
+    /// Lists the file, which is the one at `path`.
+    pub fn open(path: &Path, file: File, format: ArchiveFormat) -> Result<(Self, Listing), Fault> {
+        let (stamp, file) = (stamp(&file)?, Arc::new(file));
+        let (reader, listing) = if format == ArchiveFormat::Safetensors {
+            let (reader, listing) = safetensors::Reader::open(file.clone(), stamp.0)?;
+            (Reader::Safetensors(reader), listing)
+        } else {
+            let (reader, listing) = npz::Reader::open(file.clone(), stamp.0)?;
+            (Reader::Npz(reader), listing)
+        };
+        Ok((Self { path: path.into(), file, stamp, reader: Mutex::new(reader) }, listing))
+    }
+
+    /// Refuses a file that has been written over, as NumPy's saves do, since its listing is stale.
+    fn reader(&self) -> Result<MutexGuard<'_, Reader>, Fault> {
+        if stamp(&self.file)? != self.stamp {
+            let path = self.path.display();
+            return Err(Fault::format(format_args!("{path} has changed since it was opened; open it again")));
+        }
+        Ok(self.reader.lock())
+    }
+
+    /// Loads the member at `index` of the listing, which is an array called `name`.
+    pub fn load(&self, index: usize, name: &str) -> Result<DynArray, Fault> {
+        let load = || match &mut *self.reader()? {
+            Reader::Npz(reader) => Ok((reader.load(index)?, None)),
+            Reader::Safetensors(reader) => reader.load(index),
+        };
+        let (node, float8) = load().map_err(|fault| fault.in_array(name))?;
+        Ok(Origin { path: self.path.clone(), name: Some(name.into()), float8 }.of(node))
+    }
+
+    /// The strings of a member, if it holds any kind of text.
+    pub fn strings(&self, index: usize) -> Result<Option<Vec<String>>, Fault> {
+        match &mut *self.reader()? {
+            Reader::Npz(reader) => reader.strings(index),
+            Reader::Safetensors(_) => Ok(None),
+        }
+    }
+
+    /// Compares a `.npy` member with its checksum.
+    pub fn verify(&self, index: usize) -> Result<(), Fault> {
+        match &mut *self.reader()? {
+            Reader::Npz(reader) => reader.verify(index),
+            Reader::Safetensors(_) => Ok(()),
+        }
+    }
+}
+
+/// Writes an archive of `members`. Those that are kept come from `source`, which has this format.
+pub(super) fn write(
+    target: &mut BufWriter<&File>,
+    format: ArchiveFormat,
+    members: &[(&str, &Body)],
+    notes: &Notes,
+    source: Option<&Source>,
+) -> Result<(), Fault> {
+    let is_compressed = format == ArchiveFormat::NpzCompressed;
+    match source.map(Source::reader).transpose()?.as_deref_mut() {
+        Some(Reader::Safetensors(old)) => safetensors::write(target, members, &notes.metadata, Some(old)),
+        Some(Reader::Npz(old)) => npz::write(target, members, &notes.comment, is_compressed, Some(old)),
+        None if format == ArchiveFormat::Safetensors => {
+            safetensors::write(target, members, &notes.metadata, None)
+        }
+        None => npz::write(target, members, &notes.comment, is_compressed, None),
+    }
+}
