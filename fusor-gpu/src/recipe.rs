@@ -258,7 +258,7 @@ impl Recipe {
         dispatch
     }
 
-    /// Appends a recipe that needs nothing from this one's scratch, and so uses it again.
+    /// Appends a recipe whose scratch buffers are this one's, each as large as either needs it.
     pub(crate) fn follow_with(&mut self, next: Recipe) {
         self.scratch.resize(self.scratch.len().max(next.scratch.len()), 0);
         self.scratch.iter_mut().zip(next.scratch).for_each(|(kept, bytes)| *kept = bytes.max(*kept));

@@ -7,13 +7,13 @@ pub(super) const SCRATCH_WORDS: usize = 8 << 20;
 /// Bands that start at multiples of this keep their accesses aligned, and so share a kernel.
 const ALIGNMENT: usize = 64;
 
-/// The domain in bands, if it takes too many `words` of scratch and has several rows. A band that
+/// The program in bands, if it takes too many `words` of scratch and has several rows. A band that
 /// is one coordinate thick may need cutting again, along another axis.
 pub(super) fn cut<'a>(
     program: &'a Program,
     geometry: &'a Geometry,
     words: usize,
-) -> Option<impl Iterator<Item = Geometry> + 'a> {
+) -> Option<impl Iterator<Item = (Program, Geometry)> + 'a> {
     let axis = (0..program.row_axes).max_by_key(|&axis| geometry.extents[axis])?;
     let extent = geometry.extents[axis];
     if words <= SCRATCH_WORDS || extent == 1 {
@@ -30,6 +30,6 @@ pub(super) fn cut<'a>(
         for (range, _) in band.folds.iter_mut().zip(&program.folds).filter(|(_, fold)| fold.axis == axis) {
             range.start += range.step * first as isize;
         }
-        band
+        (program.clone(), band)
     }))
 }

@@ -44,10 +44,6 @@ pub(super) fn choose(traffic: &Traffic<'_>, may_split: bool, machine: Machine) -
         columns: traffic.extent(&traffic.columns),
     };
     let mut tiling = chooser.steps(chooser.layout());
-    if !may_split && cost::of_group(traffic, &tiling) > Work::LONGEST_GROUP {
-        // A workgroup cannot do less than one row.
-        tiling = chooser.steps(chooser.along_rows());
-    }
     if !traffic.inner.is_empty() {
         tiling.layout.dims.push(chooser.exact(&traffic.inner, Role::Inner));
     }

@@ -8,6 +8,9 @@
 //! A value is computed once for each point of a thread's tile along the dimensions that it varies
 //! on, which both hoists it and shares it across the tile. Workgroups that share a row hand on their
 //! results through `parts`.
+//!
+//! A huge domain is bounded in three ways. A workgroup's loop ends at a set `cost`, rows go in `bands`
+//! if their partial results would take much memory, and `spill` takes apart what those cannot bound.
 
 mod arguments;
 mod bands;
@@ -20,6 +23,7 @@ mod layout;
 mod memory;
 mod parts;
 mod reduce;
+mod spill;
 mod stages;
 mod tile;
 mod traffic;
@@ -33,9 +37,10 @@ use smallvec::SmallVec;
 use self::choose::{Machine, choose};
 use self::class::{AccessClass, Stride};
 use self::layout::{Layout, Role, Tiling};
+use self::spill::Spilled;
 use self::stages::Partials;
 use self::traffic::Traffic;
-use crate::{Capabilities, Dialect, Kernel, Recipe, Slot, Source, posts};
+use crate::{Capabilities, Dialect, Kernel, Recipe, Slot, Source, Work, posts};
 
 /// With a grid's surplus, workgroups' numbers stay below the 2^31 that their division takes.
 const MAX_GROUPS: usize = (1 << 31) - (1 << 16);
@@ -61,12 +66,19 @@ fn add_stages(
     let phases = program.phases() as usize;
     let traffic = Traffic::of(program, geometry);
     // Sharing a row among workgroups takes one more buffer, which a later stage may not have left.
-    let tiling = match slots.len() < capabilities.max_buffers {
+    let tiling = match buffers_used(program) < capabilities.max_buffers {
         true => choose(&traffic, phases == 1, machine(capabilities)),
         false => choose(&traffic, false, Machine { max_meeting: 0, ..machine(capabilities) }),
     };
-    let iterations = tiling.steps.saturating_mul(phases);
-    if let Some(limit) = capabilities.max_loop_iterations.filter(|&limit| iterations >= limit as usize) {
+    let (work, iterations) = (cost::of_group(&traffic, &tiling), tiling.steps.saturating_mul(phases));
+    let passed_limit = capabilities.max_loop_iterations.filter(|&limit| iterations >= limit as usize);
+    if phases > 1 && (work > Work::LONGEST_GROUP || passed_limit.is_some()) {
+        return match bands::cut(program, geometry, spill::words(program, geometry)) {
+            Some(bands) => add_in_turn(recipe, bands, &slots, capabilities),
+            None => add_spilled(recipe, spill::by_pass(program, geometry), slots, capabilities),
+        };
+    }
+    if let Some(limit) = passed_limit {
         return Err(error::too_large("eval", iterations as u128, limit.into(), "steps of one thread"));
     }
     let groups = tiling.groups(Role::Row, geometry).saturating_mul(tiling.groups(Role::Column, geometry));
@@ -78,14 +90,14 @@ fn add_stages(
     let has_reductions = program.body.iter().any(|line| matches!(line.op, Op::Reduce(..)));
     let partials = (tiling.layout.split && has_reductions).then(|| Partials::of(program, geometry, &tiling));
     let words = partials.as_ref().map_or(0, Partials::words);
-    // A later stage has far less to leave than the first, so only a first one is ever cut.
-    if let Some(mut bands) =
-        bands::cut(program, geometry, words.saturating_mul(if tiling.layout.meets { 2 } else { 1 }))
+    let scratch_words = words.saturating_mul(if tiling.layout.meets { 2 } else { 1 });
+    if let Some(bands) = bands::cut(program, geometry, scratch_words) {
+        return add_in_turn(recipe, bands, &slots, capabilities);
+    }
+    if words > bands::SCRATCH_WORDS
+        && let Some(spilled) = spill::by_axis(program, geometry, &tiling, words)
     {
-        return bands.try_for_each(|band| {
-            let mut own = Recipe::default();
-            add(&mut own, capabilities, program, &band).map(|()| recipe.follow_with(own))
-        });
+        return add_spilled(recipe, spilled, slots, capabilities);
     }
     let kernel = RowKernel {
         program: program.clone(),
@@ -110,7 +122,7 @@ fn add_stages(
         bound.extend(slots.last().copied());
     }
     recipe.add(tiling.to_string(), kernel, grid, &bound, parameters);
-    let dispatch = recipe.weigh_groups(cost::of_group(&traffic, &tiling));
+    let dispatch = recipe.weigh_groups(work);
     if tiling.layout.meets {
         dispatch.together = tiling.groups(Role::Column, geometry);
     }
@@ -118,6 +130,40 @@ fn add_stages(
     let Some(partials) = partials.filter(|_| !tiling.layout.meets) else { return Ok(()) };
     let (program, geometry) = stages::second_stage(program, geometry, &tiling, &partials);
     add_stages(recipe, &program, &geometry, slots, capabilities)
+}
+
+/// Adds `programs`, each of which takes over the scratch that the one before added.
+fn add_in_turn(
+    recipe: &mut Recipe,
+    programs: impl IntoIterator<Item = (Program, Geometry)>,
+    slots: &[Slot],
+    capabilities: &Capabilities,
+) -> Result<()> {
+    let earlier = recipe.scratch.clone();
+    programs.into_iter().try_for_each(|(program, geometry)| {
+        let mut own = Recipe { scratch: earlier.clone(), dispatches: Vec::new() };
+        add_stages(&mut own, &program, &geometry, slots.to_vec(), capabilities)
+            .map(|()| recipe.follow_with(own))
+    })
+}
+
+fn add_spilled(
+    recipe: &mut Recipe,
+    spilled: Spilled,
+    mut slots: Vec<Slot>,
+    capabilities: &Capabilities,
+) -> Result<()> {
+    slots.push(recipe.add_scratch(spilled.words.saturating_mul(4)));
+    add_in_turn(recipe, spilled.programs, &slots, capabilities)
+}
+
+/// A later stage or pass lists every buffer of the first, and uses only some.
+fn buffers_used(program: &Program) -> usize {
+    let is_used = |&used: &usize| {
+        program.stores.iter().any(|store| store.buffer == used)
+            || program.body.iter().any(|line| matches!(line.op, Op::Load { buffer, .. } if buffer == used))
+    };
+    (0..program.buffers.len()).filter(is_used).count()
 }
 
 fn machine(capabilities: &Capabilities) -> Machine {

@@ -54,8 +54,12 @@ pub(super) fn second_stage(
     partials: &Partials,
 ) -> (Program, Geometry) {
     let row_axes = program.row_axes;
-    let mut stage =
-        Stage { program: Program::default(), geometry: geometry.clone(), source: program.buffers.len() };
+    let mut stage = Stage {
+        program: Program::default(),
+        geometry: geometry.clone(),
+        source: program.buffers.len(),
+        scope: Scope::Element,
+    };
     stage.program = Program { column_axes: 1, body: Vec::new(), stores: Vec::new(), ..program.clone() };
     stage.program.buffers.push(BufferUse { storage: Storage::Word(Ty::U32), written: false });
     stage.geometry.spans.push(partials.words());
@@ -115,15 +119,18 @@ pub(super) fn second_stage(
     (stage.program, stage.geometry)
 }
 
-struct Stage {
-    program: Program,
-    geometry: Geometry,
-    /// The buffer of partial results.
-    source: usize,
+/// A program being made from another.
+pub(super) struct Stage {
+    pub program: Program,
+    pub geometry: Geometry,
+    /// The buffer of earlier results.
+    pub source: usize,
+    /// What those results vary along.
+    pub scope: Scope,
 }
 
 impl Stage {
-    fn push(&mut self, op: Op, ty: Ty, scope: Scope, phase: u32) -> Value {
+    pub fn push(&mut self, op: Op, ty: Ty, scope: Scope, phase: u32) -> Value {
         self.program.body.push(Instruction { op, ty, scope, phase });
         Value(self.program.body.len() as u32 - 1)
     }
@@ -131,16 +138,17 @@ impl Stage {
     fn load(&mut self, access: Access, index: Option<Value>) -> Value {
         self.geometry.accesses.push(access);
         let load = Op::Load { buffer: self.source, access: self.geometry.accesses.len() - 1, index };
-        let (scope, phase) = if index.is_some() { (Scope::Row, 1) } else { (Scope::Element, 0) };
+        let (scope, phase) = if index.is_some() { (Scope::Row, 1) } else { (self.scope, 0) };
         self.push(load, Ty::U32, scope, phase)
     }
 
-    fn load_value(&mut self, low: Access, high: Option<Access>, ty: Ty) -> Value {
+    /// A value from the planes of its words.
+    pub fn load_value(&mut self, low: Access, high: Option<Access>, ty: Ty) -> Value {
         let mut bits = self.load(low, None);
         if let Some(high) = high {
             let high = self.load(high, None);
             let shift = self.push(Op::Constant(32), Ty::U64, Scope::Uniform, 0);
-            let mut wide = |op| self.push(op, Ty::U64, Scope::Element, 0);
+            let mut wide = |op| self.push(op, Ty::U64, self.scope, 0);
             let low = wide(Op::Unary(Unary::Cast(Ty::U64), bits));
             let high = wide(Op::Unary(Unary::Cast(Ty::U64), high));
             let high = wide(Op::Binary(Binary::Shl, high, shift));
@@ -148,12 +156,12 @@ impl Stage {
         }
         match ty {
             Ty::U32 | Ty::U64 => bits,
-            _ => self.push(Op::Unary(Unary::Bitcast(ty), bits), ty, Scope::Element, 0),
+            _ => self.push(Op::Unary(Unary::Bitcast(ty), bits), ty, self.scope, 0),
         }
     }
 }
 
-fn rename(op: Op, names: &[Value]) -> Op {
+pub(super) fn rename(op: Op, names: &[Value]) -> Op {
     let new = |value: Value| names[value.index()];
     match op {
         Op::Constant(_) | Op::Scalar(_) | Op::Address(_) | Op::Inside(_) => op,

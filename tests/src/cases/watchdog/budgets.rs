@@ -1,6 +1,6 @@
 //! No submission keeps a slow GPU busy until the system resets it.
 
-use fusor_core::backend::Binding;
+use fusor_core::backend::{Binding, Launch};
 use fusor_core::dtype::Ty;
 use fusor_core::op::Reduction;
 use fusor_core::task::{Fft, FftKind, Matmul, Matrices, Scan, ScatterAdd, Sort, Task};
@@ -29,8 +29,8 @@ fn product(dtype: DType, batch: &[usize], [m, n, k]: [usize; 3]) -> Matmul {
     Matmul { dtype, batch: batch.into(), m, n, k, left: side(m, k), right: side(k, n) }
 }
 
-/// The workgroups that each submission has of the first `dispatches`. Ranges must follow one another.
-fn workgroups(submissions: &[Vec<Command>], dispatches: usize) -> Outcome<Vec<usize>> {
+/// The workgroups that each submission has of the dispatches that are `counted`. Ranges must follow one another.
+fn workgroups(submissions: &[Vec<Command>], counted: &[bool]) -> Outcome<Vec<usize>> {
     let (mut counts, mut next, mut started) = (vec![0; submissions.len()], 0, 0);
     for (count, commands) in counts.iter_mut().zip(submissions) {
         for command in commands {
@@ -39,10 +39,34 @@ fn workgroups(submissions: &[Vec<Command>], dispatches: usize) -> Outcome<Vec<us
             };
             ensure!(groups > 0 && (first == 0 || first == next), "{command:?} comes where {next} is due");
             (started, next) = (started + usize::from(first == 0), first + groups);
-            *count += if started <= dispatches { groups } else { 0 };
+            *count += if counted[started - 1] { groups } else { 0 };
         }
     }
     Ok(counts)
+}
+
+/// Three passes along rows whose every element takes 32 exponentials of `f64`.
+fn costly_rows(points: &A, centres: &A) -> Result<Array<f64>> {
+    let scores = (points.cast::<f64>()? * centres.cast::<f64>()?).exp().sum(2)?;
+    let lowered = &scores - scores.max(Keep(1))? - scores.argmin(Keep(1))?.cast::<f64>()?;
+    Ok(&lowered / lowered.sum(Keep(1))?)
+}
+
+pub fn costly_rows_go_pass_by_pass(cx: &Context) -> Outcome {
+    if cx.device().is_cpu() {
+        return skip("for GPUs");
+    }
+    cx.require_real_driver()?;
+    cx.require(DType::F64)?;
+    let (mut rng, shape) = (Rng::new(3), [3, 1 << 15]);
+    let [points, centres] = with_device(&Device::cpu(), || {
+        [[3, 1, 32], [1, shape[1], 32]].map(|shape| rng.uniform::<f32>(shape))
+    });
+    let (points, centres) = (points?, centres?);
+    let found = costly_rows(&points.to_device(&cx.device())?, &centres.to_device(&cx.device())?)?;
+    let plan = found.explain();
+    ensure!(!plan.contains("step 2") && plan.matches("kernel: reduce in parts").count() == 3, "{plan}");
+    check_close(&found, &shape, &costly_rows(&points, &centres)?.to_vec()?, 1e-10)
 }
 
 /// Jobs of each kind, with the least seconds that they take on the slow GPU.
@@ -62,6 +86,10 @@ fn long_jobs() -> Outcome<Vec<(Task, f64)>> {
         (task_of(gaps().sum(..))?, pairs),
         (task_of(few()?.sum([1, 2]))?, 10.0 * pairs),
         (task_of(softly(&column - &long))?, 20.0 * (N << 20) as f64 / FLOPS),
+        (
+            task_of(costly_rows(&stored(&[64, 1, 32])?, &stored(&[1 << 20, 32])?))?,
+            3e3 * (64u64 << 25) as f64 / FLOPS,
+        ),
         (task_of(softly(grid))?, 20.0 * (1u64 << 33) as f64 / FLOPS),
         (
             task_of(Ok((stored(&[1 << 15, 1])? * stored(&[1 << 15])?).sin().exp().tanh()))?,
@@ -101,9 +129,13 @@ pub fn a_slow_gpu_gets_short_submissions(cx: &Context) -> Outcome {
         for (task, seconds) in long_jobs()? {
             ensure!(seconds > LONGEST, "{task} is too short to tell");
             for gpu in [Recorder::integrated(), Recorder::nvidia().slowed()] {
-                // A product's second kernel only adds up a few parts.
-                let busy = if matches!(task, Task::Matmul(_)) { 1 } else { usize::MAX };
-                let counts = workgroups(&gpu.run(&task, 1)?, busy)?;
+                // A second stage has little to do in each workgroup.
+                let dispatches = fusor_gpu::generate(&task, &gpu.capabilities)?.dispatches;
+                let leaves_parts =
+                    |name: &str| name.starts_with("reduce in parts,") || name.starts_with("matmul by");
+                let is_first_stage = |i: usize| i == 0 || !leaves_parts(&dispatches[i - 1].name);
+                let counted: Vec<bool> = (0..dispatches.len()).map(is_first_stage).collect();
+                let counts = workgroups(&gpu.run(&task, 1)?, &counted)?;
                 let each = seconds / counts.iter().sum::<usize>() as f64;
                 let longest = each * counts.iter().copied().max().unwrap_or(0) as f64;
                 ensure!(longest <= LONGEST, "{task}: a submission takes {longest} s");
@@ -126,6 +158,22 @@ pub fn many_short_launches_are_not_one_submission(cx: &Context) -> Outcome {
         );
         let tiny = Recorder::integrated().run(&task_of(Ok(stored(&[1024])? + 1.0))?, 1024)?;
         assert_eq!(tiny.iter().map(Vec::len).collect::<Vec<_>>(), [256; 4]);
+        Ok(())
+    })
+}
+
+pub fn threads_keep_long_launches_apart(cx: &Context) -> Outcome {
+    with_planner(cx, || {
+        let gpu = Recorder::integrated();
+        let executor = gpu.open()?;
+        let prepared = executor.prepare(&Task::Matmul(product(DType::F32, &[], [1900; 3])))?;
+        let memory = executor.allocate(256, Placement::Device)?;
+        let launch =
+            Launch { buffers: &[Binding { memory: &memory, offset: 0 }; 3], scratch: &[], scalars: &[] };
+        // SAFETY: this driver touches no memory.
+        let work = || (0..2000).for_each(|_| unsafe { prepared.launch(launch) }.expect("it is only noted"));
+        std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(work))));
+        assert_eq!(gpu.submissions().iter().map(Vec::len).collect::<Vec<_>>(), [1; 16_000]);
         Ok(())
     })
 }
@@ -208,7 +256,7 @@ pub fn a_librarys_product_is_cut_into_whole_sums(cx: &Context) -> Outcome {
         }
         // Too few rows to cut: generated kernels split the sums instead.
         let deep = Task::Matmul(product(DType::F32, &[], [128, 128, 10_000_000]));
-        ensure!(workgroups(&gpu.run(&deep, 1)?, 1)?.len() > 10);
+        ensure!(workgroups(&gpu.run(&deep, 1)?, &[true; 2])?.len() > 10);
         (gpu.has_watchdog, gpu.speed) = (false, None);
         assert_eq!(gpu.run(&Task::Matmul(product(DType::F32, &[], [50_000; 3])), 1)?.concat().len(), 1);
         Ok(())

@@ -24,17 +24,20 @@ pub fn no_reduction_of_a_broadcast_takes_much_scratch(cx: &Context) -> Outcome {
         [&[N, 1], &[N]],
         [&[30_000_000, 1], &[5000]],
         [&[2000, 1], &[100_000_000]],
-        [&[3_000_001, 1], &[3_000_001]],
+        [&[5_000_001, 1], &[5_000_001]],
         [&[N, 1, 3], &[N, 3]],
         [&[4096, 1, 30_000], &[4096, 30_000]],
         [&[4096, 30_000, 1], &[30_000, 4096]],
         [&[1024, 1, 1024, 1], &[1024, 1, 1024]],
     ];
     with_planner(cx, || {
-        let gaps = (stored(&[N, 1])? - stored(&[N])?).abs();
-        let guide = task_of(gaps.max(1))?;
+        let points = stored(&[N, 3])?;
+        let farthest = task_of((points.expand_dims(1)? - &points).square().sum(-1)?.sqrt().max(1))?;
+        let banded = task_of(banded(&stored(&[DEPTH, 1, SIDE, 1])?, &stored(&[DEPTH, 1, SIDE])?))?;
         for gpu in gpus() {
-            assert_eq!(scratch(&guide, &gpu)?, 0);
+            assert_eq!(scratch(&farthest, &gpu)?, 0);
+            let dispatches = fusor_gpu::generate(&banded, &gpu.capabilities)?.dispatches;
+            ensure!(dispatches.len() > 2, "{} is one band", dispatches[0].name);
         }
         let mut tasks = Vec::new();
         for [left, right] in PAIRS {
@@ -48,12 +51,18 @@ pub fn no_reduction_of_a_broadcast_takes_much_scratch(cx: &Context) -> Outcome {
                 tasks.push(task_of(gaps().argmin(axis))?);
             }
         }
+        let line = || stored(&[50_000]);
+        let cube = line()?.reshape([50_000, 1, 1])? * line()?.expand_dims(1)? - line()?;
+        tasks.push(task_of(cube.sin().sum(..))?);
         // Two passes over long rows, which NVIDIA's workgroups share.
         let rows = stored(&[2000, 1, 100_000])? - stored(&[500, 100_000])?;
         tasks.push(task_of((&rows - rows.max(Keep(2))?).sum(2))?);
         for (task, gpu) in tasks.iter().flat_map(|task| gpus().map(|gpu| (task, gpu))) {
             let bytes = scratch(task, &gpu)?;
-            ensure!(bytes <= SMALL, "{task} takes {bytes} bytes");
+            // A single result may also take a word for each coordinate of one axis.
+            let Task::Rows(program, geometry) = task else { return fail(task) };
+            let axis = if program.row_axes == 0 { 4 * geometry.extents[0] } else { 0 };
+            ensure!(bytes <= SMALL + axis, "{task} takes {bytes} bytes");
         }
         Ok(())
     })
@@ -89,17 +98,24 @@ pub fn long_loops_keep_sums_accurate(cx: &Context) -> Outcome {
     check_close(&sums, &[rows], &expected, 2e-6)
 }
 
+const SIDE: usize = 2001;
+const DEPTH: usize = 300;
+
+/// Many rows, each of which several workgroups share.
+fn banded(left: &A, right: &A) -> Result<A> {
+    (left.roll(5, 2)? + right.roll(5, 2)?).max([0, 1])
+}
+
 pub fn bands_of_rows_are_right(cx: &Context) -> Outcome {
     if cx.device().is_cpu() {
         return skip("for GPUs");
     }
     cx.require_large()?;
-    let (side, depth) = (2001, 1000);
-    let table =
-        |of: fn(usize, usize) -> usize| (0..side * depth).map(move |i| of(i / depth, i % depth) as f32);
-    let left = stored_from(table(|i, k| i + k).collect(), &[side, 1, depth, 1])?;
-    let right = stored_from(table(|j, l| 3 * j + l).collect(), &[side, 1, depth])?;
-    let greatest = (left.roll(5, 0)? + right.roll(5, 0)?).max([2, 3])?;
+    let (side, depth) = (SIDE, DEPTH);
+    let table = |of: fn(usize, usize) -> usize| (0..side * depth).map(move |i| of(i % side, i / side) as f32);
+    let left = stored_from(table(|i, k| i + k).collect(), &[depth, 1, side, 1])?;
+    let right = stored_from(table(|j, l| 3 * j + l).collect(), &[depth, 1, side])?;
+    let greatest = banded(&left, &right)?;
     let first_stages = greatest.explain().matches("kernel: reduce in parts").count();
     ensure!(first_stages > 1, "{first_stages} bands");
     let ((), counts) = cx.count(|| Ok(greatest.eval()?))?;
