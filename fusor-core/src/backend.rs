@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 use crate::Result;
+use crate::account::Account;
 use crate::custom::{CustomKernel, Grid};
 use crate::info::{BackendKind, DeviceInfo, PlatformInfo, Property};
 use crate::memory::Memory;
@@ -43,13 +44,18 @@ pub trait Backend: Send + Sync {
     fn open(&self, device: &DeviceInfo, counters: Arc<Counters>) -> Result<Box<dyn Executor>>;
 }
 
-/// What an executor counts for `Device::stats`.
+/// What an executor counts for its device.
 #[derive(Debug, Default)]
 pub struct Counters {
     /// Kernels and vendor-library calls started; on the CPU, tasks.
     pub kernels_launched: AtomicU64,
     /// Misses of the in-memory kernel cache.
     pub kernels_compiled: AtomicU64,
+    /// Tasks that a library refused at their launch, and that `prepare` now does another way. When a
+    /// launch fails and this has grown, the evaluation is planned again.
+    pub refusals: AtomicU64,
+    /// The device's memory, for what a task allocates besides its scratch.
+    pub account: Account,
 }
 
 /// What the planner must keep within.
@@ -104,6 +110,9 @@ pub trait Executor: Any + Send + Sync {
         Ok(())
     }
 
+    /// Frees what it keeps for reuse and can quickly make again.
+    fn trim(&self) {}
+
     /// Waits for all queued work.
     fn synchronise(&self) -> Pending<'_>;
 
@@ -145,7 +154,7 @@ pub trait Prepared: Send + Sync {
         &[]
     }
 
-    /// Queues the task. It compiles nothing, and allocates no device memory.
+    /// Queues the task. It compiles nothing, and allocates only through [`Counters::account`].
     ///
     /// # Safety
     /// Every binding covers what the task addresses in it, and nothing else reads or writes a

@@ -4,13 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use parking_lot::Mutex;
-
+use crate::account::Account;
 use crate::backend::{Counters, Executor};
 use crate::eval::Evaluator;
 use crate::info::{BackendKind, DeviceId, DeviceInfo, device_id};
 use crate::placement::Placement;
-use crate::pool::{self, Pool};
 use crate::{DType, Error, Result, error};
 
 /// A device's counters. All but the last three only grow.
@@ -27,11 +25,11 @@ pub struct Stats {
     pub bytes_downloaded: u64,
     /// Bytes copied to a new placement without the host: within the device, or from a peer.
     pub bytes_copied: u64,
-    /// Bytes of the buffers in use.
+    /// Bytes of the buffers in use, and of the working memory and tables of operations under way.
     pub bytes_live: u64,
     /// The most bytes in use at once since `reset_peak`.
     pub bytes_peak: u64,
-    /// Bytes of free buffers kept for reuse.
+    /// Bytes of free buffers and FFT tables kept for reuse.
     pub bytes_pooled: u64,
 }
 
@@ -50,7 +48,6 @@ pub(crate) struct DeviceState {
     /// The CPU device; `None` if this is it.
     host: Option<Device>,
     pub(crate) traffic: Traffic,
-    pub(crate) pool: Mutex<Pool>,
     pub(crate) evaluator: Evaluator,
 }
 
@@ -69,8 +66,8 @@ impl Device {
         counters: Arc<Counters>,
         host: Option<Device>,
     ) -> Self {
-        let (traffic, pool, evaluator) = Default::default();
-        Self(Box::leak(Box::new(DeviceState { info, executor, counters, host, traffic, pool, evaluator })))
+        let (traffic, evaluator) = Default::default();
+        Self(Box::leak(Box::new(DeviceState { info, executor, counters, host, traffic, evaluator })))
     }
 
     pub(crate) fn state(self) -> &'static DeviceState {
@@ -90,6 +87,11 @@ impl Device {
     /// Its queue.
     pub fn executor(self) -> &'static dyn Executor {
         &*self.0.executor
+    }
+
+    /// Its memory.
+    pub fn account(self) -> &'static Account {
+        &self.0.counters.account
     }
 
     /// Whether it is the CPU backend's.
@@ -135,36 +137,39 @@ impl Device {
     /// Its counters as they stand.
     pub fn stats(self) -> Stats {
         let read = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
-        let DeviceState { counters, traffic, pool, .. } = self.0;
-        let pool = pool.lock();
+        let DeviceState { counters, traffic, .. } = self.0;
+        let ledger = counters.account.ledger.lock();
         Stats {
             kernels_launched: read(&counters.kernels_launched),
             kernels_compiled: read(&counters.kernels_compiled),
             bytes_uploaded: read(&traffic.uploaded),
             bytes_downloaded: read(&traffic.downloaded),
             bytes_copied: read(&traffic.copied),
-            bytes_live: pool.live as u64,
-            bytes_peak: pool.peak as u64,
-            bytes_pooled: pool.pooled as u64,
+            bytes_live: ledger.live as u64,
+            bytes_peak: ledger.peak as u64,
+            bytes_pooled: ledger.pooled() as u64,
         }
     }
 
     /// Starts `bytes_peak` again from `bytes_live`.
     pub fn reset_peak(self) {
-        let mut pool = self.0.pool.lock();
-        pool.peak = pool.live;
+        let mut ledger = self.account().ledger.lock();
+        ledger.peak = ledger.live;
     }
 
-    /// Frees the pooled buffers.
+    /// Frees the buffers, tables and plans that are kept for reuse.
     pub fn trim(self) {
-        pool::trim(&self.0.pool);
+        self.0.evaluator.forget_plans();
+        self.account().trim();
+        self.executor().trim();
+        crate::memory::release_free_pages();
     }
 
     /// Makes an allocation that would take `bytes_live` past `bytes` fail with `OutOfMemory`.
     pub fn set_memory_limit(self, bytes: u64) {
-        self.0.pool.lock().limit = usize::try_from(bytes).ok();
+        self.account().ledger.lock().limit = usize::try_from(bytes).ok();
         self.0.evaluator.fit_within(bytes);
-        self.trim();
+        self.account().trim();
     }
 }
 

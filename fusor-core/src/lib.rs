@@ -6,6 +6,8 @@
 //! lets them change.
 
 #[doc(hidden)]
+pub mod account;
+#[doc(hidden)]
 pub mod backend;
 #[doc(hidden)]
 pub mod cache;
@@ -16,6 +18,8 @@ pub mod dtype;
 pub mod error;
 #[doc(hidden)]
 pub mod eval;
+#[doc(hidden)]
+pub mod fork;
 #[doc(hidden)]
 pub mod graph;
 pub mod info;

@@ -100,6 +100,44 @@ impl Drop for HostMemory {
     }
 }
 
+/// The bytes of every [`Headroom`] that is held.
+static PROMISED: AtomicUsize = AtomicUsize::new(0);
+
+/// Host memory that the system has just been seen to give, for a library that aborts when it is refused.
+/// Hold it while the library allocates.
+#[must_use]
+pub struct Headroom(usize);
+
+impl Headroom {
+    /// `None` unless the system gives `bytes` on top of what other threads have been promised.
+    pub fn find(bytes: usize) -> Option<Self> {
+        // The margin is for the gaps between the library's allocations.
+        let bytes = bytes.checked_add(bytes / 8).filter(|&bytes| bytes <= isize::MAX as usize)?;
+        let grown = |promised: usize| promised.checked_add(bytes);
+        let others = PROMISED.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grown).ok()?;
+        let (headroom, mut trial) = (Self(bytes), Vec::<u8>::new());
+        trial.try_reserve_exact(others + bytes).ok()?;
+        // The compiler would otherwise leave out an allocation that nothing uses.
+        std::hint::black_box(&mut trial);
+        Some(headroom)
+    }
+}
+
+impl Drop for Headroom {
+    fn drop(&mut self) {
+        PROMISED.fetch_sub(self.0, Ordering::Relaxed);
+    }
+}
+
+/// Returns the allocator's free pages to the system. glibc keeps those of blocks up to 32 MiB.
+pub(crate) fn release_free_pages() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// How far into its first huge page the next buffer starts. A processor takes a load for one that
 /// depends on a recent store at the same place in another huge page, which halves a stencil's speed.
 fn next_stagger() -> usize {

@@ -1,70 +1,10 @@
 //! Buffers, and the pool that spares a device from allocating them again.
 
-use std::collections::VecDeque;
-
-use parking_lot::Mutex;
-
 use crate::backend::{BINDING_ALIGNMENT, Binding};
 use crate::device::Device;
 use crate::memory::{HostMemory, Memory};
 use crate::placement::Placement;
 use crate::{Result, error};
-
-/// Few enough to search one by one.
-const MAX_POOLED_BUFFERS: usize = 256;
-/// The pool may always keep this many bytes; beyond it, as many as were ever live at once.
-const MIN_POOL_BYTES: usize = 64 << 20;
-
-/// A device's account of its memory, and the buffers that it keeps for reuse.
-#[derive(Default)]
-pub(crate) struct Pool {
-    pub(crate) live: usize,
-    pub(crate) peak: usize,
-    pub(crate) pooled: usize,
-    pub(crate) limit: Option<usize>,
-    /// Like `peak`, but reset by `trim` alone, so that measuring does not change what is kept.
-    high_water: usize,
-    /// Capacities and their memory, the most recently freed last.
-    free: VecDeque<(usize, Memory)>,
-}
-
-impl Pool {
-    /// Takes out the oldest buffers until at most `bytes` are kept. The caller frees them unlocked.
-    fn shrink(&mut self, bytes: usize) -> Vec<Memory> {
-        let mut evicted = Vec::new();
-        while (self.pooled > bytes || self.free.len() > MAX_POOLED_BUFFERS)
-            && let Some((capacity, memory)) = self.free.pop_front()
-        {
-            self.pooled -= capacity;
-            evicted.push(memory);
-        }
-        evicted
-    }
-
-    fn take(&mut self, capacity: usize) -> Option<Memory> {
-        let position = self.free.iter().rposition(|(kept, _)| *kept == capacity)?;
-        self.pooled -= capacity;
-        self.free.remove(position).map(|(_, memory)| memory)
-    }
-
-    fn room(&self) -> usize {
-        self.limit.map_or(usize::MAX, |limit| limit.saturating_sub(self.live))
-    }
-
-    fn note_peak(&mut self) {
-        self.peak = self.peak.max(self.live);
-        self.high_water = self.high_water.max(self.live);
-    }
-}
-
-/// Frees every pooled buffer.
-pub(crate) fn trim(pool: &Mutex<Pool>) {
-    let mut pool = pool.lock();
-    pool.high_water = pool.live;
-    let evicted = pool.shrink(0);
-    drop(pool);
-    drop(evicted);
-}
 
 /// Rounds up to one of eight sizes between each power of two and the next.
 fn size_class(bytes: usize) -> usize {
@@ -102,14 +42,14 @@ impl Buffer {
             let allocate = || owner.executor().allocate(capacity, placement);
             buffer.memory = Some(allocate().or_else(|cause| match cause {
                 error::Error::OutOfMemory { .. } => {
-                    trim(&owner.state().pool);
+                    owner.account().trim();
                     // Drivers give freed memory back only once the work that used it is done.
                     pollster::block_on(owner.executor().synchronise())?;
                     allocate()
                 }
                 other => Err(other),
             })?);
-            owner.state().pool.lock().note_peak();
+            owner.account().ledger.lock().note_peak();
         }
         Ok(buffer)
     }
@@ -118,24 +58,20 @@ impl Buffer {
     pub fn adopt(cpu: Device, memory: HostMemory) -> Result<Self> {
         let mut buffer = Self::reserve(cpu, memory.size(), None, Placement::Host)?;
         buffer.memory = Some(Memory::Host(memory));
-        cpu.state().pool.lock().note_peak();
+        cpu.account().ledger.lock().note_peak();
         Ok(buffer)
     }
 
     /// Counts `bytes` as live, with pooled memory if there is some of that capacity.
     fn reserve(owner: Device, bytes: usize, capacity: Option<usize>, placement: Placement) -> Result<Self> {
-        let mut pool = owner.state().pool.lock();
-        if bytes > pool.room() {
-            return Err(error::out_of_memory(owner.id(), bytes));
-        }
-        pool.live += bytes;
-        let memory = capacity.and_then(|capacity| pool.take(capacity));
+        let mut ledger = owner.account().ledger.lock();
+        ledger.charge(owner.id(), bytes)?;
+        let memory = capacity.and_then(|capacity| ledger.take(capacity));
         if memory.is_some() {
-            pool.note_peak();
+            ledger.note_peak();
         }
-        let room = pool.room();
-        let evicted = pool.shrink(room);
-        drop(pool);
+        let evicted = ledger.shrink(usize::MAX);
+        drop(ledger);
         drop(evicted);
         Ok(Self { memory, bytes, capacity, placement, owner })
     }
@@ -186,18 +122,17 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        let mut pool = self.owner.state().pool.lock();
-        pool.live -= self.bytes;
+        let mut ledger = self.owner.account().ledger.lock();
+        ledger.live -= self.bytes;
         if let Some(capacity) = self.capacity
             && let Some(memory) = self.memory.take()
         {
-            pool.pooled += capacity;
-            pool.free.push_back((capacity, memory));
+            ledger.keep(capacity, memory);
         }
         let share = self.owner.info().memory.map_or(usize::MAX, |memory| (memory / 2) as usize);
-        let kept = (pool.high_water + pool.high_water / 8).max(MIN_POOL_BYTES).min(share).min(pool.room());
-        let evicted = pool.shrink(kept);
-        drop(pool);
+        let kept = ledger.allowance().min(share);
+        let evicted = ledger.shrink(kept);
+        drop(ledger);
         drop(evicted);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::time::Duration;
 
 use tracing::field::Empty;
@@ -45,8 +46,10 @@ impl fmt::Display for Profile {
 }
 
 thread_local! {
-    /// The profiles being taken on this thread, the innermost last.
-    static OPEN: RefCell<Vec<(Device, Profile)>> = const { RefCell::new(Vec::new()) };
+    /// The profiles being taken on this thread, the innermost last. It holds no memory between profiles
+    /// and has no destructor, so other thread-locals' destructors can use it.
+    static OPEN: RefCell<ManuallyDrop<Vec<(Device, Profile)>>> =
+        const { RefCell::new(ManuallyDrop::new(Vec::new())) };
 }
 
 /// Runs `work`, timing each step that this thread launches on `device` meanwhile.
@@ -54,10 +57,13 @@ pub fn profile<R>(device: Device, work: impl FnOnce() -> R) -> (R, Profile) {
     struct Close(usize);
     impl Drop for Close {
         fn drop(&mut self) {
-            OPEN.with_borrow_mut(|open| open.truncate(self.0));
+            OPEN.with_borrow_mut(|open| {
+                open.truncate(self.0);
+                open.shrink_to_fit();
+            });
         }
     }
-    let close = Close(OPEN.with_borrow(Vec::len));
+    let close = Close(OPEN.with_borrow(|open| open.len()));
     OPEN.with_borrow_mut(|open| open.push((device, Profile::default())));
     let result = work();
     (result, OPEN.with_borrow_mut(|open| std::mem::take(&mut open[close.0].1)))
@@ -81,8 +87,7 @@ pub(crate) fn observe<'a>(
 }
 
 fn is_open(device: Device) -> bool {
-    // Arrays may be evaluated by the destructors of other thread-locals.
-    OPEN.try_with(|open| open.borrow().iter().any(|(profiled, _)| *profiled == device)).unwrap_or(false)
+    OPEN.with_borrow(|open| open.iter().any(|(profiled, _)| *profiled == device))
 }
 
 fn record(device: Device, name: &str, time: Duration, bytes: u64) {

@@ -12,7 +12,7 @@ use parking_lot::RwLock;
 use crate::backend::{Backend, Counters, Executor};
 use crate::device::Device;
 use crate::info::{BACKENDS, BackendKind, DeviceInfo, DeviceKind, PlatformInfo, Property};
-use crate::{Result, error};
+use crate::{Result, error, fork};
 
 const DEVICE_VARIABLE: &str = "FUSOR_DEVICE";
 
@@ -130,6 +130,9 @@ impl Registry {
             let last = found.devices.len() - 1;
             error::device_not_found(format_args!("{kind}:{id}; the ids of {kind} go from 0 to {last}"))
         })?;
+        if kind != BackendKind::Cpu && fork::has_lost_drivers() {
+            return Err(error::device_lost(crate::info::device_id(kind, id), fork::REASON));
+        }
         let device = opened.get_or_try_init(|| {
             let counters = Arc::new(Counters::default());
             let mut executor = backend.open(info, counters.clone())?;
@@ -153,12 +156,13 @@ impl Registry {
         self.open(kind, best)
     }
 
-    /// The best hardware GPU that opens, by the fastest backend that reaches one.
+    /// The best hardware GPU that opens, by the fastest backend that reaches one. An accelerator is
+    /// none: the commonest is an emulator of one, and far slower than the CPU backend.
     pub fn gpu(&self) -> Result<Device> {
         let open_best = |kinds: &[BackendKind]| {
             let mut found: Vec<_> =
                 kinds.iter().filter_map(|&kind| self.devices_of(kind).ok()).flatten().collect();
-            found.retain(|info| matches!(info.kind, DeviceKind::Gpu | DeviceKind::Accelerator));
+            found.retain(|info| info.kind == DeviceKind::Gpu);
             found.sort_by_key(|info| rank(info));
             found.into_iter().find_map(|info| self.open(info.backend, info.id).ok())
         };
@@ -209,6 +213,8 @@ impl Registry {
 fn rank(info: &DeviceInfo) -> impl Ord + use<> {
     (
         Reverse(info.kind == DeviceKind::Gpu),
+        // Intel's FPGA Emulation Device calls itself an accelerator.
+        info.name.contains("Emulation"),
         info.kind == DeviceKind::Software,
         info.unified_memory == Some(true),
     )

@@ -119,7 +119,7 @@ impl Executor for CpuExecutor {
             Task::Rows(program, geometry) => {
                 Box::new(RowTask::new(program, geometry, &self.compiler, rows::engine()?))
             }
-            _ => crate::tasks::prepare(task)?,
+            _ => crate::tasks::prepare(task, &self.counters)?,
         };
         Ok(Box::new(Counted { task, counters: self.counters.clone() }))
     }

@@ -85,3 +85,16 @@ pub(crate) fn memory() -> Option<u64> {
     let kibibytes: u64 = system_field("/proc/meminfo", "MemTotal")?.strip_suffix(" kB")?.parse().ok()?;
     Some(kibibytes << 10)
 }
+
+/// The bytes of all the third-level caches together. Only Linux tells.
+#[cfg(feature = "faer")]
+pub(crate) fn last_cache_bytes() -> Option<usize> {
+    let share_of = |processor: std::fs::DirEntry| {
+        let read = |name| std::fs::read_to_string(processor.path().join("cache/index3").join(name)).ok();
+        let kibibytes: usize = read("size")?.trim().strip_suffix('K')?.parse().ok()?;
+        let mask = read("shared_cpu_map")?;
+        let sharers: u32 = mask.chars().filter_map(|digit| digit.to_digit(16)).map(u32::count_ones).sum();
+        (kibibytes << 10).checked_div(sharers as usize)
+    };
+    Some(std::fs::read_dir("/sys/devices/system/cpu").ok()?.flatten().filter_map(share_of).sum())
+}

@@ -1,12 +1,14 @@
 //! The CPU backend of fusor.
 
 mod backend;
+mod faer_threads;
 mod host;
 mod pool;
 mod rows;
 mod tasks;
 
 pub use backend::CpuBackend;
+pub use faer_threads::with_faer;
 pub use host::Isa;
-pub use pool::{run as run_chunks, set_threads, threads};
+pub use pool::{set_threads, threads, try_run_with as try_run_chunks};
 pub use rows::{Engine, engine, set_engine};

@@ -8,12 +8,12 @@ use std::any::Any;
 use std::num::NonZero;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
-use std::sync::OnceLock;
+use std::sync::Once;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use fusor_core::{Result, error};
+use fusor_core::{Error, Result, error, fork};
 use once_cell::sync::Lazy;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -82,6 +82,36 @@ pub fn run_with<S>(chunks: usize, state: impl Fn() -> S + Sync, work: impl Fn(&m
             work(own.get_or_insert_with(&state), chunk);
         }
     });
+}
+
+/// As [`run_with`], where making the state or doing a chunk may fail.
+///
+/// A chunk that gives `OutOfMemory` must have changed nothing. It is tried again once the others are
+/// done and have freed theirs, so a job that fits on one thread never fails for having more.
+///
+/// # Errors
+/// One of those that the calls gave.
+pub fn try_run_with<S>(
+    chunks: usize,
+    state: impl Fn() -> Result<S> + Sync,
+    work: impl Fn(&mut S, usize) -> Result<()> + Sync,
+) -> Result<()> {
+    let failures = Mutex::new(Vec::new());
+    run_with(chunks, &state, |state, chunk| {
+        let done = state.as_mut().map_err(|error| error.clone()).and_then(|state| work(state, chunk));
+        if let Err(error) = done {
+            failures.lock().push((chunk, error));
+        }
+    });
+    let failures = failures.into_inner();
+    if failures.is_empty() {
+        return Ok(());
+    }
+    let mut state = state()?;
+    failures.into_iter().try_for_each(|(chunk, error)| match error {
+        Error::OutOfMemory { .. } => work(&mut state, chunk),
+        other => Err(other),
+    })
 }
 
 /// A pointer that the chunks of a job share. Whoever follows it answers for races.
@@ -154,21 +184,50 @@ fn accepted(offer: Offer) -> Offer {
 struct Worker {
     /// Null, an offer, or an [`accepted`] one.
     mailbox: AtomicPtr<Job<'static>>,
-    /// None where the system refused a thread, whose share the others then take.
-    thread: OnceLock<Option<Thread>>,
+    /// Null until it is first woken, then [`NO_THREAD`] until it has started. The handle is never freed.
+    thread: AtomicPtr<Thread>,
 }
 
 /// By seat. The caller has seat 0.
 static WORKERS: [Worker; MAX_THREADS] =
-    [const { Worker { mailbox: AtomicPtr::new(ptr::null_mut()), thread: OnceLock::new() } }; MAX_THREADS];
+    [const { Worker { mailbox: AtomicPtr::new(ptr::null_mut()), thread: AtomicPtr::new(ptr::null_mut()) } };
+        MAX_THREADS];
 
 /// Waking is slow, so it spreads as a tree: each seat wakes this many.
 const FAN_OUT: usize = 3;
 
+/// It stays where the system refuses a thread, whose share the others then take.
+const NO_THREAD: *mut Thread = ptr::dangling_mut();
+
 fn wake(seat: usize) {
-    let spawn = || thread::Builder::new().name(format!("fusor-{seat}")).spawn(move || serve(seat)).ok();
-    if let Some(thread) = WORKERS[seat].thread.get_or_init(|| spawn().map(|handle| handle.thread().clone())) {
-        thread.unpark();
+    let thread = WORKERS[seat].thread.load(Ordering::Acquire);
+    if thread.is_null() {
+        start(seat);
+    } else if thread != NO_THREAD {
+        // SAFETY: `start` leaked it.
+        unsafe { &*thread }.unpark();
+    }
+}
+
+#[cold]
+fn start(seat: usize) {
+    static WATCHES_FORKS: Once = Once::new();
+    WATCHES_FORKS.call_once(|| fork::in_each_child(forget_workers));
+    let slot = &WORKERS[seat].thread;
+    if slot.compare_exchange(ptr::null_mut(), NO_THREAD, Ordering::AcqRel, Ordering::Acquire).is_ok()
+        && let Ok(handle) = thread::Builder::new().name(format!("fusor-{seat}")).spawn(move || serve(seat))
+    {
+        slot.store(Box::into_raw(Box::new(handle.thread().clone())), Ordering::Release);
+        // An offer may have come, and its wake been passed over, after the thread first looked.
+        handle.thread().unpark();
+    }
+}
+
+/// The child of a `fork` has none of the threads, and starts its own.
+extern "C" fn forget_workers() {
+    for worker in WORKERS.iter().filter(|worker| !worker.thread.load(Ordering::Relaxed).is_null()) {
+        worker.mailbox.store(ptr::null_mut(), Ordering::Relaxed);
+        worker.thread.store(ptr::null_mut(), Ordering::Relaxed);
     }
 }
 

@@ -3,9 +3,12 @@
 //! `exit` runs the drivers' static destructors while other threads go on: the user's, which may be
 //! inside a driver, and a software device's own, which may be compiling or running a kernel. So an
 //! exit handler shuts a gate that every driver call passes, and lets those already inside finish.
+//!
+//! The same gate is shut in the child of a [`fork`], which has lost its drivers.
 
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::fmt;
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -13,11 +16,11 @@ use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use fusor_core::info::BackendKind;
-use fusor_core::{Result, error};
+use fusor_core::{Result, error, fork};
 use parking_lot::Mutex;
 
 /// Why a call that meets the shut gate fails.
-pub(crate) const REASON: &str = "the process is exiting";
+pub const REASON: Reason = Reason;
 /// How long an exit waits for the calls and the work in flight.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long a thread waits at the shut gate for the process to end. It gets an error after that, in
@@ -43,11 +46,23 @@ unsafe extern "C" {
     safe fn atexit(handler: extern "C" fn()) -> c_int;
 }
 
+/// Prints why the gate is shut.
+pub struct Reason;
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if fork::has_lost_drivers() { fork::REASON } else { "the process is exiting" })
+    }
+}
+
 /// Holds up the process's exit while it lives.
 pub struct Pass(PhantomData<*const ()>);
 
-/// Leave to call a driver, or `None` if the process is exiting.
+/// Leave to call a driver, or `None` if the process is exiting or has lost its drivers.
 pub fn pass() -> Option<Pass> {
+    if fork::has_lost_drivers() {
+        return None;
+    }
     let outermost = DEPTH.replace(DEPTH.get() + 1) == 0;
     let pass = Pass(PhantomData);
     if outermost {
@@ -78,6 +93,7 @@ impl Drop for Pass {
 pub(crate) fn loading<R>(call: impl FnOnce() -> R) -> Option<R> {
     let _pass = pass()?;
     if HANDLERS.load(SeqCst) == 0 {
+        fork::note_driver();
         add_handler();
     }
     let result = call();
@@ -87,7 +103,7 @@ pub(crate) fn loading<R>(call: impl FnOnce() -> R) -> Option<R> {
 
 /// Runs a backend's search for its driver and devices, whose failure is why it is not available.
 pub fn discovering<R>(backend: BackendKind, search: impl FnOnce() -> Result<R, String>) -> Result<R> {
-    let found = loading(search).unwrap_or_else(|| Err(REASON.into()));
+    let found = loading(search).unwrap_or_else(|| Err(REASON.to_string()));
     found.map_err(|reason| error::unavailable(backend, reason))
 }
 
@@ -110,7 +126,8 @@ fn add_handler() {
 }
 
 extern "C" fn shut() {
-    if SHUT.swap(true, SeqCst) {
+    // In a child, the calls and the work in flight are the parent's.
+    if fork::has_lost_drivers() || SHUT.swap(true, SeqCst) {
         return;
     }
     EXITING.set(true);

@@ -5,6 +5,7 @@
 
 mod elimination;
 mod job;
+mod memory;
 mod orthogonal;
 
 use std::ops::Mul;

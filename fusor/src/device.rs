@@ -76,7 +76,7 @@ impl Device {
         failure.filter(|_| opened.is_empty()).map_or(Ok(opened), Err)
     }
 
-    /// The best hardware GPU of any backend. Software drivers such as PoCL do not count.
+    /// The best hardware GPU of any backend. Software drivers such as PoCL do not count, nor do accelerators.
     ///
     /// # Errors
     /// If there is none; the message says what was found and what is missing.
@@ -198,13 +198,17 @@ impl Device {
         self.0.reset_peak();
     }
 
-    /// Frees the buffers that it keeps for reuse.
+    /// Frees the buffers, FFT tables and plans that it keeps for reuse. Compiled kernels stay.
     pub fn trim(&self) {
         self.0.trim();
     }
 
     /// Makes an allocation that would take [`Stats::bytes_live`] past `bytes` fail with
     /// [`OutOfMemory`](crate::Error::OutOfMemory). `u64::MAX` lifts the limit.
+    ///
+    /// Working memory and FFT tables count while they are in use, and a factorisation's count on the CPU
+    /// device. The vector that [`to_vec`](crate::Array::to_vec) returns is yours and does not, so an
+    /// evaluated array can be read at the limit.
     pub fn set_memory_limit(&self, bytes: u64) {
         self.0.set_memory_limit(bytes);
     }

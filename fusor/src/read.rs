@@ -24,10 +24,10 @@ impl<T: Element> Array<T> {
 
     /// [`to_vec`](Self::to_vec), without blocking while a GPU works.
     pub async fn to_vec_async(&self) -> Result<Vec<T>> {
-        let (device, bytes) = (self.node.device(), self.node.bytes());
-        device.host().check_fits("to_vec", bytes)?;
-        let mut raw: Vec<T::Raw> = bytemuck::try_zeroed_vec(self.len())
-            .map_err(|()| error::out_of_memory(device.host().id(), bytes))?;
+        let (host, bytes) = (self.node.device().host(), self.node.bytes());
+        host.check_fits("to_vec", bytes)?;
+        let mut raw: Vec<T::Raw> =
+            host.account().obtain(host.id(), bytes, || bytemuck::try_zeroed_vec(self.len()).ok())?;
         transfer::download(&self.node, bytemuck::cast_slice_mut(&mut raw)).await?;
         Ok(T::from_raw_vec(raw))
     }

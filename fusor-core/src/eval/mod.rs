@@ -24,6 +24,12 @@ pub(crate) use backlog::{Backlog, relieve};
 pub(crate) use summaries::watch;
 
 const CACHED_PLANS: usize = 256;
+const CACHED_PLAN_BYTES: usize = 32 << 20;
+/// What a plan is taken to hold for each byte of its key, which grows with its graph.
+const PLAN_BYTES_PER_KEY_BYTE: usize = 8;
+
+/// A plan, and the device's count of refusals from before it was made.
+type Planned = (Arc<Plan>, u64);
 
 /// Why an evaluation happens, which decides what it stores besides its roots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,7 +53,7 @@ struct Claims {
 pub(crate) struct Evaluator {
     claims: Mutex<Claims>,
     claim_released: Condvar,
-    plans: Mutex<Cache<Box<[u64]>, Arc<Plan>>>,
+    plans: Mutex<Cache<Box<[u64]>, Planned>>,
     /// Pending work may always keep this many bytes of dropped arrays alive.
     pinned_allowance: AtomicU64,
 }
@@ -57,7 +63,7 @@ impl Default for Evaluator {
         Self {
             claims: Mutex::default(),
             claim_released: Condvar::new(),
-            plans: Mutex::new(Cache::new(CACHED_PLANS)),
+            plans: Mutex::new(Cache::within(CACHED_PLANS, CACHED_PLAN_BYTES)),
             pinned_allowance: AtomicU64::new(backlog::PINNED_ALLOWANCE),
         }
     }
@@ -69,31 +75,50 @@ impl Evaluator {
         self.pinned_allowance.store((memory_limit / 16).min(backlog::PINNED_ALLOWANCE), Ordering::Relaxed);
     }
 
+    pub(crate) fn forget_plans(&self) {
+        // Freed unlocked: a driver may wait for its device before it frees a kernel.
+        let plans = self.plans.lock().take();
+        drop(plans);
+    }
+
     fn pinned_allowance(&self) -> u64 {
         self.pinned_allowance.load(Ordering::Relaxed)
     }
 }
 
-fn plan_for(walk: &Walk, purpose: Purpose) -> Result<Arc<Plan>> {
+fn refusals(device: Device) -> u64 {
+    device.state().counters.refusals.load(Ordering::SeqCst)
+}
+
+fn plan_for(walk: &Walk, purpose: Purpose) -> Result<Planned> {
     let plans = &walk.device.state().evaluator.plans;
-    if let Some(plan) = plans.lock().get(walk.key()) {
-        return Ok(plan);
+    if let Some(planned) = plans.lock().get(walk.key()) {
+        return Ok(planned);
     }
     let _span = tracing::debug_span!("plan", nodes = walk.entries.len()).entered();
-    let plan = Arc::new(plan::make(walk, purpose)?);
-    plans.lock().insert(walk.key().into(), plan.clone());
-    Ok(plan)
+    let refusals = refusals(walk.device);
+    let planned = (Arc::new(plan::make(walk, purpose)?), refusals);
+    let bytes = size_of_val(walk.key()) * PLAN_BYTES_PER_KEY_BYTE;
+    plans.lock().insert_sized(walk.key().into(), planned.clone(), bytes);
+    Ok(planned)
 }
 
 fn evaluate_for(purpose: Purpose, device: Device, roots: &[&Node]) -> Result<()> {
-    let mut walk = Walk::claim(device, roots, purpose);
-    if walk.entries.is_empty() {
-        return Ok(());
+    loop {
+        let mut walk = Walk::claim(device, roots, purpose);
+        if walk.entries.is_empty() {
+            return Ok(());
+        }
+        let (plan, known_refusals) = plan_for(&walk, purpose)?;
+        let result = run::run(&plan, &mut walk);
+        drop(walk);
+        match result {
+            Ok(()) => return device.executor().submit(),
+            // A failed step leaves the graph whole, and a new plan does without the library that refused.
+            Err(_) if refusals(device) != known_refusals => device.state().evaluator.forget_plans(),
+            Err(error) => return Err(error),
+        }
     }
-    let plan = plan_for(&walk, purpose)?;
-    run::run(&plan, &mut walk)?;
-    drop(walk);
-    device.executor().submit()
 }
 
 /// Starts computing every pending one of `roots` in one plan, and does not wait for a GPU.
@@ -122,7 +147,7 @@ pub fn explain(node: &Node) -> Result<String> {
     if walk.entries.is_empty() {
         return Ok(text + "nothing is pending");
     }
-    let plan = plan_for(&walk, Purpose::Read)?;
+    let (plan, _) = plan_for(&walk, Purpose::Read)?;
     let actions = || plan.steps.iter().flat_map(|step| &step.actions);
     let kernels: usize = actions().map(|action| action.prepared.describe().len()).sum();
     let _ = write!(text, "{kernels} kernel{}", if kernels == 1 { "" } else { "s" });

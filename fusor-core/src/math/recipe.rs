@@ -1,6 +1,7 @@
 //! A function as a list of primitive steps, for the code generators.
 
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 
 use once_cell::sync::OnceCell;
 use rustc_hash::FxHashMap;
@@ -98,12 +99,14 @@ impl Variants {
     fn get(&self, ty: Ty, arithmetic: Arithmetic, operands: usize, record: impl Fn() -> Ending) -> &Recipe {
         assert!(ty.is_float(), "functions are of floats, not {ty:?}");
         self.0[usize::from(ty == Ty::F64)][arithmetic as usize].get_or_init(|| {
-            TAPE.set(Tape { ieee: arithmetic == Arithmetic::Ieee, operands, ..Tape::default() });
+            with_tape(|tape| {
+                *tape = Tape { ieee: arithmetic == Arithmetic::Ieee, operands, ..Tape::default() }
+            });
             for operand in 0..operands {
                 push(Step::Operand(operand), ty);
             }
             let (result, slow) = record();
-            Recipe { steps: TAPE.take().steps, result, slow }
+            Recipe { steps: with_tape(std::mem::take).steps, result, slow }
         })
     }
 }
@@ -120,11 +123,16 @@ struct Tape {
 
 thread_local! {
     // Operators take no context, so the recipe being recorded belongs to the thread.
-    static TAPE: RefCell<Tape> = RefCell::default();
+    // It is empty between recipes and has no destructor, so other thread-locals' destructors can use it.
+    static TAPE: RefCell<ManuallyDrop<Tape>> = RefCell::default();
+}
+
+fn with_tape<R>(work: impl FnOnce(&mut Tape) -> R) -> R {
+    TAPE.with_borrow_mut(|tape| work(tape))
 }
 
 fn push(step: Step, ty: Ty) -> Id {
-    TAPE.with_borrow_mut(|tape| {
+    with_tape(|tape| {
         *tape.known.entry((step, ty)).or_insert_with(|| {
             tape.steps.push((step, ty));
             tape.steps.len() - 1
@@ -142,7 +150,7 @@ impl<const DOUBLE: bool> Recorder<DOUBLE> {
     /// A loose compiler may drop a NaN in a clamp or a comparison, so it is put back at the end.
     /// Functions of two operands test for NaN themselves.
     fn keeping_nan(value: Id) -> Id {
-        if TAPE.with_borrow(|tape| !tape.ieee && tape.operands == 1) {
+        if with_tape(|tape| !tape.ieee && tape.operands == 1) {
             Self::select(Self::is_nan(0), 0, value)
         } else {
             value
@@ -160,7 +168,7 @@ impl<const DOUBLE: bool> Primitives for Recorder<DOUBLE> {
 
     #[inline(never)]
     fn ieee() -> bool {
-        TAPE.with_borrow(|tape| tape.ieee)
+        with_tape(|tape| tape.ieee)
     }
 
     #[inline(never)]
@@ -231,7 +239,7 @@ impl<const DOUBLE: bool> Primitives for Recorder<DOUBLE> {
 
     #[inline(never)]
     fn to_bits(a: Id) -> Id {
-        match TAPE.with_borrow(|tape| tape.steps[a].0) {
+        match with_tape(|tape| tape.steps[a].0) {
             Step::Constant(bits) => Self::constant_bits(bits),
             _ => push(Step::Unary(Unary::Bitcast(Self::BITS), a), Self::BITS),
         }
@@ -258,7 +266,7 @@ impl<const DOUBLE: bool> Primitives for Recorder<DOUBLE> {
 
     fn rarely(needed: Id, fast: Id, slow: impl FnOnce() -> Id) -> Ending {
         let fast = Self::keeping_nan(fast);
-        let start = TAPE.with_borrow(|tape| tape.steps.len());
+        let start = with_tape(|tape| tape.steps.len());
         let result = Self::select(needed, Self::keeping_nan(slow()), fast);
         (fast, Some(SlowPath { needed, start, result }))
     }

@@ -1,20 +1,24 @@
 //! Fourier transforms by rustfft and realfft, with the rows shared between threads.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
-use fusor_core::backend::{KernelReport, Launch, Prepared};
+use fusor_core::account::Tables;
+use fusor_core::backend::{Counters, KernelReport, Launch, Prepared};
 use fusor_core::dtype::Ty;
+use fusor_core::memory::Headroom;
 use fusor_core::task::{Fft, FftKind};
 use fusor_core::{Result, error};
 use fusor_fft::{Complex, ComplexToReal, FftDirection, FftError, Plans, RealToComplex};
 
-use super::{Buffer, GRAIN, Pieces, report, try_run_with, working_memory};
+use super::{Buffer, GRAIN, Pieces, Working, report};
 use crate::backend::DEVICE;
+use crate::pool::try_run_with;
 
-pub(super) fn prepare(task: Fft) -> Option<Box<dyn Prepared>> {
+pub(super) fn prepare(task: Fft, counters: Arc<Counters>) -> Option<Box<dyn Prepared>> {
     Some(match task.ty {
-        Ty::F32 => Box::new(Transform::<f32>::new(task)),
-        Ty::F64 => Box::new(Transform::<f64>::new(task)),
+        Ty::F32 => Box::new(Transform::<f32> { task, counters, float: PhantomData }),
+        Ty::F64 => Box::new(Transform::<f64> { task, counters, float: PhantomData }),
         _ => return None,
     })
 }
@@ -25,20 +29,56 @@ enum Plan<T> {
     ToReal(Arc<dyn ComplexToReal<T>>),
 }
 
+/// Upper bounds on the bytes that a plan holds, and on those that it takes besides while it is made.
+///
+/// rustfft tells neither. Each stage has a twiddle for each element, and stages at least halve. Large
+/// prime factors become a convolution of up to three times their product, which has its own twiddles and
+/// a filter, and transforms that filter through two buffers.
+fn plan_bytes(Fft { kind, ty, len, .. }: Fft) -> [usize; 2] {
+    const FIXED_BYTES: usize = 8 << 10;
+    let is_packed = matches!(kind, FftKind::RealForward | FftKind::RealInverse) && len.is_multiple_of(2);
+    let (len, unpacking) = if is_packed { (len / 2, len / 4) } else { (len, 0) };
+    let convolved = [2, 3, 5, 7, 11].into_iter().fold(len, |mut rest, prime| {
+        while rest > 0 && rest.is_multiple_of(prime) {
+            rest /= prime;
+        }
+        rest
+    });
+    // The AVX stages leave out the twiddles that are 1.
+    let staged = if convolved == len {
+        0
+    } else if crate::Isa::Avx2.is_available() {
+        len
+    } else {
+        2 * len
+    };
+    let bytes = |elements: usize| elements.saturating_mul(2 * ty.size());
+    let held = [staged, unpacking, convolved.saturating_mul(7)].map(bytes);
+    [held.into_iter().fold(FIXED_BYTES, usize::saturating_add), bytes(convolved.saturating_mul(7))]
+}
+
+/// It holds no tables: the device's account does, where they are shared, bounded and trimmed.
 struct Transform<T> {
     task: Fft,
-    plan: Plan<T>,
+    counters: Arc<Counters>,
+    float: PhantomData<T>,
 }
 
 impl<T: Plans> Transform<T> {
-    fn new(task: Fft) -> Self {
-        let plan = match task.kind {
-            FftKind::Forward => Plan::Complex(T::complex(task.len, FftDirection::Forward)),
-            FftKind::Inverse => Plan::Complex(T::complex(task.len, FftDirection::Inverse)),
-            FftKind::RealForward => Plan::FromReal(T::from_real(task.len)),
-            FftKind::RealInverse => Plan::ToReal(T::to_real(task.len)),
-        };
-        Self { task, plan }
+    fn plan(&self) -> Result<Tables<'_, Plan<T>>> {
+        let (account, Fft { kind, len, .. }) = (&self.counters.account, self.task);
+        let [held, passing] = plan_bytes(self.task);
+        // One plan serves any number of rows.
+        account.tables(DEVICE, Fft { rows: 1, ..self.task }, held, || {
+            let (_passing, most) = (account.reserve(DEVICE, passing)?, held.saturating_add(passing));
+            let _headroom = account.obtain(DEVICE, most, || Headroom::find(most))?;
+            Ok(match kind {
+                FftKind::Forward => Plan::Complex(T::complex(len, FftDirection::Forward)),
+                FftKind::Inverse => Plan::Complex(T::complex(len, FftDirection::Inverse)),
+                FftKind::RealForward => Plan::FromReal(T::from_real(len)),
+                FftKind::RealInverse => Plan::ToReal(T::to_real(len)),
+            })
+        })
     }
 
     /// Calls `transform` with a copy of each row, which it may spoil, the row's output, and scratch.
@@ -53,7 +93,8 @@ impl<T: Plans> Transform<T> {
     ) -> Result<()> {
         let (input, output) = (Buffer::<I>::of(&launch.buffers[0]), Buffer::<O>::of(&launch.buffers[1]));
         let jobs = Pieces::new(self.task.rows, GRAIN / 2 / self.task.len);
-        let room = || Ok((working_memory(input_len)?, working_memory(scratch_len)?));
+        let account = &self.counters.account;
+        let room = || Ok((Working::new(account, input_len)?, Working::new(account, scratch_len)?));
         try_run_with(jobs.count(), room, |(copy, scratch), job| {
             jobs.get(job).try_for_each(|row| {
                 // SAFETY: the bindings cover the task, and each row has its own part of the output.
@@ -70,9 +111,10 @@ impl<T: Plans> Transform<T> {
 impl<T: Plans> Prepared for Transform<T> {
     unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
         let (len, bins) = (self.task.len, self.task.len / 2 + 1);
+        let plan = self.plan()?;
         // SAFETY: the caller's promise, and each kind's rows are as `FftKind` describes them.
         unsafe {
-            match &self.plan {
+            match &*plan {
                 Plan::Complex(plan) => self.for_each_row(
                     launch,
                     [len, len, plan.get_outofplace_scratch_len()],

@@ -11,26 +11,27 @@ mod sort;
 #[cfg(test)]
 mod tests;
 
-use std::ops::Range;
-use std::sync::OnceLock;
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::Arc;
 
-use fusor_core::backend::{Binding, KernelReport, Prepared};
+use fusor_core::account::{Account, Reservation};
+use fusor_core::backend::{Binding, Counters, KernelReport, Prepared};
 use fusor_core::task::Task;
 use fusor_core::{Result, error};
 
 use crate::backend::{DEVICE, address};
-use crate::pool::{self, Shared};
+use crate::pool::Shared;
 
 /// Elements that are worth handing to another thread, where each takes a cycle or two.
 const GRAIN: usize = 1 << 15;
 
-pub(crate) fn prepare(task: &Task) -> Result<Box<dyn Prepared>> {
+pub(crate) fn prepare(task: &Task, counters: &Arc<Counters>) -> Result<Box<dyn Prepared>> {
     let prepared = match task {
         Task::Rows(..) => None,
-        Task::Matmul(task) => matmul::prepare(task),
+        Task::Matmul(task) => matmul::prepare(task, counters.clone()),
         Task::Scan(task) => scan::prepare(*task),
-        Task::Sort(task) => sort::prepare(*task),
-        Task::Fft(task) => fft::prepare(*task),
+        Task::Sort(task) => sort::prepare(*task, counters.clone()),
+        Task::Fft(task) => fft::prepare(*task, counters.clone()),
         Task::ScatterAdd(task) => scatter::prepare(*task),
     };
     prepared.ok_or_else(|| error::driver(DEVICE, format_args!("it has no algorithm for {task:?}")))
@@ -106,28 +107,38 @@ fn vectorised<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
-/// A vector of default values, or `OutOfMemory`.
-fn working_memory<T: Clone + Default>(len: usize) -> Result<Vec<T>> {
-    let mut memory = Vec::new();
-    memory.try_reserve_exact(len).map_err(|_| error::out_of_memory(DEVICE, len * size_of::<T>()))?;
-    memory.resize(len, T::default());
-    Ok(memory)
+/// Elements that one thread works in, which count as live.
+struct Working<'a, T> {
+    elements: Vec<T>,
+    _reservation: Reservation<'a>,
 }
 
-/// [`pool::run_with`], where making the state or doing a chunk may fail.
-fn try_run_with<S>(
-    chunks: usize,
-    state: impl Fn() -> Result<S> + Sync,
-    work: impl Fn(&mut S, usize) -> Result<()> + Sync,
-) -> Result<()> {
-    let failure = OnceLock::new();
-    pool::run_with(chunks, state, |state, chunk| {
-        if let Err(error) = state.as_mut().map_err(|error| error.clone()).and_then(|state| work(state, chunk))
-        {
-            _ = failure.set(error);
-        }
-    });
-    failure.into_inner().map_or(Ok(()), Err)
+impl<'a, T: Clone + Default> Working<'a, T> {
+    /// `len` default values, or `OutOfMemory`.
+    fn new(account: &'a Account, len: usize) -> Result<Self> {
+        let bytes = len.saturating_mul(size_of::<T>());
+        let _reservation = account.reserve(DEVICE, bytes)?;
+        let mut elements = account.obtain(DEVICE, bytes, || {
+            let mut elements = Vec::new();
+            elements.try_reserve_exact(len).ok().map(|()| elements)
+        })?;
+        elements.resize(len, T::default());
+        Ok(Self { elements, _reservation })
+    }
+}
+
+impl<T> Deref for Working<'_, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.elements
+    }
+}
+
+impl<T> DerefMut for Working<'_, T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.elements
+    }
 }
 
 fn report(name: String) -> Vec<KernelReport> {

@@ -24,7 +24,7 @@ fn run<T: Pod>(task: Task, inputs: &[&[u8]], output: &[T]) -> Vec<T> {
     };
     let [alone, shared] = [1, 5].map(|threads| {
         crate::set_threads(threads).unwrap();
-        let prepared = super::prepare(&task).unwrap();
+        let prepared = super::prepare(&task, &Default::default()).unwrap();
         let mut memory: Vec<_> =
             inputs.iter().chain([&bytes(output)]).map(|contents| holding(contents)).collect();
         memory.extend(prepared.scratch().iter().map(|&size| holding(&vec![0xff; size])));

@@ -15,6 +15,9 @@ use crate::driver::{Author, Driver};
 use crate::{KernelKey, Source};
 
 const CAPACITY: usize = 512;
+const BUDGET: usize = 64 << 20;
+/// What a kernel is taken to hold for each byte of its source, since drivers do not tell.
+const BYTES_PER_SOURCE_BYTE: usize = 4;
 
 pub(super) struct Compiled<D: Driver> {
     pub kernel: Guarded<D::Kernel>,
@@ -31,7 +34,7 @@ pub(super) struct Kernels<D: Driver> {
 
 impl<D: Driver> Kernels<D> {
     pub fn new(queue: Arc<Queue<D>>) -> Self {
-        Self { queue, cache: Mutex::new(Cache::new(CAPACITY)) }
+        Self { queue, cache: Mutex::new(Cache::within(CAPACITY, BUDGET)) }
     }
 
     /// A kernel for each key. Those that are new are compiled side by side.
@@ -67,6 +70,11 @@ impl<D: Driver> Kernels<D> {
             let source = key.source(self.queue.driver.capabilities());
             let kernel = Guarded::new(self.queue.call_loading(|driver| build(driver, &source, author))?);
             self.queue.count_compilation();
+            self.cache.lock().insert_sized(
+                key.clone(),
+                entry.clone(),
+                source.text.len() * BYTES_PER_SOURCE_BYTE,
+            );
             Ok(Arc::new(Compiled { kernel, source }))
         };
         entry.get_or_try_init(compile).cloned()

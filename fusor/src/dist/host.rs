@@ -2,12 +2,13 @@
 
 use fusor_core::graph::Node;
 use fusor_core::memory::HostMemory;
-use fusor_core::{error, transfer};
+use fusor_core::transfer;
 
 use crate::{Array, Device, Element, Result};
 
 pub(super) fn host_memory(bytes: usize) -> Result<HostMemory> {
-    HostMemory::zeroed(bytes).ok_or_else(|| error::out_of_memory(Device::cpu().0.id(), bytes))
+    let host = Device::cpu().0;
+    host.account().obtain(host.id(), bytes, || HostMemory::zeroed(bytes))
 }
 
 /// Evaluates `node` into `bytes`, of exactly its size.

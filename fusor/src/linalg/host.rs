@@ -1,10 +1,11 @@
 //! The way of a batch of matrices to the host's factorisations, and of the results back.
 
+use fusor_core::account::Reservation;
 use fusor_core::device::Device;
 use fusor_core::dtype::part_of;
 use fusor_core::graph::Node;
 use fusor_core::layout::{Layout, broadcast};
-use fusor_core::memory::HostMemory;
+use fusor_core::memory::{Headroom, HostMemory};
 use fusor_core::{DType, Result, error, transfer};
 use fusor_linalg::{Fault, Job, Kind, Problem};
 use parking_lot::Mutex;
@@ -98,50 +99,63 @@ fn run(op: &'static str, job: Job, a: &Node, sides: &Node, wanted: usize) -> Res
     }
     let (elements, sides) = (fetch(op, a, double)?, fetch(op, sides, double)?);
     if let Some((position, fault)) =
-        run_batch(&problem, batch.iter().product(), &elements, &sides, &mut outputs)
+        run_batch(host, &problem, batch.iter().product(), &elements.values, &sides.values, &mut outputs)?
     {
         let coordinate = |(len, stride): (&usize, isize)| position / stride as usize % len;
         let place: Dims = batch.iter().zip(Layout::contiguous(batch).strides).map(coordinate).collect();
         let at = if batch.is_empty() { String::new() } else { format!("at {place:?} ") };
         return Err(error::linalg(op, format_args!("the matrix {at}{fault}")));
     }
-    let send = |(elements, (dtype, shape)): (Vec<f64>, (DType, Vec<usize>))| {
-        let result = transfer::adopt(op, host, double, &shape, HostMemory::adopt(elements))?.cast(dtype)?;
+    drop((elements, sides));
+    let send = |(Doubles { values, reservation }, (dtype, shape)): (Doubles, (DType, Vec<usize>))| {
+        // The array counts them from here on.
+        drop(reservation);
+        let result = transfer::adopt(op, host, double, &shape, HostMemory::adopt(values))?.cast(dtype)?;
         block_on(transfer::to_device(&result, device))
     };
     outputs.into_iter().zip(forms).map(send).collect()
 }
 
-fn zeros(op: &'static str, host: Device, double: DType, shape: &[usize]) -> Result<Vec<f64>> {
+/// Numbers on the host, which count as live there.
+struct Doubles {
+    values: Vec<f64>,
+    reservation: Reservation<'static>,
+}
+
+fn zeros(op: &'static str, host: Device, double: DType, shape: &[usize]) -> Result<Doubles> {
     let bytes = Node::check_new(op, host, double, shape)? * double.size();
-    bytemuck::try_zeroed_vec(bytes / size_of::<f64>()).map_err(|()| error::out_of_memory(host.id(), bytes))
+    let reservation = host.account().reserve(host.id(), bytes)?;
+    let allocate = || bytemuck::try_zeroed_vec(bytes / size_of::<f64>()).ok();
+    Ok(Doubles { values: host.account().obtain(host.id(), bytes, allocate)?, reservation })
 }
 
 /// The elements in double precision. They are widened on the host, since a GPU may lack that type.
-fn fetch(op: &'static str, x: &Node, double: DType) -> Result<Vec<f64>> {
+fn fetch(op: &'static str, x: &Node, double: DType) -> Result<Doubles> {
     let host = x.device().host();
     let mut elements = zeros(op, host, double, x.shape())?;
     let widened = block_on(transfer::to_device(x, host))?.cast(double)?;
-    block_on(transfer::download(&widened, bytemuck::cast_slice_mut(&mut elements)))?;
+    block_on(transfer::download(&widened, bytemuck::cast_slice_mut(&mut elements.values)))?;
     Ok(elements)
 }
 
 /// Fills the outputs for `count` matrices, on all threads, or finds the first that has a fault.
 fn run_batch(
+    host: Device,
     problem: &Problem,
     count: usize,
     elements: &[f64],
     sides: &[f64],
-    outputs: &mut [Vec<f64>],
-) -> Option<(usize, Fault)> {
-    if outputs.iter().all(Vec::is_empty) && elements.is_empty() {
-        return None;
+    outputs: &mut [Doubles],
+) -> Result<Option<(usize, Fault)>> {
+    if outputs.iter().all(|output| output.values.is_empty()) && elements.is_empty() {
+        return Ok(None);
     }
     let work = (problem.rows * problem.columns).saturating_mul(problem.rows.min(problem.columns));
     let per_chunk = CHUNK_WORK.div_ceil(work.max(CHUNK_WORK / 64));
-    let unclaimed = Mutex::new((0..count, outputs.iter_mut().map(Vec::as_mut_slice).collect::<Vec<_>>()));
+    let unclaimed =
+        Mutex::new((0..count, outputs.iter_mut().map(|output| &mut output.values[..]).collect::<Vec<_>>()));
     let faults = Mutex::new(Vec::new());
-    fusor_cpu::run_chunks(count.div_ceil(per_chunk), |_| {
+    let next_chunk = || {
         let (positions, mut own) = {
             let (left, outputs) = &mut *unclaimed.lock();
             let (start, taken) = (left.start, per_chunk.min(left.len()));
@@ -158,8 +172,18 @@ fn run_batch(
                 return faults.lock().push((position, fault));
             }
         }
-    });
-    faults.into_inner().into_iter().min_by_key(|&(position, _)| position)
+    };
+    let (account, bytes) = (host.account(), problem.working_bytes());
+    let room = || {
+        let reservation = account.reserve(host.id(), bytes)?;
+        // The thread's first call of faer takes memory too, so it comes before the search for headroom.
+        fusor_cpu::with_faer(account, || ())?;
+        Ok((reservation, account.obtain(host.id(), bytes, || Headroom::find(bytes))?))
+    };
+    fusor_cpu::try_run_chunks(count.div_ceil(per_chunk), room, |_, _| {
+        fusor_cpu::with_faer(account, next_chunk)
+    })?;
+    Ok(faults.into_inner().into_iter().min_by_key(|&(position, _)| position))
 }
 
 /// Splits the first `taken` of `count` equal parts off each slice.

@@ -4,27 +4,28 @@ mod gemm;
 mod tiles;
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
-use fusor_core::backend::{KernelReport, Launch, Prepared};
+use fusor_core::backend::{Counters, KernelReport, Launch, Prepared};
 use fusor_core::task::{Matmul, Matrices};
 use fusor_core::{DType, Result};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
 use super::{Buffer, GRAIN, Pieces, report};
-use crate::pool;
+use crate::{pool, with_faer};
 use gemm::{Gemm, LIBRARY, Matrix, Target, multiply};
 use tiles::Tiles;
 
 /// How much of the contracted axis of a 16-bit operand is widened at a time.
 const WIDENED_DEPTH: usize = 512;
 
-pub(super) fn prepare(task: &Matmul) -> Option<Box<dyn Prepared>> {
+pub(super) fn prepare(task: &Matmul, counters: Arc<Counters>) -> Option<Box<dyn Prepared>> {
     Some(match task.dtype {
-        DType::F32 => Box::new(Product::<f32>::new(task)),
-        DType::F64 => Box::new(Product::<f64>::new(task)),
-        DType::F16 => Box::new(Product::<f16>::new(task)),
-        DType::BF16 => Box::new(Product::<bf16>::new(task)),
+        DType::F32 => Box::new(Product::<f32>::new(task, counters)),
+        DType::F64 => Box::new(Product::<f64>::new(task, counters)),
+        DType::F16 => Box::new(Product::<f16>::new(task, counters)),
+        DType::BF16 => Box::new(Product::<bf16>::new(task, counters)),
         _ => return None,
     })
 }
@@ -99,17 +100,18 @@ struct Product<T> {
     depths: Pieces,
     /// Room for a wide result for each part of `k`, unless tiles write straight to the output.
     partials: Option<usize>,
+    counters: Arc<Counters>,
     element: PhantomData<T>,
 }
 
 impl<T: Element> Product<T> {
-    fn new(task: &Matmul) -> Self {
+    fn new(task: &Matmul, counters: Arc<Counters>) -> Self {
         let batches = task.batch.iter().product();
         let depths = tiles::depths(task, batches);
         let parts = depths.count();
         let partials =
             (T::NARROW || parts > 1).then(|| parts * batches * task.m * task.n * size_of::<T::Wide>());
-        Self { task: task.clone(), batches, depths, partials, element: PhantomData }
+        Self { task: task.clone(), batches, depths, partials, counters, element: PhantomData }
     }
 
     fn tiles(&self) -> Tiles {
@@ -140,7 +142,7 @@ impl<T: Element> Prepared for Product<T> {
 
         let (depths, Tiles { batches, rows, columns }) = (self.depths, self.tiles());
         let tiles = batches.count() * depths.count() * rows.count * columns.count;
-        pool::run_with(tiles, <[Vec<T::Wide>; 2]>::default, |[left_room, right_room], tile| {
+        let multiply_tile = |[left_room, right_room]: &mut [Vec<T::Wide>; 2], tile: usize| {
             let (tile, columns) = (tile / columns.count, columns.get(tile % columns.count));
             let (tile, rows) = (tile / rows.count, rows.get(tile % rows.count));
             let (tile, part) = (tile / depths.count(), tile % depths.count());
@@ -161,7 +163,10 @@ impl<T: Element> Prepared for Product<T> {
                     }
                 }
             }
-        });
+        };
+        let in_fit_thread =
+            |rooms: &mut _, tile| with_faer(&self.counters.account, || multiply_tile(rooms, tile));
+        pool::try_run_with(tiles, || Ok(Default::default()), in_fit_thread)?;
 
         if self.partials.is_some() {
             let pieces = Pieces::new(len, GRAIN);

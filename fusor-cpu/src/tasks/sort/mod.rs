@@ -3,26 +3,28 @@
 mod radix;
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fusor_core::Result;
-use fusor_core::backend::{KernelReport, Launch, Prepared};
+use fusor_core::backend::{Counters, KernelReport, Launch, Prepared};
 use fusor_core::dtype::Ty;
 use fusor_core::task::Sort;
 
-use super::{Buffer, GRAIN, Pieces, report, try_run_with, vectorised, working_memory};
+use super::{Buffer, GRAIN, Pieces, Working, report, vectorised};
+use crate::pool::try_run_with;
 use radix::Item;
 
 /// A row of up to this many bytes of items is sorted by one thread, in its cache.
 const SHORT_ROW: usize = 1 << 19;
 
-pub(super) fn prepare(task: Sort) -> Option<Box<dyn Prepared>> {
+pub(super) fn prepare(task: Sort, counters: Arc<Counters>) -> Option<Box<dyn Prepared>> {
     Some(match (task.ty, task.positions) {
         (Ty::Bool, _) => return None,
-        (Ty::I32 | Ty::U32 | Ty::F32, false) => Box::new(Sorter::<u32>::new(task)),
-        (Ty::I32 | Ty::U32 | Ty::F32, true) => Box::new(Sorter::<Placed<u32>>::new(task)),
-        (Ty::I64 | Ty::U64 | Ty::F64, false) => Box::new(Sorter::<u64>::new(task)),
-        (Ty::I64 | Ty::U64 | Ty::F64, true) => Box::new(Sorter::<Placed<u64>>::new(task)),
+        (Ty::I32 | Ty::U32 | Ty::F32, false) => Box::new(Sorter::<u32>::new(task, counters)),
+        (Ty::I32 | Ty::U32 | Ty::F32, true) => Box::new(Sorter::<Placed<u32>>::new(task, counters)),
+        (Ty::I64 | Ty::U64 | Ty::F64, false) => Box::new(Sorter::<u64>::new(task, counters)),
+        (Ty::I64 | Ty::U64 | Ty::F64, true) => Box::new(Sorter::<Placed<u64>>::new(task, counters)),
     })
 }
 
@@ -178,13 +180,14 @@ struct Sorter<R> {
     task: Sort,
     /// Room for the records of one row, if rows are long.
     records: Option<usize>,
+    counters: Arc<Counters>,
     record: PhantomData<R>,
 }
 
 impl<R: Record> Sorter<R> {
-    fn new(task: Sort) -> Self {
+    fn new(task: Sort, counters: Arc<Counters>) -> Self {
         let records = Some(task.len * size_of::<R>()).filter(|&bytes| bytes > SHORT_ROW);
-        Self { task, records, record: PhantomData }
+        Self { task, records, counters, record: PhantomData }
     }
 }
 
@@ -202,7 +205,7 @@ impl<R: Record> Prepared for Sorter<R> {
             let jobs = Pieces::new(rows, GRAIN / 4 / len);
             return try_run_with(
                 jobs.count(),
-                || working_memory::<R>(2 * len),
+                || Working::<R>::new(&self.counters.account, 2 * len),
                 |room, job| {
                     let (records, spare) = room.split_at_mut(len);
                     for row in jobs.get(job) {
@@ -225,6 +228,7 @@ impl<R: Record> Prepared for Sorter<R> {
             unsafe {
                 let (values, lossy) = (input.part(row * len, len), AtomicBool::new(false));
                 radix::sort_in_parallel(
+                    &self.counters.account,
                     records.part_mut(0, len),
                     &|start, records| {
                         if R::read(ty, &values[start..start + records.len()], start, records) {

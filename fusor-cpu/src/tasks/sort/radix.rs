@@ -4,10 +4,11 @@
 use std::ops::Range;
 
 use fusor_core::Result;
+use fusor_core::account::Account;
 use parking_lot::Mutex;
 
 use crate::pool::{self, Shared};
-use crate::tasks::{Pieces, try_run_with, vectorised, working_memory};
+use crate::tasks::{Pieces, Working, vectorised};
 
 /// Something with a key. Of two with one key, `Ord` puts the earlier first, or cannot tell them apart.
 pub(super) trait Item: Copy + Default + Ord + Send + Sync + 'static {
@@ -174,6 +175,7 @@ type Read<'a, T> = &'a (dyn Fn(usize, &mut [T]) + Sync);
 
 /// Sorts as many items as `room` holds, and hands `write` each sorted run with its position.
 pub(super) fn sort_in_parallel<T: Item>(
+    account: &Account,
     room: &mut [T],
     read: Read<'_, T>,
     write: &(dyn Fn(usize, &[T]) + Sync),
@@ -211,13 +213,15 @@ pub(super) fn sort_in_parallel<T: Item>(
         });
     });
 
-    try_run_with(
+    pool::try_run_with(
         count,
-        || Ok(Vec::new()),
+        || Working::new(account, 0),
         |spare, bucket| {
             let (start, len) = (starts[bucket], starts[bucket + 1] - starts[bucket]);
             if spare.len() < len {
-                *spare = working_memory(len + len / 4)?;
+                // The old one is freed first. Room to grow spares most later buckets an allocation.
+                *spare = Working::new(account, 0)?;
+                *spare = Working::new(account, len + len.min(BUCKET_BYTES) / 4)?;
             }
             // SAFETY: the buckets are disjoint parts of the room.
             write(start, sort(unsafe { std::slice::from_raw_parts_mut(room.get().add(start), len) }, spare));

@@ -1,0 +1,75 @@
+//! How much memory a job takes.
+//!
+//! faer panics or aborts when the system refuses it any, so the caller finds this much first.
+
+use faer::Par;
+use faer::dyn_stack::StackReq;
+use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd_scratch};
+use faer::linalg::qr::no_pivoting::factor::recommended_block_size;
+use faer::linalg::svd::{ComputeSvdVectors, svd_scratch};
+use num_complex::Complex64;
+
+use crate::{Job, Problem, Scalar};
+
+/// faer starts each column of a matrix at a multiple of this.
+const COLUMN_ALIGNMENT: usize = 64;
+/// For what does not grow with the matrix.
+const SMALL_BYTES: usize = 4 << 10;
+
+impl Problem {
+    /// The most bytes that [`run`](Self::run) holds at once, besides its arguments.
+    #[inline(never)]
+    pub fn working_bytes(&self) -> usize {
+        if self.is_complex { self.working_bytes_in::<Complex64>() } else { self.working_bytes_in::<f64>() }
+    }
+
+    fn working_bytes_in<T: Scalar>(&self) -> usize {
+        let (m, n, k, sides) = (self.rows, self.columns, self.rows.min(self.columns), self.sides);
+        let matrix = |rows: usize, columns: usize| {
+            rows.saturating_mul(size_of::<T>()).next_multiple_of(COLUMN_ALIGNMENT).saturating_mul(columns)
+        };
+        let stack = |needed: StackReq| needed.layout().map_or(usize::MAX, |layout| layout.size());
+        let svd = |vectors| stack(svd_scratch::<T>(m, n, vectors, vectors, Par::Seq, Default::default()));
+        // The factors are copied out of faer's result, once its scratch is free again.
+        let svd_with = |vectors, factors: usize| factors.saturating_add(factors.max(svd(vectors)));
+        let thin = matrix(m, k).saturating_add(matrix(n, k));
+        let orders = 2 * matrix(m, 1);
+        let parts: &[usize] = match self.job {
+            Job::Solve => &[orders, matrix(m, sides)],
+            Job::Inverse => &[orders, matrix(m, m), matrix(m, m)],
+            Job::SolveTriangular { .. } => &[],
+            Job::Determinant => &[orders],
+            Job::Lu => &[2 * orders, matrix(m, n), matrix(1, m), matrix(m, k), matrix(k, n)],
+            Job::Cholesky => &[matrix(m, m), matrix(m, m)],
+            Job::Qr { is_complete } => {
+                let (inner, block) = (if is_complete { m } else { k }, recommended_block_size::<T>(m, n));
+                let reflectors = matrix(block, inner.max(n)).saturating_add(matrix(block, k));
+                &[matrix(m, n), matrix(k, k), reflectors, matrix(m, inner), matrix(inner, n)]
+            }
+            Job::Svd { is_complete: true } => {
+                &[svd_with(ComputeSvdVectors::Full, matrix(m, m).saturating_add(matrix(n, n)))]
+            }
+            Job::Svd { is_complete: false } => &[svd_with(ComputeSvdVectors::Thin, thin), matrix(k, n)],
+            Job::SingularValues { .. } => &[svd(ComputeSvdVectors::No)],
+            Job::PseudoInverse { .. } => {
+                &[svd_with(ComputeSvdVectors::Thin, thin), matrix(k, m), matrix(n, m)]
+            }
+            Job::LeastSquares { .. } => &[
+                matrix(m, n),
+                svd_with(ComputeSvdVectors::Thin, thin),
+                matrix(k, m),
+                matrix(n, sides),
+                matrix(m, sides),
+                matrix(1, sides),
+            ],
+            Job::Eigh { has_vectors } => {
+                let vectors = if has_vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
+                let scratch = stack(self_adjoint_evd_scratch::<T>(n, vectors, Par::Seq, Default::default()));
+                &[scratch.max(matrix(n, n)), if has_vectors { matrix(n, n) } else { 0 }]
+            }
+        };
+        // The copies of the arguments, and a few lists of one value for each pivot.
+        let common = [matrix(m, n), matrix(m, sides), 2 * matrix(1, k), SMALL_BYTES];
+        parts.iter().chain(&common).fold(0, |sum, &bytes| sum.saturating_add(bytes))
+    }
+}
