@@ -10,6 +10,7 @@ use cl3::error_codes::{
 };
 use cl3::event::{self, CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS};
 use cl3::event::{CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_START};
+use cl3::kernel::{CL_KERNEL_WORK_GROUP_SIZE, get_kernel_work_group_info};
 use cl3::memory::{CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, create_buffer};
 use cl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_int};
 use fusor_core::custom::Grid;
@@ -17,7 +18,7 @@ use fusor_core::info::{DeviceId, DeviceInfo, DeviceKind, device_id};
 use fusor_core::placement::Placement;
 use fusor_core::{DType, Error, Result, error};
 use fusor_gpu::driver::{Author, Direction, Driver, Slice};
-use fusor_gpu::{Block, Capabilities, Dialect, Source, append_offsets};
+use fusor_gpu::{Block, Capabilities, Dialect, Source, append_offsets, too_many_threads};
 use opencl3::device::Device;
 use parking_lot::Mutex;
 
@@ -105,6 +106,31 @@ impl OpenCl {
 
     fn lost(&self, code: cl_int) -> Error {
         error::device_lost(self.id, ClError(code))
+    }
+
+    /// Refuses a kernel whose workgroup is larger than the driver allows that kernel.
+    fn check_threads(&self, kernel: &Function, source: &Source) -> Result<()> {
+        // NVIDIA's driver gives kernels a limit of 256, yet fits each to the workgroup that it requires.
+        if self.capabilities.compute_capability.is_some() {
+            return Ok(());
+        }
+        let limit = get_kernel_work_group_info(kernel.0, self.device.id(), CL_KERNEL_WORK_GROUP_SIZE);
+        match limit.map(usize::from) {
+            Ok(limit) if (1..source.threads as usize).contains(&limit) => {
+                Err(too_many_threads(source.threads, limit as u32))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// `OutOfMemory` for the codes that mean it, and else a refusal by `queue`.
+    fn not_allocated(&self, queue: &CommandQueue, code: cl_int, bytes: usize) -> Error {
+        match code {
+            CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_RESOURCES | CL_OUT_OF_HOST_MEMORY => {
+                error::out_of_memory(self.id, bytes)
+            }
+            _ => self.refused(queue, code),
+        }
     }
 
     /// Queues a command and starts it.
@@ -197,12 +223,7 @@ impl Driver for OpenCl {
             }
             Ok(buffer)
         };
-        commit().map_err(|code| match code {
-            CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_RESOURCES | CL_OUT_OF_HOST_MEMORY => {
-                error::out_of_memory(self.id, bytes)
-            }
-            _ => self.refused(&self.main.lock().queue, code),
-        })
+        commit().map_err(|code| self.not_allocated(&self.main.lock().queue, code, bytes))
     }
 
     fn is_peer(&self, other: &Self) -> bool {
@@ -243,7 +264,7 @@ impl Driver for OpenCl {
             )?));
             Ok(Staging { buffer, start, queue })
         };
-        map().map_err(|code| self.refused(&self.aside, code))
+        map().map_err(|code| self.not_allocated(&self.aside, code, bytes))
     }
 
     unsafe fn write(
@@ -322,12 +343,16 @@ impl Driver for OpenCl {
 
     fn compile(&self, source: &Source, _author: Author) -> Result<(Function, Option<Vec<u8>>)> {
         let _turn = turn::take();
-        self.compiler.compile(self.context, source).map_err(|log| error::compile(self.id, log))
+        let compiled =
+            self.compiler.compile(self.context, source).map_err(|log| error::compile(self.id, log))?;
+        self.check_threads(&compiled.0, source).map(|()| compiled)
     }
 
     unsafe fn load(&self, source: &Source, _author: Author, binary: &[u8]) -> Result<Function> {
         let _turn = turn::take();
-        self.compiler.load(self.context, source, binary).map_err(|log| error::compile(self.id, log))
+        let kernel =
+            self.compiler.load(self.context, source, binary).map_err(|log| error::compile(self.id, log))?;
+        self.check_threads(&kernel, source).map(|()| kernel)
     }
 
     unsafe fn dispatch(

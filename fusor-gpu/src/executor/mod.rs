@@ -4,6 +4,7 @@ mod allocation;
 mod budget;
 mod custom;
 mod disk;
+mod fit;
 mod kernels;
 mod library;
 mod prepared;
@@ -25,6 +26,7 @@ use fusor_core::task::Task;
 use parking_lot::Mutex;
 
 use self::allocation::{Allocation, Heap};
+pub use self::fit::too_many_threads;
 use self::kernels::Kernels;
 use self::library::PreparedCalls;
 use self::prepared::PreparedRecipe;
@@ -107,8 +109,8 @@ impl<D: Driver> Executor for GpuExecutor<D> {
         if let Some(calls) = PreparedCalls::new(&self.queue, task)? {
             return Ok(Box::new(calls));
         }
-        let recipe = crate::generate(task, self.queue.driver.capabilities())?;
-        Ok(Box::new(PreparedRecipe::new(&self.kernels, recipe, Author::Fusor, None)?))
+        let compile = |recipe| PreparedRecipe::new(&self.kernels, recipe, Author::Fusor, None);
+        Ok(Box::new(fit::prepare(task, self.queue.driver.capabilities(), compile)?))
     }
 
     fn prepare_custom(&self, kernel: &Arc<CustomKernel>, grid: Grid) -> Result<Box<dyn Prepared>> {
@@ -118,6 +120,10 @@ impl<D: Driver> Executor for GpuExecutor<D> {
 
     fn submit(&self) -> Result<()> {
         self.queue.call(D::flush)
+    }
+
+    fn trim(&self) {
+        self.transfers.trim();
     }
 
     fn synchronise(&self) -> Pending<'_> {

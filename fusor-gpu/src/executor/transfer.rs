@@ -117,6 +117,17 @@ impl<D: Driver> Transfers<D> {
         Self { queue, uploads: shelves(Direction::Upload), downloads: shelves(Direction::Download), lanes }
     }
 
+    /// Frees the staging buffers that no copy is using.
+    pub fn trim(&self) {
+        let is_idle =
+            |slot: &Slot<D>| slot.copy.as_ref().is_none_or(|copy| self.queue.has_passed(copy) == Ok(true));
+        for shelf in self.uploads.iter().chain(&self.downloads) {
+            let mut slots = std::mem::take(&mut *shelf.slots.lock());
+            slots.retain(|slot| !is_idle(slot));
+            shelf.slots.lock().append(&mut slots);
+        }
+    }
+
     pub fn upload(&self, source: &[u8], target: &Allocation<D>, offset: usize) -> Result<()> {
         // Overtaking costs the queues a synchronisation, which a short copy does not win back.
         let idle = source.len() > SMALL_CHUNK && target.is_idle();

@@ -1,0 +1,66 @@
+//! Generating a task again for smaller workgroups.
+//!
+//! A kernel that needs many registers may be allowed fewer threads than its device's limit, which a
+//! driver tells only once it has compiled the kernel.
+
+use fusor_core::task::Task;
+use fusor_core::{Error, Result, error};
+
+use crate::{Capabilities, Kernel, KernelKey, Recipe, Source};
+
+const UNIT: &str = "threads in a workgroup of this kernel";
+
+/// What a driver's `compile` and `load` give for a kernel that it will run with at most `limit` threads.
+pub fn too_many_threads(threads: u32, limit: u32) -> Error {
+    error::too_large("kernel", threads.into(), limit.into(), UNIT)
+}
+
+/// The smallest workgroup that the algorithm of `task` works with.
+fn fewest_threads(task: &Task) -> u32 {
+    match task {
+        // A sort ranks its keys in teams of 32, and a scatter may sort.
+        Task::Sort(_) | Task::ScatterAdd(_) => 32,
+        // A pass of several gives each of its 8 columns a thread.
+        Task::Fft(_) => 8,
+        Task::Rows(..) | Task::Matmul(_) | Task::Scan(_) => 1,
+    }
+}
+
+/// What `compile` makes of the first recipe for `task` whose workgroups the driver accepts.
+pub(super) fn prepare<R>(
+    task: &Task,
+    device: &Capabilities,
+    compile: impl Fn(Recipe) -> Result<R>,
+) -> Result<R> {
+    let mut max_threads = device.max_threads;
+    loop {
+        if max_threads < fewest_threads(task) {
+            return Err(too_many_threads(fewest_threads(task), max_threads));
+        }
+        let mut recipe = crate::generate(task, &Capabilities { max_threads, ..device.clone() })?;
+        if max_threads < device.max_threads {
+            for dispatch in &mut recipe.dispatches {
+                dispatch.kernel = KernelKey::new(Narrowed { kernel: dispatch.kernel.clone(), max_threads });
+            }
+        }
+        match compile(recipe) {
+            Err(Error::TooLarge { limit, unit: UNIT, .. }) if (1..max_threads.into()).contains(&limit) => {
+                max_threads = 1 << limit.ilog2();
+            }
+            result => return result,
+        }
+    }
+}
+
+/// A kernel as it is printed for a device of fewer threads.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Narrowed {
+    kernel: KernelKey,
+    max_threads: u32,
+}
+
+impl Kernel for Narrowed {
+    fn source(&self, capabilities: &Capabilities) -> Source {
+        self.kernel.source(&Capabilities { max_threads: self.max_threads, ..capabilities.clone() })
+    }
+}
