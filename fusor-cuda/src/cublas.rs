@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr::{from_ref, null_mut};
 
 use cudarc::driver::sys;
-use fusor_core::task::{Matmul, Matrices};
+use fusor_core::task::{Matmul, Matrices, Task};
 use fusor_core::{DType, Result, error};
 use fusor_gpu::driver::{LibraryCall, Slice};
 use parking_lot::Mutex;
@@ -62,7 +62,7 @@ unsafe impl Sync for Handle {}
 
 impl Cublas {
     pub fn load(driver: u32) -> Result<Self, String> {
-        Api::find(Component::Cublas.load(driver)?).map(Self)
+        Api::find(Component::Cublas.load(driver)?.0).map(Self)
     }
 
     /// A handle for the life of the process. The stream's context must be current.
@@ -128,50 +128,42 @@ fn is_better_generated(task: &Matmul) -> bool {
     side.max(task.k) <= 16 || (task.dtype == DType::F32 && is_small)
 }
 
-/// How cuBLAS finds the matrices of the left input, the right one and the result.
-enum Stacks {
-    /// Evenly spaced, from these bytes on.
-    Strided([usize; 3]),
-    /// At these bytes.
-    Listed([Vec<u64>; 3]),
-}
-
 pub(crate) struct Gemm {
-    dtype: DType,
+    task: Matmul,
     /// `m`, `n`, `k` and the number of matrices.
     extents: [c_int; 4],
     left: Operand,
     right: Operand,
-    stacks: Stacks,
-    /// Room for the addresses of listed stacks.
+    /// Room for the address of every matrix, unless they are evenly spaced.
     scratch: Option<usize>,
 }
 
 impl Gemm {
     /// `None` for a product that cuBLAS cannot do, or does badly.
     pub fn new(task: &Matmul) -> Option<Self> {
-        let &Matmul { dtype, m, n, k, .. } = task;
-        let (count, size) = (task.batch.iter().product::<usize>(), dtype.size());
-        if is_better_generated(task) {
+        let &Matmul { m, n, k, .. } = task;
+        let (count, is_listed) = (task.batch.iter().product::<usize>(), task.batch.len() > 1);
+        if is_better_generated(task) || (is_listed && count > MOST_LISTED) {
             return None;
         }
         let narrow = |extent: usize| c_int::try_from(extent).ok();
         let extents = [narrow(m)?, narrow(n)?, narrow(k)?, narrow(count)?];
         let (left, right) = (Operand::new(&task.left, m, k)?, Operand::new(&task.right, k, n)?);
+        let scratch = is_listed.then_some(3 * count * size_of::<u64>());
+        Some(Self { task: task.clone(), extents, left, right, scratch })
+            .filter(|gemm| !is_listed || gemm.starts().is_some())
+    }
+
+    /// [`list_starts`] of both inputs and the result. Each launch lists them again, since a cached plan
+    /// that kept them could hold megabytes.
+    fn starts(&self) -> Option<[Vec<u64>; 3]> {
+        let (task, size) = (&self.task, self.task.dtype.size());
         let list = |side: &Matrices, operand: &Operand| {
             list_starts(&task.batch, side.offset, &side.batch_strides, operand.leading, size)
         };
-        let stacks = match task.batch.len() {
-            0 | 1 => Stacks::Strided([task.left.offset * size, task.right.offset * size, 0]),
-            _ if count > MOST_LISTED => return None,
-            _ => Stacks::Listed([
-                list(&task.left, &left)?,
-                list(&task.right, &right)?,
-                list_starts(&[count], 0, &[m * n], extents[1], size)?,
-            ]),
-        };
-        let scratch = matches!(stacks, Stacks::Listed(_)).then_some(3 * count * size_of::<u64>());
-        Some(Self { dtype, extents, left, right, stacks, scratch })
+        let [_, n, _, count] = self.extents;
+        let results = list_starts(&[count as usize], 0, &[task.m * task.n], n, size);
+        Some([list(&task.left, &self.left)?, list(&task.right, &self.right)?, results?])
     }
 }
 
@@ -192,7 +184,7 @@ unsafe fn upload(stream: Stream, addresses: &[u64], table: u64) -> Result<()> {
 impl LibraryCall<Cuda> for Gemm {
     fn name(&self) -> String {
         let [m, n, k, count] = self.extents;
-        format!("cuBLAS {} gemm, {count} of {m}×{k} by {k}×{n}", self.dtype)
+        format!("cuBLAS {} gemm, {count} of {m}×{k} by {k}×{n}", self.task.dtype)
     }
 
     fn scratch(&self) -> &[usize] {
@@ -200,23 +192,33 @@ impl LibraryCall<Cuda> for Gemm {
     }
 
     unsafe fn launch(&self, cuda: &Cuda, buffers: &[Slice<'_, Cuda>]) -> Result<()> {
+        // SAFETY: the caller's promise is passed on.
+        cuda.note_refusal(|| Task::Matmul(self.task.clone()), unsafe { self.multiply(cuda, buffers) })
+    }
+}
+
+impl Gemm {
+    /// # Safety
+    /// As for [`LibraryCall::launch`].
+    unsafe fn multiply(&self, cuda: &Cuda, buffers: &[Slice<'_, Cuda>]) -> Result<()> {
         let stream = cuda.stream.bind()?;
         let handle = cuda.cublas().ok_or_else(|| error::driver(stream.device, "cuBLAS did not start"))?;
-        let (element, compute) = match self.dtype {
+        let (element, compute) = match self.task.dtype {
             DType::F16 => (CUDA_R_16F, CUBLAS_COMPUTE_32F),
             DType::BF16 => (CUDA_R_16BF, CUBLAS_COMPUTE_32F),
             DType::F64 => (CUDA_R_64F, CUBLAS_COMPUTE_64F),
             _ => (CUDA_R_32F, CUBLAS_COMPUTE_32F),
         };
-        let one = if self.dtype == DType::F64 { from_ref(&1f64).cast() } else { from_ref(&1f32).cast() };
+        let one = if self.task.dtype == DType::F64 { from_ref(&1f64).cast() } else { from_ref(&1f32).cast() };
         let zero = from_ref(&0f64).cast();
         let ([m, n, k, count], left, right) = (self.extents, &self.left, &self.right);
         let address = |position: usize| buffers[position].0.address(buffers[position].1);
         let raw = handle.raw.lock();
         #[rustfmt::skip]
-        let status = match &self.stacks {
-            Stacks::Strided(starts) => {
-                let [a, b, c] = [0, 1, 2].map(|i| address(i) + starts[i] as u64);
+        let status = match self.scratch.and_then(|_| self.starts()) {
+            None => {
+                let offsets = [self.task.left.offset, self.task.right.offset, 0];
+                let [a, b, c] = [0, 1, 2].map(|i| address(i) + (offsets[i] * self.task.dtype.size()) as u64);
                 // SAFETY: the layouts describe the task's own elements, which the buffers cover.
                 unsafe {
                     (handle.api.gemm_strided)(
@@ -227,13 +229,13 @@ impl LibraryCall<Cuda> for Gemm {
                     )
                 }
             }
-            Stacks::Listed(starts) => {
+            Some(starts) => {
                 let list = |i: usize| starts[i].iter().map(move |start| address(i) + start);
                 let addresses: Vec<u64> = (0..3).flat_map(list).collect();
                 let [a, b, c] = [0, 1, 2].map(|i| address(3) + i * size_of_val(&*starts[0]) as u64);
                 // SAFETY: as above, and the fourth buffer is the one that `scratch` asked for.
                 unsafe {
-                    upload(stream, &addresses, a)?;
+                    upload(*stream, &addresses, a)?;
                     (handle.api.gemm_listed)(
                         *raw, right.transposed.into(), left.transposed.into(), n, m, k, one,
                         b, element, right.leading, a, element, left.leading, zero,

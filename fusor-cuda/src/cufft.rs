@@ -4,10 +4,12 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
 use cudarc::driver::sys;
-use fusor_core::Result;
+use fusor_core::account::Tables;
 use fusor_core::dtype::Ty;
-use fusor_core::task::{Fft, FftKind};
+use fusor_core::task::{Fft, FftKind, Task};
+use fusor_core::{Result, error};
 use fusor_gpu::driver::{LibraryCall, Slice};
+use fusor_gpu::exit;
 use parking_lot::Mutex;
 
 use crate::driver::Cuda;
@@ -37,18 +39,16 @@ pub(crate) struct Cufft(Api);
 
 impl Cufft {
     pub fn load(driver: u32) -> Result<Self, String> {
-        Api::find(Component::Cufft.load(driver)?).map(Self)
+        Api::find(Component::Cufft.load(driver)?.0).map(Self)
     }
 
-    /// `None` for a transform that cuFFT refuses, or does badly.
-    pub fn plan(&'static self, task: Fft, stream: Stream) -> Option<Plan> {
+    fn plan(&'static self, task: Fft, stream: Stream) -> Result<Plan> {
         let (api, mut handle, mut work) = (&self.0, 0, 0);
-        stream.bind().ok()?;
+        let _bound = stream.bind()?;
+        let check = |status| stream.check_library(Component::Cufft, status);
         // SAFETY: it fills the integer that it is given.
-        if task.len == 1 || may_mix_rows(task) || unsafe { (api.create)(&mut handle) } != 0 {
-            return None;
-        }
-        let mut plan = Plan { api, handle: Mutex::new(handle), stream, task, scratch: Vec::new() };
+        check(unsafe { (api.create)(&mut handle) })?;
+        let mut plan = Plan { api, handle: Mutex::new(handle), stream, work: 0 };
         let kind = match task.kind {
             FftKind::Forward | FftKind::Inverse => CUFFT_C2C,
             FftKind::RealForward => CUFFT_R2C,
@@ -56,43 +56,92 @@ impl Cufft {
         } | if task.ty == Ty::F64 { DOUBLE } else { 0 };
         let (mut len, rows) = (task.len as i64, task.rows as i64);
         // SAFETY: the handle is live, and null layouts mean contiguous rows.
-        let planned = unsafe {
-            (api.set_auto_allocation)(handle, 0) == 0
-                && (api.plan)(handle, 1, &mut len, null_mut(), 1, 0, null_mut(), 1, 0, kind, rows, &mut work)
-                    == 0
-                && (api.set_stream)(handle, stream.raw.cast()) == 0
-        };
-        plan.scratch.push(work.max(1));
-        if task.kind == FftKind::RealInverse {
-            plan.scratch.push(task.rows * plan.spectrum_bytes());
+        unsafe {
+            check((api.set_auto_allocation)(handle, 0))?;
+            check((api.plan)(
+                handle,
+                1,
+                &mut len,
+                null_mut(),
+                1,
+                0,
+                null_mut(),
+                1,
+                0,
+                kind,
+                rows,
+                &mut work,
+            ))?;
+            check((api.set_stream)(handle, stream.raw.cast()))?;
         }
-        planned.then_some(plan)
+        plan.work = work;
+        Ok(plan)
     }
+
+    /// The plan for `task`, which the device's account shares, bounds and trims.
+    fn shared_plan<'a>(&'static self, cuda: &'a Cuda, task: Fft) -> Result<Tables<'a, Plan>> {
+        cuda.counters
+            .account
+            .tables(cuda.stream.device, task, plan_bytes(task), || self.plan(task, cuda.stream))
+    }
+}
+
+/// `len` without its factors of 2, 3, 5 and 7, which are the ones that cuFFT is built on.
+fn large_factors(len: usize) -> usize {
+    [2, 3, 5, 7].into_iter().fold(len, |mut rest, prime| {
+        while rest.is_multiple_of(prime) {
+            rest /= prime;
+        }
+        rest
+    })
+}
+
+/// An estimate of the device memory that a plan holds, which cuFFT does not tell: a twiddle for each
+/// element, or for large factors those of a convolution and its filter.
+fn plan_bytes(Fft { ty, len, .. }: Fft) -> usize {
+    const LEAST: usize = 64 << 10;
+    let elements = if large_factors(len) == 1 { len } else { len + 2 * (2 * len).next_power_of_two() };
+    LEAST + elements * 2 * ty.size()
 }
 
 /// cuFFT pairs up real rows of some lengths, such as 1001, so that one's NaN or rounding error spoils
 /// the other. It has no need to for an even length of small factors.
 fn may_mix_rows(Fft { kind, rows, len, .. }: Fft) -> bool {
-    let rest = [2, 3, 5, 7].into_iter().fold(len, |mut rest, prime| {
-        while rest.is_multiple_of(prime) {
-            rest /= prime;
-        }
-        rest
-    });
-    matches!(kind, FftKind::RealForward | FftKind::RealInverse) && rows > 1 && (len % 2 == 1 || rest > 1)
+    let is_real = matches!(kind, FftKind::RealForward | FftKind::RealInverse);
+    is_real && rows > 1 && (len % 2 == 1 || large_factors(len) > 1)
 }
 
-pub(crate) struct Plan {
+struct Plan {
     api: &'static Api,
     /// Locked from setting the work area to starting the transform.
     handle: Mutex<c_int>,
     stream: Stream,
+    /// The bytes of the work area that it needs.
+    work: usize,
+}
+
+/// A transform by cuFFT. It holds no plan, so that a cached one pins no device memory.
+pub(crate) struct Transform {
+    library: &'static Cufft,
     task: Fft,
     /// The work area; then, for a real inverse, a copy of the input.
     scratch: Vec<usize>,
 }
 
-impl Plan {
+impl Transform {
+    /// `None` for a transform that cuFFT refuses, or does badly.
+    pub fn new(library: &'static Cufft, cuda: &Cuda, task: Fft) -> Option<Self> {
+        if task.len == 1 || may_mix_rows(task) {
+            return None;
+        }
+        let work = library.shared_plan(cuda, task).ok()?.work;
+        let mut transform = Self { library, task, scratch: vec![work.max(1)] };
+        if task.kind == FftKind::RealInverse {
+            transform.scratch.push(task.rows * transform.spectrum_bytes());
+        }
+        Some(transform)
+    }
+
     /// The size of one row of a real transform's spectrum.
     fn spectrum_bytes(&self) -> usize {
         (self.task.len / 2 + 1) * 2 * self.task.ty.size()
@@ -100,8 +149,8 @@ impl Plan {
 
     /// A real inverse overwrites its input, and is undefined unless the imaginary parts of the first
     /// and the Nyquist term are zero. So it gets a copy in which they are.
-    unsafe fn copy_spectrum(&self, input: u64, copy: u64) -> Result<()> {
-        let (stream, Fft { rows, len, ty, .. }, row) = (self.stream, self.task, self.spectrum_bytes());
+    unsafe fn copy_spectrum(&self, stream: Stream, input: u64, copy: u64) -> Result<()> {
+        let (Fft { rows, len, ty, .. }, row) = (self.task, self.spectrum_bytes());
         // SAFETY: the caller gives two buffers of `rows` spectra, and each zeroed part is in its row.
         unsafe {
             stream.check(sys::cuMemcpyDtoDAsync_v2(copy, input, rows * row, stream.raw))?;
@@ -112,9 +161,33 @@ impl Plan {
         }
         Ok(())
     }
+
+    /// # Safety
+    /// As for [`LibraryCall::launch`].
+    unsafe fn execute(&self, cuda: &Cuda, buffers: &[Slice<'_, Cuda>]) -> Result<()> {
+        let stream = cuda.stream.bind()?;
+        let plan = self.library.shared_plan(cuda, self.task)?;
+        if plan.work > self.scratch[0] {
+            return Err(error::driver(stream.device, "cuFFT planned again, and wants a larger work area"));
+        }
+        let address = |position: usize| buffers[position].0.address(buffers[position].1);
+        let (mut input, output, work) = (address(0), address(1), address(2));
+        let forward = matches!(self.task.kind, FftKind::Forward | FftKind::RealForward);
+        let direction = if forward { CUFFT_FORWARD } else { CUFFT_INVERSE };
+        let handle = plan.handle.lock();
+        // SAFETY: the buffers are the task's and those that `scratch` asked for.
+        unsafe {
+            if self.task.kind == FftKind::RealInverse {
+                self.copy_spectrum(*stream, input, address(3))?;
+                input = address(3);
+            }
+            stream.check_library(Component::Cufft, (plan.api.set_work_area)(*handle, work))?;
+            stream.check_library(Component::Cufft, (plan.api.execute)(*handle, input, output, direction))
+        }
+    }
 }
 
-impl LibraryCall<Cuda> for Plan {
+impl LibraryCall<Cuda> for Transform {
     fn name(&self) -> String {
         format!("cuFFT {:?}, {} rows of {}", self.task.kind, self.task.rows, self.task.len)
     }
@@ -123,28 +196,18 @@ impl LibraryCall<Cuda> for Plan {
         &self.scratch
     }
 
-    unsafe fn launch(&self, _cuda: &Cuda, buffers: &[Slice<'_, Cuda>]) -> Result<()> {
-        let stream = self.stream.bind()?;
-        let address = |position: usize| buffers[position].0.address(buffers[position].1);
-        let (mut input, output, work) = (address(0), address(1), address(2));
-        let forward = matches!(self.task.kind, FftKind::Forward | FftKind::RealForward);
-        let direction = if forward { CUFFT_FORWARD } else { CUFFT_INVERSE };
-        let handle = self.handle.lock();
-        // SAFETY: the buffers are the task's and those that `scratch` asked for.
-        unsafe {
-            if self.task.kind == FftKind::RealInverse {
-                self.copy_spectrum(input, address(3))?;
-                input = address(3);
-            }
-            stream.check_library(Component::Cufft, (self.api.set_work_area)(*handle, work))?;
-            stream.check_library(Component::Cufft, (self.api.execute)(*handle, input, output, direction))
-        }
+    unsafe fn launch(&self, cuda: &Cuda, buffers: &[Slice<'_, Cuda>]) -> Result<()> {
+        // SAFETY: the caller's promise is passed on.
+        cuda.note_refusal(|| Task::Fft(self.task), unsafe { self.execute(cuda, buffers) })
     }
 }
 
 impl Drop for Plan {
     fn drop(&mut self) {
-        if self.stream.finish().is_ok() {
+        // The account drops it from any thread at any time, so it passes the gate by itself.
+        if let Some(_pass) = exit::pass()
+            && let Ok(_bound) = self.stream.finish()
+        {
             // SAFETY: no queued transform uses the plan's tables any more.
             unsafe { (self.api.destroy)(*self.handle.get_mut()) };
         }

@@ -16,6 +16,9 @@ use crate::library::Component;
 use crate::nvrtc::{Nvrtc, Target};
 use crate::stream::describe;
 
+/// A compute capability, as major × 10 + minor.
+const OLDEST_FOR_CUDA_13: c_int = 75;
+
 /// All that is installed.
 pub(crate) struct System {
     pub nvrtc: Nvrtc,
@@ -47,24 +50,18 @@ fn discover() -> Result<System, String> {
             .and_then(|()| check(sys::cuDeviceGetCount(&mut count)))
     };
     started.map_err(|cause| format!("NVIDIA's driver did not start ({cause}); check `nvidia-smi`"))?;
-    let mut release = version as u32 / 1000;
-    let version = format!("{release}.{}", version % 1000 / 10);
-    if release < 12 {
+    let driver = version as u32 / 1000;
+    let version = format!("{driver}.{}", version % 1000 / 10);
+    if driver < 12 {
         return Err(format!("NVIDIA's driver is for CUDA {version}; install one for CUDA 12 or later"));
     }
-    let mut nvrtc = Nvrtc::load(release).map_err(|cause| {
-        format!(
-            "NVRTC is missing ({cause}); install the CUDA toolkit or PyPI's nvidia-cuda-nvrtc, and put its \
-             folder on the library path or in FUSOR_CUDA_LIBS"
-        )
-    })?;
-    // CUDA 13 dropped the devices before Turing, which an NVRTC 12 beside it still serves.
-    if (0..count).any(|position| inspect(position, 0, &nvrtc).is_err())
-        && let Ok(older) = Nvrtc::load(12)
-        && (0..count).all(|position| inspect(position, 0, &older).is_ok())
-    {
-        (nvrtc, release) = (older, 12);
-    }
+    // CUDA 13 dropped the devices before Turing, which CUDA 12's libraries serve on its driver too.
+    let is_old = |position| capability(position).is_ok_and(|capability| capability < OLDEST_FOR_CUDA_13);
+    let release = if (0..count).any(is_old) { 12 } else { driver };
+    // A newer NVRTC still serves the other devices.
+    let nvrtc = Nvrtc::load(release).or_else(|cause| Nvrtc::load(driver).map_err(|_| cause));
+    let nvrtc =
+        nvrtc.map_err(|cause| format!("NVRTC is missing ({cause}); {}", Component::Nvrtc.advice(release)))?;
     let (cublas, cufft) = (Cublas::load(release), Cufft::load(release));
     let (mut extensions, mut missing) = (vec![format!("NVRTC {}", nvrtc.version)], Vec::new());
     for (library, failure) in
@@ -73,13 +70,14 @@ fn discover() -> Result<System, String> {
         let name = library.name();
         match failure {
             None => extensions.push(name.into()),
-            Some(cause) => {
-                missing.push(format!("{name} is missing ({cause}), so generated kernels do its work"))
-            }
+            Some(cause) => missing.push(format!(
+                "{name} is missing ({cause}), so generated kernels do its work; {}",
+                library.advice(release)
+            )),
         }
     }
 
-    let (mut devices, mut infos, mut failure) = (Vec::new(), Vec::new(), "it lists none".to_owned());
+    let (mut devices, mut infos, mut failures) = (Vec::new(), Vec::new(), Vec::new());
     for position in 0..count {
         match inspect(position, infos.len(), &nvrtc) {
             Ok((device, target, mut info)) => {
@@ -88,18 +86,32 @@ fn discover() -> Result<System, String> {
                 devices.push((device, target));
                 infos.push(info);
             }
-            Err(cause) => failure = cause,
+            Err(cause) => failures.push(cause),
         }
     }
     if devices.is_empty() {
+        let failure = failures.last().map_or("it lists none", String::as_str);
         return Err(format!("NVIDIA's driver has no usable device: {failure}"));
     }
+    missing.extend(failures);
     let mut platform = info::platform_info(BackendKind::Cuda, "NVIDIA CUDA".into(), infos);
     platform.vendor = Some("NVIDIA".into());
     platform.version = Some(version);
     platform.extensions = extensions;
     platform.missing_libraries = missing;
     Ok(System { nvrtc, cublas, cufft, platform, devices })
+}
+
+/// As major × 10 + minor.
+fn capability(position: c_int) -> Result<c_int, String> {
+    let (mut device, mut major, mut minor) = (0, 0, 0);
+    // SAFETY: each call fills the integer that it is given.
+    unsafe {
+        check(sys::cuDeviceGet(&mut device, position))?;
+        check(sys::cuDeviceGetAttribute(&mut major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))?;
+        check(sys::cuDeviceGetAttribute(&mut minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device))?;
+    }
+    Ok(major * 10 + minor)
 }
 
 fn inspect(position: c_int, id: usize, nvrtc: &Nvrtc) -> Result<(sys::CUdevice, Target, DeviceInfo), String> {
@@ -116,16 +128,15 @@ fn inspect(position: c_int, id: usize, nvrtc: &Nvrtc) -> Result<(sys::CUdevice, 
         // SAFETY: it fills the integer that it is given.
         check(unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, device) }).map(|()| value as u32)
     };
-    let major = get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-    let minor = get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-    let target = nvrtc
-        .target((major * 10 + minor) as c_int)
-        .ok_or_else(|| format!("{name} is too old for NVRTC {}; install CUDA 12's", nvrtc.version))?;
+    let capability = capability(position)?;
+    let too_old =
+        || format!("{name} is too old for NVRTC {}; {}", nvrtc.version, Component::Nvrtc.advice(12));
+    let target = nvrtc.target(capability).ok_or_else(too_old)?;
 
     let mut info =
         info::device_info(info::device_id(BackendKind::Cuda, id), name, DeviceKind::Gpu, memory as u64);
     info.vendor = Some("NVIDIA".into());
-    info.api_version = Some(format!("CUDA compute capability {major}.{minor}"));
+    info.api_version = Some(format!("CUDA compute capability {}.{}", capability / 10, capability % 10));
     info.unified_memory = get(CU_DEVICE_ATTRIBUTE_INTEGRATED).ok().map(|integrated| integrated != 0);
     info.memory = Some(memory as u64);
     info.compute_units = Some(get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?);

@@ -2,26 +2,34 @@
 
 use std::ffi::{CString, c_void};
 use std::ptr::{from_ref, null_mut};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use cudarc::driver::sys::CUevent_flags::{CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING};
 use cudarc::driver::sys::{self, CUresult};
+use fusor_core::backend::Counters;
+use fusor_core::cache::Cache;
 use fusor_core::custom::Grid;
 use fusor_core::info::{DeviceInfo, device_id};
 use fusor_core::placement::Placement;
 use fusor_core::task::Task;
-use fusor_core::{Result, error};
+use fusor_core::{Error, Result, error};
 use fusor_gpu::driver::{Author, Direction, Driver, LibraryCall, Slice};
 use fusor_gpu::{Block, Capabilities, ENTRY_POINT, Source};
 use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::cublas::{Gemm, Handle};
+use crate::cufft::Transform;
 use crate::discovery::{self, System};
 use crate::nvrtc::Target;
 use crate::stream::{Buffer, Event, Module, Pinned, Stream};
 
 const FENCE: u32 = CU_EVENT_DISABLE_TIMING as u32;
+/// One that is forgotten is only refused once more.
+const REMEMBERED_REFUSALS: usize = 1024;
 
 pub(crate) struct Cuda {
     pub stream: Stream,
@@ -33,6 +41,9 @@ pub(crate) struct Cuda {
     capabilities: Capabilities,
     cublas: OnceCell<Handle>,
     has_watchdog: bool,
+    pub counters: Arc<Counters>,
+    /// The tasks that cuBLAS or cuFFT would not launch.
+    refused: Mutex<Cache<Task, ()>>,
 }
 
 pub(crate) struct Function {
@@ -46,7 +57,7 @@ unsafe impl Send for Function {}
 unsafe impl Sync for Function {}
 
 impl Cuda {
-    pub fn open(info: &DeviceInfo) -> Result<Self> {
+    pub fn open(info: &DeviceInfo, counters: Arc<Counters>) -> Result<Self> {
         let (system, id) = (discovery::system()?, device_id(info.backend, info.id));
         let &(ordinal, target) = system.devices.get(info.id).ok_or_else(|| error::device_not_found(id))?;
         // NVRTC's first compilation loads the rest of it, which shows now if that is missing.
@@ -65,14 +76,29 @@ impl Cuda {
             capabilities: target.capabilities(info.compute_units.unwrap_or(1)),
             cublas: OnceCell::new(),
             has_watchdog: has_watchdog(ordinal),
+            counters,
+            refused: Mutex::new(Cache::new(REMEMBERED_REFUSALS)),
         })
     }
 
     /// cuBLAS, if it is installed and has the memory to start.
     pub fn cublas(&self) -> Option<&Handle> {
         let library = self.system.cublas.as_ref().ok()?;
-        let start = || library.handle(self.stream.bind().ok()?.raw.cast());
+        let start = || {
+            let stream = self.stream.bind().ok()?;
+            library.handle(stream.raw.cast())
+        };
         self.cublas.get_or_try_init(|| start().ok_or(())).ok()
+    }
+
+    /// Passes on what came of a library's `launch` of `task`. If the library refused, as cuBLAS does
+    /// `bf16` before Volta, the evaluation starts again and generated kernels do that task from now on.
+    pub fn note_refusal(&self, task: impl FnOnce() -> Task, launch: Result<()>) -> Result<()> {
+        if let Err(Error::Driver { .. }) = launch {
+            self.refused.lock().insert(task(), ());
+            self.counters.refusals.fetch_add(1, SeqCst);
+        }
+        launch
     }
 
     /// # Safety
@@ -82,8 +108,9 @@ impl Cuda {
         let name = CString::new(ENTRY_POINT).expect("an identifier");
         // SAFETY: the image is whole, and each call fills the handle that it is given.
         unsafe {
-            stream.check(sys::cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
-            let module = Module { raw: module, stream };
+            stream
+                .check_allocation(sys::cuModuleLoadData(&mut module, image.as_ptr().cast()), image.len())?;
+            let module = Module { raw: module, stream: *stream };
             stream.check(sys::cuModuleGetFunction(&mut raw, module.raw, name.as_ptr()))?;
             Ok(Function { raw, _module: module })
         }
@@ -115,10 +142,8 @@ impl Driver for Cuda {
     fn allocate(&self, bytes: usize, _placement: Placement) -> Result<Buffer> {
         let (stream, mut raw) = (self.stream.bind()?, 0);
         // SAFETY: it fills the pointer that it is given.
-        match unsafe { sys::cuMemAlloc_v2(&mut raw, bytes) } {
-            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(error::out_of_memory(stream.device, bytes)),
-            status => stream.check(status).map(|()| Buffer { raw, stream }),
-        }
+        stream.check_allocation(unsafe { sys::cuMemAlloc_v2(&mut raw, bytes) }, bytes)?;
+        Ok(Buffer { raw, stream: *stream })
     }
 
     fn is_peer(&self, other: &Self) -> bool {
@@ -140,7 +165,8 @@ impl Driver for Cuda {
     fn staging(&self, bytes: usize, _direction: Direction) -> Result<Pinned> {
         let (stream, mut raw) = (self.stream.bind()?, null_mut());
         // SAFETY: it fills the pointer that it is given.
-        stream.check(unsafe { sys::cuMemHostAlloc(&mut raw, bytes, 0) }).map(|()| Pinned { raw, stream })
+        stream.check_allocation(unsafe { sys::cuMemHostAlloc(&mut raw, bytes, 0) }, bytes)?;
+        Ok(Pinned { raw, stream: *stream })
     }
 
     unsafe fn write(
@@ -225,9 +251,12 @@ impl Driver for Cuda {
     }
 
     fn library(&self, task: &Task) -> Option<Box<dyn LibraryCall<Self>>> {
+        if self.refused.lock().get(task).is_some() {
+            return None;
+        }
         match task {
             Task::Matmul(task) => Some(Box::new(Gemm::new(task).filter(|_| self.cublas().is_some())?)),
-            Task::Fft(task) => Some(Box::new(self.system.cufft.as_ref().ok()?.plan(*task, self.stream)?)),
+            Task::Fft(task) => Some(Box::new(Transform::new(self.system.cufft.as_ref().ok()?, self, *task)?)),
             _ => None,
         }
     }
@@ -235,8 +264,9 @@ impl Driver for Cuda {
     fn flush(&self) -> Result<()> {
         // Windows' driver batches launches until it is asked about them.
         if cfg!(windows) {
+            let stream = self.stream.bind()?;
             // SAFETY: the stream is never destroyed.
-            let _ = unsafe { sys::cuStreamQuery(self.stream.bind()?.raw) };
+            let _ = unsafe { sys::cuStreamQuery(stream.raw) };
         }
         Ok(())
     }
@@ -255,8 +285,9 @@ impl Driver for Cuda {
     }
 
     fn wait(&self, fence: &Event) -> Result<()> {
+        let stream = self.stream.bind()?;
         // SAFETY: the event is live.
-        self.stream.bind()?.check(unsafe { sys::cuEventSynchronize(fence.raw) })
+        stream.check(unsafe { sys::cuEventSynchronize(fence.raw) })
     }
 
     fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration> {
@@ -264,9 +295,9 @@ impl Driver for Cuda {
         work()?;
         let end = self.stream.record(CU_EVENT_DEFAULT as u32)?;
         self.wait(&end)?;
-        let mut milliseconds = 0.0;
+        let (stream, mut milliseconds) = (self.stream.bind()?, 0.0);
         // SAFETY: both events have passed, and it fills the number that it is given.
-        self.stream.check(unsafe { sys::cuEventElapsedTime(&mut milliseconds, start.raw, end.raw) })?;
+        stream.check(unsafe { sys::cuEventElapsedTime(&mut milliseconds, start.raw, end.raw) })?;
         Ok(Duration::try_from_secs_f32(milliseconds / 1000.0).unwrap_or_default())
     }
 }

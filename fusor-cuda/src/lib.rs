@@ -30,6 +30,6 @@ impl Backend for CudaBackend {
     }
 
     fn open(&self, device: &DeviceInfo, counters: Arc<Counters>) -> Result<Box<dyn Executor>> {
-        GpuExecutor::open(device, counters, || driver::Cuda::open(device))
+        GpuExecutor::open(device, counters.clone(), || driver::Cuda::open(device, counters))
     }
 }

@@ -4,7 +4,7 @@
 //! symbol. Loading them here lets one binary serve CUDA 12 and 13.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use libloading::Library;
 
@@ -28,35 +28,71 @@ impl Component {
         }
     }
 
+    /// Its own first number in a CUDA release.
+    fn major_version(self, release: u32) -> u32 {
+        if matches!(self, Self::Cufft) { release - 1 } else { release }
+    }
+
     fn file(self, release: u32) -> String {
         let stem = self.name().to_lowercase();
         match self {
             Self::Nvrtc if cfg!(windows) => format!("{stem}64_{release}0_0.dll"),
-            _ => {
-                let version = if matches!(self, Self::Cufft) { release - 1 } else { release };
-                match cfg!(windows) {
-                    true => format!("{stem}64_{version}.dll"),
-                    false => format!("{DLL_PREFIX}{stem}{DLL_SUFFIX}.{version}"),
-                }
-            }
+            _ => file_name(&stem, &self.major_version(release).to_string()),
         }
     }
 
-    /// The newest copy that a driver of release `driver` can run, or why there is none.
+    /// The newest copy that a driver of release `driver` can run and its folder, or why there is none.
     ///
     /// It stays loaded for good, since its functions and threads outlive any owner.
-    pub fn load(self, driver: u32) -> Result<&'static Library, String> {
-        let files: Vec<_> =
-            RELEASES.into_iter().filter(|&release| release <= driver).map(|r| self.file(r)).collect();
+    pub fn load(self, driver: u32) -> Result<(&'static Library, PathBuf), String> {
+        let releases = || RELEASES.into_iter().filter(|&release| release <= driver);
         let folders = folders();
-        for path in files.iter().flat_map(|file| folders.iter().map(move |folder| folder.join(file))) {
+        for (release, folder) in releases().flat_map(|r| folders.iter().map(move |folder| (r, folder))) {
+            let path = folder.join(self.file(release));
+            if matches!(self, Self::Cublas) && path.is_file() {
+                load_companion(folder, &file_name("cublasLt", &release.to_string()));
+            }
             // SAFETY: these are NVIDIA's libraries, whose initialisers ask nothing of the caller.
             if let Ok(library) = unsafe { Library::new(&path) } {
-                return Ok(Box::leak(Box::new(library)));
+                return Ok((Box::leak(Box::new(library)), folder.clone()));
             }
         }
+        let files: Vec<_> = releases().map(|release| self.file(release)).collect();
         Err(format!("{} was not found", files.join(" or ")))
     }
+
+    /// How to get the copy for a driver of release `driver`.
+    pub fn advice(self, driver: u32) -> String {
+        let release = driver.min(RELEASES[0]);
+        let stem = match self {
+            Self::Nvrtc => "cuda-nvrtc",
+            Self::Cublas => "cublas",
+            Self::Cufft => "cufft",
+        };
+        let package = match release {
+            12 => format!("nvidia-{stem}-cu12"),
+            _ => format!("nvidia-{stem}=={}.*", self.major_version(release)),
+        };
+        format!(
+            "install the CUDA {release} toolkit or PyPI's `{package}`, and put its folder on the library path \
+             or in FUSOR_CUDA_LIBS"
+        )
+    }
+}
+
+/// The file of a library whose `version` has its numbers between dots.
+pub(crate) fn file_name(stem: &str, version: &str) -> String {
+    match cfg!(windows) {
+        true => format!("{stem}64_{}.dll", version.replace('.', "")),
+        false => format!("{DLL_PREFIX}{stem}{DLL_SUFFIX}.{version}"),
+    }
+}
+
+/// Loads a library that one in the same `folder` asks for by name alone. Windows would not look for it
+/// there, but finds what is already loaded. If it is not there, the other's own error says so.
+pub(crate) fn load_companion(folder: &Path, file: &str) {
+    // SAFETY: it is NVIDIA's library, whose initialisers ask nothing of the caller.
+    std::mem::forget(unsafe { Library::new(folder.join(file)) }.ok());
 }
 
 /// `FUSOR_CUDA_LIBS` if it is set; else the system's search path, then the toolkit's usual places.

@@ -5,7 +5,7 @@ use std::ptr::{null, null_mut};
 
 use fusor_gpu::{Capabilities, Dialect};
 
-use crate::library::{Component, functions};
+use crate::library::{Component, file_name, functions, load_companion};
 
 type Program = *mut c_void;
 
@@ -51,7 +51,8 @@ pub(crate) struct Nvrtc {
 impl Nvrtc {
     /// The newest NVRTC that a driver of release `driver` can use.
     pub fn load(driver: u32) -> Result<Self, String> {
-        let api = Api::find(Component::Nvrtc.load(driver)?)?;
+        let (library, folder) = Component::Nvrtc.load(driver)?;
+        let api = Api::find(library)?;
         let (mut major, mut minor, mut count) = (0, 0, 0);
         // SAFETY: each call fills the integers that it is given, the last as many as were counted.
         let architectures = unsafe {
@@ -61,9 +62,11 @@ impl Nvrtc {
             check((api.architectures)(architectures.as_mut_ptr()))?;
             architectures
         };
+        let version = format!("{major}.{minor}");
+        load_companion(&folder, &file_name("nvrtc-builtins", &version));
         let newer = NEWER_OPTIONS.into_iter().filter(|&(since, _)| (major, minor) >= since);
         let options = OPTIONS.into_iter().chain(newer.map(|(_, option)| option)).collect();
-        Ok(Self { api, version: format!("{major}.{minor}"), options, architectures })
+        Ok(Self { api, version, options, architectures })
     }
 
     /// `None` for a device too old for this compiler.

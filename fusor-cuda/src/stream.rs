@@ -1,6 +1,8 @@
 //! A device's context and stream, and the objects that belong to them.
 
 use std::ffi::{c_int, c_void};
+use std::marker::PhantomData;
+use std::ops::Deref;
 use std::ptr::null_mut;
 
 use cudarc::driver::sys::{self, CUresult};
@@ -35,8 +37,8 @@ impl Stream {
         unsafe {
             stream.check(sys::cuDevicePrimaryCtxRetain(&mut context, ordinal))?;
             stream.context = context;
+            let _bound = stream.bind()?;
             stream
-                .bind()?
                 .check(sys::cuStreamCreate(&mut raw, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
         }
         Ok(Self { raw, ..stream })
@@ -47,16 +49,18 @@ impl Stream {
         Self::new(self.device, ordinal).inspect(|&sibling| READERS.lock().push((self.device, sibling)))
     }
 
-    /// Makes the context this thread's.
-    pub fn bind(self) -> Result<Self> {
+    /// Makes the context this thread's while the result lives.
+    pub fn bind(self) -> Result<Bound> {
         // SAFETY: the context is never released.
-        self.check(unsafe { sys::cuCtxSetCurrent(self.context) }).map(|()| self)
+        self.check(unsafe { sys::cuCtxPushCurrent_v2(self.context) })?;
+        Ok(Bound { stream: self, on_this_thread: PhantomData })
     }
 
-    /// Waits for all that is queued.
-    pub fn finish(self) -> Result<()> {
+    /// Waits for all that is queued, and leaves the context bound.
+    pub fn finish(self) -> Result<Bound> {
+        let bound = self.bind()?;
         // SAFETY: the stream is never destroyed.
-        self.bind()?.check(unsafe { sys::cuStreamSynchronize(self.raw) })
+        self.check(unsafe { sys::cuStreamSynchronize(self.raw) }).map(|()| bound)
     }
 
     /// Lets this stream's kernels read the memory of `owner`'s device, if the hardware allows.
@@ -65,16 +69,17 @@ impl Stream {
         if readers.iter().any(|&(from, reader)| (from, reader.device) == (owner.device, self.device)) {
             return true;
         }
+        let Ok(_bound) = self.bind() else { return false };
         // SAFETY: both contexts are live.
-        let enabled = self.bind().map(|_| unsafe { sys::cuCtxEnablePeerAccess(owner.context, 0) });
+        let enabled = unsafe { sys::cuCtxEnablePeerAccess(owner.context, 0) };
         let reached =
-            matches!(enabled, Ok(CUresult::CUDA_SUCCESS | CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED));
+            matches!(enabled, CUresult::CUDA_SUCCESS | CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
         readers.extend(reached.then_some((owner.device, self)));
         reached
     }
 
     /// Waits for all that may be using this device's memory.
-    fn finish_with_readers(self) -> Result<()> {
+    fn finish_with_readers(self) -> Result<Bound> {
         let readers = READERS.lock().clone();
         for (_, reader) in readers.into_iter().filter(|&(owner, _)| owner == self.device) {
             // A lost device reads nothing any more.
@@ -85,9 +90,9 @@ impl Stream {
 
     /// An event at the end of what is queued.
     pub fn record(self, flags: u32) -> Result<Event> {
-        let mut raw = null_mut();
+        let (_bound, mut raw) = (self.bind()?, null_mut());
         // SAFETY: it fills the handle that it is given.
-        self.bind()?.check(unsafe { sys::cuEventCreate(&mut raw, flags) })?;
+        self.check(unsafe { sys::cuEventCreate(&mut raw, flags) })?;
         let event = Event { raw, stream: self };
         // SAFETY: both are live and of one context.
         self.check(unsafe { sys::cuEventRecord(raw, self.raw) }).map(|()| event)
@@ -121,8 +126,39 @@ impl Stream {
         if status == 0 {
             return Ok(());
         }
-        self.finish()?;
+        drop(self.finish()?);
         Err(error::driver(self.device, format_args!("{} gave status {status}", library.name())))
+    }
+
+    /// [`Self::check`] for a call that allocates `bytes`.
+    pub fn check_allocation(self, status: CUresult, bytes: usize) -> Result<()> {
+        match status {
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(error::out_of_memory(self.device, bytes)),
+            _ => self.check(status),
+        }
+    }
+}
+
+/// A stream whose context is on top of this thread's stack of them. Dropping it makes current again
+/// whatever was before, be that another library's context or none.
+#[must_use]
+pub(crate) struct Bound {
+    stream: Stream,
+    on_this_thread: PhantomData<*const ()>,
+}
+
+impl Deref for Bound {
+    type Target = Stream;
+
+    fn deref(&self) -> &Stream {
+        &self.stream
+    }
+}
+
+impl Drop for Bound {
+    fn drop(&mut self) {
+        // SAFETY: `bind` pushed a context on this thread, and the call fills the handle that it is given.
+        let _ = unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) };
     }
 }
 
@@ -152,7 +188,7 @@ macro_rules! objects {
 
         impl Drop for $name {
             fn drop(&mut self) {
-                if self.stream.$ready().is_ok() {
+                if let Ok(_bound) = self.stream.$ready() {
                     // SAFETY: this owns the object, and no queued work needs it any more.
                     let _ = unsafe { $free(self.raw) };
                 }

@@ -11,7 +11,8 @@ pub const CASES: &[Case] = cases![what_is_missing_is_named];
 /// Words that `info()` must hold, between `|`s.
 const WORDS: &str = "FUSOR_CONFORMANCE_WORDS";
 
-/// A driver with one device, which does not open. The environment gives its version and `cuInit`'s status.
+/// A driver with one device, which does not open. The environment gives its version, `cuInit`'s status, and
+/// the major compute capability.
 const DRIVER: &str = r#"
     #include <stdlib.h>
     #include <string.h>
@@ -22,7 +23,10 @@ const DRIVER: &str = r#"
     int cuDeviceGet(int* device, int position) { *device = 0; return 0; }
     int cuDeviceTotalMem_v2(size_t* bytes, int device) { *bytes = 1 << 30; return 0; }
     int cuDeviceGetName(char* name, int size, int device) { strcpy(name, "Mock GPU"); return 0; }
-    int cuDeviceGetAttribute(int* value, int attribute, int device) { *value = attribute == 76 ? 0 : 7; return 0; }
+    int cuDeviceGetAttribute(int* value, int attribute, int device) {
+        *value = attribute == 75 ? atoi(getenv("MOCK_MAJOR")) : attribute == 76 ? 0 : 7;
+        return 0;
+    }
     int cuDevicePrimaryCtxRetain(void** context, int device) { return 2; }"#;
 
 /// NVRTC of one release, for compute capabilities from `oldest` on. It compiles to nothing.
@@ -60,29 +64,36 @@ fn what_is_missing_is_named(cx: &Context) -> Outcome {
         mock::require(cx)?;
         let temporary = tempfile::tempdir()?;
         let (folder, name) = (temporary.path(), &*temporary.path().to_string_lossy());
-        let expect = |version, status, words| {
-            let mock = [("MOCK_VERSION", version), ("MOCK_STATUS", status), (WORDS, words)];
+        let expect_of = |major, version, status, words| {
+            let mock =
+                [("MOCK_MAJOR", major), ("MOCK_VERSION", version), ("MOCK_STATUS", status), (WORDS, words)];
             start(&[&mock[..], &[("LD_LIBRARY_PATH", name), ("FUSOR_CUDA_LIBS", name)]].concat())
         };
+        let expect = |version, status, words| expect_of("9", version, status, words);
+        let expect_of_volta = |version, words| expect_of("7", version, "0", words);
         mock::library(folder, "libcuda.so", DRIVER)?;
         expect("13000", "100", "driver did not start|mocked failure")?;
         expect("11080", "0", "CUDA 11.8|12 or later")?;
-        expect("13000", "0", "NVRTC is missing|libnvrtc.so.13 or libnvrtc.so.12|FUSOR_CUDA_LIBS")?;
+        expect(
+            "13000",
+            "0",
+            "NVRTC is missing|libnvrtc.so.13 or libnvrtc.so.12|FUSOR_CUDA_LIBS|`nvidia-cuda-nvrtc==13.*`",
+        )?;
+        expect_of_volta("13000", "NVRTC is missing (libnvrtc.so.12|`nvidia-cuda-nvrtc-cu12`")?;
         mock::library(folder, "libnvrtc.so.13", "")?;
         expect("13000", "0", "NVRTC is missing|lacks nvrtcVersion")?;
         nvrtc(folder, 13, 75)?;
-        expect("12080", "0", "NVRTC is missing|libnvrtc.so.12")?;
-        expect("13000", "0", "Mock GPU is too old for NVRTC 13.0")?;
+        expect("12080", "0", "NVRTC is missing|libnvrtc.so.12|CUDA 12 toolkit|`nvidia-cuda-nvrtc-cu12`")?;
+        expect_of_volta("13000", "Mock GPU is too old for NVRTC 13.0|`nvidia-cuda-nvrtc-cu12`")?;
         nvrtc(folder, 12, 50)?;
         expect(
             "12080",
             "0",
-            "cuda:0 Mock GPU|NVRTC 12.0|cuBLAS is missing|libcublas.so.12|cuFFT is missing",
+            "cuda:0 Mock GPU|NVRTC 12.0|cuBLAS is missing|libcublas.so.12|`nvidia-cublas-cu12`|`nvidia-cufft-cu12`",
         )?;
-        expect("13000", "0", "cuda:0 Mock GPU|NVRTC 12.0")?;
-        nvrtc(folder, 13, 50)?;
         mock::library(folder, "libcublas.so.13", "")?;
-        expect("14000", "0", "cuda:0 Mock GPU|NVRTC 13.0|cuBLAS is missing (it lacks")
+        expect_of_volta("13000", "cuda:0 Mock GPU|NVRTC 12.0|cuBLAS is missing (libcublas.so.12 was not")?;
+        expect("14000", "0", "cuda:0 Mock GPU|NVRTC 13.0|cuBLAS is missing (it lacks|`nvidia-cufft==12.*`")
     };
     cx.in_new_processes(install_bit_by_bit, survives)
 }

@@ -16,10 +16,18 @@ pub fn require(cx: &Context) -> Outcome {
 
 /// Builds `source` into the shared library `name` in `folder`.
 pub fn library(folder: &Path, name: &str, source: &str) -> Outcome<PathBuf> {
+    linked_library(folder, name, source, &[])
+}
+
+/// As [`library`], with these arguments for the linker.
+pub fn linked_library(folder: &Path, name: &str, source: &str, links: &[&str]) -> Outcome<PathBuf> {
     let (input, output) = (folder.join("mock.c"), folder.join(name));
     std::fs::write(&input, source)?;
-    let Ok(status) =
-        Command::new("cc").args(["-shared", "-fPIC", "-w", "-o"]).args([&output, &input]).status()
+    let Ok(status) = Command::new("cc")
+        .args(["-shared", "-fPIC", "-w", "-o"])
+        .args([&output, &input])
+        .args(links)
+        .status()
     else {
         return skip("no C compiler");
     };

@@ -13,7 +13,7 @@ mod spans;
 
 use crate::prelude::*;
 
-const POCL: &str = "Portable Computing Language";
+pub const POCL: &str = "Portable Computing Language";
 
 /// The name of the platform that `device` is on.
 fn platform_of(device: &Device) -> String {

@@ -1,0 +1,171 @@
+//! CUDA beside other libraries, and beside libraries that refuse. On the CPU these cases run against a
+//! stand-in driver, and on an NVIDIA GPU against the real one.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr::null_mut;
+
+use fusor::fft::{fft, irfft, rfft};
+use half::bf16;
+
+use crate::cases::drivers::mock;
+use crate::prelude::*;
+
+const DRIVER: &CStr = c"libcuda.so.1";
+const CUFFT: &CStr = c"libcufft.so.11";
+const LIBRARIES: [&str; 4] = ["libcublas.so.12", "libcublas.so.13", "libcufft.so.11", "libcufft.so.12"];
+const REST: [&str; 3] = ["libcuda.so", "libcuda.so.1", "libnvrtc.so.12"];
+
+/// A function of a library, which takes at most a pointer and two integers.
+type Function = unsafe extern "C" fn(*mut *mut c_void, c_int, c_int) -> c_int;
+
+#[cfg(unix)]
+fn function(library: &CStr, name: &CStr) -> Function {
+    // SAFETY: both names are terminated, and the callers name only functions of that type.
+    unsafe {
+        let library = libc::dlopen(library.as_ptr(), libc::RTLD_LAZY);
+        assert!(!library.is_null());
+        std::mem::transmute::<*mut c_void, Option<Function>>(libc::dlsym(library, name.as_ptr()))
+            .expect("it exists")
+    }
+}
+
+#[cfg(not(unix))]
+fn function(_library: &CStr, _name: &CStr) -> Function {
+    unreachable!("these cases are skipped off Linux")
+}
+
+/// What the function returns, and the handle that it fills.
+fn call(library: &CStr, name: &CStr) -> (c_int, *mut c_void) {
+    let mut handle = null_mut();
+    // SAFETY: each function that is named here takes a handle to fill and zeros, or ignores them.
+    (unsafe { function(library, name)(&mut handle, 0, 0) }, handle)
+}
+
+/// One of the stand-in's counters.
+fn count(name: &CStr) -> c_int {
+    call(CUFFT, name).0
+}
+
+/// Runs `body` in a new process, on a CUDA device. If the libraries `refuse`, they are stand-ins even
+/// on a real GPU.
+fn on_cuda(cx: &Context, refuse: bool, body: impl FnOnce(Device) -> Outcome) -> Outcome {
+    // The new process must not open the real device before the body has had its say.
+    let start = |start: crate::harness::case::Start<'_>| {
+        let is_real = cx.device().backend() == BackendKind::Cuda;
+        if !cfg!(all(feature = "cuda", target_os = "linux")) || !(is_real || cx.device().is_cpu()) {
+            return skip("CUDA's, on Linux");
+        }
+        if is_real && !refuse {
+            return start(&[]);
+        }
+        let temporary = tempfile::tempdir()?;
+        let folder = temporary.path();
+        let library = mock::linked_library(folder, "all.so", include_str!("cuda.c"), &["-ldl"])?;
+        for name in LIBRARIES.iter().chain(if is_real { &[][..] } else { &REST }) {
+            std::fs::hard_link(&library, folder.join(name))?;
+        }
+        let first =
+            |variable| format!("{}:{}", folder.display(), std::env::var(variable).unwrap_or_default());
+        let (path, libraries) = (first("LD_LIBRARY_PATH"), first("FUSOR_CUDA_LIBS"));
+        let mut environment = vec![("LD_LIBRARY_PATH", &*path)];
+        environment.extend(refuse.then_some(("MOCK_REFUSES", "1")));
+        if !is_real || std::env::var_os("FUSOR_CUDA_LIBS").is_some() {
+            environment.push(("FUSOR_CUDA_LIBS", &libraries));
+        }
+        if !is_real {
+            mock::library(folder, "libnvrtc-builtins.so.12.8", "")?;
+            environment.extend([("FUSOR_DEVICE", "cuda:0"), ("FUSOR_CACHE_DIR", "")]);
+        }
+        start(&environment)
+    };
+    cx.in_new_processes(start, || body(get_active_device()?))
+}
+
+fn computes(device: &Device) -> bool {
+    device.info().name != "Mock GPU"
+}
+
+pub fn the_cuda_context_is_restored(cx: &Context) -> Outcome {
+    on_cuda(cx, false, |device| {
+        let use_everything = |expected: *mut c_void| {
+            let after = |step: &str| {
+                let current = call(DRIVER, c"cuCtxGetCurrent");
+                ensure!(current == (0, expected), "after {step}: {current:?}, not {expected:?}");
+                Ok(())
+            };
+            after("opening the device")?;
+            let a = device.from_vec(vec![1_f32; 256 * 256], [256, 256])?;
+            after("an upload")?;
+            let doubled = &a * 2.0;
+            device.profile(|| doubled.eval()).0?;
+            after("a profiled kernel")?;
+            let product = doubled.matmul(&a)?;
+            product.eval()?;
+            after("a product")?;
+            let restored = irfft(&rfft(&product, 1)?, 256, 1)?;
+            device.resolve_batch(&[&restored])?;
+            device.sync()?;
+            after("transforms")?;
+            let values = restored.to_placement(Placement::DevicePeer)?.to_vec()?;
+            ensure!(!computes(&device) || values.iter().all(|value| (value - 512.0).abs() < 0.01));
+            after("a copy and a download")?;
+            drop((a, doubled, product, restored));
+            device.trim();
+            after("freeing everything")
+        };
+        use_everything(null_mut())?;
+        let (status, foreign) = call(DRIVER, c"cuCtxCreate_v2");
+        ensure!(status == 0 && !foreign.is_null(), "cuCtxCreate gave {status}");
+        use_everything(foreign)
+    })
+}
+
+pub fn what_a_library_refuses_is_generated(cx: &Context) -> Outcome {
+    on_cuda(cx, true, |device| {
+        let program = |device: &Device| {
+            let counts = (0..6 * 160 * 160).map(|i| bf16::from_f32((i % 7 == 0).into())).collect();
+            let a = device.from_vec(counts, [2, 3, 160, 160])?;
+            let matrix = a.slice(s![0, 0, .., ..])?;
+            // One product is evenly spaced and one is listed, and each follows a step that has succeeded.
+            let square = (&matrix + &matrix).matmul(&matrix)?;
+            let products = a.matmul(&a.slice(s![..1, .., .., ..])?)? + square;
+            Result::<_>::Ok(fft(&products.cast::<f32>()?, 3)?.abs())
+        };
+        for _ in 0..2 {
+            let found = program(&device)?;
+            found.eval()?;
+            ensure!(count(c"mock_refusals") == 3, "each is tried once, not {}", count(c"mock_refusals"));
+            let expected = program(&Device::cpu())?;
+            match computes(&device) {
+                true => check_within(&found, expected.shape(), &expected.to_vec()?, 1e-4, 0.01)?,
+                false => ensure!(count(c"mock_launches") >= 3),
+            }
+            let plan = program(&device)?.explain();
+            ensure!(plan.contains("matmul by") && plan.contains("fft: "), "{plan}");
+        }
+        Ok(())
+    })
+}
+
+pub fn cufft_plans_are_shared_bounded_and_trimmed(cx: &Context) -> Outcome {
+    if !cx.device().is_cpu() {
+        return skip("only the stand-in counts plans");
+    }
+    on_cuda(cx, false, |device| {
+        let signal = |len: usize| device.from_vec(vec![Complex::new(1_f32, 0.0); len], [len]);
+        fft(&signal(1000)?, 0)?.eval()?;
+        (fft(&signal(1000)?, 0)? * Complex::new(2.0, 0.0)).eval()?;
+        ensure!(count(c"mock_plans_made") == 1, "two evaluations with one transform share its plan");
+        for len in 200_000..200_030 {
+            fft(&signal(len)?, 0)?.eval()?;
+        }
+        let (made, live) = (count(c"mock_plans_made"), count(c"mock_plans_live"));
+        ensure!(made == 31 && (1..10).contains(&live), "{made} plans were made, and {live} are kept");
+        // The evaluation is cached, and its transform's plan is made again.
+        fft(&signal(1000)?, 0)?.eval()?;
+        assert_eq!(count(c"mock_plans_made"), 32);
+        device.trim();
+        assert_eq!((count(c"mock_plans_live"), device.stats().bytes_pooled), (0, 0));
+        Ok(())
+    })
+}
