@@ -12,11 +12,19 @@ use fusor::io;
 use fusor::prelude::*;
 use fusor_tests::distributed::launch::mpirun;
 use fusor_tests::distributed::{self, PROGRAMS};
+use mpi::Threading;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::{Communicator, Destination, Source};
 
 /// In a rank, runs `program` and exits. Otherwise gives the command that starts `ranks` such ranks.
 fn job(ranks: usize, program: impl FnOnce(&World) -> Result<()>) -> Command {
+    bare_job(ranks, || program(&World::mpi().unwrap()))
+}
+
+/// [`job`], for a program that starts MPI by itself.
+fn bare_job(ranks: usize, program: impl FnOnce() -> Result<()>) -> Command {
     if std::env::var_os("OMPI_COMM_WORLD_RANK").is_some() {
-        let result = program(&World::mpi().unwrap());
+        let result = program();
         std::process::exit(result.map_or_else(|error| panic!("{error}"), |()| 0));
     }
     let mut command = mpirun(ranks, std::env::current_exe().unwrap());
@@ -120,6 +128,54 @@ fn ranks_share_the_cores_and_start_once() {
         world.barrier()
     };
     ends_with(0, job(2, program).env_remove("FUSOR_THREADS"));
+}
+
+/// Runs fusor's messages between the program's own on `MPI_COMM_WORLD`: one that is not yet received,
+/// and a receive of anything that is not yet sent.
+fn beside_other_messages(world: &World) -> Result<()> {
+    let shared = SimpleCommunicator::world();
+    let other = shared.process_at_rank(1 - shared.rank());
+    let (mut early, mut late) = (0_u8, 0_u8);
+    mpi::request::scope(|scope| {
+        let sent = other.immediate_send(scope, &7_u8);
+        let result = distributed::scatter_and_gather(world);
+        other.receive_into(&mut early);
+        sent.wait();
+        let awaited = shared.any_process().immediate_receive_into(scope, &mut late);
+        let result = result.and(distributed::scatter_and_gather(world));
+        other.send(&9_u8);
+        awaited.wait();
+        result
+    })?;
+    assert_eq!((early, late), (7, 9));
+    Ok(())
+}
+
+#[test]
+fn the_programs_own_messages_are_left_alone() {
+    ends_with(0, &mut job(2, beside_other_messages));
+}
+
+#[test]
+fn the_program_may_start_and_end_mpi() {
+    let program = || {
+        let (universe, _) = mpi::initialize_with_threading(Threading::Funneled).unwrap();
+        let elsewhere = std::thread::spawn(|| World::mpi().map(drop)).join().unwrap();
+        assert!(elsewhere.is_err_and(|error| error.to_string().contains("the thread that started MPI")));
+        beside_other_messages(&World::mpi()?)?;
+        // The first world has gone, and has left MPI running.
+        let outliving = World::mpi()?;
+        outliving.barrier()?;
+        drop(universe);
+        for result in [outliving.barrier(), {
+            drop(outliving);
+            World::mpi().map(drop)
+        }] {
+            assert!(result.is_err_and(|error| error.to_string().contains("finalised")));
+        }
+        Ok(())
+    };
+    ends_with(0, &mut bare_job(2, program));
 }
 
 /// A thread that sleeps gives up its core voluntarily; one that spins or yields does not.

@@ -29,12 +29,14 @@ struct Link {
 }
 
 impl World {
-    /// Starts MPI, and joins the job that `mpirun` launched. Needs the feature `mpi`.
+    /// Starts MPI unless the program has, and joins the job that `mpirun` launched. Needs the feature `mpi`.
     ///
     /// If the active device is a GPU, the ranks on each machine take its backend's GPUs in turn, and
     /// each makes its own the active one; a `FUSOR_DEVICE` with an id, such as `cuda:1`, is kept.
     /// Ranks that share cores divide them, unless the number of [`threads`](crate::threads) has been set.
-    /// MPI ends when the world and all that was made from it are dropped.
+    ///
+    /// The world has a communicator of its own, so the program may use `MPI_COMM_WORLD` beside it. If this
+    /// call started MPI, MPI ends when the world and all that was made from it are dropped.
     ///
     /// ```no_run
     /// let world = fusor::dist::World::mpi()?;
@@ -43,7 +45,8 @@ impl World {
     /// ```
     ///
     /// # Errors
-    /// If MPI has been started before in this process, or any rank cannot open its device.
+    /// If the process has such a world already, MPI has been finalised or was started without
+    /// `MPI_THREAD_FUNNELED`, or any rank cannot open its device.
     #[cfg(feature = "mpi")]
     pub fn mpi() -> Result<Self> {
         let mpi = super::transport::mpi::Mpi::start()?;

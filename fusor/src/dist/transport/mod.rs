@@ -16,7 +16,7 @@ pub(super) fn fingerprint(text: &str) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(text)
 }
 
-/// One rank's end. Its calls fail only once the job has been aborted.
+/// One rank's end. Its calls fail only once the job has been aborted, or MPI finalised.
 pub(super) trait Transport {
     /// The greatest of each word over all ranks.
     fn greatest(&self, ballot: Ballot) -> Result<Ballot>;

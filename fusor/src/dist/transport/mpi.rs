@@ -1,43 +1,79 @@
 //! Ranks as MPI processes.
 
+use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use fusor_core::error;
 use mpi::Threading;
 use mpi::collective::SystemOperation;
-use mpi::environment::Universe;
+use mpi::environment::{Universe, is_finalized, threading_support};
 use mpi::request::{Request, Scope};
 use mpi::topology::{Color, SimpleCommunicator};
 use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
 
 use super::{Ballot, Transport, fingerprint};
-use crate::Result;
+use crate::{Error, Result};
 
 /// MPI counts in `i32`, so messages go in parts. One this small arrives within [`POLL`].
 const CHUNK_BYTES: usize = 2 << 20;
 /// How long a rank polls before it starts to sleep, and the longest that it then sleeps at a time.
 const POLL: Duration = Duration::from_millis(1);
 
-/// Dropping it finalises MPI.
+/// Whether there is an [`Mpi`]. A second could outlive the one that finalises MPI.
+static IS_JOINED: AtomicBool = AtomicBool::new(false);
+
 pub(in crate::dist) struct Mpi {
-    world: SimpleCommunicator,
-    _universe: Universe,
+    /// A duplicate of `MPI_COMM_WORLD`, so that the program's own messages never meet these.
+    world: ManuallyDrop<SimpleCommunicator>,
+    /// Dropping it finalises MPI. `None` if the program started MPI, and so will end it.
+    _universe: Option<Universe>,
+}
+
+fn refusal(reason: &str) -> Error {
+    error::invalid("World::mpi", reason)
+}
+
+/// Any other call of MPI would then abort the process.
+fn check_not_finalised() -> Result<()> {
+    if is_finalized() {
+        Err(refusal("MPI has been finalised, and can start only once in a process"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Fails unless this thread may call MPI while others, such as the CPU backend's, run beside it.
+fn check_threading() -> Result<()> {
+    let mut is_main = 0;
+    // SAFETY: MPI has started, any thread may ask this, and it fills the integer that it is given.
+    unsafe { mpi::ffi::MPI_Is_thread_main(&mut is_main) };
+    match threading_support() {
+        Threading::Single => {
+            Err(refusal("MPI allows no threads here; it must start with MPI_THREAD_FUNNELED"))
+        }
+        Threading::Funneled if is_main == 0 => Err(refusal("call it on the thread that started MPI")),
+        _ => Ok(()),
+    }
 }
 
 impl Mpi {
+    /// Starts MPI, unless the program has.
     pub fn start() -> Result<Self> {
-        // The CPU backend has threads of its own, though only this one calls MPI.
-        let (universe, threading) = mpi::initialize_with_threading(Threading::Funneled).ok_or_else(|| {
-            error::invalid("World::mpi", "MPI can start only once in a process; keep the first `World`")
-        })?;
-        if threading < Threading::Funneled {
-            return Err(error::invalid(
-                "World::mpi",
-                "this MPI allows no threads; use one with MPI_THREAD_FUNNELED",
-            ));
+        if IS_JOINED.swap(true, Ordering::SeqCst) {
+            return Err(refusal("MPI can be joined only once at a time; keep the first `World`"));
         }
-        Ok(Self { world: universe.world(), _universe: universe })
+        let join = || {
+            check_not_finalised()?;
+            let universe = mpi::initialize_with_threading(Threading::Funneled).map(|(universe, _)| universe);
+            check_threading()?;
+            Ok(Self {
+                world: ManuallyDrop::new(SimpleCommunicator::world().duplicate()),
+                _universe: universe,
+            })
+        };
+        join().inspect_err(|_| IS_JOINED.store(false, Ordering::SeqCst))
     }
 
     pub fn rank(&self) -> usize {
@@ -59,6 +95,16 @@ impl Mpi {
     }
 }
 
+impl Drop for Mpi {
+    fn drop(&mut self) {
+        if !is_finalized() {
+            // SAFETY: nothing uses it after this.
+            unsafe { ManuallyDrop::drop(&mut self.world) };
+        }
+        IS_JOINED.store(false, Ordering::SeqCst);
+    }
+}
+
 /// MPI's own waits spin for as long as they last, on cores that the slowest rank could use.
 fn wait<'a, D: ?Sized, S: Scope<'a>>(mut request: Request<'a, D, S>) {
     let start = Instant::now();
@@ -76,6 +122,7 @@ fn wait<'a, D: ?Sized, S: Scope<'a>>(mut request: Request<'a, D, S>) {
 
 impl Transport for Mpi {
     fn greatest(&self, ballot: Ballot) -> Result<Ballot> {
+        check_not_finalised()?;
         let mut result = Ballot::default();
         mpi::request::scope(|scope| {
             wait(self.world.immediate_all_reduce_into(
@@ -113,6 +160,8 @@ impl Transport for Mpi {
     }
 
     fn abort(&self) {
-        self.world.abort(101)
+        if !is_finalized() {
+            self.world.abort(101)
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use fusor_core::error;
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -9,10 +10,32 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::{Ballot, Transport};
 use crate::Result;
 
+/// A sender's bytes, until they have been received or the sender has given up. A copy of them could
+/// fail for lack of memory, in the midst of a call that must succeed on all ranks or on none.
+struct Loan {
+    bytes: Mutex<Option<*const [u8]>>,
+    /// Read under the hub's lock, which must not wait for a copy.
+    is_received: AtomicBool,
+}
+
+// SAFETY: the bytes are only read, and only under the lock that their owner takes to end the loan.
+unsafe impl Send for Loan {}
+// SAFETY: as above.
+unsafe impl Sync for Loan {}
+
+/// Ends its loans when dropped, however the sender leaves the exchange.
+struct Lender(Vec<Arc<Loan>>);
+
+impl Drop for Lender {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|loan| *loan.bytes.lock() = None);
+    }
+}
+
 #[derive(Default)]
 struct State {
     /// By sender and receiver.
-    messages: HashMap<(usize, usize), VecDeque<Vec<u8>>>,
+    messages: HashMap<(usize, usize), VecDeque<Arc<Loan>>>,
     /// The agreement under way, and how many ranks have joined it.
     tally: Ballot,
     voters: usize,
@@ -84,17 +107,29 @@ impl Transport for Threads {
         receives: &mut [(usize, &mut [u8])],
         meanwhile: &mut dyn FnMut(),
     ) -> Result<()> {
+        let mut lender = Lender(Vec::new());
         for &(to, bytes) in sends {
-            let message = bytes.to_vec();
-            self.hub.state.lock().messages.entry((self.rank, to)).or_default().push_back(message);
+            let loan = Arc::new(Loan { bytes: Mutex::new(Some(bytes)), is_received: false.into() });
+            lender.0.push(loan.clone());
+            self.hub.state.lock().messages.entry((self.rank, to)).or_default().push_back(loan);
             self.hub.bells[to].notify_one();
         }
         meanwhile();
         for (from, target) in receives {
             let next = |state: &mut State| state.messages.get_mut(&(*from, self.rank))?.pop_front();
-            target.copy_from_slice(&self.wait(self.hub.state.lock(), next)?);
+            let loan = self.wait(self.hub.state.lock(), next)?;
+            match *loan.bytes.lock() {
+                // SAFETY: the sender is still in its exchange, and cannot leave while the loan is locked.
+                Some(bytes) => target.copy_from_slice(unsafe { &*bytes }),
+                None => return Err(error::rank(*from, "it aborted the job")),
+            }
+            // The sender holds this lock from looking at its loans until it waits.
+            let _state = self.hub.state.lock();
+            loan.is_received.store(true, Ordering::Relaxed);
+            self.hub.bells[*from].notify_one();
         }
-        Ok(())
+        let is_done = || lender.0.iter().all(|loan| loan.is_received.load(Ordering::Relaxed));
+        self.wait(self.hub.state.lock(), |_| is_done().then_some(()))
     }
 
     fn abort(&self) {
