@@ -88,7 +88,7 @@ macro_rules! with_functions {
         $then! {
             /// C's function of that name, for `F32` or `F64`, which [`crate::math`] writes once in terms of
             /// simpler operations. A backend may use its own where that is within 4 ulp and agrees on
-            /// special values.
+            /// special values. `Exponent` is `logb`, but 0 for zero, infinity and NaN.
             Function:
             Exp => exp,
             Exp2 => exp2,
@@ -114,6 +114,7 @@ macro_rules! with_functions {
             Erfc => erfc,
             Gamma => gamma,
             LnGamma => ln_gamma,
+            Exponent => exponent,
         }
     };
 }
@@ -122,12 +123,13 @@ macro_rules! with_functions {
 macro_rules! with_functions2 {
     ($then:ident) => {
         $then! {
-            /// As [`Function`], of two operands. `Fmod` is exact.
+            /// As [`Function`], of two operands. `Fmod` is exact, and `Ldexp` rounds its exponent.
             Function2:
             Pow => pow,
             Atan2 => atan2,
             Hypot => hypot,
             Fmod => fmod,
+            Ldexp => ldexp,
         }
     };
 }

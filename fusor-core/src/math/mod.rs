@@ -17,6 +17,7 @@ mod primitives;
 mod recipe;
 mod reduction;
 mod remainder;
+mod scaling;
 mod special;
 #[cfg(test)]
 mod tests;
@@ -31,7 +32,7 @@ use primitives::Finish;
 
 mod definitions {
     pub(super) use super::{
-        exponential::*, logarithm::*, power::*, remainder::*, special::*, trigonometric::*,
+        exponential::*, logarithm::*, power::*, remainder::*, scaling::*, special::*, trigonometric::*,
     };
 }
 

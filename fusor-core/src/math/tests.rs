@@ -63,6 +63,15 @@ impl Which {
             Self::One(Gamma) => pxfm::f_tgamma(x),
             Self::One(LnGamma) if x > 1e300 && x.is_finite() => x.mul_add(pxfm::f_log(x), -x),
             Self::One(LnGamma) => pxfm::f_lgamma(x),
+            Self::One(Exponent) if x == 0.0 || !x.is_finite() => 0.0,
+            Self::One(Exponent) => {
+                let guess = pxfm::f_log2(x.abs()).floor();
+                guess - f64::from(pxfm::f_exp2(guess) > x.abs())
+            }
+            Self::Two(Function2::Ldexp) => {
+                let n = y.clamp(-2200.0, 2200.0).round_ties_even();
+                (0..4).fold(x, |x, part| x * pxfm::f_exp2(((n + f64::from(part)) / 4.0).floor()))
+            }
             Self::Two(Function2::Pow) => x.powf(y),
             Self::Two(Function2::Atan2) => pxfm::f_atan2(x, y).copysign(x),
             Self::Two(Function2::Hypot) => pxfm::f_hypot(x, y),

@@ -159,6 +159,7 @@ pub fn spell(dialect: Dialect, op: Native, ty: Ty) -> Cow<'static, str> {
             Function2::Atan2 => "atan2($0, $1)",
             Function2::Hypot => "hypot($0, $1)",
             Function2::Fmod => "fmod($0, $1)",
+            Function2::Ldexp => unreachable!("no dialect takes its exponent as a float"),
         },
         Native::MulAdd => "fma($0, $1, $2)",
         Native::Select => pick(["select($2, $1, $0)", "$0 ? $1 : $2", "$0 ? $1 : $2"]),

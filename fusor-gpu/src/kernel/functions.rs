@@ -38,6 +38,7 @@ impl Builder {
             Function2::Pow => self.capabilities.dialect == Dialect::Cuda,
             Function2::Atan2 => self.capabilities.ptx().is_some(),
             Function2::Hypot | Function2::Fmod => true,
+            Function2::Ldexp => false,
         };
         match native {
             true => self.native(Native::Function2(function), a.ty(), &[a, a.like(b)]),
