@@ -4,6 +4,7 @@
 
 pub mod fft;
 pub mod matmul;
+mod partial;
 pub mod scan;
 pub mod scatter;
 pub mod sort;

@@ -1,20 +1,24 @@
 //! Scans across a team: a power of two of consecutive threads. The whole workgroup must run them.
+//!
+//! Floats round, so the order matters. If one thread ends on `a + (b + c)` and the next starts from
+//! `(a + b) + c`, a sum of positive numbers can fall between them. So each value takes in the totals
+//! before it one at a time, the nearest first, which is just how the total of its own group is made.
 
 use fusor_core::dtype::Ty;
 use fusor_core::op::Reduction;
 
+use super::partial::Partial;
 use crate::kernel::{Array, Builder, Shuffle, Val};
 
 /// The most parts that each thread combines by itself.
 const FEW_PARTS: usize = 8;
 
 /// What scanning one value from each member gives each of them.
-#[derive(Clone, Copy)]
-pub struct Prefix<'k> {
-    /// All those before its own, combined.
-    pub before: Val<'k>,
+pub struct Prefix<P> {
+    /// The totals of the groups before its own, the nearest first.
+    pub before: Vec<P>,
     /// All of them.
-    pub total: Val<'k>,
+    pub total: P,
 }
 
 /// An associative and commutative operation on one type.
@@ -25,20 +29,21 @@ pub struct Monoid {
 }
 
 impl Monoid {
-    pub fn identity(self, k: &Builder) -> Val<'_> {
-        match self.op {
-            // Adding 0.0 would turn -0.0 positive.
-            Reduction::Sum if self.ty.is_float() => k.constant(self.ty, -0.0),
-            op => k.identity(op, self.ty),
-        }
+    /// Whether the order of its steps can change a result.
+    pub fn rounds(self) -> bool {
+        self.ty.is_float() && matches!(self.op, Reduction::Sum | Reduction::Prod)
     }
 
-    pub fn combine<'k>(self, a: Val<'k>, b: Val<'k>) -> Val<'k> {
-        a.builder().combine(self.op, a, b)
+    pub fn identity<'k, P: Partial<'k>>(self, k: &'k Builder) -> P {
+        P::identity(self, k)
+    }
+
+    pub fn combine<'k, P: Partial<'k>>(self, a: P, b: P) -> P {
+        P::combine(self, a, b)
     }
 
     /// Combines values in a balanced tree.
-    pub fn reduce<'k>(self, values: &[Val<'k>]) -> Val<'k> {
+    pub fn reduce<'k, P: Partial<'k>>(self, values: &[P]) -> P {
         match values.split_at(values.len() / 2) {
             ([], &[value]) => value,
             (left, right) => self.combine(self.reduce(left), self.reduce(right)),
@@ -46,61 +51,75 @@ impl Monoid {
     }
 
     /// Replaces each value with the combination of those up to it.
-    pub fn accumulate(self, values: &mut [Val<'_>]) {
+    pub fn accumulate<'k, P: Partial<'k>>(self, values: &mut [P]) {
         for i in 1..values.len() {
             values[i] = self.combine(values[i - 1], values[i]);
         }
     }
 
-    /// Scans each `span` of lanes.
-    pub fn scan_span(self, value: Val<'_>, span: usize) -> Prefix<'_> {
-        let k = value.builder();
-        if span == 1 {
-            return Prefix { before: self.identity(k), total: value };
+    /// Takes the totals in `before`, the nearest first, into each of `values`.
+    pub fn follow<'k, P: Partial<'k>>(self, before: &[P], values: &mut [P]) {
+        let merged = (!self.rounds() && !before.is_empty()).then(|| [self.reduce(before)]);
+        for &total in merged.as_ref().map_or(before, |merged| merged) {
+            values.iter_mut().for_each(|value| *value = self.combine(total, *value));
         }
+    }
+
+    /// Scans each `span` of lanes.
+    pub fn scan_span<'k, P: Partial<'k>>(self, value: P, span: usize) -> Prefix<P> {
+        let k = value.builder();
         // In a butterfly every lane ends with the total, which saves broadcasting it.
-        let mut prefix = Prefix { before: self.identity(k), total: value };
+        let mut prefix = Prefix { before: Vec::new(), total: value };
         for distance in (0..span.ilog2()).map(|bit| 1u32 << bit) {
-            let other = k.shuffle(Shuffle::Xor, prefix.total, distance);
-            let follows = (k.thread() & distance).ne(0);
-            prefix.before = follows.select(self.combine(other, prefix.before), prefix.before);
+            let other = prefix.total.map(|field| k.shuffle(Shuffle::Xor, field, distance));
+            prefix.before.push(other.or_else((k.thread() & distance).ne(0), self.identity(k)));
             prefix.total = self.combine(other, prefix.total);
         }
         prefix
     }
 
-    /// Scans the spans of each team, from a value that is the same throughout a span. `board` has an
-    /// element for each span of the workgroup, and is free again after the next barrier.
-    pub fn scan_parts<'k>(self, value: Val<'k>, span: usize, team: usize, board: Array<'k>) -> Prefix<'k> {
+    /// Scans the spans of each team, from a value that is the same throughout a span. `board` has room
+    /// for a value from each span of the workgroup, and is free again after the next barrier.
+    pub fn scan_parts<'k, P: Partial<'k>>(
+        self,
+        value: P,
+        span: usize,
+        team: usize,
+        board: Array<'k>,
+    ) -> Prefix<P> {
         let (k, parts) = (value.builder(), team / span);
-        let mut prefix = Prefix { before: self.identity(k), total: value };
+        let mut prefix = Prefix { before: Vec::new(), total: value };
         let (part, leads) = (k.thread() / span, (k.thread() % span).eq(0));
         let mut distance = 1;
         while distance < parts {
             if distance > 1 {
                 k.barrier();
             }
-            k.when(leads, || board.store(part, prefix.total));
+            k.when(leads, || prefix.total.store(board, part));
             k.barrier();
             let ways = (parts / distance).min(FEW_PARTS);
             let own = part / distance % ways;
             let first = part & !(ways * distance - 1);
-            let mut totals: Vec<Val> = (0..ways).map(|way| board.skip(way * distance).load(first)).collect();
+            let total = |way: usize| P::load(board.skip(way * distance * P::FIELDS), first);
+            let mut totals: Vec<P> = (0..ways).map(total).collect();
             self.accumulate(&mut totals);
             let before =
-                (1..ways).fold(self.identity(k), |before, way| own.eq(way).select(totals[way - 1], before));
-            prefix = Prefix { before: self.combine(before, prefix.before), total: totals[ways - 1] };
+                (1..ways).fold(self.identity(k), |before, way| totals[way - 1].or_else(own.eq(way), before));
+            prefix.before.push(before);
+            prefix.total = totals[ways - 1];
             distance *= ways;
         }
         prefix
     }
 
-    /// Scans the whole workgroup. `board` is as for [`Monoid::scan_parts`].
-    pub fn scan_workgroup<'k>(self, value: Val<'k>, board: Array<'k>) -> Prefix<'k> {
+    /// The integers of the earlier threads of the workgroup, combined. `board` is as for
+    /// [`Monoid::scan_parts`].
+    pub fn before_in_workgroup<'k>(self, value: Val<'k>, board: Array<'k>) -> Val<'k> {
         let (k, threads) = (value.builder(), value.builder().threads() as usize);
         let lanes = self.scan_span(value, span(k, threads));
         let parts = self.scan_parts(lanes.total, span(k, threads), threads, board);
-        Prefix { before: self.combine(parts.before, lanes.before), total: parts.total }
+        let before = [lanes.before, parts.before].concat();
+        if before.is_empty() { self.identity(k) } else { self.reduce(&before) }
     }
 }
 

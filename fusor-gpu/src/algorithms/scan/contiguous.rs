@@ -4,17 +4,17 @@ use fusor_core::Result;
 use fusor_core::dtype::Ty;
 use fusor_core::task::Scan;
 
-use super::{Pass, buffers, lookback};
-use crate::algorithms::team::{self, Monoid};
-use crate::algorithms::workgroup;
-use crate::kernel::{Builder, Lanes};
+use super::ends::Ends;
+use super::{Form, Pass, lookback};
+use crate::algorithms::partial::{Partial, Scaled};
+use crate::algorithms::{team, workgroup};
+use crate::kernel::{Builder, Lanes, Val};
 use crate::posts::Posts;
 use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Contiguous {
-    monoid: Monoid,
-    index: Ty,
+    form: Form,
     pass: Pass,
     threads: usize,
     /// Threads for each piece.
@@ -28,27 +28,18 @@ pub struct Contiguous {
 }
 
 impl Contiguous {
-    pub fn new(capabilities: &Capabilities, task: &Scan, monoid: Monoid, index: Ty) -> Self {
-        let (threads, vector) = (workgroup(capabilities), 16 / task.ty.size());
+    pub(super) fn new(capabilities: &Capabilities, task: &Scan, form: Form) -> Self {
+        let (threads, vector) = (workgroup(capabilities), 16 / form.value_size());
         let lanes = if task.outer == 1 || task.len.is_multiple_of(vector) { vector } else { 1 };
         let accesses = task.len.div_ceil(lanes).next_power_of_two();
         // A workgroup that waits for earlier totals needs more loads in flight to cover that time.
         let chains = lookback::levels(capabilities, 2).is_some() && accesses > 8 * threads;
         let thread_bytes = if chains && lanes > 1 { 256 } else { 64 };
-        let most_runs = thread_bytes / task.ty.size() / lanes;
+        let most_runs = thread_bytes / form.total_size() / lanes;
         // Wider teams read memory better, but past a subgroup they need barriers.
         let team = (accesses / most_runs).max(accesses.min(8)).min(threads);
         let runs = (accesses / team).min(most_runs);
-        Self {
-            monoid,
-            index,
-            pass: Pass::Whole,
-            threads,
-            team,
-            runs,
-            lanes,
-            ragged: !task.len.is_multiple_of(lanes),
-        }
+        Self { form, pass: Pass::Whole, threads, team, runs, lanes, ragged: !task.len.is_multiple_of(lanes) }
     }
 
     pub fn piece(&self) -> usize {
@@ -65,7 +56,7 @@ impl Contiguous {
     ) -> Result<()> {
         let pieces = task.len.div_ceil(self.piece());
         let grid = capabilities.flat_grid((task.outer * pieces).div_ceil(self.threads / self.team))?;
-        let parameters = Parameters::of(self.index, [task.len, pieces, task.outer * pieces]);
+        let parameters = Parameters::of(self.form.index, [task.len, pieces, task.outer * pieces]);
         recipe.add(pass.name(), Self { pass, ..self }, grid, buffers, parameters);
         Ok(())
     }
@@ -73,14 +64,26 @@ impl Contiguous {
 
 impl Kernel for Contiguous {
     fn source(&self, capabilities: &Capabilities) -> Source {
-        let Self { monoid, index, pass, threads, team, runs, lanes, ragged } = *self;
-        let k = &Builder::new(capabilities, threads as u32);
+        let k = &Builder::new(capabilities, self.threads as u32);
+        if self.form.is_scaled() {
+            self.write::<Scaled>(k)
+        } else {
+            self.write::<Val>(k)
+        }
+        k.finish()
+    }
+}
+
+impl Contiguous {
+    fn write<'k, P: Partial<'k>>(&self, k: &'k Builder) {
+        let Self { form: form @ Form { monoid, index, .. }, pass, threads, team, runs, lanes, ragged } =
+            *self;
         if let Pass::Chained { .. } = pass {
             k.keep_resident(3);
         }
-        let (input, output, seeds) = buffers(k, monoid, pass);
+        let ends = Ends::new(k, form, pass);
         let [len, pieces, all_pieces] = k.parameters(index);
-        let (span, teams) = (team::span(k, team), threads / team);
+        let (span, teams, width) = (team::span(k, team), threads / team, ends.width());
 
         let first_piece = k.flat_group().cast(index) * teams;
         k.return_if(first_piece.ge(all_pieces));
@@ -92,68 +95,68 @@ impl Kernel for Contiguous {
         let member = k.thread() % team;
         let start =
             piece * self.piece() + ((member / span * (span * runs) + member % span) * lanes).cast(index);
-        let (address, step) = (row * len + start, span * lanes);
+        let (address, step) = ((row * len + start) * width, span * lanes);
         let inside = |offset: usize| (start + offset).lt(end);
 
+        let neutral = ends.neutral::<P>(k);
         let held: Vec<Vec<_>> =
-            (0..runs).map(|_| (0..lanes).map(|_| k.var(monoid.identity(k))).collect()).collect();
+            (0..runs).map(|_| (0..lanes * width).map(|i| k.var(neutral[i % width])).collect()).collect();
         for (run, held) in held.iter().enumerate() {
-            // What a ragged access reads past the end is within the allocation, and reaches no result.
+            // What a ragged access reads past the end is within the allocation.
             k.when(inside(run * step), || {
-                held.iter()
-                    .zip(input.skip(run * step).load_vector(address, lanes))
-                    .for_each(|(held, value)| held.set(value));
+                let numbers = ends.input.skip(run * step * width).load_vector(address, lanes * width);
+                held.iter().zip(numbers).for_each(|(held, number)| held.set(number));
             });
         }
-        let mut values: Vec<Lanes> =
-            held.iter().map(|held| held.iter().map(|value| value.get()).collect()).collect();
-        let board = k.shared(monoid.ty, threads / span);
+        let value = |run: usize, lane: usize| -> P {
+            let numbers: Lanes =
+                held[run][lane * width..][..width].iter().map(|number| number.get()).collect();
+            let value = ends.decode::<P>(&numbers);
+            // A piece's total reaches its own results only where they are made to end on it.
+            let is_masked = ragged && lane > 0 && pass == Pass::Totals && monoid.rounds();
+            if is_masked { value.or_else(inside(run * step + lane), monoid.identity(k)) } else { value }
+        };
+        let mut values: Vec<Vec<P>> =
+            (0..runs).map(|run| (0..lanes).map(|lane| value(run, lane)).collect()).collect();
 
-        if pass == Pass::Totals {
-            let own: Vec<_> = values.iter().map(|values| monoid.reduce(values)).collect();
-            let total = monoid.scan_workgroup(monoid.reduce(&own), board).total;
-            k.when(member.eq(0), || output.store(number, total));
-            return k.finish();
-        }
-
-        let mut carried = monoid.identity(k);
+        let mut carried: Option<P> = None;
         for values in &mut values {
             monoid.accumulate(values);
-            let prefix = monoid.scan_span(values[lanes - 1], span);
-            let before = monoid.combine(carried, prefix.before);
-            values.iter_mut().for_each(|value| *value = monoid.combine(before, *value));
-            carried = monoid.combine(carried, prefix.total);
-        }
-        let parts = monoid.scan_parts(carried, span, team, board);
-        let seed = match (pass, seeds) {
-            (Pass::Chained { levels }, _) => {
-                let posts = Posts::new(k);
-                let [number, piece, all_pieces] =
-                    [number, piece, all_pieces].map(|value| value.cast(Ty::U32));
-                lookback::Tree { monoid, levels, posts, row_start: number - piece, all_pieces }
-                    .before(piece, parts.total)
+            let mut prefix = monoid.scan_span(values[lanes - 1], span);
+            prefix.before.extend(carried);
+            if pass != Pass::Totals {
+                monoid.follow(&prefix.before, values);
             }
-            (_, Some(seeds)) => k.guarded(piece.gt(0), monoid.identity(k), || seeds.load(number - 1)),
-            (_, None) => monoid.identity(k),
-        };
+            carried = Some(carried.map_or(prefix.total, |carried| monoid.combine(carried, prefix.total)));
+        }
+        let board = k.shared(monoid.ty, threads / span * P::FIELDS);
+        let mut parts = monoid.scan_parts(carried.expect("a thread has a run"), span, team, board);
+        if pass == Pass::Totals {
+            return k.when(member.eq(0), || parts.total.store(ends.output, number));
+        }
+        if let Pass::Chained { levels } = pass {
+            let posts = Posts::new(k);
+            let [number, piece, all_pieces] = [number, piece, all_pieces].map(|value| value.cast(Ty::U32));
+            let tree = lookback::Tree { monoid, levels, posts, row_start: number - piece, all_pieces };
+            parts.before.extend(tree.before(piece, parts.total));
+        }
+        let mut values = values.concat();
+        monoid.follow(&parts.before, &mut values);
+        let seed = ends.seed::<P>(number, number.like(1), piece.eq(0));
 
-        for (run, values) in values.iter().enumerate() {
-            // The seed comes last, as it is the largest term of a long sum.
-            let values: Lanes = values
-                .iter()
-                .map(|&value| monoid.combine(seed, monoid.combine(parts.before, value)))
-                .collect();
-            let (offset, output) = (run * step, output.skip(run * step));
-            let whole = || output.store_vector(address, &values);
+        for (run, values) in values.chunks(lanes).enumerate() {
+            let result = |&value| ends.encode(seed.as_ref().map_or(value, |seed| seed.apply(value)));
+            let numbers: Lanes = values.iter().flat_map(result).collect();
+            let (offset, output) = (run * step, ends.output.skip(run * step * width));
+            let whole = || output.store_vector(address, &numbers);
             match ragged {
                 false => k.when(inside(offset), whole),
                 true => k.branch(inside(offset + lanes - 1), whole, || {
-                    for (lane, &value) in values[..lanes - 1].iter().enumerate() {
-                        k.when(inside(offset + lane), || output.skip(lane).store(address, value));
+                    for (i, &number) in numbers[..(lanes - 1) * width].iter().enumerate() {
+                        k.when(inside(offset + i / width), || output.skip(i).store(address, number));
                     }
                 }),
             }
         }
-        k.finish()
     }
 }

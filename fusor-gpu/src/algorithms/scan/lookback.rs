@@ -5,9 +5,10 @@
 //! at each level, the earlier siblings of its ancestor; and the last piece under a node posts it.
 
 use crate::Capabilities;
+use crate::algorithms::partial::Partial;
 use crate::algorithms::team::Monoid;
 use crate::algorithms::workgroup;
-use crate::kernel::{Lanes, Val};
+use crate::kernel::{Lanes, Shuffle, Val};
 use crate::posts::{self, Posts};
 
 /// The levels of the tree for rows of `pieces`, if the device can wait for an earlier workgroup.
@@ -29,19 +30,17 @@ pub struct Tree<'k> {
 }
 
 impl<'k> Tree<'k> {
-    /// Posts `total` for this workgroup's `piece`, and gives the total of the pieces before it.
-    pub fn before(&self, piece: Val<'k>, total: Val<'k>) -> Val<'k> {
+    /// Posts `total` for this workgroup's `piece`, and gives the totals of the pieces before it: one for
+    /// each level, the nearest first.
+    pub fn before<P: Partial<'k>>(&self, piece: Val<'k>, total: P) -> Vec<P> {
         let (k, monoid) = (piece.builder(), self.monoid);
         let width = k.capabilities().subgroup.unwrap_or(1);
-        let post = |level: usize, total: Val<'k>| {
+        let post = |level: usize, total: P| {
             let under = width.pow(level as u32);
             k.when(k.thread().eq(0) & (piece % under).eq(under - 1), || {
-                let first = self.first_word(k.u32(level), piece / under);
-                total
-                    .words()
-                    .into_iter()
-                    .zip(0..)
-                    .for_each(|(word, place)| self.posts.post(first + place, word));
+                let first = self.first_word::<P>(k.u32(level), piece / under);
+                let words = total.fields().into_iter().flat_map(Val::words);
+                words.zip(0..).for_each(|(word, place)| self.posts.post(first + place, word));
             });
         };
         post(0, total);
@@ -49,33 +48,45 @@ impl<'k> Tree<'k> {
         // A subgroup for each level, and a lane for each sibling.
         let (level, lane) = k.thread().div_rem(width);
         let ancestor = piece >> (level * width.ilog2()).min(31);
-        let sibling = k.guarded(lane.lt(ancestor % width), monoid.identity(k), || {
-            self.wait(self.first_word(level, ancestor - ancestor % width + lane))
+        let sibling = monoid.identity::<P>(k).unless(lane.lt(ancestor % width), || {
+            self.wait(self.first_word::<P>(level, ancestor - ancestor % width + lane))
         });
-        let siblings = monoid.scan_span(sibling, width as usize).total;
+        let siblings = if monoid.rounds() {
+            // The first lane takes them in order, so each node starts from just what the one before ends on.
+            let of_lane = |other: u32| sibling.map(|field| k.shuffle(Shuffle::Xor, field, other));
+            (1..width - 1).map(of_lane).fold(sibling, |sum, next| monoid.combine(sum, next))
+        } else {
+            monoid.scan_span(sibling, width as usize).total
+        };
+        let mut under = monoid.combine(siblings, total);
         if self.levels > 1 {
             // Posting before the barrier keeps these nodes from waiting for one another.
-            post(1, monoid.combine(siblings, total));
+            post(1, under);
         }
-        let board = k.shared(monoid.ty, self.levels);
-        k.when(lane.eq(0) & level.lt(self.levels), || board.store(level, siblings));
+        let board = k.shared(monoid.ty, self.levels * P::FIELDS);
+        k.when(lane.eq(0) & level.lt(self.levels), || siblings.store(board, level));
         k.barrier();
 
-        let mut before: Vec<Val> = (0..self.levels).map(|level| board.load(k.u32(level))).collect();
-        monoid.accumulate(&mut before);
-        (2..self.levels).for_each(|level| post(level, monoid.combine(before[level - 1], total)));
-        before[self.levels - 1]
+        let before: Vec<P> = (0..self.levels).map(|level| P::load(board, k.u32(level))).collect();
+        for level in 2..self.levels {
+            under = monoid.combine(before[level - 1], under);
+            post(level, under);
+        }
+        before
     }
 
-    fn wait(&self, first_word: Val<'k>) -> Val<'k> {
-        let indices: Lanes = (0..self.words()).map(|place| first_word + place).collect();
-        Val::from_words(self.monoid.ty, self.posts.wait(&indices))
+    fn wait<P: Partial<'k>>(&self, first_word: Val<'k>) -> P {
+        let indices: Lanes = (0..P::FIELDS * self.words()).map(|place| first_word + place).collect();
+        let words = self.posts.wait(&indices);
+        let of_field = |field: usize| words[field * self.words()..][..self.words()].iter().copied();
+        P::from_fields(|field| Val::from_words(self.monoid.ty, of_field(field)))
     }
 
-    fn first_word(&self, level: Val<'k>, node: Val<'k>) -> Val<'k> {
-        (level * self.all_pieces + self.row_start + node) * self.words()
+    fn first_word<P: Partial<'k>>(&self, level: Val<'k>, node: Val<'k>) -> Val<'k> {
+        (level * self.all_pieces + self.row_start + node) * (P::FIELDS * self.words())
     }
 
+    /// The words of one field.
     fn words(&self) -> usize {
         self.monoid.ty.size() / 4
     }

@@ -4,17 +4,18 @@
 //! second pass. Devices that allow it do without that pass: see [`lookback`].
 
 mod contiguous;
+mod ends;
 mod lookback;
 mod strided;
 
 use fusor_core::Result;
-use fusor_core::dtype::Storage;
+use fusor_core::dtype::Ty;
+use fusor_core::op::Reduction;
 use fusor_core::task::Scan;
 
 use self::contiguous::Contiguous;
 use self::strided::Strided;
 use super::team::Monoid;
-use crate::kernel::{Array, Builder};
 use crate::{Capabilities, Recipe, Slot, posts};
 
 /// What a kernel does with each piece of a row.
@@ -24,19 +25,35 @@ enum Pass {
     Whole,
     /// Writes its total.
     Totals,
-    /// Scans it, from the scanned totals in a third buffer.
+    /// Scans it, from the scanned totals in a third buffer. The totals themselves are in a fourth.
     Seeded,
     /// Scans it, from the totals that other workgroups post in a third buffer.
     Chained { levels: usize },
 }
 
-/// The input, the output, and the seeds if the pass has them.
-fn buffers(k: &Builder, monoid: Monoid, pass: Pass) -> (Array<'_>, Array<'_>, Option<Array<'_>>) {
-    let storage = Storage::Word(monoid.ty);
-    let (input, output) = (k.input(storage), k.output(storage));
-    match pass {
-        Pass::Whole | Pass::Totals | Pass::Chained { .. } => (input, output, None),
-        Pass::Seeded => (input, output, Some(k.input(storage))),
+/// What the kernels of one scan have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Form {
+    monoid: Monoid,
+    index: Ty,
+    /// Whether it scans the totals of another scan's pieces, and not elements.
+    is_of_totals: bool,
+}
+
+impl Form {
+    /// Whether its totals are [`Scaled`](super::partial::Scaled).
+    fn is_scaled(self) -> bool {
+        self.monoid.op == Reduction::Prod && self.monoid.ty.is_float()
+    }
+
+    /// The bytes of one total.
+    fn total_size(self) -> usize {
+        self.monoid.ty.size() * (1 + usize::from(self.is_scaled()))
+    }
+
+    /// The bytes of one of the values that it reads and writes.
+    fn value_size(self) -> usize {
+        if self.is_of_totals { self.total_size() } else { self.monoid.ty.size() }
     }
 }
 
@@ -48,10 +65,20 @@ pub fn add(
     input: Slot,
     output: Slot,
 ) -> Result<()> {
-    let monoid = Monoid { op: task.op, ty: task.ty };
     let index = capabilities.index_type(task.outer * task.len * task.inner)?;
-    let contiguous = Contiguous::new(capabilities, task, monoid, index);
-    let strided = Strided::new(capabilities, task, monoid, index);
+    let form = Form { monoid: Monoid { op: task.op, ty: task.ty }, index, is_of_totals: false };
+    add_passes(recipe, capabilities, task, form, [input, output])
+}
+
+fn add_passes(
+    recipe: &mut Recipe,
+    capabilities: &Capabilities,
+    task: &Scan,
+    form: Form,
+    [input, output]: [Slot; 2],
+) -> Result<()> {
+    let contiguous = Contiguous::new(capabilities, task, form);
+    let strided = Strided::new(capabilities, task, form);
     let pieces = task.len.div_ceil(if task.inner == 1 {
         contiguous.piece()
     } else {
@@ -66,14 +93,15 @@ pub fn add(
         return run(recipe, Pass::Whole, &[input, output]);
     }
     if let Some(levels) = lookback::levels(capabilities, pieces).filter(|_| task.inner == 1) {
-        let posts = posts::add(recipe, capabilities, levels * task.outer * pieces * task.ty.size() / 4)?;
+        let posts = posts::add(recipe, capabilities, levels * task.outer * pieces * form.total_size() / 4)?;
         return run(recipe, Pass::Chained { levels }, &[input, output, posts]);
     }
     let [totals, seeds] =
-        [(); 2].map(|()| recipe.add_scratch(task.outer * pieces * task.inner * task.ty.size()));
+        [(); 2].map(|()| recipe.add_scratch(task.outer * pieces * task.inner * form.total_size()));
     run(recipe, Pass::Totals, &[input, totals])?;
-    add(recipe, capabilities, &Scan { len: pieces, ..*task }, totals, seeds)?;
-    run(recipe, Pass::Seeded, &[input, output, seeds])
+    let (of_totals, form) = (Scan { len: pieces, ..*task }, Form { is_of_totals: true, ..form });
+    add_passes(recipe, capabilities, &of_totals, form, [totals, seeds])?;
+    run(recipe, Pass::Seeded, &[input, output, seeds, totals])
 }
 
 impl Pass {

@@ -1,13 +1,13 @@
 //! A scan along an inner axis: neighbouring threads walk down neighbouring columns.
 
 use fusor_core::Result;
-use fusor_core::dtype::Ty;
 use fusor_core::task::Scan;
 
-use super::{Pass, buffers};
-use crate::algorithms::team::Monoid;
+use super::ends::Ends;
+use super::{Form, Pass};
+use crate::algorithms::partial::{Partial, Scaled};
 use crate::algorithms::workgroup;
-use crate::kernel::{Builder, Val};
+use crate::kernel::{Builder, Lanes, Val};
 use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
 
 /// The longest serial run of blocks, which bounds the rounding error of a sum.
@@ -15,17 +15,16 @@ const MOST_BLOCKS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Strided {
-    monoid: Monoid,
-    index: Ty,
+    form: Form,
     pass: Pass,
     /// The elements that a thread loads together.
     block: usize,
 }
 
 impl Strided {
-    pub fn new(capabilities: &Capabilities, task: &Scan, monoid: Monoid, index: Ty) -> Self {
+    pub(super) fn new(capabilities: &Capabilities, task: &Scan, form: Form) -> Self {
         let block = if task.len <= 4 || capabilities.software { 4 } else { 8 };
-        Self { monoid, index, pass: Pass::Whole, block }
+        Self { form, pass: Pass::Whole, block }
     }
 
     /// As long as leaves enough threads to fill the device.
@@ -47,7 +46,7 @@ impl Strided {
         let pieces = task.len.div_ceil(piece);
         let walkers = task.outer * pieces * task.inner;
         let grid = capabilities.flat_grid(walkers.div_ceil(workgroup(capabilities)))?;
-        let parameters = Parameters::of(self.index, [task.len, task.inner, piece, pieces, walkers]);
+        let parameters = Parameters::of(self.form.index, [task.len, task.inner, piece, pieces, walkers]);
         recipe.add(format!("{}, by columns", pass.name()), Self { pass, ..self }, grid, buffers, parameters);
         Ok(())
     }
@@ -55,45 +54,53 @@ impl Strided {
 
 impl Kernel for Strided {
     fn source(&self, capabilities: &Capabilities) -> Source {
-        let Self { monoid, index, pass, block } = *self;
         let k = &Builder::new(capabilities, workgroup(capabilities) as u32);
-        let (input, output, seeds) = buffers(k, monoid, pass);
+        if self.form.is_scaled() {
+            self.write::<Scaled>(k)
+        } else {
+            self.write::<Val>(k)
+        }
+        k.finish()
+    }
+}
+
+impl Strided {
+    fn write<'k, P: Partial<'k>>(&self, k: &'k Builder) {
+        let Self { form: form @ Form { monoid, index, .. }, pass, block } = *self;
+        let ends = Ends::new(k, form, pass);
         let [len, inner, piece_len, pieces, walkers] = k.parameters(index);
-        let walker = k.global_thread(index);
+        let (walker, width) = (k.global_thread(index), ends.width());
         k.return_if(walker.ge(walkers));
         let (number, column) = walker.div_rem(inner);
         let (outer, piece) = number.div_rem(pieces);
         let end = (piece * piece_len + piece_len).min(len);
-        let seed =
-            seeds.map(|seeds| k.guarded(piece.gt(0), monoid.identity(k), || seeds.load(walker - inner)));
+        let seed = ends.seed::<P>(walker, inner, piece.eq(0));
 
-        let carried = k.var(monoid.identity(k));
+        let carried: Vec<_> =
+            monoid.identity::<P>(k).fields().into_iter().map(|field| k.var(field)).collect();
         k.for_range(piece * piece_len, end, block, |position| {
             // The last block repeats the last element, so that no load waits for a branch.
-            let places: Vec<(Val, Val)> = (0..block)
-                .map(|i| {
-                    ((outer * len + (position + i).min(end - 1)) * inner + column, (position + i).lt(end))
-                })
-                .collect();
-            let mut values: Vec<Val> = places
-                .iter()
-                .map(|&(address, inside)| inside.select(input.load(address), monoid.identity(k)))
-                .collect();
+            let address = |i: usize| ((outer * len + (position + i).min(end - 1)) * inner + column) * width;
+            let places: Vec<(Val, Val)> = (0..block).map(|i| (address(i), (position + i).lt(end))).collect();
+            let load = |&(address, inside): &(Val<'k>, Val<'k>)| {
+                let numbers: Lanes = (0..width).map(|i| ends.input.skip(i).load(address)).collect();
+                ends.decode::<P>(&numbers).or_else(inside, monoid.identity(k))
+            };
+            let mut values: Vec<P> = places.iter().map(load).collect();
             monoid.accumulate(&mut values);
-            let before = carried.get();
-            carried.set(monoid.combine(before, values[block - 1]));
+            monoid.follow(&[P::from_fields(|i| carried[i].get())], &mut values);
+            carried.iter().zip(values[block - 1].fields()).for_each(|(carried, field)| carried.set(field));
             if pass != Pass::Totals {
                 for (&(address, inside), value) in places.iter().zip(values) {
-                    let value = monoid.combine(before, value);
+                    let numbers = ends.encode(seed.as_ref().map_or(value, |seed| seed.apply(value)));
                     k.when(inside, || {
-                        output.store(address, seed.map_or(value, |seed| monoid.combine(seed, value)))
+                        (0..width).for_each(|i| ends.output.skip(i).store(address, numbers[i]))
                     });
                 }
             }
         });
         if pass == Pass::Totals {
-            output.store(walker, carried.get());
+            P::from_fields(|i| carried[i].get()).store(ends.output, walker);
         }
-        k.finish()
     }
 }

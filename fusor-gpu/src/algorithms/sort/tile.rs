@@ -107,7 +107,7 @@ impl<'k> Tile<'k> {
         let mut counts: Vec<Val> =
             team_offsets().map(|offset| self.counts.skip(offset).load(k.thread())).collect();
         sum.accumulate(&mut counts);
-        let digit_start = sum.scan_workgroup(counts[counts.len() - 1], self.stage).before;
+        let digit_start = sum.before_in_workgroup(counts[counts.len() - 1], self.stage);
         for (offset, before) in team_offsets().zip([k.u32(0)].into_iter().chain(counts)) {
             self.counts.skip(offset).store(k.thread(), digit_start + before);
         }

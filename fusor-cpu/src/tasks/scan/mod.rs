@@ -1,6 +1,8 @@
 //! Scans. A long axis is cut into segments: their totals come first, and then each is scanned from
 //! what precedes it.
 
+mod accumulators;
+
 use std::marker::PhantomData;
 
 use fusor_core::Result;
@@ -9,6 +11,7 @@ use fusor_core::dtype::Ty;
 use fusor_core::op::Reduction;
 use fusor_core::task::Scan;
 
+use self::accumulators::{Accumulator, Compensated, Greatest, Least, Product, Scaled, Total, Widened};
 use super::{Buffer, GRAIN, Pieces, report, vectorised};
 use crate::pool;
 
@@ -26,8 +29,8 @@ pub(super) fn prepare(task: Scan) -> Option<Box<dyn Prepared>> {
         (Sum, Ty::F64) => prepare_with::<Compensated>,
         (Sum, Ty::I32 | Ty::U32) => prepare_with::<Total<u32>>,
         (Sum, Ty::I64 | Ty::U64) => prepare_with::<Total<u64>>,
-        (Prod, Ty::F32) => prepare_with::<Product<f32>>,
-        (Prod, Ty::F64) => prepare_with::<Product<f64>>,
+        (Prod, Ty::F32) => prepare_with::<Scaled<f32>>,
+        (Prod, Ty::F64) => prepare_with::<Scaled<f64>>,
         (Prod, Ty::I32 | Ty::U32) => prepare_with::<Product<u32>>,
         (Prod, Ty::I64 | Ty::U64) => prepare_with::<Product<u64>>,
         (Min, Ty::F32) => prepare_with::<Least<f32>>,
@@ -46,134 +49,6 @@ pub(super) fn prepare(task: Scan) -> Option<Box<dyn Prepared>> {
     };
     Some(prepare(task))
 }
-
-/// What a run of elements comes to.
-trait Accumulator: Copy + Send + Sync + 'static {
-    type Element: Copy + Send + Sync;
-    const EMPTY: Self;
-
-    fn of(element: Self::Element) -> Self;
-    fn then(self, later: Self) -> Self;
-    fn value(self) -> Self::Element;
-
-    /// Scans adjacent elements.
-    #[inline(always)]
-    fn scan(mut self, input: &[Self::Element], output: &mut [Self::Element]) {
-        for (out, &element) in output.iter_mut().zip(input) {
-            self = self.then(Self::of(element));
-            *out = self.value();
-        }
-    }
-}
-
-/// A sum of `f32` in `f64`.
-#[derive(Clone, Copy)]
-struct Widened(f64);
-
-impl Accumulator for Widened {
-    type Element = f32;
-    const EMPTY: Self = Self(-0.0);
-
-    fn of(element: f32) -> Self {
-        Self(element.into())
-    }
-
-    fn then(self, later: Self) -> Self {
-        Self(self.0 + later.0)
-    }
-
-    fn value(self) -> f32 {
-        self.0 as f32
-    }
-
-    /// Four at a time, so that one addition in four waits for the one before.
-    #[inline(always)]
-    fn scan(self, input: &[f32], output: &mut [f32]) {
-        let ((groups, input), (outs, output)) = (input.as_chunks::<4>(), output.as_chunks_mut::<4>());
-        let mut sum = self.0;
-        for (out, group) in outs.iter_mut().zip(groups) {
-            let [a, b, c, d] = group.map(f64::from);
-            let sums = [a, a + b, a + b + c, a + b + c + d].map(|within| sum + within);
-            *out = sums.map(|sum| sum as f32);
-            sum = sums[3];
-        }
-        for (out, &element) in output.iter_mut().zip(input) {
-            sum += f64::from(element);
-            *out = sum as f32;
-        }
-    }
-}
-
-/// A sum of `f64` with the rounding errors so far.
-#[derive(Clone, Copy)]
-struct Compensated {
-    sum: f64,
-    error: f64,
-}
-
-impl Accumulator for Compensated {
-    type Element = f64;
-    const EMPTY: Self = Self { sum: -0.0, error: 0.0 };
-
-    fn of(element: f64) -> Self {
-        Self { sum: element, error: -0.0 }
-    }
-
-    fn then(self, later: Self) -> Self {
-        let sum = self.sum + later.sum;
-        let from_later = sum - self.sum;
-        let lost = (self.sum - (sum - from_later)) + (later.sum - from_later);
-        Self { sum, error: self.error + (lost + later.error) }
-    }
-
-    fn value(self) -> f64 {
-        // The error of an infinite sum is NaN, and adding a zero could change a zero's sign.
-        if self.error.abs() > 0.0 { self.sum + self.error } else { self.sum }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Total<T>(T);
-#[derive(Clone, Copy)]
-struct Product<T>(T);
-#[derive(Clone, Copy)]
-struct Least<T>(T);
-#[derive(Clone, Copy)]
-struct Greatest<T>(T);
-
-macro_rules! plain {
-    ($name:ident<$($ty:ty),*> = $empty:expr, |$a:ident, $b:ident| $then:expr) => {$(
-        impl Accumulator for $name<$ty> {
-            type Element = $ty;
-            const EMPTY: Self = {
-                #[allow(dead_code)]
-                type T = $ty;
-                Self($empty)
-            };
-
-            fn of(element: $ty) -> Self {
-                Self(element)
-            }
-
-            fn then(self, later: Self) -> Self {
-                let ($a, $b) = (self.0, later.0);
-                Self($then)
-            }
-
-            fn value(self) -> $ty {
-                self.0
-            }
-        }
-    )*};
-}
-
-plain!(Total<u32, u64> = 0, |a, b| a.wrapping_add(b));
-plain!(Product<u32, u64> = 1, |a, b| a.wrapping_mul(b));
-plain!(Product<f32, f64> = 1.0, |a, b| a * b);
-plain!(Least<i32, u32, i64, u64> = T::MAX, |a, b| a.min(b));
-plain!(Greatest<i32, u32, i64, u64> = T::MIN, |a, b| a.max(b));
-plain!(Least<f32, f64> = T::INFINITY, |a, b| if b < a || b.is_nan() { b } else { a });
-plain!(Greatest<f32, f64> = T::NEG_INFINITY, |a, b| if b > a || b.is_nan() { b } else { a });
 
 /// How a scan is cut. It is the same for every accumulator, so it is compiled once.
 struct Blocks {
@@ -204,6 +79,8 @@ struct Block {
     columns: usize,
     /// Where its accumulators start among the carries.
     carries: usize,
+    /// Whether no segment follows it.
+    is_last: bool,
 }
 
 impl Blocks {
@@ -211,7 +88,7 @@ impl Blocks {
     fn new(task: Scan) -> Self {
         let Scan { op, ty, outer, len, inner } = task;
         let strips = Pieces::new(inner, STRIP);
-        // A segment's product may overflow where the running product does not.
+        // A product of floats does not vectorise, so a second pass would cost what the threads gain.
         let whole = outer * strips.count() >= ENOUGH_JOBS || (op == Reduction::Prod && ty.is_float());
         let segments = Pieces::new(len, if whole { len } else { 2 * GRAIN / strips.size });
         Self { task, slabs: Pieces::new(outer, GRAIN / (segments.size * strips.size)), segments, strips }
@@ -227,7 +104,8 @@ impl Blocks {
             for slab in self.slabs.get(job) {
                 let start = (slab * len + rows.start) * inner + columns.start;
                 let carries = (slab * segments.count() + segment) * inner + columns.start;
-                work(Block { start, rows: rows.len(), columns: columns.len(), carries });
+                let is_last = segment + 1 == segments.count();
+                work(Block { start, rows: rows.len(), columns: columns.len(), carries, is_last });
             }
         });
     }
@@ -248,7 +126,21 @@ fn total<A: Accumulator>(line: &[A::Element]) -> A {
     for row in rows {
         take_row(&mut lanes, row);
     }
-    rest.iter().map(|&element| A::of(element)).chain(lanes).fold(A::EMPTY, A::then)
+    let total = rest.iter().map(|&element| A::of(element)).chain(lanes).fold(A::EMPTY, A::then);
+    if total.is_in_doubt() {
+        line.iter().map(|&element| A::of(element)).fold(A::EMPTY, A::then)
+    } else {
+        total
+    }
+}
+
+/// Makes a segment end on the very value that the next one starts from. Its total was added in another
+/// order, and a sum that is one rounding lower would seem to fall there. `results` run backwards.
+fn end_on<'a, T: Copy + PartialEq + 'a>(next: T, results: impl Iterator<Item = &'a mut T>) {
+    let mut results = results.peekable();
+    if let Some(last) = results.peek().map(|last| **last).filter(|&last| last != next) {
+        results.take_while(|result| **result == last).for_each(|result| *result = next);
+    }
 }
 
 impl<A: Accumulator> Prepared for Scanner<A> {
@@ -294,19 +186,26 @@ impl<A: Accumulator> Prepared for Scanner<A> {
             let carried = carries.as_ref().map(|carries| carries.part(block.carries, block.columns));
             if inner == 1 {
                 let before = carried.map_or(A::EMPTY, |carried| carried[0]);
-                return before
-                    .scan(input.part(block.start, block.rows), output.part_mut(block.start, block.rows));
-            }
-            let mut running = smallvec::SmallVec::<[A; STRIP]>::from_elem(A::EMPTY, block.columns);
-            if let Some(carried) = carried {
-                running.copy_from_slice(carried);
-            }
-            for start in (0..block.rows).map(|row| block.start + row * inner) {
-                let row = input.part(start, block.columns).iter().zip(output.part_mut(start, block.columns));
-                for (running, (&element, out)) in running.iter_mut().zip(row) {
-                    *running = running.then(A::of(element));
-                    *out = running.value();
+                before.scan(input.part(block.start, block.rows), output.part_mut(block.start, block.rows));
+            } else {
+                let mut running = smallvec::SmallVec::<[A; STRIP]>::from_elem(A::EMPTY, block.columns);
+                if let Some(carried) = carried {
+                    running.copy_from_slice(carried);
                 }
+                for start in (0..block.rows).map(|row| block.start + row * inner) {
+                    let row =
+                        input.part(start, block.columns).iter().zip(output.part_mut(start, block.columns));
+                    for (running, (&element, out)) in running.iter_mut().zip(row) {
+                        *running = running.then(A::of(element));
+                        *out = running.value();
+                    }
+                }
+            }
+            let Some(carries) = carries.as_ref().filter(|_| !block.is_last) else { return };
+            for (first, next) in (block.start..).zip(carries.part(block.carries + inner, block.columns)) {
+                let results =
+                    (0..block.rows).rev().map(|row| &mut output.part_mut(first + row * inner, 1)[0]);
+                end_on(next.value(), results);
             }
         });
         Ok(())

@@ -1,0 +1,193 @@
+//! What a scan carries from one element to the next.
+
+use std::marker::PhantomData;
+
+use fusor_core::math::Native;
+use fusor_core::op::{Function, Function2};
+
+/// What a run of elements comes to.
+pub trait Accumulator: Copy + Send + Sync + 'static {
+    type Element: Copy + PartialEq + Send + Sync;
+    const EMPTY: Self;
+
+    fn of(element: Self::Element) -> Self;
+    fn then(self, later: Self) -> Self;
+    fn value(self) -> Self::Element;
+
+    /// Whether it may have overflowed only for the order in which it took the elements.
+    fn is_in_doubt(self) -> bool {
+        false
+    }
+
+    /// Scans adjacent elements.
+    #[inline(always)]
+    fn scan(mut self, input: &[Self::Element], output: &mut [Self::Element]) {
+        for (out, &element) in output.iter_mut().zip(input) {
+            self = self.then(Self::of(element));
+            *out = self.value();
+        }
+    }
+}
+
+/// A sum of `f32` in `f64`.
+#[derive(Clone, Copy)]
+pub struct Widened(f64);
+
+impl Accumulator for Widened {
+    type Element = f32;
+    const EMPTY: Self = Self(-0.0);
+
+    fn of(element: f32) -> Self {
+        Self(element.into())
+    }
+
+    fn then(self, later: Self) -> Self {
+        Self(self.0 + later.0)
+    }
+
+    fn value(self) -> f32 {
+        self.0 as f32
+    }
+
+    /// Four at a time, so that one addition in four waits for the one before.
+    #[inline(always)]
+    fn scan(self, input: &[f32], output: &mut [f32]) {
+        let ((groups, input), (outs, output)) = (input.as_chunks::<4>(), output.as_chunks_mut::<4>());
+        let mut sum = self.0;
+        for (out, group) in outs.iter_mut().zip(groups) {
+            let [a, b, c, d] = group.map(f64::from);
+            let sums = [a, a + b, a + b + c, a + b + c + d].map(|within| sum + within);
+            *out = sums.map(|sum| sum as f32);
+            sum = sums[3];
+        }
+        for (out, &element) in output.iter_mut().zip(input) {
+            sum += f64::from(element);
+            *out = sum as f32;
+        }
+    }
+}
+
+/// A sum of `f64` with the rounding errors so far.
+#[derive(Clone, Copy)]
+pub struct Compensated {
+    sum: f64,
+    error: f64,
+}
+
+impl Accumulator for Compensated {
+    type Element = f64;
+    const EMPTY: Self = Self { sum: -0.0, error: 0.0 };
+
+    fn of(element: f64) -> Self {
+        Self { sum: element, error: -0.0 }
+    }
+
+    fn then(self, later: Self) -> Self {
+        let sum = self.sum + later.sum;
+        let from_later = sum - self.sum;
+        let lost = (self.sum - (sum - from_later)) + (later.sum - from_later);
+        Self { sum, error: self.error + (lost + later.error) }
+    }
+
+    fn value(self) -> f64 {
+        // The error of an infinite sum is NaN, and adding a zero could change a zero's sign.
+        if self.error.abs() > 0.0 { self.sum + self.error } else { self.sum }
+    }
+
+    fn is_in_doubt(self) -> bool {
+        !self.sum.is_finite()
+    }
+}
+
+/// A product of floats, `value * 2^exponent`, which comes back into range when the true product does.
+#[derive(Clone, Copy)]
+pub struct Scaled<T> {
+    value: f64,
+    exponent: f64,
+    element: PhantomData<T>,
+}
+
+impl<T> Scaled<T> {
+    const fn new(value: f64, exponent: f64) -> Self {
+        Self { value, exponent, element: PhantomData }
+    }
+
+    #[inline(always)]
+    fn times(self, other: Self) -> Self {
+        let (product, exponent) = (self.value * other.value, self.exponent + other.exponent);
+        if product.is_normal() || self.value == 0.0 || !self.value.is_finite() {
+            return Self::new(product, exponent);
+        }
+        let [a, b] = [self.value, other.value].map(|x| f64::function(Function::Exponent, x));
+        Self::new(times_two_to(self.value, -a) * times_two_to(other.value, -b), exponent + a + b)
+    }
+}
+
+fn times_two_to(x: f64, exponent: f64) -> f64 {
+    if exponent == 0.0 { x } else { f64::function2(Function2::Ldexp, x, exponent) }
+}
+
+macro_rules! scaled {
+    ($($ty:ty),*) => {$(
+        impl Accumulator for Scaled<$ty> {
+            type Element = $ty;
+            const EMPTY: Self = Self::new(1.0, 0.0);
+
+            fn of(element: $ty) -> Self {
+                Self::new(element.into(), 0.0)
+            }
+
+            fn then(self, later: Self) -> Self {
+                self.times(later)
+            }
+
+            fn value(self) -> $ty {
+                times_two_to(self.value, self.exponent) as $ty
+            }
+        }
+    )*};
+}
+
+scaled!(f32, f64);
+
+#[derive(Clone, Copy)]
+pub struct Total<T>(T);
+#[derive(Clone, Copy)]
+pub struct Product<T>(T);
+#[derive(Clone, Copy)]
+pub struct Least<T>(T);
+#[derive(Clone, Copy)]
+pub struct Greatest<T>(T);
+
+macro_rules! plain {
+    ($name:ident<$($ty:ty),*> = $empty:expr, |$a:ident, $b:ident| $then:expr) => {$(
+        impl Accumulator for $name<$ty> {
+            type Element = $ty;
+            const EMPTY: Self = {
+                #[allow(dead_code)]
+                type T = $ty;
+                Self($empty)
+            };
+
+            fn of(element: $ty) -> Self {
+                Self(element)
+            }
+
+            fn then(self, later: Self) -> Self {
+                let ($a, $b) = (self.0, later.0);
+                Self($then)
+            }
+
+            fn value(self) -> $ty {
+                self.0
+            }
+        }
+    )*};
+}
+
+plain!(Total<u32, u64> = 0, |a, b| a.wrapping_add(b));
+plain!(Product<u32, u64> = 1, |a, b| a.wrapping_mul(b));
+plain!(Least<i32, u32, i64, u64> = T::MAX, |a, b| a.min(b));
+plain!(Greatest<i32, u32, i64, u64> = T::MIN, |a, b| a.max(b));
+plain!(Least<f32, f64> = T::INFINITY, |a, b| if b < a || b.is_nan() { b } else { a });
+plain!(Greatest<f32, f64> = T::NEG_INFINITY, |a, b| if b > a || b.is_nan() { b } else { a });
