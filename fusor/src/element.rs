@@ -18,6 +18,11 @@ mod sealed {
         Complex(f64, f64),
     }
 
+    /// The types that a float literal can have.
+    pub trait Literal {}
+    impl Literal for f32 {}
+    impl Literal for f64 {}
+
     pub trait Sealed: bytemuck::NoUninit + bytemuck::CheckedBitPattern {
         /// A type of the same size for which any bytes are a value.
         type Raw: bytemuck::Pod + Send;
@@ -53,6 +58,10 @@ pub trait Element:
 pub trait Number: Element + num_traits::NumAssign {
     /// The type of its absolute value: a complex number's part, or else the type itself.
     type Real: Number<Real = Self::Real> + PartialOrd;
+
+    /// The type of its [sums](crate::Array::sum) and products: `i64` for a signed integer, `u64` for
+    /// an unsigned one, and else the type itself.
+    type Sum: Number<Sum = Self::Sum>;
 }
 
 /// An element with `&`, `|`, `^` and `!`: `bool` or an [`Integer`].
@@ -62,7 +71,7 @@ pub trait Bitwise: Element {}
 pub trait Integer: Number<Real = Self> + Bitwise + num_traits::PrimInt + std::hash::Hash {}
 
 /// A [`Float`] or a complex number.
-pub trait Inexact: Number<Real = <Self as Inexact>::Part> + std::ops::Neg<Output = Self> {
+pub trait Inexact: Number<Real = <Self as Inexact>::Part, Sum = Self> + std::ops::Neg<Output = Self> {
     /// Its [`Real`](Number::Real) type, which is a float.
     type Part: Float;
 }
@@ -93,7 +102,7 @@ impl Element for bool {
 impl Bitwise for bool {}
 
 macro_rules! numbers {
-    ($($type:ty: $dtype:ident, $real:ty, [$($family:ident),*], $from_f64:expr, $to_exact:expr;)*) => {$(
+    ($($type:ty: $dtype:ident, [$($family:ident),*], $from_f64:expr, $to_exact:expr;)*) => {$(
         impl sealed::Sealed for $type {
             type Raw = Self;
 
@@ -116,10 +125,6 @@ macro_rules! numbers {
             }
         }
 
-        impl Number for $type {
-            type Real = $real;
-        }
-
         $(impl $family for $type {})*
     )*};
 }
@@ -137,20 +142,48 @@ fn complex(value: Complex<impl Into<f64>>) -> Exact {
 }
 
 numbers! {
-    i8: I8, i8, [Bitwise, Integer], |x| x as i8, integer;
-    i16: I16, i16, [Bitwise, Integer], |x| x as i16, integer;
-    i32: I32, i32, [Bitwise, Integer], |x| x as i32, integer;
-    i64: I64, i64, [Bitwise, Integer], |x| x as i64, integer;
-    u8: U8, u8, [Bitwise, Integer], |x| x as u8, integer;
-    u16: U16, u16, [Bitwise, Integer], |x| x as u16, integer;
-    u32: U32, u32, [Bitwise, Integer], |x| x as u32, integer;
-    u64: U64, u64, [Bitwise, Integer], |x| x as u64, integer;
-    f16: F16, f16, [Float], f16::from_f64, real;
-    bf16: BF16, bf16, [Float], bf16::from_f64, real;
-    f32: F32, f32, [Float], |x| x as f32, real;
-    f64: F64, f64, [Float], |x| x, real;
-    Complex<f32>: Complex64, f32, [], |x| Complex::from(x as f32), complex;
-    Complex<f64>: Complex128, f64, [], Complex::from, complex;
+    i8: I8, [Bitwise, Integer], |x| x as i8, integer;
+    i16: I16, [Bitwise, Integer], |x| x as i16, integer;
+    i32: I32, [Bitwise, Integer], |x| x as i32, integer;
+    i64: I64, [Bitwise, Integer], |x| x as i64, integer;
+    u8: U8, [Bitwise, Integer], |x| x as u8, integer;
+    u16: U16, [Bitwise, Integer], |x| x as u16, integer;
+    u32: U32, [Bitwise, Integer], |x| x as u32, integer;
+    u64: U64, [Bitwise, Integer], |x| x as u64, integer;
+    f16: F16, [Float], f16::from_f64, real;
+    bf16: BF16, [Float], bf16::from_f64, real;
+    f32: F32, [Float], |x| x as f32, real;
+    f64: F64, [Float], |x| x, real;
+    Complex<f32>: Complex64, [], |x| Complex::from(x as f32), complex;
+    Complex<f64>: Complex128, [], Complex::from, complex;
+}
+
+macro_rules! sums {
+    ($sum:ty: $($type:ty),*) => {$(
+        impl Number for $type {
+            type Real = Self;
+            type Sum = $sum;
+        }
+    )*};
+}
+sums!(i64: i8, i16, i32, i64);
+sums!(u64: u8, u16, u32, u64);
+sums!(f16: f16);
+sums!(bf16: bf16);
+
+// With an impl for each type, the compiler could not tell the sum's type for a literal such as `1.0`
+// until too late, and `a.sum(..)?.item()?` would need an annotation.
+impl<T: sealed::Literal + Element + num_traits::NumAssign + PartialOrd> Number for T {
+    type Real = T;
+    type Sum = T;
+}
+
+impl<T: sealed::Literal + Number<Real = T> + PartialOrd> Number for Complex<T>
+where
+    Self: Element,
+{
+    type Real = T;
+    type Sum = Self;
 }
 
 macro_rules! inexact {
@@ -190,6 +223,15 @@ pub(crate) fn is_signed(dtype: DType) -> bool {
 /// The type that a composite of several steps works in, so that a 16-bit float is rounded once.
 pub(crate) fn working(dtype: DType) -> DType {
     if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
+}
+
+/// [`Number::Sum`], at run time.
+pub(crate) fn sum_type(dtype: DType) -> DType {
+    match dtype {
+        _ if is_signed(dtype) => DType::I64,
+        _ if dtype.is_integer() => DType::U64,
+        _ => dtype,
+    }
 }
 
 /// The element of `dtype` that has these native bytes.

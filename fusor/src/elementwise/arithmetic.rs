@@ -81,12 +81,31 @@ pub fn each_part(x: &Node, formula: &dyn Fn(&Expr) -> Expr) -> Node {
     either(x, |x| formula(&Expr::of(x)).0, |z| z.each(formula).join())
 }
 
-pub fn abs(x: &Node) -> Node {
-    either(x, |x| x.unary(Unary::Abs), |z| z.abs().0)
+/// The two parts of a complex node, or a real one alone.
+pub fn parts_of(x: &Node) -> Vec<Expr> {
+    if x.dtype().is_complex() { vec![Expr(x.real()), Expr(x.imaginary())] } else { vec![Expr::of(x)] }
 }
 
-pub fn abs_squared(x: &Node) -> Node {
-    either(x, |x| powi(x, 2), |z| (&z.re * &z.re + &z.im * &z.im).0)
+/// The inverse of [`parts_of`].
+pub fn from_parts(parts: &[Expr]) -> Node {
+    match parts {
+        [re, im] => Parts { re: re.clone(), im: im.clone() }.join(),
+        _ => parts[0].0.clone(),
+    }
+}
+
+/// As [`each_part`], for a formula that can fail.
+pub fn try_each_part(x: &Node, formula: impl FnMut(&Expr) -> Result<Expr>) -> Result<Node> {
+    Ok(from_parts(&parts_of(x).iter().map(formula).collect::<Result<Vec<_>>>()?))
+}
+
+/// The size of the larger part, which unlike [`abs`] never overflows.
+pub fn larger_part(x: &Node) -> Expr {
+    parts_of(x).iter().map(Expr::abs).reduce(|re, im| re.max(im)).expect("a number has a part")
+}
+
+pub fn abs(x: &Node) -> Node {
+    either(x, |x| x.unary(Unary::Abs), |z| z.abs().0)
 }
 
 pub fn conj(x: &Node) -> Node {

@@ -5,7 +5,7 @@ use std::ops;
 use fusor_core::device::Device;
 use fusor_core::graph::Node;
 use fusor_core::layout::{broadcast, checked_len};
-use fusor_core::op::{Binary, Function, Function2, Unary};
+use fusor_core::op::{Binary, Function, Function2, Reduction, Unary};
 use fusor_core::{DType, Result};
 
 use crate::Element;
@@ -140,7 +140,33 @@ impl Expr {
         self.abs().eq(f64::INFINITY)
     }
 
-    /// Whether a float's sign bit is set. `F32` keeps every sign, and needs no 64-bit integers.
+    pub fn is_finite(&self) -> Self {
+        self.abs().lt(f64::INFINITY)
+    }
+
+    /// The `e` for which `|x| / 2^e` is from 1 to 2, or 0 if there is none.
+    pub fn exponent(&self) -> Self {
+        self.apply(Function::Exponent)
+    }
+
+    /// An exponent near this number's, and the normal number `2^-exponent` that scales it to about 1.
+    pub fn exponent_and_scale(&self) -> (Self, Self) {
+        let furthest = self.by_width(126.0, 1022.0);
+        let exponent = self.exponent().max(-furthest).min(furthest);
+        (exponent.clone(), self.constant(1.0).times_two_to(-exponent))
+    }
+
+    /// `x * 2^exponent`, even where the power itself is out of range.
+    pub fn times_two_to(&self, exponent: impl Term) -> Self {
+        self.apply2(Function2::Ldexp, exponent)
+    }
+
+    /// Reduces along `axes`, keeping each with extent 1.
+    pub fn reduce(&self, op: &'static str, reduction: Reduction, axes: &[usize]) -> Result<Self> {
+        self.0.reduce(op, reduction, axes).map(Self)
+    }
+
+    /// Whether a float's sign bit is set. `F32` keeps every sign.
     pub fn is_sign_negative(&self) -> Self {
         Self(self.cast(DType::F32).0.bitcast(DType::I32).expect(CHECKED)).lt(0.0)
     }

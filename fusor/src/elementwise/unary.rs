@@ -188,6 +188,7 @@ impl<T: Element> Array<T> {
     /// If the device lacks `U`.
     pub fn cast<U: Element>(&self) -> Result<Array<U>> {
         let bounds = self.bounds.and_then(|bounds| bounds.cast(U::DTYPE));
-        Ok(Array::from_node(self.node.cast(U::DTYPE)?).with_bounds(bounds))
+        let node = crate::oversized::derive(&self.node, |node| node.cast(U::DTYPE))?;
+        Ok(Array::from_node(node).with_bounds(bounds))
     }
 }

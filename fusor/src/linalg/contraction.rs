@@ -132,7 +132,8 @@ impl Contraction<'_> {
             let node = binary(op, Binary::Mul, &spread(&left)?, &spread(&right)?)?;
             return self.summed(&Factor { node, labels: all }, is_needed);
         }
-        let dtype = if left.node.dtype() == right.node.dtype() {
+        // Only the last product may be rounded to 16 bits, which an earlier one could overflow.
+        let dtype = if left.node.dtype() == right.node.dtype() && others.is_empty() {
             left.node.dtype()
         } else {
             working(left.node.dtype())

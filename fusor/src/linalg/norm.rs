@@ -6,11 +6,12 @@ use fusor_core::op::Function2::Pow;
 use fusor_core::op::Reduction::{Max, Min, Sum};
 
 use super::matrices;
-use crate::elementwise::arithmetic::{abs, abs_squared};
+use crate::elementwise::arithmetic::{abs, parts_of};
 use crate::elementwise::expr::Expr;
 use crate::{Array, Axes, Element, Inexact, Result};
 
-/// The Euclidean length along `axes`. Over both axes of a matrix, that is its Frobenius norm.
+/// The Euclidean length along `axes`. Over both axes of a matrix, that is its Frobenius norm. It
+/// overflows or vanishes only if the length itself does.
 ///
 /// ```
 /// # use fusor::{linalg, prelude::*};
@@ -50,12 +51,38 @@ fn vector_norm(op: &'static str, x: &Node, axes: &[usize], p: f64) -> Result<Nod
     match p {
         _ if p.is_nan() => Err(error::invalid(op, "the order is NaN")),
         0.0 => Ok(sum(size.ne(0.0).cast(size.dtype()))?.0),
-        2.0 => Ok(sum(Expr(abs_squared(&wide)))?.sqrt().0),
+        2.0 => Ok(length(op, &wide, axes)?.0),
         f64::INFINITY if !x.is_empty() => size.0.reduce(op, Max, axes),
         1.0 | f64::INFINITY => Ok(sum(size)?.0),
         f64::NEG_INFINITY => size.0.reduce(op, Min, axes),
-        _ => Ok(sum(size.apply2(Pow, p))?.apply2(Pow, p.recip()).0),
+        _ if p.abs() <= 1.0 || x.is_empty() => Ok(sum(size.apply2(Pow, p))?.apply2(Pow, p.recip()).0),
+        _ => {
+            // Measured by the element that counts most, no power is above 1 and one of them is 1.
+            let unit = size.reduce(op, if p > 0.0 { Max } else { Min }, axes)?;
+            let unit = (unit.gt(0.0) & unit.is_finite()).select(&unit, unit.constant(1.0));
+            Ok((sum((size / &unit).apply2(Pow, p))?.apply2(Pow, p.recip()) * unit).0)
+        }
     }
+}
+
+/// The root of the sum of squares, in one pass. As in Blue's algorithm, two more sums of scaled elements
+/// stand in where the plain squares overflow or vanish.
+fn length(op: &'static str, x: &Node, axes: &[usize]) -> Result<Expr> {
+    let parts = parts_of(x);
+    let two_to = |single: f32, double: f64| parts[0].by_width(single, double).exp2();
+    let (down, up) = (two_to(-66.0, -514.0), two_to(90.0, 600.0));
+    let squares = |scaled: &dyn Fn(&Expr) -> Expr| {
+        let squares = parts.iter().map(scaled).map(|part| &part * &part);
+        squares.reduce(|re, im| re + im).expect("a number has a part").reduce(op, Sum, axes)
+    };
+    let plain = squares(&Expr::clone)?;
+    // Small elements count for nothing here, and would be subnormal, which is slow.
+    let lowered = squares(&|part| part.abs().lt(two_to(16.0, 400.0)).select(0.0, part.clone()) * down)?;
+    let raised = squares(&|part| part * up)?;
+
+    let (is_huge, is_tiny) = (plain.eq(f64::INFINITY), plain.lt(two_to(-64.0, -512.0)));
+    let unit = is_huge.select(down.recip(), is_tiny.select(up.recip(), plain.constant(1.0)));
+    Ok(is_huge.select(lowered, is_tiny.select(raised, plain)).sqrt() * unit)
 }
 
 /// A norm of a matrix.

@@ -82,17 +82,17 @@ pub fn outer<T: Number>(a: &Array<T>, b: &Array<T>) -> Result<Array<T>> {
         .map(Array::from_node)
 }
 
-/// The sum of each matrix's diagonal.
+/// The [`sum`](Array::sum) of each matrix's diagonal.
 ///
 /// ```
 /// # use fusor::{linalg, prelude::*};
-/// assert_eq!(linalg::trace(&Array::from_vec(vec![1, 2, 3, 4], [2, 2])?)?.item()?, 5);
+/// assert_eq!(linalg::trace(&Array::from_vec(vec![1i32, 2, 3, 4], [2, 2])?)?.item()?, 5);
 /// # Ok::<(), Error>(())
 /// ```
 ///
 /// # Errors
 /// If there are fewer than two axes.
-pub fn trace<T: Number>(a: &Array<T>) -> Result<Array<T>> {
+pub fn trace<T: Number>(a: &Array<T>) -> Result<Array<T::Sum>> {
     matrices("trace", &a.node)?;
     a.diagonal(0, -2, -1)?.sum(-1)
 }

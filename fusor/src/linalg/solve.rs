@@ -8,7 +8,7 @@ use fusor_linalg::Job;
 
 use super::host::{self, factorise};
 use super::matrices;
-use crate::{Array, Inexact};
+use crate::{Array, Inexact, bf16, f16};
 
 /// The `x` for which `a.matmul(&x)` is `b`. A 1-d `b` is one vector; any other is matrices, whose
 /// batch axes broadcast with those of `a`.
@@ -111,8 +111,7 @@ pub struct LeastSquares<T: Inexact> {
 
 /// The least-squares solution, for matrices of any shape and rank. `b` is as for [`solve`].
 ///
-/// A singular value counts as 0 unless it is above the greatest times `f64::EPSILON` times the
-/// longer side of the matrix.
+/// Singular values count as 0 as in [`matrix_rank`].
 ///
 /// ```
 /// # use fusor::{linalg, prelude::*};
@@ -126,7 +125,7 @@ pub struct LeastSquares<T: Inexact> {
 /// # Errors
 /// If `a` has fewer than two axes or is not finite, `b` does not have its rows, or the devices differ.
 pub fn lstsq<T: Inexact>(a: &Array<T>, b: &Array<T>) -> Result<LeastSquares<T>> {
-    lstsq_with(a, b, usual_tolerance("lstsq", &a.node, DType::F64)?)
+    lstsq_with(a, b, usual_tolerance("lstsq", &a.node)?)
 }
 
 /// [`lstsq`], where a singular value counts as 0 unless it is above `tolerance` times the greatest.
@@ -162,7 +161,7 @@ pub fn lstsq_with<T: Inexact>(a: &Array<T>, b: &Array<T>, tolerance: f64) -> Res
 /// # Errors
 /// If `a` has fewer than two axes or is not finite.
 pub fn pinv<T: Inexact>(a: &Array<T>) -> Result<Array<T>> {
-    pinv_with(a, usual_tolerance("pinv", &a.node, DType::F64)?)
+    pinv_with(a, usual_tolerance("pinv", &a.node)?)
 }
 
 /// [`pinv`], with the `tolerance` of [`lstsq_with`].
@@ -178,8 +177,11 @@ pub fn pinv_with<T: Inexact>(a: &Array<T>, tolerance: f64) -> Result<Array<T>> {
     factorise("pinv", job, &a.node).map(|[inverse]| Array::from_node(inverse))
 }
 
-/// For each matrix, the number of singular values above the greatest times the longer side times the
-/// epsilon of `f64` if the elements have that precision, and else of `f32`.
+/// For each matrix, the number of singular values that rounding alone cannot explain.
+///
+/// Those are the ones above the greatest times a tolerance. For `f64` elements it is their epsilon times
+/// the longer side, and for `f32` their epsilon times twice the root of the shorter side. For `f16` and
+/// `bf16` it is their epsilon.
 ///
 /// ```
 /// # use fusor::{linalg, prelude::*};
@@ -191,7 +193,7 @@ pub fn pinv_with<T: Inexact>(a: &Array<T>, tolerance: f64) -> Result<Array<T>> {
 /// # Errors
 /// If `a` has fewer than two axes or is not finite.
 pub fn matrix_rank<T: Inexact>(a: &Array<T>) -> Result<Array<u32>> {
-    matrix_rank_with(a, usual_tolerance("matrix_rank", &a.node, T::DTYPE)?)
+    matrix_rank_with(a, usual_tolerance("matrix_rank", &a.node)?)
 }
 
 /// [`matrix_rank`], with the `tolerance` of [`lstsq_with`].
@@ -207,10 +209,18 @@ pub fn matrix_rank_with<T: Inexact>(a: &Array<T>, tolerance: f64) -> Result<Arra
     factorise("matrix_rank", job, &a.node).map(|[_, rank]| Array::from_node(rank))
 }
 
-fn usual_tolerance(op: &'static str, a: &Node, precision: DType) -> Result<f64> {
+/// The greater of what the factorisation's rounding and the elements' own can add to a singular value,
+/// as a share of the greatest. The second does not grow with the longer side, so a fit to a million
+/// points keeps its rank.
+fn usual_tolerance(op: &'static str, a: &Node) -> Result<f64> {
     let (_, rows, columns) = matrices(op, a)?;
-    let epsilon = if part_of(precision) == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() };
-    Ok(epsilon * rows.max(columns) as f64)
+    let of_elements = match part_of(a.dtype()) {
+        DType::F16 => f16::EPSILON.into(),
+        DType::BF16 => bf16::EPSILON.into(),
+        DType::F32 => f64::from(f32::EPSILON) * 2.0 * (rows.min(columns) as f64).sqrt(),
+        _ => 0.0,
+    };
+    Ok(of_elements.max(f64::EPSILON * rows.max(columns) as f64))
 }
 
 fn checked(op: &'static str, tolerance: f64) -> Result<f64> {

@@ -18,7 +18,7 @@ impl<T: Number> Array<T> {
     /// sum. It waits for the number of runs.
     ///
     /// As in ArrayFire, only neighbours make a run: to group equal keys wherever they are, sort by key
-    /// first. Floats are as accurate as in [`sum`](Self::sum).
+    /// first. The type and accuracy are those of [`sum`](Self::sum).
     ///
     /// ```
     /// # use fusor::prelude::*;
@@ -32,7 +32,11 @@ impl<T: Number> Array<T> {
     /// # Errors
     /// If `axis` is out of range, `keys` is not 1-d and of its length, the devices differ, or the
     /// device fails.
-    pub fn sum_by_key<K: Element>(&self, keys: &Array<K>, axis: impl Int) -> Result<(Array<K>, Self)> {
+    pub fn sum_by_key<K: Element>(
+        &self,
+        keys: &Array<K>,
+        axis: impl Int,
+    ) -> Result<(Array<K>, Array<T::Sum>)> {
         self.by_key("sum_by_key", Reduction::Sum, keys, axis)
     }
 
@@ -44,7 +48,11 @@ impl<T: Number> Array<T> {
     /// assert_eq!(Array::arange(1, 5, 1)?.prod_by_key(&keys, 0)?.1.to_vec()?, [2, 12]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn prod_by_key<K: Element>(&self, keys: &Array<K>, axis: impl Int) -> Result<(Array<K>, Self)> {
+    pub fn prod_by_key<K: Element>(
+        &self,
+        keys: &Array<K>,
+        axis: impl Int,
+    ) -> Result<(Array<K>, Array<T::Sum>)> {
         self.by_key("prod_by_key", Reduction::Prod, keys, axis)
     }
 }
@@ -75,16 +83,17 @@ impl<T: Element> Array<T> {
         self.by_key("max_by_key", Reduction::Max, keys, axis)
     }
 
-    fn by_key<K: Element>(
+    /// A reduction of each run, computed in `U`.
+    fn by_key<K: Element, U: Element>(
         &self,
         op: &'static str,
         reduction: Reduction,
         keys: &Array<K>,
         axis: impl Int,
-    ) -> Result<(Array<K>, Self)> {
+    ) -> Result<(Array<K>, Array<U>)> {
         let axis = axis_of(op, axis, self.shape())?;
-        let (run_keys, totals) = by_key(op, reduction, &self.node, &keys.node, axis)?;
-        Ok((keys.rearranged(run_keys), Self::from_node(totals)))
+        let (run_keys, totals) = by_key(op, reduction, &self.node.cast(U::DTYPE)?, &keys.node, axis)?;
+        Ok((keys.rearranged(run_keys), Array::from_node(totals)))
     }
 }
 

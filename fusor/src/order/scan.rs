@@ -6,13 +6,16 @@ use fusor_core::op::{Binary, Reduction};
 
 use super::positions_along;
 use crate::args::axis_of;
-use crate::elementwise::arithmetic::binary;
-use crate::elementwise::complex::Parts;
-use crate::{Array, Element, Int, Number, Result};
+use crate::elementwise::arithmetic::{binary, try_each_part};
+use crate::elementwise::expr::Expr;
+use crate::reduce::Scaled;
+use crate::{Array, Element, Int, Integer, Number, Result};
 
 impl<T: Number> Array<T> {
-    /// The running sum along `axis`. Integers wrap, and floats are as accurate as in
-    /// [`sum`](Self::sum).
+    /// The running sum along `axis`. Its type and accuracy are those of [`sum`](Self::sum).
+    ///
+    /// It never falls at a positive element and never moves at a zero, so the running sum of weights
+    /// is a table for [`searchsorted`](Self::searchsorted).
     ///
     /// ```
     /// # use fusor::prelude::*;
@@ -24,19 +27,43 @@ impl<T: Number> Array<T> {
     ///
     /// # Errors
     /// If `axis` is out of range, as for every running operation.
-    pub fn cumsum(&self, axis: impl Int) -> Result<Self> {
+    pub fn cumsum(&self, axis: impl Int) -> Result<Array<T::Sum>> {
         self.running("cumsum", Reduction::Sum, axis)
     }
 
-    /// The running product along `axis`. Integers wrap.
+    /// The running product along `axis`. Its type and range are those of [`prod`](Self::prod).
     ///
     /// ```
     /// # use fusor::prelude::*;
     /// assert_eq!(Array::arange(1, 5, 1)?.cumprod(0)?.to_vec()?, [1, 2, 6, 24]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn cumprod(&self, axis: impl Int) -> Result<Self> {
+    pub fn cumprod(&self, axis: impl Int) -> Result<Array<T::Sum>> {
         self.running("cumprod", Reduction::Prod, axis)
+    }
+}
+
+impl<T: Integer> Array<T> {
+    /// [`cumsum`](Self::cumsum) in the elements' own type, in which it wraps.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::from_slice(&[200u8, 100], [2])?.wrapping_cumsum(0)?.to_vec()?, [200, 44]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn wrapping_cumsum(&self, axis: impl Int) -> Result<Self> {
+        self.running("wrapping_cumsum", Reduction::Sum, axis)
+    }
+
+    /// [`cumprod`](Self::cumprod) in the elements' own type, in which it wraps.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::from_slice(&[20u8, 15], [2])?.wrapping_cumprod(0)?.to_vec()?, [20, 44]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn wrapping_cumprod(&self, axis: impl Int) -> Result<Self> {
+        self.running("wrapping_cumprod", Reduction::Prod, axis)
     }
 }
 
@@ -80,8 +107,15 @@ impl<T: Element> Array<T> {
         diff(&self.node, n, axis_of("diff", axis, self.shape())?).map(Self::from_node)
     }
 
-    fn running(&self, op: &'static str, reduction: Reduction, axis: impl Int) -> Result<Self> {
-        running(op, reduction, &self.node, axis_of(op, axis, self.shape())?).map(Self::from_node)
+    /// A running operation, computed in `U`.
+    fn running<U: Element>(
+        &self,
+        op: &'static str,
+        reduction: Reduction,
+        axis: impl Int,
+    ) -> Result<Array<U>> {
+        let axis = axis_of(op, axis, self.shape())?;
+        running(op, reduction, &self.node.cast(U::DTYPE)?, axis).map(Array::from_node)
     }
 }
 
@@ -101,17 +135,13 @@ fn running(op: &'static str, reduction: Reduction, x: &Node, axis: usize) -> Res
         return x.scan(reduction, axis);
     }
     if reduction == Reduction::Sum {
-        let z = Parts::of(x);
-        return Node::complex(op, &z.re.0.scan(reduction, axis)?, &z.im.0.scan(reduction, axis)?);
+        return try_each_part(x, |part| part.0.scan(reduction, axis).map(Expr));
     }
     segmented_scan(op, reduction, x, None, axis)
 }
 
 /// A running `Sum`, `Prod`, `Min` or `Max` of any dtype, which starts afresh wherever `runs` changes.
 /// `runs` numbers the elements' runs in rising order, and varies along `axis` alone.
-///
-/// It scans the totals of neighbouring pairs and fills in between them, so the work is linear and
-/// sums add in a tree.
 pub(super) fn segmented_scan(
     op: &'static str,
     reduction: Reduction,
@@ -119,35 +149,60 @@ pub(super) fn segmented_scan(
     runs: Option<&Node>,
     axis: usize,
 ) -> Result<Node> {
-    let pairs = x.shape()[axis] / 2;
-    if pairs == 0 || x.is_empty() {
-        return Ok(x.clone());
-    }
     let combination = match reduction {
+        Reduction::Prod if !x.dtype().is_integer() => {
+            let times = |a: &[Node; 2], b: &[Node; 2]| {
+                Ok(Scaled::from_nodes(a.clone()).times(op, &Scaled::from_nodes(b.clone()))?.into_nodes())
+            };
+            let products = scan_by_pairs(op, &Scaled::of(x).into_nodes(), &times, runs, axis)?;
+            return Ok(Scaled::from_nodes(products).value());
+        }
         Reduction::Sum => Binary::Add,
         Reduction::Prod => Binary::Mul,
         Reduction::Min => Binary::Min,
         _ => Binary::Max,
     };
-    let join = |earlier: &Node, later: &Node, runs: Option<[Node; 2]>| {
-        let joined = binary(op, combination, earlier, later)?;
-        let Some([a, b]) = runs else { return Ok(joined) };
-        Node::select(op, &Node::binary(op, Binary::Eq, &a, &b)?, &joined, later)
+    let combine = |[a]: &[Node; 1], [b]: &[Node; 1]| Ok([binary(op, combination, a, b)?]);
+    scan_by_pairs(op, std::array::from_ref(x), &combine, runs, axis).map(|[scanned]| scanned)
+}
+
+/// Scans elements that have a field in each of `N` nodes. It scans the totals of neighbouring pairs and
+/// fills in between them, so the work is linear and sums add in a tree.
+fn scan_by_pairs<const N: usize>(
+    op: &'static str,
+    x: &[Node; N],
+    combine: &impl Fn(&[Node; N], &[Node; N]) -> Result<[Node; N]>,
+    runs: Option<&Node>,
+    axis: usize,
+) -> Result<[Node; N]> {
+    let pairs = x[0].shape()[axis] / 2;
+    if pairs == 0 || x[0].is_empty() {
+        return Ok(x.clone());
+    }
+    let select = |mask: &Expr, chosen: &[Node; N], other: &[Node; N]| -> [Node; N] {
+        std::array::from_fn(|field| mask.select(Expr::of(&chosen[field]), Expr::of(&other[field])).0)
+    };
+    let join = |earlier: &[Node; N], later: &[Node; N], runs: Option<[Node; 2]>| -> Result<_> {
+        let joined = combine(earlier, later)?;
+        Ok(runs.map_or(joined.clone(), |[a, b]| select(&Expr(a).eq(Expr(b)), &joined, later)))
     };
 
-    let halves = |x: &Node| [0, 1].map(|start| x.slice_axis(axis, start, 2, pairs));
-    let ([even, odd], run_halves) = (halves(x), runs.map(halves));
-    let pair_runs = run_halves.as_ref().map(|[_, odd]| odd.clone());
-    let totals = segmented_scan(op, reduction, &join(&even, &odd, run_halves)?, pair_runs.as_ref(), axis)?;
+    let half = |x: &Node, start| x.slice_axis(axis, start, 2, pairs);
+    let [even, odd] = [0, 1].map(|start| x.each_ref().map(|field| half(field, start)));
+    let pair_runs = runs.map(|runs| half(runs, 1));
+    let paired = join(&even, &odd, runs.map(|runs| [half(runs, 0), half(runs, 1)]))?;
+    let mut total = scan_by_pairs(op, &paired, combine, pair_runs.as_ref(), axis)?;
 
     // An odd position ends a pair, and an even one follows the end of the pair before.
-    let position = positions_along(op, x, axis)?;
+    let position = positions_along(op, &x[0], axis)?;
     let pair = ((position.max(1.0) - 1.0) >> 1.0).0;
-    let total = totals.gather(op, axis, &pair)?;
+    for field in &mut total {
+        *field = field.gather(op, axis, &pair)?;
+    }
     let neighbours = match (pair_runs, runs) {
         (Some(pair_runs), Some(runs)) => Some([pair_runs.gather(op, axis, &pair)?, runs.clone()]),
         _ => None,
     };
-    let at_even = Node::select(op, &position.eq(0.0).0, x, &join(&total, x, neighbours)?)?;
-    Node::select(op, &(&position & 1.0).eq(0.0).0, &at_even, &total)
+    let at_even = select(&position.eq(0.0), x, &join(&total, x, neighbours)?);
+    Ok(select(&(&position & 1.0).eq(0.0), &at_even, &total))
 }

@@ -1,10 +1,12 @@
 //! The convolution layer of a neural network.
 
-use fusor_core::graph::Node;
+use std::ops::Range;
+
+use fusor_core::graph::{Node, Piece};
 use fusor_core::layout::{Term, ViewMap};
 use fusor_core::{error, eval};
 
-use super::taps::weighted_sum;
+use super::taps::{Padding, weighted_sum};
 use crate::fft::window;
 use crate::join::concatenate;
 use crate::matmul::matmul;
@@ -17,6 +19,9 @@ const LEAST_SHARING_FILTERS: usize = 3;
 
 /// Windows are copied out in parts of about this size.
 const PART_BYTES: usize = 64 << 20;
+
+/// With fewer windows than this on each image, all the images go into one matrix product.
+const FEW_WINDOWS: usize = 128;
 
 /// The options of [`conv2d_with`]. Each pair is for the rows and then the columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,7 +50,7 @@ impl Conv2d {
         Self { stride, ..self }
     }
 
-    /// How many zeros are added at each edge of an image.
+    /// How far a filter reaches past each edge of an image. The taps out there add nothing.
     pub const fn padding(self, padding: [usize; 2]) -> Self {
         Self { padding, ..self }
     }
@@ -108,6 +113,27 @@ const CHANNEL: usize = 5;
 const TAP_ROW: usize = 6;
 const TAP_COLUMN: usize = 7;
 
+/// How windows move along the rows or the columns of an image.
+#[derive(Clone, Copy)]
+struct Sliding {
+    /// The extent of the image, without padding.
+    len: usize,
+    /// The position in it of the first tap of the first window.
+    start: isize,
+    /// The axis of the windows, and how far apart they are.
+    windows: (usize, usize),
+    /// The axis of the taps, and how far apart they are.
+    taps: (usize, usize),
+}
+
+impl Sliding {
+    /// How many positions windows of `shape` cover, from `start` on.
+    fn reach(self, shape: &[usize]) -> usize {
+        let span = |(axis, step): (usize, usize)| shape[axis].saturating_sub(1) * step;
+        span(self.windows) + span(self.taps) + 1
+    }
+}
+
 fn layer(images: &Node, filters: &Node, options: Conv2d) -> Result<Node> {
     let Conv2d { stride, padding, dilation, groups } = options;
     images.device().check_same(OP, filters.device())?;
@@ -125,31 +151,87 @@ fn layer(images: &Node, filters: &Node, options: Conv2d) -> Result<Node> {
     }
 
     let mut shape = [batch.iter().product(), groups, 1, 0, 0, seen, tap_rows, tap_columns];
-    let mut padded = images.reshape(OP, &[shape[IMAGE], groups, seen, rows, columns])?;
-    let mut terms = vec![(IMAGE, 0, 1), (GROUP, 1, 1), (CHANNEL, 2, 1)];
-    for (i, (input, output, tap)) in [(3, ROW, TAP_ROW), (4, COLUMN, TAP_COLUMN)].into_iter().enumerate() {
-        let extent = padding[i].saturating_mul(2).saturating_add(padded.shape()[input]);
+    let planes = images.reshape(OP, &[shape[IMAGE], groups, seen, rows, columns])?;
+    let mut slidings = Vec::new();
+    for (i, (len, output, tap)) in
+        [(rows, ROW, TAP_ROW), (columns, COLUMN, TAP_COLUMN)].into_iter().enumerate()
+    {
+        let extent = padding[i].saturating_mul(2).saturating_add(len);
         Node::check_new(OP, images.device(), images.dtype(), &[extent])?;
         let reach = shape[tap].checked_sub(1).map(|gaps| gaps.saturating_mul(dilation[i]));
         let Some(reach) = reach.filter(|&reach| reach < extent) else {
             return Err(mismatch("a filter must have elements, and fit in a padded image"));
         };
         shape[output] = (extent - reach - 1) / stride[i] + 1;
-        padded = window(OP, &padded, input, -(padding[i] as isize), extent)?;
-        terms.extend([(output, input, stride[i].min(extent)), (tap, input, dilation[i].min(extent))]);
+        let (windows, taps) = ((output, stride[i].min(extent)), (tap, dilation[i].min(extent)));
+        slidings.push(Sliding { len, start: -(padding[i] as isize), windows, taps });
+    }
+
+    let sharing = count / groups;
+    let filters = filters.reshape(OP, &[1, groups, sharing, 1, 1, seen, tap_rows, tap_columns])?;
+    let sums = if sharing < LEAST_SHARING_FILTERS || images.dtype().is_integer() {
+        let padding = if padding == [0; 2] { Padding::None } else { Padding::Zeros };
+        weighted_sum(OP, &windows(&padding.prepare(&planes), &slidings, &shape)?, &filters, 3, padding)?
+    } else {
+        by_regions(&planes, &filters, &slidings, shape)?
+    };
+    sums.reshape(OP, &[batch, &[count, shape[ROW], shape[COLUMN]]].concat())
+}
+
+/// The windows of `shape` on `[images, groups, channels, rows, columns]`, with zeros beyond the edges.
+fn windows(images: &Node, slidings: &[Sliding], shape: &[usize]) -> Result<Node> {
+    let (mut padded, mut terms) = (images.clone(), vec![(IMAGE, 0, 1), (GROUP, 1, 1), (CHANNEL, 2, 1)]);
+    for (input, sliding) in (3..).zip(slidings) {
+        padded = window(OP, &padded, input, sliding.start, sliding.reach(shape))?;
+        terms.extend([sliding.windows, sliding.taps].map(|(output, step)| (output, input, step)));
     }
     let term = |&(output, input, step): &(usize, usize, usize)| Term { output, input, step: step as isize };
     let map = ViewMap { terms: terms.iter().map(term).collect(), ..ViewMap::permuting(0..padded.rank()) };
-    let windows = padded.view(OP, &shape, &map)?;
+    padded.view(OP, shape, &map)
+}
 
-    let sharing = count / groups;
-    let sums = if sharing < LEAST_SHARING_FILTERS || images.dtype().is_integer() {
-        let weights = filters.reshape(OP, &[1, groups, sharing, 1, 1, seen, tap_rows, tap_columns])?;
-        weighted_sum(OP, &windows, &weights, 3)?
-    } else {
-        by_products(&windows, &filters.reshape(OP, &[groups, sharing, seen * tap_rows * tap_columns])?)?
+/// Along one axis, each run of windows that have the same taps on the image, with those taps.
+fn runs(sliding: &Sliding, shape: &[usize]) -> Vec<[Range<usize>; 2]> {
+    let Sliding { len, start, windows: (window_axis, stride), taps: (tap_axis, dilation) } = *sliding;
+    // How many of `count` positions, `step` apart from `first`, are before the image and before its end.
+    let within = |first: isize, step: usize, count: usize| {
+        [0, len as isize].map(|edge| ((edge - first).max(0) as usize).div_ceil(step).min(count))
     };
-    sums.reshape(OP, &[batch, &[count, shape[ROW], shape[COLUMN]]].concat())
+    let of_tap = |tap: usize| within(start + (tap * dilation) as isize, stride, shape[window_axis]);
+    let mut cuts: Vec<_> = (0..shape[tap_axis]).flat_map(of_tap).chain([0, shape[window_axis]]).collect();
+    cuts.sort_unstable();
+    cuts.dedup();
+    let run = |cut: &[usize]| {
+        let [first, end] = within(start + (cut[0] * stride) as isize, dilation, shape[tap_axis]);
+        [cut[0]..cut[1], first..end]
+    };
+    cuts.windows(2).map(run).collect()
+}
+
+/// The layer by matrix products. These cannot skip the padding, where an infinite weight would make NaN,
+/// so each edge and corner has a product of its own, with the filters cut to the taps on the image.
+fn by_regions(images: &Node, filters: &Node, slidings: &[Sliding], shape: [usize; 8]) -> Result<Node> {
+    let (row_runs, column_runs) = (runs(&slidings[0], &shape), runs(&slidings[1], &shape));
+    let mut pieces = Vec::new();
+    for both in row_runs.iter().flat_map(|rows| column_runs.iter().map(move |columns| [rows, columns])) {
+        let (mut shape, mut filters, mut slidings) = (shape, filters.clone(), slidings.to_vec());
+        let mut region = ViewMap::permuting(0..CHANNEL);
+        for (sliding, [windows, taps]) in slidings.iter_mut().zip(both) {
+            let ((window_axis, stride), (tap_axis, dilation)) = (sliding.windows, sliding.taps);
+            sliding.start += (windows.start * stride + taps.start * dilation) as isize;
+            (shape[window_axis], shape[tap_axis]) = (windows.len(), taps.len());
+            region.starts[window_axis] = windows.start;
+            filters = filters.slice_axis(tap_axis, taps.start, 1, taps.len());
+        }
+        let matrices = [shape[GROUP], filters.shape()[FILTER], shape[CHANNEL..].iter().product()];
+        let value = by_products(&windows(images, &slidings, &shape)?, &filters.reshape(OP, &matrices)?)?;
+        pieces.push(Piece { region, value });
+    }
+    if let [whole] = &pieces[..] {
+        return Ok(whole.value.clone());
+    }
+    let result = [shape[IMAGE], shape[GROUP], filters.shape()[FILTER], shape[ROW], shape[COLUMN]];
+    Node::assemble(OP, images.device(), images.dtype(), &result, pieces)
 }
 
 /// Multiplies each group's matrix of filters by its windows, which gives the axes up to `COLUMN`.
@@ -168,9 +250,15 @@ fn by_products(windows: &Node, filters: &Node) -> Result<Node> {
         let parts = (0..shape[axis]).step_by(step).map(part).collect::<Result<Vec<_>>>()?;
         return concatenate(OP, &parts.iter().collect::<Vec<_>>(), axis);
     }
+    let (count, taps, pixels) = (filters.shape()[1], filters.shape()[2], shape[ROW] * shape[COLUMN]);
+    if pixels < FEW_WINDOWS {
+        let by_tap = windows.permute(&[GROUP, FILTER, CHANNEL, TAP_ROW, TAP_COLUMN, IMAGE, ROW, COLUMN]);
+        let sums = matmul(OP, filters, &by_tap.reshape(OP, &[shape[GROUP], taps, shape[IMAGE] * pixels])?)?;
+        let sums = sums.reshape(OP, &[shape[GROUP], count, shape[IMAGE], shape[ROW], shape[COLUMN]])?;
+        return Ok(sums.permute(&[2, 0, 1, 3, 4]));
+    }
     let by_tap = windows.permute(&[IMAGE, GROUP, FILTER, CHANNEL, TAP_ROW, TAP_COLUMN, ROW, COLUMN]);
-    let matrices =
-        by_tap.reshape(OP, &[shape[IMAGE], shape[GROUP], filters.shape()[2], shape[ROW] * shape[COLUMN]])?;
-    let result = [shape[IMAGE], shape[GROUP], filters.shape()[1], shape[ROW], shape[COLUMN]];
-    matmul(OP, filters, &matrices)?.reshape(OP, &result)
+    let matrices = by_tap.reshape(OP, &[shape[IMAGE], shape[GROUP], taps, pixels])?;
+    matmul(OP, filters, &matrices)?
+        .reshape(OP, &[shape[IMAGE], shape[GROUP], count, shape[ROW], shape[COLUMN]])
 }

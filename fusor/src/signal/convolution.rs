@@ -3,13 +3,12 @@
 use fusor_core::error;
 use fusor_core::graph::Node;
 use fusor_core::layout::{Term, ViewMap, broadcast};
-use fusor_core::op::Binary;
 
-use super::taps::{MOST_UNROLLED, weighted_sum};
+use super::taps::{MOST_UNROLLED, Padding, weighted_sum};
+use super::transformed::{self, Span, fast_len};
 use crate::args::{ChosenAxes, Dims};
-use crate::elementwise::arithmetic::{binary, conj};
-use crate::elementwise::expr::Expr;
-use crate::fft::{self, window};
+use crate::elementwise::arithmetic::conj;
+use crate::fft::window;
 use crate::view::with_rank;
 use crate::{Array, Axes, Number, Result};
 
@@ -35,12 +34,12 @@ pub enum Method {
     Auto,
     /// By sums of products, which fuse with the work around them.
     Direct,
-    /// By Fourier transforms. Rounding errors are relative to the largest results, and one NaN or
-    /// infinity spoils them all.
+    /// By Fourier transforms. Rounding errors are relative to the largest results.
     Fft,
 }
 
-/// The convolution of `a` with `kernel`, with zeros beyond their edges.
+/// The convolution of `a` with `kernel`: the sum of their products wherever they overlap. A NaN or
+/// infinity reaches only the results that it is a factor of.
 ///
 /// It runs along as many last axes as the operand of lower rank has: a 1-d kernel filters each row,
 /// a 2-d one each image, and a 3-d one each volume. The axes before are a batch.
@@ -135,16 +134,6 @@ struct Convolution {
     axes: Dims,
 }
 
-/// The part of the full convolution that is kept along one axis.
-#[derive(Clone, Copy)]
-struct Span {
-    axis: usize,
-    start: usize,
-    extent: usize,
-    /// The length of a circular convolution that agrees with it there.
-    period: usize,
-}
-
 impl Convolution {
     fn new(op: &'static str, signal: &Node, kernel: &Node, axes: impl Axes) -> Result<Self> {
         signal.device().check_same(op, kernel.device())?;
@@ -225,7 +214,11 @@ impl Convolution {
             Method::Direct => true,
             Method::Fft => spans.is_empty(),
         };
-        if is_direct { self.directly(&spans) } else { self.by_transforms(&spans) }
+        if is_direct {
+            self.directly(&spans)
+        } else {
+            transformed::convolve(op, &self.signal, &self.kernel, &spans)
+        }
     }
 
     fn is_cheaper_directly(&self, spans: &[Span]) -> bool {
@@ -238,7 +231,12 @@ impl Convolution {
 
     fn directly(&self, spans: &[Span]) -> Result<Node> {
         let (op, rank) = (self.op, self.signal.rank());
-        let (mut padded, mut map) = (self.signal.clone(), ViewMap::permuting(0..rank));
+        let is_within = |span: &Span| {
+            let [len, taps] = [&self.signal, &self.kernel].map(|x| x.shape()[span.axis]);
+            span.start + 1 >= taps && span.start + span.extent <= len
+        };
+        let padding = if spans.iter().all(is_within) { Padding::None } else { Padding::Zeros };
+        let (mut padded, mut map) = (padding.prepare(&self.signal), ViewMap::permuting(0..rank));
         let (mut shape, mut order) = (Dims::from_slice(padded.shape()), Dims::from_iter(0..rank));
         for (tap_axis, &Span { axis, start, extent, .. }) in (rank..).zip(spans) {
             let taps = self.kernel.shape()[axis];
@@ -251,41 +249,6 @@ impl Convolution {
         }
         let with_tap_axes = [self.kernel.shape(), &Dims::from_elem(1, spans.len())].concat();
         let weights = self.reversed(&self.kernel).reshape(op, &with_tap_axes)?.permute(&order);
-        weighted_sum(op, &padded.view(op, &shape, &map)?, &weights, spans.len())
+        weighted_sum(op, &padded.view(op, &shape, &map)?, &weights, spans.len(), padding)
     }
-
-    fn by_transforms(&self, spans: &[Span]) -> Result<Node> {
-        let (op, dtype) = (self.op, self.signal.dtype());
-        let spectrum = |x: &Node| {
-            let padded = spans
-                .iter()
-                .try_fold(Expr::widened(x).0, |x, span| window(op, &x, span.axis, 0, span.period))?;
-            if dtype.is_complex() {
-                fft::forward(op, &padded, &self.axes)
-            } else {
-                fft::real_forward(op, &padded, &self.axes)
-            }
-        };
-        let product = binary(op, Binary::Mul, &spectrum(&self.signal)?, &spectrum(&self.kernel)?)?;
-        let circular = if dtype.is_complex() {
-            fft::inverse(op, &product, &self.axes)?
-        } else {
-            fft::real_inverse(
-                op,
-                &product,
-                &spans.iter().map(|span| span.period).collect::<Dims>(),
-                &self.axes,
-            )?
-        };
-        spans.iter().fold(circular, |x, span| x.slice_axis(span.axis, span.start, 1, span.extent)).cast(dtype)
-    }
-}
-
-/// The least even length from `len` on that has no prime factor above 5.
-fn fast_len(len: usize) -> usize {
-    let powers = |first: usize, factor: usize| {
-        std::iter::successors(Some(first), move |&power| (power < len).then_some(power * factor))
-    };
-    let odd_parts = powers(1, 5).flat_map(|fives| powers(fives, 3));
-    odd_parts.map(|odd| odd * len.div_ceil(odd).next_power_of_two().max(2)).min().unwrap_or(len)
 }

@@ -58,9 +58,27 @@ fn interpolate(x: &Node, xp: &Node, fp: &Node) -> Result<Node> {
     };
     let (x0, x1, f0, f1, wide) =
         (at(xp, &before)?, at(xp, &after)?, at(fp, &before)?, at(fp, &after)?, Expr::widened(x));
-    let sloped = (&f1 - &f0) / (&x1 - &x0) * (&wide - &x0) + &f0;
-    // An infinite height makes that NaN, where the line is infinite too.
-    let sloped = f0.is_infinite().select(&f0 + &f1, sloped);
+    // An infinite height would make NaN, where the line is infinite too.
+    let is_infinite = f0.is_infinite() | f1.is_infinite();
+    let sloped = is_infinite.select(&f0 + &f1, along_line(&wide, [&x0, &x1], [&f0, &f1]));
     let value = wide.is_nan().select(&wide, (x0.eq(&x1) | wide.eq(&x0)).select(&f0, sloped));
     value.cast(x.dtype()).0.reshape(OP, if xp.rank().max(fp.rank()) == 1 { x.shape() } else { &shape })
+}
+
+/// The height at `x` of the line between two points.
+fn along_line(x: &Expr, [x0, x1]: [&Expr; 2], [f0, f1]: [&Expr; 2]) -> Expr {
+    // Huge ends are halved, so that their differences do not overflow.
+    let share = |difference: Expr| difference.is_infinite().select(0.5, difference.constant(1.0));
+    let (across, up) = (share(x1 - x0), share(f1 - f0));
+    let ([x, x0, x1], [f0, f1]) = ([x, x0, x1].map(|x| x * &across), [f0, f1].map(|f| f * &up));
+    // From the further end, a huge height there would absorb a small one here.
+    let (from_first, from_second) = (&x - &x0, x - &x1);
+    let is_second_nearer = from_second.abs().lt(from_first.abs());
+    let (run, start) =
+        (is_second_nearer.select(from_second, from_first), is_second_nearer.select(&f1, f0.clone()));
+
+    let (rise, width) = (f1 - f0, x1 - x0);
+    let slope = &rise / &width;
+    let is_normal = slope.is_finite() & slope.abs().ge(slope.by_width(f32::MIN_POSITIVE, f64::MIN_POSITIVE));
+    (is_normal.select(slope * &run, run / width * rise) + start) / up
 }

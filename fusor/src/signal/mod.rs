@@ -13,6 +13,7 @@ mod channels;
 mod convolution;
 mod interpolation;
 mod taps;
+mod transformed;
 
 pub use channels::{Conv2d, conv2d, conv2d_with};
 pub use convolution::{Method, Mode, convolve, convolve_with, correlate, correlate_with};

@@ -36,8 +36,8 @@ impl<T: Float> Array<T> {
     /// ```
     ///
     /// # Errors
-    /// If there are no bins, their range is not finite or their edges fall, the array has more than
-    /// `u32::MAX` elements, or the devices differ.
+    /// If there are no bins, their range is not finite or too narrow for that many, their edges fall,
+    /// the array has more than `u32::MAX` elements, or the devices differ.
     pub fn histogram(&self, bins: Bins<'_, T>) -> Result<(Array<u32>, Self)> {
         self.count_in_bins("histogram", bins, None)
     }
@@ -82,11 +82,20 @@ impl<T: Float> Array<T> {
         }
         let margin = T::from_f64(if low == high { 0.5 } else { 0.0 });
         let (low, high) = (low - margin, high + margin);
-        let width = (high - low) / T::from_f64(count as f64);
+        let width = T::from_f64((high - low).to_f64().unwrap_or(f64::NAN) / count as f64);
         let rounding = (T::epsilon() * low.abs().max(high.abs())).max(T::min_positive_value());
-        let is_even = width.is_finite() && width > T::from_f64(16.0) * rounding;
+        let is_wide = width > T::from_f64(16.0) * rounding;
+        let edges = self.device().linspace(low, high, count.saturating_add(1))?;
+        if !is_wide && !neighbours_are(Expr::lt, &edges.node)? {
+            let reason = format_args!(
+                "the range from {low} to {high} is too narrow for {count} bins of {}: their edges would meet; \
+                 give fewer bins or a wider `Bins::Range`",
+                T::DTYPE
+            );
+            return Err(error::invalid(op, reason));
+        }
         let spacing = low.to_f64().zip(width.to_f64()).map(|(start, width)| Spacing { start, width });
-        Ok((self.device().linspace(low, high, count.saturating_add(1))?, spacing.filter(|_| is_even)))
+        Ok((edges, spacing.filter(|_| is_wide && width.is_finite())))
     }
 }
 
@@ -150,17 +159,22 @@ impl<T: Number> Array<T> {
 }
 
 fn check_edges(op: &'static str, edges: &Node) -> Result<()> {
-    let &[len @ (2..)] = edges.shape() else {
+    let &[(2..)] = edges.shape() else {
         return Err(error::invalid(
             op,
             format_args!("give two or more edges in 1-d, not shape {:?}", edges.shape()),
         ));
     };
-    let [lower, upper] = [0, 1].map(|start| Expr(edges.slice_axis(0, start, 1, len - 1)));
-    if Array::<bool>::from_node(lower.le(upper).0).all(..)?.item()? {
+    if neighbours_are(Expr::le, edges)? {
         return Ok(());
     }
     Err(error::invalid(op, "the edges must never fall, and none can be NaN"))
+}
+
+/// Waits to learn whether each of two or more edges is `in_order` with the next.
+fn neighbours_are(in_order: fn(&Expr, Expr) -> Expr, edges: &Node) -> Result<bool> {
+    let [lower, upper] = [0, 1].map(|start| Expr(edges.slice_axis(0, start, 1, edges.len() - 1)));
+    Array::<bool>::from_node(in_order(&lower, upper).0).all(..)?.item()
 }
 
 /// Edges so even that dividing by their width misses an element's bin by at most one.

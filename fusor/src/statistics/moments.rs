@@ -3,19 +3,18 @@
 use fusor_core::error;
 use fusor_core::graph::Node;
 use fusor_core::layout::broadcast;
-use fusor_core::op::{Binary, Reduction};
+use fusor_core::op::Reduction::{Max, Sum};
 
 use crate::args::Dims;
-use crate::elementwise::arithmetic::{binary, conj, each_part, real_part};
+use crate::elementwise::arithmetic::{conj, each_part, from_parts, real_part, try_each_part};
 use crate::elementwise::expr::Expr;
 use crate::matmul::matmul;
-use crate::reduce::{mean, reduce};
+use crate::reduce::{Counted, Spread};
 use crate::view::{diagonal, with_new_axis, with_rank};
 use crate::{Array, Axes, Inexact, Result};
 
 impl<T: Inexact> Array<T> {
-    /// The mean along `axes`, with each element counted by its weight. Weights that sum to 0 give NaN
-    /// or an infinity.
+    /// The mean along `axes`, with each element counted by its weight. Weights that sum to 0 give NaN.
     ///
     /// `weights` has the extents of `axes`, in their order, or else broadcasts to the array's shape.
     ///
@@ -48,10 +47,11 @@ impl<T: Inexact> Array<T> {
     /// # Errors
     /// If the array is 0-d.
     pub fn cov(&self, ddof: usize) -> Result<Self> {
-        covariance("cov", &self.node, ddof)?.cast(T::DTYPE).map(Self::from_node)
+        covariance(&self.node, ddof).map(Self::from_node)
     }
 
-    /// Pearson's correlation of each row with each row, arranged as in [`cov`](Self::cov).
+    /// Pearson's correlation of each row with each row, arranged as in [`cov`](Self::cov). A constant
+    /// row has none, and gives NaN.
     ///
     /// ```
     /// # use fusor::prelude::*;
@@ -69,9 +69,22 @@ fn average(op: &'static str, x: &Node, axes: &[usize], weights: &Node) -> Result
     let weights = Expr::widened(&aligned(op, weights, x.shape(), axes)?);
     let mut along = Dims::from_slice(weights.0.shape());
     axes.iter().for_each(|&axis| along[axis] = x.shape()[axis]);
-    let total = Expr(weights.0.broadcast_to(op, &along)?.reduce(op, Reduction::Sum, axes)?);
-    let sum = reduce(op, Reduction::Sum, &each_part(&Expr::widened(x).0, &|part| part * &weights), axes)?;
-    each_part(&sum, &|part| part / &total).cast(x.dtype())
+    let weights = Expr(weights.0.broadcast_to(op, &along)?);
+    let heaviest = if x.is_empty() { weights.constant(0.0) } else { weights.abs().reduce(op, Max, axes)? };
+    let (_, scale) = heaviest.exponent_and_scale();
+    // Tiny weights are raised, lest their products vanish. Lowering may lose the lightest, so that is
+    // for a second try, where the first overflows.
+    let raised = &weights * scale.max(1.0);
+    let lowered = &weights * scale * (Counted::all(op, &weights, axes).safe_share() / 4.0);
+    let (total, lowered_total) = (raised.reduce(op, Sum, axes)?, lowered.reduce(op, Sum, axes)?);
+    let average = |part: &Expr| {
+        let (sum, lowered_sum) =
+            ((part * &raised).reduce(op, Sum, axes)?, (part * &lowered).reduce(op, Sum, axes)?);
+        let fits = sum.is_finite() & total.is_finite();
+        let divisor = fits.select(&total, lowered_total.clone());
+        Ok(divisor.eq(0.0).select(f64::NAN, fits.select(sum, lowered_sum) / &divisor))
+    };
+    try_each_part(&Expr::widened(x).0, average)?.cast(x.dtype())
 }
 
 /// The weights with the rank of `shape`, to which they broadcast.
@@ -90,28 +103,50 @@ fn aligned(op: &'static str, weights: &Node, shape: &[usize], axes: &[usize]) ->
     with_rank(op, weights, shape.len())
 }
 
-/// The covariances, in the working type.
-fn covariance(op: &'static str, x: &Node, ddof: usize) -> Result<Node> {
+/// The sums of products of each row's distances from its mean with each other row's. The distances are
+/// in units of `2^exponent`, which is given as a column.
+fn products(op: &'static str, x: &Node) -> Result<(Node, Expr)> {
     let Some(last) = x.rank().checked_sub(1) else {
         return Err(error::invalid(op, "the array is 0-d; it needs an axis of observations"));
     };
-    let wide = Expr::widened(x).0;
-    let centred = binary(op, Binary::Sub, &wide, &mean(op, &wide, &[last])?)?;
-    let sums = matmul(op, &centred, &conj(&centred).swap_axes(last.saturating_sub(1), last))?;
-    Ok(each_part(&sums, &|part| part / x.shape()[last].saturating_sub(ddof) as f64))
+    let parts = Spread::of_parts(op, x, &[last])?;
+    let (centred, exponent) = match &parts[..] {
+        [re, im] => {
+            // A part that does not vary has no say in the unit, however large it is.
+            let larger = re.exponent.max(&im.exponent);
+            let exponent =
+                re.squares.eq(0.0).select(&im.exponent, im.squares.eq(0.0).select(&re.exponent, larger));
+            let converted = [re, im].map(|part| part.distances.times_two_to(&part.exponent - &exponent));
+            (from_parts(&converted), exponent)
+        }
+        _ => (parts[0].distances.0.clone(), parts[0].exponent.clone()),
+    };
+    Ok((matmul(op, &centred, &conj(&centred).swap_axes(last.saturating_sub(1), last))?, exponent))
+}
+
+/// A column of values, and the same as a row. One value alone serves as both.
+fn down_and_across(op: &'static str, column: &Node) -> Result<[Expr; 2]> {
+    let rank = column.rank();
+    let down = if rank < 2 { column.reshape(op, &[])? } else { column.clone() };
+    let across = if rank < 2 { down.clone() } else { down.swap_axes(rank - 2, rank - 1) };
+    Ok([down, across].map(Expr))
+}
+
+fn covariance(x: &Node, ddof: usize) -> Result<Node> {
+    const OP: &str = "cov";
+    let (sums, exponent) = products(OP, x)?;
+    let ([down, across], freedom) =
+        (down_and_across(OP, &exponent.0)?, x.shape()[x.rank() - 1].saturating_sub(ddof));
+    each_part(&sums, &|part| (part / freedom as f64).times_two_to(&down + &across)).cast(x.dtype())
 }
 
 fn correlation(x: &Node) -> Result<Node> {
     const OP: &str = "corrcoef";
-    let covariances = covariance(OP, x, 0)?;
-    let variances = real_part(&covariances);
-    let [down, across] = match variances.rank() {
-        0 => [variances.clone(), variances],
-        rank => {
-            let own = diagonal(&variances, 0, [rank - 2, rank - 1])?;
-            [with_new_axis(OP, &own, rank - 1)?, with_new_axis(OP, &own, rank - 2)?]
-        }
-    }
-    .map(|variance| Expr(variance).sqrt());
-    each_part(&covariances, &|part| (part / &down / &across).max(-1.0).min(1.0)).cast(x.dtype())
+    let sums = products(OP, x)?.0;
+    let squares = match sums.rank() {
+        0 => sums.clone(),
+        rank => with_new_axis(OP, &diagonal(&sums, 0, [rank - 2, rank - 1])?, rank - 1)?,
+    };
+    let [down, across] = down_and_across(OP, &Expr(real_part(&squares)).sqrt().0)?;
+    each_part(&sums, &|part| (part / &down / &across).max(-1.0).min(1.0)).cast(x.dtype())
 }

@@ -4,9 +4,9 @@ use fusor_core::graph::Node;
 use fusor_core::op::Reduction::{self, ArgMax, Max, Min, Prod, Sum};
 use fusor_core::{DType, error};
 
-use super::reduce;
 use crate::args::ChosenAxes;
 use crate::elementwise::expr::Expr;
+use crate::reduce::{Counted, Spread, reduce};
 use crate::{Array, Axes, Float, Result};
 
 macro_rules! reductions {
@@ -34,11 +34,11 @@ impl<T: Float> Array<T> {
         /// [`prod`](Self::prod), with NaN as 1.
         nanprod() "12.0" = |x: Present| x.reduce(Prod, 1.0);
         /// The [`mean`](Self::mean) of the elements that are not NaN, or NaN if there are none.
-        nanmean() "4.0" = |x: Present| x.mean();
+        nanmean() "4.0" = |x: Present| x.counted().mean();
         /// The [`var`](Self::var) of the elements that are not NaN, or NaN if there are `ddof` or fewer.
-        nanvar(ddof = "1") "8.0" = |x: Present| x.variance(ddof);
+        nanvar(ddof = "1") "8.0" = |x: Present| x.measure(Spread::variance, ddof);
         /// The square root of [`nanvar`](Self::nanvar).
-        nanstd(ddof = "0") "2.0" = |x: Present| x.variance(ddof).map(|variance| variance.sqrt());
+        nanstd(ddof = "0") "2.0" = |x: Present| x.measure(Spread::deviation, ddof);
         /// The [`min`](Self::min) of the elements that are not NaN, or NaN if all are.
         nanmin() "2.0" = |x: Present| x.extreme(Min);
         /// The [`max`](Self::max) of the elements that are not NaN, or NaN if all are.
@@ -86,28 +86,23 @@ impl<'a> Present<'a> {
     }
 
     fn reduce(&self, reduction: Reduction, filler: f64) -> Result<Expr> {
-        reduce(self.op, reduction, &self.is_missing.select(filler, self.values.clone()), self.axes)
+        let filled = self.is_missing.select(filler, self.values.clone());
+        reduce(self.op, reduction, &filled.0, self.axes).map(Expr)
     }
 
-    fn count(&self) -> Result<Expr> {
-        reduce(self.op, Sum, &(!&self.is_missing).cast(self.values.dtype()), self.axes)
+    fn counted(&self) -> Counted<'a> {
+        Counted::without_nan(self.op, &self.values, self.axes)
     }
 
-    fn mean(&self) -> Result<Expr> {
-        Ok(self.reduce(Sum, 0.0)? / self.count()?)
-    }
-
-    fn variance(&self, ddof: usize) -> Result<Expr> {
-        let distance = self.is_missing.select(0.0, &self.values - self.mean()?);
-        let (squares, freedom) =
-            (reduce(self.op, Sum, &(&distance * &distance), self.axes)?, self.count()? - ddof as f64);
-        Ok(freedom.le(0.0).select(f64::NAN, squares / freedom))
+    fn measure(&self, measure: fn(&Spread, usize) -> Expr, ddof: usize) -> Result<Expr> {
+        let spread = self.counted().spread()?;
+        Ok(spread.count.le(ddof as f64).select(f64::NAN, measure(&spread, ddof)))
     }
 
     fn extreme(&self, reduction: Reduction) -> Result<Expr> {
         let extreme =
             self.reduce(reduction, if reduction == Min { f64::INFINITY } else { f64::NEG_INFINITY })?;
-        Ok(reduce(self.op, Min, &self.is_missing, self.axes)?.select(f64::NAN, extreme))
+        Ok(self.is_missing.reduce(self.op, Min, self.axes)?.select(f64::NAN, extreme))
     }
 }
 
@@ -119,6 +114,6 @@ fn position(op: &'static str, reduction: Reduction, x: &Node, axes: ChosenAxes) 
             format_args!("shape {:?} has a slice along axes {:?} that is all NaN", x.shape(), axes.axes);
         return Err(error::invalid(op, reason));
     }
-    let first = reduce(op, ArgMax, &present.values.eq(extreme).cast(DType::U32), &axes.axes)?;
+    let first = present.values.eq(extreme).cast(DType::U32).reduce(op, ArgMax, &axes.axes)?;
     Ok(Array::positions(first.0.reshape(op, &axes.reduced(x.shape()))?, axes.count(x.shape())))
 }

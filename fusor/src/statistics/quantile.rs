@@ -4,7 +4,6 @@ use fusor_core::graph::Node;
 use fusor_core::op::{Binary, Reduction, Unary};
 use fusor_core::{DType, error, transfer};
 
-use super::reduce;
 use crate::args::{ChosenAxes, Dims};
 use crate::elementwise::expr::Expr;
 use crate::{Array, Axes, Element, Float, Result};
@@ -109,7 +108,7 @@ fn quantiles(op: &'static str, x: &Node, qs: &[f64], axes: &ChosenAxes, nan: Nan
     let last = match nan {
         Nan::Propagates => row_of(op, x, &[(len - 1) as u32])?,
         Nan::IsSkipped => {
-            reduce(op, Reduction::Sum, &(!Expr::of(&sorted).is_nan()).cast(DType::U32), &[1])?.max(1.0) - 1.0
+            (!Expr::of(&sorted).is_nan()).cast(DType::U32).reduce(op, Reduction::Sum, &[1])?.max(1.0) - 1.0
         }
     };
     let at = |position: &Expr| sorted.gather(op, 1, &position.0).map(Expr);

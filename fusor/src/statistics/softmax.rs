@@ -1,10 +1,9 @@
 //! Normalised exponentials. Each subtracts the greatest element first, so none overflows.
 
 use fusor_core::graph::Node;
-use fusor_core::op::Function::{Exp, Ln};
+use fusor_core::op::Function::{Exp, Ln1p};
 use fusor_core::op::Reduction::{Max, Sum};
 
-use super::reduce;
 use crate::args::ChosenAxes;
 use crate::elementwise::expr::Expr;
 use crate::{Array, Axes, Float, Result};
@@ -22,8 +21,9 @@ impl<T: Float> Array<T> {
     /// # Errors
     /// If an axis is out of range or named twice.
     pub fn softmax(&self, axes: impl Axes) -> Result<Self> {
-        let axes = ChosenAxes::of("softmax", axes, self.shape())?.axes;
-        normalised("softmax", &self.node, &axes, |shifted, sum| shifted.apply(Exp) / sum).map(Self::from_node)
+        const OP: &str = "softmax";
+        let axes = ChosenAxes::of(OP, axes, self.shape())?.axes;
+        softmax(OP, &self.node, &axes).map(Self::from_node)
     }
 
     /// The logarithm of [`softmax`](Self::softmax), which stays finite where that rounds to 0.
@@ -35,9 +35,9 @@ impl<T: Float> Array<T> {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn log_softmax(&self, axes: impl Axes) -> Result<Self> {
-        let axes = ChosenAxes::of("log_softmax", axes, self.shape())?.axes;
-        normalised("log_softmax", &self.node, &axes, |shifted, sum| shifted - sum.apply(Ln))
-            .map(Self::from_node)
+        const OP: &str = "log_softmax";
+        let axes = ChosenAxes::of(OP, axes, self.shape())?.axes;
+        log_softmax(OP, &self.node, &axes).map(Self::from_node)
     }
 
     /// The logarithm of the sum of the exponentials along `axes`, which is `-inf` for no elements.
@@ -53,19 +53,35 @@ impl<T: Float> Array<T> {
     }
 }
 
-/// `finish` of the elements less their greatest, and the sum of the exponentials of those.
-fn normalised(op: &'static str, x: &Node, axes: &[usize], finish: fn(&Expr, &Expr) -> Expr) -> Result<Node> {
-    if x.is_empty() {
-        return Ok(x.clone());
-    }
+fn greatest(op: &'static str, x: &Expr, axes: &[usize]) -> Result<Expr> {
+    if x.0.is_empty() { Ok(x.constant(0.0)) } else { x.reduce(op, Max, axes) }
+}
+
+fn softmax(op: &'static str, x: &Node, axes: &[usize]) -> Result<Node> {
     let wide = Expr::widened(x);
-    let shifted = &wide - reduce(op, Max, &wide, axes)?;
-    Ok(finish(&shifted, &reduce(op, Sum, &shifted.apply(Exp), axes)?).cast(x.dtype()).0)
+    let exponentials = (&wide - greatest(op, &wide, axes)?).apply(Exp);
+    Ok((&exponentials / exponentials.reduce(op, Sum, axes)?).cast(x.dtype()).0)
+}
+
+/// The greatest element, and how far [`logsumexp`] is above it.
+///
+/// The greatest element's exponential is 1, which would absorb the others: those of [0, -40] add up
+/// to 1 in any float. So the ones are counted apart.
+fn greatest_and_excess(op: &'static str, x: &Expr, axes: &[usize]) -> Result<(Expr, Expr)> {
+    let greatest = greatest(op, x, axes)?;
+    let is_greatest = x.eq(&greatest);
+    let others = is_greatest.select(0.0, (x - &greatest).apply(Exp)).reduce(op, Sum, axes)?;
+    let ties = is_greatest.cast(x.dtype()).reduce(op, Sum, axes)? - 1.0;
+    Ok((greatest, (others + ties).apply(Ln1p)))
+}
+
+fn log_softmax(op: &'static str, x: &Node, axes: &[usize]) -> Result<Node> {
+    let wide = Expr::widened(x);
+    let (greatest, excess) = greatest_and_excess(op, &wide, axes)?;
+    Ok((wide - greatest - excess).cast(x.dtype()).0)
 }
 
 fn logsumexp(op: &'static str, x: &Node, axes: &[usize]) -> Result<Node> {
-    let wide = Expr::widened(x);
-    let greatest = if x.is_empty() { wide.constant(0.0) } else { reduce(op, Max, &wide, axes)? };
-    let shift = greatest.is_infinite().select(0.0, greatest);
-    Ok((reduce(op, Sum, &(&wide - &shift).apply(Exp), axes)?.apply(Ln) + shift).cast(x.dtype()).0)
+    let (greatest, excess) = greatest_and_excess(op, &Expr::widened(x), axes)?;
+    Ok((greatest + excess).cast(x.dtype()).0)
 }

@@ -80,7 +80,7 @@ fn a_log_of_sums_does_not_keep_what_they_sum(cx: &Context) -> Outcome {
             }
             Ok(log.iter().map(Array::item).collect::<Result<Vec<_>>>()?)
         })?;
-        assert_eq!(log, (1..=STEPS).map(|step| (step * LEN) as u32).collect::<Vec<_>>());
+        assert_eq!(log, (1..=STEPS).map(|step| (step * LEN) as u64).collect::<Vec<_>>());
         ensure!(counts.peak <= 100 * 4 * LEN as u64 && counts.compiled <= 10, "{counts:?}");
     }
     Ok(())
@@ -236,7 +236,7 @@ fn sums_of_any_number_of_arrays(cx: &Context) -> Outcome {
         assert_eq!(whole, (0..LEN).map(at).collect::<Vec<_>>());
         ensure!(counts.launched <= count.div_ceil(3) as u64, "{count} arrays: {counts:?}");
         ensure!(count > 6 || counts.launched == 1, "{count} arrays: {counts:?}");
-        assert_eq!(sum().sum(..)?.item()?, (0..LEN).map(at).fold(0, u32::wrapping_add));
+        assert_eq!(sum().sum(..)?.item()?, (0..LEN).map(at).map(u64::from).sum::<u64>());
         assert_eq!(sum().argmax(..)?.item()?, LEN as u32 - 1);
     }
     Ok(())

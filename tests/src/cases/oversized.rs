@@ -103,6 +103,7 @@ fn a_tensor_past_the_buffer_limit_stays_on_the_host_until_it_fits(cx: &Context) 
         let narrow = any.cast::<u8>()?;
         assert_eq!(narrow.placement(), Placement::Device);
         check_equal(&narrow.slice(s![-1, -2..])?, &[2], &[254, 255])?;
+        check_equal(&table.cast::<u8>()?.slice(s![-1, -1])?, &[], &[255])?;
         check_equal(&any.cast::<f32>()?.slice(s![1, 1])?, &[], &[1025.0])?;
         ensure!(any.to_string().ends_with(&format!("{}]]", at(rows, 0) - 1)), "{any}");
         check_equal(&table.to_device(&cpu)?.max(..)?, &[], &[at(rows, 0) - 1])?;

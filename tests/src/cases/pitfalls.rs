@@ -255,10 +255,10 @@ fn pow_of_negative_bases(_: &Context) -> Outcome {
 
 fn past_the_dispatch_limit(cx: &Context) -> Outcome {
     cx.require_real_driver()?;
-    let a = Array::arange(0, (1 << 24) + 3, 1)? + 1;
+    let a = Array::arange(0_i32, (1 << 24) + 3, 1)? + 1;
     a.eval()?;
     assert_eq!((a.slice(s![0])?.item()?, a.slice(s![-1])?.item()?), (1, 16_777_219));
-    assert_eq!(a.sum(..)?.item()?, 140_737_547_075_590_i64 as i32);
+    assert_eq!(a.sum(..)?.item()?, 140_737_547_075_590);
     Ok(())
 }
 
@@ -267,7 +267,7 @@ fn long_leading_axes(_: &Context) -> Outcome {
     let counting: Vec<i32> = (0..6 * LONG as i32).collect();
     for shape in [[LONG, 2, 3], [2, LONG, 3]] {
         let a = Array::from_slice(&counting, shape)?;
-        let sums: Vec<i32> = counting.chunks(3).map(|row| row.iter().sum()).collect();
+        let sums: Vec<i64> = counting.chunks(3).map(|row| row.iter().sum::<i32>().into()).collect();
         check_equal(&a.sum(-1)?, &shape[..2], &sums)?;
         let reversed = a.t() + 0;
         reversed.eval()?;

@@ -23,7 +23,7 @@ const SHAPE: [usize; 2] = [300, 512];
 fn pending(device: &Device, round: i32) -> Result<[(Array<i32>, i32); 4]> {
     let [rows, columns] = SHAPE.map(|extent| extent as i32);
     let base = device.from_vec(vec![round; SHAPE[0] * SHAPE[1]], SHAPE)? + 1;
-    let (row_sums, total) = (base.sum(Keep(1))?, (round + 1) * rows * columns);
+    let (row_sums, total) = (base.wrapping_sum(Keep(1))?, (round + 1) * rows * columns);
     let (stencil, centred) = (base.roll(1, 0)? + &base, &row_sums - &base);
     Ok([(base, total), (row_sums, total), (stencil, 2 * total), (centred, (columns - 1) * total)])
 }
@@ -38,7 +38,7 @@ fn consume(shared: &[(Array<i32>, i32)], user: usize) -> Outcome {
         _ => {}
     }
     own *= 2;
-    check_equal(&own.sum(..)?, &[], &[2 * sum])
+    check_equal(&own.sum(..)?, &[], &[i64::from(2 * sum)])
 }
 
 /// Runs `work` while another thread keeps changing the active device.

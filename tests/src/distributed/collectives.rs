@@ -50,6 +50,18 @@ pub fn reductions(world: &World) -> Result<()> {
         world.all_reduce(&sum, ReduceOp::Max)?.item()?
     );
 
+    // No rank's share overflows on its way, and an integer that does not fit is an error.
+    let far = |rank: i32| if rank == size - 1 { 0.0 } else { 1e30_f32 };
+    assert_eq!(world.all_reduce(&Array::scalar(far(rank))?, ReduceOp::Prod)?.item()?, 0.0);
+    let ramp = filled(&Domain::new(world, [1000], 0)?, |at| at[0] as f32)?;
+    let same = Task::new("same", Stencil::none(), |a: &[Array<f32>]| Ok(a.to_vec()));
+    assert_eq!(same.reduce(&[&ramp], ReduceOp::Prod)?, [0.0]);
+    let image = filled(&Domain::new(world, [3], 0)?, |_| 100_u8)?;
+    let bytes = Task::new("bytes", Stencil::none(), |a: &[Array<u8>]| Ok(a.to_vec()));
+    assert!(bytes.reduce(&[&image], ReduceOp::Sum).is_err_and(|error| error.to_string().contains("fit u8")));
+    let wide = Task::new("wide", Stencil::none(), |a: &[Array<u8>]| Ok(vec![a[0].cast::<u64>()?]));
+    assert_eq!(wide.reduce(&[&image], ReduceOp::Sum)?, [300]);
+
     // With more than two ranks, some blocks are empty.
     let a = filled(&Domain::new(world, [2], 0)?, |at| at[0] as i32 + 3)?;
     let both = Task::new("both", Stencil::none(), |a: &[Array<i32>]| Ok(vec![a[0].clone(), -&a[0]]));

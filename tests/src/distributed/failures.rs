@@ -79,11 +79,9 @@ pub fn disagreeing_ranks(world: &World) -> Result<()> {
 pub fn failing_body(world: &World) -> Result<()> {
     let a = filled(&Domain::new(world, [60], 0)?, label)?;
     let (stencil, is_last) = (Stencil::new(&[(1, 1)], Boundary::Wrap), is_last(world));
-    let picky = Task::new(
-        "picky",
-        stencil.clone(),
-        |a: &[Array<i32>]| if is_last { Ok(vec![a[0].sum(7)?]) } else { middle(a) },
-    );
+    let picky = Task::new("picky", stencil.clone(), |a: &[Array<i32>]| {
+        if is_last { Ok(vec![a[0].wrapping_sum(7)?]) } else { middle(a) }
+    });
     fails_at_last(world, picky.run(&[&a]), &["axis 7"]);
     fails_at_last(world, picky.reduce(&[&a], ReduceOp::Sum), &["axis 7"]);
     fails_at_last(world, picky.gather(&[&a], 0), &["axis 7"]);

@@ -175,8 +175,8 @@ pub fn any_body(world: &World) -> Result<()> {
         &|u| Ok(diagonal(&diagonal(u)?)? * weights.local()),
         &|u| Ok(inner(&u.roll(1, 0)?)? + Array::arange(0, u.shape()[1] as i32 - 4, 1)?),
         // These reach further than the stencil says.
-        &|u| Ok(inner(u)? - u.sum(..)?),
-        &|u| inner(&u.cumsum(0)?),
+        &|u| Ok(inner(u)? - u.wrapping_sum(..)?),
+        &|u| inner(&u.wrapping_cumsum(0)?),
         &|u| inner(&u.roll(5, 1)?.flip(0)?),
         // Views, joins and reductions on the way.
         &|u| inner(&u.t().flip(1)?.roll(-2, 1)?.flip(1)?.t()),

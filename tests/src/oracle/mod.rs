@@ -46,6 +46,7 @@ pub fn apply(op: &Op, operands: &[&Tensor], arithmetic: Arithmetic) -> Option<Te
         _ if op.is_elementwise() => map::apply(op, operands, arithmetic),
         (Op::Reduce { kind, axes, keep }, [a]) => reduce::reduce(*kind, a, axes, *keep, arithmetic),
         (Op::Scan(kind, axis), [a]) => reduce::scan(*kind, a, *axis, arithmetic),
+        (Op::Wrapping { kind, axis, running }, [a]) => reduce::wrapping(*kind, a, *axis, *running),
         (Op::Sort(axis), [a]) => reduce::sort(a, *axis, false, arithmetic),
         (Op::Argsort(axis), [a]) => reduce::sort(a, *axis, true, arithmetic),
         (Op::Matmul, [a, b]) => sum::matmul(a, b, arithmetic),

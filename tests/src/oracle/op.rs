@@ -73,6 +73,12 @@ pub enum Op {
     },
     Statistic(Statistic, usize),
     Scan(Reduction, usize),
+    /// A `Sum` or `Prod` of integers in their own type, or a running one.
+    Wrapping {
+        kind: Reduction,
+        axis: usize,
+        running: bool,
+    },
     /// How often, and along which axis.
     Diff(usize, usize),
     Sort(usize),

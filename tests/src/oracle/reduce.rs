@@ -29,6 +29,24 @@ fn is_real_number(dtype: DType) -> bool {
     dtype.is_integer() || dtype.is_float()
 }
 
+/// The same values, in the type that `kind` works in.
+fn widened(kind: Reduction, a: &Tensor) -> Tensor {
+    let dtype = match (kind, a.dtype) {
+        (Reduction::Sum | Reduction::Prod, DType::I8 | DType::I16 | DType::I32) => DType::I64,
+        (Reduction::Sum | Reduction::Prod, DType::U8 | DType::U16 | DType::U32) => DType::U64,
+        (_, dtype) => dtype,
+    };
+    Tensor { dtype, ..a.clone() }
+}
+
+/// The low bits of the wide result.
+pub fn wrapping(kind: Reduction, a: &Tensor, axis: usize, is_running: bool) -> Option<Tensor> {
+    given(a.dtype.is_integer() && matches!(kind, Reduction::Sum | Reduction::Prod))?;
+    let exact = Arithmetic::Ieee;
+    let wide = if is_running { scan(kind, a, axis, exact) } else { reduce(kind, a, &[axis], false, exact) }?;
+    super::apply(&Op::Cast(a.dtype), &[&wide], exact)
+}
+
 /// `Sum`, `Prod`, `Min` or `Max` of the first element of a lane, of the first two, and so on.
 fn running(kind: Reduction, dtype: DType, lane: &[Value], arithmetic: Arithmetic) -> Vec<Value> {
     let op = match kind {
@@ -51,10 +69,12 @@ fn running(kind: Reduction, dtype: DType, lane: &[Value], arithmetic: Arithmetic
     lane.iter().map(step).collect()
 }
 
-/// Known only while no grouping of the factors leaves the normal range.
+/// Known while the oracle's own `f64` holds it. Where some grouping of the factors leaves the normal
+/// range, it may come from logarithms, which round more.
 fn running_product(dtype: DType, lane: &[Value], arithmetic: Arithmetic) -> Vec<Value> {
     let working = floats(working_type(dtype), arithmetic);
     let (mut product, mut growth, mut decay) = (Some(Span::exact(1.0)), 1.0, 1.0);
+    let mut is_held = true;
     let step = |(count, factor): (usize, &Value)| {
         let factor = factor.span().map(|x| working.seen(x));
         if let Some(x) = factor {
@@ -63,8 +83,13 @@ fn running_product(dtype: DType, lane: &[Value], arithmetic: Arithmetic) -> Vec<
         }
         product = product.zip(factor).and_then(|(product, x)| image2(product, x, |a, b| a * b));
         let stays_normal = f64::min(decay, 1.0 / growth) > 2.0 * least_normal(working.dtype);
-        let error = 2.0 * count as f64 * roundoff(working.dtype);
-        let known = product.filter(|_| stays_normal);
+        let error = if stays_normal { 2 * count } else { 4 * count + 16 } as f64 * roundoff(working.dtype);
+        let is_within = |x: Span, dtype| {
+            let (least, margin) = (x.low.abs().min(x.high.abs()), 4.0 * least_normal(dtype));
+            x.low.signum() == x.high.signum() && least > margin && x.magnitude() < margin.recip()
+        };
+        is_held &= product.is_some_and(|x| is_within(x, DType::F64));
+        let known = product.filter(|&x| stays_normal || (is_held && is_within(x, working.dtype)));
         known.map_or(Value::Any, |x| Value::Real(x.widen(|x| error * x.abs()).round(dtype)))
     };
     lane.iter().enumerate().map(step).collect()
@@ -139,7 +164,7 @@ pub fn reduce(
     keep: bool,
     arithmetic: Arithmetic,
 ) -> Option<Tensor> {
-    let lanes = lanes(a, axes)?;
+    let (lanes, a) = (lanes(a, axes)?, &widened(kind, a));
     let has_extreme = !a.dtype.is_complex() && axes.iter().all(|&axis| a.shape[axis] > 0);
     let (exists, dtype) = match kind {
         Reduction::Sum => (a.dtype != DType::Bool, a.dtype),
@@ -177,6 +202,7 @@ pub fn scan(kind: Reduction, a: &Tensor, axis: usize, arithmetic: Arithmetic) ->
         Reduction::Min | Reduction::Max => !a.dtype.is_complex(),
         _ => false,
     })?;
+    let a = &widened(kind, a);
     map_lanes(a, axis, |lane| Some(running(kind, a.dtype, lane, arithmetic)))
 }
 

@@ -129,7 +129,9 @@ fn apply(op: &Op, operands: &[&Variable]) -> Result<DynArray> {
         Op::Unary(U::Not) | Op::Binary(B::And | B::Or | B::Xor) => {
             with!(Bitwise T = dtype => bitwise::<T>(op, operands))
         }
-        Op::Binary(B::Shl | B::Shr) => with!(Integer T = dtype => shift::<T>(op, operands)),
+        Op::Binary(B::Shl | B::Shr) | Op::Wrapping { .. } => {
+            with!(Integer T = dtype => integer::<T>(op, operands))
+        }
         Op::Unary(U::Neg | U::Abs | U::Signum | U::Square | U::Real | U::Imag | U::Conj)
         | Op::Binary(B::Add | B::Sub | B::Mul | B::Div | B::Rem | B::Pow | B::FloorDiv | B::FloorMod)
         | Op::Reduce { kind: Reduction::Sum | Reduction::Prod, .. }
@@ -181,9 +183,13 @@ fn bitwise<T: Bitwise + Sample>(op: &Op, operands: &[&Variable]) -> Result<DynAr
     })
 }
 
-fn shift<T: Integer + Sample>(op: &Op, operands: &[&Variable]) -> Result<DynArray> {
+fn integer<T: Integer + Sample>(op: &Op, operands: &[&Variable]) -> Result<DynArray> {
     let a = operands[0].0.typed::<T>()?;
     Ok(match op {
+        Op::Wrapping { kind: Reduction::Sum, axis, running: true } => a.wrapping_cumsum(*axis)?.into(),
+        Op::Wrapping { kind: Reduction::Sum, axis, running: false } => a.wrapping_sum(*axis)?.into(),
+        Op::Wrapping { axis, running: true, .. } => a.wrapping_cumprod(*axis)?.into(),
+        Op::Wrapping { axis, running: false, .. } => a.wrapping_prod(*axis)?.into(),
         Op::Binary(Binary::Shl) => with_operand!(a.try_shl(operands[1])),
         _ => with_operand!(a.try_shr(operands[1])),
     })

@@ -121,6 +121,8 @@ fn expression(op: &Op, operands: &[Id]) -> String {
         Op::Bitcast(dtype) => format!("bitcast::<{dtype}>()"),
         Op::Reduce { kind, axes, keep: true } => format!("{}(Keep({axes:?}))", method(kind)),
         Op::Reduce { kind, axes, keep: false } => format!("{}({axes:?})", method(kind)),
+        Op::Wrapping { kind, axis, running: true } => format!("wrapping_cum{}({axis})", method(kind)),
+        Op::Wrapping { kind, axis, running: false } => format!("wrapping_{}({axis})", method(kind)),
         Op::Scan(kind, axis) => format!("cum{}({axis})", method(kind)),
         Op::Sort(axis) => format!("sort({axis})"),
         Op::Argsort(axis) => format!("argsort({axis})"),

@@ -295,6 +295,11 @@ impl Generator {
         let (dtype, mut shape) = self.signature(a);
         let (axis, len) = (self.axis(&shape)?, bulk(&shape));
         match self.random.u8(..14) {
+            0 if self.random.bool() => {
+                let (kind, running) =
+                    ([Reduction::Sum, Reduction::Prod][self.random.usize(..2)], self.random.bool());
+                self.apply(Op::Wrapping { kind, axis, running }, &[a])
+            }
             0..3 => self.try_each(SCANS, |this, kind| this.apply(Op::Scan(kind, axis), &[a])),
             3 | 4 => self.apply(Op::Sort(axis), &[a]),
             5 => self.apply(Op::Argsort(axis), &[a]),

@@ -53,7 +53,7 @@ fn sizes<T: Copy>(cx: &Context, small: &[T], large: &[T]) -> Vec<T> {
 }
 
 /// Runs `check`, and says what it was of if it fails.
-fn about(what: impl std::fmt::Debug, check: impl FnOnce() -> Outcome) -> Outcome {
+pub(super) fn about(what: impl std::fmt::Debug, check: impl FnOnce() -> Outcome) -> Outcome {
     crate::harness::progress(format_args!("{what:?}"));
     check().map_err(|stop| match stop {
         Stop::Failed(cause) => Stop::Failed(format!("{what:?}: {cause}")),

@@ -21,7 +21,7 @@ fn scanned<T: Sample>(
     about((T::DTYPE, shape), || check_equal(&found, &shape, &elements))
 }
 
-fn sums<T: Number + Sample>(shapes: &[[usize; 3]]) -> Outcome {
+fn sums<T: Number<Sum = T> + Sample>(shapes: &[[usize; 3]]) -> Outcome {
     let small = |i| T::from_f64((scramble(i) % 7) as f64 - 3.0);
     shapes.iter().try_for_each(|&shape| scanned(shape, small, Array::cumsum, |a, b| a + b))
 }
@@ -57,16 +57,16 @@ pub fn scan_operations(cx: &Context) -> Outcome {
         let rising = |i| if i == late { f32::NAN } else { (i + scramble(i) as usize % 5000) as f32 };
         scanned(shape, rising, Array::cummax, |a, b| if a.is_nan() || a > b { a } else { b })?;
         scanned(shape, |i| (scramble(i) % 5000) as i32 - i as i32, Array::cummin, i32::min)?;
-        scanned(shape, |i| scramble(i) as u32 | 1, Array::cumprod, u32::wrapping_mul)?;
+        scanned(shape, |i| scramble(i) as u32 | 1, Array::wrapping_cumprod, u32::wrapping_mul)?;
     }
     Ok(())
 }
 
 pub fn scan_wide_and_narrow_types(cx: &Context) -> Outcome {
     let shapes = sizes(cx, &[[1, 4501, 1]], &[[3, 300_002, 1], [2, 1100, 3], [40, 51, 1]]);
-    shapes
-        .iter()
-        .try_for_each(|&shape| scanned(shape, |i| scramble(i) as i8, Array::cumsum, i8::wrapping_add))?;
+    shapes.iter().try_for_each(|&shape| {
+        scanned(shape, |i| scramble(i) as i8, Array::wrapping_cumsum, i8::wrapping_add)
+    })?;
     cx.require(DType::F64)?;
     sums::<f64>(&shapes)?;
     shapes.iter().try_for_each(|&shape| scanned(shape, scramble, Array::cumsum, u64::wrapping_add))
@@ -92,6 +92,6 @@ pub fn scan_of_many_pieces(cx: &Context) -> Outcome {
     let most = if cx.device().is_cpu() { 1 << 24 } else { 300_000_001 };
     let counts = Array::arange(0, (cx.device().info().max_buffer_size / 4).min(most) as u32, 1)?;
     // The first n odd numbers add up to n².
-    let wrong = (&counts * 2 + 1).cumsum(0)?.ne((&counts + 1).square())?;
+    let wrong = (&counts * 2 + 1).wrapping_cumsum(0)?.ne((&counts + 1).square())?;
     check_equal(&wrong.count_nonzero(..)?, &[], &[0])
 }

@@ -31,7 +31,7 @@ fn running_operations(_: &Context) -> Outcome {
     agrees(&z.cumprod(1)?, "cumprod_z")?;
     agrees(&given::<f32>("holes")?.cummin(1)?, "cummin")?;
     agrees(&cube.cummax(0)?, "cummax")?;
-    check_equal(&Array::<u8>::full([3], 100)?.cumsum(0)?, &[3], &[100, 200, 44])
+    check_equal(&Array::<u8>::full([3], 100)?.cumsum(0)?, &[3], &[100, 200, 300])
 }
 
 fn differences(_: &Context) -> Outcome {
@@ -127,9 +127,13 @@ fn long_runs_sum_accurately(cx: &Context) -> Outcome {
 
 fn empty_arrays(_: &Context) -> Outcome {
     let (none, some) = (Array::<i32>::zeros([0])?, Array::from_slice(&[2, 1], [2])?);
-    for result in
-        [none.cumsum(0)?, none.sort(0)?, none.unique()?, some.top_k(0, 0)?.0, some.intersect1d(&none)?]
-    {
+    for result in [
+        none.wrapping_cumsum(0)?,
+        none.sort(0)?,
+        none.unique()?,
+        some.top_k(0, 0)?.0,
+        some.intersect1d(&none)?,
+    ] {
         check_equal(&result, &[0], &[])?;
     }
     check_equal(&none.unique_counts()?.1, &[0], &[])?;

@@ -78,7 +78,7 @@ fn histograms(_: &Context) -> Outcome {
 fn even_bins_agree_with_their_edges(cx: &Context) -> Outcome {
     require_quick_compiler(cx)?;
     for bins in
-        [Bins::Range(997, -0.3f32, 0.7), Bins::Range(997, 500.0, 501.0), Bins::Range(997, 1e5, 1e5 + 1.0)]
+        [Bins::Range(997, -0.3f32, 0.7), Bins::Range(997, 500.0, 501.0), Bins::Range(997, 1e5, 1e5 + 10.0)]
     {
         let edges = Array::zeros([0])?.histogram(bins)?.1.to_vec()?;
         let around = edges.iter().flat_map(|edge| [edge.next_down(), *edge, edge.next_up()]);

@@ -1,17 +1,17 @@
 //! Making arrays from data, constants and ranges.
 
-use fusor_core::device::Device as CoreDevice;
-use fusor_core::dtype::part_of;
+mod ranges;
+
 use fusor_core::graph::Node;
 use fusor_core::layout::checked_len;
 use fusor_core::memory::HostMemory;
-use fusor_core::{error, transfer};
+use fusor_core::transfer;
 
+use self::ranges::{arange, linspace};
 use crate::args::Dims;
 use crate::bounds::Bounds;
-use crate::element::{Exact, working};
 use crate::elementwise::expr::Expr;
-use crate::{Array, DType, Device, Element, Inexact, Number, Result, Shape, get_active_device};
+use crate::{Array, Device, Element, Inexact, Number, Result, Shape, get_active_device};
 
 impl<T: Element> Array<T> {
     /// An array of `elements` in row-major order, on the active device. The CPU takes the vector
@@ -140,12 +140,14 @@ impl<T: Element> Array<T> {
 }
 
 impl<T: Number> Array<T> {
-    /// `start`, `start + step` and so on, up to `stop` but without it.
+    /// `start`, `start + step` and so on, up to `stop` but without it. Floats never reach `stop`,
+    /// even by rounding.
     ///
     /// ```
     /// # use fusor::prelude::*;
     /// assert_eq!(Array::arange(5, 0, -2)?.to_vec()?, [5, 3, 1]);
     /// assert_eq!(Array::arange(0.0f32, 1.0, 0.25)?.to_vec()?, [0.0, 0.25, 0.5, 0.75]);
+    /// assert_eq!(Array::arange(0.5f32, 0.6, 0.1)?.to_vec()?, [0.5]);
     /// # Ok::<(), Error>(())
     /// ```
     ///
@@ -233,51 +235,6 @@ impl Device {
         let node = Node::splat(self.0, T::DTYPE, shape, bytemuck::bytes_of(&value));
         Ok(Array::from_node(node).with_bounds(Bounds::of_elements(&[value])))
     }
-}
-
-fn arange(device: CoreDevice, dtype: DType, arguments: [Exact; 3]) -> Result<(Node, Option<Bounds>)> {
-    let steps = |len: usize| {
-        Node::check_new("arange", device, dtype, &[len])?;
-        Expr::iota(device, &[len]).map(|steps| steps.cast(working(dtype)))
-    };
-    match arguments {
-        [Exact::Integer(start), Exact::Integer(stop), Exact::Integer(step)] if step != 0 => {
-            let len = (((stop - start) * step.signum()).max(0) as u128).div_ceil(step.unsigned_abs());
-            let steps = steps(len.try_into().unwrap_or(usize::MAX))?;
-            let last = start + (len as i128 - 1) * step;
-            let values = &steps * steps.integer(step) + steps.integer(start);
-            Ok((values.0, Bounds::new(start.min(last), start.max(last), true)))
-        }
-        [Exact::Real(start), Exact::Real(stop), Exact::Real(step)]
-            if step != 0.0 && [start, stop, step].iter().all(|number| number.is_finite()) =>
-        {
-            // Digits that the arguments do not have must not add an element: 0.3 / 0.1 in `f32` is 3.
-            let len = (stop - start) / step;
-            let is_rough = dtype != DType::F64 && (0.5..f64::from(1 << f32::MANTISSA_DIGITS)).contains(&len);
-            let len = if is_rough { f64::from(len as f32) } else { len };
-            Ok(((steps(len.ceil() as usize)? * step + start).cast(dtype).0, None))
-        }
-        _ => Err(error::invalid("arange", "the arguments must be finite real numbers, and the step not 0")),
-    }
-}
-
-fn linspace(device: CoreDevice, dtype: DType, start: Exact, stop: Exact, n: usize) -> Result<Node> {
-    Node::check_new("linspace", device, dtype, &[n])?;
-    let (positions, gaps) = (Expr::iota(device, &[n])?, n.saturating_sub(1).max(1));
-    let spaced = |start: f64, stop: f64| {
-        let (steps, span, gaps_real) = (positions.cast(working(part_of(dtype))), stop - start, gaps as f64);
-        // A step rounded to `f32` would miss round values, so there the division comes last.
-        let divides_last = steps.dtype() == DType::F32 && ((span * gaps_real) as f32).is_finite();
-        let offsets = if divides_last { &steps * span / gaps_real } else { &steps * (span / gaps_real) };
-        positions.eq(gaps_real).select(steps.constant(stop), offsets + start)
-    };
-    Ok(match (start, stop) {
-        (Exact::Real(start), Exact::Real(stop)) => spaced(start, stop).cast(dtype).0,
-        (Exact::Complex(a, b), Exact::Complex(c, d)) => {
-            Node::complex("linspace", &spaced(a, c).0, &spaced(b, d).0)?
-        }
-        _ => unreachable!("both ends are of one inexact type"),
-    })
 }
 
 /// Which axis of a [`meshgrid`] each of its first two arrays runs along.

@@ -1,45 +1,78 @@
 //! Reductions along any set of axes.
 
+mod product;
+mod spread;
+
 use fusor_core::DType;
 use fusor_core::graph::Node;
 use fusor_core::layout::check_positions;
-use fusor_core::op::{Binary, Reduction};
+use fusor_core::op::Reduction;
 
 use crate::args::ChosenAxes;
-use crate::elementwise::arithmetic::{self, each_part, is_nonzero};
+use crate::element::{sum_type, working};
+use crate::elementwise::arithmetic::{self, is_nonzero, try_each_part};
 use crate::elementwise::complex::Parts;
 use crate::elementwise::expr::Expr;
-use crate::{Array, Axes, Element, Inexact, Number, Result, join};
+use crate::{Array, Axes, Element, Inexact, Integer, Number, Result};
+
+pub(crate) use product::Scaled;
+pub(crate) use spread::{Counted, Spread};
 
 impl<T: Number> Array<T> {
     /// The sum along `axes`: `..` for all, `1`, `-1`, `[0, 2]`, or any of them in [`Keep`](crate::Keep).
     ///
-    /// Integers wrap. Floats add in a tree, 16-bit ones in `f32`. The sum of nothing is 0.
+    /// Integers add as `i64` or `u64`. Floats add in a tree, 16-bit ones in `f32`. The sum of nothing is 0.
     ///
     /// ```
     /// # use fusor::prelude::*;
-    /// let a = Array::from_vec(vec![1, 2, 3, 4, 5, 6], [2, 3])?;
+    /// let a = Array::<i32>::from_vec(vec![1, 2, 3, 4, 5, 6], [2, 3])?;
     /// assert_eq!(a.sum(..)?.item()?, 21);
     /// assert_eq!(a.sum(0)?.to_vec()?, [5, 7, 9]);
     /// assert_eq!(a.sum(Keep(-1))?.shape(), [2, 1]);
+    /// assert_eq!(Array::from_slice(&[200u8, 100], [2])?.sum(..)?.item()?, 300u64);
     /// # Ok::<(), Error>(())
     /// ```
     ///
     /// # Errors
     /// If an axis is out of range or named twice, as for every reduction.
-    pub fn sum(&self, axes: impl Axes) -> Result<Self> {
-        self.reduced("sum", axes, |op, x, axes| reduce(op, Reduction::Sum, x, axes))
+    pub fn sum(&self, axes: impl Axes) -> Result<Array<T::Sum>> {
+        self.reduced("sum", axes, |op, x, axes| total(op, Reduction::Sum, x, axes))
     }
 
-    /// The product along `axes`. Integers wrap, and the product of nothing is 1.
+    /// The product along `axes`, which is 1 of nothing. Integers multiply as `i64` or `u64`. Floats
+    /// overflow or vanish only if the whole product does.
     ///
     /// ```
     /// # use fusor::prelude::*;
-    /// assert_eq!(Array::arange(1, 5, 1)?.prod(..)?.item()?, 24);
+    /// assert_eq!(Array::arange(1i32, 5, 1)?.prod(..)?.item()?, 24);
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn prod(&self, axes: impl Axes) -> Result<Self> {
-        self.reduced("prod", axes, |op, x, axes| reduce(op, Reduction::Prod, x, axes))
+    pub fn prod(&self, axes: impl Axes) -> Result<Array<T::Sum>> {
+        self.reduced("prod", axes, |op, x, axes| total(op, Reduction::Prod, x, axes))
+    }
+}
+
+impl<T: Integer> Array<T> {
+    /// [`sum`](Self::sum) in the elements' own type, in which it wraps.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::from_slice(&[200u8, 100], [2])?.wrapping_sum(..)?.item()?, 44u8);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn wrapping_sum(&self, axes: impl Axes) -> Result<Self> {
+        self.reduced("wrapping_sum", axes, |op, x, axes| reduce(op, Reduction::Sum, x, axes))
+    }
+
+    /// [`prod`](Self::prod) in the elements' own type, in which it wraps.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// assert_eq!(Array::from_slice(&[20u8, 15], [2])?.wrapping_prod(..)?.item()?, 44u8);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn wrapping_prod(&self, axes: impl Axes) -> Result<Self> {
+        self.reduced("wrapping_prod", axes, |op, x, axes| reduce(op, Reduction::Prod, x, axes))
     }
 }
 
@@ -52,11 +85,11 @@ impl<T: Inexact> Array<T> {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn mean(&self, axes: impl Axes) -> Result<Self> {
-        self.reduced("mean", axes, |op, x, axes| mean(op, &Expr::widened(x).0, axes)?.cast(x.dtype()))
+        self.reduced("mean", axes, mean)
     }
 
     /// The variance along `axes`: the sum of squared distances from the mean, over the count less
-    /// `ddof`. That is 0 for a population, and 1 for a sample.
+    /// `ddof`. That is 0 for a population, and 1 for a sample. Equal elements give exactly 0.
     ///
     /// ```
     /// # use fusor::prelude::*;
@@ -65,7 +98,7 @@ impl<T: Inexact> Array<T> {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn var(&self, axes: impl Axes, ddof: usize) -> Result<Array<T::Real>> {
-        self.reduced("var", axes, |op, x, axes| variance(op, x, axes, ddof)?.0.cast(T::Real::DTYPE))
+        self.reduced("var", axes, |op, x, axes| spread::variance(op, x, axes, ddof)?.cast(T::Real::DTYPE))
     }
 
     /// The standard deviation along `axes`: the square root of [`var`](Self::var).
@@ -77,7 +110,7 @@ impl<T: Inexact> Array<T> {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn std(&self, axes: impl Axes, ddof: usize) -> Result<Array<T::Real>> {
-        self.reduced("std", axes, |op, x, axes| variance(op, x, axes, ddof)?.sqrt().0.cast(T::Real::DTYPE))
+        self.reduced("std", axes, |op, x, axes| spread::deviation(op, x, axes, ddof)?.cast(T::Real::DTYPE))
     }
 }
 
@@ -198,18 +231,22 @@ fn count(x: &Node, axes: &[usize]) -> usize {
     axes.iter().map(|&axis| x.shape()[axis]).product()
 }
 
+/// A sum or product, in the [`sum_type`].
+fn total(op: &'static str, reduction: Reduction, x: &Node, axes: &[usize]) -> Result<Node> {
+    reduce(op, reduction, &x.cast(sum_type(x.dtype()))?, axes)
+}
+
 /// Reduces a node of any dtype along distinct `axes`, keeping each with extent 1.
 pub(crate) fn reduce(op: &'static str, reduction: Reduction, x: &Node, axes: &[usize]) -> Result<Node> {
+    if reduction == Reduction::Prod && !x.dtype().is_integer() && count(x, axes) != 1 {
+        return Scaled::product(op, x, axes)?.value().cast(x.dtype());
+    }
     if !x.dtype().is_complex() {
         return x.reduce(op, reduction, axes);
     }
     let z = Parts::of(x);
     match reduction {
-        Reduction::Sum => {
-            Node::complex(op, &z.re.0.reduce(op, reduction, axes)?, &z.im.0.reduce(op, reduction, axes)?)
-        }
-        Reduction::Prod if x.is_empty() => z.re.0.reduce(op, reduction, axes)?.cast(x.dtype()),
-        Reduction::Prod => axes.iter().try_fold(x.clone(), |x, &axis| complex_product(op, x, axis)),
+        Reduction::Sum | Reduction::Prod => try_each_part(x, |part| part.reduce(op, reduction, axes)),
         Reduction::Min | Reduction::Max => Ok(complex_extreme(op, reduction, &z, axes)?.join()),
         Reduction::ArgMin | Reduction::ArgMax => {
             let extreme = if reduction == Reduction::ArgMin { Reduction::Min } else { Reduction::Max };
@@ -217,16 +254,6 @@ pub(crate) fn reduce(op: &'static str, reduction: Reduction, x: &Node, axes: &[u
             wins.cast(DType::U32).0.reduce(op, Reduction::ArgMax, axes)
         }
     }
-}
-
-/// Multiplies one half of the axis by the other until one element is left.
-fn complex_product(op: &'static str, mut x: Node, axis: usize) -> Result<Node> {
-    while let len @ 2.. = x.shape()[axis] {
-        let part = |start, extent| x.slice_axis(axis, start, 1, extent);
-        let paired = arithmetic::binary(op, Binary::Mul, &part(0, len / 2), &part(len / 2, len / 2))?;
-        x = join::concatenate(op, &[&paired, &part(len / 2 * 2 % len, len % 2)], axis)?;
-    }
-    Ok(x)
 }
 
 /// The extreme real part, with the extreme imaginary part among the elements that have it.
@@ -237,17 +264,9 @@ fn complex_extreme(op: &'static str, reduction: Reduction, z: &Parts, axes: &[us
     Ok(Parts { im: re.is_nan().select(&re, im), re })
 }
 
-pub(crate) fn mean(op: &'static str, x: &Node, axes: &[usize]) -> Result<Node> {
-    let (sum, count) = (reduce(op, Reduction::Sum, x, axes)?, count(x, axes) as f64);
-    Ok(each_part(&sum, &|part| part / count))
-}
-
-/// In two passes, which lose nothing to a large mean.
-fn variance(op: &'static str, x: &Node, axes: &[usize], ddof: usize) -> Result<Expr> {
-    let x = Expr::widened(x).0;
-    let distance = arithmetic::binary(op, Binary::Sub, &x, &mean(op, &x, axes)?)?;
-    let squares = arithmetic::abs_squared(&distance);
-    Ok(Expr(squares.reduce(op, Reduction::Sum, axes)?) / count(&x, axes).saturating_sub(ddof) as f64)
+fn mean(op: &'static str, x: &Node, axes: &[usize]) -> Result<Node> {
+    let wide = x.cast(working(x.dtype()))?;
+    try_each_part(&wide, |part| Counted::all(op, part, axes).mean())?.cast(x.dtype())
 }
 
 fn truth(op: &'static str, reduction: Reduction, x: &Node, axes: &[usize]) -> Result<Node> {
