@@ -21,6 +21,8 @@ pub enum Dialect {
 pub struct Liberties {
     /// It compiles as if no float were NaN or infinite.
     pub assumes_finite: bool,
+    /// It makes a minimum of `if a < b { a } else { b }`, which drops a NaN.
+    pub merges_selections: bool,
     /// It takes a sum apart: `(x + a) + b` becomes `x + (a + b)`, or `c * (1 - m)` becomes `c - c * m`.
     pub regroups_sums: bool,
     /// It takes a product apart: `(x * a) * b` becomes `x * (a * b)`, or `x * a + x * b` is factored.
@@ -29,9 +31,15 @@ pub struct Liberties {
 
 impl Liberties {
     /// Those of a compiler that keeps to what is written.
-    pub const NONE: Self = Self { assumes_finite: false, regroups_sums: false, regroups_products: false };
+    pub const NONE: Self = Self {
+        assumes_finite: false,
+        merges_selections: false,
+        regroups_sums: false,
+        regroups_products: false,
+    };
     /// Those of fast maths.
-    pub const ALL: Self = Self { assumes_finite: true, regroups_sums: true, regroups_products: true };
+    pub const ALL: Self =
+        Self { assumes_finite: true, merges_selections: true, regroups_sums: true, regroups_products: true };
 
     /// Whether the compiler takes any.
     pub fn any(self) -> bool {

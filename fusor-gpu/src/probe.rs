@@ -32,8 +32,6 @@ const NON_FINITE: &[Question] = &[
     (|x, a, _| x.eq(a), [NAN, 1.0, 0.0], 0.0),
     (|x, a, _| x.ne(a), [NAN, 1.0, 0.0], 1.0),
     (|x, a, _| x.lt(a) | x.ge(a), [NAN, 1.0, 0.0], 0.0),
-    (|x, a, _| x.lt(a).select(x, a), [NAN, 1.0, 0.0], 1.0),
-    (|x, a, _| x.lt(a).select(x, a), [1.0, NAN, 0.0], NAN),
     (|x, a, _| x.max(a), [NAN, 1.0, 0.0], NAN),
     (|x, _, _| x.le(f64::INFINITY), [NAN, 0.0, 0.0], 0.0),
     (|x, _, _| x.lt(f64::INFINITY), [INFINITY, 0.0, 0.0], 0.0),
@@ -42,6 +40,12 @@ const NON_FINITE: &[Question] = &[
     (|x, _, _| subtract(x, x).is_nan(), [INFINITY, 0.0, 0.0], 1.0),
     (|x, a, _| x.builder().binary(Binary::Div, a, x), [0.0, 1.0, 0.0], INFINITY),
     (|x, _, _| x.builder().unary(Unary::Sqrt, x), [INFINITY, 0.0, 0.0], INFINITY),
+];
+
+const SELECTIONS: &[Question] = &[
+    (|x, a, _| x.lt(a).select(x, a), [NAN, 1.0, 0.0], 1.0),
+    (|x, a, _| x.lt(a).select(x, a), [1.0, NAN, 0.0], NAN),
+    (|x, a, _| x.ge(a).select(x, a), [1.0, NAN, 0.0], NAN),
 ];
 
 const SUMS: &[Question] = &[
@@ -59,7 +63,7 @@ const PRODUCTS: &[Question] = &[
     (|x, a, b| add(multiply(x, a), multiply(x, b)), [0.25, f32::MAX, f32::MAX], f32::MAX / 2.0),
 ];
 
-const TOPICS: [&[Question]; 3] = [NON_FINITE, SUMS, PRODUCTS];
+const TOPICS: [&[Question]; 4] = [NON_FINITE, SELECTIONS, SUMS, PRODUCTS];
 
 fn add<'k>(a: Val<'k>, b: Val<'k>) -> Val<'k> {
     a.builder().binary(Binary::Add, a, b)
@@ -148,7 +152,7 @@ fn ask<D: Driver>(driver: &D) -> Result<Vec<f32>> {
 
 fn judge(answers: &[f32]) -> Liberties {
     let mut answers = answers.iter();
-    let [assumes_finite, regroups_sums, regroups_products] = TOPICS.map(|topic| {
+    let [assumes_finite, merges_selections, regroups_sums, regroups_products] = TOPICS.map(|topic| {
         let marked = topic.iter().zip(&mut answers).enumerate();
         let wrong: Vec<_> = marked
             .filter(|&(_, (&(.., right), &given))| given != right && !(given.is_nan() && right.is_nan()))
@@ -157,10 +161,35 @@ fn judge(answers: &[f32]) -> Liberties {
         tracing::trace!(?wrong, "marked a topic");
         !wrong.is_empty()
     });
-    // Only fast maths assumes finite numbers, and that may regroup anything, whether or not it did here.
-    if assumes_finite {
+    // That is fast maths, which may take any liberty, whether or not it took it here.
+    if assumes_finite && (regroups_sums || regroups_products) {
         Liberties::ALL
     } else {
-        Liberties { assumes_finite, regroups_sums, regroups_products }
+        Liberties { assumes_finite, merges_selections, regroups_sums, regroups_products }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What is made of a driver that gives -1 for the first question of each of these topics.
+    fn judged(failed: &[usize]) -> Liberties {
+        let mut answers: Vec<_> = questions().map(|&(.., right)| right).collect();
+        for &topic in failed {
+            answers[TOPICS[..topic].iter().map(|questions| questions.len()).sum::<usize>()] = -1.0;
+        }
+        judge(&answers)
+    }
+
+    #[test]
+    fn a_wrong_answer_turns_on_its_own_guard() {
+        let none = Liberties::NONE;
+        assert_eq!(judged(&[]), none);
+        assert_eq!(judged(&[0]), Liberties { assumes_finite: true, ..none });
+        assert_eq!(judged(&[1]), Liberties { merges_selections: true, ..none });
+        assert_eq!(judged(&[2]), Liberties { regroups_sums: true, ..none });
+        assert_eq!(judged(&[3]), Liberties { regroups_products: true, ..none });
+        assert_eq!(judged(&[0, 3]), Liberties::ALL);
     }
 }

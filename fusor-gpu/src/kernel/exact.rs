@@ -60,16 +60,9 @@ impl Builder {
             (self.capabilities.is_loose(), self.capabilities.liberties.assumes_finite);
         match op {
             Binary::Div | Binary::Rem if !ty.is_float() => divide(op, a, b),
-            Binary::Div => {
-                // Loose compilers make 1 of `x / x`, even where that is NaN.
-                let b = self.opaque(b);
-                let quotient = if ty == Ty::F32 && is_loose { divide_by_any(a, b) } else { a / b };
-                self.seal_product(if assumes_finite {
-                    self.guarded_quotient(quotient, a, b)
-                } else {
-                    quotient
-                })
-            }
+            // Loose compilers make 1 of `x / x`, even where that is NaN.
+            Binary::Div if ty == Ty::F32 && is_loose => self.seal_product(divide_by_any(a, self.hide(b))),
+            Binary::Div => self.seal_product(a / self.opaque(b)),
             Binary::Add if ty.is_float() => self.sealed_sum(op, a, b),
             // They also make `y` of `(x + y) - x`, which loses a NaN and a wanted rounding.
             Binary::Sub if ty.is_float() => self.sealed_sum(op, a, self.opaque(b)),
@@ -197,13 +190,20 @@ fn divide<'k>(op: Binary, a: Val<'k>, b: Val<'k>) -> Val<'k> {
 /// for others it misses even whole quotients, which one step of Newton's method puts right.
 fn divide_by_any<'k>(a: Val<'k>, b: Val<'k>) -> Val<'k> {
     let k = a.builder();
-    let scale = k.unary(Unary::Abs, b).gt(2f64.powi(126)).select(b.like(0.25), 1.0);
-    let (a, b) = (k.seal_product(a * scale), k.seal_product(b * scale));
-    if !k.capabilities.fused_multiply_add {
-        return a / b;
+    let (size, assumes_finite) = (k.unary(Unary::Abs, b), k.capabilities.liberties.assumes_finite);
+    let mut scale = size.gt(2f64.powi(126)).select(b.like(0.25), 1.0);
+    if assumes_finite {
+        // The reciprocal of a subnormal may overflow.
+        scale = size.lt(2f64.powi(-126)).select(b.like(2f64.powi(24)), scale);
     }
-    let rough = k.hide(a / b);
-    let refined = (-rough).mul_add(b, a).mul_add(b.like(1.0) / b, rough);
+    let (a, b) = (k.seal_product(a * scale), k.seal_product(b * scale));
+    let reciprocal = || if assumes_finite { k.guarded_reciprocal(b) } else { b.like(1.0) / b };
+    let rough = if assumes_finite { a * reciprocal() } else { a / b };
+    if !k.capabilities.fused_multiply_add {
+        return rough;
+    }
+    let rough = k.hide(rough);
+    let refined = (-rough).mul_add(b, a).mul_add(reciprocal(), rough);
     // The step spoils infinities and the sign of a zero.
     let is_ordinary = ((refined.bitcast(Ty::U32) << 1) - 1).lt((f32::INFINITY.to_bits() << 1) - 1);
     is_ordinary.select(refined, rough)

@@ -5,6 +5,7 @@
 
 use fusor_core::dtype::Ty;
 use fusor_core::op::{Binary, Unary};
+use smallvec::smallvec;
 
 use super::ir::Native;
 use super::{Builder, Val};
@@ -79,15 +80,30 @@ impl Builder {
         !(a.is_nan() | b.is_nan()) & hide(a).bare(op, hide(b))
     }
 
-    /// Mends `quotient`, which is `a / b`, where the compiler assumes finite numbers. It may refine an
-    /// estimate, and that makes NaN of any infinity on the way.
-    pub(super) fn guarded_quotient<'k>(&'k self, quotient: Val<'k>, a: Val<'k>, b: Val<'k>) -> Val<'k> {
-        let ty = b.ty().unsigned();
-        let [bits, sign, infinity] = [b, b.like(-0.0), b.like(f64::INFINITY)].map(|value| value.bitcast(ty));
-        let magnitude = bits & (sign - 1);
-        // Zero for an infinite divisor, NaN for NaN, and otherwise infinity.
-        let factor = magnitude.eq(infinity).select(bits.like(0), magnitude.max(infinity)) | (bits & sign);
-        quotient.is_nan().select(a * self.hide(factor).bitcast(b.ty()), quotient)
+    /// What a selection gives where it does not give `then`. It is hidden if the two have been compared.
+    pub(super) fn guarded_alternative<'k>(&'k self, then: Val<'k>, otherwise: Val<'k>) -> Val<'k> {
+        if !(then.ty().is_float() && self.capabilities.liberties.merges_selections) {
+            return otherwise;
+        }
+        let is_compared = |a: Val<'k>, b: Val<'k>| {
+            let keys = [Binary::Lt, Binary::Le].map(|op| (Native::Binary(op), smallvec![a.term, b.term]));
+            keys.iter().any(|key| self.module.borrow().computed.contains_key(key))
+        };
+        if is_compared(then, otherwise) || is_compared(otherwise, then) {
+            self.hide(otherwise)
+        } else {
+            otherwise
+        }
+    }
+
+    /// `1 / a` of an `F32`, where the compiler assumes finite numbers. It may refine an estimate, and that
+    /// makes NaN of a zero or an infinity, so those are swapped here.
+    pub(super) fn guarded_reciprocal<'k>(&'k self, a: Val<'k>) -> Val<'k> {
+        let (bits, infinity) = (a.bitcast(Ty::U32), f32::INFINITY.to_bits());
+        let magnitude = bits & (u32::MAX >> 1);
+        let is_special = magnitude.eq(infinity) | magnitude.lt(f32::MIN_POSITIVE.to_bits());
+        let swapped = (bits & f32::NEG_INFINITY.to_bits()) ^ infinity;
+        is_special.select(swapped, (a.like(1.0) / a).bitcast(Ty::U32)).bitcast(Ty::F32)
     }
 
     /// Mends `root`, which is that of `a`, likewise.

@@ -232,3 +232,26 @@ fn arithmetic<'k>(op: Binary, a: Pair<'k>, b: Pair<'k>, signed: bool) -> Pair<'k
         _ => unreachable!("{op:?} gives no 64-bit integer"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Dialect;
+
+    #[test]
+    fn embedded_opencl_is_given_no_long() {
+        let print = |int64| {
+            let k = Builder::new(&Capabilities { int64, ..Capabilities::baseline(Dialect::OpenCl) }, 64);
+            let (numbers, shared) = (k.output(Storage::Word(Ty::I64)), k.shared(Ty::I64, 64));
+            let (end, divisor) = (k.parameter(Ty::U64), k.parameter(Ty::I64));
+            k.for_range(k.global_thread(Ty::U64), end, 64, |i| {
+                shared.store(k.thread(), k.unary(Unary::Abs, numbers.load(i)).cast(Ty::F32).cast(Ty::I64));
+                numbers.store(i, k.binary(Binary::Div, shared.load(k.thread()), divisor));
+            });
+            k.finish()
+        };
+        let (native, paired) = (print(true), print(false));
+        assert!(native.text.contains("long") && !paired.text.contains("long"), "{}", paired.text);
+        assert_eq!(native.parameter_bytes, paired.parameter_bytes);
+    }
+}

@@ -161,7 +161,11 @@ impl<'k> Val<'k> {
         match self.as_constant() {
             Some(0) => otherwise,
             Some(_) => then,
-            None => self.builder.native(Native::Select, then.ty(), &[self, then, otherwise]),
+            None => self.builder.native(
+                Native::Select,
+                then.ty(),
+                &[self, then, self.builder.guarded_alternative(then, otherwise)],
+            ),
         }
     }
 

@@ -40,8 +40,11 @@
 //! | position | `global_id`, `local_id`, `group_id`, `num_groups`, each a `vec3<u32>` | `get_global_id(0)` and its kin | `threadIdx`, `blockIdx` and their kin |
 //! | `bool`, 8- and 16-bit types | packed into `u32` words | C's integer of that size | the same |
 //! | `f16`, `bf16` | their bits, packed likewise | their bits, as `ushort` | their bits, as `unsigned short` |
+//! | `i64`, `u64` | `i64`, `u64` | `long`, `ulong` | `long long`, `unsigned long long` |
 //! | `Complex` | `vec2<f32>`, `vec2<f64>` | `float2`, `double2` | `float2`, `double2` |
 //! | workgroup memory | `var<workgroup>` in the [header](KernelBuilder::header) | `__local` | `__shared__` |
+//!
+//! A device without [`native_int64`](crate::DeviceInfo::native_int64) refuses a kernel that takes an `i64` or `u64`.
 //!
 //! In OpenCL and CUDA, as in fusor's own kernels, `a * b + c` rounds twice: write `fma` for one rounding.
 

@@ -134,6 +134,7 @@ fn reductions_and_scans_see_both_words(_: &Context) -> Outcome {
 fn sorts_see_both_words(_: &Context) -> Outcome {
     let a = stored(&numbers(8, 2100))?;
     check_as_cpu(&a, |a| a.bitcast::<i64>()?.argsort(0))?;
+    check_as_cpu(&a, |a| a.reshape([3, 700])?.argsort(1))?;
     check_as_cpu(&a, |a| a.reshape([21, 100])?.sort(1))
 }
 
