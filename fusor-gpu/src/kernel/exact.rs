@@ -66,6 +66,10 @@ impl Builder {
             Binary::Add if ty.is_float() => self.sealed_sum(op, a, b),
             // They also make `y` of `(x + y) - x`, which loses a NaN and a wanted rounding.
             Binary::Sub if ty.is_float() => self.sealed_sum(op, a, self.opaque(b)),
+            // And `|x|` of the square of the root of `x`.
+            Binary::Mul if is_loose && a.term == b.term && self.is_root(a) => {
+                self.seal_product(a * self.hide(b))
+            }
             Binary::Mul => self.seal_product(a * b),
             // NVIDIA's compilers for Hopper drop the sign of `-x` in `max(a, max(b, -x))`, and any
             // difference may simplify to a negation.

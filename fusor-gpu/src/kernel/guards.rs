@@ -72,6 +72,12 @@ impl Builder {
         })
     }
 
+    /// Whether a compiler can see that `a` is a square root.
+    pub(super) fn is_root(&self, a: Val<'_>) -> bool {
+        let computed = &self.module.borrow().computed;
+        computed.iter().any(|((op, _), (term, _))| *op == Native::Unary(Unary::Sqrt) && *term == a.term)
+    }
+
     /// `Eq`, `Lt` or `Le` of floats, where the compiler assumes that neither is NaN or infinite.
     ///
     /// The device still compares the numbers, so that it flushes the subnormals that its arithmetic does.

@@ -170,7 +170,9 @@ fn all_holds_with_every_guard_on(cx: &Context) -> Outcome {
 fn the_stand_in_fails_without_guards(cx: &Context) -> Outcome {
     require_pocl(cx)?;
     reopened(cx, &[(SETTING, "trust"), (FLAGS, "-cl-fast-relaxed-math")], || {
-        for formula in [comparisons_keep_their_nan_rules, scaling_is_not_regrouped] {
+        for formula in
+            [comparisons_keep_their_nan_rules, a_blend_keeps_the_chosen_element, scaling_is_not_regrouped]
+        {
             ensure!(matches!(formula(cx), Err(Stop::Failed(cause)) if cause.contains("differ")));
         }
         Ok(())
