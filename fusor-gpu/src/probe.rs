@@ -53,6 +53,8 @@ const SUMS: &[Question] = &[
     (|x, a, b| add(add(x, a), b), [HUGE, -HUGE, 1.0], 1.0),
     (|x, a, _| subtract(add(a, x), a), [1.0, HUGE, 0.0], 0.0),
     (|m, x, c| add(multiply(x, m), multiply(c, subtract(m.like(1.0), m))), [1.0, 1.0, -HUGE], 1.0),
+    (|m, one, c| add(m, multiply(c, subtract(one, m))), [1.0, 1.0, -HUGE], 1.0),
+    (|m, x, c| add(multiply(x, m), subtract(c, multiply(c, m))), [1.0, 1.0, -HUGE], 1.0),
     (|x, a, b| multiply(add(x, a), b), [HUGE, -HUGE, HUGE], 0.0),
 ];
 

@@ -108,8 +108,10 @@ fn a_blend_keeps_the_chosen_element(_: &Context) -> Outcome {
     check_equal(&(&x * &m + (1.0_f32 - &m) * -1e30), &[4], &expected)?;
     check_equal(&(&x * &m + (&m - 1.0) * 1e30), &[4], &expected)?;
     check_equal(&(&x * &m + (&m * -1.0 + 1.0) * -1e30), &[4], &expected)?;
+    let c = stored(&[-1e30; 4])?;
+    check_equal(&(&x * &m + (&c - &c * &m)), &[4], &expected)?;
     let m = m.gt(0.5)?.cast::<f32>()?;
-    check_equal(&(&x * &m + (1.0_f32 - &m) * stored(&[-1e30; 4])?), &[4], &expected)
+    check_equal(&(&x * &m + (1.0_f32 - &m) * &c), &[4], &expected)
 }
 
 fn sums_are_not_regrouped(_: &Context) -> Outcome {
