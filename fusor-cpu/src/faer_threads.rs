@@ -18,11 +18,17 @@ pub fn with_faer<R: Send>(_account: &Account, work: impl FnOnce() -> R + Send) -
 /// Runs `work`, which may call faer, on this thread if it is fit for that and else on a new one.
 ///
 /// # Errors
-/// `OutOfMemory`, before `work` has begun.
+/// `OutOfMemory`, or on Windows `InvalidArgument` in place of a new thread, before `work` has begun.
 #[cfg(feature = "faer")]
 pub fn with_faer<R: Send>(account: &Account, work: impl FnOnce() -> R + Send) -> Result<R> {
     if buffer::is_usable(account)? {
         return Ok(work());
+    }
+    if cfg!(windows) {
+        // A new thread would wait there until this one has ended.
+        let reason =
+            "on Windows it cannot run in the destructor of a thread-local; evaluate the array earlier";
+        return Err(fusor_core::error::invalid("matrix algebra", reason));
     }
     std::thread::scope(|scope| {
         let elsewhere = || buffer::is_usable(account).map(|_| work());

@@ -28,7 +28,8 @@ impl<T: Element> Array<T> {
         host.check_fits("to_vec", bytes)?;
         let mut raw: Vec<T::Raw> =
             host.account().obtain(host.id(), bytes, || bytemuck::try_zeroed_vec(self.len()).ok())?;
-        transfer::download(&self.node, bytemuck::cast_slice_mut(&mut raw)).await?;
+        transfer::download(&crate::oversized::readable(&self.node)?, bytemuck::cast_slice_mut(&mut raw))
+            .await?;
         Ok(T::from_raw_vec(raw))
     }
 

@@ -1,14 +1,38 @@
 //! Arrays as the bytes that messages and files carry.
 
+use std::ops::{Deref, DerefMut};
+
+use fusor_core::account::Reservation;
 use fusor_core::graph::Node;
 use fusor_core::memory::HostMemory;
 use fusor_core::transfer;
 
 use crate::{Array, Device, Element, Result};
 
-pub(super) fn host_memory(bytes: usize) -> Result<HostMemory> {
+/// Host memory that counts as live.
+pub(super) struct Bytes {
+    memory: HostMemory,
+    reservation: Reservation<'static>,
+}
+
+impl Deref for Bytes {
+    type Target = HostMemory;
+
+    fn deref(&self) -> &HostMemory {
+        &self.memory
+    }
+}
+
+impl DerefMut for Bytes {
+    fn deref_mut(&mut self) -> &mut HostMemory {
+        &mut self.memory
+    }
+}
+
+pub(super) fn host_memory(bytes: usize) -> Result<Bytes> {
     let host = Device::cpu().0;
-    host.account().obtain(host.id(), bytes, || HostMemory::zeroed(bytes))
+    let reservation = host.account().reserve(host.id(), bytes)?;
+    Ok(Bytes { memory: host.account().obtain(host.id(), bytes, || HostMemory::zeroed(bytes))?, reservation })
 }
 
 /// Evaluates `node` into `bytes`, of exactly its size.
@@ -16,7 +40,7 @@ pub(super) fn download(node: &Node, bytes: &mut [u8]) -> Result<()> {
     pollster::block_on(transfer::download(node, bytes))
 }
 
-pub(super) fn to_host(node: &Node) -> Result<HostMemory> {
+pub(super) fn to_host(node: &Node) -> Result<Bytes> {
     let mut memory = host_memory(node.bytes())?;
     download(node, memory.bytes_mut())?;
     Ok(memory)
@@ -27,7 +51,9 @@ pub(super) fn from_host<T: Element>(
     op: &'static str,
     device: &Device,
     shape: &[usize],
-    memory: HostMemory,
+    Bytes { memory, reservation }: Bytes,
 ) -> Result<Array<T>> {
+    // On the CPU, the array counts them from here on.
+    drop(reservation);
     transfer::adopt(op, device.0, T::DTYPE, shape, memory).map(Array::from_node)
 }

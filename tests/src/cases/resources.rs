@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use fusor::dist::{Domain, World};
 use fusor::fft::{fft, rfft};
 
 use crate::harness::memory;
@@ -11,6 +12,7 @@ use crate::prelude::*;
 pub const CASES: &[Case] = cases![
     the_system_refuses_a_library_its_memory,
     an_fft_keeps_within_the_limit,
+    gathering_keeps_within_the_limit,
     fft_tables_are_bounded_and_trimmed,
     fft_tables_serve_any_number_of_rows,
     arrays_work_in_the_destructor_of_a_thread_local,
@@ -111,6 +113,21 @@ fn an_fft_keeps_within_the_limit(cx: &Context) -> Outcome {
     check_flat(&spectrum)
 }
 
+fn gathering_keeps_within_the_limit(cx: &Context) -> Outcome {
+    const LEN: usize = 1 << 16;
+    let (device, host) = (cx.device(), Device::cpu());
+    let gathered = World::local(1, |world| {
+        let shard = Domain::new(world, [LEN], 0)?.shard(device.from_vec(vec![1_u8; LEN], [LEN])?)?;
+        host.set_memory_limit(host.stats().bytes_live + LEN as u64);
+        let refused = shard.gather(0).map(drop);
+        host.set_memory_limit(u64::MAX);
+        Ok((refused, shard.gather(0)?))
+    });
+    let (refused, whole) = gathered?.remove(0);
+    check_out_of_memory(refused)?;
+    check_equal(&whole.expect("rank 0 is the root"), &[LEN], &vec![1; LEN])
+}
+
 fn fft_tables_are_bounded_and_trimmed(cx: &Context) -> Outcome {
     let body = || {
         let device = cx.device();
@@ -184,6 +201,9 @@ fn arrays_work_in_the_destructor_of_a_thread_local(cx: &Context) -> Outcome {
         LAST.set(Some(LastWords(device.clone())));
         if uses_fusor { use_every_thread_local(&device, Array::exp) } else { Ok(()) }
     };
+    if cfg!(windows) {
+        return skip("Windows starts no thread while one ends");
+    }
     if cx.device().info().name.starts_with("Oclgrind") {
         return skip("the simulator uses thread-locals of its own after it has destroyed them");
     }

@@ -14,14 +14,13 @@ use std::collections::{BTreeMap, HashMap};
 use fusor_core::error;
 use fusor_core::graph::Node;
 use fusor_core::layout::checked_len;
-use fusor_core::memory::HostMemory;
 
 use self::assemble::Halos;
 pub(super) use self::overlap::Overlap;
 use self::runs::{Cut, MAX_RUNS, Run, Source, runs};
 use super::domain::Split;
 use super::grid::unravel;
-use super::host::{from_host, host_memory, to_host};
+use super::host::{Bytes, from_host, host_memory, to_host};
 use super::stencil::Reach;
 use super::{Shard, Stencil};
 use crate::{Array, Element, Result, concat};
@@ -136,9 +135,9 @@ pub(super) struct Exchange<'a, T: Element> {
     plan: Plan<'a, T>,
     /// Each receiver's share of `faces`, in bytes.
     outgoing: Vec<(usize, usize)>,
-    faces: HostMemory,
+    faces: Bytes,
     incoming: BTreeMap<usize, Vec<Patch>>,
-    received: HostMemory,
+    received: Bytes,
 }
 
 impl<'a, T: Element> Exchange<'a, T> {
