@@ -75,7 +75,7 @@ pub struct Capabilities {
     pub float64: bool,
     /// Whether `fma` rounds once. Lavapipe's does not.
     pub fused_multiply_add: bool,
-    /// What kernels guard against. [`probe`](crate::probe) finds it out.
+    /// What kernels guard against. [`probe`](crate::probe()) finds it out.
     pub liberties: Liberties,
     /// Whether threads may store to different components of one vector in memory. WGSL leaves that
     /// open: it holds on Vulkan.

@@ -103,8 +103,9 @@ impl Monoid {
             let total = |way: usize| P::load(board.skip(way * distance * P::FIELDS), first);
             let mut totals: Vec<P> = (0..ways).map(total).collect();
             self.accumulate(&mut totals);
+            // PoCL miscompiles this chain if it tests for equality.
             let before =
-                (1..ways).fold(self.identity(k), |before, way| totals[way - 1].or_else(own.eq(way), before));
+                (1..ways).fold(self.identity(k), |before, way| totals[way - 1].or_else(own.ge(way), before));
             prefix.before.push(before);
             prefix.total = totals[ways - 1];
             distance *= ways;
