@@ -88,7 +88,8 @@ macro_rules! with_functions {
         $then! {
             /// C's function of that name, for `F32` or `F64`, which [`crate::math`] writes once in terms of
             /// simpler operations. A backend may use its own where that is within 4 ulp and agrees on
-            /// special values. `Exponent` is `logb`, but 0 for zero, infinity and NaN.
+            /// special values. `Exponent` is `logb`, but 0 for zero, infinity and NaN, and `Significand`
+            /// is `x / 2^exponent`.
             Function:
             Exp => exp,
             Exp2 => exp2,
@@ -115,6 +116,7 @@ macro_rules! with_functions {
             Gamma => gamma,
             LnGamma => ln_gamma,
             Exponent => exponent,
+            Significand => significand,
         }
     };
 }

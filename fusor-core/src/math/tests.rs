@@ -68,6 +68,9 @@ impl Which {
                 let guess = pxfm::f_log2(x.abs()).floor();
                 guess - f64::from(pxfm::f_exp2(guess) > x.abs())
             }
+            Self::One(Significand) => {
+                Self::Two(Function2::Ldexp).reference([x, -Self::One(Exponent).reference([x, y])])
+            }
             Self::Two(Function2::Ldexp) => {
                 let n = y.clamp(-2200.0, 2200.0).round_ties_even();
                 (0..4).fold(x, |x, part| x * pxfm::f_exp2(((n + f64::from(part)) / 4.0).floor()))

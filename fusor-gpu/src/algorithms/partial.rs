@@ -104,9 +104,9 @@ impl<'k> Partial<'k> for Scaled<'k> {
     const FIELDS: usize = 2;
 
     fn of_element(element: Val<'k>) -> Self {
-        let k = element.builder();
-        let exponent = k.function(Function::Exponent, element);
-        Self { significand: k.function2(Function2::Ldexp, element, -exponent), exponent }
+        let [significand, exponent] =
+            [Function::Significand, Function::Exponent].map(|part| element.builder().function(part, element));
+        Self { significand, exponent }
     }
 
     fn to_element(self) -> Val<'k> {

@@ -5,16 +5,13 @@
 
 use fusor_core::graph::Node;
 use fusor_core::op::Reduction::{Prod, Sum};
-use fusor_core::op::{Binary, Function};
+use fusor_core::op::{Binary, Function, Unary};
 use fusor_core::{DType, Result};
 
 use super::count;
 use crate::elementwise::arithmetic::{binary, each_part, larger_part};
 use crate::elementwise::expr::Expr;
 use crate::join::concatenate;
-
-/// Logarithms add exactly, as integers with this many bits of fraction.
-const FRACTION_BITS: f64 = 20.0;
 
 /// Real or complex numbers of any size: `significand * 2^exponent`.
 #[derive(Clone)]
@@ -85,26 +82,31 @@ impl Scaled {
 /// accurate as a long product and never leaves the range, but would not make exactly 24 of 2 × 3 × 4.
 /// Both take one pass together, and store nothing.
 fn real_product(op: &'static str, x: &Expr, axes: &[usize]) -> Result<Scaled> {
-    let unit = FRACTION_BITS.exp2();
+    let factors = count(&x.0, axes);
     // A significand from 0.75 to 1.5 keeps all the digits of a factor just below 1.
-    let exponent = x.exponent();
-    let size = x.abs().times_two_to(-&exponent);
+    let size = x.abs().apply(Function::Significand);
     let is_high = size.ge(1.5);
     let logarithm = is_high.select(&size * 0.5, size).apply(Function::Log2);
-    let exponent = is_high.select(&exponent + 1.0, exponent);
+    let exponent = x.exponent() + is_high.cast(x.dtype());
 
-    let steps = (&logarithm * unit).cast(DType::I32);
-    let fixed = (exponent * unit).cast(DType::I32) + &steps;
-    let fixed = fixed.cast(DType::I64).reduce(op, Sum, axes)?;
-    // Zeros, infinities and NaN have their say here.
-    let rest = (logarithm - steps.cast(x.dtype()) * unit.recip()).reduce(op, Sum, axes)?;
+    // The exponents add exactly as integers, unless their total is too large to matter.
+    let (rough, exact) = (exponent.reduce(op, Sum, axes)?, exponent.cast(DType::I32).reduce(op, Sum, axes)?);
+    let exponent = rough.abs().gt(1e9).select(&rough, exact.cast(x.dtype()));
+    // So do the logarithms' first digits, as floats.
+    let steps =
+        ((x.by_width(f32::EPSILON, f64::EPSILON) * factors.next_power_of_two() as f64).recip()).max(1.0);
+    let digits = logarithm
+        .is_finite()
+        .select((&logarithm * steps).unary(Unary::Round) * steps.recip(), x.constant(0.0));
+    // Zeros, infinities and NaN have their say in the rest.
+    let (digits, rest) = (digits.reduce(op, Sum, axes)?, (logarithm - digits).reduce(op, Sum, axes)?);
+    let whole = (&digits + &rest).unary(Unary::Round);
+    let whole = whole.is_finite().select(&whole, x.constant(0.0));
     let sign = x.is_sign_negative().select(-1.0, x.constant(1.0)).reduce(op, Prod, axes)?;
-    let fraction = (&fixed & (unit - 1.0)).cast(x.dtype()) * unit.recip() + rest;
-    let (estimate, exponent) =
-        (fraction.apply(Function::Exp2) * sign, (fixed >> FRACTION_BITS).cast(x.dtype()));
+    let (estimate, exponent) = ((digits - &whole + rest).apply(Function::Exp2) * sign, exponent + whole);
 
     let plain = x.reduce(op, Prod, axes)?.times_two_to(-&exponent);
-    let roundings = 4.0 * count(&x.0, axes) as f64 + 8.0;
+    let roundings = 4.0 * factors as f64 + 8.0;
     let tolerance = (roundings * x.by_width(f32::EPSILON, f64::EPSILON)).min(0.25);
     let is_confirmed = (&plain - &estimate).abs().lt(estimate.abs() * tolerance);
     Ok(Scaled { significand: is_confirmed.select(plain, estimate).0, exponent })

@@ -167,11 +167,12 @@ fn layer(images: &Node, filters: &Node, options: Conv2d) -> Result<Node> {
         slidings.push(Sliding { len, start: -(padding[i] as isize), windows, taps });
     }
 
-    let sharing = count / groups;
+    let (sharing, padding) = (count / groups, Padding::of(padding != [0; 2], filters));
     let filters = filters.reshape(OP, &[1, groups, sharing, 1, 1, seen, tap_rows, tap_columns])?;
     let sums = if sharing < LEAST_SHARING_FILTERS || images.dtype().is_integer() {
-        let padding = if padding == [0; 2] { Padding::None } else { Padding::Zeros };
         weighted_sum(OP, &windows(&padding.prepare(&planes), &slidings, &shape)?, &filters, 3, padding)?
+    } else if padding == Padding::Harmless {
+        by_products(&windows(&planes, &slidings, &shape)?, &as_matrices(&filters)?)?
     } else {
         by_regions(&planes, &filters, &slidings, shape)?
     };
@@ -223,15 +224,17 @@ fn by_regions(images: &Node, filters: &Node, slidings: &[Sliding], shape: [usize
             region.starts[window_axis] = windows.start;
             filters = filters.slice_axis(tap_axis, taps.start, 1, taps.len());
         }
-        let matrices = [shape[GROUP], filters.shape()[FILTER], shape[CHANNEL..].iter().product()];
-        let value = by_products(&windows(images, &slidings, &shape)?, &filters.reshape(OP, &matrices)?)?;
+        let value = by_products(&windows(images, &slidings, &shape)?, &as_matrices(&filters)?)?;
         pieces.push(Piece { region, value });
-    }
-    if let [whole] = &pieces[..] {
-        return Ok(whole.value.clone());
     }
     let result = [shape[IMAGE], shape[GROUP], filters.shape()[FILTER], shape[ROW], shape[COLUMN]];
     Node::assemble(OP, images.device(), images.dtype(), &result, pieces)
+}
+
+/// Filters with the axes of the windows, as a matrix for each group.
+fn as_matrices(filters: &Node) -> Result<Node> {
+    let shape = filters.shape();
+    filters.reshape(OP, &[shape[GROUP], shape[FILTER], shape[CHANNEL..].iter().product()])
 }
 
 /// Multiplies each group's matrix of filters by its windows, which gives the axes up to `COLUMN`.

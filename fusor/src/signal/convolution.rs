@@ -235,7 +235,7 @@ impl Convolution {
             let [len, taps] = [&self.signal, &self.kernel].map(|x| x.shape()[span.axis]);
             span.start + 1 >= taps && span.start + span.extent <= len
         };
-        let padding = if spans.iter().all(is_within) { Padding::None } else { Padding::Zeros };
+        let padding = Padding::of(!spans.iter().all(is_within), &self.kernel);
         let (mut padded, mut map) = (padding.prepare(&self.signal), ViewMap::permuting(0..rank));
         let (mut shape, mut order) = (Dims::from_slice(padded.shape()), Dims::from_iter(0..rank));
         for (tap_axis, &Span { axis, start, extent, .. }) in (rank..).zip(spans) {

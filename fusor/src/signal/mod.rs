@@ -12,6 +12,7 @@
 mod channels;
 mod convolution;
 mod interpolation;
+mod ordinary;
 mod taps;
 mod transformed;
 

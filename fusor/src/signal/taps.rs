@@ -4,6 +4,7 @@ use fusor_core::graph::Node;
 use fusor_core::op::{Binary, Reduction};
 use fusor_core::{DType, Result};
 
+use super::ordinary::is_ordinary;
 use crate::args::Dims;
 use crate::elementwise::arithmetic::{binary, each_part, real_part};
 use crate::elementwise::expr::Expr;
@@ -12,20 +13,23 @@ use crate::reduce::reduce;
 /// Up to this many taps are written out as a stencil, which vectorises along the output.
 pub(super) const MOST_UNROLLED: usize = 64;
 
-/// Whether windows reach past the edges of their array.
-///
-/// The zeros out there must not be multiplied, since an infinite weight would make NaN of them. They are
-/// told from the array's own zeros by their sign, which costs less than a mask for each tap.
+/// What is done with the zeros beyond the edges of an array, of which an infinite weight would make NaN.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Padding {
-    None,
-    Zeros,
+    /// There are none, or the weights are known to be finite.
+    Harmless,
+    /// They are told from the array's own zeros by their sign, which costs less than a mask for each tap.
+    Skipped,
 }
 
 impl Padding {
+    pub fn of(is_padded: bool, weights: &Node) -> Self {
+        if is_padded && !is_ordinary(weights) { Self::Skipped } else { Self::Harmless }
+    }
+
     /// The array, ready to be padded: no element of it is positive zero.
     pub fn prepare(self, x: &Node) -> Node {
-        if self == Self::None || x.dtype().is_integer() {
+        if self == Self::Harmless {
             return x.clone();
         }
         each_part(&Expr::widened(x).0, &|part| part.eq(0.0).select(-0.0, part.clone()))
@@ -44,7 +48,7 @@ pub(super) fn weighted_sum(
     let kept = windows.rank() - tap_axes;
     let (axes, taps): (Dims, usize) =
         ((kept..windows.rank()).collect(), windows.shape()[kept..].iter().product());
-    let skips_padding = padding == Padding::Zeros && !windows.dtype().is_integer();
+    let skips_padding = padding == Padding::Skipped;
     let zero = Expr::of(windows).constant(0.0).0;
     let no_bits = skips_padding.then(|| bits(&zero)).transpose()?;
     let product = |a: &Node, b: &Node| {

@@ -5,14 +5,20 @@
 //! others make of the results that they reach.
 
 use fusor_core::graph::Node;
+use fusor_core::layout::{MAX_RANK, Term, ViewMap};
 use fusor_core::op::{Binary, Reduction, Unary};
 use fusor_core::program::FoldKind;
 use fusor_core::{DType, Result};
 
+use super::ordinary::is_ordinary;
 use crate::args::Dims;
 use crate::elementwise::arithmetic::{binary, each_part, from_parts, larger_part, parts_of};
 use crate::elementwise::expr::Expr;
 use crate::fft::{self, window};
+use crate::view::with_new_axis;
+
+/// Shorter blocks of a long signal would be no quicker to transform.
+const SHORTEST_BLOCK: usize = 1024;
 
 /// The part of the full convolution that is kept along one axis.
 #[derive(Clone, Copy)]
@@ -35,11 +41,14 @@ pub(super) fn fast_len(len: usize) -> usize {
 
 /// Of two float or complex nodes of one rank, where `kernel` has no more taps than `signal`.
 pub(super) fn convolve(op: &'static str, signal: &Node, kernel: &Node, spans: &[Span]) -> Result<Node> {
-    let (dtype, operands) = (signal.dtype(), [signal, kernel].map(|x| Expr::widened(x).0));
-    let [signal, kernel] = &operands;
+    let (dtype, is_plain) = (signal.dtype(), is_ordinary(kernel) && is_ordinary(signal));
+    let [signal, kernel] = &[signal, kernel].map(|x| Expr::widened(x).0);
+    if is_plain {
+        return by_blocks(op, signal, kernel, spans)?.cast(dtype);
+    }
     let (finite_signal, signal_exponent) = finite_and_scaled(op, signal, spans)?;
     let (finite_kernel, kernel_exponent) = finite_and_scaled(op, kernel, spans)?;
-    let finite = by_spectra(op, &finite_signal, &finite_kernel, spans)?;
+    let finite = by_blocks(op, &finite_signal, &finite_kernel, spans)?;
     let exponent = signal_exponent + kernel_exponent;
 
     // An infinity has weight 1 here, a finite number `light`, and NaN none. Summed, the products of two
@@ -49,7 +58,7 @@ pub(super) fn convolve(op: &'static str, signal: &Node, kernel: &Node, spans: &[
     let light = 0.25 / products.next_power_of_two() as f64;
     let [signal_signs, kernel_signs] =
         [signal, kernel].map(|x| each_part(x, &|part| weighted_sign(part, light)));
-    let signs = by_spectra(op, &signal_signs, &kernel_signs, spans)?;
+    let signs = by_blocks(op, &signal_signs, &kernel_signs, spans)?;
     let reached = not_finite(op, signal, kernel, spans)? + not_finite(op, kernel, signal, spans)?;
 
     let result = |(finite, signs): (Expr, Expr)| {
@@ -91,6 +100,34 @@ fn not_finite(op: &'static str, x: &Node, other: &Node, spans: &[Span]) -> Resul
         let before = window(op, &running, axis, start - other.shape()[axis] as isize, span.extent)?;
         Ok(Expr(running.fold(op, axis, FoldKind::Clamp, start, span.extent)?) - Expr(before))
     })
+}
+
+/// Cuts a long signal into overlapping blocks of a few times the kernel's length. Short transforms stay
+/// in cache, and a huge element's rounding stays within its blocks.
+fn by_blocks(op: &'static str, signal: &Node, kernel: &Node, spans: &[Span]) -> Result<Node> {
+    let &[Span { axis, start, extent, .. }] = spans else { return by_spectra(op, signal, kernel, spans) };
+    let overlap = kernel.shape()[axis] - 1;
+    let period = (4 * overlap).next_power_of_two().max(SHORTEST_BLOCK);
+    if extent < 4 * period || signal.rank() == MAX_RANK {
+        return by_spectra(op, signal, kernel, spans);
+    }
+    let hop = period - overlap;
+    let count = extent.div_ceil(hop);
+    let padded = window(op, signal, axis, start as isize - overlap as isize, count * hop + overlap)?;
+
+    let (mut shape, mut map) = (Dims::from_slice(signal.shape()), ViewMap::permuting(0..signal.rank()));
+    shape[axis] = period;
+    shape.insert(axis, count);
+    map.terms[axis..].iter_mut().for_each(|term| term.output += 1);
+    map.terms.push(Term { output: axis, input: axis, step: hop as isize });
+    let within = Span { axis: axis + 1, start: overlap, extent: hop, period };
+    let blocks =
+        by_spectra(op, &padded.view(op, &shape, &map)?, &with_new_axis(op, kernel, axis)?, &[within])?;
+
+    let mut joined = Dims::from_slice(blocks.shape());
+    joined.remove(axis);
+    joined[axis] = count * hop;
+    Ok(blocks.reshape(op, &joined)?.slice_axis(axis, 0, 1, extent))
 }
 
 /// The inverse transform of the product of the transforms.

@@ -19,6 +19,12 @@ pub trait Accumulator: Copy + Send + Sync + 'static {
         false
     }
 
+    /// Takes a row into its columns' accumulators, and writes their values.
+    #[inline(always)]
+    fn scan_row(running: &mut [Self], input: &[Self::Element], output: &mut [Self::Element]) {
+        scan_each(running, input, output);
+    }
+
     /// Scans adjacent elements.
     #[inline(always)]
     fn scan(mut self, input: &[Self::Element], output: &mut [Self::Element]) {
@@ -26,6 +32,14 @@ pub trait Accumulator: Copy + Send + Sync + 'static {
             self = self.then(Self::of(element));
             *out = self.value();
         }
+    }
+}
+
+#[inline(always)]
+fn scan_each<A: Accumulator>(running: &mut [A], input: &[A::Element], output: &mut [A::Element]) {
+    for ((running, &element), out) in running.iter_mut().zip(input).zip(output) {
+        *running = running.then(A::of(element));
+        *out = running.value();
     }
 }
 
@@ -114,17 +128,36 @@ impl<T> Scaled<T> {
 
     #[inline(always)]
     fn times(self, other: Self) -> Self {
-        let (product, exponent) = (self.value * other.value, self.exponent + other.exponent);
-        if product.is_normal() || self.value == 0.0 || !self.value.is_finite() {
-            return Self::new(product, exponent);
+        let product = self.value * other.value;
+        if is_in_range(product) || self.value == 0.0 || !self.value.is_finite() {
+            return Self::new(product, self.exponent + other.exponent);
         }
-        let [a, b] = [self.value, other.value].map(|x| f64::function(Function::Exponent, x));
-        Self::new(times_two_to(self.value, -a) * times_two_to(other.value, -b), exponent + a + b)
+        self.times_apart(other)
+    }
+
+    #[cold]
+    fn times_apart(self, other: Self) -> Self {
+        let both = |part| [self.value, other.value].map(|x| f64::function(part, x));
+        let ([a, b], [c, d]) = (both(Function::Significand), both(Function::Exponent));
+        Self::new(a * b, self.exponent + other.exponent + c + d)
     }
 }
 
+#[inline(always)]
+fn is_in_range(product: f64) -> bool {
+    (product.abs() > 1e-300) & (product.abs() < 1e300)
+}
+
+/// A product spends its time in range or far from it, and those cases are quick.
+#[inline(always)]
 fn times_two_to(x: f64, exponent: f64) -> f64 {
-    if exponent == 0.0 { x } else { f64::function2(Function2::Ldexp, x, exponent) }
+    const HOPELESS: f64 = 2200.0;
+    match exponent {
+        0.0 => x,
+        _ if x == 0.0 || !x.is_finite() => x,
+        _ if exponent.abs() < HOPELESS => f64::function2(Function2::Ldexp, x, exponent),
+        _ => x * if exponent < 0.0 { 0.0 } else { f64::INFINITY },
+    }
 }
 
 macro_rules! scaled {
@@ -137,12 +170,27 @@ macro_rules! scaled {
                 Self::new(element.into(), 0.0)
             }
 
+            #[inline(always)]
             fn then(self, later: Self) -> Self {
                 self.times(later)
             }
 
+            #[inline(always)]
             fn value(self) -> $ty {
                 times_two_to(self.value, self.exponent) as $ty
+            }
+
+            /// A row that is all in range needs no branch, and vectorises.
+            #[inline(always)]
+            fn scan_row(running: &mut [Self], input: &[$ty], output: &mut [$ty]) {
+                let is_plain = |(x, &element): (&Self, &$ty)| (x.exponent == 0.0) & is_in_range(x.value * f64::from(element));
+                if !running.iter().zip(input).map(is_plain).fold(true, |all, is_plain| all & is_plain) {
+                    return scan_each(running, input, output);
+                }
+                for ((running, &element), out) in running.iter_mut().zip(input).zip(output) {
+                    running.value *= f64::from(element);
+                    *out = running.value as $ty;
+                }
             }
         }
     )*};

@@ -193,12 +193,11 @@ impl<A: Accumulator> Prepared for Scanner<A> {
                     running.copy_from_slice(carried);
                 }
                 for start in (0..block.rows).map(|row| block.start + row * inner) {
-                    let row =
-                        input.part(start, block.columns).iter().zip(output.part_mut(start, block.columns));
-                    for (running, (&element, out)) in running.iter_mut().zip(row) {
-                        *running = running.then(A::of(element));
-                        *out = running.value();
-                    }
+                    A::scan_row(
+                        &mut running,
+                        input.part(start, block.columns),
+                        output.part_mut(start, block.columns),
+                    );
                 }
             }
             let Some(carries) = carries.as_ref().filter(|_| !block.is_last) else { return };

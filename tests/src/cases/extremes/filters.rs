@@ -56,6 +56,23 @@ pub fn filters_spread_only_what_they_reach(cx: &Context) -> Outcome {
     Ok(())
 }
 
+/// On the CPU, stored operands are seen to be finite and take a shorter way than pending ones.
+pub fn long_signals_are_filtered_in_blocks(cx: &Context) -> Outcome {
+    let mut random = fastrand::Rng::with_seed(4);
+    let a = Array::from_vec(with_odd(&mut random, 2 * 5003, &[]), [5003, 2])?;
+    let kernel = Array::from_vec(with_odd(&mut random, 70, &[]), [70, 1])?;
+    for &mode in &[Mode::Same, Mode::Full, Mode::Valid][..cx.size(1, 3)] {
+        let exact = signal::convolve_with(&a.cast::<i32>()?, &kernel.cast()?, mode, 0, Method::Direct)?;
+        let stored = signal::convolve_with(&a, &kernel, mode, 0, Method::Fft)?;
+        named(mode, check_within(&stored, exact.shape(), &exact.to_vec()?, 0.0, 1e-3))?;
+        named(
+            mode,
+            check_same(&signal::convolve_with(&(&a * 1.0), &kernel, mode, 0, Method::Fft)?, &stored),
+        )?;
+    }
+    Ok(())
+}
+
 pub fn complex_and_huge_filters(cx: &Context) -> Outcome {
     // The sum of all the samples overflows, though no result does.
     let (huge, tiny) = (vector(&[1e38f32; 40])?, vector(&[1e-36f32; 5])?);

@@ -25,6 +25,7 @@ pub const CASES: &[Case] = cases![
     running_sums_meet_where_they_are_cut,
     running_products_stay_in_range,
     filters_spread_only_what_they_reach,
+    long_signals_are_filtered_in_blocks,
     complex_and_huge_filters,
     layers_do_not_multiply_their_padding,
     interpolation_across_any_range,

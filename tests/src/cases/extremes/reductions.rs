@@ -129,7 +129,8 @@ pub fn products_of_pairs_store_no_pairs(cx: &Context) -> Outcome {
     let x = Array::from_vec([2.0f32, 0.5].repeat(LEN / 2), [LEN])?;
     let products = (x.expand_dims(0)? * x.signum().expand_dims(1)?).prod(1)?;
     let ((), counts) = cx.count(|| Ok(products.eval()?))?;
-    ensure!(counts.peak < 200 * LEN as u64, "{counts:?}");
+    // The pairs would take 16 MB.
+    ensure!(counts.peak < 1 << 20, "{counts:?}");
     check_equal(&products, &[LEN], &[1.0; LEN])
 }
 

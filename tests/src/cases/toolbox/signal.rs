@@ -115,6 +115,8 @@ fn convolution_layers(_: &Context) -> Outcome {
     check_same(&signal::conv2d(&images.slice(s![1])?, &filters)?, &features.slice(s![1])?)?;
     let options = Conv2d::new().stride([2, 1]).padding([1, 2]).dilation([1, 2]).groups(2);
     agrees(&signal::conv2d_with(&images, &filters.slice(s![.., ..2])?, options)?, "conv2d_options")?;
+    // Pending filters might be infinite, so the edges are computed apart.
+    agrees(&signal::conv2d_with(&images, &(filters.slice(s![.., ..2])? * 1.0), options)?, "conv2d_options")?;
     let depthwise = Conv2d::new().stride([2, 2]).padding([1, 1]).groups(4);
     agrees(&signal::conv2d_with(&images, &filters.slice(s![..4, ..1])?, depthwise)?, "conv2d_depthwise")?;
     check_equal(&signal::conv2d(&images.slice(s![..0])?, &filters)?, &[0, 6, 4, 6], &[])
