@@ -325,7 +325,7 @@ impl Chooser<'_> {
             ];
         }
         let threads = self.threads(512);
-        if vector == 1 && (33..64).contains(&extent) {
+        if vector == 1 && (33..64).contains(&extent) && threads >= 16 {
             // One tile covers the rows, where a second would be nearly empty.
             let widen = extent.div_ceil(16);
             let unroll = self.unroll(4, widen);

@@ -30,7 +30,7 @@ impl Teams {
     fn new(capabilities: &Capabilities, sums: usize, terms: usize, adjacent: bool) -> Self {
         let threads = workgroup(capabilities);
         let useful = (terms / if adjacent { UNROLL } else { 4 * UNROLL }).max(1).next_power_of_two();
-        let most = if adjacent { threads } else { threads / sums.next_power_of_two().min(32) };
+        let most = if adjacent { threads } else { threads / sums.next_power_of_two().min(32).min(threads) };
         Self { threads, size: useful.min(most), adjacent }
     }
 

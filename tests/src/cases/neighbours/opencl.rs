@@ -33,7 +33,9 @@ type Program = fn(&Array<f32>) -> Result<Array<f32>>;
 /// Each with the fewest threads that it can do with. On whole numbers they are exact.
 const PROGRAMS: &[(usize, Program)] = &[
     (1, |a| Ok(a - a.sum(1)?.reshape([-1, 1])?)),
+    (1, |a| a.slice(s![.., ..37])?.sum(0)),
     (1, |a| a.matmul(&a.t())),
+    (1, |a| a.slice(s![..2, ..])?.matmul(&a.reshape([512, 48])?)),
     (1, |a| a.flatten().cumsum(0)),
     (8, |a| Ok(fusor::fft::ifft(&fft(a, 1)?, 1)?.real().round())),
     (32, |a| a.flatten().sort(0)),
