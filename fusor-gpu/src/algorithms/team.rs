@@ -8,6 +8,7 @@ use fusor_core::dtype::Ty;
 use fusor_core::op::Reduction;
 
 use super::partial::Partial;
+use crate::Dialect;
 use crate::kernel::{Array, Builder, Shuffle, Val};
 
 /// The most parts that each thread combines by itself.
@@ -103,14 +104,29 @@ impl Monoid {
             let total = |way: usize| P::load(board.skip(way * distance * P::FIELDS), first);
             let mut totals: Vec<P> = (0..ways).map(total).collect();
             self.accumulate(&mut totals);
-            // PoCL miscompiles this chain if it tests for equality.
-            let before =
-                (1..ways).fold(self.identity(k), |before, way| totals[way - 1].or_else(own.ge(way), before));
-            prefix.before.push(before);
+            // PoCL 3.1 packs a chain of comparisons into a vector, and misreads that after a barrier.
+            let may_be_pocl = k.capabilities().software && k.capabilities().dialect == Dialect::OpenCl;
+            prefix.before.push(if may_be_pocl {
+                self.in_turn(own, |way| P::load(board, first + way * distance))
+            } else {
+                (1..ways).fold(self.identity(k), |before, way| totals[way - 1].or_else(own.eq(way), before))
+            });
             prefix.total = totals[ways - 1];
             distance *= ways;
         }
         prefix
+    }
+
+    /// Combines the first `count` values of `value` from left to right, in a loop.
+    fn in_turn<'k, P: Partial<'k>>(self, count: Val<'k>, value: impl Fn(Val<'k>) -> P) -> P {
+        let k = count.builder();
+        let fields: Vec<_> = self.identity::<P>(k).fields().into_iter().map(|field| k.var(field)).collect();
+        let total = || P::from_fields(|index| fields[index].get());
+        k.for_range(0, count, 1, |number| {
+            let next = self.combine(total(), value(number));
+            fields.iter().zip(next.fields()).for_each(|(field, value)| field.set(value));
+        });
+        total()
     }
 
     /// The integers of the earlier threads of the workgroup, combined. `board` is as for
