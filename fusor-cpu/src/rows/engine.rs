@@ -17,6 +17,7 @@ use super::native::Native;
 use crate::host::Isa;
 
 const CACHED_KERNELS: usize = 512;
+const CACHED_KERNEL_BYTES: usize = 32 << 20;
 
 /// How the CPU runs fused loops. All give the same bits, but for which NaN a NaN is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -165,7 +166,7 @@ pub(crate) struct Compiler {
 
 impl Compiler {
     pub(crate) fn new(counters: Arc<Counters>) -> Self {
-        Self { cache: Mutex::new(Cache::new(CACHED_KERNELS)), counters }
+        Self { cache: Mutex::new(Cache::within(CACHED_KERNELS, CACHED_KERNEL_BYTES)), counters }
     }
 
     pub(super) fn compile(&self, kernel: Kernel, engine: Engine) -> Arc<Runnable> {
@@ -175,7 +176,9 @@ impl Compiler {
         }
         self.counters.kernels_compiled.fetch_add(1, Ordering::Relaxed);
         let runnable = Arc::new(Runnable::new(key.0.clone(), engine));
-        self.cache.lock().insert(key, runnable.clone());
+        // A page of code at least, and each line as a key, a listing and instructions.
+        let bytes = 4096 + 256 * key.0.lines.len();
+        self.cache.lock().insert_sized(key, runnable.clone(), bytes);
         runnable
     }
 }

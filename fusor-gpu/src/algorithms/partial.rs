@@ -1,9 +1,11 @@
 //! What the threads of a scan pass to one another: a number, or a product with its exponent apart.
 
+use std::marker::PhantomData;
+
 use fusor_core::op::{Function, Function2, Reduction, Unary};
 
 use super::team::Monoid;
-use crate::kernel::{Array, Builder, Lanes, Val};
+use crate::kernel::{Array, Builder, Lanes, Val, Var};
 
 /// What a run of elements comes to. It has `FIELDS` numbers of the elements' type.
 pub trait Partial<'k>: Copy {
@@ -38,10 +40,9 @@ pub trait Partial<'k>: Copy {
 
     /// What `then` gives where `condition` holds, which is the only place it runs; else this.
     fn unless(self, condition: Val<'k>, then: impl FnOnce() -> Self) -> Self {
-        let k = self.builder();
-        let fields: Vec<_> = self.fields().into_iter().map(|field| k.var(field)).collect();
-        k.when(condition, || fields.iter().zip(then().fields()).for_each(|(field, value)| field.set(value)));
-        Self::from_fields(|index| fields[index].get())
+        let result = Held::new(self);
+        self.builder().when(condition, || result.set(then()));
+        result.get()
     }
 
     /// Number `index` of an array that holds the fields of each side by side.
@@ -52,6 +53,23 @@ pub trait Partial<'k>: Copy {
     /// The inverse of [`load`](Self::load).
     fn store(self, array: Array<'k>, index: Val<'k>) {
         (0..Self::FIELDS).for_each(|field| array.skip(field).store(index * Self::FIELDS, self.field(field)));
+    }
+}
+
+/// A variable that holds a [`Partial`].
+pub struct Held<'k, P>(Vec<Var<'k>>, PhantomData<P>);
+
+impl<'k, P: Partial<'k>> Held<'k, P> {
+    pub fn new(value: P) -> Self {
+        Self(value.fields().into_iter().map(|field| value.builder().var(field)).collect(), PhantomData)
+    }
+
+    pub fn get(&self) -> P {
+        P::from_fields(|index| self.0[index].get())
+    }
+
+    pub fn set(&self, value: P) {
+        self.0.iter().zip(value.fields()).for_each(|(field, value)| field.set(value));
     }
 }
 

@@ -7,7 +7,7 @@
 use fusor_core::dtype::Ty;
 use fusor_core::op::Reduction;
 
-use super::partial::Partial;
+use super::partial::{Held, Partial};
 use crate::Dialect;
 use crate::kernel::{Array, Builder, Shuffle, Val};
 
@@ -120,13 +120,9 @@ impl Monoid {
     /// Combines the first `count` values of `value` from left to right, in a loop.
     fn in_turn<'k, P: Partial<'k>>(self, count: Val<'k>, value: impl Fn(Val<'k>) -> P) -> P {
         let k = count.builder();
-        let fields: Vec<_> = self.identity::<P>(k).fields().into_iter().map(|field| k.var(field)).collect();
-        let total = || P::from_fields(|index| fields[index].get());
-        k.for_range(0, count, 1, |number| {
-            let next = self.combine(total(), value(number));
-            fields.iter().zip(next.fields()).for_each(|(field, value)| field.set(value));
-        });
-        total()
+        let total = Held::new(self.identity::<P>(k));
+        k.for_range(0, count, 1, |number| total.set(self.combine(total.get(), value(number))));
+        total.get()
     }
 
     /// The integers of the earlier threads of the workgroup, combined. `board` is as for

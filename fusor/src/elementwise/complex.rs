@@ -137,8 +137,13 @@ impl Parts {
     }
 
     pub fn signum(&self) -> Self {
-        let size = self.abs();
-        self.or_else(&self.is_zero(), self.each(|part| part / &size))
+        // Scaled, the size neither overflows nor is subnormal. Beside one infinity, all else is nothing.
+        let (_, scale) = self.larger_part().exponent_and_scale();
+        let is_on_axis = self.re.is_infinite() ^ self.im.is_infinite();
+        let on_axis = self.each(|part| part.is_infinite().cast(part.dtype()).copysign(part));
+        let scaled = on_axis.or_else(&is_on_axis, self.each(|part| part * &scale));
+        let size = scaled.abs();
+        self.or_else(&self.is_zero(), scaled.each(|part| part / &size))
     }
 
     /// To a power other than 0.
@@ -179,8 +184,16 @@ impl Parts {
         parts(self.im.apply(Cos), self.im.apply(Sin))
     }
 
+    /// [`turn`](Self::turn), for a size of `e^re`. An infinite or NaN angle has no direction, but that
+    /// does not matter to a size of zero, and C gives an infinite size to the real part.
+    fn turn_for(&self, re: &Expr) -> Self {
+        let is_lost = !self.im.is_finite() & re.is_infinite();
+        let stand_in = parts(re.gt(0.0).cast(re.dtype()), re.gt(0.0).select(f64::NAN, re.constant(0.0)));
+        stand_in.or_else(&is_lost, self.turn())
+    }
+
     fn exp(&self) -> Self {
-        self.turn().each(|factor| Self::exp_times(&self.re, factor))
+        self.turn_for(&self.re).each(|factor| Self::exp_times(&self.re, factor))
     }
 
     fn exp_m1(&self) -> Self {
@@ -215,9 +228,12 @@ impl Parts {
                 self.re.constant(0.5)
             };
             let far = Self::exp_times(&self.re.abs(), &(&factor * half));
-            self.re.abs().gt(40.0).select(far, self.re.apply(function) * factor)
+            // A zero stays, even beside NaN.
+            let size = self.re.apply(function);
+            let is_zero = (size.eq(0.0) & factor.is_nan()) | (factor.eq(0.0) & size.is_nan());
+            self.re.abs().gt(40.0).select(far, is_zero.select(0.0, size * factor))
         };
-        let turn = self.turn();
+        let turn = self.turn_for(&self.re.abs());
         parts(times(first, turn.re), times(second, turn.im))
     }
 
@@ -228,7 +244,13 @@ impl Parts {
         let near = parts(&secant_squared * self.re.apply(Cosh) * sinh / &size, &tangent / size);
         let fading = (self.re.abs() * -2.0).apply(Exp) * 4.0 * tangent / secant_squared;
         let is_far = self.re.abs().gt(self.re.by_width(10.0, 22.0));
-        parts(self.re.constant(1.0).copysign(&self.re), fading).or_else(&is_far, near)
+        let far = parts(
+            self.re.constant(1.0).copysign(&self.re),
+            (self.re.is_infinite() & fading.is_nan()).select(0.0, fading),
+        );
+        let Self { re, im } = far.or_else(&(is_far & (self.im.is_finite() | self.re.is_infinite())), near);
+        // A zero stays, even beside NaN.
+        parts(self.re.eq(0.0).select(&self.re, re), self.im.eq(0.0).select(&self.im, im))
     }
 
     /// The square roots of `1 - z` and `1 + z`.
@@ -236,19 +258,31 @@ impl Parts {
         (self.neg().plus(1.0).sqrt(), self.plus(1.0).sqrt())
     }
 
+    /// Whether 1 is nothing beside it, and then `ln |2z|`. There the roots' products could overflow.
+    fn far_out(&self) -> (Expr, Expr) {
+        let logarithm = self.each(|part| part * 0.5).abs().apply(Ln) + 2.0 * LN_2;
+        (self.re.abs().gt(1e18) | self.im.abs().gt(1e18), logarithm)
+    }
+
     fn asin(&self) -> Self {
-        let (below, above) = self.roots();
-        parts(self.re.apply2(Atan2, below.mul(&above).re), below.conj().mul(&above).im.apply(Asinh))
+        let ((below, above), (is_far, logarithm)) = (self.roots(), self.far_out());
+        let across = is_far.select(self.im.abs(), below.mul(&above).re);
+        let near = below.conj().mul(&above).im.apply(Asinh);
+        parts(self.re.apply2(Atan2, across), is_far.select(logarithm.copysign(&self.im), near))
     }
 
     fn acos(&self) -> Self {
-        let (below, above) = self.roots();
-        parts(below.re.apply2(Atan2, &above.re) * 2.0, above.conj().mul(&below).im.apply(Asinh))
+        let Self { re, im } = self.acosh();
+        parts(im.abs(), -re.copysign(&self.im))
     }
 
     fn acosh(&self) -> Self {
         let (below, above) = (self.plus(-1.0).sqrt(), self.plus(1.0).sqrt());
-        parts(below.conj().mul(&above).re.apply(Asinh), below.im.apply2(Atan2, &above.re) * 2.0)
+        let (is_far, logarithm) = self.far_out();
+        // One call gives the angle of either form.
+        let direction = self.or_else(&is_far, parts(above.re.clone(), below.im.clone()));
+        let angle = direction.arg() * is_far.select(1.0, self.re.constant(2.0));
+        parts(is_far.select(logarithm, below.conj().mul(&above).re.apply(Asinh)), angle)
     }
 
     fn atanh(&self) -> Self {
@@ -258,7 +292,9 @@ impl Parts {
         let re =
             distance.lt(1e-17).select(beside_pole, (&x / &distance * 4.0 / &distance).apply(Ln1p) * 0.25);
         let im = (y * 2.0).apply2(Atan2, (1.0 - &x) * (1.0 + &x) - y * y) * 0.5;
-        let im = self.larger_part().gt(1e18).select(y.constant(FRAC_PI_2).copysign(y), im);
+        let is_far = (x.gt(1e18) & !y.is_nan()) | (y.abs().gt(1e18) & !x.is_nan()) | y.is_infinite();
+        let im = is_far.select(y.constant(FRAC_PI_2).copysign(y), im);
+        let re = (x.eq(0.0) | x.is_infinite() | y.is_infinite()).select(0.0, re);
         parts(re.copysign(&self.re), im)
     }
 
@@ -268,7 +304,7 @@ impl Parts {
             Exp => self.exp(),
             Exp2 => {
                 let size = self.re.apply(Exp2);
-                let turn = self.each(|part| part * LN_2).turn();
+                let turn = self.each(|part| part * LN_2).turn_for(&self.re);
                 turn.each(|factor| factor.eq(0.0).select(factor, factor * &size))
             }
             ExpM1 => self.exp_m1(),

@@ -58,11 +58,18 @@ pub fn power<X: Clone>(base: &X, exponent: u64, multiply: fn(&X, &X) -> X) -> X 
 
 /// To a power other than 0.
 pub fn powi(x: &Expr, exponent: i128) -> Expr {
-    let raised = power(x, exponent.unsigned_abs() as u64, |a, b| a * b);
+    let size = exponent.unsigned_abs() as u64;
+    let raised = |size| power(x, size, |a, b| a * b);
     match exponent {
-        0.. => raised,
-        _ if x.dtype().is_float() => 1.0 / raised,
-        _ => x.abs().eq(1.0).select(&raised, x.constant(0.0)),
+        0.. => raised(size),
+        _ if x.dtype().is_integer() => x.abs().eq(1.0).select(raised(size), x.constant(0.0)),
+        -1 => 1.0 / x,
+        _ => {
+            // The power may overflow where its reciprocal is still a subnormal number.
+            let (scale, root) = (x.abs().gt(1.0).select(0.5f64.powi(60), x.constant(1.0)), raised(size / 2));
+            let squared = &root * &scale * &root;
+            scale / if size % 2 == 1 { squared * x } else { squared }
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use fusor_core::dtype::part_of;
 use fusor_core::graph::Node;
 use fusor_core::layout::{MAX_RANK, checked_len};
 use fusor_core::memory::HostMemory;
-use fusor_core::{DType, Result, error, eval, transfer};
+use fusor_core::{DType, Result, eval, transfer};
 
 use super::fault::Fault;
 use crate::{Device, get_active_device, oversized};
@@ -73,8 +73,10 @@ pub(crate) fn read(
     fill: impl FnOnce(&mut [u8]) -> io::Result<()>,
 ) -> Result<Node, Fault> {
     let size = size(dtype, shape)?;
-    let mut memory =
-        HostMemory::zeroed(size).ok_or_else(|| error::out_of_memory(device.0.host().id(), size))?;
+    let host = device.0.host();
+    // The array is charged for its memory only once it is filled, which is too late to refuse a load.
+    drop(host.account().reserve(host.id(), size)?);
+    let mut memory = host.account().obtain(host.id(), size, || HostMemory::zeroed(size))?;
     let bytes = memory.bytes_mut();
     fill(bytes)?;
     order.convert(dtype, bytes);

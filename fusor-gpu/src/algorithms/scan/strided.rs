@@ -5,7 +5,7 @@ use fusor_core::task::Scan;
 
 use super::ends::Ends;
 use super::{Form, Pass};
-use crate::algorithms::partial::{Partial, Scaled};
+use crate::algorithms::partial::{Held, Partial, Scaled};
 use crate::algorithms::workgroup;
 use crate::kernel::{Builder, Lanes, Val};
 use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
@@ -76,8 +76,7 @@ impl Strided {
         let end = (piece * piece_len + piece_len).min(len);
         let seed = ends.seed::<P>(walker, inner, piece.eq(0));
 
-        let carried: Vec<_> =
-            monoid.identity::<P>(k).fields().into_iter().map(|field| k.var(field)).collect();
+        let carried = Held::new(monoid.identity::<P>(k));
         k.for_range(piece * piece_len, end, block, |position| {
             // The last block repeats the last element, so that no load waits for a branch.
             let address = |i: usize| ((outer * len + (position + i).min(end - 1)) * inner + column) * width;
@@ -88,8 +87,8 @@ impl Strided {
             };
             let mut values: Vec<P> = places.iter().map(load).collect();
             monoid.accumulate(&mut values);
-            monoid.follow(&[P::from_fields(|i| carried[i].get())], &mut values);
-            carried.iter().zip(values[block - 1].fields()).for_each(|(carried, field)| carried.set(field));
+            monoid.follow(&[carried.get()], &mut values);
+            carried.set(values[block - 1]);
             if pass != Pass::Totals {
                 for (&(address, inside), value) in places.iter().zip(values) {
                     let numbers = ends.encode(seed.as_ref().map_or(value, |seed| seed.apply(value)));
@@ -100,7 +99,7 @@ impl Strided {
             }
         });
         if pass == Pass::Totals {
-            P::from_fields(|i| carried[i].get()).store(ends.output, walker);
+            carried.get().store(ends.output, walker);
         }
     }
 }

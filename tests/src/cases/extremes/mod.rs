@@ -2,11 +2,12 @@
 
 mod algebra;
 mod filters;
+mod functions;
 mod ranges;
 mod reductions;
 mod running;
 
-use self::{algebra::*, filters::*, ranges::*, reductions::*, running::*};
+use self::{algebra::*, filters::*, functions::*, ranges::*, reductions::*, running::*};
 use crate::prelude::*;
 
 pub const CASES: &[Case] = cases![
@@ -29,6 +30,8 @@ pub const CASES: &[Case] = cases![
     complex_and_huge_filters,
     layers_do_not_multiply_their_padding,
     interpolation_across_any_range,
+    complex_functions_far_out,
+    negative_powers_reach_the_subnormals,
     aranges_never_reach_their_stop,
     ranges_of_any_width,
     bins_too_narrow_are_refused,
