@@ -122,6 +122,35 @@ pub(crate) fn wait_until(deadline: Instant, mut done: impl FnMut() -> bool) {
 fn add_handler() {
     if HANDLERS.fetch_add(1, SeqCst) < MAX_HANDLERS {
         atexit(shut);
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        child::add_handler();
+    }
+}
+
+/// A forked child shares its parent's connection to the GPU. If the child's exit ran the destructors of
+/// NVIDIA's Vulkan driver, they would close that, and the parent would hang. So the child leaves first.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod child {
+    use std::ffi::{c_int, c_void};
+    use std::ptr::null_mut;
+
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+        fn fflush(stream: *mut c_void) -> c_int;
+        safe fn _exit(status: c_int) -> !;
+    }
+
+    pub fn add_handler() {
+        // SAFETY: the handler ignores its argument.
+        unsafe { on_exit(leave, null_mut()) };
+    }
+
+    extern "C" fn leave(status: c_int, _: *mut c_void) {
+        if fusor_core::fork::has_lost_drivers() {
+            // SAFETY: a null stream means all that are open, which `exit` would have flushed.
+            unsafe { fflush(null_mut()) };
+            _exit(status);
+        }
     }
 }
 

@@ -206,8 +206,13 @@ impl Parts {
     fn ln(&self) -> Self {
         let (larger, smaller) = (self.larger_part(), self.re.abs().min(self.im.abs()));
         let is_huge = larger.gt(self.huge());
-        let size = self.each(|part| is_huge.select(part * 0.5, part.clone())).abs();
-        let far = size.apply(Ln) + is_huge.select(LN_2, size.constant(0.0));
+        // A subnormal size would have few digits.
+        let is_tiny = larger.lt(self.re.by_width(f32::MIN_POSITIVE, f64::MIN_POSITIVE));
+        let pick =
+            |huge: f64, tiny: f64, other| is_huge.select(huge, is_tiny.select(tiny, larger.constant(other)));
+        let scale = pick(0.5, 2f64.powi(60), 1.0);
+        let size = self.each(|part| part * &scale).abs();
+        let far = size.apply(Ln) + pick(LN_2, -60.0 * LN_2, 0.0);
         // Near the unit circle, the rounding of the size would be all of its logarithm.
         let near = ((&larger - 1.0) * (&larger + 1.0) + &smaller * &smaller).apply(Ln1p) * 0.5;
         parts((size.gt(0.71) & size.lt(1.73)).select(near, far), self.arg())

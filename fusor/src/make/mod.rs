@@ -174,7 +174,7 @@ impl<T: Inexact> Array<T> {
 impl Device {
     /// [`Array::from_vec`] on this device.
     pub fn from_vec<T: Element>(&self, elements: Vec<T>, shape: impl Shape) -> Result<Array<T>> {
-        let bounds = Bounds::of_elements(&elements);
+        let bounds = Bounds::of_upload(&elements, self);
         let node =
             transfer::adopt("from_vec", self.0, T::DTYPE, &shape.to_dims(), HostMemory::adopt(elements))?;
         Ok(Array::from_node(node).with_bounds(bounds))
@@ -189,7 +189,7 @@ impl Device {
             &shape.to_dims(),
             bytemuck::cast_slice(elements),
         )?;
-        Ok(Array::from_node(node).with_bounds(Bounds::of_elements(elements)))
+        Ok(Array::from_node(node).with_bounds(Bounds::of_upload(elements, self)))
     }
 
     /// [`Array::scalar`] on this device.

@@ -7,6 +7,7 @@ use fusor_core::layout::{Term, ViewMap};
 use fusor_core::{error, eval};
 
 use super::taps::{Padding, weighted_sum};
+use crate::bounds::Bounds;
 use crate::fft::window;
 use crate::join::concatenate;
 use crate::matmul::matmul;
@@ -100,7 +101,7 @@ pub fn conv2d<T: Number>(images: &Array<T>, filters: &Array<T>) -> Result<Array<
 /// # Errors
 /// As `conv2d`, and if the stride, dilation or group count is 0, or the groups are uneven.
 pub fn conv2d_with<T: Number>(images: &Array<T>, filters: &Array<T>, options: Conv2d) -> Result<Array<T>> {
-    layer(&images.node, &filters.node, options).map(Array::from_node)
+    layer(&images.node, &filters.node, filters.bounds, options).map(Array::from_node)
 }
 
 // The axes of the windows.
@@ -134,7 +135,7 @@ impl Sliding {
     }
 }
 
-fn layer(images: &Node, filters: &Node, options: Conv2d) -> Result<Node> {
+fn layer(images: &Node, filters: &Node, bounds: Option<Bounds>, options: Conv2d) -> Result<Node> {
     let Conv2d { stride, padding, dilation, groups } = options;
     images.device().check_same(OP, filters.device())?;
     let mismatch = |expected| error::shape_mismatch(OP, images.shape(), filters.shape(), expected);
@@ -167,7 +168,7 @@ fn layer(images: &Node, filters: &Node, options: Conv2d) -> Result<Node> {
         slidings.push(Sliding { len, start: -(padding[i] as isize), windows, taps });
     }
 
-    let (sharing, padding) = (count / groups, Padding::of(padding != [0; 2], filters));
+    let (sharing, padding) = (count / groups, Padding::of(padding != [0; 2], filters, bounds));
     let filters = filters.reshape(OP, &[1, groups, sharing, 1, 1, seen, tap_rows, tap_columns])?;
     let sums = if sharing < LEAST_SHARING_FILTERS || images.dtype().is_integer() {
         weighted_sum(OP, &windows(&padding.prepare(&planes), &slidings, &shape)?, &filters, 3, padding)?

@@ -7,6 +7,7 @@ use fusor_core::layout::{Term, ViewMap, broadcast};
 use super::taps::{MOST_UNROLLED, Padding, weighted_sum};
 use super::transformed::{self, Span, fast_len};
 use crate::args::{ChosenAxes, Dims};
+use crate::bounds::{Bounds, is_ordinary};
 use crate::elementwise::arithmetic::conj;
 use crate::fft::window;
 use crate::view::with_rank;
@@ -81,7 +82,9 @@ pub fn convolve_with<T: Number>(
     axes: impl Axes,
     method: Method,
 ) -> Result<Array<T>> {
-    Convolution::new("convolve", &a.node, &kernel.node, axes)?.compute(mode, method).map(Array::from_node)
+    Convolution::new("convolve", &a.node, &kernel.node, [a.bounds, kernel.bounds], axes)?
+        .compute(mode, method)
+        .map(Array::from_node)
 }
 
 /// The cross-correlation: [`convolve`] with the kernel reversed and conjugated.
@@ -112,7 +115,8 @@ pub fn correlate_with<T: Number>(
     axes: impl Axes,
     method: Method,
 ) -> Result<Array<T>> {
-    let mut convolution = Convolution::new("correlate", &a.node, &kernel.node, axes)?;
+    let mut convolution =
+        Convolution::new("correlate", &a.node, &kernel.node, [a.bounds, kernel.bounds], axes)?;
     convolution.kernel = conj(&convolution.reversed(&convolution.kernel));
     convolution.compute(mode, method).map(Array::from_node)
 }
@@ -130,19 +134,32 @@ struct Convolution {
     op: &'static str,
     signal: Node,
     kernel: Node,
+    /// Of the signal, and of the kernel.
+    bounds: [Option<Bounds>; 2],
     /// Rising.
     axes: Dims,
 }
 
 impl Convolution {
-    fn new(op: &'static str, signal: &Node, kernel: &Node, axes: impl Axes) -> Result<Self> {
+    fn new(
+        op: &'static str,
+        signal: &Node,
+        kernel: &Node,
+        bounds: [Option<Bounds>; 2],
+        axes: impl Axes,
+    ) -> Result<Self> {
         signal.device().check_same(op, kernel.device())?;
         let rank = signal.rank().max(kernel.rank());
         let mut axes =
             ChosenAxes::of(op, axes, if signal.rank() == rank { signal } else { kernel }.shape())?.axes;
         axes.sort_unstable();
-        let this =
-            Self { op, signal: with_rank(op, signal, rank)?, kernel: with_rank(op, kernel, rank)?, axes };
+        let this = Self {
+            op,
+            signal: with_rank(op, signal, rank)?,
+            kernel: with_rank(op, kernel, rank)?,
+            bounds,
+            axes,
+        };
         if this.extents().any(|(n, k)| n.min(k) == 0) {
             return Err(error::shape_mismatch(
                 op,
@@ -201,6 +218,7 @@ impl Convolution {
             .map_err(|_| self.mismatch("the axes that are not filtered must broadcast"))?;
         if self.taps(&self.kernel) > self.taps(&self.signal) {
             std::mem::swap(&mut self.signal, &mut self.kernel);
+            self.bounds.reverse();
         }
         if method == Method::Fft && dtype.is_integer() {
             return Err(error::invalid(
@@ -216,6 +234,8 @@ impl Convolution {
         };
         if is_direct {
             self.directly(&spans)
+        } else if is_ordinary(&self.kernel, self.bounds[1]) && is_ordinary(&self.signal, self.bounds[0]) {
+            transformed::convolve_ordinary(op, &self.signal, &self.kernel, &spans)
         } else {
             transformed::convolve(op, &self.signal, &self.kernel, &spans)
         }
@@ -235,7 +255,7 @@ impl Convolution {
             let [len, taps] = [&self.signal, &self.kernel].map(|x| x.shape()[span.axis]);
             span.start + 1 >= taps && span.start + span.extent <= len
         };
-        let padding = Padding::of(!spans.iter().all(is_within), &self.kernel);
+        let padding = Padding::of(!spans.iter().all(is_within), &self.kernel, self.bounds[1]);
         let (mut padded, mut map) = (padding.prepare(&self.signal), ViewMap::permuting(0..rank));
         let (mut shape, mut order) = (Dims::from_slice(padded.shape()), Dims::from_iter(0..rank));
         for (tap_axis, &Span { axis, start, extent, .. }) in (rank..).zip(spans) {

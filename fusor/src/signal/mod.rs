@@ -12,7 +12,6 @@
 mod channels;
 mod convolution;
 mod interpolation;
-mod ordinary;
 mod taps;
 mod transformed;
 

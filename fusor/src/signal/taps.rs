@@ -4,8 +4,8 @@ use fusor_core::graph::Node;
 use fusor_core::op::{Binary, Reduction};
 use fusor_core::{DType, Result};
 
-use super::ordinary::is_ordinary;
 use crate::args::Dims;
+use crate::bounds::{Bounds, is_ordinary};
 use crate::elementwise::arithmetic::{binary, each_part, real_part};
 use crate::elementwise::expr::Expr;
 use crate::reduce::reduce;
@@ -23,8 +23,8 @@ pub(super) enum Padding {
 }
 
 impl Padding {
-    pub fn of(is_padded: bool, weights: &Node) -> Self {
-        if is_padded && !is_ordinary(weights) { Self::Skipped } else { Self::Harmless }
+    pub fn of(is_padded: bool, weights: &Node, bounds: Option<Bounds>) -> Self {
+        if is_padded && !is_ordinary(weights, bounds) { Self::Skipped } else { Self::Harmless }
     }
 
     /// The array, ready to be padded: no element of it is positive zero.

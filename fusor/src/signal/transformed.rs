@@ -10,7 +10,6 @@ use fusor_core::op::{Binary, Reduction, Unary};
 use fusor_core::program::FoldKind;
 use fusor_core::{DType, Result};
 
-use super::ordinary::is_ordinary;
 use crate::args::Dims;
 use crate::elementwise::arithmetic::{binary, each_part, from_parts, larger_part, parts_of};
 use crate::elementwise::expr::Expr;
@@ -39,13 +38,19 @@ pub(super) fn fast_len(len: usize) -> usize {
     odd_parts.map(|odd| odd * len.div_ceil(odd).next_power_of_two().max(2)).min().unwrap_or(len)
 }
 
+/// [`convolve`] of operands that are known to be finite and of modest size.
+pub(super) fn convolve_ordinary(
+    op: &'static str,
+    signal: &Node,
+    kernel: &Node,
+    spans: &[Span],
+) -> Result<Node> {
+    by_blocks(op, &Expr::widened(signal).0, &Expr::widened(kernel).0, spans)?.cast(signal.dtype())
+}
+
 /// Of two float or complex nodes of one rank, where `kernel` has no more taps than `signal`.
 pub(super) fn convolve(op: &'static str, signal: &Node, kernel: &Node, spans: &[Span]) -> Result<Node> {
-    let (dtype, is_plain) = (signal.dtype(), is_ordinary(kernel) && is_ordinary(signal));
-    let [signal, kernel] = &[signal, kernel].map(|x| Expr::widened(x).0);
-    if is_plain {
-        return by_blocks(op, signal, kernel, spans)?.cast(dtype);
-    }
+    let (dtype, [signal, kernel]) = (signal.dtype(), &[signal, kernel].map(|x| Expr::widened(x).0));
     let (finite_signal, signal_exponent) = finite_and_scaled(op, signal, spans)?;
     let (finite_kernel, kernel_exponent) = finite_and_scaled(op, kernel, spans)?;
     let finite = by_blocks(op, &finite_signal, &finite_kernel, spans)?;

@@ -100,7 +100,7 @@ fn past_32_bit_positions(cx: &Context) -> Outcome {
     };
     match run() {
         Err(Error::TooLarge { .. }) if cx.device().is_gpu() => {}
-        found => assert_eq!(found?, (vec![1, 8, 1], 8, 1008)),
+        found => assert_eq!(found?, (vec![1, 8, 1], 8, LEN as u64 + 8)),
     }
     Ok(())
 }

@@ -56,7 +56,7 @@ pub fn filters_spread_only_what_they_reach(cx: &Context) -> Outcome {
     Ok(())
 }
 
-/// On the CPU, stored operands are seen to be finite and take a shorter way than pending ones.
+/// Operands from the host are seen to be finite and take a shorter way than pending ones.
 pub fn long_signals_are_filtered_in_blocks(cx: &Context) -> Outcome {
     let mut random = fastrand::Rng::with_seed(4);
     let a = Array::from_vec(with_odd(&mut random, 2 * 5003, &[]), [5003, 2])?;

@@ -33,9 +33,11 @@ pub fn complex_functions_far_out(_: &Context) -> Outcome {
     Ok(())
 }
 
-pub fn negative_powers_reach_the_subnormals(cx: &Context) -> Outcome {
+pub fn subnormal_operands_and_results(cx: &Context) -> Outcome {
     cx.require_ieee()?;
     let (x, least) = (vector(&[2f32.powi(70), -0.5, 0.0, INF])?, f32::from_bits(1));
     check_equal(&x.powi(-2), &[4], &[512.0 * least, 4.0, INF, 0.0])?;
+    let logarithm = vector(&[Complex::new(least, least)])?.ln().real();
+    check_close(&logarithm, &[1], &[-148.5 * std::f64::consts::LN_2], 1e-6)?;
     check_equal(&vector(&[-2.0f32])?.powi(-149), &[1], &[-least])
 }

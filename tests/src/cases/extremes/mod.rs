@@ -31,7 +31,7 @@ pub const CASES: &[Case] = cases![
     layers_do_not_multiply_their_padding,
     interpolation_across_any_range,
     complex_functions_far_out,
-    negative_powers_reach_the_subnormals,
+    subnormal_operands_and_results,
     aranges_never_reach_their_stop,
     ranges_of_any_width,
     bins_too_narrow_are_refused,
