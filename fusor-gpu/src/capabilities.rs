@@ -25,7 +25,7 @@ pub struct Liberties {
     pub merges_selections: bool,
     /// It takes a sum apart: `(x + a) + b` becomes `x + (a + b)`, or `c * (1 - m)` becomes `c - c * m`.
     pub regroups_sums: bool,
-    /// It takes a product apart: `(x * a) * b` becomes `x * (a * b)`, or `x * a + x * b` is factored.
+    /// It takes a product apart: `(x * a) * b` becomes `x * (a * b)`.
     pub regroups_products: bool,
 }
 
@@ -40,6 +40,11 @@ impl Liberties {
     /// Those of fast maths.
     pub const ALL: Self =
         Self { assumes_finite: true, merges_selections: true, regroups_sums: true, regroups_products: true };
+
+    /// Whether the results of arithmetic must be hidden from it.
+    pub fn needs_seals(self) -> bool {
+        self.assumes_finite || self.regroups_sums || self.regroups_products
+    }
 
     /// Whether the compiler takes any.
     pub fn any(self) -> bool {

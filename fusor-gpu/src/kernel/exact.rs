@@ -70,7 +70,7 @@ impl Builder {
             Binary::Mul if is_loose && a.term == b.term && self.is_root(a) => {
                 self.seal_product(a * self.hide(b))
             }
-            Binary::Mul => self.seal_product(a * b),
+            Binary::Mul => self.sealed_product(a, b),
             // NVIDIA's compilers for Hopper drop the sign of `-x` in `max(a, max(b, -x))`, and any
             // difference may simplify to a negation.
             Binary::Sub if matches!(ty, Ty::I32 | Ty::U32) => self.hide(a - b),

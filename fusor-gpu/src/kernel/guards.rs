@@ -5,9 +5,8 @@
 
 use fusor_core::dtype::Ty;
 use fusor_core::op::{Binary, Unary};
-use smallvec::smallvec;
 
-use super::ir::Native;
+use super::ir::{Native, Term};
 use super::{Builder, Val};
 
 /// A grid's depth, shifted right by this, is zero. No grid is deeper, but a compiler cannot know that.
@@ -27,9 +26,13 @@ impl Builder {
     /// The bits of a number, with no trace of how they were made.
     pub(super) fn hidden_bits<'k>(&'k self, a: Val<'k>) -> Val<'k> {
         let ty = a.ty().unsigned();
-        let (bits, zero) = (self.reinterpret(a, ty), (self.groups(2) >> DEPTH_BITS).cast(ty));
-        // A guarded float may be hidden twice, and a second XOR would undo the first.
-        if a.ty().is_float() && self.capabilities.liberties.any() { bits + zero } else { bits ^ zero }
+        let (bits, zero) = (self.reinterpret(a, ty), self.unknown_zero(ty));
+        // A sealed float may be hidden twice, and a second XOR would undo the first. But XOR is the quicker.
+        if a.ty().is_float() && self.capabilities.liberties.needs_seals() { bits + zero } else { bits ^ zero }
+    }
+
+    fn unknown_zero(&self, ty: Ty) -> Val<'_> {
+        (self.groups(2) >> DEPTH_BITS).cast(ty)
     }
 
     /// A bitcast with no guard.
@@ -58,7 +61,7 @@ impl Builder {
 
     /// A float that any operations may have made, which no later one can be regrouped with.
     pub(super) fn seal<'k>(&'k self, a: Val<'k>) -> Val<'k> {
-        if self.capabilities.liberties.any() { self.hide(a) } else { a }
+        if self.capabilities.liberties.needs_seals() { self.hide(a) } else { a }
     }
 
     /// `a + b` or `a - b` of floats. One product is left in view, to be contracted; two could be factored.
@@ -66,10 +69,26 @@ impl Builder {
         let product = |value: Val<'k>| {
             self.module.borrow().products.get(&value.term).map(|&term| Val { term, ..value })
         };
+        let b = if self.share_a_factor(a, b) { self.opaque(b) } else { b };
         self.seal_sum(match product(a) {
             Some(a) => a.bare(op, b),
             None => a.bare(op, product(b).unwrap_or(b)),
         })
+    }
+
+    /// `a * b`.
+    pub(super) fn sealed_product<'k>(&'k self, a: Val<'k>, b: Val<'k>) -> Val<'k> {
+        let product = a * b;
+        self.module.borrow_mut().factors.insert(product.term, [a.term, b.term]);
+        self.seal_product(product)
+    }
+
+    /// Whether a compiler can see two products with a factor in common. NVIDIA's takes that one liberty
+    /// with them, and guarding it alone costs far less than sealing every product.
+    fn share_a_factor(&self, a: Val<'_>, b: Val<'_>) -> bool {
+        let factors = &self.module.borrow().factors;
+        let both = factors.get(&a.term).zip(factors.get(&b.term));
+        both.is_some_and(|(a, b)| a.iter().any(|factor| b.contains(factor)))
     }
 
     /// Whether a compiler can see that `a` is a square root.
@@ -86,20 +105,35 @@ impl Builder {
         !(a.is_nan() | b.is_nan()) & hide(a).bare(op, hide(b))
     }
 
-    /// What a selection gives where it does not give `then`. It is hidden if the two have been compared.
-    pub(super) fn guarded_alternative<'k>(&'k self, then: Val<'k>, otherwise: Val<'k>) -> Val<'k> {
-        if !(then.ty().is_float() && self.capabilities.liberties.merges_selections) {
+    /// What a selection gives where it does not give `then`. It is hidden if `condition` compares the two, or
+    /// under fast maths if anything has.
+    pub(super) fn guarded_alternative<'k>(
+        &'k self,
+        condition: Val<'k>,
+        then: Val<'k>,
+        otherwise: Val<'k>,
+    ) -> Val<'k> {
+        let liberties = self.capabilities.liberties;
+        if !(then.ty().is_float() && liberties.merges_selections) {
             return otherwise;
         }
-        let is_compared = |a: Val<'k>, b: Val<'k>| {
-            let keys = [Binary::Lt, Binary::Le].map(|op| (Native::Binary(op), smallvec![a.term, b.term]));
-            keys.iter().any(|key| self.module.borrow().computed.contains_key(key))
+        let result = |op: Native, operands: &[Term]| {
+            self.module.borrow().computed.get(&(op, operands.into())).map(|&(term, _)| term)
         };
-        if is_compared(then, otherwise) || is_compared(otherwise, then) {
-            self.hide(otherwise)
-        } else {
-            otherwise
+        let orders = [[then.term, otherwise.term], [otherwise.term, then.term]];
+        let mut comparisons = [Binary::Lt, Binary::Le]
+            .into_iter()
+            .flat_map(|op| orders.iter().filter_map(move |operands| result(Native::Binary(op), operands)));
+        let decides = |comparison: Term| {
+            [Some(comparison), result(Native::Unary(Unary::Not), &[comparison])]
+                .contains(&Some(condition.term))
+        };
+        if !comparisons.any(|comparison| liberties.assumes_finite || decides(comparison)) {
+            return otherwise;
         }
+        // A sum, since `otherwise` may have been hidden by an XOR, which a second would undo.
+        let ty = otherwise.ty().unsigned();
+        (self.reinterpret(otherwise, ty) + self.unknown_zero(ty)).bitcast(otherwise.ty())
     }
 
     /// `1 / a` of an `F32`, where the compiler assumes finite numbers. It may refine an estimate, and that

@@ -165,6 +165,8 @@ pub struct Module {
     pub computed: HashMap<Operation, (Term, usize)>,
     /// The product behind each value that hides one.
     pub products: HashMap<Term, Term>,
+    /// The two factors of each product.
+    pub factors: HashMap<Term, [Term; 2]>,
     /// The blocks that are open.
     pub depth: usize,
 }

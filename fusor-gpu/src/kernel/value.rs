@@ -164,7 +164,7 @@ impl<'k> Val<'k> {
             None => self.builder.native(
                 Native::Select,
                 then.ty(),
-                &[self, then, self.builder.guarded_alternative(then, otherwise)],
+                &[self, then, self.builder.guarded_alternative(self, then, otherwise)],
             ),
         }
     }

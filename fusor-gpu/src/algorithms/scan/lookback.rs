@@ -51,23 +51,31 @@ impl<'k> Tree<'k> {
         let sibling = monoid.identity::<P>(k).unless(lane.lt(ancestor % width), || {
             self.wait(self.first_word::<P>(level, ancestor - ancestor % width + lane))
         });
-        let siblings = if monoid.rounds() {
-            // The first lane takes them in order, so each node starts from just what the one before ends on.
-            let of_lane = |other: u32| sibling.map(|field| k.shuffle(Shuffle::Xor, field, other));
-            (1..width - 1).map(of_lane).fold(sibling, |sum, next| monoid.combine(sum, next))
-        } else {
-            monoid.scan_span(sibling, width as usize).total
+        // The siblings go in order, so that each node starts from just what the one before ends on. No lane
+        // has the last, which follows none of them.
+        let in_order = |sibling: &dyn Fn(usize) -> P| {
+            (1..width as usize - 1).fold(sibling(0), |sum, lane| monoid.combine(sum, sibling(lane)))
         };
-        let mut under = monoid.combine(siblings, total);
         if self.levels > 1 {
-            // Posting before the barrier keeps these nodes from waiting for one another.
-            post(1, under);
+            // Posting before the barrier keeps these nodes from waiting for one another. Shuffles are too
+            // slow for every workgroup to go this way.
+            k.when(level.eq(0) & (piece % width).eq(width - 1), || {
+                let siblings = in_order(&|lane| sibling.map(|field| k.shuffle(Shuffle::Xor, field, lane)));
+                post(1, monoid.combine(siblings, total));
+            });
         }
-        let board = k.shared(monoid.ty, self.levels * P::FIELDS);
-        k.when(lane.eq(0) & level.lt(self.levels), || siblings.store(board, level));
+        let board = k.shared(monoid.ty, self.levels * width as usize * P::FIELDS);
+        k.when(level.lt(self.levels), || sibling.store(board, k.thread()));
+        k.barrier();
+        let sums = k.shared(monoid.ty, self.levels * P::FIELDS);
+        k.when(lane.eq(0) & level.lt(self.levels), || {
+            let fields = board.load_vector(k.thread() * P::FIELDS, width as usize * P::FIELDS);
+            in_order(&|lane| P::from_fields(|field| fields[lane * P::FIELDS + field])).store(sums, level);
+        });
         k.barrier();
 
-        let before: Vec<P> = (0..self.levels).map(|level| P::load(board, k.u32(level))).collect();
+        let before: Vec<P> = (0..self.levels).map(|level| P::load(sums, k.u32(level))).collect();
+        let mut under = monoid.combine(before[0], total);
         for level in 2..self.levels {
             under = monoid.combine(before[level - 1], under);
             post(level, under);
