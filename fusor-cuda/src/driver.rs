@@ -40,7 +40,6 @@ pub(crate) struct Cuda {
     toolchain: String,
     capabilities: Capabilities,
     cublas: OnceCell<Handle>,
-    has_watchdog: bool,
     pub counters: Arc<Counters>,
     /// The tasks that cuBLAS or cuFFT would not launch.
     refused: Mutex<Cache<Task, ()>>,
@@ -73,9 +72,11 @@ impl Cuda {
                 "{:?}",
                 (&system.nvrtc.version, &system.nvrtc.options, target, &info.name, &info.driver_version)
             ),
-            capabilities: target.capabilities(info.compute_units.unwrap_or(1)),
+            capabilities: Capabilities {
+                has_watchdog: has_watchdog(ordinal) || fusor_gpu::is_speed_given(),
+                ..target.capabilities(info.compute_units.unwrap_or(1))
+            },
             cublas: OnceCell::new(),
-            has_watchdog: has_watchdog(ordinal),
             counters,
             refused: Mutex::new(Cache::new(REMEMBERED_REFUSALS)),
         })
@@ -133,10 +134,6 @@ impl Driver for Cuda {
 
     fn capabilities(&self) -> &Capabilities {
         &self.capabilities
-    }
-
-    fn has_watchdog(&self) -> bool {
-        self.has_watchdog
     }
 
     fn allocate(&self, bytes: usize, _placement: Placement) -> Result<Buffer> {

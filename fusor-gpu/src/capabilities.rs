@@ -91,6 +91,9 @@ pub struct Capabilities {
     pub max_loop_iterations: Option<u32>,
     /// NVIDIA's, as major × 10 + minor. With it, OpenCL kernels use inline PTX.
     pub compute_capability: Option<u32>,
+    /// Whether the system may reset the device for spending seconds on one submission, so that launches
+    /// are cut.
+    pub has_watchdog: bool,
     /// Whether the device is a CPU, which compiles slowly and gains little from unrolling.
     pub software: bool,
 }
@@ -117,6 +120,7 @@ impl Capabilities {
             compute_units: 32,
             max_loop_iterations: None,
             compute_capability: None,
+            has_watchdog: true,
             software: false,
         }
     }

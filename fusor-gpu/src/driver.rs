@@ -48,11 +48,6 @@ pub trait Driver: Sized + Send + Sync + 'static {
     /// What generated kernels may use.
     fn capabilities(&self) -> &Capabilities;
 
-    /// Whether the system may reset the device for spending seconds on one submission.
-    fn has_watchdog(&self) -> bool {
-        true
-    }
-
     /// How many times faster the device is, at the least, than the GPU that [`Work`](crate::Work)
     /// is measured on. `None` leaves that to its compute units.
     fn speed(&self) -> Option<u32> {

@@ -14,7 +14,7 @@ mod rows;
 mod work;
 
 pub use capabilities::{Capabilities, Dialect, Liberties};
-pub use executor::{GpuExecutor, too_many_threads};
+pub use executor::{GpuExecutor, is_speed_given, too_many_threads};
 pub use generate::generate;
 pub use probe::{is_maths_in_doubt, probe};
 pub use recipe::{

@@ -1,5 +1,7 @@
 //! How much work a device is given at once.
 
+use std::ffi::OsString;
+
 use fusor_core::info::{DeviceInfo, DeviceKind};
 use fusor_core::{Result, error};
 
@@ -8,15 +10,24 @@ use crate::driver::Driver;
 
 const VARIABLE: &str = "FUSOR_GPU_GFLOPS";
 
+fn setting() -> Option<OsString> {
+    std::env::var_os(VARIABLE).filter(|value| !value.is_empty())
+}
+
+/// Whether the user has given a speed to cut work for, which holds even for a device with no watchdog.
+pub fn is_speed_given() -> bool {
+    setting().is_some()
+}
+
 /// The most work of one submission, and so of one launch.
 pub(super) fn of(driver: &impl Driver, info: &DeviceInfo) -> Result<Work> {
-    let speed = match std::env::var_os(VARIABLE).filter(|value| !value.is_empty()) {
+    let speed = match setting() {
         Some(value) => {
             let gflops = value.to_str().and_then(|text| text.trim().parse().ok()).filter(|&n: &f64| n > 0.0);
             let reason = format_args!("{value:?} is no speed; give a positive number, such as 50, or inf");
             gflops.ok_or_else(|| error::invalid(VARIABLE, reason))? / Work::GFLOPS
         }
-        None if !driver.has_watchdog() => f64::INFINITY,
+        None if !driver.capabilities().has_watchdog => f64::INFINITY,
         None => driver.speed().unwrap_or_else(|| least_speed(driver, info)).max(1).into(),
     };
     Ok(Work(((Work::SUBMISSION.0 as f64 * speed) as u64).max(1)))

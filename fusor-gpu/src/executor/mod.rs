@@ -26,6 +26,7 @@ use fusor_core::task::Task;
 use parking_lot::Mutex;
 
 use self::allocation::{Allocation, Heap};
+pub use self::budget::is_speed_given;
 pub use self::fit::too_many_threads;
 use self::kernels::Kernels;
 use self::library::PreparedCalls;

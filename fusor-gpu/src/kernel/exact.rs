@@ -109,7 +109,7 @@ impl Builder {
     /// One step of a reduction. Positions have that of their values.
     pub fn combine<'k>(&'k self, op: Reduction, a: Val<'k>, b: Val<'k>) -> Val<'k> {
         match op {
-            Reduction::Sum => self.seal_sum(a + b),
+            Reduction::Sum => self.seal_sum(a + self.unfactorable(a, b)),
             Reduction::Prod => self.seal_product(a * b),
             Reduction::Min | Reduction::ArgMin => a.min(b),
             Reduction::Max | Reduction::ArgMax => a.max(b),

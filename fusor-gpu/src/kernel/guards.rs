@@ -69,7 +69,7 @@ impl Builder {
         let product = |value: Val<'k>| {
             self.module.borrow().products.get(&value.term).map(|&term| Val { term, ..value })
         };
-        let b = if self.share_a_factor(a, b) { self.opaque(b) } else { b };
+        let b = self.unfactorable(a, b);
         self.seal_sum(match product(a) {
             Some(a) => a.bare(op, b),
             None => a.bare(op, product(b).unwrap_or(b)),
@@ -83,12 +83,13 @@ impl Builder {
         self.seal_product(product)
     }
 
-    /// Whether a compiler can see two products with a factor in common. NVIDIA's takes that one liberty
-    /// with them, and guarding it alone costs far less than sealing every product.
-    fn share_a_factor(&self, a: Val<'_>, b: Val<'_>) -> bool {
-        let factors = &self.module.borrow().factors;
-        let both = factors.get(&a.term).zip(factors.get(&b.term));
-        both.is_some_and(|(a, b)| a.iter().any(|factor| b.contains(factor)))
+    /// `b`, to be added to `a`. It is hidden if both are products with a factor in common. NVIDIA's compiler
+    /// takes that one liberty with products, and guarding it alone costs far less than sealing them all.
+    pub(super) fn unfactorable<'k>(&'k self, a: Val<'k>, b: Val<'k>) -> Val<'k> {
+        let factors = |product: Val<'k>| self.module.borrow().factors.get(&product.term).copied();
+        let shares =
+            factors(a).zip(factors(b)).is_some_and(|(a, b)| a.iter().any(|factor| b.contains(factor)));
+        if shares && b.ty().is_float() { self.opaque(b) } else { b }
     }
 
     /// Whether a compiler can see that `a` is a square root.

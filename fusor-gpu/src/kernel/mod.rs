@@ -125,7 +125,9 @@ impl Builder {
     /// This workgroup's number in a [`Capabilities::flat_grid`], a `U32`. A launch may be only a range
     /// of that grid, so every kernel's first parameter is the number that its launch starts at.
     pub fn flat_group(&self) -> Val<'_> {
-        self.group(1) * self.groups(0) + self.group(0) + self.value(Ty::U32, Place::Parameter(0))
+        let own = self.group(1) * self.groups(0) + self.group(0);
+        // Even this one addition can lead a compiler to a worse schedule, so it is made only where needed.
+        if self.capabilities.has_watchdog { own + self.value(Ty::U32, Place::Parameter(0)) } else { own }
     }
 
     /// This thread's number in a [`Capabilities::flat_grid`], as an `index`.

@@ -8,7 +8,7 @@ use crate::Capabilities;
 use crate::algorithms::partial::Partial;
 use crate::algorithms::team::Monoid;
 use crate::algorithms::workgroup;
-use crate::kernel::{Lanes, Shuffle, Val};
+use crate::kernel::{Lanes, Val};
 use crate::posts::{self, Posts};
 
 /// The levels of the tree for rows of `pieces`, if the device can wait for an earlier workgroup.
@@ -48,30 +48,32 @@ impl<'k> Tree<'k> {
         // A subgroup for each level, and a lane for each sibling.
         let (level, lane) = k.thread().div_rem(width);
         let ancestor = piece >> (level * width.ilog2()).min(31);
-        let sibling = monoid.identity::<P>(k).unless(lane.lt(ancestor % width), || {
-            self.wait(self.first_word::<P>(level, ancestor - ancestor % width + lane))
-        });
-        // The siblings go in order, so that each node starts from just what the one before ends on. No lane
-        // has the last, which follows none of them.
-        let in_order = |sibling: &dyn Fn(usize) -> P| {
-            (1..width as usize - 1).fold(sibling(0), |sum, lane| monoid.combine(sum, sibling(lane)))
-        };
-        if self.levels > 1 {
-            // Posting before the barrier keeps these nodes from waiting for one another. Shuffles are too
-            // slow for every workgroup to go this way.
-            k.when(level.eq(0) & (piece % width).eq(width - 1), || {
-                let siblings = in_order(&|lane| sibling.map(|field| k.shuffle(Shuffle::Xor, field, lane)));
-                post(1, monoid.combine(siblings, total));
+        let (board, sums) =
+            [width as usize, 1].map(|each| k.shared(monoid.ty, self.levels * each * P::FIELDS)).into();
+        let sum_siblings = |is_due: Val<'k>| {
+            k.when(is_due, || {
+                let wait = || self.wait(self.first_word::<P>(level, ancestor - ancestor % width + lane));
+                monoid.identity::<P>(k).unless(lane.lt(ancestor % width), wait).store(board, k.thread());
             });
+            k.barrier();
+            k.when(is_due & lane.eq(0), || {
+                // They go in order, so that each node starts from just what the one before ends on.
+                let fields = board.load_vector(k.thread() * P::FIELDS, width as usize * P::FIELDS);
+                let siblings = fields.chunks(P::FIELDS).map(|fields| P::from_fields(|index| fields[index]));
+                let sum =
+                    siblings.reduce(|sum, next| monoid.combine(sum, next)).expect("a subgroup has lanes");
+                sum.store(sums, level);
+                if self.levels > 1 {
+                    post(1, monoid.combine(sum, total));
+                }
+            });
+        };
+        // The last piece under a node posts it before waiting for other nodes, or each would wait for the last.
+        let (is_used, posts_node) = (level.lt(self.levels), (piece % width).eq(width - 1));
+        sum_siblings(is_used & (level.eq(0) | !posts_node));
+        if self.levels > 1 {
+            k.when(posts_node, || sum_siblings(is_used & level.gt(0)));
         }
-        let board = k.shared(monoid.ty, self.levels * width as usize * P::FIELDS);
-        k.when(level.lt(self.levels), || sibling.store(board, k.thread()));
-        k.barrier();
-        let sums = k.shared(monoid.ty, self.levels * P::FIELDS);
-        k.when(lane.eq(0) & level.lt(self.levels), || {
-            let fields = board.load_vector(k.thread() * P::FIELDS, width as usize * P::FIELDS);
-            in_order(&|lane| P::from_fields(|field| fields[lane * P::FIELDS + field])).store(sums, level);
-        });
         k.barrier();
 
         let before: Vec<P> = (0..self.levels).map(|level| P::load(sums, k.u32(level))).collect();

@@ -257,7 +257,7 @@ pub fn a_librarys_product_is_cut_into_whole_sums(cx: &Context) -> Outcome {
         // Too few rows to cut: generated kernels split the sums instead.
         let deep = Task::Matmul(product(DType::F32, &[], [128, 128, 10_000_000]));
         ensure!(workgroups(&gpu.run(&deep, 1)?, &[true; 2])?.len() > 10);
-        (gpu.has_watchdog, gpu.speed) = (false, None);
+        (gpu.capabilities.has_watchdog, gpu.speed) = (false, None);
         assert_eq!(gpu.run(&Task::Matmul(product(DType::F32, &[], [50_000; 3])), 1)?.concat().len(), 1);
         Ok(())
     })

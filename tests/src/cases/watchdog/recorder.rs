@@ -38,7 +38,6 @@ type Log = Arc<Mutex<Vec<Vec<Command>>>>;
 pub struct Recorder {
     pub capabilities: Capabilities,
     pub speed: Option<u32>,
-    pub has_watchdog: bool,
     pub has_library: bool,
     log: Log,
 }
@@ -53,7 +52,7 @@ impl Recorder {
             compute_units: 16,
             ..Capabilities::baseline(Dialect::Wgsl)
         };
-        Self { capabilities, speed: None, has_watchdog: true, has_library: false, log: Log::default() }
+        Self { capabilities, speed: None, has_library: false, log: Log::default() }
     }
 
     /// An H100 as wgpu describes it.
@@ -119,10 +118,6 @@ impl Driver for Recorder {
 
     fn capabilities(&self) -> &Capabilities {
         &self.capabilities
-    }
-
-    fn has_watchdog(&self) -> bool {
-        self.has_watchdog
     }
 
     fn speed(&self) -> Option<u32> {
