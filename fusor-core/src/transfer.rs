@@ -51,7 +51,7 @@ pub(crate) fn copy_to(target: &Buffer, source: &Buffer, offset: usize) -> Result
 }
 
 /// The length of a new array, if it is that of the `bytes` given for it.
-fn check_given(
+pub fn check_given(
     op: &'static str,
     device: Device,
     dtype: DType,

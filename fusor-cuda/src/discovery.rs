@@ -58,10 +58,11 @@ fn discover() -> Result<System, String> {
     // CUDA 13 dropped the devices before Turing, which CUDA 12's libraries serve on its driver too.
     let is_old = |position| capability(position).is_ok_and(|capability| capability < OLDEST_FOR_CUDA_13);
     let release = if (0..count).any(is_old) { 12 } else { driver };
-    // A newer NVRTC still serves the other devices.
-    let nvrtc = Nvrtc::load(release).or_else(|cause| Nvrtc::load(driver).map_err(|_| cause));
-    let nvrtc =
-        nvrtc.map_err(|cause| format!("NVRTC is missing ({cause}); {}", Component::Nvrtc.advice(release)))?;
+    // The newer libraries still serve the other devices.
+    let load = |release| Nvrtc::load(release).map(|nvrtc| (nvrtc, release));
+    let loaded = load(release).or_else(|cause| load(driver).map_err(|_| cause));
+    let (nvrtc, release) = loaded
+        .map_err(|cause| format!("NVRTC is missing ({cause}); {}", Component::Nvrtc.advice(release)))?;
     let (cublas, cufft) = (Cublas::load(release), Cufft::load(release));
     let (mut extensions, mut missing) = (vec![format!("NVRTC {}", nvrtc.version)], Vec::new());
     for (library, failure) in

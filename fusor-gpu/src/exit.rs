@@ -32,6 +32,7 @@ const MAX_HANDLERS: usize = 64;
 static SHUT: AtomicBool = AtomicBool::new(false);
 static INSIDE: AtomicUsize = AtomicUsize::new(0);
 static HANDLERS: AtomicUsize = AtomicUsize::new(0);
+static CHILDREN_SKIP_DESTRUCTORS: AtomicBool = AtomicBool::new(false);
 static DRAINS: Mutex<Vec<Drain>> = Mutex::new(Vec::new());
 
 /// Waits for a device's queued work, until a deadline at the latest.
@@ -127,8 +128,14 @@ fn add_handler() {
     }
 }
 
-/// A forked child shares its parent's connection to the GPU. If the child's exit ran the destructors of
-/// NVIDIA's Vulkan driver, they would close that, and the parent would hang. So the child leaves first.
+/// Has the child of any later `fork` exit without the handlers that are registered by now.
+///
+/// A child shares its parent's connection to the GPU. The destructors of NVIDIA's Vulkan driver would
+/// close that, and the parent would hang.
+pub fn keep_children_from_destructors() {
+    CHILDREN_SKIP_DESTRUCTORS.store(true, SeqCst);
+}
+
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod child {
     use std::ffi::{c_int, c_void};
@@ -146,7 +153,7 @@ mod child {
     }
 
     extern "C" fn leave(status: c_int, _: *mut c_void) {
-        if fusor_core::fork::has_lost_drivers() {
+        if fusor_core::fork::has_lost_drivers() && super::CHILDREN_SKIP_DESTRUCTORS.load(super::SeqCst) {
             // SAFETY: a null stream means all that are open, which `exit` would have flushed.
             unsafe { fflush(null_mut()) };
             _exit(status);

@@ -191,6 +191,9 @@ fn capabilities(device: Device, info: &DeviceInfo) -> Capabilities {
         compute_units: info.compute_units.unwrap_or(baseline.compute_units),
         compute_capability,
         software: info.kind == DeviceKind::Software,
+        has_watchdog: !nvidia
+            || !matches!(device.kernel_exec_timeout_nv(), Ok(0))
+            || fusor_gpu::is_speed_given(),
         ..baseline
     }
 }

@@ -35,7 +35,11 @@ impl Wgpu {
         let toolchain =
             || format!("{:?}", (&info.name, &info.api_version, &info.driver_version, &info.extensions));
         let gpu = Gpu::open(id, adapter)?;
-        let ledger = Ledger::is_needed(&adapter.raw.get_info()).then(|| Ledger::new(&gpu)).transpose()?;
+        let about = adapter.raw.get_info();
+        if about.backend == wgpu::Backend::Vulkan && about.device_type != wgpu::DeviceType::Cpu {
+            fusor_gpu::exit::keep_children_from_destructors();
+        }
+        let ledger = Ledger::is_needed(&about).then(|| Ledger::new(&gpu)).transpose()?;
         Ok(Self {
             speed: least_speed(&adapter.raw),
             batcher: Batcher::start(gpu, ledger)?,

@@ -7,7 +7,7 @@ use fusor_core::device::Device;
 use fusor_core::graph::Node;
 use fusor_core::memory::HostMemory;
 use fusor_core::pool::Buffer;
-use fusor_core::{error, transfer};
+use fusor_core::transfer;
 
 use crate::{DType, Placement, Result};
 
@@ -26,11 +26,7 @@ pub(crate) fn adopt(
     if can_hold(device, dtype, memory.size()) {
         return transfer::adopt(op, device, dtype, shape, memory);
     }
-    let len = Node::check_new(op, device.host(), dtype, shape)?;
-    if memory.size() != len * dtype.size() {
-        let expected = "the data must have as many elements as the shape";
-        return Err(error::shape_mismatch(op, &[memory.size() / dtype.size()], shape, expected));
-    }
+    transfer::check_given(op, device.host(), dtype, shape, memory.size())?;
     Ok(Node::stored(device, dtype, shape, Buffer::adopt(device.host(), memory)?))
 }
 

@@ -103,8 +103,8 @@ fn generic_code_needs_one_bound() -> Result<()> {
     fn count<T: Element>(a: &Array<T>) -> Result<u32> {
         a.sort(0)?.ge(T::from_f64(1.0))?.count_nonzero(..)?.item()
     }
-    fn energy<T: Number>(a: &Array<T>) -> Result<T> {
-        (-a * T::from_f64(-1.0)).cumsum(0)?.matmul(a)?.item()
+    fn energy<T: Number>(a: &Array<T>) -> Result<T::Sum> {
+        (-a * T::from_f64(-1.0)).cumsum(0)?.matmul(&a.cast()?)?.item()
     }
     fn parity<T: Integer>(a: &Array<T>) -> Array<T> {
         (a.abs() >> T::from_f64(1.0)) & T::from_f64(1.0)

@@ -41,7 +41,11 @@ impl<D: Driver> PreparedCalls<D> {
         let is_taken = match task {
             Task::Rows(..) => false,
             Task::Matmul(product) => prepared.add_product(product, 0)?,
-            _ => prepared.add(task, 0, generate::pass_work(task) * PASSES)?,
+            // A library's call cannot be cut, but generated kernels can.
+            _ => {
+                let work = generate::pass_work(task) * PASSES;
+                work <= queue.budget && prepared.add(task, 0, work)?
+            }
         };
         Ok(is_taken.then_some(prepared))
     }

@@ -149,6 +149,9 @@ impl Builder {
 
     /// Mends `root`, which is that of `a`, likewise.
     pub(super) fn guarded_root<'k>(&'k self, root: Val<'k>, a: Val<'k>) -> Val<'k> {
-        (a.eq(0.0) | a.eq(f64::INFINITY)).select(a, root)
+        // A subnormal number may equal zero, and then has zero's root.
+        let bits = |number: Val<'k>| number.bitcast(a.ty().unsigned());
+        let zero = (bits(a) & bits(a.like(-0.0))).bitcast(a.ty());
+        a.eq(0.0).select(zero, a.eq(f64::INFINITY).select(a, root))
     }
 }

@@ -148,8 +148,14 @@ impl Parts {
 
     /// To a power other than 0.
     pub fn powi(&self, exponent: i128) -> Self {
-        let raised = real::power(self, exponent.unsigned_abs() as u64, Self::mul);
-        if exponent < 0 { raised.recip() } else { raised }
+        let raised = |base: &Self| real::power(base, exponent.unsigned_abs() as u64, Self::mul);
+        let direct = raised(self);
+        match exponent {
+            0.. => direct,
+            -1 => direct.recip(),
+            // The reciprocal comes last, which is the more accurate, unless the power overflows.
+            _ => direct.recip().or_else(&direct.larger_part().is_finite(), raised(&self.recip())),
+        }
     }
 
     pub fn pow(&self, exponent: &Self) -> Self {

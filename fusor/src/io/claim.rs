@@ -75,7 +75,7 @@ impl Lock {
             // Whoever may save in the folder may lock in it.
             let _ = folder.metadata().and_then(|outer| fs::set_permissions(&locks, outer.permissions()));
         }
-        let path = locks.join(name);
+        let path = is_own_folder(&locks).then(|| locks.join(name))?;
         let lock = Self { file: Some(File::create_new(&path).ok()?), path };
         lock.file.as_ref()?.try_lock().ok()?;
         lock.path.exists().then_some(lock)
@@ -91,9 +91,15 @@ impl Drop for Lock {
     }
 }
 
+/// A link in place of the folder of locks could lead to anybody's files.
+fn is_own_folder(locks: &Path) -> bool {
+    locks.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
+}
+
 /// Removes the drafts in `folder` whose processes are dead.
 pub(super) fn remove_abandoned(folder: &Path) {
-    for entry in folder.join(LOCKS).read_dir().into_iter().flatten().flatten() {
+    let locks = Some(folder.join(LOCKS)).filter(|locks| is_own_folder(locks));
+    for entry in locks.into_iter().flat_map(fs::read_dir).flatten().flatten() {
         let _ = remove_if_abandoned(folder, &entry);
     }
 }
@@ -101,7 +107,8 @@ pub(super) fn remove_abandoned(folder: &Path) {
 fn remove_if_abandoned(folder: &Path, entry: &DirEntry) -> io::Result<()> {
     let name = entry.file_name().into_string().unwrap_or_default();
     let Some((owner, random)) = name.split_once('-') else { return Ok(()) };
-    if random.len() != RANDOM_LETTERS || !entry.file_type()?.is_file() {
+    let is_random = random.len() == RANDOM_LETTERS && random.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    if !is_random || !entry.file_type()?.is_file() || entry.metadata()?.len() > 0 {
         return Ok(());
     }
     let lock = File::open(entry.path())?;

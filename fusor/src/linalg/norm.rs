@@ -55,7 +55,7 @@ fn vector_norm(op: &'static str, x: &Node, axes: &[usize], p: f64) -> Result<Nod
         f64::INFINITY if !x.is_empty() => size.0.reduce(op, Max, axes),
         1.0 | f64::INFINITY => Ok(sum(size)?.0),
         f64::NEG_INFINITY => size.0.reduce(op, Min, axes),
-        _ if p.abs() <= 1.0 || x.is_empty() => Ok(sum(size.apply2(Pow, p))?.apply2(Pow, p.recip()).0),
+        _ if p.abs() < 1.0 || x.is_empty() => Ok(sum(size.apply2(Pow, p))?.apply2(Pow, p.recip()).0),
         _ => {
             // Measured by the element that counts most, no power is above 1 and one of them is 1.
             let unit = size.reduce(op, if p > 0.0 { Max } else { Min }, axes)?;

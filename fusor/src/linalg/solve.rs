@@ -111,7 +111,8 @@ pub struct LeastSquares<T: Inexact> {
 
 /// The least-squares solution, for matrices of any shape and rank. `b` is as for [`solve`].
 ///
-/// Singular values count as 0 as in [`matrix_rank`].
+/// Singular values count as 0 as in [`matrix_rank`], so give the columns similar sizes. In `f32`,
+/// a column that is 10⁷ times smaller than another is lost in that one's rounding.
 ///
 /// ```
 /// # use fusor::{linalg, prelude::*};
@@ -180,8 +181,8 @@ pub fn pinv_with<T: Inexact>(a: &Array<T>, tolerance: f64) -> Result<Array<T>> {
 /// For each matrix, the number of singular values that rounding alone cannot explain.
 ///
 /// Those are the ones above the greatest times a tolerance. For `f64` elements it is their epsilon times
-/// the longer side, and for `f32` their epsilon times twice the root of the shorter side. For `f16` and
-/// `bf16` it is their epsilon.
+/// the longer side, and for `f32` their epsilon times the root of the shorter side. For `f16` and `bf16`
+/// it is half their epsilon.
 ///
 /// ```
 /// # use fusor::{linalg, prelude::*};
@@ -215,9 +216,9 @@ pub fn matrix_rank_with<T: Inexact>(a: &Array<T>, tolerance: f64) -> Result<Arra
 fn usual_tolerance(op: &'static str, a: &Node) -> Result<f64> {
     let (_, rows, columns) = matrices(op, a)?;
     let of_elements = match part_of(a.dtype()) {
-        DType::F16 => f16::EPSILON.into(),
-        DType::BF16 => bf16::EPSILON.into(),
-        DType::F32 => f64::from(f32::EPSILON) * 2.0 * (rows.min(columns) as f64).sqrt(),
+        DType::F16 => f64::from(f16::EPSILON) / 2.0,
+        DType::BF16 => f64::from(bf16::EPSILON) / 2.0,
+        DType::F32 => f64::from(f32::EPSILON) * (rows.min(columns) as f64).sqrt(),
         _ => 0.0,
     };
     Ok(of_elements.max(f64::EPSILON * rows.max(columns) as f64))

@@ -14,7 +14,7 @@ use crate::{Array, Element, Int, Integer, Number, Result};
 impl<T: Number> Array<T> {
     /// The running sum along `axis`. Its type and accuracy are those of [`sum`](Self::sum).
     ///
-    /// It never falls at a positive element and never moves at a zero, so the running sum of weights
+    /// The running sum of weights that are not negative never falls, and never moves at a zero. So it
     /// is a table for [`searchsorted`](Self::searchsorted).
     ///
     /// ```

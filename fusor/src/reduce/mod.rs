@@ -9,8 +9,8 @@ use fusor_core::layout::check_positions;
 use fusor_core::op::Reduction;
 
 use crate::args::ChosenAxes;
-use crate::element::{sum_type, working};
-use crate::elementwise::arithmetic::{self, is_nonzero, try_each_part};
+use crate::element::sum_type;
+use crate::elementwise::arithmetic::{self, each_part, is_nonzero, try_each_part};
 use crate::elementwise::complex::Parts;
 use crate::elementwise::expr::Expr;
 use crate::{Array, Axes, Element, Inexact, Integer, Number, Result};
@@ -264,9 +264,11 @@ fn complex_extreme(op: &'static str, reduction: Reduction, z: &Parts, axes: &[us
     Ok(Parts { im: re.is_nan().select(&re, im), re })
 }
 
+/// The plain sum over the count. [`Counted::mean`] would survive that sum's overflow, but its second sum
+/// slows a layer norm by a tenth on a CPU, and by more on a GPU's longest rows.
 fn mean(op: &'static str, x: &Node, axes: &[usize]) -> Result<Node> {
-    let wide = x.cast(working(x.dtype()))?;
-    try_each_part(&wide, |part| Counted::all(op, part, axes).mean())?.cast(x.dtype())
+    let sum = reduce(op, Reduction::Sum, &Expr::widened(x).0, axes)?;
+    each_part(&sum, &|part| part / count(x, axes) as f64).cast(x.dtype())
 }
 
 fn truth(op: &'static str, reduction: Reduction, x: &Node, axes: &[usize]) -> Result<Node> {

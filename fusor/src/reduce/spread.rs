@@ -59,18 +59,16 @@ impl<'a> Counted<'a> {
         Ok(fits.select(&sum, smaller) / fits.select(&count, &count * share))
     }
 
-    /// In two passes: one finds the size of the elements and a centre, and one measures from there.
+    /// In two passes: one finds the size of the elements and their mean, and one measures from there.
     pub fn spread(&self) -> Result<Spread> {
         let (values, count) = (self.kept(self.values.clone()), self.count()?);
-        let sum = self.sum(&values)?;
+        let mean = self.mean()?;
         let size =
-            if values.0.is_empty() { sum.clone() } else { values.abs().reduce(self.op, Max, self.axes)? };
+            if values.0.is_empty() { mean.clone() } else { values.abs().reduce(self.op, Max, self.axes)? };
         let (exponent, scale) = size.exponent_and_scale();
-        // Any centre among the elements will do, so a sum that has overflowed does no harm.
-        let centre = sum.is_nan().select(0.0, sum / &count).max(-&size).min(size);
-        let distances = self.kept(&self.values * &scale - centre * &scale);
+        let distances = self.kept(&self.values * &scale - mean * &scale);
 
-        // The centre misses the mean by its rounding, at the least, and that much is taken back.
+        // The mean was rounded, and that much is taken back.
         let (drift, raw) = (self.sum(&distances)?, self.sum(&(&distances * &distances))?);
         let offset = &drift / &count;
         let squares = &raw - drift * &offset;

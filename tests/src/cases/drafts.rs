@@ -18,6 +18,7 @@ pub const CASES: &[Case] = cases![
     another_machines_draft_must_be_old_too,
     a_shards_draft_gets_its_length_before_any_byte,
     saves_in_one_folder_leave_one_another_alone,
+    only_lock_files_are_taken_for_locks,
 ];
 
 fn require_cpu(cx: &Context) -> Outcome {
@@ -190,5 +191,27 @@ fn saves_in_one_folder_leave_one_another_alone(cx: &Context) -> Outcome {
         savers.into_iter().try_for_each(|saver| saver.join().expect("it does not panic"))
     })?;
     assert_eq!(listing(folder.path())?, ["next.npy"]);
+    Ok(())
+}
+
+fn only_lock_files_are_taken_for_locks(cx: &Context) -> Outcome {
+    require_cpu(cx)?;
+    let (folder, elsewhere) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    let old_file = |path: &Path, contents: &str| {
+        fs::write(path, contents)?;
+        File::open(path)?.set_modified(SystemTime::now() - Duration::from_secs(2 * 24 * 3600))
+    };
+    let (name, locks) = ("model-0123456789abcdef", folder.path().join(".fusor-locks"));
+    fs::create_dir(&locks)?;
+    old_file(&locks.join(name), "weights")?;
+    save_in(folder.path())?;
+    assert_eq!(listing(&locks)?, [name]);
+
+    fs::remove_dir_all(&locks)?;
+    old_file(&elsewhere.path().join(name), "")?;
+    #[cfg(unix)]
+    std::os::unix::fs::symlink(elsewhere.path(), &locks)?;
+    save_in(folder.path())?;
+    assert_eq!(listing(elsewhere.path())?, [name]);
     Ok(())
 }

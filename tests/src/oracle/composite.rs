@@ -37,10 +37,13 @@ pub fn variance(a: &Tensor, axes: &[usize], ddof: usize, root: bool) -> Option<T
     let x = if a.dtype.is_complex() { a.clone() } else { widened(a)? };
     let distance = step(Op::Binary(Binary::Sub), &[&x, &reduced(Reduction::Mean, &x, axes, true)?])?;
     let square = |part| step(Op::Unary(Unary::Square), &[&step(Op::Unary(part), &[&distance])?]);
-    let squares = match a.dtype.is_complex() {
+    let mut squares = match a.dtype.is_complex() {
         true => step(Op::Binary(Binary::Add), &[&square(Unary::Real)?, &square(Unary::Imag)?])?,
         false => square(Unary::Abs)?,
     };
+    // A square that overflows here need not spoil the result, which is computed at another scale.
+    let is_infinite = |value: &&mut Value| value.span().is_some_and(|span| span.magnitude().is_infinite());
+    squares.values.iter_mut().filter(is_infinite).for_each(|value| *value = Value::Any);
     let count = axes.iter().map(|&axis| a.shape[axis]).product::<usize>().saturating_sub(ddof);
     let count = scalar(squares.dtype, count as f64);
     let mean = step(Op::Binary(Binary::Div), &[&reduced(Reduction::Sum, &squares, axes, false)?, &count])?;

@@ -7,16 +7,16 @@ use fusor_core::op::{Function, Function2};
 
 /// What a run of elements comes to.
 pub trait Accumulator: Copy + Send + Sync + 'static {
-    type Element: Copy + PartialEq + Send + Sync;
+    type Element: Copy + Default + PartialEq + Send + Sync;
     const EMPTY: Self;
 
     fn of(element: Self::Element) -> Self;
     fn then(self, later: Self) -> Self;
     fn value(self) -> Self::Element;
 
-    /// Whether it may have overflowed only for the order in which it took the elements.
-    fn is_in_doubt(self) -> bool {
-        false
+    /// The size of a sum of floats, whose order matters. Others have none.
+    fn size(self) -> f64 {
+        0.0
     }
 
     /// Takes a row into its columns' accumulators, and writes their values.
@@ -61,6 +61,10 @@ impl Accumulator for Widened {
 
     fn value(self) -> f32 {
         self.0 as f32
+    }
+
+    fn size(self) -> f64 {
+        self.0.abs()
     }
 
     /// Four at a time, so that one addition in four waits for the one before.
@@ -108,8 +112,8 @@ impl Accumulator for Compensated {
         if self.error.abs() > 0.0 { self.sum + self.error } else { self.sum }
     }
 
-    fn is_in_doubt(self) -> bool {
-        !self.sum.is_finite()
+    fn size(self) -> f64 {
+        self.sum.abs()
     }
 }
 

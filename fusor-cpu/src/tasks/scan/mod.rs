@@ -4,6 +4,7 @@
 mod accumulators;
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use fusor_core::Result;
 use fusor_core::backend::{KernelReport, Launch, Prepared};
@@ -21,6 +22,8 @@ const ENOUGH_JOBS: usize = 16;
 const STRIP: usize = 512;
 /// The independent accumulators that total one line.
 const LANES: usize = 16;
+/// Lanes that are this many times their total are added again, in order.
+const MOST_CANCELLED: f64 = 1e6;
 
 pub(super) fn prepare(task: Scan) -> Option<Box<dyn Prepared>> {
     use Reduction::{Max, Min, Prod, Sum};
@@ -127,20 +130,27 @@ fn total<A: Accumulator>(line: &[A::Element]) -> A {
         take_row(&mut lanes, row);
     }
     let total = rest.iter().map(|&element| A::of(element)).chain(lanes).fold(A::EMPTY, A::then);
-    if total.is_in_doubt() {
-        line.iter().map(|&element| A::of(element)).fold(A::EMPTY, A::then)
-    } else {
-        total
-    }
+    // In [1e30, -1e30, 1, 1, ..] two lanes absorb their ones, or overflow, where neighbours would cancel.
+    let is_sound =
+        total.size().is_finite() && lanes.iter().all(|lane| lane.size() <= MOST_CANCELLED * total.size());
+    if is_sound { total } else { line.iter().map(|&element| A::of(element)).fold(A::EMPTY, A::then) }
 }
 
-/// Makes a segment end on the very value that the next one starts from. Its total was added in another
-/// order, and a sum that is one rounding lower would seem to fall there. `results` run backwards.
-fn end_on<'a, T: Copy + PartialEq + 'a>(next: T, results: impl Iterator<Item = &'a mut T>) {
-    let mut results = results.peekable();
-    if let Some(last) = results.peek().map(|last| **last).filter(|&last| last != next) {
-        results.take_while(|result| **result == last).for_each(|result| *result = next);
+/// The rows of a segment that must change, for it to end on the very value that the `next` starts from. Its
+/// total was added in another order, and a sum that is one rounding lower would seem to fall there. `at`
+/// gives a row's element and its result.
+fn rows_to_end_on<T: Copy + Default + PartialEq>(
+    next: T,
+    rows: usize,
+    at: impl Fn(usize) -> (T, T),
+) -> Range<usize> {
+    let last = at(rows - 1).1;
+    if last == next {
+        return rows..rows;
     }
+    // The change goes where the sum last moved, or else at the last element that could have moved it.
+    let moved = (0..rows).rposition(|row| at(row).1 != last).map(|row| row + 1);
+    moved.or_else(|| (0..rows).rposition(|row| at(row).0 != T::default())).unwrap_or(rows)..rows
 }
 
 impl<A: Accumulator> Prepared for Scanner<A> {
@@ -202,9 +212,11 @@ impl<A: Accumulator> Prepared for Scanner<A> {
             }
             let Some(carries) = carries.as_ref().filter(|_| !block.is_last) else { return };
             for (first, next) in (block.start..).zip(carries.part(block.carries + inner, block.columns)) {
-                let results =
-                    (0..block.rows).rev().map(|row| &mut output.part_mut(first + row * inner, 1)[0]);
-                end_on(next.value(), results);
+                let place = |row: usize| first + row * inner;
+                let at = |row| (input.part(place(row), 1)[0], output.part(place(row), 1)[0]);
+                for row in rows_to_end_on(next.value(), block.rows, at) {
+                    output.part_mut(place(row), 1)[0] = next.value();
+                }
             }
         });
         Ok(())

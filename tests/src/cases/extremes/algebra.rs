@@ -23,6 +23,10 @@ pub fn ranks_agree(_: &Context) -> Outcome {
     assert_eq!(linalg::matrix_rank(&a.cast::<f16>()?)?.item()?, 2);
     assert_eq!(linalg::matrix_rank(&a.cast::<bf16>()?)?.item()?, 2);
 
+    let years = Array::from_slice(&[2021.0f32, 1.0, 2022.0, 1.0, 2023.0, 1.0, 2024.0, 1.0], [4, 2])?;
+    let trend = linalg::lstsq(&years, &Array::arange(1.0, 8.0, 2.0)?)?;
+    check_close(&trend.solution, &[2], &[2.0, -4041.0], 1e-6)?;
+
     // A line through many points is no nearer to degenerate than one through a few.
     let x = Array::linspace(0.0f32, 1000.0, 50_000)?;
     let points = stack(&[&x, &x.ones_like()], 1)?;

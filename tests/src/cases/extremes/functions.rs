@@ -37,6 +37,10 @@ pub fn subnormal_operands_and_results(cx: &Context) -> Outcome {
     cx.require_ieee()?;
     let (x, least) = (vector(&[2f32.powi(70), -0.5, 0.0, INF])?, f32::from_bits(1));
     check_equal(&x.powi(-2), &[4], &[512.0 * least, 4.0, INF, 0.0])?;
+    let z = vector(&[Complex::new(10.0f32, 0.0), Complex::new(0.0, 1.0)])?;
+    check_equal(&z.powi(-100), &[2], &[0.0, 1.0].map(Complex::from))?;
+    let small = vector(&[512.0 * least, 1.0])?;
+    check_equal(&fusor::linalg::norm_with(&small, .., -1.0)?, &[], &[512.0 * least])?;
     let logarithm = vector(&[Complex::new(least, least)])?.ln().real();
     check_close(&logarithm, &[1], &[-148.5 * std::f64::consts::LN_2], 1e-6)?;
     check_equal(&vector(&[-2.0f32])?.powi(-149), &[1], &[-least])

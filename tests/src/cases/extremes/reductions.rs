@@ -31,7 +31,7 @@ where
     Complex<T>: Inexact<Part = T>,
 {
     let (a, z) = table::<T>(cx)?;
-    agrees(a.mean(1)?, "mean", 0.0)?;
+    agrees(a.average(1, &a.ones_like())?, "mean", 0.0)?;
     agrees(a.var(1, 0)?, "var", 0.0)?;
     agrees(a.std(1, 1)?, "std", 0.0)?;
     agrees(z.std(1, 0)?, "std_z", 0.0)?;
@@ -152,6 +152,10 @@ pub fn long_constant_rows_have_no_spread(cx: &Context) -> Outcome {
         named(len, check_equal(&a.std(1, 1)?, &[3], &[0.0; 3]))?;
         named(len, check_equal(&a.corrcoef()?, &[3, 3], &[NAN; 9]))?;
     }
+    // Two outliers whose sum overflows are still a spread.
+    let mut outliers = vec![0.0f32; 1_000_000];
+    outliers[..2].fill(3e38);
+    check_close(&vector(&outliers)?.std(.., 0)?, &[], &[3e38 * (2e-6 * (1.0 - 2e-6f64)).sqrt()], 4e-6)?;
     check_equal(&vector(&[1.0f32, 2.0])?.average(0, &vector(&[1.0, -1.0])?)?, &[], &[NAN])
 }
 

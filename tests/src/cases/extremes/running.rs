@@ -51,6 +51,12 @@ pub fn running_sums_meet_where_they_are_cut(cx: &Context) -> Outcome {
         sums.last()
     );
 
+    assert_eq!(sums[0], 1.0);
+
+    let ones = weights.len() - 2;
+    let cancelling = vector(&[vec![1e30f32, -1e30], vec![1.0; ones]].concat())?.cumsum(0)?;
+    check_same(&cancelling.slice(s![1..])?, &Array::arange(0.0, ones as f32 + 1.0, 1.0)?)?;
+
     cx.require(DType::F64)?;
     let len = weights.len() / 2;
     check_equal(&vector(&[1e308, -1e308].repeat(len))?.cumsum(0)?, &[2 * len], &[1e308, 0.0].repeat(len))
