@@ -192,7 +192,7 @@ fn capabilities(device: Device, info: &DeviceInfo) -> Capabilities {
         compute_capability,
         software: info.kind == DeviceKind::Software,
         has_watchdog: !nvidia
-            || !matches!(device.kernel_exec_timeout_nv(), Ok(0))
+            || !matches!(device.compute_kernel_exec_timeout_nv(), Ok(0))
             || fusor_gpu::is_speed_given(),
         ..baseline
     }

@@ -112,7 +112,7 @@ fn generic_code_needs_one_bound() -> Result<()> {
     fn spread<T: Float>(a: &Array<T>) -> Result<Array<T>> {
         (a - a.mean(..)?).abs().round().powi(1).try_div(a.std(.., 0)?)
     }
-    let a = Array::from_slice(&[0, 2], [2])?;
+    let a = Array::<i32>::from_slice(&[0, 2], [2])?;
     assert_eq!((count(&a)?, energy(&a)?, parity(&a).to_vec()?), (1, 4, vec![0, 1]));
     assert_eq!(spread(&a.cast::<f32>()?)?.to_vec()?, [1.0, 1.0]);
     Ok(())

@@ -68,6 +68,7 @@ fn comparisons_keep_their_nan_rules(_: &Context) -> Outcome {
     check_specials(|a, b| (!a.le(b)?).select(a, b), |a, b| if a <= b { b } else { a })
 }
 
+#[expect(clippy::eq_op, reason = "`a - a` is NaN for an infinity, which is the point")]
 fn computed_nan_and_infinity_are_seen(_: &Context) -> Outcome {
     check_specials(
         |a, b| {
