@@ -88,7 +88,7 @@ macro_rules! with_functions {
         $then! {
             /// C's function of that name, for `F32` or `F64`, which [`crate::math`] writes once in terms of
             /// simpler operations. A backend may use its own where that is within 4 ulp and agrees on
-            /// special values. `Exponent` is `logb`, but 0 for zero, infinity and NaN, and `Significand`
+            /// special values. `Exponent` is `logb`, but 0 for zero and infinity, and `Significand`
             /// is `x / 2^exponent`.
             Function:
             Exp => exp,

@@ -84,7 +84,7 @@ pub fn run_with<S>(chunks: usize, state: impl Fn() -> S + Sync, work: impl Fn(&m
     });
 }
 
-/// As [`run_with`], where making the state or doing a chunk may fail.
+/// Does every chunk, with a state for each thread. Making the state or doing a chunk may fail.
 ///
 /// A chunk that gives `OutOfMemory` must have changed nothing. It is tried again once the others are
 /// done and have freed theirs, so a job that fits on one thread never fails for having more.

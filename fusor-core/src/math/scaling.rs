@@ -8,16 +8,16 @@ use super::primitives::{ByWidth, Mask, Primitives, Real, two_to};
 fn normal<P: Primitives>(x: Real<P>) -> (Real<P>, Real<P>, Mask<P>) {
     let size = x.abs();
     let is_subnormal = size.lt(Real::<P>::MIN_NORMAL);
-    let is_ordinary = size.gt(0.0) & size.lt(f64::INFINITY) & !x.is_nan();
+    let is_ordinary = size.gt(0.0) & size.lt(f64::INFINITY);
     (size * is_subnormal.select(two_to(64), 1.0), is_subnormal.select(64.0, 0.0), is_ordinary)
 }
 
-/// The `e` for which `|x| / 2^e` is from 1 to 2. Zero, infinity and NaN have none, and give 0.
+/// The `e` for which `|x| / 2^e` is from 1 to 2. Zero and infinity have none, and give 0.
 #[inline(always)]
 pub(super) fn exponent<P: Primitives>(x: Real<P>) -> Real<P> {
     let (size, raised, is_ordinary) = normal(x);
     let field = size.bits() >> Real::<P>::FRACTION_BITS;
-    is_ordinary.select(field.value_less(Real::<P>::BIAS.into()) - raised, 0.0)
+    is_ordinary.select(field.value_less(Real::<P>::BIAS.into()) - raised, x.is_nan().select(x, 0.0))
 }
 
 /// `x / 2^exponent(x)`.

@@ -63,7 +63,7 @@ impl Which {
             Self::One(Gamma) => pxfm::f_tgamma(x),
             Self::One(LnGamma) if x > 1e300 && x.is_finite() => x.mul_add(pxfm::f_log(x), -x),
             Self::One(LnGamma) => pxfm::f_lgamma(x),
-            Self::One(Exponent) if x == 0.0 || !x.is_finite() => 0.0,
+            Self::One(Exponent) if x == 0.0 || x.is_infinite() => 0.0,
             Self::One(Exponent) => {
                 let guess = pxfm::f_log2(x.abs()).floor();
                 guess - f64::from(pxfm::f_exp2(guess) > x.abs())

@@ -144,7 +144,7 @@ impl Expr {
         self.abs().lt(f64::INFINITY)
     }
 
-    /// The `e` for which `|x| / 2^e` is from 1 to 2, or 0 if there is none.
+    /// The `e` for which `|x| / 2^e` is from 1 to 2. Zero and infinity give 0.
     pub fn exponent(&self) -> Self {
         self.apply(Function::Exponent)
     }
