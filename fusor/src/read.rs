@@ -37,7 +37,7 @@ impl<T: Element> Array<T> {
     ///
     /// ```
     /// # use fusor::prelude::*;
-    /// assert_eq!(Array::arange(1, 5, 1)?.sum(..)?.item()?, 10);
+    /// assert_eq!(Array::arange(1i32, 5, 1)?.sum(..)?.item()?, 10);
     /// # Ok::<(), Error>(())
     /// ```
     ///

@@ -23,7 +23,7 @@ impl<T: Number> Array<T> {
     /// ```
     /// # use fusor::prelude::*;
     /// let keys = Array::from_slice(&[7, 7, 2, 7], [4])?;
-    /// let (keys, sums) = Array::arange(1, 5, 1)?.sum_by_key(&keys, 0)?;
+    /// let (keys, sums) = Array::arange(1i32, 5, 1)?.sum_by_key(&keys, 0)?;
     /// assert_eq!(keys.to_vec()?, [7, 2, 7]);
     /// assert_eq!(sums.to_vec()?, [3, 3, 4]);
     /// # Ok::<(), Error>(())
@@ -45,7 +45,7 @@ impl<T: Number> Array<T> {
     /// ```
     /// # use fusor::prelude::*;
     /// let keys = Array::from_slice(&[0, 0, 1, 1], [4])?;
-    /// assert_eq!(Array::arange(1, 5, 1)?.prod_by_key(&keys, 0)?.1.to_vec()?, [2, 12]);
+    /// assert_eq!(Array::arange(1i32, 5, 1)?.prod_by_key(&keys, 0)?.1.to_vec()?, [2, 12]);
     /// # Ok::<(), Error>(())
     /// ```
     pub fn prod_by_key<K: Element>(

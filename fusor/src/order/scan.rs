@@ -19,7 +19,7 @@ impl<T: Number> Array<T> {
     ///
     /// ```
     /// # use fusor::prelude::*;
-    /// let a = Array::from_vec(vec![1, 2, 3, 4], [2, 2])?;
+    /// let a = Array::from_vec(vec![1i32, 2, 3, 4], [2, 2])?;
     /// assert_eq!(a.cumsum(0)?.to_vec()?, [1, 2, 4, 6]);
     /// assert_eq!(a.flatten().cumsum(0)?.to_vec()?, [1, 3, 6, 10]);
     /// # Ok::<(), Error>(())
@@ -35,7 +35,7 @@ impl<T: Number> Array<T> {
     ///
     /// ```
     /// # use fusor::prelude::*;
-    /// assert_eq!(Array::arange(1, 5, 1)?.cumprod(0)?.to_vec()?, [1, 2, 6, 24]);
+    /// assert_eq!(Array::arange(1i32, 5, 1)?.cumprod(0)?.to_vec()?, [1, 2, 6, 24]);
     /// # Ok::<(), Error>(())
     /// ```
     pub fn cumprod(&self, axis: impl Int) -> Result<Array<T::Sum>> {
