@@ -98,6 +98,9 @@ pub type Block = SmallVec<[u32; 64]>;
 
 /// The word of a generated kernel's block that holds the number of its launch's first workgroup.
 pub(crate) const FIRST_GROUP: usize = 0;
+/// The words before a kernel's own: that one and a spare. With an odd number, NVIDIA's OpenCL takes a third
+/// longer over a stencil on a grid of odd width.
+pub(crate) const LEADING_WORDS: usize = 2;
 
 /// A dispatch's parameters, pushed in the order that its kernel declares them.
 #[derive(Clone, Debug)]
@@ -116,7 +119,7 @@ struct ScalarSlot {
 impl Default for Parameters {
     /// Those that every generated kernel starts with: the number of the first workgroup.
     fn default() -> Self {
-        Self { words: vec![0], scalars: Vec::new() }
+        Self { words: vec![0; LEADING_WORDS], scalars: Vec::new() }
     }
 }
 

@@ -37,6 +37,7 @@ pub use self::ir::{Atomic, Estimate, Shuffle};
 use self::ir::{Builtin, Declaration, Module, Native, Place, Space, Statement, Term};
 pub use self::memory::{Array, Lanes};
 pub use self::value::{Operand, Val, ValKey, Var};
+use crate::recipe::LEADING_WORDS;
 use crate::{Capabilities, Source};
 
 /// A kernel being written.
@@ -51,7 +52,11 @@ impl Builder {
     pub fn new(capabilities: &Capabilities, threads: u32) -> Self {
         Self {
             capabilities: capabilities.clone(),
-            module: RefCell::new(Module { threads, parameters: vec![Ty::U32], ..Module::default() }),
+            module: RefCell::new(Module {
+                threads,
+                parameters: vec![Ty::U32; LEADING_WORDS],
+                ..Module::default()
+            }),
         }
     }
 
