@@ -101,7 +101,7 @@ pub fn try_each_part(x: &Node, formula: impl FnMut(&Expr) -> Result<Expr>) -> Re
 
 /// The size of the larger part, which unlike [`abs`] never overflows.
 pub fn larger_part(x: &Node) -> Expr {
-    parts_of(x).iter().map(Expr::abs).reduce(|re, im| re.max(im)).expect("a number has a part")
+    Expr(either(x, |x| x.unary(Unary::Abs), |z| z.larger_part().0))
 }
 
 pub fn abs(x: &Node) -> Node {

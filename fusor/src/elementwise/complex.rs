@@ -51,7 +51,7 @@ impl Parts {
         self.re.by_width(f32::MAX, f64::MAX) / 4.0
     }
 
-    fn larger_part(&self) -> Expr {
+    pub fn larger_part(&self) -> Expr {
         self.re.abs().max(self.im.abs())
     }
 

@@ -166,6 +166,11 @@ impl Expr {
         self.0.reduce(op, reduction, axes).map(Self)
     }
 
+    /// The greatest along `axes`, or a 0-d zero if there are no elements.
+    pub fn greatest_or_zero(&self, op: &'static str, axes: &[usize]) -> Result<Self> {
+        if self.0.is_empty() { Ok(self.constant(0.0)) } else { self.reduce(op, Reduction::Max, axes) }
+    }
+
     /// Whether a float's sign bit is set. `F32` keeps every sign.
     pub fn is_sign_negative(&self) -> Self {
         Self(self.cast(DType::F32).0.bitcast(DType::I32).expect(CHECKED)).lt(0.0)

@@ -16,7 +16,7 @@ use crate::elementwise::expr::Expr;
 use crate::{Array, Axes, Element, Inexact, Integer, Number, Result};
 
 pub(crate) use product::Scaled;
-pub(crate) use spread::{Counted, Spread};
+pub(crate) use spread::{Counted, Spread, safe_share};
 
 impl<T: Number> Array<T> {
     /// The sum along `axes`: `..` for all, `1`, `-1`, `[0, 2]`, or any of them in [`Keep`](crate::Keep).

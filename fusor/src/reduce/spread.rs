@@ -3,7 +3,7 @@
 use fusor_core::Result;
 use fusor_core::graph::Node;
 use fusor_core::op::Function2::Hypot;
-use fusor_core::op::Reduction::{Max, Sum};
+use fusor_core::op::Reduction::Sum;
 
 use super::count;
 use crate::elementwise::arithmetic::parts_of;
@@ -11,6 +11,11 @@ use crate::elementwise::expr::Expr;
 
 /// Three sums, each within 2e-6 in `f32`, are this many epsilons from exact together.
 const ROUNDINGS: f64 = 64.0;
+
+/// A power of two so small that no sum along `axes` of that share of each element overflows.
+pub(crate) fn safe_share(x: &Node, axes: &[usize]) -> f64 {
+    0.5 / count(x, axes).next_power_of_two() as f64
+}
 
 /// The `F32` or `F64` elements that take part in a reduction along `axes`.
 pub(crate) struct Counted<'a> {
@@ -22,7 +27,7 @@ pub(crate) struct Counted<'a> {
 }
 
 impl<'a> Counted<'a> {
-    pub fn all(op: &'static str, values: &Expr, axes: &'a [usize]) -> Self {
+    fn all(op: &'static str, values: &Expr, axes: &'a [usize]) -> Self {
         Self { op, values: values.clone(), is_missing: None, axes }
     }
 
@@ -46,27 +51,23 @@ impl<'a> Counted<'a> {
         }
     }
 
-    /// A power of two so small that no sum of that share of each element overflows.
-    pub fn safe_share(&self) -> f64 {
-        0.5 / count(&self.values.0, self.axes).next_power_of_two() as f64
+    pub fn mean(&self) -> Result<Expr> {
+        self.mean_of(&self.kept(self.values.clone()), &self.count()?)
     }
 
-    /// The mean. A second sum, of smaller terms, stands in where the first overflows.
-    pub fn mean(&self) -> Result<Expr> {
-        let (values, share) = (self.kept(self.values.clone()), self.safe_share());
-        let (sum, smaller) = (self.sum(&values)?, self.sum(&(values * share))?);
-        let (fits, count) = (sum.is_finite(), self.count()?);
-        Ok(fits.select(&sum, smaller) / fits.select(&count, &count * share))
+    /// A second sum, of smaller terms, stands in where the first overflows.
+    fn mean_of(&self, kept: &Expr, count: &Expr) -> Result<Expr> {
+        let share = safe_share(&kept.0, self.axes);
+        let (sum, smaller) = (self.sum(kept)?, self.sum(&(kept * share))?);
+        let fits = sum.is_finite();
+        Ok(fits.select(&sum, smaller) / fits.select(count, count * share))
     }
 
     /// In two passes: one finds the size of the elements and their mean, and one measures from there.
     pub fn spread(&self) -> Result<Spread> {
         let (values, count) = (self.kept(self.values.clone()), self.count()?);
-        let mean = self.mean()?;
-        let size =
-            if values.0.is_empty() { mean.clone() } else { values.abs().reduce(self.op, Max, self.axes)? };
-        let (exponent, scale) = size.exponent_and_scale();
-        let distances = self.kept(&self.values * &scale - mean * &scale);
+        let (exponent, scale) = values.abs().greatest_or_zero(self.op, self.axes)?.exponent_and_scale();
+        let distances = self.kept(&self.values * &scale - self.mean_of(&values, &count)? * &scale);
 
         // The mean was rounded, and that much is taken back.
         let (drift, raw) = (self.sum(&distances)?, self.sum(&(&distances * &distances))?);

@@ -3,13 +3,13 @@
 use fusor_core::error;
 use fusor_core::graph::Node;
 use fusor_core::layout::broadcast;
-use fusor_core::op::Reduction::{Max, Sum};
+use fusor_core::op::Reduction::Sum;
 
 use crate::args::Dims;
 use crate::elementwise::arithmetic::{conj, each_part, from_parts, real_part, try_each_part};
 use crate::elementwise::expr::Expr;
 use crate::matmul::matmul;
-use crate::reduce::{Counted, Spread};
+use crate::reduce::{Spread, safe_share};
 use crate::view::{diagonal, with_new_axis, with_rank};
 use crate::{Array, Axes, Inexact, Result};
 
@@ -70,12 +70,11 @@ fn average(op: &'static str, x: &Node, axes: &[usize], weights: &Node) -> Result
     let mut along = Dims::from_slice(weights.0.shape());
     axes.iter().for_each(|&axis| along[axis] = x.shape()[axis]);
     let weights = Expr(weights.0.broadcast_to(op, &along)?);
-    let heaviest = if x.is_empty() { weights.constant(0.0) } else { weights.abs().reduce(op, Max, axes)? };
-    let (_, scale) = heaviest.exponent_and_scale();
+    let (_, scale) = weights.abs().greatest_or_zero(op, axes)?.exponent_and_scale();
     // Tiny weights are raised, lest their products vanish. Lowering may lose the lightest, so that is
     // for a second try, where the first overflows.
     let raised = &weights * scale.max(1.0);
-    let lowered = &weights * scale * (Counted::all(op, &weights, axes).safe_share() / 4.0);
+    let lowered = &weights * scale * (safe_share(&weights.0, axes) / 4.0);
     let (total, lowered_total) = (raised.reduce(op, Sum, axes)?, lowered.reduce(op, Sum, axes)?);
     let average = |part: &Expr| {
         let (sum, lowered_sum) =

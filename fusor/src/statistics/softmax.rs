@@ -2,7 +2,7 @@
 
 use fusor_core::graph::Node;
 use fusor_core::op::Function::{Exp, Ln1p};
-use fusor_core::op::Reduction::{Max, Sum};
+use fusor_core::op::Reduction::Sum;
 
 use crate::args::ChosenAxes;
 use crate::elementwise::expr::Expr;
@@ -53,13 +53,9 @@ impl<T: Float> Array<T> {
     }
 }
 
-fn greatest(op: &'static str, x: &Expr, axes: &[usize]) -> Result<Expr> {
-    if x.0.is_empty() { Ok(x.constant(0.0)) } else { x.reduce(op, Max, axes) }
-}
-
 fn softmax(op: &'static str, x: &Node, axes: &[usize]) -> Result<Node> {
     let wide = Expr::widened(x);
-    let exponentials = (&wide - greatest(op, &wide, axes)?).apply(Exp);
+    let exponentials = (&wide - wide.greatest_or_zero(op, axes)?).apply(Exp);
     Ok((&exponentials / exponentials.reduce(op, Sum, axes)?).cast(x.dtype()).0)
 }
 
@@ -68,7 +64,7 @@ fn softmax(op: &'static str, x: &Node, axes: &[usize]) -> Result<Node> {
 /// The greatest element's exponential is 1, which would absorb the others: those of [0, -40] add up
 /// to 1 in any float. So the ones are counted apart.
 fn greatest_and_excess(op: &'static str, x: &Expr, axes: &[usize]) -> Result<(Expr, Expr)> {
-    let greatest = greatest(op, x, axes)?;
+    let greatest = x.greatest_or_zero(op, axes)?;
     let is_greatest = x.eq(&greatest);
     let others = is_greatest.select(0.0, (x - &greatest).apply(Exp)).reduce(op, Sum, axes)?;
     let ties = is_greatest.cast(x.dtype()).reduce(op, Sum, axes)? - 1.0;
