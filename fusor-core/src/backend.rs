@@ -51,6 +51,8 @@ pub struct Counters {
     pub kernels_launched: AtomicU64,
     /// Misses of the in-memory kernel cache.
     pub kernels_compiled: AtomicU64,
+    /// Misses of the plan cache.
+    pub plans_made: AtomicU64,
     /// Tasks that a library refused at their launch, and that `prepare` now does another way. When a
     /// launch fails and this has grown, the evaluation is planned again.
     pub refusals: AtomicU64,

@@ -19,6 +19,8 @@ pub struct Stats {
     pub kernels_launched: u64,
     /// Kernels compiled, or loaded from the disk cache.
     pub kernels_compiled: u64,
+    /// Plans made. An evaluation that repeats an earlier one, with the same shapes, reuses its plan.
+    pub plans_made: u64,
     /// Bytes copied from the host to the device. The CPU backend has none.
     pub bytes_uploaded: u64,
     /// Bytes copied from the device to the host. The CPU backend has none.
@@ -142,6 +144,7 @@ impl Device {
         Stats {
             kernels_launched: read(&counters.kernels_launched),
             kernels_compiled: read(&counters.kernels_compiled),
+            plans_made: read(&counters.plans_made),
             bytes_uploaded: read(&traffic.uploaded),
             bytes_downloaded: read(&traffic.downloaded),
             bytes_copied: read(&traffic.copied),

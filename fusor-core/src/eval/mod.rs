@@ -96,6 +96,7 @@ fn plan_for(walk: &Walk, purpose: Purpose) -> Result<Planned> {
         return Ok(planned);
     }
     let _span = tracing::debug_span!("plan", nodes = walk.entries.len()).entered();
+    walk.device.state().counters.plans_made.fetch_add(1, Ordering::Relaxed);
     let refusals = refusals(walk.device);
     let planned = (Arc::new(plan::make(walk, purpose)?), refusals);
     let bytes = size_of_val(walk.key()) * PLAN_BYTES_PER_KEY_BYTE;

@@ -23,6 +23,7 @@ pub const CASES: &[Case] = cases![
     an_unshared_array_is_updated_in_place,
     a_shared_array_is_left_alone,
     sizes_and_offsets_do_not_recompile,
+    scalars_and_aligned_offsets_share_a_plan,
     dropped_arrays_give_their_memory_back,
 ];
 
@@ -293,6 +294,21 @@ fn sizes_and_offsets_do_not_recompile(cx: &Context) -> Outcome {
     })?;
     // A few layouts, by alignment.
     ensure!(counts.compiled <= 4, "{counts:?}");
+    // Extents are part of a plan, so each size has its own.
+    assert_eq!(counts.planned, 100);
+    Ok(())
+}
+
+fn scalars_and_aligned_offsets_share_a_plan(cx: &Context) -> Outcome {
+    let a = Array::from_vec((0..6400).collect::<Vec<i32>>(), [100, 64])?;
+    let ((), counts) = cx.count(|| {
+        (0..100).try_for_each(|k| {
+            let expected: Vec<_> = (64 * k..64 * k + 64).map(|i| i * k).collect();
+            let scaled = a.slice(s![k])? * k;
+            check_equal(&scaled, &[64], &expected)
+        })
+    })?;
+    assert_eq!(counts.planned, 1);
     Ok(())
 }
 

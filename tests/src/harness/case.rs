@@ -76,6 +76,7 @@ macro_rules! ensure {
 pub struct Counts {
     pub launched: u64,
     pub compiled: u64,
+    pub planned: u64,
     pub uploaded: u64,
     pub downloaded: u64,
     /// The most bytes live at once, above those live at the start.
@@ -155,6 +156,7 @@ impl Context {
         let counts = Counts {
             launched: after.kernels_launched - before.kernels_launched,
             compiled: after.kernels_compiled - before.kernels_compiled,
+            planned: after.plans_made - before.plans_made,
             uploaded: after.bytes_uploaded - before.bytes_uploaded,
             downloaded: after.bytes_downloaded - before.bytes_downloaded,
             peak: after.bytes_peak.saturating_sub(before.bytes_live),
