@@ -1,49 +1,16 @@
-//! The graph, planner, memory pool and backend interface of fusor.
+//! The engine under fusor's arrays: it records operations, plans them as kernels, and runs those.
 //!
-//! Data goes one way: a [`graph::Node`] records work, the planner turns pending nodes into
-//! [`task::Task`]s, and a [`backend::Executor`] runs them. Nothing here is public API, except what
-//! the `fusor` crate re-exports. Modules with no such item are hidden, so that `cargo xtask semver`
-//! lets them change.
+//! `(&a * &b).sum(..)` makes two nodes in [`graph`]. Reading the sum copies them into a `Function`
+//! of [`ir`]. The planner turns that into one kernel, and [`runtime`] compiles and launches it.
+//!
+//! A layer imports only from those before it, and `cargo xtask lint` checks that: `ir`, `plan`,
+//! `runtime`, `graph`. Nothing here is public API, except what the `fusor` crate re-exports.
 
-#[doc(hidden)]
-pub mod account;
-#[doc(hidden)]
-pub mod backend;
-#[doc(hidden)]
-pub mod cache;
-#[doc(hidden)]
-pub mod custom;
-pub mod device;
-pub mod dtype;
-pub mod error;
-#[doc(hidden)]
 pub mod eval;
-#[doc(hidden)]
-pub mod fork;
-#[doc(hidden)]
 pub mod graph;
-pub mod info;
-#[doc(hidden)]
-pub mod layout;
-#[doc(hidden)]
-pub mod math;
-#[doc(hidden)]
-pub mod memory;
-#[doc(hidden)]
-pub mod op;
-pub mod placement;
+pub mod ir;
 mod plan;
-#[doc(hidden)]
-pub mod pool;
-pub mod profile;
-#[doc(hidden)]
-pub mod program;
-#[doc(hidden)]
-pub mod registry;
-#[doc(hidden)]
-pub mod task;
-#[doc(hidden)]
-pub mod transfer;
+pub mod runtime;
 
-pub use dtype::DType;
-pub use error::{Error, Result};
+pub use ir::DType;
+pub use ir::error::{self, Error, Result};

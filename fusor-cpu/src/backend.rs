@@ -4,13 +4,11 @@ use std::future;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use fusor_core::backend::{
-    Backend, Binding, Counters, Executor, KernelReport, Launch, Limits, Pending, Prepared,
+use fusor_core::ir::info::{BackendKind, DeviceId, DeviceInfo, DeviceKind, PlatformInfo};
+use fusor_core::ir::{Placement, Task, info};
+use fusor_core::runtime::{
+    Backend, Binding, Counters, Executor, HostMemory, KernelReport, Launch, Limits, Memory, Pending, Prepared,
 };
-use fusor_core::info::{self, BackendKind, DeviceId, DeviceInfo, DeviceKind, PlatformInfo};
-use fusor_core::memory::{HostMemory, Memory};
-use fusor_core::placement::Placement;
-use fusor_core::task::Task;
 use fusor_core::{Result, error};
 
 use crate::rows::{self, Compiler, RowTask};

@@ -4,7 +4,7 @@
 //! if the system refuses that buffer, and panics if the ending thread has destroyed it.
 
 use fusor_core::Result;
-use fusor_core::account::Account;
+use fusor_core::runtime::Account;
 
 /// Runs `work`, which may call faer, on this thread if it is fit for that and else on a new one.
 ///
@@ -43,8 +43,7 @@ mod buffer {
     use std::cell::Cell;
 
     use faer::{Accum, Mat, Par};
-    use fusor_core::account::Account;
-    use fusor_core::memory::Headroom;
+    use fusor_core::runtime::{Account, Headroom};
     use fusor_core::{Error, Result, error};
     use once_cell::sync::Lazy;
 

@@ -13,7 +13,8 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use fusor_core::{Error, Result, error, fork};
+use fusor_core::runtime::fork;
+use fusor_core::{Error, Result, error};
 use once_cell::sync::Lazy;
 use parking_lot::Mutex;
 use smallvec::SmallVec;

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr::{from_ref, null_mut};
 
 use cudarc::driver::sys;
-use fusor_core::task::{Matmul, Matrices, Task};
+use fusor_core::ir::{Matmul, Matrices, Task};
 use fusor_core::{DType, Result, error};
 use fusor_gpu::driver::{LibraryCall, Slice};
 use parking_lot::Mutex;

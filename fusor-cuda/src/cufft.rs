@@ -4,9 +4,8 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
 use cudarc::driver::sys;
-use fusor_core::account::Tables;
-use fusor_core::dtype::Ty;
-use fusor_core::task::{Fft, FftKind, Task};
+use fusor_core::ir::{Fft, FftKind, RegisterType, Task};
+use fusor_core::runtime::Tables;
 use fusor_core::{Result, error};
 use fusor_gpu::driver::{LibraryCall, Slice};
 use fusor_gpu::exit;
@@ -53,7 +52,7 @@ impl Cufft {
             FftKind::Forward | FftKind::Inverse => CUFFT_C2C,
             FftKind::RealForward => CUFFT_R2C,
             FftKind::RealInverse => CUFFT_C2R,
-        } | if task.ty == Ty::F64 { DOUBLE } else { 0 };
+        } | if task.ty == RegisterType::F64 { DOUBLE } else { 0 };
         let (mut len, rows) = (task.len as i64, task.rows as i64);
         // SAFETY: the handle is live, and null layouts mean contiguous rows.
         unsafe {

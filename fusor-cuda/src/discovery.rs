@@ -5,8 +5,8 @@ use std::ffi::{CStr, c_int};
 use cudarc::driver::sys::CUdevice_attribute::{self, *};
 use cudarc::driver::sys::{self, CUresult};
 use fusor_core::Result;
-use fusor_core::info::{self, BackendKind, DeviceInfo, DeviceKind, PlatformInfo};
-use fusor_core::placement::Placement;
+use fusor_core::ir::info::{BackendKind, DeviceInfo, DeviceKind, PlatformInfo};
+use fusor_core::ir::{Placement, info};
 use fusor_gpu::exit;
 use once_cell::sync::Lazy;
 

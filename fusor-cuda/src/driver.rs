@@ -8,12 +8,10 @@ use std::time::Duration;
 
 use cudarc::driver::sys::CUevent_flags::{CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING};
 use cudarc::driver::sys::{self, CUresult};
-use fusor_core::backend::Counters;
-use fusor_core::cache::Cache;
-use fusor_core::custom::Grid;
-use fusor_core::info::{DeviceInfo, device_id};
-use fusor_core::placement::Placement;
-use fusor_core::task::Task;
+use fusor_core::graph::custom::Grid;
+use fusor_core::ir::info::{DeviceInfo, device_id};
+use fusor_core::ir::{Placement, Task};
+use fusor_core::runtime::{Cache, Counters};
 use fusor_core::{Error, Result, error};
 use fusor_gpu::driver::{Author, Direction, Driver, LibraryCall, Slice};
 use fusor_gpu::{Block, Capabilities, ENTRY_POINT, Source};

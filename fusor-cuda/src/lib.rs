@@ -12,8 +12,8 @@ mod stream;
 use std::sync::Arc;
 
 use fusor_core::Result;
-use fusor_core::backend::{Backend, Counters, Executor};
-use fusor_core::info::{BackendKind, DeviceInfo, PlatformInfo};
+use fusor_core::ir::info::{BackendKind, DeviceInfo, PlatformInfo};
+use fusor_core::runtime::{Backend, Counters, Executor};
 use fusor_gpu::GpuExecutor;
 pub use offline::OfflineCompiler;
 

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use fusor_core::backend::Limits;
-use fusor_core::info::{BackendKind, device_id};
-use fusor_core::task::Task;
+use fusor_core::ir::Task;
+use fusor_core::ir::info::{BackendKind, device_id};
+use fusor_core::runtime::Limits;
 use fusor_core::{Result, error};
 use fusor_gpu::{Capabilities, KernelKey};
 use parking_lot::Mutex;

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::ptr::null_mut;
 
 use cudarc::driver::sys::{self, CUresult};
-use fusor_core::info::DeviceId;
+use fusor_core::ir::info::DeviceId;
 use fusor_core::{Result, error};
 use parking_lot::Mutex;
 

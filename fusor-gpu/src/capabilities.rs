@@ -1,7 +1,7 @@
 //! What a device offers to generated kernels.
 
-use fusor_core::backend::Limits;
-use fusor_core::dtype::Ty;
+use fusor_core::ir::RegisterType;
+use fusor_core::runtime::Limits;
 use fusor_core::{Result, error};
 
 /// A language that kernels are printed in.
@@ -158,11 +158,11 @@ impl Capabilities {
     }
 
     /// `U32` if it can index `elements` with room to overshoot, else `U64`.
-    pub fn index_type(&self, elements: usize) -> Result<Ty> {
+    pub fn index_type(&self, elements: usize) -> Result<RegisterType> {
         const NARROW: usize = i32::MAX as usize;
         match elements {
-            ..=NARROW => Ok(Ty::U32),
-            _ if self.dialect != Dialect::Wgsl && self.int64 => Ok(Ty::U64),
+            ..=NARROW => Ok(RegisterType::U32),
+            _ if self.dialect != Dialect::Wgsl && self.int64 => Ok(RegisterType::U64),
             _ => Err(error::too_large("launch", elements as u128, NARROW as u128, "elements")),
         }
     }

@@ -4,9 +4,8 @@ use std::any::Any;
 use std::time::Duration;
 
 use fusor_core::Result;
-use fusor_core::custom::Grid;
-use fusor_core::placement::Placement;
-use fusor_core::task::Task;
+use fusor_core::graph::custom::Grid;
+use fusor_core::ir::{Placement, Task};
 
 use crate::{Block, Capabilities, Source};
 

@@ -15,8 +15,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
-use fusor_core::info::BackendKind;
-use fusor_core::{Result, error, fork};
+use fusor_core::ir::info::BackendKind;
+use fusor_core::runtime::fork;
+use fusor_core::{Result, error};
 use parking_lot::Mutex;
 
 /// Why a call that meets the shut gate fails.
@@ -153,7 +154,9 @@ mod child {
     }
 
     extern "C" fn leave(status: c_int, _: *mut c_void) {
-        if fusor_core::fork::has_lost_drivers() && super::CHILDREN_SKIP_DESTRUCTORS.load(super::SeqCst) {
+        if fusor_core::runtime::fork::has_lost_drivers()
+            && super::CHILDREN_SKIP_DESTRUCTORS.load(super::SeqCst)
+        {
             // SAFETY: a null stream means all that are open, which `exit` would have flushed.
             unsafe { fflush(null_mut()) };
             _exit(status);

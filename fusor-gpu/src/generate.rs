@@ -1,22 +1,21 @@
 //! From a task to the kernels that do it.
 
-use fusor_core::dtype::Ty;
-use fusor_core::task::{Fft, Scan, ScatterAdd, Sort, Task};
+use fusor_core::ir::{Cumulative, Fft, RegisterType, ScatterAdd, Sort, Task};
 use fusor_core::{Result, error};
 
 use crate::algorithms::{fft, matmul, scan, scatter, sort};
-use crate::{Capabilities, Recipe, Slot, Work, rows};
+use crate::{Capabilities, LaunchList, Slot, Work, rows};
 
 /// More bytes than a workgroup takes in one pass of a scan, sort, transform or scatter.
 const GROUP_BYTES: usize = 1 << 20;
 
 /// How a device with these capabilities runs `task`.
-pub fn generate(task: &Task, capabilities: &Capabilities) -> Result<Recipe> {
-    let mut recipe = Recipe::default();
+pub fn generate(task: &Task, capabilities: &Capabilities) -> Result<LaunchList> {
+    let mut recipe = LaunchList::default();
     let (op, added) = match task {
         Task::Rows(program, geometry) => ("eval", rows::add(&mut recipe, capabilities, program, geometry)),
         Task::Matmul(task) => ("matmul", matmul::add(&mut recipe, capabilities, task)),
-        Task::Scan(task) => {
+        Task::Cumulative(task) => {
             ("scan", scan::add(&mut recipe, capabilities, task, Slot::Task(0), Slot::Task(1)))
         }
         Task::Sort(task) => ("sort", sort::add(&mut recipe, capabilities, task)),
@@ -33,7 +32,7 @@ pub fn generate(task: &Task, capabilities: &Capabilities) -> Result<Recipe> {
 }
 
 /// Gives each dispatch that has no estimate of its own that of a pass over the task's largest buffer.
-fn weigh_passes(recipe: &mut Recipe, task: &Task) {
+fn weigh_passes(recipe: &mut LaunchList, task: &Task) {
     let (bytes, per_byte) = pass(task);
     let largest = recipe.scratch.iter().copied().fold(bytes, usize::max);
     for dispatch in recipe.dispatches.iter_mut().filter(|dispatch| dispatch.work == Work::default()) {
@@ -50,19 +49,19 @@ pub(crate) fn pass_work(task: &Task) -> Work {
 /// The bytes that a pass of `task` goes through, and the work for each.
 fn pass(task: &Task) -> (usize, Work) {
     let copy = Work::bytes(2);
-    let of = |extents: &[usize], ty: Ty, element: Work| {
+    let of = |extents: &[usize], ty: RegisterType, element: Work| {
         let bytes = extents.iter().copied().fold(ty.size(), usize::saturating_mul);
         (bytes, copy + element.per(ty.size()))
     };
     match *task {
         // These weigh their own kernels, but for those that only go through scratch.
         Task::Rows(..) | Task::Matmul(_) => (0, copy),
-        Task::Scan(Scan { ty, outer, len, inner, .. }) => {
+        Task::Cumulative(Cumulative { ty, outer, len, inner, .. }) => {
             of(&[outer, len, inner], ty, Work::instructions(16, ty))
         }
         // A short row goes through all its digits in one kernel.
         Task::Sort(Sort { ty, rows, len, .. }) => {
-            of(&[rows, len], ty, Work::instructions(48 * ty.size(), Ty::U32))
+            of(&[rows, len], ty, Work::instructions(48 * ty.size(), RegisterType::U32))
         }
         Task::Fft(Fft { ty, rows, len, .. }) => of(&[rows, len, 2], ty, Work::instructions(48, ty)),
         Task::ScatterAdd(ScatterAdd { ty, outer, count, inner, .. }) => {

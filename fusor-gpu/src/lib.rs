@@ -18,6 +18,6 @@ pub use executor::{GpuExecutor, is_speed_given, too_many_threads};
 pub use generate::generate;
 pub use probe::{is_maths_in_doubt, probe};
 pub use recipe::{
-    Block, Dispatch, ENTRY_POINT, Kernel, KernelKey, Parameters, Recipe, Slot, Source, append_offsets,
+    Block, Dispatch, ENTRY_POINT, Kernel, KernelKey, LaunchList, Parameters, Slot, Source, append_offsets,
 };
 pub use work::Work;

@@ -1,10 +1,10 @@
 //! Words that one workgroup posts and others of the same launch wait for.
 
 use fusor_core::Result;
-use fusor_core::dtype::{Storage, Ty};
+use fusor_core::ir::{RegisterType, Storage};
 
 use crate::kernel::{Array, Builder, Lanes, Val};
-use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
+use crate::{Capabilities, Kernel, LaunchList, Parameters, Slot, Source};
 
 /// A cell holds half of a word and this flag, so that it needs no fence to be trusted.
 const POSTED: u32 = 1 << 16;
@@ -16,7 +16,7 @@ pub fn are_available(capabilities: &Capabilities) -> bool {
 }
 
 /// Adds a buffer for this many `words`, with none of them posted.
-pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, words: usize) -> Result<Slot> {
+pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, words: usize) -> Result<Slot> {
     let cells = words.saturating_mul(2);
     let index = capabilities.index_type(cells)?;
     let posts = recipe.add_scratch(cells.saturating_mul(4));
@@ -27,13 +27,13 @@ pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, words: usize) -> Re
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Clear {
-    index: Ty,
+    index: RegisterType,
 }
 
 impl Kernel for Clear {
     fn source(&self, capabilities: &Capabilities) -> Source {
         let k = Builder::new(capabilities, CLEARING_THREADS);
-        let (posts, cells) = (k.output(Storage::Word(Ty::U32)), k.parameter(self.index));
+        let (posts, cells) = (k.output(Storage::Word(RegisterType::U32)), k.parameter(self.index));
         let first = k.global_thread(self.index) * 4;
         k.when(first.lt(cells), || posts.store_vector(first, &[k.u32(0); 4]));
         k.finish()
@@ -42,12 +42,12 @@ impl Kernel for Clear {
 
 /// The buffer that [`add`] gave, within a kernel. Each word is posted once at most.
 #[derive(Clone, Copy)]
-pub struct Posts<'k>(Array<'k>);
+pub struct WorkgroupMailbox<'k>(Array<'k>);
 
-impl<'k> Posts<'k> {
+impl<'k> WorkgroupMailbox<'k> {
     /// Takes the kernel's next buffer.
     pub fn new(k: &'k Builder) -> Self {
-        Posts(k.coherent())
+        WorkgroupMailbox(k.coherent())
     }
 
     pub fn post(self, index: Val<'k>, word: Val<'k>) {

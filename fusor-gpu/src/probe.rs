@@ -3,10 +3,8 @@
 //! The kernel has no guards but those that every WGSL kernel has. Its answers are exact, and stay the same
 //! whether or not a driver contracts, flushes subnormals or rounds quotients loosely.
 
-use fusor_core::custom::Grid;
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::op::{Binary, Unary};
-use fusor_core::placement::Placement;
+use fusor_core::graph::custom::Grid;
+use fusor_core::ir::{Binary, Placement, RegisterType, Storage, Unary};
 use fusor_core::{Error, Result, error};
 
 use crate::driver::{Author, Direction, Driver};
@@ -119,12 +117,12 @@ pub fn probe(driver: &impl Driver) -> Result<Liberties> {
 fn source(capabilities: &Capabilities) -> Source {
     let k =
         Builder::new(&Capabilities { liberties: Liberties::NONE, ..capabilities.clone() }, THREADS as u32);
-    let answers = k.output(Storage::Word(Ty::F32));
+    let answers = k.output(Storage::Word(RegisterType::F32));
     for (number, (formula, ..)) in questions().enumerate() {
         // No two questions share an operand, because a compiler leaves shared work alone.
-        let element = (k.parameter(Ty::U32) + k.thread()).bitcast(Ty::F32);
-        let [a, b] = k.parameters(Ty::F32);
-        answers.skip(number * THREADS).store(k.thread(), formula(element, a, b).cast(Ty::F32));
+        let element = (k.parameter(RegisterType::U32) + k.thread()).bitcast(RegisterType::F32);
+        let [a, b] = k.parameters(RegisterType::F32);
+        answers.skip(number * THREADS).store(k.thread(), formula(element, a, b).cast(RegisterType::F32));
     }
     k.finish()
 }
@@ -133,7 +131,7 @@ fn source(capabilities: &Capabilities) -> Source {
 fn ask<D: Driver>(driver: &D) -> Result<Vec<f32>> {
     let operands =
         questions().flat_map(|(_, operands, _)| operands.map(|operand| operand.to_bits() as usize));
-    let mut block = Parameters::of(Ty::U32, operands).block(&[]);
+    let mut block = Parameters::of(RegisterType::U32, operands).block(&[]);
     if driver.capabilities().dialect == Dialect::OpenCl {
         append_offsets(&mut block, [0]);
     }

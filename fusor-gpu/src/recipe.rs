@@ -5,8 +5,8 @@ use std::fmt::Debug;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use fusor_core::backend::BINDING_ALIGNMENT;
-use fusor_core::dtype::Ty;
+use fusor_core::ir::RegisterType;
+use fusor_core::runtime::BINDING_ALIGNMENT;
 use smallvec::SmallVec;
 
 use crate::{Capabilities, Work};
@@ -130,18 +130,18 @@ impl Parameters {
     }
 
     /// These values, all of one integer type.
-    pub fn of(ty: Ty, values: impl IntoIterator<Item = usize>) -> Self {
+    pub fn of(ty: RegisterType, values: impl IntoIterator<Item = usize>) -> Self {
         Self::default().and(ty, values)
     }
 
     /// These parameters, then more values of one integer type.
-    pub fn and(mut self, ty: Ty, values: impl IntoIterator<Item = usize>) -> Self {
+    pub fn and(mut self, ty: RegisterType, values: impl IntoIterator<Item = usize>) -> Self {
         values.into_iter().for_each(|value| self.push(ty, value as u64));
         self
     }
 
     /// Adds a value from its bits, truncated to the type.
-    pub fn push(&mut self, ty: Ty, bits: u64) {
+    pub fn push(&mut self, ty: RegisterType, bits: u64) {
         if ty.size() == 8 {
             self.words.resize(self.words.len().next_multiple_of(2), 0);
             self.words.extend([bits as u32, (bits >> 32) as u32]);
@@ -151,7 +151,7 @@ impl Parameters {
     }
 
     /// Adds a value that each launch supplies: this entry of its scalars.
-    pub fn push_scalar(&mut self, ty: Ty, scalar: usize) {
+    pub fn push_scalar(&mut self, ty: RegisterType, scalar: usize) {
         self.push(ty, 0);
         self.scalars.push(ScalarSlot {
             scalar,
@@ -226,14 +226,14 @@ impl Dispatch {
 
 /// How to run a task. Each dispatch sees all that the earlier ones wrote.
 #[derive(Clone, Debug, Default)]
-pub struct Recipe {
+pub struct LaunchList {
     /// The sizes in bytes of its temporary buffers, none of them 0.
     pub scratch: Vec<usize>,
     /// The kernels, in order.
     pub dispatches: Vec<Dispatch>,
 }
 
-impl Recipe {
+impl LaunchList {
     /// Adds a temporary buffer of arbitrary contents.
     pub fn add_scratch(&mut self, bytes: usize) -> Slot {
         self.scratch.push(bytes.max(1).next_multiple_of(BINDING_ALIGNMENT));
@@ -262,7 +262,7 @@ impl Recipe {
     }
 
     /// Appends a recipe whose scratch buffers are this one's, each as large as either needs it.
-    pub(crate) fn follow_with(&mut self, next: Recipe) {
+    pub(crate) fn follow_with(&mut self, next: LaunchList) {
         self.scratch.resize(self.scratch.len().max(next.scratch.len()), 0);
         self.scratch.iter_mut().zip(next.scratch).for_each(|(kept, bytes)| *kept = bytes.max(*kept));
         self.dispatches.extend(next.dispatches);

@@ -7,7 +7,7 @@
 use std::iter::Sum;
 use std::ops::{Add, Mul};
 
-use fusor_core::dtype::Ty;
+use fusor_core::ir::RegisterType;
 
 /// Time on a GPU of 100 GFLOP/s and 10 GB/s, counted in its `f32` operations. Arithmetic saturates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,11 +24,11 @@ impl Work {
     pub(crate) const LONGEST_GROUP: Work = Work(Self::SUBMISSION.0 / 8);
 
     /// Instructions on values of `ty`. A GFLOP/s counts two operations to an instruction.
-    pub(crate) fn instructions(count: usize, ty: Ty) -> Self {
+    pub(crate) fn instructions(count: usize, ty: RegisterType) -> Self {
         let each = match ty {
             // Most GPUs have few units for these.
-            Ty::F64 => 32,
-            Ty::I64 | Ty::U64 => 8,
+            RegisterType::F64 => 32,
+            RegisterType::I64 | RegisterType::U64 => 8,
             _ => 2,
         };
         Work(each) * count

@@ -2,8 +2,8 @@
 
 use std::ffi::{CStr, c_char};
 
-use fusor_core::info::{self, BackendKind, DeviceInfo, DeviceKind, PlatformInfo};
-use fusor_core::placement::Placement;
+use fusor_core::ir::info::{BackendKind, DeviceInfo, DeviceKind, PlatformInfo};
+use fusor_core::ir::{Placement, info};
 use fusor_core::{DType, Result, error};
 use fusor_gpu::exit;
 use once_cell::sync::{Lazy, OnceCell};

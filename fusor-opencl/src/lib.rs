@@ -10,8 +10,8 @@ mod turn;
 use std::sync::Arc;
 
 use fusor_core::Result;
-use fusor_core::backend::{Backend, Counters, Executor};
-use fusor_core::info::{BackendKind, DeviceInfo, PlatformInfo, Property};
+use fusor_core::ir::info::{BackendKind, DeviceInfo, PlatformInfo, Property};
+use fusor_core::runtime::{Backend, Counters, Executor};
 use fusor_gpu::GpuExecutor;
 
 /// Reaches devices through OpenCL.

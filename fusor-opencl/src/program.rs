@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::ptr::null_mut;
 
 use cl3::program::{self, CL_PROGRAM_BINARIES, CL_PROGRAM_BUILD_LOG};
-use fusor_core::info::DeviceInfo;
+use fusor_core::ir::info::DeviceInfo;
 use fusor_gpu::{ENTRY_POINT, Source};
 use opencl3::device::{CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, Device};
 use opencl3::error_codes::ClError;

@@ -2,7 +2,7 @@
 
 use cl3::device::*;
 use cl3::info_type::InfoType;
-use fusor_core::info::{BackendKind, Property, device_id};
+use fusor_core::ir::info::{BackendKind, Property, device_id};
 use fusor_core::{Result, error};
 use fusor_gpu::exit;
 use opencl3::error_codes::ClError;

@@ -6,7 +6,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use fusor_core::info::PlatformInfo;
+use fusor_core::ir::info::PlatformInfo;
 use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 
 static IS_NEEDED: AtomicBool = AtomicBool::new(false);

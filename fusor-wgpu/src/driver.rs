@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fusor_core::custom::Grid;
-use fusor_core::info::{DeviceInfo, device_id};
-use fusor_core::placement::Placement;
+use fusor_core::graph::custom::Grid;
+use fusor_core::ir::Placement;
+use fusor_core::ir::info::{DeviceInfo, device_id};
 use fusor_core::{Result, error};
 use fusor_gpu::driver::{Author, Direction, Driver, Slice};
 use fusor_gpu::{Block, Capabilities, Source};

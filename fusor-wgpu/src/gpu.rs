@@ -5,7 +5,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use fusor_core::info::DeviceId;
+use fusor_core::ir::info::DeviceId;
 use fusor_core::{Error, Result, error};
 use once_cell::sync::OnceCell;
 use wgpu::ErrorFilter;

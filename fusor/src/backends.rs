@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-use fusor_core::registry::{self, Registry};
+use fusor_core::runtime::registry;
+use fusor_core::runtime::registry::Registry;
 use once_cell::sync::Lazy;
 
 use crate::{BackendKind, Device, DeviceInfo, PlatformInfo, Result};

@@ -1,8 +1,8 @@
 //! What is known of an array's values without reading it, so that checking indices need not wait for a
 //! device, and a filter need not provide for infinite weights.
 
-use fusor_core::dtype::part_of;
 use fusor_core::graph::{Node, Stored};
+use fusor_core::ir::part_of;
 
 use crate::element::{Exact, is_signed};
 use crate::{Array, DType, Device, Element, bf16, f16};

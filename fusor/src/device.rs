@@ -3,7 +3,8 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use fusor_core::{error, eval, profile};
+use fusor_core::runtime::profile;
+use fusor_core::{error, eval};
 use smallvec::SmallVec;
 
 use crate::backends::REGISTRY;
@@ -22,7 +23,7 @@ use crate::{AnyArray, BackendKind, DType, DeviceInfo, Profile, Result, Stats};
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Clone, PartialEq, Eq)]
-pub struct Device(pub(crate) fusor_core::device::Device);
+pub struct Device(pub(crate) fusor_core::runtime::Device);
 
 // A device's state is behind locks that a panic releases, and is whole between calls.
 impl std::panic::UnwindSafe for Device {}

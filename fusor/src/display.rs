@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fusor_core::dtype::part_of;
+use fusor_core::ir::part_of;
 use fusor_core::{DType, Result};
 use half::{bf16, f16};
 

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use fusor_core::graph::Node;
-use fusor_core::{error, transfer};
+use fusor_core::error;
+use fusor_core::graph::{Node, transfer};
 
 use crate::element::with_element;
 use crate::io::origin::Origin;

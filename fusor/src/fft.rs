@@ -15,10 +15,8 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-use fusor_core::dtype::part_of;
 use fusor_core::graph::Node;
-use fusor_core::program::FoldKind;
-use fusor_core::task::FftKind;
+use fusor_core::ir::{EdgeRule, FftKind, part_of};
 use fusor_core::{DType, error};
 
 use crate::args::{ChosenAxes, Dims, axis_of};
@@ -303,7 +301,7 @@ pub(crate) fn window(op: &'static str, x: &Node, axis: usize, start: isize, exte
         Ok(start) if start + extent <= len => Ok(x.slice_axis(axis, start, 1, extent)),
         _ => {
             let inside = Node::inside(x.device(), &line(x.rank(), axis, extent), axis, start, len);
-            Node::select(op, &inside, &x.fold(op, axis, FoldKind::Clamp, start, extent)?, &zero)
+            Node::select(op, &inside, &x.fold(op, axis, EdgeRule::Clamp, start, extent)?, &zero)
         }
     }
 }

@@ -2,8 +2,7 @@
 
 use fusor_core::error;
 use fusor_core::graph::{Node, Piece};
-use fusor_core::layout::{ViewMap, check_positions, checked_len};
-use fusor_core::program::FoldKind;
+use fusor_core::ir::{EdgeRule, ViewMap, check_positions, checked_len};
 
 use crate::args::{Dims, axis_of, new_axis_of};
 use crate::elementwise::Source;
@@ -105,7 +104,7 @@ fn stretched(op: &'static str, part: &Node, axis: usize, start: usize, extent: u
     if [1, extent].contains(&part.shape()[axis]) {
         return Ok(part.clone());
     }
-    part.fold(op, axis, FoldKind::Clamp, -(start as isize), extent)
+    part.fold(op, axis, EdgeRule::Clamp, -(start as isize), extent)
 }
 
 /// A part placed at `start` of an axis of `extent`, with `rest` beyond it.
@@ -169,11 +168,11 @@ fn pad(x: &Node, widths: &[(usize, usize)], boundary: Boundary<Source<'_>>) -> R
                     format_args!("axis {axis} of shape {:?} is empty; pad it with a constant", x.shape());
                 Err(error::invalid("pad", reason))
             }
-            Boundary::Wrap if before.max(after) <= len => folded(FoldKind::Wrap),
-            Boundary::Reflect if before.max(after) < len => folded(FoldKind::Reflect),
+            Boundary::Wrap if before.max(after) <= len => folded(EdgeRule::Wrap),
+            Boundary::Reflect if before.max(after) < len => folded(EdgeRule::Reflect),
             Boundary::Wrap if len > 1 => periodic(&padded, axis, len, before, extent),
             Boundary::Reflect if len > 1 => periodic(&padded, axis, 2 * (len - 1), before, extent),
-            _ => folded(FoldKind::Clamp),
+            _ => folded(EdgeRule::Clamp),
         }
     })
 }

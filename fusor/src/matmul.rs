@@ -2,8 +2,7 @@
 
 use fusor_core::error;
 use fusor_core::graph::Node;
-use fusor_core::layout::broadcast;
-use fusor_core::op::{Binary, Reduction};
+use fusor_core::ir::{Binary, Reduction, broadcast};
 
 use crate::args::Dims;
 use crate::elementwise::complex::Parts;

@@ -16,7 +16,7 @@
 //! ```
 
 use fusor_core::error;
-use fusor_core::info::Property;
+use fusor_core::ir::info::Property;
 
 use crate::backends::REGISTRY;
 use crate::{BackendKind, DeviceInfo, PlatformInfo, Result};

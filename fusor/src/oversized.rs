@@ -3,11 +3,8 @@
 //! Such a node belongs to the device and has `Placement::Host`. The CPU slices, casts and gathers
 //! it, and only the result goes to the device.
 
-use fusor_core::device::Device;
-use fusor_core::graph::Node;
-use fusor_core::memory::HostMemory;
-use fusor_core::pool::Buffer;
-use fusor_core::transfer;
+use fusor_core::graph::{Node, transfer};
+use fusor_core::runtime::{Buffer, Device, HostMemory};
 
 use crate::{DType, Placement, Result};
 

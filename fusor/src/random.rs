@@ -5,7 +5,7 @@ use std::ops::{Bound, RangeBounds};
 
 use fusor_core::error;
 use fusor_core::graph::Node;
-use fusor_core::op::{Binary, Function};
+use fusor_core::ir::{Binary, MathFn};
 
 use crate::bounds::Bounds;
 use crate::element::working;
@@ -143,9 +143,9 @@ fn normal([a, b, c, d]: [Expr; 4], dtype: DType) -> Expr {
         DType::F64 => 1.0 - fraction(&a, &b, dtype),
         single => (a.cast(single) + 0.5) * 0.5f64.powi(32),
     };
-    let radius = (size.apply(Function::Ln) * -2.0).abs().sqrt();
+    let radius = (size.apply(MathFn::Ln) * -2.0).abs().sqrt();
     let angle = (fraction(&c, &d, working(dtype)) - 0.5) * TAU;
-    (radius * angle.apply(Function::Cos)).cast(dtype)
+    (radius * angle.apply(MathFn::Cos)).cast(dtype)
 }
 
 /// An integer in `0..count`: the top word of `count` times a random fraction two words long.

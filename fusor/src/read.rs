@@ -1,7 +1,7 @@
 //! Evaluating arrays, reading them, and moving them between devices and kinds of memory.
 
-use fusor_core::graph::Node;
-use fusor_core::{error, eval, transfer};
+use fusor_core::graph::{Node, transfer};
+use fusor_core::{error, eval};
 
 use crate::{Array, Device, Element, Placement, Result};
 

@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
-use fusor_core::layout::{Term, ViewMap};
+use fusor_core::ir::{Term, ViewMap};
 use fusor_core::{Result, error};
 
 use crate::args::{Dims, Int, position};

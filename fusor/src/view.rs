@@ -2,8 +2,7 @@
 
 use fusor_core::error;
 use fusor_core::graph::Node;
-use fusor_core::layout::{Term, ViewMap};
-use fusor_core::program::FoldKind;
+use fusor_core::ir::{EdgeRule, Term, ViewMap};
 
 use crate::args::{ChosenAxes, Dims, axis_of, distinct_axes_of, new_axis_of};
 use crate::slice::Selection;
@@ -291,7 +290,7 @@ fn roll(x: &Node, shift: i128, axis: usize) -> Result<Node> {
         shift if shift <= len / 2 => -shift,
         shift => len - shift,
     };
-    x.fold("roll", axis, FoldKind::Wrap, start, len as usize)
+    x.fold("roll", axis, EdgeRule::Wrap, start, len as usize)
 }
 
 pub(crate) fn diagonal(x: &Node, offset: i128, axes: [usize; 2]) -> Result<Node> {

@@ -11,8 +11,8 @@ use std::cmp::Reverse;
 
 use super::walk::{Found, Walk};
 use super::{Purpose, evaluate_for};
-use crate::device::Device;
 use crate::graph::Node;
+use crate::runtime::Device;
 
 /// More than twice the longest loop body that is sure to be cut in phase.
 const MAX_DEPTH: u32 = 96;
@@ -26,7 +26,7 @@ const MAX_CUTS: usize = 8;
 
 /// Upper bounds on the work pending under a node.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Backlog {
+pub(crate) struct PendingCost {
     depth: u32,
     nodes: u32,
     /// The bytes of the buffers that it keeps alive, and the largest of them.
@@ -35,13 +35,13 @@ pub(crate) struct Backlog {
     /// A hash of the operations of the last 32 levels, evaluated or not.
     signature: u32,
     /// After a failed cut, the levels still to be recorded before the next is tried.
-    respite: u32,
+    retry_after: u32,
 }
 
-impl Backlog {
+impl PendingCost {
     /// That of an `operation` on these inputs.
     #[inline]
-    pub(crate) fn over(inputs: impl Iterator<Item = Backlog>, operation: u32) -> Self {
+    pub(crate) fn over(inputs: impl Iterator<Item = PendingCost>, operation: u32) -> Self {
         let mut sum = Self::default();
         for input in inputs {
             sum.depth = sum.depth.max(input.depth);
@@ -49,7 +49,7 @@ impl Backlog {
             sum.pinned = sum.pinned.saturating_add(input.pinned);
             sum.largest = sum.largest.max(input.largest);
             sum.signature = sum.signature.wrapping_add(input.signature);
-            sum.respite = sum.respite.max(input.respite.saturating_sub(1));
+            sum.retry_after = sum.retry_after.max(input.retry_after.saturating_sub(1));
         }
         let signature = (sum.signature << 1).wrapping_add(operation);
         Self { depth: sum.depth + 1, nodes: sum.nodes.saturating_add(1), signature, ..sum }
@@ -64,11 +64,11 @@ impl Backlog {
         is_too_much_pinned(device, self.pinned, self.largest)
     }
 
-    /// Whether [`relieve`] should look at the node.
+    /// Whether [`flush_if_large`] should look at the node.
     #[inline]
     pub(crate) fn needs_review(&self, device: Device) -> bool {
         (self.depth >= MAX_DEPTH || self.nodes > NODE_BOUND_REVIEWED || self.pins_too_much(device))
-            && self.respite == 0
+            && self.retry_after == 0
     }
 }
 
@@ -78,7 +78,7 @@ pub(super) fn is_too_much_pinned(device: Device, pinned: u64, largest: u64) -> b
 }
 
 /// Evaluates older work until what is pending under `node` is within the limits.
-pub(crate) fn relieve(node: &Node) {
+pub(crate) fn flush_if_large(node: &Node) {
     let device = node.device();
     for _ in 0..MAX_CUTS {
         let Some(cut) = choose_cut(&Walk::claim(device, &[node], Purpose::Cut)) else { break };
@@ -86,7 +86,7 @@ pub(crate) fn relieve(node: &Node) {
             // The work stays pending, and the next read reports the failure. Each try walks all of
             // it, so the next waits until it has doubled.
             let backlog = &mut node.state().backlog;
-            backlog.respite = backlog.depth;
+            backlog.retry_after = backlog.depth;
             return;
         }
     }
@@ -99,18 +99,18 @@ pub(crate) fn relieve(node: &Node) {
 
 /// Tightens the bounds of a walk's nodes, and returns their true figures, counting each node and
 /// abandoned buffer under the first entry that reached it.
-fn measure(walk: &Walk) -> Vec<Backlog> {
+fn measure(walk: &Walk) -> Vec<PendingCost> {
     let mut is_counted = vec![false; walk.slots.len()];
     // Pending nodes and abandoned bytes before each entry.
     let mut before = vec![(0, 0)];
-    let mut figures: Vec<Backlog> = Vec::with_capacity(walk.entries.len());
+    let mut figures: Vec<PendingCost> = Vec::with_capacity(walk.entries.len());
     for entry in &walk.entries {
         let (mut nodes, mut pinned) = before[figures.len()];
         let inputs = || walk.inputs(entry).map(|input| figures[input]);
-        let mut own = Backlog::over(inputs(), 0);
+        let mut own = PendingCost::over(inputs(), 0);
         match entry.found {
             Found::Pending => nodes += 1,
-            Found::Literal(_) => own = Backlog::default(),
+            Found::Literal(_) => own = PendingCost::default(),
             Found::Stored { slot, .. } => {
                 own = own.settled(walk.slots[slot].buffer.size());
                 if walk.slots[slot].is_abandoned && !std::mem::replace(&mut is_counted[slot], true) {
@@ -120,7 +120,7 @@ fn measure(walk: &Walk) -> Vec<Backlog> {
         }
         before.push((nodes, pinned));
         let (nodes_before, pinned_before) = before[entry.first_beneath as usize];
-        figures.push(Backlog { nodes: nodes - nodes_before, pinned: pinned - pinned_before, ..own });
+        figures.push(PendingCost { nodes: nodes - nodes_before, pinned: pinned - pinned_before, ..own });
     }
     let (nodes, pinned) = before[figures.len()];
     for (entry, figure) in
@@ -139,7 +139,7 @@ fn measure(walk: &Walk) -> Vec<Backlog> {
 fn choose_cut(walk: &Walk) -> Option<Node> {
     let figures = measure(walk);
     let (root, whole) = (walk.entries.last()?, figures.last()?);
-    let excess: fn(&Backlog) -> u64 = if whole.depth >= MAX_DEPTH {
+    let excess: fn(&PendingCost) -> u64 = if whole.depth >= MAX_DEPTH {
         |figure| figure.depth.into()
     } else if whole.pins_too_much(walk.device) {
         |figure| figure.pinned

@@ -12,16 +12,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::{Condvar, Mutex};
 use smallvec::SmallVec;
 
-use crate::Result;
-use crate::cache::Cache;
-use crate::device::Device;
 use crate::graph::{Node, Stored};
-use crate::placement::Placement;
-use crate::plan::{self, Plan};
+use crate::ir::Placement;
+use crate::plan::Plan;
+use crate::runtime::{Cache, Device};
+use crate::{Result, plan};
 use walk::Walk;
 
-pub(crate) use backlog::{Backlog, relieve};
-pub(crate) use summaries::watch;
+pub(crate) use backlog::{PendingCost, flush_if_large};
+pub(crate) use summaries::track_unread_reduction;
 
 const CACHED_PLANS: usize = 256;
 const CACHED_PLAN_BYTES: usize = 32 << 20;

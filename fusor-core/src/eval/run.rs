@@ -8,13 +8,11 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::walk::{Slot, Walk};
-use crate::backend::{Binding, Launch};
-use crate::device::Device;
-use crate::graph::{Body, Node, Stored};
-use crate::placement::Placement;
+use crate::Result;
+use crate::graph::{Body, Node, Stored, transfer};
+use crate::ir::Placement;
 use crate::plan::{Action, Origin, Place, Plan};
-use crate::pool::Buffer;
-use crate::{Result, profile, transfer};
+use crate::runtime::{Binding, Buffer, Device, Launch, profile};
 
 /// A buffer, and the byte where a slot starts in it.
 type Filled = (Arc<Buffer>, usize);

@@ -10,8 +10,8 @@ use std::cell::RefCell;
 use super::backlog::is_too_much_pinned;
 use super::walk::{Found, Walk};
 use super::{Purpose, evaluate_for};
-use crate::device::Device;
 use crate::graph::{Node, WeakNode};
+use crate::runtime::Device;
 
 /// A result that is not this many times smaller than its input frees too little.
 const LEAST_SHRINKAGE: usize = 8;
@@ -53,7 +53,7 @@ impl Watched {
 }
 
 /// Notes a new reduction of `input_bytes`, and evaluates older ones that keep too much alive.
-pub(crate) fn watch(reduction: &Node, input_bytes: usize) {
+pub(crate) fn track_unread_reduction(reduction: &Node, input_bytes: usize) {
     if reduction.bytes() > input_bytes / LEAST_SHRINKAGE {
         return;
     }

@@ -6,11 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 use super::Purpose;
-use crate::backend::BINDING_ALIGNMENT;
-use crate::device::Device;
 use crate::graph::{Body, Node, Stored};
-use crate::placement::Placement;
-use crate::pool::Buffer;
+use crate::ir::Placement;
+use crate::runtime::{BINDING_ALIGNMENT, Buffer, Device};
 
 /// A larger walk is not kept for the next to reuse.
 const MAX_SPARE_ENTRIES: usize = 2048;

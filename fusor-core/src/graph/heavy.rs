@@ -1,10 +1,8 @@
 //! Nodes that are always stored, each by a task of its own.
 
-use super::{Body, Inputs, Kind, Node};
-use crate::device::Device;
-use crate::layout::{Layout, Shape, ViewMap, broadcast, check_positions, checked_len};
-use crate::op::Reduction;
-use crate::task::FftKind;
+use super::{Body, Inputs, Node, Op};
+use crate::ir::{FftKind, Layout, Reduction, Shape, ViewMap, broadcast, check_positions, checked_len};
+use crate::runtime::Device;
 use crate::{DType, Result, error};
 
 /// A value, and the elements of a larger array that it is written to.
@@ -36,7 +34,7 @@ impl Node {
     ) -> Result<Self> {
         checked_len(op, shape)?;
         let (regions, inputs) = Self::regions(op, device, shape, pieces)?;
-        Ok(Self::pending(device, dtype, shape, Kind::Assemble(regions), &Vec::from_iter(&inputs)))
+        Ok(Self::pending(device, dtype, shape, Op::Assemble(regions), &Vec::from_iter(&inputs)))
     }
 
     /// This array with one region replaced: in place, if nothing else reaches it by then.
@@ -49,7 +47,7 @@ impl Node {
         inputs[0] = inputs[0].copy();
         inputs.push(self.dense());
         let inputs = Vec::from_iter(&inputs);
-        Ok(Self::pending(self.device(), self.dtype(), self.shape(), Kind::Assemble(regions), &inputs))
+        Ok(Self::pending(self.device(), self.dtype(), self.shape(), Op::Assemble(regions), &inputs))
     }
 
     fn regions(
@@ -94,7 +92,7 @@ impl Node {
             left.forward().broadcast_to(op, &stacked(m, k))?,
             right.forward().broadcast_to(op, &stacked(k, n))?,
         ];
-        Ok(Self::pending(left.device(), left.dtype(), &shape, Kind::Matmul, &inputs.each_ref()))
+        Ok(Self::pending(left.device(), left.dtype(), &shape, Op::Matmul, &inputs.each_ref()))
     }
 
     /// A node of the same value that evaluates to a buffer with no negative stride.
@@ -110,7 +108,9 @@ impl Node {
     /// The running `Sum`, `Prod`, `Min` or `Max` of a real node along `axis`.
     pub fn scan(&self, reduction: Reduction, axis: usize) -> Result<Self> {
         let wide = self.cast(widened(self.dtype()))?;
-        wide.dense().derive(wide.dtype(), self.shape(), Kind::Scan { op: reduction, axis }).cast(self.dtype())
+        wide.dense()
+            .derive(wide.dtype(), self.shape(), Op::Cumulative { op: reduction, axis })
+            .cast(self.dtype())
     }
 
     /// A real node sorted stably along `axis`, or the `U32` `positions` that would sort it.
@@ -120,7 +120,7 @@ impl Node {
         let rows = self.cast(widened(self.dtype()))?.swap_axes(axis, last).dense();
         let (sorted_as, dtype) =
             if positions { (DType::U32, DType::U32) } else { (rows.dtype(), self.dtype()) };
-        rows.derive(sorted_as, rows.shape(), Kind::Sort { positions }).swap_axes(axis, last).cast(dtype)
+        rows.derive(sorted_as, rows.shape(), Op::Sort { positions }).swap_axes(axis, last).cast(dtype)
     }
 
     /// The unscaled transform along the last axis of a signal of `len` samples, which is at least 1.
@@ -140,7 +140,7 @@ impl Node {
             (FftKind::RealInverse, DType::Complex128) => DType::F64,
             (kind, dtype) => panic!("{kind:?} does not take {dtype}"),
         };
-        self.dense().derive(dtype, &shape, Kind::Fft { kind, len })
+        self.dense().derive(dtype, &shape, Op::Fft { kind, len })
     }
 
     /// This real node with slices of `values` added along `axis` at the 1-d `U32` `positions`,
@@ -164,7 +164,6 @@ impl Node {
             return Ok(self.clone());
         }
         let inputs = [&positions.dense(), &values.dense(), &self.cast(wide)?.dense()];
-        Self::pending(self.device(), wide, self.shape(), Kind::ScatterAdd { axis }, &inputs)
-            .cast(self.dtype())
+        Self::pending(self.device(), wide, self.shape(), Op::ScatterAdd { axis }, &inputs).cast(self.dtype())
     }
 }

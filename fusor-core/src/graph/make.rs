@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Body, Kind, Literal, Node, Stored};
-use crate::device::Device;
-use crate::eval::Backlog;
-use crate::layout::{Shape, checked_len};
-use crate::placement::INLINE_BYTES;
-use crate::pool::Buffer;
+use super::{Body, Literal, Node, Op, Stored};
+use crate::eval::PendingCost;
+use crate::ir::{INLINE_BYTES, Shape, checked_len};
+use crate::runtime::{Buffer, Device};
 use crate::{DType, Result, error};
 
 fn literal(bytes: &[u8]) -> Literal {
@@ -28,7 +26,7 @@ impl Node {
     /// The one `element`, as native bytes, at every position; no bytes mean zero. This is also how
     /// a scalar becomes an operand. A user's shape needs [`Self::check_new`] first.
     pub fn splat(device: Device, dtype: DType, shape: Shape, element: &[u8]) -> Self {
-        Self::new(device, dtype, &shape, Body::Splat(literal(element)), Backlog::default(), 0)
+        Self::new(device, dtype, &shape, Body::Splat(literal(element)), PendingCost::default(), 0)
     }
 
     /// Every element, as native bytes, kept in the node itself.
@@ -39,7 +37,7 @@ impl Node {
         let len = Self::check_new("inline", device, dtype, shape)?;
         Self::check_inline(len * dtype.size())?;
         let body = Body::Inline(literal(elements));
-        Ok(Self::new(device, dtype, shape, body, Backlog::default(), 0))
+        Ok(Self::new(device, dtype, shape, body, PendingCost::default(), 0))
     }
 
     pub(crate) fn check_inline(bytes: usize) -> Result<()> {
@@ -57,7 +55,7 @@ impl Node {
     /// The row-major position of each element, as `U32` (which must hold them all) or `U64`.
     pub fn iota(device: Device, dtype: DType, shape: &[usize]) -> Self {
         debug_assert!(matches!(dtype, DType::U32 | DType::U64));
-        Self::pending(device, dtype, shape, Kind::Iota, &[])
+        Self::pending(device, dtype, shape, Op::Iota, &[])
     }
 
     /// Whether `start` plus the coordinate along `axis` is within `0..len`: the mask that goes with
@@ -66,7 +64,7 @@ impl Node {
         if len == 0 {
             return Self::splat(device, DType::Bool, Shape::from_slice(shape), &[]);
         }
-        let kind = Kind::Inside { axis, start, len };
+        let kind = Op::Inside { axis, start, len };
         Self::pending(device, DType::Bool, shape, kind, &[])
     }
 
@@ -83,7 +81,7 @@ impl Node {
         if shape.contains(&0) {
             return Self::splat(device, dtype, shape, &[]);
         }
-        let backlog = Backlog::default().settled(stored.buffer.size());
+        let backlog = PendingCost::default().settled(stored.buffer.size());
         Self::new(device, dtype, &shape, Body::Stored(stored), backlog, 0)
     }
 }

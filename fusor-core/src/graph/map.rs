@@ -4,15 +4,13 @@
 //! types and rounds each result. Only `copy`, `cast`, `select`, `real` and `imaginary` take complex
 //! operands; the front end builds complex arithmetic from parts, which cost nothing once fused.
 
-use super::{Kind, MapOp, Node};
-use crate::dtype::part_of;
-use crate::layout::{Shape, broadcast, checked_len};
-use crate::op::{Binary, Function, Function2, Reduction, Unary};
+use super::{MapOp, Node, Op};
+use crate::ir::{Binary, MathFn, MathFn2, Reduction, Shape, Unary, broadcast, checked_len, part_of};
 use crate::{DType, Result, error, eval};
 
 impl Node {
     fn map1(&self, map: MapOp, dtype: DType) -> Self {
-        self.derive(dtype, self.shape(), Kind::Map(map))
+        self.derive(dtype, self.shape(), Op::Map(map))
     }
 
     fn map(op: &'static str, map: MapOp, dtype: DType, operands: &[&Node]) -> Result<Self> {
@@ -26,7 +24,7 @@ impl Node {
             }
         }
         let shape = wider.as_deref().unwrap_or(first.shape());
-        Ok(Self::pending(first.device(), dtype, shape, Kind::Map(map), operands))
+        Ok(Self::pending(first.device(), dtype, shape, Op::Map(map), operands))
     }
 
     /// The same value, which evaluates into a contiguous buffer of its own.
@@ -61,8 +59,8 @@ impl Node {
     }
 
     /// A function of floats.
-    pub fn function(&self, function: Function) -> Self {
-        self.map1(MapOp::Function(function), self.dtype())
+    pub fn function(&self, function: MathFn) -> Self {
+        self.map1(MapOp::MathFn(function), self.dtype())
     }
 
     /// Of two operands of one dtype. `bool`s compare too, and have `Min` and `Max`.
@@ -73,9 +71,9 @@ impl Node {
     }
 
     /// A function of two floats of one dtype.
-    pub fn function2(op: &'static str, function: Function2, left: &Node, right: &Node) -> Result<Self> {
+    pub fn function2(op: &'static str, function: MathFn2, left: &Node, right: &Node) -> Result<Self> {
         debug_assert_eq!(left.dtype(), right.dtype());
-        Self::map(op, MapOp::Function2(function), left.dtype(), &[left, right])
+        Self::map(op, MapOp::MathFn2(function), left.dtype(), &[left, right])
     }
 
     /// `a * b + c` of integers, or of floats with one rounding.
@@ -137,8 +135,8 @@ impl Node {
             _ => {
                 let long = axes.iter().filter(|&&axis| self.shape()[axis] > 1);
                 let axes = long.fold(0, |set, axis| set | 1 << axis);
-                let reduced = self.derive(dtype, &shape, Kind::Reduce { op: reduction, axes });
-                eval::watch(&reduced, self.bytes());
+                let reduced = self.derive(dtype, &shape, Op::Reduce { op: reduction, axes });
+                eval::track_unread_reduction(&reduced, self.bytes());
                 Ok(reduced)
             }
         }

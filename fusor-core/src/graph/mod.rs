@@ -4,10 +4,12 @@
 //! devices, sizes), and name the operation `op` in their errors. Operand dtypes and axis numbers are
 //! the front end's to get right.
 
+pub mod custom;
 mod heavy;
 mod make;
 mod map;
 pub mod region;
+pub mod transfer;
 mod view;
 
 use std::hash::BuildHasher;
@@ -17,15 +19,12 @@ use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use crate::backend::BINDING_ALIGNMENT;
-use crate::device::Device;
-use crate::eval::Backlog;
-use crate::layout::{Layout, Shape, ViewMap, shape_of};
-use crate::op::{Binary, Function, Function2, Reduction, Unary};
-use crate::placement::{INLINE_BYTES, Placement};
-use crate::pool::Buffer;
-use crate::program::FoldKind;
-use crate::task::FftKind;
+use crate::eval::PendingCost;
+use crate::ir::{
+    Binary, EdgeRule, FftKind, INLINE_BYTES, Layout, MathFn, MathFn2, Placement, Reduction, Shape, Unary,
+    ViewMap, shape_of,
+};
+use crate::runtime::{BINDING_ALIGNMENT, Buffer, Device};
 use crate::{DType, eval};
 
 pub use heavy::Piece;
@@ -57,7 +56,7 @@ struct Inner {
 /// All that evaluation changes in a node. Its value never changes.
 pub(crate) struct State {
     pub(crate) body: Body,
-    pub(crate) backlog: Backlog,
+    pub(crate) backlog: PendingCost,
     /// The last walk that visited the node, and the entry that it has there.
     pub(crate) visit: (u64, u32),
     /// Whether an earlier evaluation computed it without storing it.
@@ -73,7 +72,7 @@ pub(crate) enum Body {
     /// Every element, in row-major order.
     Inline(Literal),
     /// Evaluating it stores it contiguously from the start of a buffer.
-    Pending(Kind, Inputs),
+    Pending(Op, Inputs),
 }
 
 pub(crate) type Literal = [u8; INLINE_BYTES];
@@ -105,8 +104,8 @@ pub(crate) enum MapOp {
     Bitcast,
     Unary(Unary),
     Binary(Binary),
-    Function(Function),
-    Function2(Function2),
+    MathFn(MathFn),
+    MathFn2(MathFn2),
     MulAdd,
     Select,
     Real,
@@ -118,7 +117,7 @@ pub(crate) enum MapOp {
 
 /// How a pending node follows from its inputs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Kind {
+pub(crate) enum Op {
     /// The row-major position.
     Iota,
     /// Whether `start` plus the coordinate along `axis` is within `0..len`.
@@ -132,9 +131,9 @@ pub(crate) enum Kind {
     /// The same elements in the same order.
     Reshape,
     /// The input at `start` plus the coordinate along `axis`, folded into range.
-    Fold {
+    Shifted {
         axis: usize,
-        kind: FoldKind,
+        kind: EdgeRule,
         start: isize,
     },
     /// Of positions and a source, which both broadcast along the other axes.
@@ -149,7 +148,7 @@ pub(crate) enum Kind {
     /// Writes a region from each input. A base to start from, if there is one, is the last input.
     Assemble(Vec<Layout>),
     Matmul,
-    Scan {
+    Cumulative {
         op: Reduction,
         axis: usize,
     },
@@ -166,11 +165,14 @@ pub(crate) enum Kind {
     },
 }
 
-impl Kind {
+impl Op {
     /// Whether it is a task of its own, and never part of a row program.
-    pub(crate) fn is_heavy(&self) -> bool {
-        use Kind::*;
-        matches!(self, Assemble(_) | Matmul | Scan { .. } | Sort { .. } | Fft { .. } | ScatterAdd { .. })
+    pub(crate) fn needs_own_task(&self) -> bool {
+        use Op::*;
+        matches!(
+            self,
+            Assemble(_) | Matmul | Cumulative { .. } | Sort { .. } | Fft { .. } | ScatterAdd { .. }
+        )
     }
 }
 
@@ -178,18 +180,25 @@ impl Node {
     /// Inlined, so that the parts are written straight to the heap: moving them about the stack first
     /// doubles the cost of recording an operation.
     #[inline(always)]
-    fn new(device: Device, dtype: DType, shape: &[usize], body: Body, backlog: Backlog, height: u8) -> Self {
+    fn new(
+        device: Device,
+        dtype: DType,
+        shape: &[usize],
+        body: Body,
+        backlog: PendingCost,
+        height: u8,
+    ) -> Self {
         let state = Mutex::new(State { body, backlog, visit: (0, 0), computed: false, height });
         Self(Arc::new(Inner { device, dtype, len: shape.iter().product(), shape: shape_of(shape), state }))
     }
 
     /// Records an operation, and evaluates older work if too much is now pending.
-    fn pending(device: Device, dtype: DType, shape: &[usize], kind: Kind, inputs: &[&Node]) -> Self {
+    fn pending(device: Device, dtype: DType, shape: &[usize], kind: Op, inputs: &[&Node]) -> Self {
         if shape.contains(&0) {
             return Self::splat(device, dtype, shape_of(shape), &[]);
         }
         let operation = match kind {
-            Kind::Map(op) => FxBuildHasher.hash_one(op),
+            Op::Map(op) => FxBuildHasher.hash_one(op),
             _ => FxBuildHasher.hash_one(std::mem::discriminant(&kind)),
         };
         let mut height = 0;
@@ -198,7 +207,7 @@ impl Node {
             height = height.max(state.height);
             state.backlog
         });
-        let backlog = Backlog::over(beneath, operation as u32);
+        let backlog = PendingCost::over(beneath, operation as u32);
         let body = Body::Pending(kind, Inputs::new());
         let mut node = Self::new(device, dtype, shape, body, backlog, height.saturating_add(1));
         let inner = Arc::get_mut(&mut node.0).expect("it is new");
@@ -206,13 +215,13 @@ impl Node {
             inputs.iter().for_each(|&input| own.push(input.clone()));
         }
         if backlog.needs_review(device) {
-            eval::relieve(&node);
+            eval::flush_if_large(&node);
         }
         node
     }
 
     /// Records an operation on this node alone.
-    fn derive(&self, dtype: DType, shape: &[usize], kind: Kind) -> Self {
+    fn derive(&self, dtype: DType, shape: &[usize], kind: Op) -> Self {
         Self::pending(self.device(), dtype, shape, kind, &[self])
     }
 
@@ -296,7 +305,7 @@ impl Node {
 
     /// Whether it is pending, and will be stored whatever reads it.
     pub(crate) fn is_always_stored(&self) -> bool {
-        matches!(&self.state().body, Body::Pending(kind, _) if kind.is_heavy())
+        matches!(&self.state().body, Body::Pending(kind, _) if kind.needs_own_task())
     }
 
     /// A node of the same value that evaluates to a contiguous run starting at an aligned offset.

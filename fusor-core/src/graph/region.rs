@@ -9,9 +9,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Body, Inner, Inputs, Kind, Node};
-use crate::layout::{Joints, Shape, ViewMap};
-use crate::program::FoldKind;
+use super::{Body, Inner, Inputs, Node, Op};
+use crate::ir::{EdgeRule, MergeableAxes, Shape, ViewMap};
 
 /// A box that is not empty: the positions along each axis.
 pub type Region = SmallVec<[Range<usize>; 4]>;
@@ -24,7 +23,7 @@ pub fn whole(shape: &[usize]) -> Region {
 struct Step {
     node: Node,
     /// `None` where nothing is pending.
-    kind: Option<Kind>,
+    kind: Option<Op>,
     inputs: SmallVec<[usize; 3]>,
 }
 
@@ -46,9 +45,9 @@ impl Derivation {
                 continue;
             }
             let (kind, inputs) = match &node.state().body {
-                Body::Pending(Kind::Reshape, inputs) => {
-                    let map = ViewMap::reshaping(inputs[0].shape(), Joints::default(), node.shape());
-                    (Some(map.map_or(Kind::Reshape, |map| Kind::View(Box::new(map)))), inputs.clone())
+                Body::Pending(Op::Reshape, inputs) => {
+                    let map = ViewMap::reshaping(inputs[0].shape(), MergeableAxes::default(), node.shape());
+                    (Some(map.map_or(Op::Reshape, |map| Op::View(Box::new(map)))), inputs.clone())
                 }
                 Body::Pending(kind, inputs) => (Some(kind.clone()), inputs.clone()),
                 _ => (None, Inputs::new()),
@@ -117,11 +116,11 @@ impl Step {
     fn source(&self, region: &Region, shape: &[usize]) -> Region {
         let mut source = whole(shape);
         match self.kind {
-            Some(Kind::Map(_)) => {
+            Some(Op::Map(_)) => {
                 let axes = source.iter_mut().rev().zip(region.iter().rev());
                 axes.filter(|(all, _)| all.end > 1).for_each(|(all, read)| *all = read.clone());
             }
-            Some(Kind::View(ref map)) => {
+            Some(Op::View(ref map)) => {
                 source = first_read(map, region).into_iter().map(|first| first..first + 1).collect();
                 for term in &map.terms {
                     let reach = term.step.unsigned_abs() * (region[term.output].len() - 1);
@@ -129,16 +128,16 @@ impl Step {
                     if term.step < 0 { read.start -= reach } else { read.end += reach }
                 }
             }
-            Some(Kind::Reduce { axes, .. }) => {
+            Some(Op::Reduce { axes, .. }) => {
                 (0..shape.len())
                     .filter(|axis| axes >> axis & 1 == 0)
                     .for_each(|axis| source[axis] = region[axis].clone());
             }
-            Some(Kind::Fold { axis, kind, start }) => {
+            Some(Op::Shifted { axis, kind, start }) => {
                 let ends = [region[axis].start, region[axis].end - 1].map(|at| start + at as isize);
                 let [first, last] = ends.map(|at| at.clamp(0, shape[axis] as isize - 1));
                 source = region.clone();
-                let is_direct = kind == FoldKind::Clamp || [first, last] == ends;
+                let is_direct = kind == EdgeRule::Clamp || [first, last] == ends;
                 source[axis] = if is_direct { first as usize..last as usize + 1 } else { 0..shape[axis] };
             }
             _ => {}
@@ -147,22 +146,22 @@ impl Step {
     }
 
     /// What makes its `region` from inputs cut to their sources, unless it is best cut from the whole.
-    fn narrowed_kind(&self, region: &Region, source: impl Fn() -> Region) -> Option<Kind> {
+    fn narrowed_kind(&self, region: &Region, source: impl Fn() -> Region) -> Option<Op> {
         match *self.kind.as_ref()? {
             _ if *region == whole(self.node.shape()) => None,
-            ref kind @ (Kind::Map(_) | Kind::Reduce { .. }) => Some(kind.clone()),
-            Kind::Inside { axis, start, len } => {
-                Some(Kind::Inside { axis, start: start + region[axis].start as isize, len })
+            ref kind @ (Op::Map(_) | Op::Reduce { .. }) => Some(kind.clone()),
+            Op::Inside { axis, start, len } => {
+                Some(Op::Inside { axis, start: start + region[axis].start as isize, len })
             }
-            Kind::Fold { axis, kind, start } => Some(Kind::Fold {
+            Op::Shifted { axis, kind, start } => Some(Op::Shifted {
                 axis,
                 kind,
                 start: start + region[axis].start as isize - source()[axis].start as isize,
             }),
-            Kind::View(ref map) => {
+            Op::View(ref map) => {
                 let starts =
                     first_read(map, region).into_iter().zip(source()).map(|(first, read)| first - read.start);
-                Some(Kind::View(Box::new(ViewMap { starts: starts.collect(), terms: map.terms.clone() })))
+                Some(Op::View(Box::new(ViewMap { starts: starts.collect(), terms: map.terms.clone() })))
             }
             _ => None,
         }
@@ -188,9 +187,9 @@ fn view(node: &Node, region: &Region, map: &ViewMap) -> Node {
 }
 
 /// A node like `original`, for its `region`.
-fn record(original: &Node, region: &Region, kind: Kind, inputs: Inputs) -> Node {
+fn record(original: &Node, region: &Region, kind: Op, inputs: Inputs) -> Node {
     match kind {
-        Kind::View(map) => view(&inputs[0], region, &map),
+        Op::View(map) => view(&inputs[0], region, &map),
         kind => {
             let inputs: SmallVec<[&Node; 3]> = inputs.iter().collect();
             Node::pending(original.device(), original.dtype(), &extents(region), kind, &inputs)

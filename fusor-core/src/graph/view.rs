@@ -1,8 +1,7 @@
 //! Nodes that move elements without changing them.
 
-use super::{Body, Kind, Node, Stored};
-use crate::layout::{Layout, Shape, ViewMap, broadcast, checked_len};
-use crate::program::FoldKind;
+use super::{Body, Node, Op, Stored};
+use crate::ir::{EdgeRule, Layout, Shape, ViewMap, broadcast, checked_len};
 use crate::{DType, Result, error};
 
 impl Node {
@@ -11,7 +10,7 @@ impl Node {
         &self,
         shape: &[usize],
         restride: impl FnOnce(&Layout) -> Option<Layout>,
-        kind: impl FnOnce() -> Kind,
+        kind: impl FnOnce() -> Op,
     ) -> Self {
         let (device, dtype) = (self.device(), self.dtype());
         if shape.contains(&0) {
@@ -44,7 +43,7 @@ impl Node {
             map.terms.retain(|term| shape[term.output] > 1);
         }
         let restride = |layout: &Layout| Some(layout.viewed(&map, shape.len()));
-        Ok(self.rearrange(shape, restride, || Kind::View(Box::new(map.clone()))))
+        Ok(self.rearrange(shape, restride, || Op::View(Box::new(map.clone()))))
     }
 
     /// The same elements in the same order. Use it to add and drop axes of extent 1 too.
@@ -55,10 +54,10 @@ impl Node {
         if checked_len(op, shape)? != self.len() {
             return Err(error::shape_mismatch(op, self.shape(), shape, "both must have as many elements"));
         }
-        if matches!(self.state().body, Body::Pending(Kind::Iota, _)) {
+        if matches!(self.state().body, Body::Pending(Op::Iota, _)) {
             return Ok(Self::iota(self.device(), self.dtype(), shape));
         }
-        Ok(self.rearrange(shape, |layout| layout.reshaped(self.shape(), shape), || Kind::Reshape))
+        Ok(self.rearrange(shape, |layout| layout.reshaped(self.shape(), shape), || Op::Reshape))
     }
 
     /// Axis `i` of the result is axis `order[i]` of this node.
@@ -109,7 +108,7 @@ impl Node {
         &self,
         op: &'static str,
         axis: usize,
-        kind: FoldKind,
+        kind: EdgeRule,
         start: isize,
         extent: usize,
     ) -> Result<Self> {
@@ -118,13 +117,13 @@ impl Node {
         if checked_len(op, &shape)? > 0 {
             let overhang = (-start).max(start + extent as isize - len);
             let reach = match kind {
-                FoldKind::Wrap => len,
-                FoldKind::Reflect => len - 1,
-                FoldKind::Clamp => isize::MAX,
+                EdgeRule::Wrap => len,
+                EdgeRule::Reflect => len - 1,
+                EdgeRule::Clamp => isize::MAX,
             };
             assert!(len > 0 && overhang <= reach, "{op}: the fold reaches too far");
         }
-        Ok(self.derive(self.dtype(), &shape, Kind::Fold { axis, kind, start }))
+        Ok(self.derive(self.dtype(), &shape, Op::Shifted { axis, kind, start }))
     }
 
     /// NumPy's `take_along_axis`, with `U32` positions of the same rank; those past the end take the
@@ -149,6 +148,6 @@ impl Node {
         if len.saturating_sub(1) > u32::MAX as usize {
             return Err(error::too_large(op, len as u128, 1 << 32, "positions"));
         }
-        Ok(Self::pending(self.device(), self.dtype(), &shape, Kind::Gather { axis }, &[positions, self]))
+        Ok(Self::pending(self.device(), self.dtype(), &shape, Op::Gather { axis }, &[positions, self]))
     }
 }

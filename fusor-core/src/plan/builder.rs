@@ -3,15 +3,14 @@
 use rustc_hash::FxHashMap;
 
 use super::Scalar;
-use crate::dtype::{Storage, Ty};
-use crate::op::{Binary, Unary};
-use crate::program::{
-    Access, BufferUse, Fold, FoldRange, Geometry, Instruction, Op, Program, Scope, Store, Value,
+use crate::ir::{
+    Access, Binary, BufferUse, EdgeIndex, EdgeRange, Geometry, RegisterType, RowInstruction, RowOp,
+    RowProgram, RowValue, Scope, Storage, Store, Unary,
 };
 
 /// A row program, with what its launch binds.
 pub(super) struct Lowered {
-    pub(super) program: Program,
+    pub(super) program: RowProgram,
     pub(super) geometry: Geometry,
     /// By buffer.
     pub(super) slots: Vec<usize>,
@@ -20,7 +19,7 @@ pub(super) struct Lowered {
 
 pub(super) struct Builder {
     made: Lowered,
-    known: FxHashMap<(Op, Ty), Value>,
+    known: FxHashMap<(RowOp, RegisterType), RowValue>,
 }
 
 fn position_or_push<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
@@ -34,7 +33,7 @@ impl Builder {
     /// A program over `extents`: the rows, then the columns, then any inner axis.
     pub(super) fn new(extents: &[usize], row_axes: usize, column_axes: usize) -> Self {
         let has_inner_axis = extents.len() > row_axes + column_axes;
-        let program = Program { row_axes, column_axes, has_inner_axis, ..Program::default() };
+        let program = RowProgram { row_axes, column_axes, has_inner_axis, ..RowProgram::default() };
         let geometry = Geometry { extents: extents.into(), ..Geometry::default() };
         Self {
             made: Lowered { program, geometry, slots: Vec::new(), scalars: Vec::new() },
@@ -42,11 +41,11 @@ impl Builder {
         }
     }
 
-    pub(super) fn ty(&self, value: Value) -> Ty {
+    pub(super) fn ty(&self, value: RowValue) -> RegisterType {
         self.made.program.body[value.index()].ty
     }
 
-    pub(super) fn push(&mut self, op: Op, ty: Ty) -> Value {
+    pub(super) fn push(&mut self, op: RowOp, ty: RegisterType) -> RowValue {
         if let Some(&value) = self.known.get(&(op, ty)) {
             return value;
         }
@@ -55,20 +54,21 @@ impl Builder {
         let widest = operands().map(|operand| operand.scope).max().unwrap_or(Scope::Uniform);
         let phase = operands().map(|operand| operand.phase).max().unwrap_or(0);
         let scope = match op {
-            Op::Load { access, .. } | Op::Address(access) => widest.max(self.scope_of(access)),
-            Op::Inside(fold) => self.scope_along(self.made.program.folds[fold].axis),
-            Op::Reduce(..) => Scope::Row,
-            Op::Nested(_, operand) => self.scope_beneath(operand),
+            RowOp::Load { access, .. } | RowOp::Address(access) => widest.max(self.scope_of(access)),
+            RowOp::Inside(fold) => self.scope_along(self.made.program.folds[fold].axis),
+            RowOp::Reduce(..) => Scope::Row,
+            RowOp::Nested(_, operand) => self.scope_beneath(operand),
             _ => widest,
         };
-        let (value, phase) = (Value(body.len() as u32), phase + u32::from(matches!(op, Op::Reduce(..))));
-        self.made.program.body.push(Instruction { op, ty, scope, phase });
+        let (value, phase) =
+            (RowValue(body.len() as u32), phase + u32::from(matches!(op, RowOp::Reduce(..))));
+        self.made.program.body.push(RowInstruction { op, ty, scope, phase });
         self.known.insert((op, ty), value);
         value
     }
 
     fn scope_along(&self, axis: usize) -> Scope {
-        let Program { row_axes, column_axes, .. } = self.made.program;
+        let RowProgram { row_axes, column_axes, .. } = self.made.program;
         match axis {
             _ if axis < row_axes => Scope::Row,
             _ if axis < row_axes + column_axes => Scope::Element,
@@ -90,7 +90,7 @@ impl Builder {
     }
 
     /// The scope that `value` has apart from the inner axis.
-    fn scope_beneath(&self, value: Value) -> Scope {
+    fn scope_beneath(&self, value: RowValue) -> Scope {
         let body = &self.made.program.body[..=value.index()];
         let (mut is_needed, mut widest) = (vec![false; body.len()], Scope::Uniform);
         is_needed[value.index()] = true;
@@ -100,7 +100,7 @@ impl Builder {
             }
             line.op.operands().iter().for_each(|operand| is_needed[operand.index()] = true);
             let outer = match line.op {
-                Op::Load { access, .. } | Op::Address(access) => {
+                RowOp::Load { access, .. } | RowOp::Address(access) => {
                     self.scopes_of(access).filter(|&scope| scope != Scope::Inner).max()
                 }
                 _ => Some(line.scope).filter(|&scope| scope != Scope::Inner),
@@ -110,47 +110,50 @@ impl Builder {
         widest
     }
 
-    pub(super) fn constant(&mut self, ty: Ty, bits: u64) -> Value {
-        self.push(Op::Constant(bits), ty)
+    pub(super) fn constant(&mut self, ty: RegisterType, bits: u64) -> RowValue {
+        self.push(RowOp::Constant(bits), ty)
     }
 
-    pub(super) fn unary(&mut self, unary: Unary, operand: Value) -> Value {
+    pub(super) fn unary(&mut self, unary: Unary, operand: RowValue) -> RowValue {
         let ty = match unary {
             Unary::Cast(ty) | Unary::Bitcast(ty) if ty == self.ty(operand) => return operand,
             Unary::Cast(ty) | Unary::Bitcast(ty) => ty,
-            Unary::IsNan => Ty::Bool,
-            Unary::FromHalf => Ty::F32,
-            Unary::ToHalf => Ty::U32,
+            Unary::IsNan => RegisterType::Bool,
+            Unary::FromHalf => RegisterType::F32,
+            Unary::ToHalf => RegisterType::U32,
             _ => self.ty(operand),
         };
-        self.push(Op::Unary(unary, operand), ty)
+        self.push(RowOp::Unary(unary, operand), ty)
     }
 
-    pub(super) fn binary(&mut self, binary: Binary, left: Value, right: Value) -> Value {
-        self.push(Op::Binary(binary, left, right), if binary.compares() { Ty::Bool } else { self.ty(left) })
+    pub(super) fn binary(&mut self, binary: Binary, left: RowValue, right: RowValue) -> RowValue {
+        self.push(
+            RowOp::Binary(binary, left, right),
+            if binary.compares() { RegisterType::Bool } else { self.ty(left) },
+        )
     }
 
     /// With the constant of these bits as its second operand.
-    pub(super) fn binary_with(&mut self, binary: Binary, left: Value, bits: u64) -> Value {
+    pub(super) fn binary_with(&mut self, binary: Binary, left: RowValue, bits: u64) -> RowValue {
         let right = self.constant(self.ty(left), bits);
         self.binary(binary, left, right)
     }
 
-    pub(super) fn select(&mut self, mask: Value, chosen: Value, other: Value) -> Value {
-        self.push(Op::Select(mask, chosen, other), self.ty(chosen))
+    pub(super) fn select(&mut self, mask: RowValue, chosen: RowValue, other: RowValue) -> RowValue {
+        self.push(RowOp::Select(mask, chosen, other), self.ty(chosen))
     }
 
     /// What a load of `storage` would give, from this place among the literals.
-    pub(super) fn scalar(&mut self, at: usize, storage: Storage) -> Value {
+    pub(super) fn scalar(&mut self, at: usize, storage: Storage) -> RowValue {
         let scalar = position_or_push(&mut self.made.scalars, Scalar { at, size: storage.size() });
-        self.push(Op::Scalar(scalar), storage.ty())
+        self.push(RowOp::Scalar(scalar), storage.ty())
     }
 
     pub(super) fn access(&mut self, access: Access) -> usize {
         position_or_push(&mut self.made.geometry.accesses, access)
     }
 
-    pub(super) fn fold(&mut self, fold: Fold, range: FoldRange) -> usize {
+    pub(super) fn fold(&mut self, fold: EdgeIndex, range: EdgeRange) -> usize {
         let (folds, ranges) = (&mut self.made.program.folds, &mut self.made.geometry.folds);
         (0..folds.len()).find(|&known| (folds[known], ranges[known]) == (fold, range)).unwrap_or_else(|| {
             folds.push(fold);
@@ -209,33 +212,34 @@ impl Lowered {
         }
 
         let [mut buffers, mut accesses, mut scalars, mut folds] = [(); 4].map(|()| Renumbering::default());
-        let (mut body, mut moved, mut scalar_types) = (Vec::new(), vec![Value(0); is_live.len()], Vec::new());
+        let (mut body, mut moved, mut scalar_types) =
+            (Vec::new(), vec![RowValue(0); is_live.len()], Vec::new());
         for (index, line) in program.body.iter().enumerate().filter(|&(index, _)| is_live[index]) {
-            let new = |value: Value| moved[value.index()];
+            let new = |value: RowValue| moved[value.index()];
             let op = match line.op {
-                Op::Constant(bits) => Op::Constant(bits),
-                Op::Scalar(scalar) => {
+                RowOp::Constant(bits) => RowOp::Constant(bits),
+                RowOp::Scalar(scalar) => {
                     scalar_types.push(line.ty);
-                    Op::Scalar(scalars.of(scalar))
+                    RowOp::Scalar(scalars.of(scalar))
                 }
-                Op::Load { buffer, access, index } => Op::Load {
+                RowOp::Load { buffer, access, index } => RowOp::Load {
                     buffer: buffers.of(buffer),
                     access: accesses.of(access),
                     index: index.map(new),
                 },
-                Op::Address(access) => Op::Address(accesses.of(access)),
-                Op::Inside(fold) => Op::Inside(folds.of(fold)),
-                Op::Unary(op, a) => Op::Unary(op, new(a)),
-                Op::Binary(op, a, b) => Op::Binary(op, new(a), new(b)),
-                Op::Function(op, a) => Op::Function(op, new(a)),
-                Op::Function2(op, a, b) => Op::Function2(op, new(a), new(b)),
-                Op::MulAdd(a, b, c) => Op::MulAdd(new(a), new(b), new(c)),
-                Op::Select(a, b, c) => Op::Select(new(a), new(b), new(c)),
-                Op::Reduce(op, a) => Op::Reduce(op, new(a)),
-                Op::Nested(op, a) => Op::Nested(op, new(a)),
+                RowOp::Address(access) => RowOp::Address(accesses.of(access)),
+                RowOp::Inside(fold) => RowOp::Inside(folds.of(fold)),
+                RowOp::Unary(op, a) => RowOp::Unary(op, new(a)),
+                RowOp::Binary(op, a, b) => RowOp::Binary(op, new(a), new(b)),
+                RowOp::MathFn(op, a) => RowOp::MathFn(op, new(a)),
+                RowOp::MathFn2(op, a, b) => RowOp::MathFn2(op, new(a), new(b)),
+                RowOp::MulAdd(a, b, c) => RowOp::MulAdd(new(a), new(b), new(c)),
+                RowOp::Select(a, b, c) => RowOp::Select(new(a), new(b), new(c)),
+                RowOp::Reduce(op, a) => RowOp::Reduce(op, new(a)),
+                RowOp::Nested(op, a) => RowOp::Nested(op, new(a)),
             };
-            moved[index] = Value(body.len() as u32);
-            body.push(Instruction { op, ..*line });
+            moved[index] = RowValue(body.len() as u32);
+            body.push(RowInstruction { op, ..*line });
         }
         let renumber = |store: &Store| Store {
             buffer: buffers.of(store.buffer),
@@ -250,7 +254,7 @@ impl Lowered {
         }
 
         Self {
-            program: Program {
+            program: RowProgram {
                 buffers: buffers.apply(&program.buffers),
                 scalars: scalar_types,
                 folds: folds.apply(&program.folds),

@@ -7,9 +7,8 @@ use parking_lot::Mutex;
 use super::builder::Lowered;
 use super::{Action, Place, Scalar};
 use crate::Result;
-use crate::backend::COMPILER_STACK;
-use crate::device::Device;
-use crate::task::Task;
+use crate::ir::Task;
+use crate::runtime::{COMPILER_STACK, Device};
 
 /// Drivers' compilers slow each other down beyond a few at once.
 const COMPILING_THREADS: usize = 4;

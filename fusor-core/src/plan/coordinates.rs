@@ -2,14 +2,13 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::layout::ViewMap;
-use crate::program::{Fold, FoldKind, FoldRange};
+use crate::ir::{EdgeIndex, EdgeRange, EdgeRule, ViewMap};
 
 /// Something that varies over a program's domain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Variable {
     Axis(usize),
-    Folded(Fold, FoldRange),
+    Folded(EdgeIndex, EdgeRange),
     /// The value of a use, held below `len`.
     Position {
         of: usize,
@@ -32,9 +31,9 @@ pub(super) enum Shifted {
     /// It is always in range.
     Inside(Coordinate),
     /// It is out of range, at the one position that this range starts from.
-    Outside(FoldRange),
+    Outside(EdgeRange),
     /// It leaves the range somewhere along this axis.
-    Crossing(usize, FoldRange),
+    Crossing(usize, EdgeRange),
 }
 
 impl Coordinate {
@@ -73,7 +72,7 @@ impl Coordinate {
         for &(variable, step) in &self.terms {
             let count = match variable {
                 Variable::Axis(axis) => extents[axis],
-                Variable::Folded(_, FoldRange { len, .. }) | Variable::Position { len, .. } => len,
+                Variable::Folded(_, EdgeRange { len, .. }) | Variable::Position { len, .. } => len,
             };
             let reach = step * (count as isize - 1);
             if reach < 0 { low += reach } else { high += reach }
@@ -82,19 +81,19 @@ impl Coordinate {
             _ if low >= 0 && high < len as isize => {
                 Some(Shifted::Inside(Self { offset: start, ..self.clone() }))
             }
-            [] => Some(Shifted::Outside(FoldRange { start, step: 0, len })),
-            [(Variable::Axis(axis), step)] => Some(Shifted::Crossing(axis, FoldRange { start, step, len })),
+            [] => Some(Shifted::Outside(EdgeRange { start, step: 0, len })),
+            [(Variable::Axis(axis), step)] => Some(Shifted::Crossing(axis, EdgeRange { start, step, len })),
             _ => None,
         }
     }
 }
 
 impl Shifted {
-    pub(super) fn folded(self, kind: FoldKind) -> Coordinate {
+    pub(super) fn folded(self, kind: EdgeRule) -> Coordinate {
         match self {
             Self::Inside(coordinate) => coordinate,
             Self::Outside(range) => Coordinate { offset: range.at(kind, 0), ..Coordinate::default() },
-            Self::Crossing(axis, range) => Coordinate::of(Variable::Folded(Fold { axis, kind }, range)),
+            Self::Crossing(axis, range) => Coordinate::of(Variable::Folded(EdgeIndex { axis, kind }, range)),
         }
     }
 }

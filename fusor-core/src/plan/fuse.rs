@@ -8,10 +8,10 @@ use smallvec::SmallVec;
 
 use super::coordinates::{self, Coordinate, Coordinates, Variable};
 use super::group::{Axes, Fit, Group, Reduced, Target};
-use super::keep::Keeper;
+use super::keep::HeldValuePolicy;
 use super::vertex::{Form, Vertex};
-use crate::backend::Limits;
-use crate::graph::{Kind, MapOp};
+use crate::graph::{MapOp, Op};
+use crate::runtime::Limits;
 
 /// Bounds a kernel's size, and so its compile time and registers.
 const MAX_GROUP_COST: usize = 400;
@@ -47,7 +47,7 @@ pub(super) struct Use {
 
 /// Where a vertex's elements end up.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Fate {
+pub(super) enum StorageChoice {
     /// Nowhere new.
     #[default]
     Transient,
@@ -71,7 +71,7 @@ pub(super) struct Demand {
     pub(super) is_held: bool,
     /// Whether anything could still read it after the plan has run.
     pub(super) is_reachable: bool,
-    pub(super) fate: Fate,
+    pub(super) storage: StorageChoice,
 }
 
 pub(super) struct Fusion {
@@ -83,7 +83,7 @@ pub(super) struct Fusion {
 
 struct Fuser<'a> {
     vertices: &'a [Vertex],
-    keeper: Keeper,
+    policy: HeldValuePolicy,
     max_buffers: usize,
     groups: Vec<Group>,
     uses: Vec<Use>,
@@ -94,15 +94,15 @@ struct Fuser<'a> {
 ///
 /// Midway, a group cannot tell which of its undecided inputs will be buffers, and most will not. So
 /// they are counted only in a second try, if the first has ended with too many.
-pub(super) fn fuse(vertices: &[Vertex], keeper: Keeper, limits: Limits) -> Fusion {
-    let hopeful = fuse_within(vertices, keeper.clone(), usize::MAX);
+pub(super) fn fuse(vertices: &[Vertex], policy: HeldValuePolicy, limits: Limits) -> Fusion {
+    let hopeful = fuse_within(vertices, policy.clone(), usize::MAX);
     if hopeful.groups.iter().all(|group| group.buffers() <= limits.max_buffers) {
         return hopeful;
     }
-    fuse_within(vertices, keeper, limits.max_buffers)
+    fuse_within(vertices, policy, limits.max_buffers)
 }
 
-fn fuse_within(vertices: &[Vertex], keeper: Keeper, max_buffers: usize) -> Fusion {
+fn fuse_within(vertices: &[Vertex], policy: HeldValuePolicy, max_buffers: usize) -> Fusion {
     let demands = vertices.iter().map(|vertex| Demand {
         stored_from: vertex.is_root.then_some(0),
         is_held: vertex.is_held,
@@ -110,7 +110,7 @@ fn fuse_within(vertices: &[Vertex], keeper: Keeper, max_buffers: usize) -> Fusio
         ..Demand::default()
     });
     let (groups, uses) = Default::default();
-    let mut fuser = Fuser { vertices, keeper, max_buffers, groups, uses, demands: demands.collect() };
+    let mut fuser = Fuser { vertices, policy, max_buffers, groups, uses, demands: demands.collect() };
     for index in (0..vertices.len()).rev() {
         fuser.place(index);
     }
@@ -133,36 +133,36 @@ impl<'a> Fuser<'a> {
         }
         let before_uses = uses.iter().map(|&read| self.level(read) + 1).max();
 
-        let fate = match &vertex.form {
+        let storage = match &vertex.form {
             Form::Leaf { .. } => return,
-            Form::Op(kind) if kind.is_heavy() => {
+            Form::Op(kind) if kind.needs_own_task() => {
                 self.place_heavy(index, kind, stored_from.max(before_uses).unwrap_or(0))
             }
-            Form::Op(Kind::Reshape) => self.alias(vertex, stored_from.max(before_uses)),
+            Form::Op(Op::Reshape) => self.alias(vertex, stored_from.max(before_uses)),
             // These are free to follow, so their uses never wait for a stored copy.
-            Form::Splat(_) | Form::Inline(_) | Form::View { .. } | Form::Op(Kind::Iota) => {
+            Form::Splat(_) | Form::Inline(_) | Form::View { .. } | Form::Op(Op::Iota) => {
                 uses.iter().for_each(|&read| self.compute(read, Role::Computed));
                 match stored_from {
-                    None => Fate::Transient,
+                    None => StorageChoice::Transient,
                     Some(_) if vertex.is_reshape() => self.alias(vertex, stored_from),
                     Some(level) => self.store_apart(index, level),
                 }
             }
             Form::Op(_) => {
                 let is_wanted = stored_from.is_some()
-                    || (is_reachable && self.keeper.keeps(self.vertices, vertex, is_held));
+                    || (is_reachable && self.policy.keeps(self.vertices, vertex, is_held));
                 if !is_wanted && self.try_computing_in_place(index, &uses) {
-                    Fate::Transient
+                    StorageChoice::Transient
                 } else if self.try_storing_in_consumer(index, &uses, stored_from) {
-                    Fate::Stored
+                    StorageChoice::Stored
                 } else {
                     self.store_apart(index, stored_from.max(before_uses).unwrap_or(0))
                 }
             }
         };
 
-        self.demands[index].fate = fate;
-        if matches!(fate, Fate::Transient | Fate::Alias) {
+        self.demands[index].storage = storage;
+        if matches!(storage, StorageChoice::Transient | StorageChoice::Alias) {
             for &input in &vertex.inputs {
                 self.demands[input].is_reachable |= is_reachable;
                 self.demands[input].is_held |= is_held && !vertex.computes();
@@ -181,24 +181,24 @@ impl<'a> Fuser<'a> {
         map.terms.iter().all(|term| term.step >= 0) && (vertex.len >= input.len || !input.computes())
     }
 
-    fn alias(&mut self, vertex: &Vertex, level: Option<usize>) -> Fate {
+    fn alias(&mut self, vertex: &Vertex, level: Option<usize>) -> StorageChoice {
         raise(&mut self.demands[vertex.inputs[0]].stored_from, level);
-        Fate::Alias
+        StorageChoice::Alias
     }
 
-    fn place_heavy(&mut self, index: usize, kind: &Kind, level: usize) -> Fate {
+    fn place_heavy(&mut self, index: usize, kind: &Op, level: usize) -> StorageChoice {
         let vertex = &self.vertices[index];
-        let pieces = if let Kind::Assemble(regions) = kind { regions.len() } else { 0 };
+        let pieces = if let Op::Assemble(regions) = kind { regions.len() } else { 0 };
         for &input in &vertex.inputs[pieces..] {
             let demand = &mut self.demands[input];
-            let from = if *kind == Kind::Matmul { &mut demand.strided_from } else { &mut demand.stored_from };
+            let from = if *kind == Op::Matmul { &mut demand.strided_from } else { &mut demand.stored_from };
             raise(from, Some(level + 1));
         }
         for (piece, &input) in vertex.inputs[..pieces].iter().enumerate() {
             let value = &self.vertices[input];
             // Storing a small value that reads the base lets the base be updated in place.
             if let Some(&base) = vertex.inputs.get(pieces)
-                && matches!(value.form, Form::Op(Kind::Map(MapOp::Copy)))
+                && matches!(value.form, Form::Op(Op::Map(MapOp::Copy)))
                 && value.len * 4 <= vertex.len
                 && value
                     .sources
@@ -213,7 +213,7 @@ impl<'a> Fuser<'a> {
             let group = self.groups.len() - 1;
             self.add_target(group, input, self.groups[group].rows);
         }
-        Fate::Heavy(level)
+        StorageChoice::Heavy(level)
     }
 
     /// Computes a vertex inside every group that uses it, if that is possible and pays.
@@ -237,7 +237,7 @@ impl<'a> Fuser<'a> {
     }
 
     fn is_worth_repeating(&self, vertex: &Vertex, uses: &[usize], groups: usize) -> bool {
-        if matches!(vertex.form, Form::Op(Kind::Reduce { .. })) {
+        if matches!(vertex.form, Form::Op(Op::Reduce { .. })) {
             return uses.len() == 1;
         }
         if !vertex.computes() || vertex.cost == 0 {
@@ -285,15 +285,15 @@ impl<'a> Fuser<'a> {
         let folds =
             |axis: usize, start, len| at[axis].shifted(start, len, &group.extents).map(|_| Role::Computed);
         match vertex.form {
-            Form::Op(Kind::Reduce { .. }) => {
+            Form::Op(Op::Reduce { .. }) => {
                 group.fit(self.reduced(vertex), &vertex.shape, at, context).map(Role::Reduced)
             }
-            Form::Op(Kind::Inside { axis, start, len }) => folds(axis, start, len),
-            Form::Op(Kind::Fold { axis, start, .. }) => {
+            Form::Op(Op::Inside { axis, start, len }) => folds(axis, start, len),
+            Form::Op(Op::Shifted { axis, start, .. }) => {
                 folds(axis, start, self.vertices[vertex.inputs[0]].shape[axis])
             }
             // A load has one computed index.
-            Form::Op(Kind::Gather { axis }) => {
+            Form::Op(Op::Gather { axis }) => {
                 (0..at.len()).all(|other| other == axis || !at[other].is_indirect()).then_some(Role::Computed)
             }
             _ => Some(Role::Computed),
@@ -301,7 +301,7 @@ impl<'a> Fuser<'a> {
     }
 
     fn reduced(&self, vertex: &Vertex) -> Reduced<'a> {
-        let Form::Op(Kind::Reduce { axes, .. }) = vertex.form else {
+        let Form::Op(Op::Reduce { axes, .. }) = vertex.form else {
             unreachable!("only a reduction has a fit")
         };
         Reduced { shape: &self.vertices[vertex.inputs[0]].shape, axes: Axes(axes) }
@@ -335,12 +335,13 @@ impl<'a> Fuser<'a> {
         axes: Axes,
     ) -> Option<Role> {
         let role = self.role(index, group, at, context).filter(|_| self.has_room(group, index, 1, 1))?;
-        let becomes_rows = matches!(role, Role::Reduced(Fit::Adopt(_))) && self.groups[group].piece.is_none();
+        let becomes_rows =
+            matches!(role, Role::Reduced(Fit::RowsToColumns(_))) && self.groups[group].piece.is_none();
         (becomes_rows || self.groups[group].can_store(axes)).then_some(role)
     }
 
     /// Stores a vertex at `level` or higher: with siblings on the same domain, or in a new group.
-    fn store_apart(&mut self, index: usize, level: usize) -> Fate {
+    fn store_apart(&mut self, index: usize, level: usize) -> StorageChoice {
         let shape = &self.vertices[index].shape;
         let recent = (self.groups.len().saturating_sub(SEARCH_WINDOW)..self.groups.len()).rev();
         let siblings = recent.filter(|&group| self.groups[group].level >= level).filter_map(|group| {
@@ -352,7 +353,7 @@ impl<'a> Fuser<'a> {
         let (group, axes, role) = sibling.unwrap_or_else(|| {
             self.groups.push(Group::over(shape, level));
             let group = self.groups.len() - 1;
-            let is_reduction = matches!(self.vertices[index].form, Form::Op(Kind::Reduce { .. }));
+            let is_reduction = matches!(self.vertices[index].form, Form::Op(Op::Reduce { .. }));
             (
                 group,
                 self.groups[group].rows,
@@ -361,7 +362,7 @@ impl<'a> Fuser<'a> {
         });
         let value = self.add_target(group, index, axes);
         self.compute(value, role);
-        Fate::Stored
+        StorageChoice::Stored
     }
 
     /// The coordinates that cover a vertex along these axes of a group, rows first.
@@ -403,11 +404,11 @@ impl<'a> Fuser<'a> {
             let shape = &vertices[input].shape;
             match (&vertex.form, role) {
                 (Form::View { map, .. }, _) => at = coordinates::through(&at, map),
-                (&Form::Op(Kind::Fold { axis, kind, start }), _) => {
+                (&Form::Op(Op::Shifted { axis, kind, start }), _) => {
                     let shifted = at[axis].shifted(start, shape[axis], &self.groups[group].extents);
                     at[axis] = shifted.expect("its role was checked").folded(kind);
                 }
-                (&Form::Op(Kind::Gather { axis }), _) if position == 1 => {
+                (&Form::Op(Op::Gather { axis }), _) if position == 1 => {
                     at[axis] = Coordinate::of(Variable::Position { of: inputs[0], len: shape[axis] });
                 }
                 (_, Role::Reduced(fit)) => {

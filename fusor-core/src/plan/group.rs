@@ -3,8 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::coordinates::Coordinate;
-use crate::layout::Shape;
-use crate::program::NESTED_LIMIT;
+use crate::ir::{NESTED_LIMIT, Shape};
 
 /// Rows up to this long are worth several passes by one thread or workgroup, however few they are.
 const SHORT_ROW: usize = 1 << 15;
@@ -55,7 +54,7 @@ pub(super) enum Fit {
     /// Along new axes, which become the columns.
     Extend,
     /// Along these row axes, which become the columns.
-    Adopt(Axes),
+    RowsToColumns(Axes),
     /// Along the inner axis.
     Nested,
 }
@@ -168,7 +167,7 @@ impl Group {
                 return Some(Fit::Extend);
             } else {
                 let columns = self.rows.without(rows);
-                columns.follows(rows).then_some((Fit::Adopt(columns), columns, true))?
+                columns.follows(rows).then_some((Fit::RowsToColumns(columns), columns, true))?
             };
             let (count, len) = (self.size(rows), self.size(columns));
             let allows_passes = trail && (len <= SHORT_ROW || (len <= LONG_ROW && count >= ENOUGH_LONG_ROWS));
@@ -196,7 +195,7 @@ impl Group {
         match fit {
             Fit::Shared => {}
             Fit::Extend => (self.columns, self.columns_trail) = (add_axes(), reduced.is_trailing()),
-            Fit::Adopt(columns) => {
+            Fit::RowsToColumns(columns) => {
                 (self.rows, self.columns, self.columns_trail) = (self.rows.without(columns), columns, true);
             }
             Fit::Nested if self.inner.is_empty() => self.inner = add_axes(),

@@ -5,34 +5,33 @@ use smallvec::SmallVec;
 use super::Place;
 use super::schedule::Location;
 use super::vertex::Vertex;
-use crate::dtype::Ty;
-use crate::graph::Kind;
-use crate::task::{Fft, Matmul, Matrices, Scan, ScatterAdd, Sort, Task};
+use crate::graph::Op;
+use crate::ir::{Cumulative, Fft, Matmul, Matrices, RegisterType, ScatterAdd, Sort, Task};
 
 /// The task of a heavy vertex that has no pieces, and where the inputs that it binds are.
-pub(super) fn task(kind: &Kind, vertex: &Vertex, inputs: &[(&Vertex, &Location)]) -> (Task, Vec<Place>) {
+pub(super) fn task(kind: &Op, vertex: &Vertex, inputs: &[(&Vertex, &Location)]) -> (Task, Vec<Place>) {
     let shape = &vertex.shape;
     let around =
         |axis: usize| (shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product());
     let (ty, rows) =
-        (Ty::carrying(inputs[inputs.len() - 1].0.dtype), shape[..shape.len() - 1].iter().product());
+        (RegisterType::carrying(inputs[inputs.len() - 1].0.dtype), shape[..shape.len() - 1].iter().product());
     let dense = |inputs: &[(&Vertex, &Location)]| {
         inputs.iter().map(|(input, location)| location.place(input)).collect()
     };
     match *kind {
-        Kind::Matmul => {
+        Op::Matmul => {
             let places = inputs.iter().map(|(_, location)| Place { slot: location.slot, offset: 0 });
             (Task::Matmul(matmul(vertex, inputs[0], inputs[1].1)), places.collect())
         }
-        Kind::Scan { op, axis } => {
+        Op::Cumulative { op, axis } => {
             let (outer, len, inner) = around(axis);
-            (Task::Scan(Scan { op, ty, outer, len, inner }), dense(inputs))
+            (Task::Cumulative(Cumulative { op, ty, outer, len, inner }), dense(inputs))
         }
-        Kind::Sort { positions } => {
+        Op::Sort { positions } => {
             (Task::Sort(Sort { ty, rows, len: vertex.len / rows, positions }), dense(inputs))
         }
-        Kind::Fft { kind, len } => (Task::Fft(Fft { kind, ty, rows, len }), dense(inputs)),
-        Kind::ScatterAdd { axis } => {
+        Op::Fft { kind, len } => (Task::Fft(Fft { kind, ty, rows, len }), dense(inputs)),
+        Op::ScatterAdd { axis } => {
             let (outer, len, inner) = around(axis);
             (
                 Task::ScatterAdd(ScatterAdd { ty, outer, len, count: inputs[0].0.len, inner }),

@@ -5,20 +5,20 @@
 use super::vertex::{Form, Vertex};
 use crate::eval::Purpose;
 use crate::eval::walk::Walk;
-use crate::graph::Kind;
+use crate::graph::Op;
 
 /// A cut stores the values that outlive it, unless they outweigh this many of its largest inputs:
 /// then they are a loop's history, and not its variables.
 const MAX_CUT_WIDTH: usize = 8;
 
 #[derive(Clone)]
-pub(super) struct Keeper {
+pub(super) struct HeldValuePolicy {
     /// For each slot, the bytes that come free once nothing pending reads it.
     freeable: Vec<usize>,
     keeps_all_held: bool,
 }
 
-impl Keeper {
+impl HeldValuePolicy {
     pub(super) fn new(walk: &Walk, vertices: &[Vertex], purpose: Purpose) -> Self {
         let storable = || vertices.iter().filter(|vertex| !vertex.is_oversized);
         let outliving = storable().filter(|vertex| vertex.is_held && vertex.computes()).map(Vertex::bytes);
@@ -35,7 +35,7 @@ impl Keeper {
         if vertex.is_oversized || !vertex.computes() {
             return false;
         }
-        if matches!(vertex.form, Form::Op(Kind::Reduce { .. })) {
+        if matches!(vertex.form, Form::Op(Op::Reduce { .. })) {
             return true;
         }
         is_held && (self.keeps_all_held || vertex.was_computed || self.frees_enough(vertices, vertex))

@@ -11,11 +11,11 @@ use super::schedule::Location;
 use super::vertex::{Form, Vertex};
 use super::widen::Parts;
 use crate::DType;
-use crate::dtype::{Storage, Ty, part_of};
-use crate::graph::Kind;
-use crate::layout::{Layout, Shape};
-use crate::op::{Binary, Unary};
-use crate::program::{Access, Fold, FoldKind, Op, Scope, Store, Value};
+use crate::graph::Op;
+use crate::ir::{
+    Access, Binary, EdgeIndex, EdgeRule, Layout, RegisterType, RowOp, RowValue, Scope, Shape, Storage, Store,
+    Unary, part_of,
+};
 
 struct Lowering<'a> {
     vertices: &'a [Vertex],
@@ -55,7 +55,7 @@ pub(super) fn lower(
         let read = &fusion.uses[target.value];
         let location = match group.piece {
             Some((whole, piece)) => {
-                let Form::Op(Kind::Assemble(regions)) = &vertices[whole].form else {
+                let Form::Op(Op::Assemble(regions)) = &vertices[whole].form else {
                     unreachable!("it has pieces")
                 };
                 Location { slot: lowering.location(whole).slot, layout: regions[piece].clone() }
@@ -116,13 +116,11 @@ impl<'a> Lowering<'a> {
             (_, Role::Loaded) => self.load(read),
             (&Form::Splat(at), _) => self.literal(at, vertex.dtype),
             (&Form::Inline(at), _) => self.inline(read, at),
-            (Form::Op(Kind::Iota), _) => self.position(read, Ty::carrying(vertex.dtype)).into(),
-            (&Form::Op(Kind::Inside { axis, start, len }), _) => {
-                self.inside(&read.at[axis], start, len).into()
-            }
-            (&Form::Op(Kind::Map(op)), _) => self.builder.map(op, operand_dtype, vertex.dtype, &operands),
-            (&Form::Op(Kind::Reduce { op, .. }), role) => {
-                let along = if role == Role::Reduced(Fit::Nested) { Op::Nested } else { Op::Reduce };
+            (Form::Op(Op::Iota), _) => self.position(read, RegisterType::carrying(vertex.dtype)).into(),
+            (&Form::Op(Op::Inside { axis, start, len }), _) => self.inside(&read.at[axis], start, len).into(),
+            (&Form::Op(Op::Map(op)), _) => self.builder.map(op, operand_dtype, vertex.dtype, &operands),
+            (&Form::Op(Op::Reduce { op, .. }), role) => {
+                let along = if role == Role::Reduced(Fit::Nested) { RowOp::Nested } else { RowOp::Reduce };
                 self.builder.reduce(along, op, operand_dtype, operands[0].real).into()
             }
             // Views, folds and gathers have done their work in their input's coordinates.
@@ -137,7 +135,7 @@ impl<'a> Lowering<'a> {
         layout: &Layout,
         parts: usize,
         part: usize,
-    ) -> (Access, Option<Value>) {
+    ) -> (Access, Option<RowValue>) {
         let mut sum = Coordinate { offset: (layout.offset * parts + part) as isize, ..Coordinate::default() };
         at.iter()
             .zip(&layout.strides)
@@ -148,14 +146,14 @@ impl<'a> Lowering<'a> {
         for (variable, stride) in sum.terms {
             match variable {
                 Variable::Axis(axis) => access.strides[self.axes[axis]] = stride,
-                Variable::Folded(Fold { axis, kind }, range) => {
+                Variable::Folded(EdgeIndex { axis, kind }, range) => {
                     access
                         .folds
-                        .push((self.builder.fold(Fold { axis: self.axes[axis], kind }, range), stride));
+                        .push((self.builder.fold(EdgeIndex { axis: self.axes[axis], kind }, range), stride));
                 }
                 Variable::Position { of, len } => {
                     access.index_stride = stride;
-                    let last = self.argument(len as isize - 1, Ty::U32);
+                    let last = self.argument(len as isize - 1, RegisterType::U32);
                     index = Some(self.builder.binary(Binary::Min, self.values[&of].real, last));
                 }
             }
@@ -164,10 +162,10 @@ impl<'a> Lowering<'a> {
     }
 
     /// A number that depends on shapes, passed as an address so that it is not in the kernel's text.
-    fn argument(&mut self, number: isize, ty: Ty) -> Value {
+    fn argument(&mut self, number: isize, ty: RegisterType) -> RowValue {
         let access = Access { offset: number, strides: smallvec![0; self.axes.len()], ..Access::default() };
         let access = self.builder.access(access);
-        self.builder.push(Op::Address(access), ty)
+        self.builder.push(RowOp::Address(access), ty)
     }
 
     fn buffer(&mut self, vertex: &Vertex, location: &Location) -> usize {
@@ -181,7 +179,7 @@ impl<'a> Lowering<'a> {
         Parts::from_fn(vertex.dtype, |part| {
             let (access, index) = self.address(&read.at, &location.layout, part_count(vertex.dtype), part);
             let access = self.builder.access(access);
-            let raw = self.builder.push(Op::Load { buffer, access, index }, Storage::of(dtype).ty());
+            let raw = self.builder.push(RowOp::Load { buffer, access, index }, Storage::of(dtype).ty());
             self.builder.decode(dtype, raw)
         })
     }
@@ -208,7 +206,7 @@ impl<'a> Lowering<'a> {
     /// An element of an inline array, picked from among the kernel's arguments.
     fn inline(&mut self, read: &Use, at: usize) -> Parts {
         let Vertex { dtype, len, .. } = self.vertices[read.vertex];
-        let position = self.position(read, Ty::U32);
+        let position = self.position(read, RegisterType::U32);
         (1..len).fold(self.literal(at, dtype), |earlier, element| {
             let value = self.literal(at + element * dtype.size(), dtype);
             let is_chosen = self.builder.binary_with(Binary::Eq, position, element as u64);
@@ -217,25 +215,26 @@ impl<'a> Lowering<'a> {
     }
 
     /// The row-major position that a use reads.
-    fn position(&mut self, read: &Use, ty: Ty) -> Value {
+    fn position(&mut self, read: &Use, ty: RegisterType) -> RowValue {
         let (mut access, index) =
             self.address(&read.at, &Layout::contiguous(&self.vertices[read.vertex].shape), 1, 0);
         let stride = std::mem::take(&mut access.index_stride);
         let access = self.builder.access(access);
-        let position = self.builder.push(Op::Address(access), ty);
+        let position = self.builder.push(RowOp::Address(access), ty);
         let Some(index) = index else { return position };
         let (index, size) = (self.builder.unary(Unary::Cast(ty), index), self.argument(stride.abs(), ty));
         let distance = self.builder.binary(Binary::Mul, index, size);
         self.builder.binary(if stride < 0 { Binary::Sub } else { Binary::Add }, position, distance)
     }
 
-    fn inside(&mut self, coordinate: &Coordinate, start: isize, len: usize) -> Value {
+    fn inside(&mut self, coordinate: &Coordinate, start: isize, len: usize) -> RowValue {
         match coordinate.shifted(start, len, &self.group.extents).expect("its role was checked") {
-            Shifted::Inside(_) => self.builder.constant(Ty::Bool, 1),
-            Shifted::Outside(_) => self.builder.constant(Ty::Bool, 0),
+            Shifted::Inside(_) => self.builder.constant(RegisterType::Bool, 1),
+            Shifted::Outside(_) => self.builder.constant(RegisterType::Bool, 0),
             Shifted::Crossing(axis, range) => {
-                let fold = self.builder.fold(Fold { axis: self.axes[axis], kind: FoldKind::Clamp }, range);
-                self.builder.push(Op::Inside(fold), Ty::Bool)
+                let fold =
+                    self.builder.fold(EdgeIndex { axis: self.axes[axis], kind: EdgeRule::Clamp }, range);
+                self.builder.push(RowOp::Inside(fold), RegisterType::Bool)
             }
         }
     }

@@ -20,9 +20,9 @@ mod widen;
 use std::sync::OnceLock;
 
 use crate::Result;
-use crate::backend::Prepared;
 use crate::eval::Purpose;
 use crate::eval::walk::Walk;
+use crate::runtime::Prepared;
 
 /// How to evaluate any walk with one key. Its first slots are the walk's, and the rest are results.
 pub(crate) struct Plan {
@@ -119,7 +119,7 @@ impl Scalar {
 /// Plans a walk and compiles its kernels. The result depends on nothing but the walk's key.
 pub(crate) fn make(walk: &Walk, purpose: Purpose) -> Result<Plan> {
     let vertices = vertex::describe(walk);
-    let keeper = keep::Keeper::new(walk, &vertices, purpose);
-    let fusion = fuse::fuse(&vertices, keeper, walk.device.executor().limits());
+    let policy = keep::HeldValuePolicy::new(walk, &vertices, purpose);
+    let fusion = fuse::fuse(&vertices, policy, walk.device.executor().limits());
     schedule::schedule(walk, &vertices, &fusion)
 }

@@ -6,14 +6,13 @@ use rustc_hash::FxHashMap;
 
 use super::builder::Lowered;
 use super::compile::{Work, compile_all};
-use super::fuse::{Fate, Fusion};
+use super::fuse::{Fusion, StorageChoice};
 use super::vertex::{Form, Vertex};
 use super::{Commit, Origin, Output, Place, Plan, Step, heavy, lower};
 use crate::Result;
 use crate::eval::walk::Walk;
-use crate::graph::Kind;
-use crate::layout::Layout;
-use crate::program::{Op, Scope};
+use crate::graph::Op;
+use crate::ir::{Layout, RowOp, Scope};
 
 /// Where a vertex can be read from.
 #[derive(Clone)]
@@ -75,7 +74,7 @@ pub(super) fn schedule(walk: &Walk, vertices: &[Vertex], fusion: &Fusion) -> Res
     let mut recomputable = Vec::new();
     for (entry, demand) in fusion.demands.iter().enumerate() {
         match &locations[entry] {
-            &Some(Location { slot, .. }) if demand.fate != Fate::Transient => {
+            &Some(Location { slot, .. }) if demand.storage != StorageChoice::Transient => {
                 steps[filled_by[slot]].commits.push(Commit { entry, slot });
             }
             _ if demand.is_held && vertices[entry].computes() => recomputable.push(entry),
@@ -91,15 +90,15 @@ fn locate(vertices: &[Vertex], fusion: &Fusion, reusable: &mut Vec<Option<usize>
     for (vertex, demand) in vertices.iter().zip(&fusion.demands) {
         let input = || locations[vertex.inputs[0]].as_ref();
         let contiguous = |slot| Location { slot, layout: Layout::contiguous(&vertex.shape) };
-        let location = match (&vertex.form, demand.fate) {
+        let location = match (&vertex.form, demand.storage) {
             (Form::Leaf { slot, layout, .. }, _) => Some(Location { slot: *slot, layout: layout.clone() }),
-            (Form::View { map, .. }, Fate::Transient) => input().map(|input| Location {
+            (Form::View { map, .. }, StorageChoice::Transient) => input().map(|input| Location {
                 slot: input.slot,
                 layout: input.layout.viewed(map, vertex.shape.len()),
             }),
-            (_, Fate::Transient) => None,
-            (_, Fate::Alias) => input().map(|input| contiguous(input.slot)),
-            (_, Fate::Stored | Fate::Heavy(_)) => {
+            (_, StorageChoice::Transient) => None,
+            (_, StorageChoice::Alias) => input().map(|input| contiguous(input.slot)),
+            (_, StorageChoice::Stored | StorageChoice::Heavy(_)) => {
                 reusable.push(Some(vertex.bytes()));
                 Some(contiguous(reusable.len() - 1))
             }
@@ -131,12 +130,13 @@ fn draft(vertices: &[Vertex], fusion: &Fusion, locations: &[Option<Location>]) -
         }
     }
     for (index, vertex) in vertices.iter().enumerate() {
-        let (Form::Op(kind), Fate::Heavy(level)) = (&vertex.form, fusion.demands[index].fate) else {
+        let (Form::Op(kind), StorageChoice::Heavy(level)) = (&vertex.form, fusion.demands[index].storage)
+        else {
             continue;
         };
         let base = match kind {
-            Kind::Assemble(regions) => vertex.inputs.get(regions.len()),
-            Kind::ScatterAdd { .. } => vertex.inputs.last(),
+            Op::Assemble(regions) => vertex.inputs.get(regions.len()),
+            Op::ScatterAdd { .. } => vertex.inputs.last(),
             _ => None,
         };
         let origin = base
@@ -177,7 +177,7 @@ fn reuse(output: &mut Output, works: &mut [Work], spare_bytes: impl Fn(usize) ->
             };
             output.origin = Origin::Reused(lowered.slots[read]);
             for line in &mut lowered.program.body {
-                if let Op::Load { buffer, .. } = &mut line.op
+                if let RowOp::Load { buffer, .. } = &mut line.op
                     && *buffer == read
                 {
                     *buffer = written;
@@ -193,8 +193,8 @@ fn reuse(output: &mut Output, works: &mut [Work], spare_bytes: impl Fn(usize) ->
 fn can_overwrite(Lowered { program, .. }: &Lowered, read: usize, written: usize) -> bool {
     let widest = if program.column_axes == 0 { Scope::Row } else { Scope::Element };
     let stores = || program.stores.iter().filter(|store| store.buffer == written);
-    let is_in_step = |op: Op| match op {
-        Op::Load { buffer, access, index } if buffer == read => {
+    let is_in_step = |op: RowOp| match op {
+        RowOp::Load { buffer, access, index } if buffer == read => {
             index.is_none() && stores().any(|store| store.access == access)
         }
         _ => true,

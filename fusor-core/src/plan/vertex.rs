@@ -4,9 +4,8 @@ use smallvec::SmallVec;
 
 use crate::DType;
 use crate::eval::walk::{Found, Walk};
-use crate::graph::{Body, Kind, MapOp};
-use crate::layout::{Joints, Layout, Shape, ViewMap};
-use crate::op::{Binary, Unary};
+use crate::graph::{Body, MapOp, Op};
+use crate::ir::{Binary, Layout, MergeableAxes, Shape, Unary, ViewMap};
 
 /// A value with more sources than this is never worth computing twice.
 const TRACKED_SOURCES: usize = 8;
@@ -19,10 +18,10 @@ pub(super) enum Form {
     Splat(usize),
     /// Every element, from this place in the walk's literals.
     Inline(usize),
-    /// A view, or a reshape that merges axes only at its input's joints and so can be followed as one.
+    /// A view, or a reshape that merges axes only where its input allows, and so can be followed as one.
     View { map: ViewMap, is_reshape: bool },
     /// Any other pending node.
-    Op(Kind),
+    Op(Op),
 }
 
 /// One entry of a walk.
@@ -40,7 +39,7 @@ pub(super) struct Vertex {
     /// The vertex that stands for the buffer it would be read from, if any.
     pub(super) binding: Option<usize>,
     /// Where it can be read across axes, whether it is computed or loaded.
-    joints: Joints,
+    mergeable_axes: MergeableAxes,
     /// The arithmetic for one element, in additions, from its sources on.
     pub(super) cost: usize,
     /// The bindings that it is computed from without a reduction or a task between; `None` if many.
@@ -64,21 +63,21 @@ impl Vertex {
 
     /// Whether storing it only relabels its stored input.
     pub(super) fn is_reshape(&self) -> bool {
-        matches!(self.form, Form::View { is_reshape: true, .. } | Form::Op(Kind::Reshape))
+        matches!(self.form, Form::View { is_reshape: true, .. } | Form::Op(Op::Reshape))
     }
 
     /// Whether it is computed from its inputs, and not just another arrangement of one.
     pub(super) fn computes(&self) -> bool {
-        matches!(self.form, Form::Op(Kind::Map(_) | Kind::Gather { .. } | Kind::Reduce { .. }))
+        matches!(self.form, Form::Op(Op::Map(_) | Op::Gather { .. } | Op::Reduce { .. }))
     }
 
     /// The arithmetic of its own operation, in additions.
     pub(super) fn own_cost(&self) -> usize {
-        let Form::Op(Kind::Map(op)) = self.form else { return usize::from(self.computes()) };
+        let Form::Op(Op::Map(op)) = self.form else { return usize::from(self.computes()) };
         match op {
             MapOp::Copy | MapOp::Cast | MapOp::Bitcast | MapOp::Real | MapOp::Imaginary | MapOp::Complex => 0,
             MapOp::Unary(Unary::Sqrt) | MapOp::Binary(Binary::Div | Binary::Rem) => 4,
-            MapOp::Function(_) | MapOp::Function2(_) => 8,
+            MapOp::MathFn(_) | MapOp::MathFn2(_) => 8,
             MapOp::Philox(_) => 64,
             _ => 1,
         }
@@ -99,11 +98,15 @@ pub(super) fn describe(walk: &Walk) -> Vec<Vertex> {
             },
             (Found::Literal(at), Body::Splat(_)) => Form::Splat(at),
             (Found::Literal(at), Body::Inline(_)) => Form::Inline(at),
-            (_, Body::Pending(Kind::View(map), _)) => Form::View { map: (**map).clone(), is_reshape: false },
-            (_, Body::Pending(Kind::Reshape, _)) => {
-                match ViewMap::reshaping(&vertices[inputs[0]].shape, vertices[inputs[0]].joints, &shape) {
+            (_, Body::Pending(Op::View(map), _)) => Form::View { map: (**map).clone(), is_reshape: false },
+            (_, Body::Pending(Op::Reshape, _)) => {
+                match ViewMap::reshaping(
+                    &vertices[inputs[0]].shape,
+                    vertices[inputs[0]].mergeable_axes,
+                    &shape,
+                ) {
                     Some(map) => Form::View { map, is_reshape: true },
-                    None => Form::Op(Kind::Reshape),
+                    None => Form::Op(Op::Reshape),
                 }
             }
             (_, Body::Pending(kind, _)) => Form::Op(kind.clone()),
@@ -111,12 +114,12 @@ pub(super) fn describe(walk: &Walk) -> Vec<Vertex> {
         };
         let binding = match form {
             Form::Leaf { slot, .. } => Some(*first_of_slot[slot].get_or_insert(index)),
-            Form::Splat(_) | Form::Inline(_) | Form::Op(Kind::Iota) => None,
+            Form::Splat(_) | Form::Inline(_) | Form::Op(Op::Iota) => None,
             Form::View { .. } => vertices[inputs[0]].binding,
             Form::Op(_) => Some(index),
         };
         let mut vertex = Vertex {
-            joints: joints(&form, &shape, inputs.iter().map(|&input| &vertices[input])),
+            mergeable_axes: mergeable_axes(&form, &shape, inputs.iter().map(|&input| &vertices[input])),
             form,
             dtype: entry.node.dtype(),
             shape,
@@ -137,30 +140,34 @@ pub(super) fn describe(walk: &Walk) -> Vec<Vertex> {
     vertices
 }
 
-fn joints<'a>(form: &Form, shape: &[usize], inputs: impl Iterator<Item = &'a Vertex> + Clone) -> Joints {
+fn mergeable_axes<'a>(
+    form: &Form,
+    shape: &[usize],
+    inputs: impl Iterator<Item = &'a Vertex> + Clone,
+) -> MergeableAxes {
     match form {
-        Form::Leaf { layout, .. } => layout.joints(shape),
-        Form::Splat(_) | Form::Inline(_) | Form::Op(Kind::Iota | Kind::Reshape) => Joints::ALL,
-        Form::Op(kind) if kind.is_heavy() => Joints::ALL,
-        Form::Op(Kind::Map(_)) => Joints::of(shape, |outer, inner| {
+        Form::Leaf { layout, .. } => layout.mergeable_axes(shape),
+        Form::Splat(_) | Form::Inline(_) | Form::Op(Op::Iota | Op::Reshape) => MergeableAxes::ALL,
+        Form::Op(kind) if kind.needs_own_task() => MergeableAxes::ALL,
+        Form::Op(Op::Map(_)) => MergeableAxes::of(shape, |outer, inner| {
             inputs.clone().all(|input| {
                 let own = |axis: usize| (axis + input.shape.len()).checked_sub(shape.len());
                 match [outer, inner].map(|axis| own(axis).filter(|&own| input.shape[own] != 1)) {
                     [None, None] => true,
-                    [Some(_), Some(inner)] => input.joints.has(inner),
+                    [Some(_), Some(inner)] => input.mergeable_axes.has(inner),
                     _ => false,
                 }
             })
         }),
-        Form::View { .. } | Form::Op(_) => Joints::default(),
+        Form::View { .. } | Form::Op(_) => MergeableAxes::default(),
     }
 }
 
 fn estimate(vertex: &mut Vertex, earlier: &[Vertex]) {
-    let is_reduction = matches!(vertex.form, Form::Op(Kind::Reduce { .. }));
+    let is_reduction = matches!(vertex.form, Form::Op(Op::Reduce { .. }));
     let is_source = match &vertex.form {
-        Form::Leaf { .. } | Form::Op(Kind::Reshape) => true,
-        Form::Op(kind) => is_reduction || kind.is_heavy(),
+        Form::Leaf { .. } | Form::Op(Op::Reshape) => true,
+        Form::Op(kind) => is_reduction || kind.needs_own_task(),
         _ => false,
     };
     if is_source {

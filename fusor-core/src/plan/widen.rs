@@ -5,31 +5,29 @@
 
 use super::builder::Builder;
 use crate::DType;
-use crate::dtype::{Ty, part_of};
 use crate::graph::MapOp;
-use crate::op::{Binary, Reduction, Unary};
-use crate::program::{Op, Value};
+use crate::ir::{Binary, Reduction, RegisterType, RowOp, RowValue, Unary, part_of};
 
 /// The registers that carry one element.
 #[derive(Clone, Copy)]
 pub(super) struct Parts {
-    pub(super) real: Value,
-    pub(super) imaginary: Option<Value>,
+    pub(super) real: RowValue,
+    pub(super) imaginary: Option<RowValue>,
 }
 
-impl From<Value> for Parts {
-    fn from(real: Value) -> Self {
+impl From<RowValue> for Parts {
+    fn from(real: RowValue) -> Self {
         Self { real, imaginary: None }
     }
 }
 
 impl Parts {
     /// An element of `dtype`, given each of its parts by number.
-    pub(super) fn from_fn(dtype: DType, mut part: impl FnMut(usize) -> Value) -> Self {
+    pub(super) fn from_fn(dtype: DType, mut part: impl FnMut(usize) -> RowValue) -> Self {
         Self { real: part(0), imaginary: dtype.is_complex().then(|| part(1)) }
     }
 
-    pub(super) fn part(self, part: usize) -> Value {
+    pub(super) fn part(self, part: usize) -> RowValue {
         self.imaginary.filter(|_| part == 1).unwrap_or(self.real)
     }
 }
@@ -39,11 +37,11 @@ const PHILOX_KEY_STEPS: [u64; 2] = [0x9E37_79B9, 0xBB67_AE85];
 
 impl Builder {
     /// From what a load gives to what carries `dtype`.
-    pub(super) fn decode(&mut self, dtype: DType, raw: Value) -> Value {
+    pub(super) fn decode(&mut self, dtype: DType, raw: RowValue) -> RowValue {
         match dtype {
             DType::Bool => self.binary_with(Binary::Ne, raw, 0),
             DType::I8 | DType::I16 => {
-                let signed = self.unary(Unary::Cast(Ty::I32), raw);
+                let signed = self.unary(Unary::Cast(RegisterType::I32), raw);
                 self.narrow(dtype, signed)
             }
             _ => raw,
@@ -51,24 +49,24 @@ impl Builder {
     }
 
     /// From what carries `dtype` to what a store takes.
-    pub(super) fn encode(&mut self, dtype: DType, value: Value) -> Value {
-        if dtype.size() < 4 { self.unary(Unary::Cast(Ty::U32), value) } else { value }
+    pub(super) fn encode(&mut self, dtype: DType, value: RowValue) -> RowValue {
+        if dtype.size() < 4 { self.unary(Unary::Cast(RegisterType::U32), value) } else { value }
     }
 
     /// The number that `value` carries.
-    fn widen(&mut self, dtype: DType, value: Value) -> Value {
+    fn widen(&mut self, dtype: DType, value: RowValue) -> RowValue {
         match dtype {
             DType::F16 => self.unary(Unary::FromHalf, value),
             DType::BF16 => {
                 let bits = self.binary_with(Binary::Shl, value, 16);
-                self.unary(Unary::Bitcast(Ty::F32), bits)
+                self.unary(Unary::Bitcast(RegisterType::F32), bits)
             }
             _ => value,
         }
     }
 
     /// Wraps or rounds a number to `dtype`.
-    fn narrow(&mut self, dtype: DType, value: Value) -> Value {
+    fn narrow(&mut self, dtype: DType, value: RowValue) -> RowValue {
         let bits = 8 * dtype.size() as u64;
         match dtype {
             DType::U8 | DType::U16 => self.binary_with(Binary::And, value, (1 << bits) - 1),
@@ -78,7 +76,7 @@ impl Builder {
             }
             DType::F16 => self.unary(Unary::ToHalf, value),
             DType::BF16 => {
-                let all = self.unary(Unary::Bitcast(Ty::U32), value);
+                let all = self.unary(Unary::Bitcast(RegisterType::U32), value);
                 let upper = self.binary_with(Binary::Shr, all, 16);
                 let is_odd = self.binary_with(Binary::And, upper, 1);
                 let half = self.binary_with(Binary::Add, is_odd, 0x7fff);
@@ -93,29 +91,34 @@ impl Builder {
     }
 
     /// The `F32` of `value`, rounded to odd, so that rounding it again to 16 bits is rounding once.
-    fn round_to_odd(&mut self, value: Value) -> Value {
-        let nearest = self.unary(Unary::Cast(Ty::F32), value);
+    fn round_to_odd(&mut self, value: RowValue) -> RowValue {
+        let nearest = self.unary(Unary::Cast(RegisterType::F32), value);
         let back = self.unary(Unary::Cast(self.ty(value)), nearest);
         let is_exact = self.binary(Binary::Eq, back, value);
         let (size, rounded_size) = (self.unary(Unary::Abs, value), self.unary(Unary::Abs, back));
         let went_up = self.binary(Binary::Lt, size, rounded_size);
-        let (bits, excess) =
-            (self.unary(Unary::Bitcast(Ty::U32), nearest), self.unary(Unary::Cast(Ty::U32), went_up));
+        let (bits, excess) = (
+            self.unary(Unary::Bitcast(RegisterType::U32), nearest),
+            self.unary(Unary::Cast(RegisterType::U32), went_up),
+        );
         let truncated = self.binary(Binary::Sub, bits, excess);
         let odd = self.binary_with(Binary::Or, truncated, 1);
-        let odd = self.unary(Unary::Bitcast(Ty::F32), odd);
+        let odd = self.unary(Unary::Bitcast(RegisterType::F32), odd);
         self.select(is_exact, nearest, odd)
     }
 
-    fn cast_real(&mut self, from: DType, to: DType, value: Value) -> Value {
+    fn cast_real(&mut self, from: DType, to: DType, value: RowValue) -> RowValue {
         let number = self.widen(from, value);
         if matches!(to, DType::F16 | DType::BF16) {
             let fits = from.size() < 4 || from == DType::F32;
-            let single =
-                if fits { self.unary(Unary::Cast(Ty::F32), number) } else { self.round_to_odd(number) };
+            let single = if fits {
+                self.unary(Unary::Cast(RegisterType::F32), number)
+            } else {
+                self.round_to_odd(number)
+            };
             return self.narrow(to, single);
         }
-        let ty = Ty::carrying(to);
+        let ty = RegisterType::carrying(to);
         let cast = self.unary(Unary::Cast(ty), number);
         if !(from.is_float() && to.is_integer() && to.size() < 4) {
             return self.narrow(to, cast);
@@ -139,25 +142,28 @@ impl Builder {
         }
     }
 
-    fn bitcast(&mut self, from: DType, to: DType, value: Value) -> Value {
-        let moved = self.unary(Unary::Bitcast(Ty::carrying(to)), value);
+    fn bitcast(&mut self, from: DType, to: DType, value: RowValue) -> RowValue {
+        let moved = self.unary(Unary::Bitcast(RegisterType::carrying(to)), value);
         match to {
-            _ if Ty::carrying(from) == Ty::carrying(to) => moved,
+            _ if RegisterType::carrying(from) == RegisterType::carrying(to) => moved,
             DType::F16 | DType::BF16 => self.narrow(DType::U16, moved),
             _ => self.narrow(to, moved),
         }
     }
 
-    fn binary_of(&mut self, binary: Binary, left: Value, right: Value) -> Value {
-        if self.ty(left) != Ty::Bool || matches!(binary, Binary::And | Binary::Or | Binary::Xor) {
+    fn binary_of(&mut self, binary: Binary, left: RowValue, right: RowValue) -> RowValue {
+        if self.ty(left) != RegisterType::Bool || matches!(binary, Binary::And | Binary::Or | Binary::Xor) {
             return self.binary(binary, left, right);
         }
-        let (left, right) = (self.unary(Unary::Cast(Ty::U32), left), self.unary(Unary::Cast(Ty::U32), right));
+        let (left, right) = (
+            self.unary(Unary::Cast(RegisterType::U32), left),
+            self.unary(Unary::Cast(RegisterType::U32), right),
+        );
         let result = self.binary(binary, left, right);
-        self.unary(Unary::Cast(Ty::Bool), result)
+        self.unary(Unary::Cast(RegisterType::Bool), result)
     }
 
-    fn philox(&mut self, mut counter: [Value; 4], mut key: [Value; 2]) -> [Value; 4] {
+    fn philox(&mut self, mut counter: [RowValue; 4], mut key: [RowValue; 2]) -> [RowValue; 4] {
         for _ in 0..10 {
             let mut half_round = |half: usize| {
                 let (multiplied, multiplier) = (counter[2 - 2 * half], PHILOX_MULTIPLIERS[1 - half]);
@@ -200,17 +206,17 @@ impl Builder {
                 let (a, b) = (number(self, 0), number(self, 1));
                 self.binary_of(binary, a, b)
             }
-            MapOp::Function(function) => {
+            MapOp::MathFn(function) => {
                 let a = number(self, 0);
-                self.push(Op::Function(function, a), self.ty(a))
+                self.push(RowOp::MathFn(function, a), self.ty(a))
             }
-            MapOp::Function2(function) => {
+            MapOp::MathFn2(function) => {
                 let (a, b) = (number(self, 0), number(self, 1));
-                self.push(Op::Function2(function, a, b), self.ty(a))
+                self.push(RowOp::MathFn2(function, a, b), self.ty(a))
             }
             MapOp::MulAdd if from.is_float() => {
                 let (a, b, c) = (number(self, 0), number(self, 1), number(self, 2));
-                self.push(Op::MulAdd(a, b, c), self.ty(a))
+                self.push(RowOp::MulAdd(a, b, c), self.ty(a))
             }
             MapOp::MulAdd => {
                 let product = self.binary(Binary::Mul, real(0), real(1));
@@ -220,17 +226,17 @@ impl Builder {
         self.narrow(to, result).into()
     }
 
-    /// A reduction of elements of `dtype`; `along` is `Op::Reduce` or `Op::Nested`.
+    /// A reduction of elements of `dtype`; `along` is `RowOp::Reduce` or `RowOp::Nested`.
     pub(super) fn reduce(
         &mut self,
-        along: fn(Reduction, Value) -> Op,
+        along: fn(Reduction, RowValue) -> RowOp,
         op: Reduction,
         dtype: DType,
-        value: Value,
-    ) -> Value {
+        value: RowValue,
+    ) -> RowValue {
         let number = if dtype == DType::Bool { self.encode(dtype, value) } else { self.widen(dtype, value) };
         if op.is_position() {
-            return self.push(along(op, number), Ty::U32);
+            return self.push(along(op, number), RegisterType::U32);
         }
         let result = self.push(along(op, number), self.ty(number));
         if dtype == DType::Bool { self.decode(dtype, result) } else { self.narrow(dtype, result) }

@@ -4,8 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use fusor_core::backend::Counters;
-use fusor_core::cache::Cache;
+use fusor_core::runtime::{Cache, Counters};
 use fusor_core::{Result, error};
 use once_cell::sync::Lazy;
 use parking_lot::Mutex;

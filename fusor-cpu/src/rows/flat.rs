@@ -1,9 +1,10 @@
 //! A program at its sizes, reduced to what kernels need: the inner axis is unrolled, everything
 //! that comes from outside is a [`Source`], and each value knows the axes that it really depends on.
 
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::op::{Binary, Reduction, Unary};
-use fusor_core::program::{Access, FoldKind, FoldRange, Geometry, Op, Program, Scope, Value};
+use fusor_core::ir::{
+    Access, Binary, EdgeRange, EdgeRule, Geometry, Reduction, RegisterType, RowOp, RowProgram, RowValue,
+    Scope, Storage, Unary,
+};
 use rustc_hash::FxHashMap;
 
 use super::kernel::{Code, Combine, Id};
@@ -15,8 +16,8 @@ pub(super) type Axes = u128;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Fold {
     pub axis: usize,
-    pub kind: FoldKind,
-    pub range: FoldRange,
+    pub kind: EdgeRule,
+    pub range: EdgeRange,
 }
 
 impl Fold {
@@ -27,15 +28,15 @@ impl Fold {
     /// How far the folded position moves for each coordinate, in the affine piece round this one.
     pub fn slope(&self, coordinate: usize) -> isize {
         match self.kind {
-            FoldKind::Clamp if !self.is_inside(coordinate) => 0,
-            FoldKind::Reflect if !self.is_inside(coordinate) => -self.range.step,
+            EdgeRule::Clamp if !self.is_inside(coordinate) => 0,
+            EdgeRule::Reflect if !self.is_inside(coordinate) => -self.range.step,
             _ => self.range.step,
         }
     }
 
     /// The coordinates at which an affine piece starts. They may lie outside the axis.
     pub fn cuts(&self) -> impl Iterator<Item = isize> {
-        let FoldRange { start, step, len } = self.range;
+        let EdgeRange { start, step, len } = self.range;
         [0, len as isize].into_iter().filter(move |_| step != 0).map(move |edge| match step > 0 {
             true => (edge - start + step - 1).div_euclid(step),
             false => (start - edge).div_euclid(-step) + 1,
@@ -63,7 +64,7 @@ pub(super) enum Origin {
 #[derive(Clone, Debug)]
 pub(super) struct Source {
     pub origin: Origin,
-    pub ty: Ty,
+    pub ty: RegisterType,
     pub access: Access,
     pub axes: Axes,
     /// Whether a computed index is added to its addresses.
@@ -71,7 +72,7 @@ pub(super) struct Source {
 }
 
 impl Source {
-    pub fn unbuffered(origin: Origin, ty: Ty, axes: Axes) -> Self {
+    pub fn unbuffered(origin: Origin, ty: RegisterType, axes: Axes) -> Self {
         Self { origin, ty, access: Access::default(), axes, gathered: false }
     }
 
@@ -84,7 +85,7 @@ impl Source {
 pub(super) struct Node {
     /// Its streams are entries of [`Flat::sources`].
     pub code: Code,
-    pub ty: Ty,
+    pub ty: RegisterType,
     pub axes: Axes,
 }
 
@@ -113,7 +114,7 @@ pub(super) struct Flat {
 }
 
 impl Flat {
-    pub fn new(program: &Program, geometry: &Geometry) -> Self {
+    pub fn new(program: &RowProgram, geometry: &Geometry) -> Self {
         let axes = program.row_axes + program.column_axes;
         let folds = program.folds.iter().zip(&geometry.folds);
         let flat = Flat {
@@ -167,7 +168,7 @@ impl Flat {
     /// Whether `access` has one stride along the whole of `axis`.
     pub fn is_steady(&self, access: &Access, axis: usize) -> bool {
         let mut folds = access.folds.iter().map(|&(fold, _)| &self.folds[fold]);
-        folds.all(|fold| fold.axis != axis || fold.kind == FoldKind::Wrap)
+        folds.all(|fold| fold.axis != axis || fold.kind == EdgeRule::Wrap)
     }
 
     pub fn address(&self, access: &Access, at: &[usize]) -> isize {
@@ -181,10 +182,10 @@ impl Flat {
 }
 
 struct Lowering<'a> {
-    program: &'a Program,
+    program: &'a RowProgram,
     geometry: &'a Geometry,
     flat: Flat,
-    known: FxHashMap<(Code, Ty), Id>,
+    known: FxHashMap<(Code, RegisterType), Id>,
 }
 
 impl Lowering<'_> {
@@ -194,7 +195,7 @@ impl Lowering<'_> {
         for (position, line) in program.body.iter().enumerate().filter(|(_, line)| line.scope != Scope::Inner)
         {
             ids[position] = match line.op {
-                Op::Nested(reduction, operand) => self.nested(reduction, operand, &mut ids),
+                RowOp::Nested(reduction, operand) => self.nested(reduction, operand, &mut ids),
                 _ => self.instruction(position, 0, &ids),
             };
         }
@@ -212,12 +213,12 @@ impl Lowering<'_> {
     /// Lowers any instruction but `Nested`, at coordinate `inner` of the inner axis.
     fn instruction(&mut self, position: usize, inner: usize, ids: &[Id]) -> Id {
         let line = self.program.body[position];
-        let id = |value: Value| ids[value.index()];
+        let id = |value: RowValue| ids[value.index()];
         let code = match line.op {
-            Op::Constant(bits) if line.ty == Ty::Bool => return self.truth(bits != 0),
-            Op::Constant(bits) => Code::Constant(bits),
-            Op::Scalar(scalar) => return self.outside(Origin::Scalar(scalar), line.ty, 0),
-            Op::Load { buffer, access, index } => {
+            RowOp::Constant(bits) if line.ty == RegisterType::Bool => return self.truth(bits != 0),
+            RowOp::Constant(bits) => Code::Constant(bits),
+            RowOp::Scalar(scalar) => return self.outside(Origin::Scalar(scalar), line.ty, 0),
+            RowOp::Load { buffer, access, index } => {
                 let origin = Origin::Buffer(buffer, self.program.buffers[buffer].storage);
                 let source = self.source(origin, line.ty, access, inner);
                 self.flat.sources[source].gathered = index.is_some();
@@ -226,19 +227,19 @@ impl Lowering<'_> {
                     None => Code::Load(source),
                 }
             }
-            Op::Address(access) => Code::Load(self.source(Origin::Address, line.ty, access, inner)),
-            Op::Inside(fold) if self.is_inner(fold) => {
+            RowOp::Address(access) => Code::Load(self.source(Origin::Address, line.ty, access, inner)),
+            RowOp::Inside(fold) if self.is_inner(fold) => {
                 return self.truth(self.flat.folds[fold].is_inside(inner));
             }
-            Op::Inside(fold) => return self.outside(Origin::Inside(fold), Ty::Bool, 0),
-            Op::Unary(op, a) => Code::Unary(op, id(a)),
-            Op::Binary(op, a, b) => Code::Binary(op, id(a), id(b)),
-            Op::Function(function, a) => Code::Function(function, id(a)),
-            Op::Function2(function, a, b) => Code::Function2(function, id(a), id(b)),
-            Op::MulAdd(a, b, c) => Code::MulAdd(id(a), id(b), id(c)),
-            Op::Select(mask, a, b) => Code::Select(id(mask), id(a), id(b)),
-            Op::Reduce(reduction, a) => return self.reduce(reduction, id(a), line.phase as usize - 1),
-            Op::Nested(..) => unreachable!("a nested reduction does not vary along the inner axis"),
+            RowOp::Inside(fold) => return self.outside(Origin::Inside(fold), RegisterType::Bool, 0),
+            RowOp::Unary(op, a) => Code::Unary(op, id(a)),
+            RowOp::Binary(op, a, b) => Code::Binary(op, id(a), id(b)),
+            RowOp::MathFn(function, a) => Code::MathFn(function, id(a)),
+            RowOp::MathFn2(function, a, b) => Code::MathFn2(function, id(a), id(b)),
+            RowOp::MulAdd(a, b, c) => Code::MulAdd(id(a), id(b), id(c)),
+            RowOp::Select(mask, a, b) => Code::Select(id(mask), id(a), id(b)),
+            RowOp::Reduce(reduction, a) => return self.reduce(reduction, id(a), line.phase as usize - 1),
+            RowOp::Nested(..) => unreachable!("a nested reduction does not vary along the inner axis"),
         };
         self.push(code, line.ty)
     }
@@ -250,12 +251,12 @@ impl Lowering<'_> {
         let rows = (1 << self.flat.row_axes) - 1;
         match combine {
             Combine::By(_) => self.outside(Origin::Reduced(number), self.flat.nodes[value].ty, rows),
-            Combine::Least => self.outside(Origin::Position(number), Ty::U32, rows),
+            Combine::Least => self.outside(Origin::Position(number), RegisterType::U32, rows),
         }
     }
 
     /// Unrolls the inner axis.
-    fn nested(&mut self, reduction: Reduction, operand: Value, ids: &mut [Id]) -> Id {
+    fn nested(&mut self, reduction: Reduction, operand: RowValue, ids: &mut [Id]) -> Id {
         let body = &self.program.body[..=operand.index()];
         let mut needed = vec![false; body.len()];
         needed[operand.index()] = true;
@@ -265,7 +266,7 @@ impl Lowering<'_> {
                 line.op.operands().iter().for_each(|value| needed[value.index()] = true);
             }
         }
-        let (mut total, mut best_at) = (Id::MAX, self.push(Code::Constant(0), Ty::U32));
+        let (mut total, mut best_at) = (Id::MAX, self.push(Code::Constant(0), RegisterType::U32));
         for inner in 0..self.geometry.extents[self.flat.spare_axis()] {
             for position in (0..body.len()).filter(|&position| needed[position]) {
                 ids[position] = self.instruction(position, inner, ids);
@@ -276,9 +277,9 @@ impl Lowering<'_> {
                 _ if inner == 0 => value,
                 Combine::By(op) => self.push(Code::Binary(op, total, value), ty),
                 Combine::Least => {
-                    let better = self.push(Code::Binary(Binary::Lt, value, total), Ty::Bool);
-                    let here = self.push(Code::Constant(inner as u64), Ty::U32);
-                    best_at = self.push(Code::Select(better, here, best_at), Ty::U32);
+                    let better = self.push(Code::Binary(Binary::Lt, value, total), RegisterType::Bool);
+                    let here = self.push(Code::Constant(inner as u64), RegisterType::U32);
+                    best_at = self.push(Code::Select(better, here, best_at), RegisterType::U32);
                     self.push(Code::Select(better, value, total), ty)
                 }
             };
@@ -301,7 +302,7 @@ impl Lowering<'_> {
     /// A signed integer that orders as `value` does, or the other way, with NaN first.
     fn rank(&mut self, value: Id, descending: bool) -> Id {
         let ty = self.flat.nodes[value].ty;
-        let signed = if ty.size() == 8 { Ty::I64 } else { Ty::I32 };
+        let signed = if ty.size() == 8 { RegisterType::I64 } else { RegisterType::I32 };
         let sign_bit = 1 << (8 * ty.size() - 1);
         let least = self.push(Code::Constant(sign_bit), signed);
         let bits =
@@ -310,7 +311,7 @@ impl Lowering<'_> {
         if ty.is_float() {
             // Sign and magnitude become two's complement, in which the two zeros are one.
             let zero = self.push(Code::Constant(0), signed);
-            let negative = self.push(Code::Binary(Binary::Lt, bits, zero), Ty::Bool);
+            let negative = self.push(Code::Binary(Binary::Lt, bits, zero), RegisterType::Bool);
             let negated = self.push(Code::Binary(Binary::Sub, least, bits), signed);
             rank = self.push(Code::Select(negative, negated, bits), signed);
         } else if ty != signed {
@@ -320,7 +321,7 @@ impl Lowering<'_> {
             rank = self.push(Code::Unary(Unary::Not, rank), signed);
         }
         if ty.is_float() {
-            let is_nan = self.push(Code::Unary(Unary::IsNan, value), Ty::Bool);
+            let is_nan = self.push(Code::Unary(Unary::IsNan, value), RegisterType::Bool);
             rank = self.push(Code::Select(is_nan, least, rank), signed);
         }
         rank
@@ -331,19 +332,19 @@ impl Lowering<'_> {
     }
 
     fn truth(&mut self, truth: bool) -> Id {
-        self.push(Code::Constant(if truth { u32::MAX.into() } else { 0 }), Ty::Bool)
+        self.push(Code::Constant(if truth { u32::MAX.into() } else { 0 }), RegisterType::Bool)
     }
 
     /// A value that is in no buffer.
-    fn outside(&mut self, origin: Origin, ty: Ty, axes: Axes) -> Id {
-        let word = if ty == Ty::Bool { Ty::U32 } else { ty };
+    fn outside(&mut self, origin: Origin, ty: RegisterType, axes: Axes) -> Id {
+        let word = if ty == RegisterType::Bool { RegisterType::U32 } else { ty };
         self.flat.sources.push(Source::unbuffered(origin, word, axes));
         let loaded = self.push(Code::Load(self.flat.sources.len() - 1), word);
         if ty == word { loaded } else { self.push(Code::Unary(Unary::Cast(ty), loaded), ty) }
     }
 
     /// A source at the addresses of `access`, with the inner axis fixed at `inner`.
-    fn source(&mut self, origin: Origin, ty: Ty, access: usize, inner: usize) -> usize {
+    fn source(&mut self, origin: Origin, ty: RegisterType, access: usize, inner: usize) -> usize {
         let mut access = self.geometry.accesses[access].clone();
         let spare = self.flat.spare_axis();
         access.strides.resize(spare + 1, 0);
@@ -361,7 +362,7 @@ impl Lowering<'_> {
         self.flat.sources.len() - 1
     }
 
-    fn push(&mut self, code: Code, ty: Ty) -> Id {
+    fn push(&mut self, code: Code, ty: RegisterType) -> Id {
         let Flat { nodes, sources, .. } = &mut self.flat;
         *self.known.entry((code, ty)).or_insert_with(|| {
             let own = match code {

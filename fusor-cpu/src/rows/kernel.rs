@@ -14,8 +14,7 @@
 
 use std::fmt;
 
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::op::{Binary, Function, Function2, Unary};
+use fusor_core::ir::{Binary, MathFn, MathFn2, RegisterType, Storage, Unary};
 use smallvec::SmallVec;
 
 /// The accumulators of a reduction along the lanes, whatever the processor's vectors hold.
@@ -38,8 +37,8 @@ pub(super) enum Code {
     Unary(Unary, Id),
     /// The `Min` and `Max` of floats are `NAN` if either is NaN, and the second of two equal ones.
     Binary(Binary, Id, Id),
-    Function(Function, Id),
-    Function2(Function2, Id, Id),
+    MathFn(MathFn, Id),
+    MathFn2(MathFn2, Id, Id),
     MulAdd(Id, Id, Id),
     Select(Id, Id, Id),
 }
@@ -52,8 +51,8 @@ impl Code {
             Self::Gather(stream, storage, index) => Self::Gather(stream, storage, rename(index)),
             Self::Unary(op, a) => Self::Unary(op, rename(a)),
             Self::Binary(op, a, b) => Self::Binary(op, rename(a), rename(b)),
-            Self::Function(function, a) => Self::Function(function, rename(a)),
-            Self::Function2(function, a, b) => Self::Function2(function, rename(a), rename(b)),
+            Self::MathFn(function, a) => Self::MathFn(function, rename(a)),
+            Self::MathFn2(function, a, b) => Self::MathFn2(function, rename(a), rename(b)),
             Self::MulAdd(a, b, c) => Self::MulAdd(rename(a), rename(b), rename(c)),
             Self::Select(mask, a, b) => Self::Select(rename(mask), rename(a), rename(b)),
         }
@@ -73,8 +72,8 @@ impl Code {
         match self {
             Self::Constant(_) => 0.0,
             Self::Gather(..) => 24.0,
-            Self::Function(..) => 16.0,
-            Self::Function2(..) => 48.0,
+            Self::MathFn(..) => 16.0,
+            Self::MathFn2(..) => 48.0,
             Self::Unary(Unary::Sqrt, _) | Self::Binary(Binary::Div | Binary::Rem, ..) => 10.0,
             _ => 0.5,
         }
@@ -118,7 +117,7 @@ impl Order {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Line {
     pub code: Code,
-    pub ty: Ty,
+    pub ty: RegisterType,
     pub varies: Varies,
 }
 
@@ -126,7 +125,7 @@ pub(super) struct Line {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Stream {
     /// Of its words; never `Bool`.
-    pub ty: Ty,
+    pub ty: RegisterType,
     pub varies: Varies,
     /// The first stream whose [`Cursor::step`] always equals this one's.
     pub pace: usize,
@@ -163,14 +162,14 @@ pub(super) enum Combine {
 
 impl Combine {
     /// The bits of the value that changes nothing.
-    pub fn identity(self, ty: Ty) -> u64 {
+    pub fn identity(self, ty: RegisterType) -> u64 {
         let by_type = |f32: f32, f64: f64, i32: i32, i64: i64, unsigned: u64| match ty {
-            Ty::F32 => f32.to_bits().into(),
-            Ty::F64 => f64.to_bits(),
-            Ty::I32 => (i32 as u32).into(),
-            Ty::I64 => i64 as u64,
-            Ty::U32 | Ty::Bool => unsigned & u64::from(u32::MAX),
-            Ty::U64 => unsigned,
+            RegisterType::F32 => f32.to_bits().into(),
+            RegisterType::F64 => f64.to_bits(),
+            RegisterType::I32 => (i32 as u32).into(),
+            RegisterType::I64 => i64 as u64,
+            RegisterType::U32 | RegisterType::Bool => unsigned & u64::from(u32::MAX),
+            RegisterType::U64 => unsigned,
         };
         match self {
             Self::By(Binary::Add) => 0,
@@ -181,7 +180,7 @@ impl Combine {
     }
 
     /// Whether it is a float sum, which adds in runs.
-    pub fn has_runs(self, ty: Ty) -> bool {
+    pub fn has_runs(self, ty: RegisterType) -> bool {
         self == Self::By(Binary::Add) && ty.is_float()
     }
 }

@@ -1,7 +1,7 @@
 //! How a program uses the caches: what it keeps from pass to pass, fetches ahead, and writes past
 //! them. None of it changes a result.
 
-use fusor_core::dtype::{Storage, Ty};
+use fusor_core::ir::{RegisterType, Storage};
 
 use super::flat::{Axes, Flat, Origin, Source};
 use super::kernel::{Code, Extent, Id, LANES, Order};
@@ -43,7 +43,7 @@ pub(super) fn kept_values(flat: &Flat, tiling: &Tiling) -> Vec<(Id, usize)> {
     }
     let (mut computed_in, mut kept) = (vec![None; flat.nodes.len()], Vec::new());
     for pass in 0..flat.passes {
-        let is_keepable = |id: Id| costs[id] >= WORTH_KEEPING && flat.nodes[id].ty != Ty::Bool;
+        let is_keepable = |id: Id| costs[id] >= WORTH_KEEPING && flat.nodes[id].ty != RegisterType::Bool;
         let needed = flat.needed(flat.results(pass), |id| computed_in[id].is_some() && is_keepable(id));
         for id in (0..needed.len()).filter(|&id| needed[id] && is_keepable(id)) {
             match computed_in[id] {

@@ -21,8 +21,8 @@ mod walk;
 use std::sync::Arc;
 
 use fusor_core::Result;
-use fusor_core::backend::{KernelReport, Launch, Prepared};
-use fusor_core::program::{Geometry, Program};
+use fusor_core::ir::{Geometry, RowProgram};
+use fusor_core::runtime::{KernelReport, Launch, Prepared};
 
 pub(crate) use engine::Compiler;
 use engine::Runnable;
@@ -62,7 +62,12 @@ pub(crate) struct RowTask {
 }
 
 impl RowTask {
-    pub(crate) fn new(program: &Program, geometry: &Geometry, compiler: &Compiler, engine: Engine) -> Self {
+    pub(crate) fn new(
+        program: &RowProgram,
+        geometry: &Geometry,
+        compiler: &Compiler,
+        engine: Engine,
+    ) -> Self {
         let flat = Flat::new(program, geometry);
         let tiling = Tiling::new(&flat);
         let (rows, columns) = (&tiling.rows.cuts, &tiling.columns.cuts);

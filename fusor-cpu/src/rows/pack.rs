@@ -1,6 +1,6 @@
 //! Copies between a buffer's own layout and the contiguous words that kernels use.
 
-use fusor_core::dtype::{Storage, Ty};
+use fusor_core::ir::{RegisterType, Storage};
 
 use super::kernel::{Cursor, Extent};
 use crate::host::Isa;
@@ -39,7 +39,13 @@ pub(super) unsafe fn unpack(isa: Isa, storage: Storage, source: Cursor, target: 
 ///
 /// # Safety
 /// `target` covers the tile, and is contiguous along the lanes.
-pub(super) unsafe fn count(ty: Ty, first: isize, [lane, step]: [isize; 2], target: Cursor, tile: Extent) {
+pub(super) unsafe fn count(
+    ty: RegisterType,
+    first: isize,
+    [lane, step]: [isize; 2],
+    target: Cursor,
+    tile: Extent,
+) {
     for number in 0..tile.steps as isize {
         let (first, line) = (first + number * step, target.start.wrapping_offset(number * target.step));
         if ty.size() == 8 {
@@ -75,7 +81,7 @@ impl Cursor {
 
 /// # Safety
 /// As for [`pack`].
-unsafe fn copy_words(isa: Isa, ty: Ty, source: Cursor, target: Cursor, tile: Extent) {
+unsafe fn copy_words(isa: Isa, ty: RegisterType, source: Cursor, target: Cursor, tile: Extent) {
     let size = ty.size() as isize;
     let plain = |source: Cursor, target: Cursor, tile: Extent| {
         // SAFETY: each call is for a part of the tile.

@@ -3,7 +3,7 @@
 //! A *record* holds one partial result of every reduction for each row of a row tile. Records are
 //! stacked like the digits of a binary counter, and the bottom one ends up with the totals.
 
-use fusor_core::dtype::Ty;
+use fusor_core::ir::RegisterType;
 
 use super::flat::Flat;
 use super::interpreter::{Loop, Operand, binary_loop};
@@ -16,7 +16,7 @@ use crate::host::Isa;
 pub(super) struct Field {
     pub values: usize,
     pub positions: usize,
-    ty: Ty,
+    ty: RegisterType,
     /// None for [`Combine::Least`].
     combine: Option<Loop>,
 }
@@ -112,7 +112,9 @@ impl<'a> Stack<'a> {
             unsafe {
                 match field.combine {
                     Some(combine) => combine(&[total, total, next, next], self.rows.div_ceil(LANES)),
-                    None if field.ty == Ty::I64 => keep_least::<i64>(field, lower, upper, self.rows),
+                    None if field.ty == RegisterType::I64 => {
+                        keep_least::<i64>(field, lower, upper, self.rows)
+                    }
                     None => keep_least::<i32>(field, lower, upper, self.rows),
                 }
             }

@@ -1,6 +1,6 @@
 //! Cuts a flat program into passes, each with its kernel, and lays out a thread's working memory.
 
-use fusor_core::dtype::Ty;
+use fusor_core::ir::RegisterType;
 
 use super::flat::{Axes, Flat, Node, Origin, Reduce, Source};
 use super::kernel::{
@@ -169,7 +169,7 @@ impl<'a> Builder<'a> {
             let Reduce { combine, value, .. } = self.flat.reductions[number];
             let stream = self.open_rows(Origin::Reduced(number), self.flat.nodes[value].ty);
             if combine == Combine::Least {
-                self.open_rows(Origin::Position(number), Ty::U32);
+                self.open_rows(Origin::Position(number), RegisterType::U32);
             }
             self.kernel.accumulations.push(Accumulation { combine, value: ids[value], stream });
         }
@@ -188,7 +188,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Adds a stream of one result for each row.
-    fn open_rows(&mut self, origin: Origin, ty: Ty) -> usize {
+    fn open_rows(&mut self, origin: Origin, ty: RegisterType) -> usize {
         let axes = 1 << if self.view.order == Order::Along { self.view.steps } else { self.view.lanes };
         self.open(Source::unbuffered(origin, ty, axes), Role::Written)
     }

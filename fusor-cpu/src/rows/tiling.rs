@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use fusor_core::dtype::Storage;
+use fusor_core::ir::Storage;
 use smallvec::SmallVec;
 
 use super::flat::{Flat, Origin, Source};

@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use fusor_core::backend::Launch;
-use fusor_core::dtype::Storage;
+use fusor_core::ir::Storage;
+use fusor_core::runtime::Launch;
 use smallvec::{SmallVec, smallvec};
 
 use super::flat::{Origin, Source};

@@ -3,11 +3,8 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use fusor_core::account::Tables;
-use fusor_core::backend::{Counters, KernelReport, Launch, Prepared};
-use fusor_core::dtype::Ty;
-use fusor_core::memory::Headroom;
-use fusor_core::task::{Fft, FftKind};
+use fusor_core::ir::{Fft, FftKind, RegisterType};
+use fusor_core::runtime::{Counters, Headroom, KernelReport, Launch, Prepared, Tables};
 use fusor_core::{Result, error};
 use fusor_fft::{Complex, ComplexToReal, FftDirection, FftError, Plans, RealToComplex};
 
@@ -17,8 +14,8 @@ use crate::pool::try_run_with;
 
 pub(super) fn prepare(task: Fft, counters: Arc<Counters>) -> Option<Box<dyn Prepared>> {
     Some(match task.ty {
-        Ty::F32 => Box::new(Transform::<f32> { task, counters, float: PhantomData }),
-        Ty::F64 => Box::new(Transform::<f64> { task, counters, float: PhantomData }),
+        RegisterType::F32 => Box::new(Transform::<f32> { task, counters, float: PhantomData }),
+        RegisterType::F64 => Box::new(Transform::<f64> { task, counters, float: PhantomData }),
         _ => return None,
     })
 }

@@ -14,9 +14,8 @@ mod tests;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 
-use fusor_core::account::{Account, Reservation};
-use fusor_core::backend::{Binding, Counters, KernelReport, Prepared};
-use fusor_core::task::Task;
+use fusor_core::ir::Task;
+use fusor_core::runtime::{Account, Binding, Counters, KernelReport, Prepared, Reservation};
 use fusor_core::{Result, error};
 
 use crate::backend::{DEVICE, address};
@@ -29,7 +28,7 @@ pub(crate) fn prepare(task: &Task, counters: &Arc<Counters>) -> Result<Box<dyn P
     let prepared = match task {
         Task::Rows(..) => None,
         Task::Matmul(task) => matmul::prepare(task, counters.clone()),
-        Task::Scan(task) => scan::prepare(*task),
+        Task::Cumulative(task) => scan::prepare(*task),
         Task::Sort(task) => sort::prepare(*task, counters.clone()),
         Task::Fft(task) => fft::prepare(*task, counters.clone()),
         Task::ScatterAdd(task) => scatter::prepare(*task),

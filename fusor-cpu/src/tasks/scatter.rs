@@ -5,9 +5,8 @@ use std::num::Wrapping;
 use std::ops::{AddAssign, Range};
 
 use fusor_core::Result;
-use fusor_core::backend::{KernelReport, Launch, Prepared};
-use fusor_core::dtype::Ty;
-use fusor_core::task::ScatterAdd;
+use fusor_core::ir::{RegisterType, ScatterAdd};
+use fusor_core::runtime::{KernelReport, Launch, Prepared};
 
 use super::{Buffer, GRAIN, Pieces, report};
 use crate::pool;
@@ -19,15 +18,15 @@ const SERIAL_RUN: usize = 32;
 
 pub(super) fn prepare(task: ScatterAdd) -> Option<Box<dyn Prepared>> {
     Some(match task.ty {
-        Ty::F32 if task.count > SERIAL_RUN => {
+        RegisterType::F32 if task.count > SERIAL_RUN => {
             let scratch = [(task.outer * task.len * task.inner).saturating_mul(size_of::<f64>())];
             Box::new(Widened { task, scratch })
         }
-        Ty::F32 => Box::new(InPlace::<f32>(task, PhantomData)),
-        Ty::F64 => Box::new(InPlace::<f64>(task, PhantomData)),
-        Ty::I32 | Ty::U32 => Box::new(InPlace::<Wrapping<u32>>(task, PhantomData)),
-        Ty::I64 | Ty::U64 => Box::new(InPlace::<Wrapping<u64>>(task, PhantomData)),
-        Ty::Bool => return None,
+        RegisterType::F32 => Box::new(InPlace::<f32>(task, PhantomData)),
+        RegisterType::F64 => Box::new(InPlace::<f64>(task, PhantomData)),
+        RegisterType::I32 | RegisterType::U32 => Box::new(InPlace::<Wrapping<u32>>(task, PhantomData)),
+        RegisterType::I64 | RegisterType::U64 => Box::new(InPlace::<Wrapping<u64>>(task, PhantomData)),
+        RegisterType::Bool => return None,
     })
 }
 

@@ -2,11 +2,10 @@
 
 use bytemuck::Pod;
 use fusor_core::DType;
-use fusor_core::backend::{Binding, Launch};
-use fusor_core::dtype::Ty;
-use fusor_core::memory::{HostMemory, Memory};
-use fusor_core::op::Reduction;
-use fusor_core::task::{Fft, FftKind, Matmul, Matrices, Scan, ScatterAdd, Sort, Task};
+use fusor_core::ir::{
+    Cumulative, Fft, FftKind, Matmul, Matrices, Reduction, RegisterType, ScatterAdd, Sort, Task,
+};
+use fusor_core::runtime::{Binding, HostMemory, Launch, Memory};
 use half::{bf16, f16};
 
 fn bytes<T: Pod>(elements: &[T]) -> &[u8] {
@@ -103,7 +102,7 @@ fn matmul_of_every_type_and_layout() {
     check_matmul(DType::BF16, bf16::from_f64, 4e-3);
 }
 
-fn check_scan<T: Pod>(op: Reduction, ty: Ty, make: impl Fn(u64) -> T, combine: impl Fn(T, T) -> T) {
+fn check_scan<T: Pod>(op: Reduction, ty: RegisterType, make: impl Fn(u64) -> T, combine: impl Fn(T, T) -> T) {
     for (outer, len, inner) in
         [(1, 1, 1), (900, 41, 1), (2, 140_001, 1), (2, 30_001, 5), (1, 300, 700), (20, 9, 3)]
     {
@@ -112,38 +111,48 @@ fn check_scan<T: Pod>(op: Reduction, ty: Ty, make: impl Fn(u64) -> T, combine: i
         for index in (0..exact.len()).filter(|index| index / inner % len > 0) {
             exact[index] = combine(exact[index - inner], input[index]);
         }
-        let task = Scan { op, ty, outer, len, inner };
-        assert!(bytes(&run(Task::Scan(task), &[bytes(&input)], &input)) == bytes(&exact), "{task:?}");
+        let task = Cumulative { op, ty, outer, len, inner };
+        assert!(bytes(&run(Task::Cumulative(task), &[bytes(&input)], &input)) == bytes(&exact), "{task:?}");
     }
 }
 
 #[test]
 fn scans_match_a_serial_loop() {
-    check_scan(Reduction::Sum, Ty::F32, |bits| (bits % 9) as f32, |a, b| a + b);
+    check_scan(Reduction::Sum, RegisterType::F32, |bits| (bits % 9) as f32, |a, b| a + b);
     check_scan(
         Reduction::Sum,
-        Ty::F64,
+        RegisterType::F64,
         |bits| if bits % 99_991 == 0 { f64::INFINITY } else { -0.0 },
         |a, b| a + b,
     );
-    check_scan(Reduction::Sum, Ty::I32, |bits| bits as i32, i32::wrapping_add);
-    check_scan(Reduction::Prod, Ty::I64, |bits| bits as i64 | 1, i64::wrapping_mul);
-    check_scan(Reduction::Prod, Ty::F32, |bits| if bits % 2 == 0 { 0.0 } else { 9.5f32 }, |a, b| a * b);
-    check_scan(Reduction::Min, Ty::I32, |bits| bits as i32, i32::min);
-    check_scan(Reduction::Max, Ty::U64, |bits| bits, u64::max);
+    check_scan(Reduction::Sum, RegisterType::I32, |bits| bits as i32, i32::wrapping_add);
+    check_scan(Reduction::Prod, RegisterType::I64, |bits| bits as i64 | 1, i64::wrapping_mul);
+    check_scan(
+        Reduction::Prod,
+        RegisterType::F32,
+        |bits| if bits % 2 == 0 { 0.0 } else { 9.5f32 },
+        |a, b| a * b,
+    );
+    check_scan(Reduction::Min, RegisterType::I32, |bits| bits as i32, i32::min);
+    check_scan(Reduction::Max, RegisterType::U64, |bits| bits, u64::max);
     let sometimes_nan = |bits| if bits % 99_991 == 0 { f32::NAN } else { bits as f32 };
-    check_scan(Reduction::Max, Ty::F32, sometimes_nan, |a, b| if a.is_nan() || a > b { a } else { b });
+    check_scan(
+        Reduction::Max,
+        RegisterType::F32,
+        sometimes_nan,
+        |a, b| if a.is_nan() || a > b { a } else { b },
+    );
 }
 
 #[test]
 fn long_sums_stay_accurate() {
-    let task = |ty| Task::Scan(Scan { op: Reduction::Sum, ty, outer: 1, len: 1 << 20, inner: 1 });
+    let task = |ty| Task::Cumulative(Cumulative { op: Reduction::Sum, ty, outer: 1, len: 1 << 20, inner: 1 });
     let (single, double) = (vec![0.3f32; 1 << 20], vec![0.3f64; 1 << 20]);
-    assert_eq!(run(task(Ty::F32), &[bytes(&single)], &single)[(1 << 20) - 1], 0.3 * 1_048_576.0);
-    assert_eq!(run(task(Ty::F64), &[bytes(&double)], &double)[(1 << 20) - 1], 0.3 * 1_048_576.0);
+    assert_eq!(run(task(RegisterType::F32), &[bytes(&single)], &single)[(1 << 20) - 1], 0.3 * 1_048_576.0);
+    assert_eq!(run(task(RegisterType::F64), &[bytes(&double)], &double)[(1 << 20) - 1], 0.3 * 1_048_576.0);
 }
 
-fn check_sort<T: Pod + PartialOrd>(ty: Ty, make: impl Fn(u64) -> T) {
+fn check_sort<T: Pod + PartialOrd>(ty: RegisterType, make: impl Fn(u64) -> T) {
     let is_nan = |value: &T| value.partial_cmp(value).is_none();
     for (rows, len) in [(1, 1), (300, 37), (5, 129), (3, 5000), (2, 140_000)] {
         let input: Vec<T> = random(rows * len).map(&make).collect();
@@ -166,13 +175,15 @@ fn check_sort<T: Pod + PartialOrd>(ty: Ty, make: impl Fn(u64) -> T) {
 #[test]
 fn sorts_are_stable_for_any_spread_of_keys() {
     let special = [0.0, -0.0, f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 1.0, -1.0];
-    check_sort(Ty::F32, |bits| f32::from_bits(bits as u32));
-    check_sort(Ty::F32, |bits| special[bits as usize % 8] as f32);
-    check_sort(Ty::F64, |bits| special.get(bits as usize % 64).copied().unwrap_or(bits as i64 as f64));
-    check_sort(Ty::I32, |bits| bits as i32 % 100);
-    check_sort(Ty::U32, |_| 7u32);
-    check_sort(Ty::I64, |bits| bits as i64 >> (bits % 64));
-    check_sort(Ty::U64, |bits| bits & 0x8000_0100_0003_00ff);
+    check_sort(RegisterType::F32, |bits| f32::from_bits(bits as u32));
+    check_sort(RegisterType::F32, |bits| special[bits as usize % 8] as f32);
+    check_sort(RegisterType::F64, |bits| {
+        special.get(bits as usize % 64).copied().unwrap_or(bits as i64 as f64)
+    });
+    check_sort(RegisterType::I32, |bits| bits as i32 % 100);
+    check_sort(RegisterType::U32, |_| 7u32);
+    check_sort(RegisterType::I64, |bits| bits as i64 >> (bits % 64));
+    check_sort(RegisterType::U64, |bits| bits & 0x8000_0100_0003_00ff);
 }
 
 #[test]
@@ -181,8 +192,8 @@ fn transforms_match_the_definition() {
         let run = |kind, input: &[f64], len_out: usize| {
             let task = |ty| Task::Fft(Fft { kind, ty, rows, len });
             let narrow: Vec<f32> = input.iter().map(|&x| x as f32).collect();
-            let single = run(task(Ty::F32), &[bytes(&narrow)], &vec![f32::NAN; rows * len_out]);
-            let double = run(task(Ty::F64), &[bytes(input)], &vec![f64::NAN; rows * len_out]);
+            let single = run(task(RegisterType::F32), &[bytes(&narrow)], &vec![f32::NAN; rows * len_out]);
+            let double = run(task(RegisterType::F64), &[bytes(input)], &vec![f64::NAN; rows * len_out]);
             let tolerance = 1e-5 * len as f64;
             assert!(single.iter().zip(&double).all(|(&a, b)| (f64::from(a) - b).abs() < tolerance));
             double
@@ -218,7 +229,7 @@ fn a_long_scatter_rounds_once_and_skips_stray_indices() {
         let indices: Vec<u32> = random(count).map(|bits| (bits % (len as u64 + 2)) as u32).collect();
         let values: Vec<f32> = uniform(outer * count * inner).map(|x| x as f32).collect();
         let mut exact = vec![1.0f64; outer * len * inner];
-        let task = ScatterAdd { ty: Ty::F32, outer, len, count, inner };
+        let task = ScatterAdd { ty: RegisterType::F32, outer, len, count, inner };
         let got = run(Task::ScatterAdd(task), &[bytes(&indices), bytes(&values)], &vec![1.0f32; exact.len()]);
         for (place, &value) in values.iter().enumerate() {
             let index = indices[place / inner % count] as usize;

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use fusor_core::op::{Function, Function2, Reduction, Unary};
+use fusor_core::ir::{MathFn, MathFn2, Reduction, Unary};
 
 use super::team::Monoid;
 use crate::kernel::{Array, Builder, Lanes, Val, Var};
@@ -123,12 +123,12 @@ impl<'k> Partial<'k> for Scaled<'k> {
 
     fn of_element(element: Val<'k>) -> Self {
         let [significand, exponent] =
-            [Function::Significand, Function::Exponent].map(|part| element.builder().function(part, element));
+            [MathFn::Significand, MathFn::Exponent].map(|part| element.builder().function(part, element));
         Self { significand, exponent }
     }
 
     fn to_element(self) -> Val<'k> {
-        self.builder().function2(Function2::Ldexp, self.significand, self.exponent)
+        self.builder().function2(MathFn2::Ldexp, self.significand, self.exponent)
     }
 
     fn field(self, index: usize) -> Val<'k> {

@@ -4,8 +4,7 @@
 //! `(a + b) + c`, a sum of positive numbers can fall between them. So each value takes in the totals
 //! before it one at a time, the nearest first, which is just how the total of its own group is made.
 
-use fusor_core::dtype::Ty;
-use fusor_core::op::Reduction;
+use fusor_core::ir::{Reduction, RegisterType};
 
 use super::partial::{Held, Partial};
 use crate::Dialect;
@@ -26,7 +25,7 @@ pub struct Prefix<P> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Monoid {
     pub op: Reduction,
-    pub ty: Ty,
+    pub ty: RegisterType,
 }
 
 impl Monoid {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use fusor_core::backend::Binding;
-use fusor_core::placement::Placement;
+use fusor_core::ir::Placement;
+use fusor_core::runtime::Binding;
 use fusor_core::{Result, error};
 
 use super::queue::{Guarded, Queue};

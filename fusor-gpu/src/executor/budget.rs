@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use fusor_core::info::{DeviceInfo, DeviceKind};
+use fusor_core::ir::info::{DeviceInfo, DeviceKind};
 use fusor_core::{Result, error};
 
 use crate::Work;

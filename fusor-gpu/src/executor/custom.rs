@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use fusor_core::backend::BINDING_ALIGNMENT;
-use fusor_core::custom::{CustomKernel, Grid};
-use fusor_core::dtype::Ty;
-use fusor_core::info::DeviceInfo;
+use fusor_core::graph::custom::{CustomKernel, Grid};
+use fusor_core::ir::RegisterType;
+use fusor_core::ir::info::DeviceInfo;
+use fusor_core::runtime::BINDING_ALIGNMENT;
 use fusor_core::{DType, Result, error};
 
-use crate::{Capabilities, Dialect, ENTRY_POINT, Kernel, Parameters, Recipe, Slot, Source, Work};
+use crate::{Capabilities, Dialect, ENTRY_POINT, Kernel, LaunchList, Parameters, Slot, Source, Work};
 
 /// What a thread of a user's kernel is taken to cost: a loop of some thousand steps. That keeps long
 /// kernels out of each other's submissions.
@@ -20,10 +20,10 @@ pub(super) fn recipe(
     grid: Grid,
     capabilities: &Capabilities,
     info: &DeviceInfo,
-) -> Result<Recipe> {
+) -> Result<LaunchList> {
     let has_wide_integers =
         kernel.buffers.iter().any(|buffer| matches!(buffer.dtype, DType::I64 | DType::U64))
-            || kernel.scalars.iter().any(|(_, ty)| matches!(ty, Ty::I64 | Ty::U64));
+            || kernel.scalars.iter().any(|(_, ty)| matches!(ty, RegisterType::I64 | RegisterType::U64));
     if has_wide_integers && !capabilities.int64 {
         let (kernel, device) = (&kernel.name, &info.name);
         let reason =
@@ -52,9 +52,9 @@ pub(super) fn recipe(
     within(bytes as u128, capabilities.max_parameter_bytes as u128, "bytes of scalars")?;
     // Every scalar takes eight bytes, which spares the dialects' rules of alignment.
     let mut parameters = Parameters::empty();
-    (0..kernel.scalars.len()).for_each(|scalar| parameters.push_scalar(Ty::U64, scalar));
+    (0..kernel.scalars.len()).for_each(|scalar| parameters.push_scalar(RegisterType::U64, scalar));
     let buffers: Vec<_> = (0..kernel.buffers.len()).map(Slot::Task).collect();
-    let mut recipe = Recipe::default();
+    let mut recipe = LaunchList::default();
     recipe.add(&kernel.name, wrapped, grid.groups, &buffers, parameters);
     let dispatch = recipe.weigh_groups(THREAD_WORK * threads as usize);
     // Its source reads the grid's own numbers, so it cannot be cut.
@@ -101,7 +101,9 @@ impl Wrapped {
         let word = element(DType::U32, dialect);
         let mut fields = Vec::new();
         let types = self.kernel.scalars.iter().map(|&(_, ty)| ty);
-        for (position, ty) in types.chain(self.kernel.scalars.is_empty().then_some(Ty::U32)).enumerate() {
+        for (position, ty) in
+            types.chain(self.kernel.scalars.is_empty().then_some(RegisterType::U32)).enumerate()
+        {
             fields.push((format!("scalar{position}"), scalar(ty, dialect)));
             fields.extend((ty.size() == 4).then(|| (format!("padding{position}"), word)));
         }
@@ -176,14 +178,14 @@ impl Wrapped {
     }
 }
 
-fn scalar(ty: Ty, dialect: Dialect) -> &'static str {
+fn scalar(ty: RegisterType, dialect: Dialect) -> &'static str {
     let dtype = match ty {
-        Ty::I32 => DType::I32,
-        Ty::Bool | Ty::U32 => DType::U32,
-        Ty::I64 => DType::I64,
-        Ty::U64 => DType::U64,
-        Ty::F32 => DType::F32,
-        Ty::F64 => DType::F64,
+        RegisterType::I32 => DType::I32,
+        RegisterType::Bool | RegisterType::U32 => DType::U32,
+        RegisterType::I64 => DType::I64,
+        RegisterType::U64 => DType::U64,
+        RegisterType::F32 => DType::F32,
+        RegisterType::F64 => DType::F64,
     };
     element(dtype, dialect)
 }

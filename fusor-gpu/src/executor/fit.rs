@@ -3,10 +3,10 @@
 //! A kernel that needs many registers may be allowed fewer threads than its device's limit, which a
 //! driver tells only once it has compiled the kernel.
 
-use fusor_core::task::Task;
+use fusor_core::ir::Task;
 use fusor_core::{Error, Result, error};
 
-use crate::{Capabilities, Kernel, KernelKey, Recipe, Source};
+use crate::{Capabilities, Kernel, KernelKey, LaunchList, Source};
 
 const UNIT: &str = "threads in a workgroup of this kernel";
 
@@ -22,7 +22,7 @@ fn fewest_threads(task: &Task) -> u32 {
         Task::Sort(_) | Task::ScatterAdd(_) => 32,
         // A pass of several gives each of its 8 columns a thread.
         Task::Fft(_) => 8,
-        Task::Rows(..) | Task::Matmul(_) | Task::Scan(_) => 1,
+        Task::Rows(..) | Task::Matmul(_) | Task::Cumulative(_) => 1,
     }
 }
 
@@ -30,7 +30,7 @@ fn fewest_threads(task: &Task) -> u32 {
 pub(super) fn prepare<R>(
     task: &Task,
     device: &Capabilities,
-    compile: impl Fn(Recipe) -> Result<R>,
+    compile: impl Fn(LaunchList) -> Result<R>,
 ) -> Result<R> {
     let mut max_threads = device.max_threads;
     loop {

@@ -4,8 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use fusor_core::Result;
-use fusor_core::backend::COMPILER_STACK;
-use fusor_core::cache::Cache;
+use fusor_core::runtime::{COMPILER_STACK, Cache};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 

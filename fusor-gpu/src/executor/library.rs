@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use fusor_core::Result;
-use fusor_core::backend::{KernelReport, Launch, Prepared};
-use fusor_core::task::{Matmul, Task};
+use fusor_core::ir::{Matmul, Task};
+use fusor_core::runtime::{KernelReport, Launch, Prepared};
 use smallvec::SmallVec;
 
 use super::prepared::with_buffers;

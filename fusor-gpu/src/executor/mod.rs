@@ -17,12 +17,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fusor_core::Result;
-use fusor_core::backend::{BINDING_ALIGNMENT, Binding, Counters, Executor, Limits, Pending, Prepared};
-use fusor_core::custom::{CustomKernel, Grid};
-use fusor_core::info::DeviceInfo;
-use fusor_core::memory::Memory;
-use fusor_core::placement::Placement;
-use fusor_core::task::Task;
+use fusor_core::graph::custom::{CustomKernel, Grid};
+use fusor_core::ir::info::DeviceInfo;
+use fusor_core::ir::{Placement, Task};
+use fusor_core::runtime::{
+    BINDING_ALIGNMENT, Binding, Counters, Executor, Limits, Memory, Pending, Prepared,
+};
 use parking_lot::Mutex;
 
 use self::allocation::{Allocation, Heap};

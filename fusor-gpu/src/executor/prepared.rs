@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use fusor_core::Result;
-use fusor_core::backend::{KernelReport, Launch, Prepared};
-use fusor_core::custom::Grid;
+use fusor_core::graph::custom::Grid;
+use fusor_core::runtime::{KernelReport, Launch, Prepared};
 use smallvec::SmallVec;
 
 use super::allocation::Allocation;
@@ -13,7 +13,7 @@ use super::queue::{Queue, Share};
 use super::ranges::Ranges;
 use crate::driver::{Author, Driver, Slice};
 use crate::recipe::FIRST_GROUP;
-use crate::{Block, Parameters, Recipe, Slot};
+use crate::{Block, LaunchList, Parameters, Slot};
 
 /// The buffers of one launch that need no allocation.
 const USUAL: usize = 16;
@@ -58,7 +58,7 @@ impl<D: Driver> PreparedRecipe<D> {
     /// A workgroup is `threads` if given, and else has one axis.
     pub fn new(
         kernels: &Kernels<D>,
-        recipe: Recipe,
+        recipe: LaunchList,
         author: Author,
         threads: Option<[u32; 3]>,
     ) -> Result<Self> {

@@ -8,8 +8,8 @@ use std::sync::{Arc, mpsc};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use fusor_core::backend::Counters;
-use fusor_core::info::{DeviceId, DeviceInfo, DeviceKind, device_id};
+use fusor_core::ir::info::{DeviceId, DeviceInfo, DeviceKind, device_id};
+use fusor_core::runtime::Counters;
 use fusor_core::{Error, Result, error};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;

@@ -31,28 +31,28 @@ struct Slot<D: Driver> {
 }
 
 /// Staging buffers of one size and direction, least recently used first.
-struct Shelf<D: Driver> {
+struct StagingPool<D: Driver> {
     bytes: usize,
     direction: Direction,
     slots: Mutex<VecDeque<Slot<D>>>,
 }
 
 /// A slot off its shelf, to which it returns even if a download's future is dropped.
-struct Loan<'a, D: Driver> {
-    shelf: &'a Shelf<D>,
+struct StagingLease<'a, D: Driver> {
+    shelf: &'a StagingPool<D>,
     slot: Option<Slot<D>>,
 }
 
-impl<D: Driver> Shelf<D> {
+impl<D: Driver> StagingPool<D> {
     /// A slot that no copy is using.
-    fn lend(&self, queue: &Queue<D>) -> Result<Loan<'_, D>> {
+    fn lend(&self, queue: &Queue<D>) -> Result<StagingLease<'_, D>> {
         let mut slots = self.slots.lock();
         let oldest_copy = slots.front().and_then(|slot| slot.copy.as_ref());
         let busy = oldest_copy.map_or(Ok(false), |copy| queue.has_passed(copy).map(|passed| !passed))?;
         let slot = if busy && slots.len() < KEPT { None } else { slots.pop_front() };
         let spare = slots.len() > KEPT;
         drop(slots);
-        let mut loan = Loan { shelf: self, slot };
+        let mut loan = StagingLease { shelf: self, slot };
         if let Some(copy) = loan.slot.as_ref().and_then(|slot| slot.copy.as_ref()) {
             queue.wait(copy)?;
         }
@@ -68,13 +68,13 @@ impl<D: Driver> Shelf<D> {
     }
 }
 
-impl<D: Driver> Loan<'_, D> {
+impl<D: Driver> StagingLease<'_, D> {
     fn slot(&mut self) -> &mut Slot<D> {
         self.slot.as_mut().expect("a loan holds its slot until it ends")
     }
 }
 
-impl<D: Driver> Drop for Loan<'_, D> {
+impl<D: Driver> Drop for StagingLease<'_, D> {
     fn drop(&mut self) {
         self.shelf.slots.lock().extend(self.slot.take());
     }
@@ -82,7 +82,7 @@ impl<D: Driver> Drop for Loan<'_, D> {
 
 /// A chunk on its way to the host.
 struct Arrival<'a, D: Driver> {
-    loan: Loan<'a, D>,
+    loan: StagingLease<'a, D>,
     copy: Arc<Mark<D>>,
     skip: usize,
     target: &'a mut [u8],
@@ -98,8 +98,8 @@ impl<D: Driver> Arrival<'_, D> {
 
 pub(super) struct Transfers<D: Driver> {
     queue: Arc<Queue<D>>,
-    uploads: [Shelf<D>; 2],
-    downloads: [Shelf<D>; 2],
+    uploads: [StagingPool<D>; 2],
+    downloads: [StagingPool<D>; 2],
     lanes: usize,
 }
 
@@ -107,7 +107,7 @@ impl<D: Driver> Transfers<D> {
     pub fn new(queue: Arc<Queue<D>>) -> Self {
         // The extra word lets a download start between words.
         let shelves = |direction| {
-            [SMALL_CHUNK, CHUNK].map(|bytes| Shelf {
+            [SMALL_CHUNK, CHUNK].map(|bytes| StagingPool {
                 bytes: bytes + WORD,
                 direction,
                 slots: Mutex::default(),

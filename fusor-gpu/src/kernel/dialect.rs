@@ -5,17 +5,16 @@
 
 use std::borrow::Cow;
 
-use fusor_core::dtype::Ty;
-use fusor_core::op::{Binary, Function, Function2, Unary};
+use fusor_core::ir::{Binary, MathFn, MathFn2, RegisterType, Unary};
 
 use super::ir::{Estimate, Native, Shuffle};
 use crate::Dialect;
 
 /// The spellings that need no logic. Lists are in the order of the enum that indexes them.
 pub struct Table {
-    /// By `Ty`.
+    /// By `RegisterType`.
     pub types: [&'static str; 7],
-    /// The suffixes of literals, by `Ty`.
+    /// The suffixes of literals, by `RegisterType`.
     pub suffixes: [&'static str; 7],
     /// A float from the literal of its bits: `f32`, then `f64`.
     pub from_bits: [&'static str; 2],
@@ -133,8 +132,8 @@ const PTX_HELPERS: &[(&str, &str)] = &[
         r#"uint lane_up(uint a, uint b) { uint r; asm volatile("shfl.sync.up.b32 %0, %1, %2, 0, -1;" : "=r"(r) : "r"(a), "r"(b)); return r; }"#,
     ),
     (
-        "dissenters",
-        r#"uint dissenters(uint a, uint b) { uint r; asm volatile("{ .reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, -1; @p not.b32 %0, %0; }" : "=r"(r) : "r"(a), "r"(b)); return r; }"#,
+        "lanes_that_differ",
+        r#"uint lanes_that_differ(uint a, uint b) { uint r; asm volatile("{ .reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, -1; @p not.b32 %0, %0; }" : "=r"(r) : "r"(a), "r"(b)); return r; }"#,
     ),
 ];
 
@@ -147,19 +146,19 @@ pub fn table(dialect: Dialect) -> &'static Table {
 }
 
 /// The template of `op`, whose first operand is a `ty`.
-pub fn spell(dialect: Dialect, op: Native, ty: Ty) -> Cow<'static, str> {
+pub fn spell(dialect: Dialect, op: Native, ty: RegisterType) -> Cow<'static, str> {
     let pick = |row: [&'static str; 3]| row[dialect as usize];
     Cow::Borrowed(match op {
         Native::Copy => "$0",
         Native::Unary(op) => pick(unary(op, ty)),
         Native::Binary(op) => pick(binary(op, ty)),
-        Native::Function(function) => return format!("{}($0)", function_name(function)).into(),
-        Native::Function2(function) => match function {
-            Function2::Pow => "pow($0, $1)",
-            Function2::Atan2 => "atan2($0, $1)",
-            Function2::Hypot => "hypot($0, $1)",
-            Function2::Fmod => "fmod($0, $1)",
-            Function2::Ldexp => unreachable!("no dialect takes its exponent as a float"),
+        Native::MathFn(function) => return format!("{}($0)", function_name(function)).into(),
+        Native::MathFn2(function) => match function {
+            MathFn2::Pow => "pow($0, $1)",
+            MathFn2::Atan2 => "atan2($0, $1)",
+            MathFn2::Hypot => "hypot($0, $1)",
+            MathFn2::Fmod => "fmod($0, $1)",
+            MathFn2::Ldexp => unreachable!("no dialect takes its exponent as a float"),
         },
         Native::MulAdd => "fma($0, $1, $2)",
         Native::Select => pick(["select($2, $1, $0)", "$0 ? $1 : $2", "$0 ? $1 : $2"]),
@@ -178,20 +177,20 @@ pub fn spell(dialect: Dialect, op: Native, ty: Ty) -> Cow<'static, str> {
         }
         Native::Dissent => pick([
             "subgroupBallot(($0 & $1) != 0u).x ^ select(0u, ~0u, ($0 & $1) != 0u)",
-            "dissenters($0, $1)",
-            "dissenters($0, $1)",
+            "lanes_that_differ($0, $1)",
+            "lanes_that_differ($0, $1)",
         ]),
     })
 }
 
 /// In WGSL, OpenCL and CUDA.
-fn unary(op: Unary, ty: Ty) -> [&'static str; 3] {
+fn unary(op: Unary, ty: RegisterType) -> [&'static str; 3] {
     let bitcast = |cuda| ["bitcast<$T>($0)", "as_$T($0)", cuda];
     match (op, ty) {
         (Unary::Neg, _) => ["-$0"; 3],
-        (Unary::Abs, Ty::I64) => ["abs($0)", "as_long(abs($0))", "llabs($0)"],
+        (Unary::Abs, RegisterType::I64) => ["abs($0)", "as_long(abs($0))", "llabs($0)"],
         (Unary::Abs, _) => ["abs($0)", "fabs($0)", "fabs($0)"],
-        (Unary::Not, Ty::Bool) => ["!$0"; 3],
+        (Unary::Not, RegisterType::Bool) => ["!$0"; 3],
         (Unary::Not, _) => ["~$0"; 3],
         (Unary::Sqrt, _) => ["sqrt($0)"; 3],
         (Unary::Floor, _) => ["floor($0)"; 3],
@@ -199,13 +198,13 @@ fn unary(op: Unary, ty: Ty) -> [&'static str; 3] {
         (Unary::Trunc, _) => ["trunc($0)"; 3],
         (Unary::Round, _) => ["round($0)", "rint($0)", "rint($0)"],
         (Unary::IsNan, _) => ["$0 != $0"; 3],
-        (Unary::Cast(Ty::I32), Ty::F32) => ["$T($0)", "($T)$0", "__float2int_rz($0)"],
-        (Unary::Cast(Ty::U32), Ty::F32) => ["$T($0)", "($T)$0", "__float2uint_rz($0)"],
+        (Unary::Cast(RegisterType::I32), RegisterType::F32) => ["$T($0)", "($T)$0", "__float2int_rz($0)"],
+        (Unary::Cast(RegisterType::U32), RegisterType::F32) => ["$T($0)", "($T)$0", "__float2uint_rz($0)"],
         (Unary::Cast(_), _) => ["$T($0)", "($T)$0", "($T)$0"],
-        (Unary::Bitcast(_), Ty::F32) => bitcast("($T)__float_as_uint($0)"),
-        (Unary::Bitcast(_), Ty::F64) => bitcast("($T)__double_as_longlong($0)"),
-        (Unary::Bitcast(Ty::F32), _) => bitcast("__uint_as_float($0)"),
-        (Unary::Bitcast(Ty::F64), _) => bitcast("__longlong_as_double($0)"),
+        (Unary::Bitcast(_), RegisterType::F32) => bitcast("($T)__float_as_uint($0)"),
+        (Unary::Bitcast(_), RegisterType::F64) => bitcast("($T)__double_as_longlong($0)"),
+        (Unary::Bitcast(RegisterType::F32), _) => bitcast("__uint_as_float($0)"),
+        (Unary::Bitcast(RegisterType::F64), _) => bitcast("__longlong_as_double($0)"),
         (Unary::Bitcast(_), _) => bitcast("($T)$0"),
         (Unary::FromHalf, _) => ["from_half($0)"; 3],
         (Unary::ToHalf, _) => ["to_half($0)"; 3],
@@ -213,7 +212,7 @@ fn unary(op: Unary, ty: Ty) -> [&'static str; 3] {
 }
 
 /// In WGSL, OpenCL and CUDA.
-fn binary(op: Binary, ty: Ty) -> [&'static str; 3] {
+fn binary(op: Binary, ty: RegisterType) -> [&'static str; 3] {
     // Signed overflow is undefined in C, so it goes through the unsigned type.
     let wrapping = |plain, in_c| if ty.is_signed() { [plain, in_c, in_c] } else { [plain; 3] };
     match op {
@@ -230,7 +229,7 @@ fn binary(op: Binary, ty: Ty) -> [&'static str; 3] {
         Binary::Max => ["max($0, $1)"; 3],
         Binary::And => ["$0 & $1"; 3],
         Binary::Or => ["$0 | $1"; 3],
-        Binary::Xor if ty == Ty::Bool => ["$0 != $1"; 3],
+        Binary::Xor if ty == RegisterType::Bool => ["$0 != $1"; 3],
         Binary::Xor => ["$0 ^ $1"; 3],
         Binary::Shr => ["$0 >> $1"; 3],
         Binary::Eq => ["$0 == $1"; 3],
@@ -241,12 +240,12 @@ fn binary(op: Binary, ty: Ty) -> [&'static str; 3] {
 }
 
 /// The name in C, which is the variant's own unless it is listed.
-fn function_name(function: Function) -> String {
+fn function_name(function: MathFn) -> String {
     match function {
-        Function::Ln => "log".into(),
-        Function::Ln1p => "log1p".into(),
-        Function::Gamma => "tgamma".into(),
-        Function::LnGamma => "lgamma".into(),
+        MathFn::Ln => "log".into(),
+        MathFn::Ln1p => "log1p".into(),
+        MathFn::Gamma => "tgamma".into(),
+        MathFn::LnGamma => "lgamma".into(),
         _ => format!("{function:?}").to_lowercase(),
     }
 }

@@ -1,13 +1,12 @@
-//! The operations of [`fusor_core::op`] with their full meaning, made of what the dialects have.
+//! The operations of [`fusor_core::ir`] with their full meaning, made of what the dialects have.
 
-use fusor_core::dtype::Ty;
-use fusor_core::op::{Binary, Reduction, Unary};
+use fusor_core::ir::{Binary, Reduction, RegisterType, Unary};
 
 use super::ir::Native;
 use super::{Builder, Val};
 use crate::Dialect;
 
-fn width(ty: Ty) -> u32 {
+fn width(ty: RegisterType) -> u32 {
     ty.size() as u32 * 8
 }
 
@@ -32,21 +31,25 @@ impl Builder {
             Unary::Sqrt => self.seal_product(native(ty)),
             Unary::Neg if !ty.is_float() => self.binary(Binary::Sub, a.like(0), a),
             // LLVM would make an intrinsic of the selection below, and Oclgrind lacks it at this width.
-            Unary::Abs if ty == Ty::I64 && self.capabilities.dialect == Dialect::OpenCl => native(ty),
+            Unary::Abs if ty == RegisterType::I64 && self.capabilities.dialect == Dialect::OpenCl => {
+                native(ty)
+            }
             Unary::Abs if ty.is_signed() => a.lt(0).select(-a, a),
             Unary::Abs if !ty.is_float() => a,
-            Unary::Not if ty == Ty::Bool && a.as_constant().is_some() => a ^ 1,
+            Unary::Not if ty == RegisterType::Bool && a.as_constant().is_some() => a ^ 1,
             // A loose compiler may assume that no float is NaN, but not that no integer has its bits.
             Unary::IsNan if is_loose => {
                 let bits = |number: f64| a.like(number).bitcast(ty.unsigned());
                 (a.bitcast(ty.unsigned()) & (bits(-0.0) - 1)).gt(bits(f64::INFINITY))
             }
-            Unary::IsNan => native(Ty::Bool),
-            Unary::Trunc | Unary::Round if ty == Ty::F64 && self.is_wgsl() && self.capabilities.software => {
+            Unary::IsNan => native(RegisterType::Bool),
+            Unary::Trunc | Unary::Round
+                if ty == RegisterType::F64 && self.is_wgsl() && self.capabilities.software =>
+            {
                 round_by_floor(op, a)
             }
-            Unary::FromHalf if self.capabilities.ptx().is_some() => native(Ty::F32),
-            Unary::ToHalf if self.capabilities.ptx().is_some() => native(Ty::U32),
+            Unary::FromHalf if self.capabilities.ptx().is_some() => native(RegisterType::F32),
+            Unary::ToHalf if self.capabilities.ptx().is_some() => native(RegisterType::U32),
             Unary::FromHalf => from_half(a),
             Unary::ToHalf => to_half(a),
             _ => native(ty),
@@ -61,7 +64,9 @@ impl Builder {
         match op {
             Binary::Div | Binary::Rem if !ty.is_float() => divide(op, a, b),
             // Loose compilers make 1 of `x / x`, even where that is NaN.
-            Binary::Div if ty == Ty::F32 && is_loose => self.seal_product(divide_by_any(a, self.hide(b))),
+            Binary::Div if ty == RegisterType::F32 && is_loose => {
+                self.seal_product(divide_by_any(a, self.hide(b)))
+            }
             Binary::Div => self.seal_product(a / self.opaque(b)),
             Binary::Add if ty.is_float() => self.sealed_sum(op, a, b),
             // They also make `y` of `(x + y) - x`, which loses a NaN and a wanted rounding.
@@ -73,7 +78,7 @@ impl Builder {
             Binary::Mul => self.sealed_product(a, b),
             // NVIDIA's compilers for Hopper drop the sign of `-x` in `max(a, max(b, -x))`, and any
             // difference may simplify to a negation.
-            Binary::Sub if matches!(ty, Ty::I32 | Ty::U32) => self.hide(a - b),
+            Binary::Sub if matches!(ty, RegisterType::I32 | RegisterType::U32) => self.hide(a - b),
             Binary::Shl | Binary::Shr => shift(op, a, b),
             Binary::Min | Binary::Max if ty.is_float() => self.extreme(op, a, b),
             Binary::MulHigh if self.is_wgsl() => self.mul_high(a, b),
@@ -88,15 +93,16 @@ impl Builder {
 
     /// `a * b + c` of floats, rounded once wherever the device has the means.
     pub fn mul_add<'k>(&'k self, a: Val<'k>, b: Val<'k>, c: Val<'k>) -> Val<'k> {
-        if a.ty() == Ty::F32 && !self.capabilities.fused_multiply_add && self.capabilities.float64 {
+        if a.ty() == RegisterType::F32 && !self.capabilities.fused_multiply_add && self.capabilities.float64 {
             // The product is exact in f64, so only a sum within 2^-29 ulp of a tie can differ.
-            return (a.cast(Ty::F64) * b.cast(Ty::F64) + c.cast(Ty::F64)).cast(Ty::F32);
+            return (a.cast(RegisterType::F64) * b.cast(RegisterType::F64) + c.cast(RegisterType::F64))
+                .cast(RegisterType::F32);
         }
         self.seal(a.mul_add(b, c))
     }
 
     /// The value that leaves any other as it is under a reduction. Positions have that of their values.
-    pub fn identity(&self, op: Reduction, ty: Ty) -> Val<'_> {
+    pub fn identity(&self, op: Reduction, ty: RegisterType) -> Val<'_> {
         let (least, greatest) = self.range(ty);
         match op {
             Reduction::Sum => self.constant(ty, 0),
@@ -120,25 +126,31 @@ impl Builder {
         self.capabilities.dialect == Dialect::Wgsl
     }
 
-    fn range(&self, ty: Ty) -> (Val<'_>, Val<'_>) {
+    fn range(&self, ty: RegisterType) -> (Val<'_>, Val<'_>) {
         let sign = 1u64 << (width(ty) - 1);
         match ty {
-            Ty::F32 | Ty::F64 => (self.constant(ty, f64::NEG_INFINITY), self.constant(ty, f64::INFINITY)),
-            Ty::I32 | Ty::I64 => (self.bits(ty, sign), self.bits(ty, sign - 1)),
-            Ty::U32 | Ty::U64 => (self.bits(ty, 0), self.bits(ty, u64::MAX)),
-            Ty::Bool => (self.bits(ty, 0), self.bits(ty, 1)),
+            RegisterType::F32 | RegisterType::F64 => {
+                (self.constant(ty, f64::NEG_INFINITY), self.constant(ty, f64::INFINITY))
+            }
+            RegisterType::I32 | RegisterType::I64 => (self.bits(ty, sign), self.bits(ty, sign - 1)),
+            RegisterType::U32 | RegisterType::U64 => (self.bits(ty, 0), self.bits(ty, u64::MAX)),
+            RegisterType::Bool => (self.bits(ty, 0), self.bits(ty, 1)),
         }
     }
 
-    fn convert<'k>(&'k self, a: Val<'k>, to: Ty) -> Val<'k> {
+    fn convert<'k>(&'k self, a: Val<'k>, to: RegisterType) -> Val<'k> {
         let from = a.ty();
         let native = |to| self.native(Native::Unary(Unary::Cast(to)), to, &[a]);
         match (from, to) {
-            (_, Ty::Bool) => a.ne(0),
-            (Ty::Bool, _) => a.select(self.constant(to, 1), 0),
-            (_, Ty::F32 | Ty::F64) => native(to),
-            (Ty::F32, Ty::I32 | Ty::U32) if self.capabilities.dialect == Dialect::Cuda => native(to),
-            (Ty::F32 | Ty::F64, _) => {
+            (_, RegisterType::Bool) => a.ne(0),
+            (RegisterType::Bool, _) => a.select(self.constant(to, 1), 0),
+            (_, RegisterType::F32 | RegisterType::F64) => native(to),
+            (RegisterType::F32, RegisterType::I32 | RegisterType::U32)
+                if self.capabilities.dialect == Dialect::Cuda =>
+            {
+                native(to)
+            }
+            (RegisterType::F32 | RegisterType::F64, _) => {
                 let (least, greatest) = self.range(to);
                 let top = 2f64.powi((width(to) - u32::from(to.is_signed())) as i32);
                 let inside = a.le(if to.is_signed() { -top } else { 0.0 }).select(least, native(to));
@@ -146,11 +158,11 @@ impl Builder {
             }
             _ if from.size() == to.size() => a.bitcast(to),
             _ => match a.as_constant() {
-                Some(bits) if from == Ty::I32 => self.constant(to, bits as i32),
+                Some(bits) if from == RegisterType::I32 => self.constant(to, bits as i32),
                 Some(bits) => self.bits(to, bits),
                 // Resizing first makes the source's sign decide the extension in every dialect.
-                None if from == Ty::I32 => native(Ty::I64).bitcast(to),
-                None if from == Ty::I64 => native(Ty::I32).bitcast(to),
+                None if from == RegisterType::I32 => native(RegisterType::I64).bitcast(to),
+                None if from == RegisterType::I64 => native(RegisterType::I32).bitcast(to),
                 None => native(to.unsigned()).bitcast(to),
             },
         }
@@ -160,7 +172,7 @@ impl Builder {
         if self.is_wgsl() {
             return a.is_nan().select(a, b.is_nan().select(b, a.bare(op, b)));
         }
-        if a.ty() == Ty::F32 && self.capabilities.ptx().is_some_and(|version| version >= 80) {
+        if a.ty() == RegisterType::F32 && self.capabilities.ptx().is_some_and(|version| version >= 80) {
             return a.bare(op, b);
         }
         let wins = if op == Binary::Min { a.lt(b) } else { b.lt(a) };
@@ -169,7 +181,7 @@ impl Builder {
 
     fn mul_high<'k>(&'k self, a: Val<'k>, b: Val<'k>) -> Val<'k> {
         if self.capabilities.int64 {
-            return ((a.cast(Ty::U64) * b.cast(Ty::U64)) >> 32).cast(Ty::U32);
+            return ((a.cast(RegisterType::U64) * b.cast(RegisterType::U64)) >> 32).cast(RegisterType::U32);
         }
         let [(a_low, a_high), (b_low, b_high)] = [a, b].map(|word| (word & 0xffff, word >> 16));
         let first = a_high * b_low + ((a_low * b_low) >> 16);
@@ -209,7 +221,7 @@ fn divide_by_any<'k>(a: Val<'k>, b: Val<'k>) -> Val<'k> {
     let rough = k.hide(rough);
     let refined = (-rough).mul_add(b, a).mul_add(reciprocal(), rough);
     // The step spoils infinities and the sign of a zero.
-    let is_ordinary = ((refined.bitcast(Ty::U32) << 1) - 1).lt((f32::INFINITY.to_bits() << 1) - 1);
+    let is_ordinary = ((refined.bitcast(RegisterType::U32) << 1) - 1).lt((f32::INFINITY.to_bits() << 1) - 1);
     is_ordinary.select(refined, rough)
 }
 
@@ -224,28 +236,29 @@ fn round_by_floor(op: Unary, a: Val<'_>) -> Val<'_> {
         let is_odd = k.unary(Unary::Floor, half).lt(half);
         whole = (rest.gt(0.5) | (rest.eq(0.5) & is_odd)).select(whole + 1.0, whole);
     }
-    let sign = a.bitcast(Ty::U64) & k.bits(Ty::U64, 1 << 63);
-    (whole.bitcast(Ty::U64) | sign).bitcast(Ty::F64)
+    let sign = a.bitcast(RegisterType::U64) & k.bits(RegisterType::U64, 1 << 63);
+    (whole.bitcast(RegisterType::U64) | sign).bitcast(RegisterType::F64)
 }
 
 fn shift<'k>(op: Binary, a: Val<'k>, count: Val<'k>) -> Val<'k> {
     let (count, last) = (count.bitcast(a.ty().unsigned()), width(a.ty()) - 1);
-    let shifted = a.bare(op, count.min(last).cast(Ty::U32));
+    let shifted = a.bare(op, count.min(last).cast(RegisterType::U32));
     if op == Binary::Shr && a.ty().is_signed() { shifted } else { count.le(last).select(shifted, 0) }
 }
 
 fn from_half(half: Val<'_>) -> Val<'_> {
     let magnitude = half & 0x7fff;
-    let subnormal = (magnitude.cast(Ty::F32) * 2f64.powi(-24)).bitcast(Ty::U32);
+    let subnormal = (magnitude.cast(RegisterType::F32) * 2f64.powi(-24)).bitcast(RegisterType::U32);
     let rebiased = (magnitude << 13) + magnitude.ge(0x7c00).select(half.like(224 << 23), 112 << 23);
-    (magnitude.lt(0x400).select(subnormal, rebiased) | (half & 0x8000) << 16).bitcast(Ty::F32)
+    (magnitude.lt(0x400).select(subnormal, rebiased) | (half & 0x8000) << 16).bitcast(RegisterType::F32)
 }
 
 fn to_half(float: Val<'_>) -> Val<'_> {
-    let bits = float.bitcast(Ty::U32);
+    let bits = float.bitcast(RegisterType::U32);
     let magnitude = bits & 0x7fff_ffff;
     // An ulp of one half is the least subnormal f16, so the sum rounds as the conversion must.
-    let subnormal = (magnitude.bitcast(Ty::F32) + 0.5).bitcast(Ty::U32) - 0.5f32.to_bits();
+    let subnormal =
+        (magnitude.bitcast(RegisterType::F32) + 0.5).bitcast(RegisterType::U32) - 0.5f32.to_bits();
     let normal = (magnitude - (112 << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
     let number = magnitude.lt(113 << 23).select(subnormal, normal.min(0x7c00));
     magnitude.gt(0x7f80_0000).select(bits.like(0x7e00), number) | (bits >> 16 & 0x8000)

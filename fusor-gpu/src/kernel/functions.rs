@@ -1,23 +1,22 @@
 //! Transcendental functions: the device's own where they are within 4 ulp, else [`math`]'s.
 
-use fusor_core::dtype::Ty;
-use fusor_core::math::{self, Arithmetic, Step};
-use fusor_core::op::{Binary, Function, Function2};
+use fusor_core::ir::math::{Arithmetic, Step};
+use fusor_core::ir::{Binary, MathFn, MathFn2, RegisterType, math};
 
 use super::ir::Native;
 use super::{Builder, Val};
 use crate::Dialect;
 
 impl Builder {
-    /// See [`Function`].
-    pub fn function<'k>(&'k self, function: Function, a: Val<'k>) -> Val<'k> {
-        use Function::*;
+    /// See [`MathFn`].
+    pub fn function<'k>(&'k self, function: MathFn, a: Val<'k>) -> Val<'k> {
+        use MathFn::*;
         // By the bounds in CUDA's guide, whose library NVIDIA's OpenCL shares, and in OpenCL's standard.
         let native = match function {
             _ if self.capabilities.is_loose() => false,
             Erfc | Gamma | LnGamma => false,
             // A software driver may call the C library, whose `cos` is 8 ulp out next to huge zeros.
-            Sin | Cos if a.ty() == Ty::F64 && self.capabilities.software => false,
+            Sin | Cos if a.ty() == RegisterType::F64 && self.capabilities.software => false,
             Tan | Atan | Tanh | Atanh | Erf => self.capabilities.ptx().is_some(),
             Exp | Exp2 | ExpM1 | Ln | Ln1p | Log2 | Log10 | Cbrt | Sin | Cos | Asin | Acos | Sinh | Cosh
             | Asinh | Acosh => true,
@@ -25,23 +24,23 @@ impl Builder {
             _ => false,
         };
         match native {
-            true => self.native(Native::Function(function), a.ty(), &[a]),
+            true => self.native(Native::MathFn(function), a.ty(), &[a]),
             false => self.seal(self.follow(math::expand(function, a.ty(), self.arithmetic()), &[a])),
         }
     }
 
-    /// See [`Function2`].
-    pub fn function2<'k>(&'k self, function: Function2, a: Val<'k>, b: Val<'k>) -> Val<'k> {
+    /// See [`MathFn2`].
+    pub fn function2<'k>(&'k self, function: MathFn2, a: Val<'k>, b: Val<'k>) -> Val<'k> {
         let native = match function {
             _ if self.capabilities.is_loose() => false,
             // NVIDIA's OpenCL has a `pow` of its own, which is up to 5 ulp out.
-            Function2::Pow => self.capabilities.dialect == Dialect::Cuda,
-            Function2::Atan2 => self.capabilities.ptx().is_some(),
-            Function2::Hypot | Function2::Fmod => true,
-            Function2::Ldexp => false,
+            MathFn2::Pow => self.capabilities.dialect == Dialect::Cuda,
+            MathFn2::Atan2 => self.capabilities.ptx().is_some(),
+            MathFn2::Hypot | MathFn2::Fmod => true,
+            MathFn2::Ldexp => false,
         };
         match native {
-            true => self.native(Native::Function2(function), a.ty(), &[a, a.like(b)]),
+            true => self.native(Native::MathFn2(function), a.ty(), &[a, a.like(b)]),
             false => {
                 self.seal(self.follow(math::expand2(function, a.ty(), self.arithmetic()), &[a, a.like(b)]))
             }
@@ -52,7 +51,7 @@ impl Builder {
         if self.capabilities.is_loose() { Arithmetic::Loose } else { Arithmetic::Ieee }
     }
 
-    fn follow<'k>(&'k self, recipe: &math::Recipe, operands: &[Val<'k>]) -> Val<'k> {
+    fn follow<'k>(&'k self, recipe: &math::MathSteps, operands: &[Val<'k>]) -> Val<'k> {
         let mut values = Vec::with_capacity(recipe.steps.len());
         let run_to = |values: &mut Vec<Val<'k>>, end: usize| {
             for &(step, ty) in &recipe.steps[values.len()..end] {
@@ -67,13 +66,13 @@ impl Builder {
         })
     }
 
-    fn step<'k>(&'k self, step: Step, ty: Ty, operands: &[Val<'k>], values: &[Val<'k>]) -> Val<'k> {
+    fn step<'k>(&'k self, step: Step, ty: RegisterType, operands: &[Val<'k>], values: &[Val<'k>]) -> Val<'k> {
         match step {
             Step::Operand(position) => operands[position],
             Step::Constant(bits) => self.bits(ty, bits),
             Step::Unary(op, a) => self.unary(op, values[a]),
             Step::Binary(op @ (Binary::Shl | Binary::Shr), a, count) => {
-                values[a].bare(op, values[count].cast(Ty::U32))
+                values[a].bare(op, values[count].cast(RegisterType::U32))
             }
             // A recipe has its own guards wherever the order of its arithmetic matters.
             Step::Binary(op @ (Binary::Add | Binary::Sub | Binary::Mul), a, b) if ty.is_float() => {

@@ -3,8 +3,7 @@
 //! Each guard passes a number's bits through a zero that is known only at run time. A compiler can then
 //! do no algebra across it, and assume nothing about it.
 
-use fusor_core::dtype::Ty;
-use fusor_core::op::{Binary, Unary};
+use fusor_core::ir::{Binary, RegisterType, Unary};
 
 use super::ir::{Native, Term};
 use super::{Builder, Val};
@@ -31,12 +30,12 @@ impl Builder {
         if a.ty().is_float() && self.capabilities.liberties.needs_seals() { bits + zero } else { bits ^ zero }
     }
 
-    fn unknown_zero(&self, ty: Ty) -> Val<'_> {
+    fn unknown_zero(&self, ty: RegisterType) -> Val<'_> {
         (self.groups(2) >> DEPTH_BITS).cast(ty)
     }
 
     /// A bitcast with no guard.
-    pub(super) fn reinterpret<'k>(&'k self, a: Val<'k>, ty: Ty) -> Val<'k> {
+    pub(super) fn reinterpret<'k>(&'k self, a: Val<'k>, ty: RegisterType) -> Val<'k> {
         match a.as_constant() {
             _ if a.ty() == ty => a,
             Some(bits) => self.bits(ty, bits),
@@ -140,11 +139,11 @@ impl Builder {
     /// `1 / a` of an `F32`, where the compiler assumes finite numbers. It may refine an estimate, and that
     /// makes NaN of a zero or an infinity, so those are swapped here.
     pub(super) fn guarded_reciprocal<'k>(&'k self, a: Val<'k>) -> Val<'k> {
-        let (bits, infinity) = (a.bitcast(Ty::U32), f32::INFINITY.to_bits());
+        let (bits, infinity) = (a.bitcast(RegisterType::U32), f32::INFINITY.to_bits());
         let magnitude = bits & (u32::MAX >> 1);
         let is_special = magnitude.eq(infinity) | magnitude.lt(f32::MIN_POSITIVE.to_bits());
         let swapped = (bits & f32::NEG_INFINITY.to_bits()) ^ infinity;
-        is_special.select(swapped, (a.like(1.0) / a).bitcast(Ty::U32)).bitcast(Ty::F32)
+        is_special.select(swapped, (a.like(1.0) / a).bitcast(RegisterType::U32)).bitcast(RegisterType::F32)
     }
 
     /// Mends `root`, which is that of `a`, likewise.

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::op::{Binary, Function, Function2, Unary};
+use fusor_core::ir::{Binary, MathFn, MathFn2, RegisterType, Storage, Unary};
 use smallvec::SmallVec;
 
 /// Where a value is.
@@ -27,7 +26,7 @@ pub enum Builtin {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Term {
-    pub ty: Ty,
+    pub ty: RegisterType,
     pub place: Place,
 }
 
@@ -66,8 +65,8 @@ pub enum Native {
     Copy,
     Unary(Unary),
     Binary(Binary),
-    Function(Function),
-    Function2(Function2),
+    MathFn(MathFn),
+    MathFn2(MathFn2),
     MulAdd,
     Select,
     CountOnes,
@@ -158,7 +157,7 @@ pub struct Module {
     pub resident_groups: Option<u32>,
     pub arrays: Vec<Declaration>,
     /// Each field of the parameter block, padding included.
-    pub parameters: Vec<Ty>,
+    pub parameters: Vec<RegisterType>,
     pub locals: u32,
     pub body: Vec<Statement>,
     /// The results that the open blocks have computed, each with the depth of its block.

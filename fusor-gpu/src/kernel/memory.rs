@@ -1,6 +1,6 @@
 //! Buffers and shared arrays.
 
-use fusor_core::dtype::{Storage, Ty};
+use fusor_core::ir::{RegisterType, Storage};
 use smallvec::SmallVec;
 
 use super::ir::{Address, Atomic, Declaration, Space, Statement};
@@ -39,13 +39,13 @@ impl Builder {
 
     /// The kernel's next buffer: `U32`s whose scalar stores reach workgroups that are running.
     pub fn coherent(&self) -> Array<'_> {
-        let buffer = self.output(Storage::Word(Ty::U32));
+        let buffer = self.output(Storage::Word(RegisterType::U32));
         buffer.note(|array| (array.atomic, array.coherent) = (true, true));
         buffer
     }
 
     /// `len` numbers of arbitrary contents, shared by a workgroup. Its size rounds up to 16 bytes.
-    pub fn shared(&self, ty: Ty, len: usize) -> Array<'_> {
+    pub fn shared(&self, ty: RegisterType, len: usize) -> Array<'_> {
         self.declare(Space::Shared { len: len.next_multiple_of(VECTOR_BYTES / ty.size()) }, Storage::Word(ty))
     }
 
@@ -152,7 +152,7 @@ impl<'k> Array<'k> {
     }
 
     fn address(self, index: Val<'k>) -> Address {
-        let index = if self.builder.is_wgsl() { index.cast(Ty::U32) } else { index };
+        let index = if self.builder.is_wgsl() { index.cast(RegisterType::U32) } else { index };
         Address { array: self.id, cell: self.storage, index: index.term, offset: self.offset }
     }
 
@@ -162,14 +162,14 @@ impl<'k> Array<'k> {
             1 => self.address(index),
             per_word => {
                 let word = self.address((index + self.offset) >> per_word.ilog2());
-                Address { cell: Storage::Word(Ty::U32), offset: 0, ..word }
+                Address { cell: Storage::Word(RegisterType::U32), offset: 0, ..word }
             }
         }
     }
 
     /// The word that holds a narrow element, and the element's lowest bit in it.
     fn locate(self, index: Val<'k>) -> (Address, Val<'k>) {
-        let lane = (index.cast(Ty::U32) + self.offset) & (self.per_word() - 1);
+        let lane = (index.cast(RegisterType::U32) + self.offset) & (self.per_word() - 1);
         (self.words(index), lane * (32 / self.per_word()))
     }
 
@@ -196,7 +196,7 @@ impl<'k> Array<'k> {
 
     fn update(self, op: Atomic, address: Address, value: Val<'k>) -> Val<'k> {
         self.note(|array| array.atomic = true);
-        let result = self.builder.local(Ty::U32);
+        let result = self.builder.local(RegisterType::U32);
         self.builder.emit(Statement::Atomic { result: result.term, op, address, value: value.term });
         result
     }

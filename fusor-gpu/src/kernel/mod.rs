@@ -6,13 +6,13 @@
 //! folding integer constants and not repeating an operation: the driver has one.
 //!
 //! ```
-//! use fusor_core::dtype::{Storage, Ty};
+//! use fusor_core::ir::{Storage, RegisterType};
 //! use fusor_gpu::{Capabilities, Dialect, kernel::Builder};
 //!
 //! let capabilities = Capabilities::baseline(Dialect::Wgsl);
 //! let k = Builder::new(&capabilities, 256);
-//! let (input, output) = (k.input(Storage::Word(Ty::F32)), k.output(Storage::Word(Ty::F32)));
-//! let len = k.parameter(Ty::U32);
+//! let (input, output) = (k.input(Storage::Word(RegisterType::F32)), k.output(Storage::Word(RegisterType::F32)));
+//! let len = k.parameter(RegisterType::U32);
 //! let i = k.flat_group() * 256 + k.thread();
 //! k.when(i.lt(len), || output.store(i, input.load(i) * 2.0));
 //! assert_eq!(k.finish().written, [false, true]);
@@ -31,7 +31,7 @@ mod value;
 
 use std::cell::RefCell;
 
-use fusor_core::dtype::Ty;
+use fusor_core::ir::RegisterType;
 
 pub use self::ir::{Atomic, Estimate, Shuffle};
 use self::ir::{Builtin, Declaration, Module, Native, Place, Space, Statement, Term};
@@ -54,7 +54,7 @@ impl Builder {
             capabilities: capabilities.clone(),
             module: RefCell::new(Module {
                 threads,
-                parameters: vec![Ty::U32; LEADING_WORDS],
+                parameters: vec![RegisterType::U32; LEADING_WORDS],
                 ..Module::default()
             }),
         }
@@ -94,13 +94,13 @@ impl Builder {
     }
 
     /// The next field of the parameter block, in the order of [`Parameters`](crate::Parameters).
-    pub fn parameter(&self, ty: Ty) -> Val<'_> {
-        if ty == Ty::Bool {
-            return self.parameter(Ty::U32).ne(0);
+    pub fn parameter(&self, ty: RegisterType) -> Val<'_> {
+        if ty == RegisterType::Bool {
+            return self.parameter(RegisterType::U32).ne(0);
         }
         let mut module = self.module.borrow_mut();
         if ty.size() == 8 && module.parameter_words() % 2 == 1 {
-            module.parameters.push(Ty::U32);
+            module.parameters.push(RegisterType::U32);
         }
         let word = module.parameter_words();
         module.parameters.push(ty);
@@ -108,23 +108,23 @@ impl Builder {
     }
 
     /// The next `N` parameters.
-    pub fn parameters<const N: usize>(&self, ty: Ty) -> [Val<'_>; N] {
+    pub fn parameters<const N: usize>(&self, ty: RegisterType) -> [Val<'_>; N] {
         std::array::from_fn(|_| self.parameter(ty))
     }
 
     /// This thread's number in its workgroup, a `U32`.
     pub fn thread(&self) -> Val<'_> {
-        self.value(Ty::U32, Place::Builtin(Builtin::Thread))
+        self.value(RegisterType::U32, Place::Builtin(Builtin::Thread))
     }
 
     /// This workgroup's coordinate along an axis of the grid, a `U32`.
     pub fn group(&self, axis: usize) -> Val<'_> {
-        self.value(Ty::U32, Place::Builtin(Builtin::Group(axis)))
+        self.value(RegisterType::U32, Place::Builtin(Builtin::Group(axis)))
     }
 
     /// The grid's extent along an axis, a `U32`.
     pub fn groups(&self, axis: usize) -> Val<'_> {
-        self.value(Ty::U32, Place::Builtin(Builtin::Groups(axis)))
+        self.value(RegisterType::U32, Place::Builtin(Builtin::Groups(axis)))
     }
 
     /// This workgroup's number in a [`Capabilities::flat_grid`], a `U32`. A launch may be only a range
@@ -132,27 +132,31 @@ impl Builder {
     pub fn flat_group(&self) -> Val<'_> {
         let own = self.group(1) * self.groups(0) + self.group(0);
         // Even this one addition can lead a compiler to a worse schedule, so it is made only where needed.
-        if self.capabilities.has_watchdog { own + self.value(Ty::U32, Place::Parameter(0)) } else { own }
+        if self.capabilities.has_watchdog {
+            own + self.value(RegisterType::U32, Place::Parameter(0))
+        } else {
+            own
+        }
     }
 
     /// This thread's number in a [`Capabilities::flat_grid`], as an `index`.
-    pub fn global_thread(&self, index: Ty) -> Val<'_> {
+    pub fn global_thread(&self, index: RegisterType) -> Val<'_> {
         self.flat_group().cast(index) * self.threads() + self.thread().cast(index)
     }
 
     /// A constant from its bits, which are truncated to the type.
-    pub fn bits(&self, ty: Ty, bits: u64) -> Val<'_> {
+    pub fn bits(&self, ty: RegisterType, bits: u64) -> Val<'_> {
         self.value(ty, Place::Constant(if ty.size() == 8 { bits } else { bits & u64::from(u32::MAX) }))
     }
 
     /// A Rust number as a constant of any type.
-    pub fn constant<'k>(&'k self, ty: Ty, number: impl Operand<'k>) -> Val<'k> {
+    pub fn constant<'k>(&'k self, ty: RegisterType, number: impl Operand<'k>) -> Val<'k> {
         number.to_val(self, ty)
     }
 
     /// A `U32` constant.
     pub fn u32<'k>(&'k self, number: impl Operand<'k>) -> Val<'k> {
-        number.to_val(self, Ty::U32)
+        number.to_val(self, RegisterType::U32)
     }
 
     /// A variable that starts as `value`.
@@ -254,29 +258,29 @@ impl Builder {
     /// `value` in another lane. It takes [`Capabilities::subgroup`], and all lanes must run it.
     pub fn shuffle<'k>(&'k self, kind: Shuffle, value: Val<'k>, lane: impl Operand<'k>) -> Val<'k> {
         let lane = self.u32(lane);
-        let word = |word: Val<'k>| self.native(Native::Shuffle(kind), Ty::U32, &[word, lane]);
+        let word = |word: Val<'k>| self.native(Native::Shuffle(kind), RegisterType::U32, &[word, lane]);
         match value.ty() {
-            Ty::Bool => word(value.cast(Ty::U32)).ne(0),
+            RegisterType::Bool => word(value.cast(RegisterType::U32)).ne(0),
             ty => Val::from_words(ty, value.words().into_iter().map(word)),
         }
     }
 
     /// A bit for each lane of a subgroup of 32, set where `value & mask` is zero and here it is not, or
     /// the other way round. All lanes must run it.
-    pub fn dissenters<'k>(&'k self, value: Val<'k>, mask: u32) -> Val<'k> {
-        self.native(Native::Dissent, Ty::U32, &[value, self.u32(mask)])
+    pub fn lanes_that_differ<'k>(&'k self, value: Val<'k>, mask: u32) -> Val<'k> {
+        self.native(Native::Dissent, RegisterType::U32, &[value, self.u32(mask)])
     }
 
     /// A function of an `F32` to about an ulp, with subnormals as zeros. It takes [`Capabilities::ptx`].
     pub fn estimate<'k>(&'k self, function: Estimate, value: Val<'k>) -> Val<'k> {
-        self.native(Native::Estimate(function), Ty::F32, &[value])
+        self.native(Native::Estimate(function), RegisterType::F32, &[value])
     }
 
-    fn value(&self, ty: Ty, place: Place) -> Val<'_> {
+    fn value(&self, ty: RegisterType, place: Place) -> Val<'_> {
         Val { builder: self, term: Term { ty, place } }
     }
 
-    fn local(&self, ty: Ty) -> Val<'_> {
+    fn local(&self, ty: RegisterType) -> Val<'_> {
         let mut module = self.module.borrow_mut();
         module.locals += 1;
         self.value(ty, Place::Local(module.locals))
@@ -301,7 +305,7 @@ impl Builder {
         self.emit(Statement::End);
     }
 
-    fn native<'k>(&'k self, op: Native, ty: Ty, operands: &[Val<'k>]) -> Val<'k> {
+    fn native<'k>(&'k self, op: Native, ty: RegisterType, operands: &[Val<'k>]) -> Val<'k> {
         let mut terms: smallvec::SmallVec<[Term; 3]> = operands.iter().map(|operand| operand.term).collect();
         let is_pure = !matches!(op, Native::Copy | Native::Shuffle(_) | Native::Dissent);
         let key = (op, terms.clone());

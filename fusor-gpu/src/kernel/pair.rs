@@ -4,8 +4,7 @@
 
 use std::ops;
 
-use fusor_core::dtype::Ty;
-use fusor_core::op::Binary;
+use fusor_core::ir::{Binary, RegisterType};
 
 use super::Val;
 use super::ir::Native;
@@ -22,7 +21,7 @@ pub(super) struct Pair<'k> {
 impl<'k> Pair<'k> {
     /// An `I32` or `U32`, extended by its own sign.
     pub fn extend(word: Val<'k>) -> Self {
-        let low = word.bitcast(Ty::U32);
+        let low = word.bitcast(RegisterType::U32);
         Self { low, high: if word.ty().is_signed() { sign_of(low) } else { low.like(0) } }
     }
 
@@ -30,7 +29,7 @@ impl<'k> Pair<'k> {
     pub fn truncate(float: Val<'k>) -> Self {
         // The biased exponent at which the last place of an `F32` is 1.
         const WHOLE: u32 = 150;
-        let bits = float.bitcast(Ty::U32);
+        let bits = float.bitcast(RegisterType::U32);
         let (exponent, digits) = (bits >> 23 & 0xff, (bits & 0x7f_ffff) | 0x80_0000);
         let small = Self::extend(digits >> (bits.like(WHOLE) - exponent).min(31));
         let large = Self::extend(digits).shift_left((exponent - WHOLE) & 63);
@@ -45,8 +44,10 @@ impl<'k> Pair<'k> {
         let excess = self.low.like(32) - leading_zeros(magnitude.high);
         let kept = magnitude.shift_right(excess, false);
         let is_exact = kept.shift_left(excess).eq(magnitude);
-        let rounded = (kept.low | (!is_exact).cast(Ty::U32)).cast(Ty::F32).bitcast(Ty::U32);
-        ((rounded + (excess << 23)) | negative.cast(Ty::U32) << 31).bitcast(Ty::F32)
+        let rounded = (kept.low | (!is_exact).cast(RegisterType::U32))
+            .cast(RegisterType::F32)
+            .bitcast(RegisterType::U32);
+        ((rounded + (excess << 23)) | negative.cast(RegisterType::U32) << 31).bitcast(RegisterType::F32)
     }
 
     pub fn select(condition: Val<'k>, then: Self, otherwise: Self) -> Self {
@@ -63,14 +64,15 @@ impl<'k> Pair<'k> {
     }
 
     pub fn lt(self, other: Self, signed: bool) -> Val<'k> {
-        let ty = if signed { Ty::I32 } else { Ty::U32 };
+        let ty = if signed { RegisterType::I32 } else { RegisterType::U32 };
         let by_high = self.high.bitcast(ty).lt(other.high.bitcast(ty));
         by_high | (self.high.eq(other.high) & self.low.lt(other.low))
     }
 
     /// Whether it is negative, which only a `signed` one can be, and its magnitude.
     pub fn sign_and_magnitude(self, signed: bool) -> (Val<'k>, Self) {
-        let negative = if signed { self.high.ge(SIGN) } else { self.high.builder().bits(Ty::Bool, 0) };
+        let negative =
+            if signed { self.high.ge(SIGN) } else { self.high.builder().bits(RegisterType::Bool, 0) };
         (negative, self.negated_where(negative))
     }
 
@@ -85,9 +87,9 @@ impl<'k> Pair<'k> {
 
     /// `count` is below 64.
     pub fn shift_right(self, count: Val<'k>, signed: bool) -> Self {
-        let (within, ty) = (count & 31, if signed { Ty::I32 } else { Ty::U32 });
+        let (within, ty) = (count & 31, if signed { RegisterType::I32 } else { RegisterType::U32 });
         let crossing = self.high << 1 << (within ^ 31);
-        let high = (self.high.bitcast(ty) >> within).bitcast(Ty::U32);
+        let high = (self.high.bitcast(ty) >> within).bitcast(RegisterType::U32);
         let far = Self { low: high, high: if signed { sign_of(self.high) } else { count.like(0) } };
         Self::select(count.lt(32), Self { low: self.low >> within | crossing, high }, far)
     }
@@ -113,7 +115,11 @@ impl<'k> Pair<'k> {
         // That estimate is right or one too great, so one less is right or one too small.
         let under = Self::extend((low >> (zeros ^ 31)).max(1) - 1);
         let fits_again = !(self - under * divisor).lt(divisor, false);
-        Self::select(is_short, Self { low, high }, Self::extend(under.low + fits_again.cast(Ty::U32)))
+        Self::select(
+            is_short,
+            Self { low, high },
+            Self::extend(under.low + fits_again.cast(RegisterType::U32)),
+        )
     }
 
     /// Long division in two digits of 16 bits. `divisor` has its top bit set, and is above the high word.
@@ -123,7 +129,7 @@ impl<'k> Pair<'k> {
             // The divisor's upper half gives a digit that is at most two too great.
             let (guess, spare) = left.div_rem(upper);
             let (owed, held) = (guess * lower, spare << 16 | next);
-            let excess = owed.gt(held).select((owed - held).gt(divisor).cast(Ty::U32) + 1, 0);
+            let excess = owed.gt(held).select((owed - held).gt(divisor).cast(RegisterType::U32) + 1, 0);
             (guess - excess, held - owed + excess * divisor)
         };
         let (first, left) = step(self.high, self.low >> 16);
@@ -143,7 +149,7 @@ fn sign_of(word: Val<'_>) -> Val<'_> {
 fn leading_zeros(word: Val<'_>) -> Val<'_> {
     match word.as_constant() {
         Some(bits) => word.like((bits as u32).leading_zeros()),
-        None => word.builder().native(Native::LeadingZeros, Ty::U32, &[word]),
+        None => word.builder().native(Native::LeadingZeros, RegisterType::U32, &[word]),
     }
 }
 
@@ -152,7 +158,7 @@ impl ops::Add for Pair<'_> {
 
     fn add(self, other: Self) -> Self {
         let low = self.low + other.low;
-        Self { low, high: self.high + other.high + low.lt(self.low).cast(Ty::U32) }
+        Self { low, high: self.high + other.high + low.lt(self.low).cast(RegisterType::U32) }
     }
 }
 
@@ -160,7 +166,7 @@ impl ops::Sub for Pair<'_> {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
-        let borrow = self.low.lt(other.low).cast(Ty::U32);
+        let borrow = self.low.lt(other.low).cast(RegisterType::U32);
         Self { low: self.low - other.low, high: self.high - other.high - borrow }
     }
 }

@@ -1,8 +1,7 @@
 //! The one printer.
 
-use fusor_core::backend::BINDING_ALIGNMENT;
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::op::Unary;
+use fusor_core::ir::{RegisterType, Storage, Unary};
+use fusor_core::runtime::BINDING_ALIGNMENT;
 
 use super::dialect::{self, Table};
 use super::guards::DEPTH_BITS;
@@ -79,7 +78,7 @@ impl<'a> Printer<'a> {
         self.depth += 1;
     }
 
-    fn ty(&self, ty: Ty) -> &'static str {
+    fn ty(&self, ty: RegisterType) -> &'static str {
         self.table.types[ty as usize]
     }
 
@@ -103,28 +102,32 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn literal(&self, ty: Ty, bits: u64) -> String {
+    fn literal(&self, ty: RegisterType, bits: u64) -> String {
         let suffix = self.table.suffixes[ty as usize];
         let (single, double) = (f32::from_bits(bits as u32), f64::from_bits(bits));
-        let signed = if ty == Ty::I32 { i64::from(bits as i32) } else { bits as i64 };
+        let signed = if ty == RegisterType::I32 { i64::from(bits as i32) } else { bits as i64 };
         match ty {
-            Ty::Bool => (bits != 0).to_string(),
-            Ty::U32 | Ty::U64 => format!("{bits}{suffix}"),
-            Ty::I32 | Ty::I64 if signed >= 0 => format!("{signed}{suffix}"),
+            RegisterType::Bool => (bits != 0).to_string(),
+            RegisterType::U32 | RegisterType::U64 => format!("{bits}{suffix}"),
+            RegisterType::I32 | RegisterType::I64 if signed >= 0 => format!("{signed}{suffix}"),
             // The magnitude of the least integer has no literal.
-            Ty::I32 | Ty::I64 => format!("(~{}{suffix})", !signed),
-            Ty::F32 if single.is_normal() || bits == 0 => format!("({single:e}{suffix})"),
-            Ty::F64 if double.is_normal() || bits == 0 => format!("({double:e}{suffix})"),
-            Ty::F32 | Ty::F64 => {
+            RegisterType::I32 | RegisterType::I64 => format!("(~{}{suffix})", !signed),
+            RegisterType::F32 if single.is_normal() || bits == 0 => format!("({single:e}{suffix})"),
+            RegisterType::F64 if double.is_normal() || bits == 0 => format!("({double:e}{suffix})"),
+            RegisterType::F32 | RegisterType::F64 => {
                 let mut bits = self.literal(ty.unsigned(), bits);
                 if self.capabilities.liberties.assumes_finite {
                     // Such a compiler deletes whatever it can see is infinite or NaN.
                     let zero = format!("({} >> {DEPTH_BITS}u)", self.table.groups[2]);
-                    let cast = dialect::spell(self.dialect, Native::Unary(Unary::Cast(Ty::U64)), Ty::U32);
+                    let cast = dialect::spell(
+                        self.dialect,
+                        Native::Unary(Unary::Cast(RegisterType::U64)),
+                        RegisterType::U32,
+                    );
                     bits += " + ";
                     bits += &fill(&cast.replace("$T", self.ty(ty.unsigned())), &[zero]);
                 }
-                fill(self.table.from_bits[usize::from(ty == Ty::F64)], &[bits])
+                fill(self.table.from_bits[usize::from(ty == RegisterType::F64)], &[bits])
             }
         }
     }
@@ -313,9 +316,10 @@ impl<'a> Printer<'a> {
 
     fn preamble(&mut self, body: &str) {
         let declared = self.module.arrays.iter().map(|array| array.storage.ty());
-        let doubles = declared.chain(self.module.parameters.iter().copied()).any(|ty| ty == Ty::F64)
-            || body.contains(self.ty(Ty::F64))
-            || (self.dialect == Dialect::Wgsl && body.contains("lf)"));
+        let doubles =
+            declared.chain(self.module.parameters.iter().copied()).any(|ty| ty == RegisterType::F64)
+                || body.contains(self.ty(RegisterType::F64))
+                || (self.dialect == Dialect::Wgsl && body.contains("lf)"));
         match self.dialect {
             Dialect::Wgsl if doubles => self.line("enable wgpu_f64;"),
             Dialect::Wgsl => {}
@@ -339,7 +343,7 @@ impl<'a> Printer<'a> {
 
     fn parameter_block(&mut self, words: usize) {
         let wgsl = self.dialect == Dialect::Wgsl;
-        let padding = std::iter::repeat_n(&Ty::U32, words - self.module.parameter_words());
+        let padding = std::iter::repeat_n(&RegisterType::U32, words - self.module.parameter_words());
         let (mut fields, mut word) = (String::new(), 0);
         for &ty in self.module.parameters.iter().chain(padding) {
             let name = self.ty(ty);

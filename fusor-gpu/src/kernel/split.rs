@@ -4,8 +4,7 @@
 
 use std::collections::HashMap;
 
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::op::{Binary, Unary};
+use fusor_core::ir::{Binary, RegisterType, Storage, Unary};
 use smallvec::smallvec;
 
 use super::ir::{Address, Declaration, Module, Native, Place, Space, Statement, Term};
@@ -13,15 +12,15 @@ use super::pair::Pair;
 use super::{Builder, Lanes, Val, Var};
 use crate::Capabilities;
 
-const WORD: Storage = Storage::Word(Ty::U32);
+const WORD: Storage = Storage::Word(RegisterType::U32);
 
-fn is_wide(ty: Ty) -> bool {
-    matches!(ty, Ty::I64 | Ty::U64)
+fn is_wide(ty: RegisterType) -> bool {
+    matches!(ty, RegisterType::I64 | RegisterType::U64)
 }
 
 /// The types of the registers that hold a `ty`.
-fn registers(ty: Ty) -> impl Iterator<Item = Ty> {
-    if is_wide(ty) { std::iter::repeat_n(Ty::U32, 2) } else { std::iter::repeat_n(ty, 1) }
+fn registers(ty: RegisterType) -> impl Iterator<Item = RegisterType> {
+    if is_wide(ty) { std::iter::repeat_n(RegisterType::U32, 2) } else { std::iter::repeat_n(ty, 1) }
 }
 
 /// The same kernel with no `I64` or `U64`.
@@ -69,7 +68,7 @@ struct Splitter<'k> {
 
 impl<'k> Splitter<'k> {
     fn words(&self, term: Term) -> Lanes<'k> {
-        let word = |place| self.k.value(Ty::U32, place);
+        let word = |place| self.k.value(RegisterType::U32, place);
         match term.place {
             Place::Local(_) => self.values[&term].clone(),
             Place::Constant(bits) if is_wide(term.ty) => smallvec![self.k.u32(bits), self.k.u32(bits >> 32)],
@@ -174,7 +173,7 @@ impl<'k> Splitter<'k> {
     }
 
     /// The registers of `op`'s result, which is a `ty`.
-    fn operation(&self, op: Native, ty: Ty, operands: &[Term]) -> Lanes<'k> {
+    fn operation(&self, op: Native, ty: RegisterType, operands: &[Term]) -> Lanes<'k> {
         let (k, first) = (self.k, operands[0]);
         if !is_wide(ty) {
             return smallvec![match is_wide(first.ty) {
@@ -187,10 +186,14 @@ impl<'k> Splitter<'k> {
         let signed = ty.is_signed();
         let result = match op {
             Native::Copy => {
-                return self.words(first).into_iter().map(|word| k.native(op, Ty::U32, &[word])).collect();
+                return self
+                    .words(first)
+                    .into_iter()
+                    .map(|word| k.native(op, RegisterType::U32, &[word]))
+                    .collect();
             }
             Native::Select => Pair::select(self.low(first), pair(1), pair(2)),
-            Native::Unary(Unary::Cast(_)) if first.ty == Ty::F32 => Pair::truncate(self.low(first)),
+            Native::Unary(Unary::Cast(_)) if first.ty == RegisterType::F32 => Pair::truncate(self.low(first)),
             Native::Unary(Unary::Cast(_)) => Pair::extend(self.low(first)),
             Native::Unary(Unary::Bitcast(_)) => pair(0),
             Native::Unary(Unary::Abs) => pair(0).sign_and_magnitude(signed).1,
@@ -204,12 +207,12 @@ impl<'k> Splitter<'k> {
     }
 
     /// A comparison or a cast of wide operands.
-    fn narrow_result(&self, op: Native, ty: Ty, operands: &[Term]) -> Val<'k> {
+    fn narrow_result(&self, op: Native, ty: RegisterType, operands: &[Term]) -> Val<'k> {
         let (a, signed) = (self.pair(operands[0]), operands[0].ty.is_signed());
         let b = || self.pair(operands[1]);
         match op {
-            Native::Unary(Unary::Cast(Ty::F32)) => a.to_float(signed),
-            Native::Unary(Unary::Cast(Ty::I32 | Ty::U32)) => a.low.bitcast(ty),
+            Native::Unary(Unary::Cast(RegisterType::F32)) => a.to_float(signed),
+            Native::Unary(Unary::Cast(RegisterType::I32 | RegisterType::U32)) => a.low.bitcast(ty),
             Native::Binary(Binary::Eq) => a.eq(b()),
             Native::Binary(Binary::Ne) => !a.eq(b()),
             Native::Binary(Binary::Lt) => a.lt(b(), signed),
@@ -242,10 +245,14 @@ mod tests {
     fn embedded_opencl_is_given_no_long() {
         let print = |int64| {
             let k = Builder::new(&Capabilities { int64, ..Capabilities::baseline(Dialect::OpenCl) }, 64);
-            let (numbers, shared) = (k.output(Storage::Word(Ty::I64)), k.shared(Ty::I64, 64));
-            let (end, divisor) = (k.parameter(Ty::U64), k.parameter(Ty::I64));
-            k.for_range(k.global_thread(Ty::U64), end, 64, |i| {
-                shared.store(k.thread(), k.unary(Unary::Abs, numbers.load(i)).cast(Ty::F32).cast(Ty::I64));
+            let (numbers, shared) =
+                (k.output(Storage::Word(RegisterType::I64)), k.shared(RegisterType::I64, 64));
+            let (end, divisor) = (k.parameter(RegisterType::U64), k.parameter(RegisterType::I64));
+            k.for_range(k.global_thread(RegisterType::U64), end, 64, |i| {
+                shared.store(
+                    k.thread(),
+                    k.unary(Unary::Abs, numbers.load(i)).cast(RegisterType::F32).cast(RegisterType::I64),
+                );
                 numbers.store(i, k.binary(Binary::Div, shared.load(k.thread()), divisor));
             });
             k.finish()

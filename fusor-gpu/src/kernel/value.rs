@@ -2,8 +2,7 @@
 
 use std::ops;
 
-use fusor_core::dtype::Ty;
-use fusor_core::op::{Binary, Unary};
+use fusor_core::ir::{Binary, RegisterType, Unary};
 
 use super::ir::{Native, Place, Statement, Term};
 use super::{Builder, Lanes};
@@ -32,12 +31,12 @@ impl std::fmt::Debug for Val<'_> {
 /// A [`Val`], or a Rust number that takes the type that is needed.
 pub trait Operand<'k>: Copy {
     /// The value, as a `ty`.
-    fn to_val(self, builder: &'k Builder, ty: Ty) -> Val<'k>;
+    fn to_val(self, builder: &'k Builder, ty: RegisterType) -> Val<'k>;
 }
 
 impl<'k> Operand<'k> for Val<'k> {
     #[track_caller]
-    fn to_val(self, _: &'k Builder, ty: Ty) -> Val<'k> {
+    fn to_val(self, _: &'k Builder, ty: RegisterType) -> Val<'k> {
         debug_assert_eq!(self.ty(), ty, "the operands of a kernel's operation differ in type");
         self
     }
@@ -46,10 +45,10 @@ impl<'k> Operand<'k> for Val<'k> {
 macro_rules! numbers {
     ($($number:ty),*) => {$(
         impl<'k> Operand<'k> for $number {
-            fn to_val(self, builder: &'k Builder, ty: Ty) -> Val<'k> {
+            fn to_val(self, builder: &'k Builder, ty: RegisterType) -> Val<'k> {
                 builder.bits(ty, match ty {
-                    Ty::F32 => (self as f32).to_bits().into(),
-                    Ty::F64 => (self as f64).to_bits(),
+                    RegisterType::F32 => (self as f32).to_bits().into(),
+                    RegisterType::F64 => (self as f64).to_bits(),
                     _ => self as i128 as u64,
                 })
             }
@@ -60,7 +59,7 @@ numbers!(i32, u32, i64, u64, isize, usize, f64);
 
 impl<'k> Val<'k> {
     /// Its type.
-    pub fn ty(self) -> Ty {
+    pub fn ty(self) -> RegisterType {
         self.term.ty
     }
 
@@ -89,23 +88,23 @@ impl<'k> Val<'k> {
     }
 
     /// Rust's `as`.
-    pub fn cast(self, ty: Ty) -> Self {
+    pub fn cast(self, ty: RegisterType) -> Self {
         self.builder.unary(Unary::Cast(ty), self)
     }
 
     /// The same bits, as a type of the same size.
-    pub fn bitcast(self, ty: Ty) -> Self {
+    pub fn bitcast(self, ty: RegisterType) -> Self {
         self.builder.unary(Unary::Bitcast(ty), self)
     }
 
     /// The bits of a number as `U32`s, the low word first.
     pub fn words(self) -> Lanes<'k> {
         let bits = self.bitcast(self.ty().unsigned());
-        (0..self.ty().size() / 4).map(|word| (bits >> (32 * word)).cast(Ty::U32)).collect()
+        (0..self.ty().size() / 4).map(|word| (bits >> (32 * word)).cast(RegisterType::U32)).collect()
     }
 
     /// The number that has these [`words`](Self::words).
-    pub fn from_words(ty: Ty, words: impl IntoIterator<Item = Self>) -> Self {
+    pub fn from_words(ty: RegisterType, words: impl IntoIterator<Item = Self>) -> Self {
         let placed = words.into_iter().zip(0..).map(|(word, place)| word.cast(ty.unsigned()) << (32 * place));
         placed.reduce(|low, high| low | high).expect("a number has a word").bitcast(ty)
     }
@@ -176,7 +175,7 @@ impl<'k> Val<'k> {
 
     /// The number of set bits of a `U32`.
     pub fn count_ones(self) -> Self {
-        self.builder.native(Native::CountOnes, Ty::U32, &[self])
+        self.builder.native(Native::CountOnes, RegisterType::U32, &[self])
     }
 
     /// The quotient of unsigned integers, rounded up.
@@ -192,7 +191,7 @@ impl<'k> Val<'k> {
 
     /// The dialect's own operation, or what it folds to.
     pub(super) fn bare(self, op: Binary, other: Self) -> Self {
-        let ty = if op.compares() { Ty::Bool } else { self.ty() };
+        let ty = if op.compares() { RegisterType::Bool } else { self.ty() };
         self.folded(op, other).unwrap_or_else(|| self.builder.native(Native::Binary(op), ty, &[self, other]))
     }
 
@@ -202,14 +201,14 @@ impl<'k> Val<'k> {
         match (op, self.as_constant(), other.as_constant()) {
             _ if ty.is_float() => None,
             // Compilers warn of a comparison with itself, and some print that on the terminal.
-            (Eq | Le, ..) if self.term == other.term => Some(k.bits(Ty::Bool, 1)),
-            (Ne | Lt, ..) if self.term == other.term => Some(k.bits(Ty::Bool, 0)),
+            (Eq | Le, ..) if self.term == other.term => Some(k.bits(RegisterType::Bool, 1)),
+            (Ne | Lt, ..) if self.term == other.term => Some(k.bits(RegisterType::Bool, 0)),
             (Xor, ..) if self.term == other.term => Some(k.bits(ty, 0)),
             (Add | Sub | Or | Xor | Shl | Shr, _, Some(0)) | (Mul | Div, _, Some(1)) => Some(self),
             (Add | Or | Xor, Some(0), _) | (Mul, Some(1), _) => Some(other),
             (Mul | And, Some(0), _) | (Mul | And, _, Some(0)) | (Rem, _, Some(1)) => Some(k.bits(ty, 0)),
-            (And, Some(1), _) if ty == Ty::Bool => Some(other),
-            (And, _, Some(1)) if ty == Ty::Bool => Some(self),
+            (And, Some(1), _) if ty == RegisterType::Bool => Some(other),
+            (And, _, Some(1)) if ty == RegisterType::Bool => Some(self),
             (_, Some(a), Some(b)) if !ty.is_signed() => Some(match op {
                 Add => k.bits(ty, a.wrapping_add(b)),
                 Sub => k.bits(ty, a.wrapping_sub(b)),
@@ -223,10 +222,10 @@ impl<'k> Val<'k> {
                 Xor => k.bits(ty, a ^ b),
                 Shl => k.bits(ty, a.checked_shl(b as u32)?),
                 Shr => k.bits(ty, a.checked_shr(b as u32)?),
-                Eq => k.bits(Ty::Bool, (a == b).into()),
-                Ne => k.bits(Ty::Bool, (a != b).into()),
-                Lt => k.bits(Ty::Bool, (a < b).into()),
-                Le => k.bits(Ty::Bool, (a <= b).into()),
+                Eq => k.bits(RegisterType::Bool, (a == b).into()),
+                Ne => k.bits(RegisterType::Bool, (a != b).into()),
+                Lt => k.bits(RegisterType::Bool, (a < b).into()),
+                Le => k.bits(RegisterType::Bool, (a <= b).into()),
                 MulHigh => return None,
             }),
             _ => None,
@@ -289,7 +288,7 @@ pub struct Var<'k>(pub(super) Val<'k>);
 
 impl<'k> Var<'k> {
     /// Its type.
-    pub fn ty(self) -> Ty {
+    pub fn ty(self) -> RegisterType {
         self.0.ty()
     }
 

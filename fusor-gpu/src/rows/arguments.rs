@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fusor_core::dtype::Ty;
-use fusor_core::program::{Geometry, Op};
+use fusor_core::ir::{Geometry, RegisterType, RowOp};
 
 use super::class::{Stride, Walk};
 use super::layout::{Fit, Role, Tiling};
@@ -58,10 +57,10 @@ pub(super) enum Argument {
 }
 
 impl Argument {
-    fn ty(self, kernel: &RowKernel) -> Ty {
+    fn ty(self, kernel: &RowKernel) -> RegisterType {
         match self {
             Argument::Scalar(scalar) => kernel.program.scalars[scalar],
-            Argument::Multiplier(_) | Argument::Shift(_) => Ty::U32,
+            Argument::Multiplier(_) | Argument::Shift(_) => RegisterType::U32,
             _ => kernel.index,
         }
     }
@@ -92,13 +91,13 @@ fn list(kernel: &RowKernel, needs: &Needs) -> BTreeSet<Argument> {
     let mut folds = Vec::new();
     for (line, _) in kernel.program.body.iter().zip(&needs.values).filter(|(_, needed)| **needed) {
         match line.op {
-            Op::Scalar(scalar) => list.extend([Argument::Scalar(scalar)]),
-            Op::Load { access, index, .. } => {
+            RowOp::Scalar(scalar) => list.extend([Argument::Scalar(scalar)]),
+            RowOp::Load { access, index, .. } => {
                 accesses.push(access);
                 list.extend(index.map(|_| Argument::IndexStride(access)));
             }
-            Op::Address(access) => accesses.push(access),
-            Op::Inside(fold) => folds.push(fold),
+            RowOp::Address(access) => accesses.push(access),
+            RowOp::Inside(fold) => folds.push(fold),
             _ => {}
         }
     }

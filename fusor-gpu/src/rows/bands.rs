@@ -1,6 +1,6 @@
 //! Bands of rows that take turns at one scratch buffer, where all rows at once would need too much.
 
-use fusor_core::program::{Geometry, Program};
+use fusor_core::ir::{Geometry, RowProgram};
 
 /// The most words of partial results that are kept at once: 32 MiB.
 pub(super) const SCRATCH_WORDS: usize = 8 << 20;
@@ -10,10 +10,10 @@ const ALIGNMENT: usize = 64;
 /// The program in bands, if it takes too many `words` of scratch and has several rows. A band that
 /// is one coordinate thick may need cutting again, along another axis.
 pub(super) fn cut<'a>(
-    program: &'a Program,
+    program: &'a RowProgram,
     geometry: &'a Geometry,
     words: usize,
-) -> Option<impl Iterator<Item = (Program, Geometry)> + 'a> {
+) -> Option<impl Iterator<Item = (RowProgram, Geometry)> + 'a> {
     let axis = (0..program.row_axes).max_by_key(|&axis| geometry.extents[axis])?;
     let extent = geometry.extents[axis];
     if words <= SCRATCH_WORDS || extent == 1 {

@@ -1,6 +1,6 @@
 //! Sorts accesses into the classes that a kernel is specialised for. All else is an argument.
 
-use fusor_core::program::{Access, Geometry, Op, Program};
+use fusor_core::ir::{Access, Geometry, RowOp, RowProgram};
 use smallvec::SmallVec;
 
 use super::layout::{Dim, Fit, Layout};
@@ -51,7 +51,7 @@ pub(super) struct AccessClass {
     pub is_crosswise: bool,
 }
 
-pub(super) fn classify(program: &Program, traffic: &Traffic<'_>, layout: &Layout) -> Vec<AccessClass> {
+pub(super) fn classify(program: &RowProgram, traffic: &Traffic<'_>, layout: &Layout) -> Vec<AccessClass> {
     let geometry = traffic.geometry;
     let mut classes: Vec<AccessClass> = Vec::with_capacity(geometry.accesses.len());
     for (index, access) in geometry.accesses.iter().enumerate() {
@@ -84,10 +84,10 @@ pub(super) fn classify(program: &Program, traffic: &Traffic<'_>, layout: &Layout
 }
 
 /// Whether nothing uses `access` but loads with no computed index, from buffers that stay as they are.
-fn is_only_loaded(program: &Program, access: usize) -> bool {
-    let is_other_use = |op: Op| match op {
-        Op::Load { access: used, index, .. } => used == access && index.is_some(),
-        Op::Address(used) => used == access,
+fn is_only_loaded(program: &RowProgram, access: usize) -> bool {
+    let is_other_use = |op: RowOp| match op {
+        RowOp::Load { access: used, index, .. } => used == access && index.is_some(),
+        RowOp::Address(used) => used == access,
         _ => false,
     };
     !program.body.iter().any(|line| is_other_use(line.op))
@@ -123,7 +123,7 @@ fn align(
     class: &mut AccessClass,
     has_twin: bool,
     access: &Access,
-    program: &Program,
+    program: &RowProgram,
     geometry: &Geometry,
     dims: &[Dim],
 ) {

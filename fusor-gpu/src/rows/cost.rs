@@ -1,8 +1,6 @@
 //! The work of a row kernel's workgroup.
 
-use fusor_core::dtype::Ty;
-use fusor_core::op::{Binary, Unary};
-use fusor_core::program::{Instruction, Op, Program, Scope};
+use fusor_core::ir::{Binary, RegisterType, RowInstruction, RowOp, RowProgram, Scope, Unary};
 
 use super::layout::{Dim, Role, Tiling};
 use super::traffic::{Stream, Traffic};
@@ -23,14 +21,14 @@ pub(super) fn of_tile(traffic: &Traffic<'_>, dims: &[Dim]) -> Work {
     let program = traffic.program;
     let dims = || dims.iter().filter(|dim| dim.role != Role::Inner);
     let inner = traffic.extent(&traffic.inner);
-    let repeats = |line: &Instruction| match line.scope {
+    let repeats = |line: &RowInstruction| match line.scope {
         Scope::Uniform => 0,
         Scope::Row | Scope::Element => 1,
         Scope::Inner => inner,
     };
     let element: Work = program.body.iter().map(|line| of_line(traffic, line) * repeats(line)).sum();
-    let arithmetic =
-        (element + Work::instructions(COORDINATES, Ty::U32)) * dims().map(Dim::span).product::<usize>();
+    let arithmetic = (element + Work::instructions(COORDINATES, RegisterType::U32))
+        * dims().map(Dim::span).product::<usize>();
 
     let moved = |stream: &Stream| {
         let walked = || dims().filter(|dim| stream.varies_along(&dim.axes));
@@ -45,22 +43,24 @@ pub(super) fn of_tile(traffic: &Traffic<'_>, dims: &[Dim]) -> Work {
     (arithmetic + memory) * if dims().any(|dim| dim.looped) { program.phases() as usize } else { 1 }
 }
 
-fn of_line(traffic: &Traffic<'_>, line: &Instruction) -> Work {
+fn of_line(traffic: &Traffic<'_>, line: &RowInstruction) -> Work {
     let program = traffic.program;
     let ty = computed_in(program, line);
     match line.op {
-        Op::Constant(_) | Op::Scalar(_) => Work(0),
-        Op::Load { buffer, index, .. } => {
+        RowOp::Constant(_) | RowOp::Scalar(_) => Work(0),
+        RowOp::Load { buffer, index, .. } => {
             let bytes = traffic.geometry.spans[buffer].saturating_mul(program.buffers[buffer].storage.size());
-            Work::instructions(3, Ty::U32)
+            Work::instructions(3, RegisterType::U32)
                 + Work::scattered(usize::from(index.is_some() && bytes > CACHED_BYTES))
         }
-        Op::Function(..) => Work::instructions(48, ty),
-        Op::Function2(..) => Work::instructions(96, ty),
-        Op::Binary(Binary::Div | Binary::Rem, ..) if !ty.is_float() => Work::instructions(8 * ty.size(), ty),
-        Op::Binary(Binary::Div, ..) | Op::Unary(Unary::Sqrt, _) => Work::instructions(12, ty),
+        RowOp::MathFn(..) => Work::instructions(48, ty),
+        RowOp::MathFn2(..) => Work::instructions(96, ty),
+        RowOp::Binary(Binary::Div | Binary::Rem, ..) if !ty.is_float() => {
+            Work::instructions(8 * ty.size(), ty)
+        }
+        RowOp::Binary(Binary::Div, ..) | RowOp::Unary(Unary::Sqrt, _) => Work::instructions(12, ty),
         // These take a few instructions to keep a NaN or a position.
-        Op::Reduce(..) | Op::Nested(..) | Op::Binary(Binary::Min | Binary::Max, ..) => {
+        RowOp::Reduce(..) | RowOp::Nested(..) | RowOp::Binary(Binary::Min | Binary::Max, ..) => {
             Work::instructions(3, ty)
         }
         _ => Work::instructions(1, ty),
@@ -68,7 +68,7 @@ fn of_line(traffic: &Traffic<'_>, line: &Instruction) -> Work {
 }
 
 /// The widest type among a line's result and operands.
-fn computed_in(program: &Program, line: &Instruction) -> Ty {
+fn computed_in(program: &RowProgram, line: &RowInstruction) -> RegisterType {
     let operands = line.op.operands().into_iter().map(|operand| program.body[operand.index()].ty);
     operands.fold(line.ty, |widest, ty| if ty.size() > widest.size() { ty } else { widest })
 }

@@ -3,8 +3,7 @@
 //! A GPU's own division and root each branch on the range of their operands. These do the same
 //! arithmetic with one branch for all the values, and leave the rare ones to the device.
 
-use fusor_core::dtype::Ty;
-use fusor_core::op::Unary;
+use fusor_core::ir::{RegisterType, Unary};
 
 use crate::Capabilities;
 use crate::kernel::{Estimate, Lanes, Val};
@@ -40,7 +39,8 @@ pub(super) fn divide_all<'k>(dividends: &[Val<'k>], divisor: Val<'k>) -> Lanes<'
         let correction = (-divisor).mul_add(correction, remainder).mul_add(reciprocal, correction);
         let quotient = correction.mul_add(1.0 / SCALE, estimate);
         // Adding a correction of +0 loses the sign of -0.
-        (quotient.bitcast(Ty::U32) | (estimate.bitcast(Ty::U32) & (1u32 << 31))).bitcast(Ty::F32)
+        (quotient.bitcast(RegisterType::U32) | (estimate.bitcast(RegisterType::U32) & (1u32 << 31)))
+            .bitcast(RegisterType::F32)
     };
     let fast = || dividends.iter().map(corrected).collect();
     k.either(is_plain, dividends, fast, || in_turn([dividends], |[dividend]| dividend / divisor))

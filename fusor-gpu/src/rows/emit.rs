@@ -1,8 +1,6 @@
 //! Writes a row program's passes over a thread's tile.
 
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::op::{Binary, Reduction, Unary};
-use fusor_core::program::{Op, Scope, Store, Value};
+use fusor_core::ir::{Binary, Reduction, RegisterType, RowOp, RowValue, Scope, Storage, Store, Unary};
 
 use super::arguments::{self, Argument};
 use super::layout::{MAX_DIMS, Role};
@@ -13,7 +11,7 @@ use super::tile::{DimSet, Point, Tile};
 use super::transpose::Transposer;
 use super::{RowKernel, divide, stages};
 use crate::kernel::{Builder, Val};
-use crate::posts::Posts;
+use crate::posts::WorkgroupMailbox;
 use crate::{Capabilities, Source};
 
 /// The most loaded values that wait in registers, so that their loads are all in flight together.
@@ -29,8 +27,8 @@ pub(super) fn emit(kernel: &RowKernel, capabilities: &Capabilities) -> Source {
         let array = k.buffer(kernel.program.buffers[buffer].storage, is_written);
         buffers[buffer] = Some(Bound { array, is_written });
     }
-    let scratch = kernel.leaves_partials.then(|| k.output(Storage::Word(Ty::U32)));
-    let posts = kernel.layout.meets.then(|| Posts::new(k));
+    let scratch = kernel.leaves_partials.then(|| k.output(Storage::Word(RegisterType::U32)));
+    let posts = kernel.layout.meets.then(|| WorkgroupMailbox::new(k));
     let arguments = arguments::declare(k, kernel, &needs);
     let tile = Tile::new(k, kernel, &arguments);
     let transposer = Transposer::new(k, &kernel.layout);
@@ -42,7 +40,7 @@ pub(super) fn emit(kernel: &RowKernel, capabilities: &Capabilities) -> Source {
     let stores = |scope: Scope| kernel.stores().filter(|store| store.scope == scope).collect::<Vec<_>>();
     let passes = kernel.program.phases();
     for pass in 1..=passes {
-        let reductions: Vec<Value> =
+        let reductions: Vec<RowValue> =
             kernel.reductions().filter(|pair| pair.1 == pass).map(|pair| pair.0).collect();
         let stores = if pass == passes { stores(Scope::Element) } else { Vec::new() };
         let mut partials = match kernel.layout.looped() {
@@ -77,10 +75,10 @@ fn variation(tile: &Tile<'_>) -> Vec<DimSet> {
     for line in &tile.kernel.program.body {
         let inherited = line.op.operands().iter().fold(0, |set, operand| set | dims[operand.index()]);
         dims.push(match line.op {
-            Op::Load { access, .. } | Op::Address(access) => inherited | tile.access_dims(access),
-            Op::Inside(fold) => tile.fold_dims(fold),
-            Op::Reduce(..) => inherited & tile.dims_of(Role::Row),
-            Op::Nested(..) => inherited & !tile.dims_of(Role::Inner),
+            RowOp::Load { access, .. } | RowOp::Address(access) => inherited | tile.access_dims(access),
+            RowOp::Inside(fold) => tile.fold_dims(fold),
+            RowOp::Reduce(..) => inherited & tile.dims_of(Role::Row),
+            RowOp::Nested(..) => inherited & !tile.dims_of(Role::Inner),
             _ => inherited,
         });
     }
@@ -100,38 +98,38 @@ struct Thread<'k> {
 }
 
 impl<'k> Thread<'k> {
-    fn points(&self, value: Value) -> Vec<Point> {
+    fn points(&self, value: RowValue) -> Vec<Point> {
         self.tile.points(self.dims[value.index()])
     }
 
-    fn at(&self, value: Value, point: Point) -> Val<'k> {
+    fn at(&self, value: RowValue, point: Point) -> Val<'k> {
         self.values[value.index()][self.tile.rank(point, self.dims[value.index()])]
     }
 
     /// What a `Reduce` does, and to which value.
-    fn reduction(&self, value: Value) -> (Reduction, Value) {
+    fn reduction(&self, value: RowValue) -> (Reduction, RowValue) {
         match self.tile.kernel.program.body[value.index()].op {
-            Op::Reduce(op, operand) => (op, operand),
+            RowOp::Reduce(op, operand) => (op, operand),
             other => unreachable!("{other:?} is no reduction"),
         }
     }
 
-    fn describe(&self, reductions: &[Value]) -> Vec<Reduced> {
+    fn describe(&self, reductions: &[RowValue]) -> Vec<Reduced> {
         let program = &self.tile.kernel.program;
-        let describe = |&value: &Value| Reduced {
+        let describe = |&value: &RowValue| Reduced {
             dims: self.dims[value.index()],
             first_plane: stages::planes_of(program, &program.body[..value.index()]),
         };
         reductions.iter().map(describe).collect()
     }
 
-    fn roots(&self, reductions: &[Value], stores: &[&Store]) -> Vec<Value> {
+    fn roots(&self, reductions: &[RowValue], stores: &[&Store]) -> Vec<RowValue> {
         let operands = reductions.iter().map(|&value| self.reduction(value).1);
         operands.chain(stores.iter().map(|store| store.value)).collect()
     }
 
     /// Computes what `roots` need, but for the values that vary along `except`.
-    fn compute(&mut self, roots: &[Value], except: DimSet) {
+    fn compute(&mut self, roots: &[RowValue], except: DimSet) {
         let body = &self.tile.kernel.program.body;
         let mut is_wanted = vec![false; body.len()];
         roots.iter().for_each(|root| is_wanted[root.index()] = true);
@@ -156,7 +154,7 @@ impl<'k> Thread<'k> {
         // Beside a row in registers, what every row reads is not worth more of them: it is in cache.
         let rows = if kernel.program.phases() > 1 { self.tile.dims_of(Role::Row) } else { 0 };
         for &index in wanted {
-            let Op::Load { access, index: None, .. } = kernel.program.body[index].op else { continue };
+            let RowOp::Load { access, index: None, .. } = kernel.program.body[index].op else { continue };
             let is_cached = rows != 0 && self.dims[index] & rows == 0;
             if !self.values[index].is_empty() || count >= EARLY_LOADS || is_cached {
                 continue;
@@ -172,14 +170,14 @@ impl<'k> Thread<'k> {
     }
 
     /// Fetches the rows of a workgroup that starts later, which keeps memory busy while this one waits.
-    fn prefetch(&self, posts: Posts<'k>) {
+    fn prefetch(&self, posts: WorkgroupMailbox<'k>) {
         let Some((dim, _)) = self.tile.members(self.tile.dims_of(Role::Row)).next() else { return };
         let mut later = self.tile.clone();
         later.move_to(dim, later.groups[dim] + later.argument(Argument::Ahead));
         let program = &later.kernel.program;
         parts::prefetch(&later, posts, stages::planes_of(program, &program.body));
         for (line, &dims) in program.body.iter().zip(&self.dims) {
-            if let Op::Load { buffer, access, index: None } = line.op
+            if let RowOp::Load { buffer, access, index: None } = line.op
                 && dims >> dim & 1 == 1
             {
                 self.memory.prefetch(&later, (buffer, access), dims);
@@ -187,7 +185,7 @@ impl<'k> Thread<'k> {
         }
     }
 
-    fn load(&mut self, load: (usize, usize), index: Option<Value>, dims: DimSet) -> Vec<Val<'k>> {
+    fn load(&mut self, load: (usize, usize), index: Option<RowValue>, dims: DimSet) -> Vec<Val<'k>> {
         let (tile, class) = (&self.tile, &self.tile.kernel.accesses[load.1]);
         if let Some(transposer) = self.transposer.as_mut().filter(|_| class.is_crosswise) {
             return transposer.turn(tile, &self.memory.load(&tile.crosswise(), load, dims, |_| None));
@@ -206,54 +204,58 @@ impl<'k> Thread<'k> {
     fn evaluate(&mut self, index: usize) -> Vec<Val<'k>> {
         let (line, dims) = (self.tile.kernel.program.body[index], self.dims[index]);
         let ty = line.ty;
-        if let Op::Load { buffer, access, index } = line.op {
+        if let RowOp::Load { buffer, access, index } = line.op {
             return self.load((buffer, access), index, dims);
         }
-        if let Some(values) = (ty == Ty::F32).then(|| self.evaluate_together(line.op, dims)).flatten() {
+        if let Some(values) =
+            (ty == RegisterType::F32).then(|| self.evaluate_together(line.op, dims)).flatten()
+        {
             return values;
         }
         let (tile, k) = (&self.tile, self.tile.k);
         let evaluate = |point: Point| {
-            let at = |value: Value| self.at(value, point);
+            let at = |value: RowValue| self.at(value, point);
             match line.op {
-                Op::Constant(bits) => k.bits(ty, bits),
-                Op::Scalar(scalar) => tile.argument(Argument::Scalar(scalar)),
-                Op::Address(access) => match tile.address(access, point).value() {
-                    address if address.ty().size() < ty.size() => address.bitcast(Ty::I32).cast(ty),
+                RowOp::Constant(bits) => k.bits(ty, bits),
+                RowOp::Scalar(scalar) => tile.argument(Argument::Scalar(scalar)),
+                RowOp::Address(access) => match tile.address(access, point).value() {
+                    address if address.ty().size() < ty.size() => address.bitcast(RegisterType::I32).cast(ty),
                     address => address.cast(ty),
                 },
-                Op::Inside(fold) => tile.is_inside(fold, point),
-                Op::Unary(Unary::Neg, a) if ty.is_float() => -k.opaque(at(a)),
-                Op::Unary(op, a) => k.unary(op, at(a)),
-                Op::Binary(op, a, b) => k.binary(op, at(a), at(b)),
-                Op::Function(function, a) => k.function(function, at(a)),
-                Op::Function2(function, a, b) => k.function2(function, at(a), at(b)),
-                Op::MulAdd(a, b, c) => k.mul_add(at(a), at(b), at(c)),
-                Op::Select(condition, a, b) => at(condition).select(at(a), at(b)),
-                Op::Nested(op, operand) => {
+                RowOp::Inside(fold) => tile.is_inside(fold, point),
+                RowOp::Unary(Unary::Neg, a) if ty.is_float() => -k.opaque(at(a)),
+                RowOp::Unary(op, a) => k.unary(op, at(a)),
+                RowOp::Binary(op, a, b) => k.binary(op, at(a), at(b)),
+                RowOp::MathFn(function, a) => k.function(function, at(a)),
+                RowOp::MathFn2(function, a, b) => k.function2(function, at(a), at(b)),
+                RowOp::MulAdd(a, b, c) => k.mul_add(at(a), at(b), at(c)),
+                RowOp::Select(condition, a, b) => at(condition).select(at(a), at(b)),
+                RowOp::Nested(op, operand) => {
                     self.reduce(op, operand, point, tile.dims_of(Role::Inner)).result()
                 }
-                Op::Load { .. } | Op::Reduce(..) => unreachable!("a pass needs only earlier reductions"),
+                RowOp::Load { .. } | RowOp::Reduce(..) => {
+                    unreachable!("a pass needs only earlier reductions")
+                }
             }
         };
         tile.points(dims).into_iter().map(evaluate).collect()
     }
 
     /// The `F32` operations that are quicker at all of a thread's points than at each in turn.
-    fn evaluate_together(&self, op: Op, dims: DimSet) -> Option<Vec<Val<'k>>> {
+    fn evaluate_together(&self, op: RowOp, dims: DimSet) -> Option<Vec<Val<'k>>> {
         let (kernel, points) = (self.tile.kernel, self.tile.points(dims));
-        let all = |value: Value| points.iter().map(|&point| self.at(value, point)).collect::<Vec<_>>();
+        let all = |value: RowValue| points.iter().map(|&point| self.at(value, point)).collect::<Vec<_>>();
         let batches = kernel.layout.batched && points.len() > 1 && self.tile.k.capabilities().ptx().is_some();
         match op {
-            Op::Binary(Binary::Div, a, b) => self
+            RowOp::Binary(Binary::Div, a, b) => self
                 .divide_by_row(a, b, dims)
                 .or_else(|| batches.then(|| divide::quotients(&all(a), &all(b)).into_vec())),
-            Op::Unary(Unary::Sqrt, a) if batches => Some(divide::roots(&all(a)).into_vec()),
+            RowOp::Unary(Unary::Sqrt, a) if batches => Some(divide::roots(&all(a)).into_vec()),
             _ => None,
         }
     }
 
-    fn divide_by_row(&self, dividend: Value, divisor: Value, dims: DimSet) -> Option<Vec<Val<'k>>> {
+    fn divide_by_row(&self, dividend: RowValue, divisor: RowValue, dims: DimSet) -> Option<Vec<Val<'k>>> {
         let shared = dims & !self.dims[divisor.index()];
         if !divide::is_available(self.tile.k.capabilities())
             || self.tile.kernel.program.body[divisor.index()].scope == Scope::Uniform
@@ -278,11 +280,15 @@ impl<'k> Thread<'k> {
     fn position(&self, point: Point, dims: DimSet) -> Val<'k> {
         let Some((dim, _)) = self.tile.members(dims).next() else { return self.tile.k.u32(0) };
         let position = self.tile.unclamped(dim, point).value();
-        if position.ty() == Ty::U32 { position } else { position.min(u32::MAX).cast(Ty::U32) }
+        if position.ty() == RegisterType::U32 {
+            position
+        } else {
+            position.min(u32::MAX).cast(RegisterType::U32)
+        }
     }
 
     /// Reduces the thread's own points of `operand` from `origin` along `dims`.
-    fn reduce(&self, op: Reduction, operand: Value, origin: Point, dims: DimSet) -> Partial<'k> {
+    fn reduce(&self, op: Reduction, operand: RowValue, origin: Point, dims: DimSet) -> Partial<'k> {
         let leaf = |point: Point| {
             let position = op.is_position().then(|| self.position(point, dims));
             (self.tile.valid(point, dims), Partial { op, value: self.at(operand, point), position })
@@ -295,7 +301,7 @@ impl<'k> Thread<'k> {
     }
 
     /// Does `stores` at the tile, and gives its part of each of `reductions` at each of their points.
-    fn visit(&mut self, reductions: &[Value], stores: &[&Store]) -> Vec<Partial<'k>> {
+    fn visit(&mut self, reductions: &[RowValue], stores: &[&Store]) -> Vec<Partial<'k>> {
         self.compute(&self.roots(reductions, stores), 0);
         let columns = self.tile.dims_of(Role::Column);
         let elements = self.tile.dims_of(Role::Row) | columns;
@@ -313,7 +319,7 @@ impl<'k> Thread<'k> {
         &mut self,
         dim: usize,
         backwards: bool,
-        reductions: &[Value],
+        reductions: &[RowValue],
         stores: &[&Store],
     ) -> Vec<Partial<'k>> {
         self.compute(&self.roots(reductions, stores), 1 << dim);

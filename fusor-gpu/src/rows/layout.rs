@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fusor_core::program::Geometry;
+use fusor_core::ir::Geometry;
 use smallvec::SmallVec;
 
 /// The most dimensions that a layout has.

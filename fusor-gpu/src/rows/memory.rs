@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fusor_core::program::Store;
+use fusor_core::ir::Store;
 
 use super::arguments::Argument;
 use super::tile::{DimSet, Point, Sum, Tile};

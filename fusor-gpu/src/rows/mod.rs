@@ -29,8 +29,7 @@ mod tile;
 mod traffic;
 mod transpose;
 
-use fusor_core::dtype::Ty;
-use fusor_core::program::{Geometry, Op, Program, Scope, Store, Value};
+use fusor_core::ir::{Geometry, RegisterType, RowOp, RowProgram, RowValue, Scope, Store};
 use fusor_core::{Result, error};
 use smallvec::SmallVec;
 
@@ -40,16 +39,16 @@ use self::layout::{Layout, Role, Tiling};
 use self::spill::Spilled;
 use self::stages::Partials;
 use self::traffic::Traffic;
-use crate::{Capabilities, Dialect, Kernel, Recipe, Slot, Source, Work, posts};
+use crate::{Capabilities, Dialect, Kernel, LaunchList, Slot, Source, Work, posts};
 
 /// With a grid's surplus, workgroups' numbers stay below the 2^31 that their division takes.
 const MAX_GROUPS: usize = (1 << 31) - (1 << 16);
 
 /// Adds the kernels that run `program` at one size.
 pub fn add(
-    recipe: &mut Recipe,
+    recipe: &mut LaunchList,
     capabilities: &Capabilities,
-    program: &Program,
+    program: &RowProgram,
     geometry: &Geometry,
 ) -> Result<()> {
     let slots = (0..program.buffers.len()).map(Slot::Task).collect();
@@ -57,8 +56,8 @@ pub fn add(
 }
 
 fn add_stages(
-    recipe: &mut Recipe,
-    program: &Program,
+    recipe: &mut LaunchList,
+    program: &RowProgram,
     geometry: &Geometry,
     mut slots: Vec<Slot>,
     capabilities: &Capabilities,
@@ -87,7 +86,7 @@ fn add_stages(
     }
     let grid = capabilities.flat_grid(groups)?;
 
-    let has_reductions = program.body.iter().any(|line| matches!(line.op, Op::Reduce(..)));
+    let has_reductions = program.body.iter().any(|line| matches!(line.op, RowOp::Reduce(..)));
     let partials = (tiling.layout.split && has_reductions).then(|| Partials::of(program, geometry, &tiling));
     let words = partials.as_ref().map_or(0, Partials::words);
     let scratch_words = words.saturating_mul(if tiling.layout.meets { 2 } else { 1 });
@@ -134,21 +133,21 @@ fn add_stages(
 
 /// Adds `programs`, each of which takes over the scratch that the one before added.
 fn add_in_turn(
-    recipe: &mut Recipe,
-    programs: impl IntoIterator<Item = (Program, Geometry)>,
+    recipe: &mut LaunchList,
+    programs: impl IntoIterator<Item = (RowProgram, Geometry)>,
     slots: &[Slot],
     capabilities: &Capabilities,
 ) -> Result<()> {
     let earlier = recipe.scratch.clone();
     programs.into_iter().try_for_each(|(program, geometry)| {
-        let mut own = Recipe { scratch: earlier.clone(), dispatches: Vec::new() };
+        let mut own = LaunchList { scratch: earlier.clone(), dispatches: Vec::new() };
         add_stages(&mut own, &program, &geometry, slots.to_vec(), capabilities)
             .map(|()| recipe.follow_with(own))
     })
 }
 
 fn add_spilled(
-    recipe: &mut Recipe,
+    recipe: &mut LaunchList,
     spilled: Spilled,
     mut slots: Vec<Slot>,
     capabilities: &Capabilities,
@@ -158,10 +157,10 @@ fn add_spilled(
 }
 
 /// A later stage or pass lists every buffer of the first, and uses only some.
-fn buffers_used(program: &Program) -> usize {
+fn buffers_used(program: &RowProgram) -> usize {
     let is_used = |&used: &usize| {
         program.stores.iter().any(|store| store.buffer == used)
-            || program.body.iter().any(|line| matches!(line.op, Op::Load { buffer, .. } if buffer == used))
+            || program.body.iter().any(|line| matches!(line.op, RowOp::Load { buffer, .. } if buffer == used))
     };
     (0..program.buffers.len()).filter(is_used).count()
 }
@@ -186,7 +185,12 @@ fn machine(capabilities: &Capabilities) -> Machine {
 }
 
 /// The type of coordinates and addresses, which wrap: a negative stride is its two's complement.
-fn index_type(program: &Program, geometry: &Geometry, tiling: &Tiling, scratch_words: usize) -> Ty {
+fn index_type(
+    program: &RowProgram,
+    geometry: &Geometry,
+    tiling: &Tiling,
+    scratch_words: usize,
+) -> RegisterType {
     let reach = |stride: isize, extent: usize| stride.unsigned_abs().saturating_mul(extent);
     let extents = tiling.layout.dims.iter().map(|dim| dim.extent(geometry));
     let positions = program.folds.iter().zip(&geometry.folds).map(|(fold, range)| {
@@ -194,7 +198,7 @@ fn index_type(program: &Program, geometry: &Geometry, tiling: &Tiling, scratch_w
         range.len.max(range.start.unsigned_abs()).max(last.unsigned_abs())
     });
     let wide_addresses = program.body.iter().filter_map(|line| match line.op {
-        Op::Address(access) if line.ty == Ty::U64 => Some(&geometry.accesses[access]),
+        RowOp::Address(access) if line.ty == RegisterType::U64 => Some(&geometry.accesses[access]),
         _ => None,
     });
     let addresses = wide_addresses.map(|access| {
@@ -206,17 +210,17 @@ fn index_type(program: &Program, geometry: &Geometry, tiling: &Tiling, scratch_w
     let spans = geometry.spans.iter().copied();
     // WGSL's buffers are too small to need 64 bits, but a domain may.
     let largest = extents.chain(positions).chain(addresses).chain(spans).fold(scratch_words, usize::max);
-    if largest > i32::MAX as usize { Ty::U64 } else { Ty::U32 }
+    if largest > i32::MAX as usize { RegisterType::U64 } else { RegisterType::U32 }
 }
 
 /// Everything that decides a row kernel's source.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct RowKernel {
-    program: Program,
+    program: RowProgram,
     layout: Layout,
     accesses: Vec<AccessClass>,
     fold_steps: SmallVec<[Stride; 8]>,
-    index: Ty,
+    index: RegisterType,
     /// Whether it stores its reductions for a second stage, which then does the per-row stores.
     leaves_partials: bool,
 }
@@ -247,9 +251,11 @@ impl RowKernel {
     }
 
     /// Each `Reduce`, with its phase.
-    fn reductions(&self) -> impl Iterator<Item = (Value, u32)> {
-        let lines = (0..).map(Value).zip(&self.program.body);
-        lines.filter(|(_, line)| matches!(line.op, Op::Reduce(..))).map(|(value, line)| (value, line.phase))
+    fn reductions(&self) -> impl Iterator<Item = (RowValue, u32)> {
+        let lines = (0..).map(RowValue).zip(&self.program.body);
+        lines
+            .filter(|(_, line)| matches!(line.op, RowOp::Reduce(..)))
+            .map(|(value, line)| (value, line.phase))
     }
 
     fn needs(&self) -> Needs {
@@ -264,7 +270,7 @@ impl RowKernel {
         for (index, line) in body.iter().enumerate().rev() {
             if needs.values[index] {
                 line.op.operands().iter().for_each(|operand| needs.values[operand.index()] = true);
-                if let Op::Load { buffer, .. } = line.op {
+                if let RowOp::Load { buffer, .. } = line.op {
                     needs.written[buffer].get_or_insert(false);
                 }
             }

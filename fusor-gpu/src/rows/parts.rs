@@ -3,14 +3,14 @@
 //! Either they leave them for a second stage, or they meet: each waits for the others' parts and goes
 //! on, so that a row too long for one workgroup still stays in registers from pass to pass.
 
-use fusor_core::dtype::Ty;
+use fusor_core::ir::RegisterType;
 
 use super::arguments::{Argument, Divisor};
 use super::layout::{MAX_DIMS, Role};
 use super::reduce::Partial;
 use super::tile::{DimSet, Point, Tile};
 use crate::kernel::{Array, Lanes, Val};
-use crate::posts::Posts;
+use crate::posts::WorkgroupMailbox;
 
 /// The one dimension along which workgroups meet. As the first, it has them start together.
 const COLUMNS: usize = 0;
@@ -27,9 +27,14 @@ pub(super) fn leave<'k>(tile: &Tile<'k>, scratch: Array<'k>, reduced: &[Reduced]
     write(tile, reduced, partials, |address, word| scratch.store(address, word));
 }
 
-/// Posts the workgroup's `partials`, and replaces them with those of the part that has this thread's
+/// WorkgroupMailbox the workgroup's `partials`, and replaces them with those of the part that has this thread's
 /// number along the columns. A row has no more parts than threads.
-pub(super) fn meet<'k>(tile: &Tile<'k>, posts: Posts<'k>, reduced: &[Reduced], partials: &mut [Partial<'k>]) {
+pub(super) fn meet<'k>(
+    tile: &Tile<'k>,
+    posts: WorkgroupMailbox<'k>,
+    reduced: &[Reduced],
+    partials: &mut [Partial<'k>],
+) {
     write(tile, reduced, partials, |address, word| posts.post(address, word));
     let (k, rows) = (tile.k, tile.dims_of(Role::Row));
     let is_a_part = tile.lanes[COLUMNS].lt(tile.argument(Argument::Divisor(Divisor::Groups(COLUMNS))));
@@ -39,7 +44,7 @@ pub(super) fn meet<'k>(tile: &Tile<'k>, posts: Posts<'k>, reduced: &[Reduced], p
         .flat_map(|reduced| tile.points(reduced.dims).into_iter().map(move |row| (reduced, row)));
     for ((reduced, row), partial) in points.zip(partials) {
         let nothing = Partial { position: partial.position.map(|_| k.u32(u32::MAX)), ..*partial };
-        let nothing = words(nothing.masked(k.bits(Ty::Bool, 0)));
+        let nothing = words(nothing.masked(k.bits(RegisterType::Bool, 0)));
         let wait = || {
             let addresses = planes(tile, reduced, part + start(tile, row));
             posts.wait(&addresses.take(nothing.len()).collect::<Lanes>())
@@ -51,7 +56,7 @@ pub(super) fn meet<'k>(tile: &Tile<'k>, posts: Posts<'k>, reduced: &[Reduced], p
 }
 
 /// Starts to bring this workgroup's places in each of `planes` into cache.
-pub(super) fn prefetch<'k>(tile: &Tile<'k>, posts: Posts<'k>, planes: usize) {
+pub(super) fn prefetch<'k>(tile: &Tile<'k>, posts: WorkgroupMailbox<'k>, planes: usize) {
     let (plane, part) = (tile.lanes[COLUMNS], tile.groups[COLUMNS] * tile.argument(Argument::PartStride));
     let place = part + start(tile, [0; MAX_DIMS]);
     tile.k.when(plane.lt(planes), || posts.prefetch(place + plane * tile.argument(Argument::Plane)));

@@ -1,7 +1,6 @@
 //! Reductions within a thread, along its loop, and among the threads of a workgroup.
 
-use fusor_core::dtype::Ty;
-use fusor_core::op::Reduction;
+use fusor_core::ir::{Reduction, RegisterType};
 
 use super::choose::SERIAL_RUN;
 use crate::kernel::{Array, Builder, Shuffle, Val, Var};
@@ -89,7 +88,7 @@ impl<'k> Accumulator<'k> {
     pub fn new(
         k: &'k Builder,
         op: Reduction,
-        ty: Ty,
+        ty: RegisterType,
         first: impl FnOnce() -> Val<'k>,
         is_long: bool,
     ) -> Self {
@@ -223,12 +222,12 @@ impl<'k> Exchange<'k> {
         written.len()
     }
 
-    fn take(&mut self, ty: Ty) -> Option<Array<'k>> {
+    fn take(&mut self, ty: RegisterType) -> Option<Array<'k>> {
         let threads = self.k.threads() as usize;
         let is_of = |array: &Array| array.storage().ty() == ty;
         if !self.arrays.iter().any(|(array, state)| is_of(array) && *state == Use::Free) {
-            let is_owed =
-                self.arrays.iter().filter(|(array, _)| is_of(array)).count() <= usize::from(ty == Ty::U32);
+            let is_owed = self.arrays.iter().filter(|(array, _)| is_of(array)).count()
+                <= usize::from(ty == RegisterType::U32);
             let used: usize = self.arrays.iter().map(|(array, _)| array.storage().size() * threads).sum();
             if !is_owed && used + ty.size() * threads > self.spare {
                 return None;

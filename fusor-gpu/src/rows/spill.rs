@@ -3,9 +3,10 @@
 //! The buffer is bound after the program's own. Like a split reduction's, it is planes of 32-bit
 //! words: each `Reduce` in turn has a plane for each word of its result, with a word for each row.
 
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::op::{Binary, Unary};
-use fusor_core::program::{Access, BufferUse, Geometry, Instruction, Op, Program, Scope, Store, Value};
+use fusor_core::ir::{
+    Access, Binary, BufferUse, Geometry, RegisterType, RowInstruction, RowOp, RowProgram, RowValue, Scope,
+    Storage, Store, Unary,
+};
 
 use super::layout::Tiling;
 use super::stages::{self, Partials, Stage};
@@ -13,11 +14,11 @@ use super::stages::{self, Partials, Stage};
 /// Programs to run in turn, and the words of the buffer that they share.
 pub(super) struct Spilled {
     pub words: usize,
-    pub programs: Vec<(Program, Geometry)>,
+    pub programs: Vec<(RowProgram, Geometry)>,
 }
 
 /// A program for each pass, so that workgroups can share rows that are too much work for one.
-pub(super) fn by_pass(program: &Program, geometry: &Geometry) -> Spilled {
+pub(super) fn by_pass(program: &RowProgram, geometry: &Geometry) -> Spilled {
     let last = program.phases();
     let pass = |pass| one_pass(program, geometry, pass, pass == last);
     Spilled { words: words(program, geometry), programs: (1..=last).map(pass).collect() }
@@ -26,19 +27,22 @@ pub(super) fn by_pass(program: &Program, geometry: &Geometry) -> Spilled {
 /// For a program of one pass and one row: a program that takes the first column axis as rows, which
 /// can go in bands, and one that reduces its results. `None` unless that saves some of the `needed` words.
 pub(super) fn by_axis(
-    program: &Program,
+    program: &RowProgram,
     geometry: &Geometry,
     tiling: &Tiling,
     needed: usize,
 ) -> Option<Spilled> {
     let has_positions =
-        program.body.iter().any(|line| matches!(line.op, Op::Reduce(op, _) if op.is_position()));
+        program.body.iter().any(|line| matches!(line.op, RowOp::Reduce(op, _) if op.is_position()));
     let stores_elements = program.stores.iter().any(|store| store.scope == Scope::Element);
     if program.column_axes < 2 || program.phases() > 1 || has_positions || stores_elements {
         return None;
     }
-    let first =
-        Program { row_axes: program.row_axes + 1, column_axes: program.column_axes - 1, ..program.clone() };
+    let first = RowProgram {
+        row_axes: program.row_axes + 1,
+        column_axes: program.column_axes - 1,
+        ..program.clone()
+    };
     let (plane, words) = (plane(&first, geometry), words(&first, geometry));
     let parts = geometry.extents[program.row_axes];
     let partials = Partials { plane, planes: words / plane, parts, part_stride: 1, row_stride: parts };
@@ -52,29 +56,29 @@ pub(super) fn by_axis(
 }
 
 /// The words in a plane.
-fn plane(program: &Program, geometry: &Geometry) -> usize {
+fn plane(program: &RowProgram, geometry: &Geometry) -> usize {
     geometry.extents[..program.row_axes].iter().product::<usize>().next_multiple_of(4)
 }
 
 /// The words that hold every reduction of `program`.
-pub(super) fn words(program: &Program, geometry: &Geometry) -> usize {
-    let reductions = program.body.iter().filter(|line| matches!(line.op, Op::Reduce(..)));
+pub(super) fn words(program: &RowProgram, geometry: &Geometry) -> usize {
+    let reductions = program.body.iter().filter(|line| matches!(line.op, RowOp::Reduce(..)));
     plane(program, geometry).saturating_mul(reductions.map(|line| line.ty.size() / 4).sum())
 }
 
 /// Loads the reductions of earlier passes and does those of `pass`. It spills them, unless it `finishes`
 /// with the program's own stores.
-fn one_pass(program: &Program, geometry: &Geometry, pass: u32, finishes: bool) -> (Program, Geometry) {
+fn one_pass(program: &RowProgram, geometry: &Geometry, pass: u32, finishes: bool) -> (RowProgram, Geometry) {
     let mut stage = Stage {
-        program: Program { body: Vec::new(), stores: Vec::new(), ..program.clone() },
+        program: RowProgram { body: Vec::new(), stores: Vec::new(), ..program.clone() },
         geometry: geometry.clone(),
         source: program.buffers.len(),
         scope: Scope::Row,
     };
-    stage.program.buffers.push(BufferUse { storage: Storage::Word(Ty::U32), written: !finishes });
+    stage.program.buffers.push(BufferUse { storage: Storage::Word(RegisterType::U32), written: !finishes });
     stage.geometry.spans.push(words(program, geometry));
 
-    let is_reduction = |line: &Instruction| matches!(line.op, Op::Reduce(..));
+    let is_reduction = |line: &RowInstruction| matches!(line.op, RowOp::Reduce(..));
     let stores = program.stores.iter().filter(|_| finishes);
     let mut is_needed: Vec<bool> =
         program.body.iter().map(|line| is_reduction(line) && line.phase == pass).collect();
@@ -91,7 +95,7 @@ fn one_pass(program: &Program, geometry: &Geometry, pass: u32, finishes: bool) -
     }
     let mut offsets = (0..).step_by(plane(program, geometry));
     let mut next_plane = || Access { offset: offsets.next().unwrap_or(0), ..rows.clone() };
-    let mut renamed = vec![Value(0); program.body.len()];
+    let mut renamed = vec![RowValue(0); program.body.len()];
     for (index, line) in program.body.iter().enumerate() {
         let planes = is_reduction(line).then(|| (next_plane(), (line.ty.size() == 8).then(&mut next_plane)));
         renamed[index] = match planes {
@@ -112,16 +116,18 @@ fn one_pass(program: &Program, geometry: &Geometry, pass: u32, finishes: bool) -
 }
 
 /// Stores the result of a reduction, as [`Stage::load_value`] reads it.
-fn store_words(stage: &mut Stage, value: Value, ty: Ty, low: Access, high: Option<Access>) {
-    let unary = |stage: &mut Stage, op, value, ty| stage.push(Op::Unary(op, value), ty, Scope::Row, 1);
+fn store_words(stage: &mut Stage, value: RowValue, ty: RegisterType, low: Access, high: Option<Access>) {
+    let unary = |stage: &mut Stage, op, value, ty| stage.push(RowOp::Unary(op, value), ty, Scope::Row, 1);
     let unsigned = ty.unsigned();
     let bits = if ty == unsigned { value } else { unary(stage, Unary::Bitcast(unsigned), value, unsigned) };
     let words = match high {
         None => vec![(low, bits)],
         Some(high) => {
-            let shift = stage.push(Op::Constant(32), Ty::U64, Scope::Uniform, 0);
-            let upper = stage.push(Op::Binary(Binary::Shr, bits, shift), Ty::U64, Scope::Row, 1);
-            let narrow = |(access, wide)| (access, unary(stage, Unary::Cast(Ty::U32), wide, Ty::U32));
+            let shift = stage.push(RowOp::Constant(32), RegisterType::U64, Scope::Uniform, 0);
+            let upper = stage.push(RowOp::Binary(Binary::Shr, bits, shift), RegisterType::U64, Scope::Row, 1);
+            let narrow = |(access, wide)| {
+                (access, unary(stage, Unary::Cast(RegisterType::U32), wide, RegisterType::U32))
+            };
             [(low, bits), (high, upper)].map(narrow).into()
         }
     };

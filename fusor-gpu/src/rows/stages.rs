@@ -1,8 +1,9 @@
 //! The second stage of a split reduction, which is itself a row program.
 
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::op::{Binary, Unary};
-use fusor_core::program::{Access, BufferUse, Geometry, Instruction, Op, Program, Scope, Store, Value};
+use fusor_core::ir::{
+    Access, Binary, BufferUse, Geometry, RegisterType, RowInstruction, RowOp, RowProgram, RowValue, Scope,
+    Storage, Store, Unary,
+};
 
 use super::layout::{Role, Tiling};
 
@@ -21,7 +22,7 @@ pub(super) struct Partials {
 }
 
 impl Partials {
-    pub fn of(program: &Program, geometry: &Geometry, tiling: &Tiling) -> Self {
+    pub fn of(program: &RowProgram, geometry: &Geometry, tiling: &Tiling) -> Self {
         let rows: usize = geometry.extents[..program.row_axes].iter().product();
         let parts = tiling.groups(Role::Column, geometry);
         let (part_stride, row_stride) =
@@ -36,9 +37,9 @@ impl Partials {
 }
 
 /// The planes that the reductions among `lines` take.
-pub(super) fn planes_of(program: &Program, lines: &[Instruction]) -> usize {
-    let planes = |line: &Instruction| match line.op {
-        Op::Reduce(reduction, operand) => {
+pub(super) fn planes_of(program: &RowProgram, lines: &[RowInstruction]) -> usize {
+    let planes = |line: &RowInstruction| match line.op {
+        RowOp::Reduce(reduction, operand) => {
             program.body[operand.index()].ty.size() / 4 + usize::from(reduction.is_position())
         }
         _ => 0,
@@ -48,20 +49,20 @@ pub(super) fn planes_of(program: &Program, lines: &[Instruction]) -> usize {
 
 /// The program that reduces `partials`, bound after the other buffers, and does the per-row stores.
 pub(super) fn second_stage(
-    program: &Program,
+    program: &RowProgram,
     geometry: &Geometry,
     tiling: &Tiling,
     partials: &Partials,
-) -> (Program, Geometry) {
+) -> (RowProgram, Geometry) {
     let row_axes = program.row_axes;
     let mut stage = Stage {
-        program: Program::default(),
+        program: RowProgram::default(),
         geometry: geometry.clone(),
         source: program.buffers.len(),
         scope: Scope::Element,
     };
-    stage.program = Program { column_axes: 1, body: Vec::new(), stores: Vec::new(), ..program.clone() };
-    stage.program.buffers.push(BufferUse { storage: Storage::Word(Ty::U32), written: false });
+    stage.program = RowProgram { column_axes: 1, body: Vec::new(), stores: Vec::new(), ..program.clone() };
+    stage.program.buffers.push(BufferUse { storage: Storage::Word(RegisterType::U32), written: false });
     stage.geometry.spans.push(partials.words());
 
     // Per-row values use no column axis, so one axis of parts can stand for all of those.
@@ -91,21 +92,21 @@ pub(super) fn second_stage(
     let mut is_needed = vec![false; program.body.len()];
     stores.clone().for_each(|store| is_needed[store.value.index()] = true);
     for (index, line) in program.body.iter().enumerate().rev() {
-        if is_needed[index] && !matches!(line.op, Op::Reduce(..)) {
+        if is_needed[index] && !matches!(line.op, RowOp::Reduce(..)) {
             line.op.operands().iter().for_each(|operand| is_needed[operand.index()] = true);
         }
     }
 
     let mut planes = (0..partials.planes).map(|plane| (plane * partials.plane) as isize);
     let mut next_plane = |access: &Access| Access { offset: planes.next().unwrap_or(0), ..access.clone() };
-    let mut renamed = vec![Value(0); program.body.len()];
+    let mut renamed = vec![RowValue(0); program.body.len()];
     for (index, line) in program.body.iter().enumerate() {
-        if let Op::Reduce(reduction, operand) = line.op {
+        if let RowOp::Reduce(reduction, operand) = line.op {
             let ty = program.body[operand.index()].ty;
             let low = next_plane(&along);
             let high = (ty.size() == 8).then(|| next_plane(&along));
             let value = stage.load_value(low, high, ty);
-            renamed[index] = stage.push(Op::Reduce(reduction, value), line.ty, Scope::Row, 1);
+            renamed[index] = stage.push(RowOp::Reduce(reduction, value), line.ty, Scope::Row, 1);
             if reduction.is_position() {
                 // Parts are in the order of their columns, so the first best part has the position.
                 renamed[index] = stage.load(next_plane(&gathered), Some(renamed[index]));
@@ -121,7 +122,7 @@ pub(super) fn second_stage(
 
 /// A program being made from another.
 pub(super) struct Stage {
-    pub program: Program,
+    pub program: RowProgram,
     pub geometry: Geometry,
     /// The buffer of earlier results.
     pub source: usize,
@@ -130,49 +131,49 @@ pub(super) struct Stage {
 }
 
 impl Stage {
-    pub fn push(&mut self, op: Op, ty: Ty, scope: Scope, phase: u32) -> Value {
-        self.program.body.push(Instruction { op, ty, scope, phase });
-        Value(self.program.body.len() as u32 - 1)
+    pub fn push(&mut self, op: RowOp, ty: RegisterType, scope: Scope, phase: u32) -> RowValue {
+        self.program.body.push(RowInstruction { op, ty, scope, phase });
+        RowValue(self.program.body.len() as u32 - 1)
     }
 
-    fn load(&mut self, access: Access, index: Option<Value>) -> Value {
+    fn load(&mut self, access: Access, index: Option<RowValue>) -> RowValue {
         self.geometry.accesses.push(access);
-        let load = Op::Load { buffer: self.source, access: self.geometry.accesses.len() - 1, index };
+        let load = RowOp::Load { buffer: self.source, access: self.geometry.accesses.len() - 1, index };
         let (scope, phase) = if index.is_some() { (Scope::Row, 1) } else { (self.scope, 0) };
-        self.push(load, Ty::U32, scope, phase)
+        self.push(load, RegisterType::U32, scope, phase)
     }
 
     /// A value from the planes of its words.
-    pub fn load_value(&mut self, low: Access, high: Option<Access>, ty: Ty) -> Value {
+    pub fn load_value(&mut self, low: Access, high: Option<Access>, ty: RegisterType) -> RowValue {
         let mut bits = self.load(low, None);
         if let Some(high) = high {
             let high = self.load(high, None);
-            let shift = self.push(Op::Constant(32), Ty::U64, Scope::Uniform, 0);
-            let mut wide = |op| self.push(op, Ty::U64, self.scope, 0);
-            let low = wide(Op::Unary(Unary::Cast(Ty::U64), bits));
-            let high = wide(Op::Unary(Unary::Cast(Ty::U64), high));
-            let high = wide(Op::Binary(Binary::Shl, high, shift));
-            bits = wide(Op::Binary(Binary::Or, high, low));
+            let shift = self.push(RowOp::Constant(32), RegisterType::U64, Scope::Uniform, 0);
+            let mut wide = |op| self.push(op, RegisterType::U64, self.scope, 0);
+            let low = wide(RowOp::Unary(Unary::Cast(RegisterType::U64), bits));
+            let high = wide(RowOp::Unary(Unary::Cast(RegisterType::U64), high));
+            let high = wide(RowOp::Binary(Binary::Shl, high, shift));
+            bits = wide(RowOp::Binary(Binary::Or, high, low));
         }
         match ty {
-            Ty::U32 | Ty::U64 => bits,
-            _ => self.push(Op::Unary(Unary::Bitcast(ty), bits), ty, self.scope, 0),
+            RegisterType::U32 | RegisterType::U64 => bits,
+            _ => self.push(RowOp::Unary(Unary::Bitcast(ty), bits), ty, self.scope, 0),
         }
     }
 }
 
-pub(super) fn rename(op: Op, names: &[Value]) -> Op {
-    let new = |value: Value| names[value.index()];
+pub(super) fn rename(op: RowOp, names: &[RowValue]) -> RowOp {
+    let new = |value: RowValue| names[value.index()];
     match op {
-        Op::Constant(_) | Op::Scalar(_) | Op::Address(_) | Op::Inside(_) => op,
-        Op::Load { buffer, access, index } => Op::Load { buffer, access, index: index.map(new) },
-        Op::Unary(op, a) => Op::Unary(op, new(a)),
-        Op::Binary(op, a, b) => Op::Binary(op, new(a), new(b)),
-        Op::Function(function, a) => Op::Function(function, new(a)),
-        Op::Function2(function, a, b) => Op::Function2(function, new(a), new(b)),
-        Op::MulAdd(a, b, c) => Op::MulAdd(new(a), new(b), new(c)),
-        Op::Select(a, b, c) => Op::Select(new(a), new(b), new(c)),
-        Op::Reduce(reduction, a) => Op::Reduce(reduction, new(a)),
-        Op::Nested(reduction, a) => Op::Nested(reduction, new(a)),
+        RowOp::Constant(_) | RowOp::Scalar(_) | RowOp::Address(_) | RowOp::Inside(_) => op,
+        RowOp::Load { buffer, access, index } => RowOp::Load { buffer, access, index: index.map(new) },
+        RowOp::Unary(op, a) => RowOp::Unary(op, new(a)),
+        RowOp::Binary(op, a, b) => RowOp::Binary(op, new(a), new(b)),
+        RowOp::MathFn(function, a) => RowOp::MathFn(function, new(a)),
+        RowOp::MathFn2(function, a, b) => RowOp::MathFn2(function, new(a), new(b)),
+        RowOp::MulAdd(a, b, c) => RowOp::MulAdd(new(a), new(b), new(c)),
+        RowOp::Select(a, b, c) => RowOp::Select(new(a), new(b), new(c)),
+        RowOp::Reduce(reduction, a) => RowOp::Reduce(reduction, new(a)),
+        RowOp::Nested(reduction, a) => RowOp::Nested(reduction, new(a)),
     }
 }

@@ -5,9 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use fusor_core::dtype::Ty;
-use fusor_core::op::Binary;
-use fusor_core::program::FoldKind;
+use fusor_core::ir::{Binary, EdgeRule, RegisterType};
 
 use super::RowKernel;
 use super::arguments::{Argument, Divisor};
@@ -134,7 +132,7 @@ impl<'k> Tile<'k> {
     /// The quotient and the remainder.
     fn divide(&self, number: Val<'k>, divisor: Divisor) -> (Val<'k>, Val<'k>) {
         let whole = self.argument(Argument::Divisor(divisor)).cast(number.ty());
-        if number.ty() != Ty::U32 {
+        if number.ty() != RegisterType::U32 {
             return number.div_rem(whole);
         }
         let high = self.k.binary(Binary::MulHigh, number << 1, self.argument(Argument::Multiplier(divisor)));
@@ -210,7 +208,7 @@ impl<'k> Tile<'k> {
 
     /// Whether `point` is in the domain along `set`.
     pub fn valid(&self, point: Point, set: DimSet) -> Val<'k> {
-        self.members(set).fold(self.k.bits(Ty::Bool, 1), |valid, (index, dim)| {
+        self.members(set).fold(self.k.bits(RegisterType::Bool, 1), |valid, (index, dim)| {
             let coordinate = self.unclamped(index, point);
             match dim.fit {
                 Fit::Exact => valid,
@@ -312,12 +310,12 @@ impl<'k> Tile<'k> {
         let (position, len) = (self.position(fold, point).value(), self.argument(Argument::FoldLen(fold)));
         // Read as unsigned, a negative number is greater than any position.
         match self.kernel.program.folds[fold].kind {
-            FoldKind::Wrap => position.min(position + len).min(position - len),
-            FoldKind::Clamp => {
+            EdgeRule::Wrap => position.min(position + len).min(position - len),
+            EdgeRule::Clamp => {
                 let is_negative = position.gt(u64::MAX >> (65 - 8 * self.kernel.index.size()));
                 is_negative.select(self.index(0), position.min(len - 1))
             }
-            FoldKind::Reflect => {
+            EdgeRule::Reflect => {
                 let magnitude = position.min(-position);
                 magnitude.min((len - 1) * 2 - magnitude)
             }

@@ -1,7 +1,6 @@
 //! What a program reads and writes, as far as that bears on its layout.
 
-use fusor_core::op::Reduction;
-use fusor_core::program::{Geometry, Op, Program, Scope};
+use fusor_core::ir::{Geometry, Reduction, RowOp, RowProgram, Scope};
 use smallvec::SmallVec;
 
 use super::layout::{Axes, extent_of};
@@ -40,7 +39,7 @@ impl Stream {
 
 /// A summary of a program at one size.
 pub(super) struct Traffic<'a> {
-    pub program: &'a Program,
+    pub program: &'a RowProgram,
     pub geometry: &'a Geometry,
     /// The axes of each set that are longer than 1, in the order that suits memory.
     pub rows: Axes,
@@ -57,7 +56,7 @@ pub(super) struct Traffic<'a> {
 }
 
 impl<'a> Traffic<'a> {
-    pub fn of(program: &'a Program, geometry: &'a Geometry) -> Self {
+    pub fn of(program: &'a RowProgram, geometry: &'a Geometry) -> Self {
         let long = |axes: std::ops::Range<usize>| axes.filter(|&axis| geometry.extents[axis] > 1).collect();
         let first_inner = program.row_axes + program.column_axes;
         let mut traffic = Traffic {
@@ -74,17 +73,17 @@ impl<'a> Traffic<'a> {
         let inner_extent = traffic.extent(&traffic.inner);
         for line in &program.body {
             match line.op {
-                Op::Load { buffer, access, .. } => traffic.add(buffer, access, false),
-                Op::Reduce(reduction, _) => {
+                RowOp::Load { buffer, access, .. } => traffic.add(buffer, access, false),
+                RowOp::Reduce(reduction, _) => {
                     traffic.has_positions |= reduction.is_position();
                     traffic.has_float_sum |= reduction == Reduction::Sum && line.ty.is_float();
                 }
                 _ => {}
             }
             let work = match line.op {
-                Op::Constant(_) | Op::Scalar(_) => 0,
-                Op::Function(..) | Op::Function2(..) => 4 * line.ty.size(),
-                Op::Load { .. } => 3,
+                RowOp::Constant(_) | RowOp::Scalar(_) => 0,
+                RowOp::MathFn(..) | RowOp::MathFn2(..) => 4 * line.ty.size(),
+                RowOp::Load { .. } => 3,
                 _ => 1,
             };
             traffic.work += work * if line.scope == Scope::Inner { inner_extent } else { 1 };

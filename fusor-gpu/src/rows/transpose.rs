@@ -1,6 +1,6 @@
 //! Hands a loaded tile from the threads that read it to those that use it, through shared memory.
 
-use fusor_core::dtype::Ty;
+use fusor_core::ir::RegisterType;
 
 use super::layout::Layout;
 use super::tile::{DimSet, Point, Tile};
@@ -26,7 +26,7 @@ impl<'k> Transposer<'k> {
         let [lines, along] = layout.crosswise.as_ref().map(|dims| [dims[0].span(), dims[1].span()])?;
         let pitch = along | 1;
         Some(Transposer {
-            words: k.shared(Ty::U32, lines * pitch),
+            words: k.shared(RegisterType::U32, lines * pitch),
             pitch,
             is_busy: layout.looped().is_some(),
         })
@@ -56,6 +56,6 @@ impl<'k> Transposer<'k> {
     fn locate(&self, tile: &Tile<'k>, point: Point) -> (Array<'k>, Val<'k>) {
         let [line, place] = [0, 1].map(|dim| tile.within(dim, point));
         let constant = line.constant as usize * self.pitch + place.constant as usize;
-        (self.words.skip(constant), (line.base * self.pitch + place.base).cast(Ty::U32))
+        (self.words.skip(constant), (line.base * self.pitch + place.base).cast(RegisterType::U32))
     }
 }

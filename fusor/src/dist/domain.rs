@@ -4,7 +4,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use fusor_core::error;
-use fusor_core::layout::checked_len;
+use fusor_core::ir::checked_len;
 
 use super::grid::{Block, Grid};
 use super::host::{download, from_host, host_memory};

@@ -2,10 +2,8 @@
 
 use std::ops::{Deref, DerefMut};
 
-use fusor_core::account::Reservation;
-use fusor_core::graph::Node;
-use fusor_core::memory::HostMemory;
-use fusor_core::transfer;
+use fusor_core::graph::{Node, transfer};
+use fusor_core::runtime::{HostMemory, Reservation};
 
 use crate::{Array, Device, Element, Result};
 

@@ -2,9 +2,9 @@
 
 use std::fmt::Display;
 
-use fusor_core::graph::Node;
-use fusor_core::op::{Binary, Reduction};
-use fusor_core::{DType, error, transfer};
+use fusor_core::graph::{Node, transfer};
+use fusor_core::ir::{Binary, Reduction};
+use fusor_core::{DType, error};
 
 use super::World;
 use super::host::{download, from_host, host_memory, to_host};

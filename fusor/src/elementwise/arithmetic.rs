@@ -1,7 +1,7 @@
 //! Elementwise operations on nodes of any dtype: each picks the primitive or formula for that dtype.
 
 use fusor_core::graph::Node;
-use fusor_core::op::{Binary, Function, Function2, Unary};
+use fusor_core::ir::{Binary, MathFn, MathFn2, Unary};
 use fusor_core::{DType, Result, error};
 
 use super::complex::Parts;
@@ -14,9 +14,7 @@ use crate::element::{Exact, exact_from_bytes};
 pub fn binary(op: &'static str, binary: Binary, left: &Node, right: &Node) -> Result<Node> {
     match left.dtype() {
         dtype if dtype.is_complex() => complex_binary(op, binary, left, right),
-        dtype if binary == Binary::Rem && dtype.is_float() => {
-            Node::function2(op, Function2::Fmod, left, right)
-        }
+        dtype if binary == Binary::Rem && dtype.is_float() => Node::function2(op, MathFn2::Fmod, left, right),
         _ => Node::binary(op, binary, left, right),
     }
 }
@@ -68,7 +66,7 @@ pub fn either(x: &Node, real: impl FnOnce(&Node) -> Node, complex: impl FnOnce(&
 }
 
 /// A function of a float or complex node.
-pub fn function(x: &Node, function: Function) -> Node {
+pub fn function(x: &Node, function: MathFn) -> Node {
     either(x, |x| x.function(function), |z| z.apply(function).join())
 }
 
@@ -158,7 +156,7 @@ pub fn pow(base: &Node, exponent: Source<'_>) -> Result<Node> {
     }
     let exponent = &*exponent.beside(base);
     match base.dtype() {
-        dtype if dtype.is_float() => Node::function2("pow", Function2::Pow, base, exponent),
+        dtype if dtype.is_float() => Node::function2("pow", MathFn2::Pow, base, exponent),
         dtype if dtype.is_integer() => formula2("pow", base, exponent, real::integer_pow),
         _ => check_together("pow", &[base, exponent])
             .map(|()| Parts::of(base).pow(&Parts::of(exponent)).join()),

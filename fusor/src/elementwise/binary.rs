@@ -1,8 +1,8 @@
 //! The methods of an array with other arrays or scalars.
 
 use fusor_core::graph::Node;
-use fusor_core::op::Binary::*;
-use fusor_core::op::Function2::*;
+use fusor_core::ir::Binary::*;
+use fusor_core::ir::MathFn2::*;
 
 use super::arithmetic::{self, binary, formula2, reversed};
 use super::expr::Expr;

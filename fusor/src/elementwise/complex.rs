@@ -6,9 +6,9 @@
 use std::f64::consts::{FRAC_PI_2, LN_2, LN_10};
 
 use fusor_core::graph::Node;
-use fusor_core::op::Function::{self, *};
-use fusor_core::op::Function2::{Atan2, Hypot};
-use fusor_core::op::Unary;
+use fusor_core::ir::MathFn::*;
+use fusor_core::ir::MathFn2::{Atan2, Hypot};
+use fusor_core::ir::{MathFn, Unary};
 
 use super::expr::Expr;
 use super::real;
@@ -231,8 +231,8 @@ impl Parts {
     }
 
     /// `first × cos(im) + i × second × sin(im)`, of two hyperbolic functions of `re`.
-    fn hyperbolic(&self, first: Function, second: Function) -> Self {
-        let times = |function: Function, factor: Expr| {
+    fn hyperbolic(&self, first: MathFn, second: MathFn) -> Self {
+        let times = |function: MathFn, factor: Expr| {
             let half = if function == Sinh {
                 self.re.constant(0.5).copysign(&self.re)
             } else {
@@ -310,7 +310,7 @@ impl Parts {
     }
 
     /// One of the functions that [`Inexact`](crate::Inexact) arrays have.
-    pub fn apply(&self, function: Function) -> Self {
+    pub fn apply(&self, function: MathFn) -> Self {
         match function {
             Exp => self.exp(),
             Exp2 => {

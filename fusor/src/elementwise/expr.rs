@@ -2,10 +2,9 @@
 
 use std::ops;
 
-use fusor_core::device::Device;
 use fusor_core::graph::Node;
-use fusor_core::layout::{broadcast, checked_len};
-use fusor_core::op::{Binary, Function, Function2, Reduction, Unary};
+use fusor_core::ir::{Binary, MathFn, MathFn2, Reduction, Unary, broadcast, checked_len};
+use fusor_core::runtime::Device;
 use fusor_core::{DType, Result};
 
 use crate::Element;
@@ -107,7 +106,7 @@ impl Expr {
         Self(self.0.unary(unary))
     }
 
-    pub fn apply(&self, function: Function) -> Self {
+    pub fn apply(&self, function: MathFn) -> Self {
         Self(self.0.function(function))
     }
 
@@ -115,7 +114,7 @@ impl Expr {
         Self(Node::binary("formula", binary, &self.0, &other.beside(self).0).expect(CHECKED))
     }
 
-    pub fn apply2(&self, function: Function2, other: impl Term) -> Self {
+    pub fn apply2(&self, function: MathFn2, other: impl Term) -> Self {
         Self(Node::function2("formula", function, &self.0, &other.beside(self).0).expect(CHECKED))
     }
 
@@ -146,7 +145,7 @@ impl Expr {
 
     /// The `e` for which `|x| / 2^e` is from 1 to 2. Zero and infinity give 0.
     pub fn exponent(&self) -> Self {
-        self.apply(Function::Exponent)
+        self.apply(MathFn::Exponent)
     }
 
     /// An exponent near this number's, and the normal number `2^-exponent` that scales it to about 1.
@@ -158,7 +157,7 @@ impl Expr {
 
     /// `x * 2^exponent`, even where the power itself is out of range.
     pub fn times_two_to(&self, exponent: impl Term) -> Self {
-        self.apply2(Function2::Ldexp, exponent)
+        self.apply2(MathFn2::Ldexp, exponent)
     }
 
     /// Reduces along `axes`, keeping each with extent 1.

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use fusor_core::DType;
-use fusor_core::device::Device;
 use fusor_core::graph::Node;
+use fusor_core::runtime::Device;
 
 use crate::args::Dims;
 use crate::{Array, Element};

@@ -3,7 +3,7 @@
 use std::ops;
 
 use fusor_core::graph::Node;
-use fusor_core::op::{Binary, Unary};
+use fusor_core::ir::{Binary, Unary};
 
 use super::{Operand, Source, arithmetic, source};
 use crate::{Array, Bitwise, Complex, Integer, Number, Result, bf16, f16};

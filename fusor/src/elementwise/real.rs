@@ -1,6 +1,6 @@
 //! Formulas for what the graph has no primitive for, on real numbers.
 
-use fusor_core::op::{Function, Function2, Unary};
+use fusor_core::ir::{MathFn, MathFn2, Unary};
 
 use super::expr::Expr;
 use crate::element::is_signed;
@@ -12,13 +12,13 @@ pub fn signum(x: &Expr) -> Expr {
 
 /// The exponential is of a number that is not positive, so it never overflows.
 pub fn sigmoid(x: &Expr) -> Expr {
-    let small = (-x.abs()).apply(Function::Exp);
+    let small = (-x.abs()).apply(MathFn::Exp);
     x.ge(0.0).select(1.0, small.clone()) / (small + 1.0)
 }
 
 /// The truncated remainder, and whether flooring the quotient instead changes it.
 fn remainder(a: &Expr, b: &Expr) -> (Expr, Expr) {
-    let rest = if a.dtype().is_float() { a.apply2(Function2::Fmod, b) } else { a % b };
+    let rest = if a.dtype().is_float() { a.apply2(MathFn2::Fmod, b) } else { a % b };
     let differs = rest.ne(0.0) & (rest.lt(0.0) ^ b.lt(0.0));
     (rest, differs)
 }
@@ -85,5 +85,5 @@ pub fn integer_pow(base: &Expr, exponent: &Expr) -> Expr {
 }
 
 pub fn angle(x: &Expr) -> Expr {
-    x.constant(0.0).apply2(Function2::Atan2, x)
+    x.constant(0.0).apply2(MathFn2::Atan2, x)
 }

@@ -1,8 +1,8 @@
 //! The methods of one array.
 
 use fusor_core::graph::Node;
-use fusor_core::op::Function::*;
-use fusor_core::op::Unary;
+use fusor_core::ir::MathFn::*;
+use fusor_core::ir::Unary;
 
 use super::arithmetic::{self, classify, either, filled, formula, function};
 use super::expr::Expr;

@@ -3,8 +3,7 @@
 //! Where a shape depends on the mask, one number comes to the host: how many elements are true.
 
 use fusor_core::graph::Node;
-use fusor_core::layout::{Layout, check_positions};
-use fusor_core::op::Reduction;
+use fusor_core::ir::{Layout, Reduction, check_positions};
 use fusor_core::{DType, error, eval};
 
 use super::positions::read_integer;

@@ -1,9 +1,8 @@
 //! From users' indices to the `U32` positions that the graph takes.
 
-use fusor_core::graph::Node;
-use fusor_core::layout::check_positions;
-use fusor_core::op::Reduction;
-use fusor_core::{DType, error, eval, transfer};
+use fusor_core::graph::{Node, transfer};
+use fusor_core::ir::{Reduction, check_positions};
+use fusor_core::{DType, error, eval};
 
 use crate::bounds::Bounds;
 use crate::element::is_signed;

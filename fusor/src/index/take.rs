@@ -1,7 +1,6 @@
 //! Reading the elements at given indices.
 
-use fusor_core::graph::Node;
-use fusor_core::transfer;
+use fusor_core::graph::{Node, transfer};
 
 use super::OutOfRange;
 use super::positions::Indices;

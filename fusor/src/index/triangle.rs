@@ -2,7 +2,7 @@
 
 use fusor_core::error;
 use fusor_core::graph::Node;
-use fusor_core::layout::{Term, ViewMap};
+use fusor_core::ir::{Term, ViewMap};
 
 use crate::elementwise::expr::Expr;
 use crate::{Array, Element, Int, Result};

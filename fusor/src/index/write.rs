@@ -1,7 +1,7 @@
 //! Writing to parts of an array. A write that fails leaves the array as it was.
 
 use fusor_core::graph::{Node, Piece};
-use fusor_core::program::FoldKind;
+use fusor_core::ir::EdgeRule;
 
 use super::OutOfRange;
 use super::positions::Indices;
@@ -194,7 +194,7 @@ fn put(x: &Node, Slices { op, axis, positions, values }: Slices) -> Result<Node>
     let (count, len) = (positions.len(), x.shape()[axis]);
     let order = Expr(positions.sort(op, 0, true)?);
     let sorted = Expr(positions.gather(op, 0, &order.0)?);
-    let next = Expr(sorted.0.fold(op, 0, FoldKind::Clamp, 1, count)?);
+    let next = Expr(sorted.0.fold(op, 0, EdgeRule::Clamp, 1, count)?);
     let is_last = sorted.ne(next) | Expr::iota(x.device(), &[count])?.eq((count - 1) as f64);
     // Slices are numbered from 1, which leaves 0 for a position that none names.
     let numbers = is_last.select(&order + 1.0, order.constant(0.0));

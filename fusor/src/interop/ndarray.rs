@@ -2,7 +2,7 @@
 
 use fusor_core::error;
 use fusor_core::graph::Stored;
-use fusor_core::layout::{Term, ViewMap};
+use fusor_core::ir::{Term, ViewMap};
 use ndarray::{ArrayD, ArrayRef, ArrayViewD, CowArray, Dimension, IxDyn, ShapeBuilder};
 
 use crate::{Array, Element, Error, Placement, Result, get_active_device};

@@ -2,7 +2,7 @@
 
 use std::convert::identity;
 
-use fusor_core::memory::HostMemory;
+use fusor_core::runtime::HostMemory;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::{

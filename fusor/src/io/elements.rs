@@ -2,11 +2,10 @@
 
 use std::io;
 
-use fusor_core::dtype::part_of;
-use fusor_core::graph::Node;
-use fusor_core::layout::{MAX_RANK, checked_len};
-use fusor_core::memory::HostMemory;
-use fusor_core::{DType, Result, eval, transfer};
+use fusor_core::graph::{Node, transfer};
+use fusor_core::ir::{MAX_RANK, checked_len, part_of};
+use fusor_core::runtime::HostMemory;
+use fusor_core::{DType, Result, eval};
 
 use super::fault::Fault;
 use crate::{Device, get_active_device, oversized};

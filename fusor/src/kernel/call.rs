@@ -3,11 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use fusor_core::backend::{Launch, Prepared};
-use fusor_core::custom::{self, Grid};
-use fusor_core::graph::Node;
-use fusor_core::pool::Buffer;
-use fusor_core::{device, error, eval};
+use fusor_core::graph::custom::Grid;
+use fusor_core::graph::{Node, custom};
+use fusor_core::runtime::{Buffer, Launch, Prepared};
+use fusor_core::{error, eval, runtime};
 
 use super::host::HostArgs;
 use super::{Dialect, Kernel, OP, Parameter, Role, Signature};
@@ -34,7 +33,7 @@ pub(super) enum Bound {
 #[must_use]
 pub struct Call {
     kernel: Kernel,
-    device: device::Device,
+    device: runtime::Device,
     /// One for each parameter, or the first mistake.
     arguments: Result<Vec<Option<Argument>>>,
     grid: Option<[Dims; 2]>,
@@ -157,7 +156,7 @@ impl fmt::Debug for Call {
 fn prepare(
     kernel: &Kernel,
     dialect: Dialect,
-    device: device::Device,
+    device: runtime::Device,
     grid: Option<[Dims; 2]>,
 ) -> Result<Option<Box<dyn Prepared>>> {
     let signature = &kernel.signature;
@@ -187,7 +186,7 @@ fn prepare(
 }
 
 /// Evaluates the inputs and allocates the outputs.
-fn bind(signature: &Signature, device: device::Device, arguments: Vec<Argument>) -> Result<Vec<Bound>> {
+fn bind(signature: &Signature, device: runtime::Device, arguments: Vec<Argument>) -> Result<Vec<Bound>> {
     // One plan for them all does their shared work once.
     let inputs = arguments.iter().filter_map(|argument| match argument {
         Argument::Input(node) | Argument::Output(_, Some(node)) => Some(node),
@@ -229,7 +228,7 @@ fn bytes_moved(bound: &[Bound]) -> u64 {
 /// As for [`Call::run`].
 unsafe fn launch(
     signature: &Signature,
-    device: device::Device,
+    device: runtime::Device,
     prepared: &dyn Prepared,
     bound: &[Bound],
 ) -> Result<()> {

@@ -54,9 +54,9 @@ mod host;
 use std::fmt;
 use std::sync::Arc;
 
-use fusor_core::custom::{CustomBuffer, CustomKernel};
-use fusor_core::dtype::Ty;
 use fusor_core::error;
+use fusor_core::graph::custom::{CustomBuffer, CustomKernel};
+use fusor_core::ir::RegisterType;
 
 pub use self::call::{Call, Outputs};
 pub use self::host::HostArgs;
@@ -166,7 +166,10 @@ impl Signature {
         CustomKernel {
             name: self.name.clone(),
             buffers: buffers.into_iter().map(buffer).collect(),
-            scalars: scalars.into_iter().map(|scalar| (scalar.name, Ty::carrying(scalar.dtype))).collect(),
+            scalars: scalars
+                .into_iter()
+                .map(|scalar| (scalar.name, RegisterType::carrying(scalar.dtype)))
+                .collect(),
             header: header.into(),
             body: body.into(),
         }

@@ -2,8 +2,7 @@
 
 use fusor_core::Result;
 use fusor_core::graph::Node;
-use fusor_core::layout::{Term, ViewMap};
-use fusor_core::op::{Binary, Reduction};
+use fusor_core::ir::{Binary, Reduction, Term, ViewMap};
 
 use crate::args::Dims;
 use crate::element::working;

@@ -1,12 +1,9 @@
 //! The way of a batch of matrices to the host's factorisations, and of the results back.
 
-use fusor_core::account::Reservation;
-use fusor_core::device::Device;
-use fusor_core::dtype::part_of;
-use fusor_core::graph::Node;
-use fusor_core::layout::{Layout, broadcast};
-use fusor_core::memory::{Headroom, HostMemory};
-use fusor_core::{DType, Result, error, transfer};
+use fusor_core::graph::{Node, transfer};
+use fusor_core::ir::{Layout, broadcast, part_of};
+use fusor_core::runtime::{Device, Headroom, HostMemory, Reservation};
+use fusor_core::{DType, Result, error};
 use fusor_linalg::{Fault, Job, Kind, Problem};
 use parking_lot::Mutex;
 use pollster::block_on;

@@ -2,8 +2,8 @@
 
 use fusor_core::error;
 use fusor_core::graph::Node;
-use fusor_core::op::Function2::Pow;
-use fusor_core::op::Reduction::{Max, Min, Sum};
+use fusor_core::ir::MathFn2::Pow;
+use fusor_core::ir::Reduction::{Max, Min, Sum};
 
 use super::matrices;
 use crate::elementwise::arithmetic::{abs, parts_of};

@@ -2,7 +2,7 @@
 
 use fusor_core::error;
 use fusor_core::graph::Node;
-use fusor_core::op::Binary;
+use fusor_core::ir::Binary;
 
 use super::contraction::{Labels, contract};
 use super::{matrices, subscripts};

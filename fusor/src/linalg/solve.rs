@@ -1,9 +1,8 @@
 //! Linear systems, inverses, determinants and ranks.
 
-use fusor_core::DType;
-use fusor_core::dtype::part_of;
 use fusor_core::graph::Node;
-use fusor_core::{Result, error};
+use fusor_core::ir::part_of;
+use fusor_core::{DType, Result, error};
 use fusor_linalg::Job;
 
 use super::host::{self, factorise};

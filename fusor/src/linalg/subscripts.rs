@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use fusor_core::graph::Node;
-use fusor_core::layout::MAX_RANK;
+use fusor_core::ir::MAX_RANK;
 use fusor_core::{Error, Result, error};
 
 use super::contraction::{Labels, contract};

@@ -2,10 +2,9 @@
 
 mod ranges;
 
-use fusor_core::graph::Node;
-use fusor_core::layout::checked_len;
-use fusor_core::memory::HostMemory;
-use fusor_core::transfer;
+use fusor_core::graph::{Node, transfer};
+use fusor_core::ir::checked_len;
+use fusor_core::runtime::HostMemory;
 
 use self::ranges::{arange, linspace};
 use crate::args::Dims;

@@ -1,9 +1,9 @@
 //! Evenly spaced numbers.
 
-use fusor_core::device::Device;
-use fusor_core::dtype::part_of;
 use fusor_core::error;
 use fusor_core::graph::Node;
+use fusor_core::ir::part_of;
+use fusor_core::runtime::Device;
 
 use crate::bounds::Bounds;
 use crate::element::{Exact, exact_from_bytes, with_element, working};

@@ -1,8 +1,7 @@
 //! Runs of equal keys, and reductions over them.
 
 use fusor_core::graph::Node;
-use fusor_core::op::{Binary, Reduction};
-use fusor_core::program::FoldKind;
+use fusor_core::ir::{Binary, EdgeRule, Reduction};
 use fusor_core::{DType, error};
 
 use super::positions_along;
@@ -132,7 +131,7 @@ impl Runs {
         let is_start = if elements.is_empty() {
             position.eq(0.0)
         } else {
-            let before = elements.fold(op, 0, FoldKind::Clamp, -1, elements.len())?;
+            let before = elements.fold(op, 0, EdgeRule::Clamp, -1, elements.len())?;
             let is_nan = |x: &Node| Expr(classify(x, Expr::is_nan));
             let differs = Expr(binary(op, Binary::Ne, elements, &before)?);
             position.eq(0.0) | (differs & !(is_nan(elements) & is_nan(&before)))

@@ -7,7 +7,7 @@ mod sets;
 mod sort;
 
 use fusor_core::graph::Node;
-use fusor_core::layout::check_positions;
+use fusor_core::ir::check_positions;
 use fusor_core::{DType, Result};
 
 use crate::elementwise::expr::Expr;

@@ -2,7 +2,7 @@
 
 use fusor_core::DType;
 use fusor_core::graph::Node;
-use fusor_core::op::{Binary, Reduction};
+use fusor_core::ir::{Binary, Reduction};
 
 use super::positions_along;
 use crate::args::axis_of;

@@ -1,7 +1,7 @@
 //! Binary search in sorted arrays.
 
 use fusor_core::graph::Node;
-use fusor_core::layout::{broadcast, check_positions, checked_len};
+use fusor_core::ir::{broadcast, check_positions, checked_len};
 use fusor_core::{DType, error};
 
 use super::sort::nan_class;

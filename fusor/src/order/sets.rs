@@ -2,7 +2,7 @@
 
 use fusor_core::DType;
 use fusor_core::graph::Node;
-use fusor_core::op::Binary;
+use fusor_core::ir::Binary;
 
 use super::keys::Runs;
 use super::search::{Side, search};

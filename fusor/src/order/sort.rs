@@ -1,8 +1,7 @@
 //! Sorting, and picking the greatest elements.
 
 use fusor_core::graph::Node;
-use fusor_core::layout::check_positions;
-use fusor_core::op::Reduction;
+use fusor_core::ir::{Reduction, check_positions};
 use fusor_core::{DType, error};
 
 use crate::args::{Dims, axis_of};

@@ -5,8 +5,7 @@ mod spread;
 
 use fusor_core::DType;
 use fusor_core::graph::Node;
-use fusor_core::layout::check_positions;
-use fusor_core::op::Reduction;
+use fusor_core::ir::{Reduction, check_positions};
 
 use crate::args::ChosenAxes;
 use crate::element::sum_type;

@@ -4,8 +4,8 @@
 //! twos and the next all the halves, and infinity times zero is NaN. So the exponents are kept apart.
 
 use fusor_core::graph::Node;
-use fusor_core::op::Reduction::{Prod, Sum};
-use fusor_core::op::{Binary, Function, Unary};
+use fusor_core::ir::Reduction::{Prod, Sum};
+use fusor_core::ir::{Binary, MathFn, Unary};
 use fusor_core::{DType, Result};
 
 use super::count;
@@ -84,9 +84,9 @@ impl Scaled {
 fn real_product(op: &'static str, x: &Expr, axes: &[usize]) -> Result<Scaled> {
     let factors = count(&x.0, axes);
     // A significand from 0.75 to 1.5 keeps all the digits of a factor just below 1.
-    let size = x.abs().apply(Function::Significand);
+    let size = x.abs().apply(MathFn::Significand);
     let is_high = size.ge(1.5);
-    let logarithm = is_high.select(&size * 0.5, size).apply(Function::Log2);
+    let logarithm = is_high.select(&size * 0.5, size).apply(MathFn::Log2);
     let exponent = x.exponent() + is_high.cast(x.dtype());
 
     // The exponents add exactly as integers, unless their total is too large to matter.
@@ -103,7 +103,7 @@ fn real_product(op: &'static str, x: &Expr, axes: &[usize]) -> Result<Scaled> {
     let whole = (&digits + &rest).unary(Unary::Round);
     let whole = whole.is_finite().select(&whole, x.constant(0.0));
     let sign = x.is_sign_negative().select(-1.0, x.constant(1.0)).reduce(op, Prod, axes)?;
-    let (estimate, exponent) = ((digits - &whole + rest).apply(Function::Exp2) * sign, exponent + whole);
+    let (estimate, exponent) = ((digits - &whole + rest).apply(MathFn::Exp2) * sign, exponent + whole);
 
     let plain = x.reduce(op, Prod, axes)?.times_two_to(-&exponent);
     let roundings = 4.0 * factors as f64 + 8.0;

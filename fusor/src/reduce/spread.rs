@@ -2,8 +2,8 @@
 
 use fusor_core::Result;
 use fusor_core::graph::Node;
-use fusor_core::op::Function2::Hypot;
-use fusor_core::op::Reduction::Sum;
+use fusor_core::ir::MathFn2::Hypot;
+use fusor_core::ir::Reduction::Sum;
 
 use super::count;
 use crate::elementwise::arithmetic::parts_of;

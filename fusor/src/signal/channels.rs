@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fusor_core::graph::{Node, Piece};
-use fusor_core::layout::{Term, ViewMap};
+use fusor_core::ir::{Term, ViewMap};
 use fusor_core::{error, eval};
 
 use super::taps::{Padding, weighted_sum};

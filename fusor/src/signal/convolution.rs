@@ -2,7 +2,7 @@
 
 use fusor_core::error;
 use fusor_core::graph::Node;
-use fusor_core::layout::{Term, ViewMap, broadcast};
+use fusor_core::ir::{Term, ViewMap, broadcast};
 
 use super::taps::{MOST_UNROLLED, Padding, weighted_sum};
 use super::transformed::{self, Span, fast_len};

@@ -2,7 +2,7 @@
 
 use fusor_core::error;
 use fusor_core::graph::Node;
-use fusor_core::layout::broadcast;
+use fusor_core::ir::broadcast;
 
 use crate::elementwise::expr::Expr;
 use crate::elementwise::source;

@@ -1,7 +1,7 @@
 //! The weighted sum of a window, which every direct filter comes down to.
 
 use fusor_core::graph::Node;
-use fusor_core::op::{Binary, Reduction};
+use fusor_core::ir::{Binary, Reduction};
 use fusor_core::{DType, Result};
 
 use crate::args::Dims;

@@ -5,9 +5,7 @@
 //! others make of the results that they reach.
 
 use fusor_core::graph::Node;
-use fusor_core::layout::{MAX_RANK, Term, ViewMap};
-use fusor_core::op::{Binary, Reduction, Unary};
-use fusor_core::program::FoldKind;
+use fusor_core::ir::{Binary, EdgeRule, MAX_RANK, Reduction, Term, Unary, ViewMap};
 use fusor_core::{DType, Result};
 
 use crate::args::Dims;
@@ -103,7 +101,7 @@ fn not_finite(op: &'static str, x: &Node, other: &Node, spans: &[Span]) -> Resul
         let (axis, start) = (span.axis, span.start as isize);
         let running = counts.0.scan(Reduction::Sum, axis)?;
         let before = window(op, &running, axis, start - other.shape()[axis] as isize, span.extent)?;
-        Ok(Expr(running.fold(op, axis, FoldKind::Clamp, start, span.extent)?) - Expr(before))
+        Ok(Expr(running.fold(op, axis, EdgeRule::Clamp, start, span.extent)?) - Expr(before))
     })
 }
 

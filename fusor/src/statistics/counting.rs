@@ -1,7 +1,7 @@
 //! Histograms.
 
 use fusor_core::graph::Node;
-use fusor_core::layout::check_positions;
+use fusor_core::ir::check_positions;
 use fusor_core::{DType, error};
 
 use crate::args::Dims;

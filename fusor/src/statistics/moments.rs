@@ -2,8 +2,8 @@
 
 use fusor_core::error;
 use fusor_core::graph::Node;
-use fusor_core::layout::broadcast;
-use fusor_core::op::Reduction::Sum;
+use fusor_core::ir::Reduction::Sum;
+use fusor_core::ir::broadcast;
 
 use crate::args::Dims;
 use crate::elementwise::arithmetic::{conj, each_part, from_parts, real_part, try_each_part};

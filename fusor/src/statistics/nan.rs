@@ -1,7 +1,8 @@
 //! Reductions that skip NaN.
 
 use fusor_core::graph::Node;
-use fusor_core::op::Reduction::{self, ArgMax, Max, Min, Prod, Sum};
+use fusor_core::ir::Reduction;
+use fusor_core::ir::Reduction::{ArgMax, Max, Min, Prod, Sum};
 use fusor_core::{DType, error};
 
 use crate::args::ChosenAxes;

@@ -1,8 +1,8 @@
 //! Medians and quantiles, by sorting.
 
-use fusor_core::graph::Node;
-use fusor_core::op::{Binary, Reduction, Unary};
-use fusor_core::{DType, error, transfer};
+use fusor_core::graph::{Node, transfer};
+use fusor_core::ir::{Binary, Reduction, Unary};
+use fusor_core::{DType, error};
 
 use crate::args::{ChosenAxes, Dims};
 use crate::elementwise::expr::Expr;

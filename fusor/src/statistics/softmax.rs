@@ -1,8 +1,8 @@
 //! Normalised exponentials. Each subtracts the greatest element first, so none overflows.
 
 use fusor_core::graph::Node;
-use fusor_core::op::Function::{Exp, Ln1p};
-use fusor_core::op::Reduction::Sum;
+use fusor_core::ir::MathFn::{Exp, Ln1p};
+use fusor_core::ir::Reduction::Sum;
 
 use crate::args::ChosenAxes;
 use crate::elementwise::expr::Expr;

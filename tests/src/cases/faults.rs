@@ -3,10 +3,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use fusor_core::backend::{Executor, Launch, Prepared};
-use fusor_core::memory::Memory;
-use fusor_core::task::Task;
-use fusor_core::{error, info};
+use fusor_core::error;
+use fusor_core::ir::{Task, info};
+use fusor_core::runtime::{Executor, Launch, Memory, Prepared};
 
 use crate::harness::intercept::{Diverted, Hooks, intercept};
 use crate::prelude::*;

@@ -6,9 +6,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use fusor::Result;
-use fusor_core::backend::{Binding, Executor, Launch, Prepared};
-use fusor_core::memory::{HostMemory, Memory};
-use fusor_core::task::Task;
+use fusor_core::ir::Task;
+use fusor_core::runtime::{Binding, Executor, HostMemory, Launch, Memory, Prepared};
 use fusor_cpu::{Engine, Isa};
 
 use super::intercept::{Diverted, Hooks};

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fusor::{Placement, Result};
-use fusor_core::backend::{Binding, Executor, KernelReport, Launch, Limits, Pending, Prepared};
-use fusor_core::custom::{CustomKernel, Grid};
-use fusor_core::memory::Memory;
-use fusor_core::task::Task;
+use fusor_core::graph::custom::{CustomKernel, Grid};
+use fusor_core::ir::Task;
+use fusor_core::runtime::{Binding, Executor, KernelReport, Launch, Limits, Memory, Pending, Prepared};
 
 /// The calls that a test may change. Each is given the real executor.
 pub trait Hooks: Default + Send + Sync + 'static {
@@ -45,7 +44,7 @@ pub trait Hooks: Default + Send + Sync + 'static {
 
 /// Has every device that opens from now on go through `H`.
 pub fn intercept<H: Hooks>() {
-    fusor_core::registry::intercept(|_, real| {
+    fusor_core::runtime::registry::intercept(|_, real| {
         Box::new(Intercepted { real: real.into(), hooks: H::default() })
     });
 }

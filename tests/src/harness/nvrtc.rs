@@ -21,8 +21,8 @@ mod imp {
 mod imp {
     use std::sync::Arc;
 
-    use fusor_core::backend::{Executor, Limits, Prepared};
-    use fusor_core::task::Task;
+    use fusor_core::ir::Task;
+    use fusor_core::runtime::{Executor, Limits, Prepared};
     use fusor_cuda::OfflineCompiler;
 
     use crate::harness::intercept::{Hooks, intercept};

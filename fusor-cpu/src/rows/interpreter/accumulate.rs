@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use fusor_core::dtype::Ty;
+use fusor_core::ir::RegisterType;
 
 use super::{BLOCK, Block, Loop, Operand, binary_loop, fill, write};
 use crate::host::Isa;
@@ -13,7 +13,7 @@ pub(super) struct Accumulator {
     order: Order,
     value: Id,
     stream: usize,
-    ty: Ty,
+    ty: RegisterType,
     /// None for [`Combine::Least`].
     combine: Option<Loop>,
     identity: u64,
@@ -78,7 +78,7 @@ impl Accumulator {
             let value = block.value(self.value);
             let Some(combine) = self.combine else {
                 return match self.ty {
-                    Ty::I64 => self.keep_least::<i64>(block, value),
+                    RegisterType::I64 => self.keep_least::<i64>(block, value),
                     _ => self.keep_least::<i32>(block, value),
                 };
             };
@@ -160,7 +160,12 @@ impl Accumulator {
                 Some(_) => {}
                 None => {
                     let positions = Operand::lanes(block.frame.add(self.run));
-                    write(positions, block.element(self.stream + 1, Ty::U32), Ty::U32, rows);
+                    write(
+                        positions,
+                        block.element(self.stream + 1, RegisterType::U32),
+                        RegisterType::U32,
+                        rows,
+                    );
                 }
             }
             write(total, block.element(self.stream, self.ty), self.ty, rows);

@@ -1,8 +1,7 @@
 //! One loop for each operation and type, compiled for each instruction set.
 
-use fusor_core::dtype::Ty;
-use fusor_core::math::Native;
-use fusor_core::op::{Binary, Function, Function2, Unary};
+use fusor_core::ir::math::Native;
+use fusor_core::ir::{Binary, MathFn, MathFn2, RegisterType, Unary};
 use half::f16;
 
 use crate::host::Isa;
@@ -106,13 +105,13 @@ macro_rules! typed {
         }
     };
     ($isa:ident, $ty:expr, floats, $($body:tt)*) => {
-        typed!($isa, $ty, [Ty::F32 => f32, Ty::F64 => f64], $($body)*)
+        typed!($isa, $ty, [RegisterType::F32 => f32, RegisterType::F64 => f64], $($body)*)
     };
     ($isa:ident, $ty:expr, signed, $($body:tt)*) => {
-        typed!($isa, $ty, [Ty::I32 => i32, Ty::I64 => i64], $($body)*)
+        typed!($isa, $ty, [RegisterType::I32 => i32, RegisterType::I64 => i64], $($body)*)
     };
     ($isa:ident, $ty:expr, integers, $($body:tt)*) => {
-        typed!($isa, $ty, [Ty::I32 => i32, Ty::U32 | Ty::Bool => u32, Ty::I64 => i64, Ty::U64 => u64], $($body)*)
+        typed!($isa, $ty, [RegisterType::I32 => i32, RegisterType::U32 | RegisterType::Bool => u32, RegisterType::I64 => i64, RegisterType::U64 => u64], $($body)*)
     };
     // For what only the width matters to.
     ($isa:ident, $ty:expr, bits, $($body:tt)*) => {
@@ -128,12 +127,12 @@ fn mask(truth: bool) -> u32 {
     u32::from(truth).wrapping_neg()
 }
 
-pub(super) fn copy_loop(isa: Isa, ty: Ty) -> Loop {
+pub(super) fn copy_loop(isa: Isa, ty: RegisterType) -> Loop {
     typed!(isa, ty, bits, |a| a)
 }
 
 /// `ty` is the operand's.
-pub(super) fn unary_loop(isa: Isa, op: Unary, ty: Ty) -> Loop {
+pub(super) fn unary_loop(isa: Isa, op: Unary, ty: RegisterType) -> Loop {
     match op {
         Unary::Neg if ty.is_float() => typed!(isa, ty, floats, |a| -a),
         Unary::Neg => typed!(isa, ty, bits, |a| a.wrapping_neg()),
@@ -154,27 +153,33 @@ pub(super) fn unary_loop(isa: Isa, op: Unary, ty: Ty) -> Loop {
 }
 
 #[allow(clippy::unnecessary_cast, reason = "one line casts from every type")]
-fn cast_loop(isa: Isa, from: Ty, to: Ty) -> Loop {
+fn cast_loop(isa: Isa, from: RegisterType, to: RegisterType) -> Loop {
     match (from, to) {
-        (Ty::Bool, Ty::F32) => pick(isa, |a: u32, (): (), (): ()| a & 1f32.to_bits()),
-        (Ty::Bool, Ty::F64) => pick(isa, |a: i32, (): (), (): ()| a as u64 & 1f64.to_bits()),
-        (Ty::Bool, Ty::I32 | Ty::U32) => pick(isa, |a: u32, (): (), (): ()| a & 1),
-        (Ty::Bool, Ty::I64 | Ty::U64) => pick(isa, |a: u32, (): (), (): ()| u64::from(a & 1)),
-        (_, Ty::Bool) => typed!(isa, from, numbers, |a| mask(a != T::default())),
-        (_, Ty::F32) => typed!(isa, from, numbers, |a| a as f32),
-        (_, Ty::F64) => typed!(isa, from, numbers, |a| a as f64),
-        (Ty::F32 | Ty::F64, Ty::I32) => typed!(isa, from, floats, |a| a as i32),
-        (Ty::F32 | Ty::F64, Ty::U32) => typed!(isa, from, floats, |a| a as u32),
-        (Ty::F32 | Ty::F64, Ty::I64) => typed!(isa, from, floats, |a| a as i64),
-        (Ty::F32 | Ty::F64, Ty::U64) => typed!(isa, from, floats, |a| a as u64),
-        (_, Ty::I32 | Ty::U32) => typed!(isa, from, bits, |a| a as u32),
-        (_, Ty::I64 | Ty::U64) => typed!(isa, from, integers, |a| a as u64),
+        (RegisterType::Bool, RegisterType::F32) => pick(isa, |a: u32, (): (), (): ()| a & 1f32.to_bits()),
+        (RegisterType::Bool, RegisterType::F64) => {
+            pick(isa, |a: i32, (): (), (): ()| a as u64 & 1f64.to_bits())
+        }
+        (RegisterType::Bool, RegisterType::I32 | RegisterType::U32) => {
+            pick(isa, |a: u32, (): (), (): ()| a & 1)
+        }
+        (RegisterType::Bool, RegisterType::I64 | RegisterType::U64) => {
+            pick(isa, |a: u32, (): (), (): ()| u64::from(a & 1))
+        }
+        (_, RegisterType::Bool) => typed!(isa, from, numbers, |a| mask(a != T::default())),
+        (_, RegisterType::F32) => typed!(isa, from, numbers, |a| a as f32),
+        (_, RegisterType::F64) => typed!(isa, from, numbers, |a| a as f64),
+        (RegisterType::F32 | RegisterType::F64, RegisterType::I32) => typed!(isa, from, floats, |a| a as i32),
+        (RegisterType::F32 | RegisterType::F64, RegisterType::U32) => typed!(isa, from, floats, |a| a as u32),
+        (RegisterType::F32 | RegisterType::F64, RegisterType::I64) => typed!(isa, from, floats, |a| a as i64),
+        (RegisterType::F32 | RegisterType::F64, RegisterType::U64) => typed!(isa, from, floats, |a| a as u64),
+        (_, RegisterType::I32 | RegisterType::U32) => typed!(isa, from, bits, |a| a as u32),
+        (_, RegisterType::I64 | RegisterType::U64) => typed!(isa, from, integers, |a| a as u64),
     }
 }
 
 /// `ty` is the operands'.
 #[allow(clippy::unnecessary_cast, reason = "one line serves every width")]
-pub(in crate::rows) fn binary_loop(isa: Isa, op: Binary, ty: Ty) -> Loop {
+pub(in crate::rows) fn binary_loop(isa: Isa, op: Binary, ty: RegisterType) -> Loop {
     match (op, ty.is_float()) {
         (Binary::Add, true) => typed!(isa, ty, floats, |a, b| a + b),
         (Binary::Sub, true) => typed!(isa, ty, floats, |a, b| a - b),
@@ -222,14 +227,14 @@ pub(in crate::rows) fn binary_loop(isa: Isa, op: Binary, ty: Ty) -> Loop {
 
 const BASELINE: Isa = Isa::Baseline;
 
-pub(super) fn mul_add_loop(isa: Isa, ty: Ty) -> Loop {
+pub(super) fn mul_add_loop(isa: Isa, ty: RegisterType) -> Loop {
     match ty {
-        Ty::F64 => pick(isa, |a: f64, b: f64, c: f64| a.mul_add(b, c)),
+        RegisterType::F64 => pick(isa, |a: f64, b: f64, c: f64| a.mul_add(b, c)),
         _ => pick(isa, |a: f32, b: f32, c: f32| a.mul_add(b, c)),
     }
 }
 
-pub(super) fn select_loop(isa: Isa, ty: Ty) -> Loop {
+pub(super) fn select_loop(isa: Isa, ty: RegisterType) -> Loop {
     match ty.size() {
         8 => pick(isa, |mask: i32, a: i64, b: i64| a & i64::from(mask) | b & !i64::from(mask)),
         _ => pick(isa, |mask: u32, a: u32, b: u32| a & mask | b & !mask),
@@ -239,8 +244,8 @@ pub(super) fn select_loop(isa: Isa, ty: Ty) -> Loop {
 /// A function of one operand or two.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Call {
-    One(Function),
-    Two(Function2),
+    One(MathFn),
+    Two(MathFn2),
 }
 
 impl Call {

@@ -6,8 +6,8 @@ mod loops;
 
 use std::slice;
 
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::math::Native;
+use fusor_core::ir::math::Native;
+use fusor_core::ir::{RegisterType, Storage};
 
 use accumulate::Accumulator;
 use loops::Call;
@@ -39,7 +39,7 @@ struct Task {
     id: Id,
     /// Padded with the line itself.
     operands: [Id; 3],
-    ty: Ty,
+    ty: RegisterType,
     has_lanes: bool,
     register: usize,
 }
@@ -50,7 +50,7 @@ pub(super) struct Interpreted {
     isa: Isa,
     /// By [`Level`].
     tasks: [Vec<Task>; 3],
-    stores: Vec<(usize, Id, Ty)>,
+    stores: Vec<(usize, Id, RegisterType)>,
     accumulators: Vec<Accumulator>,
     /// Room for two blocks.
     spare: usize,
@@ -187,7 +187,7 @@ impl Interpreted {
                     Action::Gather(stream, storage) => {
                         gather(block, &block.cursors[stream], storage, a, start, lanes);
                     }
-                    Action::Call(call) if task.ty == Ty::F64 => {
+                    Action::Call(call) if task.ty == RegisterType::F64 => {
                         self.call::<f64>(call, block, [result, a, b], lanes)
                     }
                     Action::Call(call) => self.call::<f32>(call, block, [result, a, b], lanes),
@@ -236,8 +236,8 @@ fn action(kernel: &Kernel, line: &Line, isa: Isa) -> Action {
         Code::Gather(stream, storage, _) => Action::Gather(stream, storage),
         Code::Unary(op, a) => Action::Loop(loops::unary_loop(isa, op, ty(a))),
         Code::Binary(op, a, _) => Action::Loop(binary_loop(isa, op, ty(a))),
-        Code::Function(function, _) => Action::Call(Call::One(function)),
-        Code::Function2(function, ..) => Action::Call(Call::Two(function)),
+        Code::MathFn(function, _) => Action::Call(Call::One(function)),
+        Code::MathFn2(function, ..) => Action::Call(Call::Two(function)),
         Code::MulAdd(..) => Action::Loop(loops::mul_add_loop(isa, line.ty)),
         Code::Select(..) => Action::Loop(loops::select_loop(isa, line.ty)),
     }
@@ -263,7 +263,7 @@ impl Block<'_> {
     }
 
     /// The block's first word in a contiguous stream.
-    fn element(&self, stream: usize, ty: Ty) -> *mut u8 {
+    fn element(&self, stream: usize, ty: RegisterType) -> *mut u8 {
         let cursor = &self.cursors[stream];
         cursor.start.wrapping_offset(self.step as isize * cursor.step).wrapping_add(self.lane * ty.size())
     }
@@ -271,7 +271,7 @@ impl Block<'_> {
 
 /// # Safety
 /// `target` has room for `count` words of `ty`.
-unsafe fn fill(target: *mut u8, ty: Ty, bits: u64, count: usize) {
+unsafe fn fill(target: *mut u8, ty: RegisterType, bits: u64, count: usize) {
     // SAFETY: the caller's promise.
     unsafe {
         match ty.size() {
@@ -283,7 +283,7 @@ unsafe fn fill(target: *mut u8, ty: Ty, bits: u64, count: usize) {
 
 /// # Safety
 /// `value` has `count` words of `ty`, or is a scalar; `target` has room for them elsewhere.
-unsafe fn write(value: Operand, target: *mut u8, ty: Ty, count: usize) {
+unsafe fn write(value: Operand, target: *mut u8, ty: RegisterType, count: usize) {
     // SAFETY: the caller's promise.
     unsafe {
         match (value.pitch, ty.size()) {

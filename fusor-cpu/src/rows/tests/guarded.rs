@@ -1,7 +1,6 @@
 //! Buffers between pages that fault on any access.
 
-use fusor_core::backend::Binding;
-use fusor_core::memory::{HostMemory, Memory};
+use fusor_core::runtime::{Binding, HostMemory, Memory};
 
 /// A multiple of every system's page.
 const PAGE: usize = 1 << 16;

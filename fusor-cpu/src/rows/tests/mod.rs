@@ -4,10 +4,8 @@ mod guarded;
 mod naive;
 mod random;
 
-use fusor_core::backend::{Launch, Prepared};
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::op::{Binary, Function, Reduction};
-use fusor_core::program::{Access, Op, Scope, Store};
+use fusor_core::ir::{Access, Binary, MathFn, Reduction, RegisterType, RowOp, Scope, Storage, Store};
+use fusor_core::runtime::{Launch, Prepared};
 
 use super::{Compiler, Engine, RowTask};
 use crate::{Isa, set_threads};
@@ -42,8 +40,8 @@ fn run(case: &Case, task: &RowTask, inputs: &[Vec<u64>], at_end: bool) -> Vec<Ve
 fn first_difference(case: &Case, left: &[Vec<u64>], right: &[Vec<u64>]) -> Option<String> {
     case.program.buffers.iter().enumerate().find_map(|(buffer, used)| {
         let is_nan = |bits: u64| match used.storage.ty() {
-            Ty::F32 => f32::from_bits(bits as u32).is_nan(),
-            ty => ty == Ty::F64 && f64::from_bits(bits).is_nan(),
+            RegisterType::F32 => f32::from_bits(bits as u32).is_nan(),
+            ty => ty == RegisterType::F64 && f64::from_bits(bits).is_nan(),
         };
         let mut pairs = left[buffer].iter().zip(&right[buffer]).enumerate();
         let (at, (a, b)) = pairs.find(|&(_, (&a, &b))| a != b && !(is_nan(a) && is_nan(b)))?;
@@ -93,18 +91,18 @@ fn engines_and_thread_counts_agree_on_random_programs() {
 /// `out = exp(a - max) / sum(exp(a - max))` along the rows if `reduces`, else `exp(a)`.
 fn exponentials([rows, columns]: [usize; 2], strides: [isize; 2], reduces: bool) -> Case {
     let mut generator = Generator::new(0, &[rows], &[columns], None);
-    let [input, output] =
-        [false, true].map(|written| generator.buffer(Storage::Word(Ty::F32), written, rows * columns));
-    let mut push = |op, scope| generator.push(op, Ty::F32, scope);
-    let mut value = push(Op::Load { buffer: input, access: 0, index: None }, Scope::Element);
+    let [input, output] = [false, true]
+        .map(|written| generator.buffer(Storage::Word(RegisterType::F32), written, rows * columns));
+    let mut push = |op, scope| generator.push(op, RegisterType::F32, scope);
+    let mut value = push(RowOp::Load { buffer: input, access: 0, index: None }, Scope::Element);
     if reduces {
-        let most = push(Op::Reduce(Reduction::Max, value), Scope::Row);
-        value = push(Op::Binary(Binary::Sub, value, most), Scope::Element);
+        let most = push(RowOp::Reduce(Reduction::Max, value), Scope::Row);
+        value = push(RowOp::Binary(Binary::Sub, value, most), Scope::Element);
     }
-    value = push(Op::Function(Function::Exp, value), Scope::Element);
+    value = push(RowOp::MathFn(MathFn::Exp, value), Scope::Element);
     if reduces {
-        let sum = push(Op::Reduce(Reduction::Sum, value), Scope::Row);
-        value = push(Op::Binary(Binary::Div, value, sum), Scope::Element);
+        let sum = push(RowOp::Reduce(Reduction::Sum, value), Scope::Row);
+        value = push(RowOp::Binary(Binary::Div, value, sum), Scope::Element);
     }
     let mut case = generator.case;
     case.program.stores.push(Store { buffer: output, access: 1, value, scope: Scope::Element });
@@ -141,12 +139,12 @@ fn large_arrays_are_streamed_prefetched_and_kept_alike_by_every_engine() {
 }
 
 /// The sums of `rows` rows of `columns` values, read at these strides from a buffer of `span`.
-fn sums(rows: usize, columns: usize, strides: [isize; 2], span: usize, ty: Ty) -> Case {
+fn sums(rows: usize, columns: usize, strides: [isize; 2], span: usize, ty: RegisterType) -> Case {
     let mut generator = Generator::new(0, &[rows], &[columns], None);
     let storage = Storage::Word(ty);
     let (input, output) = (generator.buffer(storage, false, span), generator.buffer(storage, true, rows));
-    let loaded = generator.push(Op::Load { buffer: input, access: 0, index: None }, ty, Scope::Element);
-    let value = generator.push(Op::Reduce(Reduction::Sum, loaded), ty, Scope::Row);
+    let loaded = generator.push(RowOp::Load { buffer: input, access: 0, index: None }, ty, Scope::Element);
+    let value = generator.push(RowOp::Reduce(Reduction::Sum, loaded), ty, Scope::Row);
     let mut case = generator.case;
     case.program.stores.push(Store { buffer: output, access: 1, value, scope: Scope::Row });
     let access = |strides: [isize; 2]| Access { strides: strides.into_iter().collect(), ..Access::default() };
@@ -159,7 +157,7 @@ fn long_sums_stay_accurate_along_and_across() {
     let engine = Engine::available().last().unwrap();
     for (rows, columns) in [(1, 1 << 26), (16, 1 << 26), (4096, 1 << 14)] {
         for value in [0.1f32, 0.7, 1.0 / 3.0, 1.999_999] {
-            let case = sums(rows, columns, [1, 0], rows, Ty::F32);
+            let case = sums(rows, columns, [1, 0], rows, RegisterType::F32);
             let inputs = [vec![value.to_bits().into(); rows], vec![0; rows]];
             for &bits in &run(&case, &prepare(&case, engine), &inputs, true)[1] {
                 let ratio = f64::from(f32::from_bits(bits as u32)) / (f64::from(value) * columns as f64);
@@ -173,7 +171,7 @@ fn long_sums_stay_accurate_along_and_across() {
 #[cfg(target_pointer_width = "64")]
 fn counts_past_32_bits() {
     let columns = (1 << 32) + 5;
-    let case = sums(1, columns, [0, 0], 1, Ty::U64);
+    let case = sums(1, columns, [0, 0], 1, RegisterType::U64);
     let task = prepare(&case, Engine::available().last().unwrap());
     assert_eq!(run(&case, &task, &[vec![3], vec![0]], true)[1], [3 * columns as u64]);
 }

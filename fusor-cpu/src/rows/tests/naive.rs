@@ -1,9 +1,7 @@
 //! A scalar evaluator of programs that follows their definition and shares nothing with the engine.
 
-use fusor_core::dtype::Ty;
-use fusor_core::math::Native;
-use fusor_core::op::{Binary, Reduction, Unary};
-use fusor_core::program::{Op, Scope, Value};
+use fusor_core::ir::math::Native;
+use fusor_core::ir::{Binary, Reduction, RegisterType, RowOp, RowValue, Scope, Unary};
 use half::f16;
 
 use super::random::Case;
@@ -17,28 +15,28 @@ enum Number {
 
 use Number::{Real, Whole};
 
-fn decode(bits: u64, ty: Ty) -> Number {
+fn decode(bits: u64, ty: RegisterType) -> Number {
     match ty {
-        Ty::F32 => Real(f32::from_bits(bits as u32).into()),
-        Ty::F64 => Real(f64::from_bits(bits)),
-        Ty::I32 => Whole((bits as i32).into()),
-        Ty::I64 => Whole((bits as i64).into()),
+        RegisterType::F32 => Real(f32::from_bits(bits as u32).into()),
+        RegisterType::F64 => Real(f64::from_bits(bits)),
+        RegisterType::I32 => Whole((bits as i32).into()),
+        RegisterType::I64 => Whole((bits as i64).into()),
         _ => Whole(bits.into()),
     }
 }
 
 /// Rust's `as`. Rounding an `f64` result of `+ - * / sqrt` to `f32` rounds correctly.
-fn encode(number: Number, ty: Ty) -> u64 {
+fn encode(number: Number, ty: RegisterType) -> u64 {
     macro_rules! cast {
         ($value:expr) => {
             match ty {
-                Ty::Bool => u64::from($value as f64 != 0.0),
-                Ty::I32 => u64::from($value as i32 as u32),
-                Ty::U32 => u64::from($value as u32),
-                Ty::I64 => $value as i64 as u64,
-                Ty::U64 => $value as u64,
-                Ty::F32 => u64::from(($value as f32).to_bits()),
-                Ty::F64 => ($value as f64).to_bits(),
+                RegisterType::Bool => u64::from($value as f64 != 0.0),
+                RegisterType::I32 => u64::from($value as i32 as u32),
+                RegisterType::U32 => u64::from($value as u32),
+                RegisterType::I64 => $value as i64 as u64,
+                RegisterType::U64 => $value as u64,
+                RegisterType::F32 => u64::from(($value as f32).to_bits()),
+                RegisterType::F64 => ($value as f64).to_bits(),
             }
         };
     }
@@ -49,11 +47,11 @@ fn encode(number: Number, ty: Ty) -> u64 {
     }
 }
 
-fn unary(op: Unary, bits: u64, from: Ty, to: Ty) -> u64 {
+fn unary(op: Unary, bits: u64, from: RegisterType, to: RegisterType) -> u64 {
     let result = match (op, decode(bits, from)) {
         (Unary::Bitcast(_), _) => return bits,
         (Unary::Cast(_), number) => number,
-        (Unary::Not, Whole(a)) => Whole(if from == Ty::Bool { 1 - a } else { !a }),
+        (Unary::Not, Whole(a)) => Whole(if from == RegisterType::Bool { 1 - a } else { !a }),
         (Unary::Neg, Whole(a)) => Whole(-a),
         (Unary::Abs, Whole(a)) => Whole(a.abs()),
         (Unary::FromHalf, Whole(a)) => Real(f16::from_bits(a as u16).to_f64()),
@@ -71,7 +69,7 @@ fn unary(op: Unary, bits: u64, from: Ty, to: Ty) -> u64 {
     encode(result, to)
 }
 
-fn binary(op: Binary, a: u64, count: u64, ty: Ty) -> u64 {
+fn binary(op: Binary, a: u64, count: u64, ty: RegisterType) -> u64 {
     let result = match (op, decode(a, ty), decode(count, ty)) {
         (Binary::Eq, a, b) => return (a == b).into(),
         (Binary::Ne, a, b) => return (a != b).into(),
@@ -103,7 +101,7 @@ fn binary(op: Binary, a: u64, count: u64, ty: Ty) -> u64 {
     encode(result, ty)
 }
 
-fn reduce(reduction: Reduction, values: &[u64], ty: Ty) -> u64 {
+fn reduce(reduction: Reduction, values: &[u64], ty: RegisterType) -> u64 {
     let fold = |op| values[1..].iter().fold(values[0], |total, &value| binary(op, total, value, ty));
     let first = |op| {
         let best = fold(op);
@@ -142,8 +140,8 @@ pub fn evaluate(case: &Case, buffers: &mut [Vec<u64>]) {
         }
         address
     };
-    let ty = |value: Value| program.body[value.index()].ty;
-    let read = |values: &[Vec<u64>], value: Value, points: usize, point: usize| {
+    let ty = |value: RowValue| program.body[value.index()].ty;
+    let read = |values: &[Vec<u64>], value: RowValue, points: usize, point: usize| {
         let all = &values[value.index()];
         all[point / (points / all.len())]
     };
@@ -161,29 +159,33 @@ pub fn evaluate(case: &Case, buffers: &mut [Vec<u64>]) {
                 reduce(reduction, &terms.collect::<Vec<_>>(), ty(value))
             };
             match (line.op, line.ty) {
-                (Op::Constant(bits), _) => bits,
-                (Op::Scalar(scalar), _) => case.scalars[scalar],
-                (Op::Load { buffer, access, index }, _) => {
+                (RowOp::Constant(bits), _) => bits,
+                (RowOp::Scalar(scalar), _) => case.scalars[scalar],
+                (RowOp::Load { buffer, access, index }, _) => {
                     let moved = index.map_or(0, get) as isize * geometry.accesses[access].index_stride;
                     buffers[buffer][(address(access, line.scope, point) + moved) as usize]
                 }
-                (Op::Address(access), _) => address(access, line.scope, point) as u64,
-                (Op::Inside(fold), _) => {
+                (RowOp::Address(access), _) => address(access, line.scope, point) as u64,
+                (RowOp::Inside(fold), _) => {
                     let (range, axis) = (geometry.folds[fold], program.folds[fold].axis);
                     let position = range.start + range.step * coordinate(line.scope, point, axis) as isize;
                     (0..range.len as isize).contains(&position).into()
                 }
-                (Op::Unary(op, a), to) => unary(op, get(a), ty(a), to),
-                (Op::Binary(op, a, b), _) => binary(op, get(a), get(b), ty(a)),
-                (Op::Function(f, a), Ty::F32) => f32::function(f, single(a)).to_bits().into(),
-                (Op::Function(f, a), _) => f64::function(f, double(a)).to_bits(),
-                (Op::Function2(f, a, b), Ty::F32) => f32::function2(f, single(a), single(b)).to_bits().into(),
-                (Op::Function2(f, a, b), _) => f64::function2(f, double(a), double(b)).to_bits(),
-                (Op::MulAdd(a, b, c), Ty::F32) => single(a).mul_add(single(b), single(c)).to_bits().into(),
-                (Op::MulAdd(a, b, c), _) => double(a).mul_add(double(b), double(c)).to_bits(),
-                (Op::Select(mask, a, b), _) => get(if get(mask) == 1 { a } else { b }),
-                (Op::Reduce(reduction, a), _) => fold(reduction, a, Scope::Element),
-                (Op::Nested(reduction, a), _) => fold(reduction, a, Scope::Inner),
+                (RowOp::Unary(op, a), to) => unary(op, get(a), ty(a), to),
+                (RowOp::Binary(op, a, b), _) => binary(op, get(a), get(b), ty(a)),
+                (RowOp::MathFn(f, a), RegisterType::F32) => f32::function(f, single(a)).to_bits().into(),
+                (RowOp::MathFn(f, a), _) => f64::function(f, double(a)).to_bits(),
+                (RowOp::MathFn2(f, a, b), RegisterType::F32) => {
+                    f32::function2(f, single(a), single(b)).to_bits().into()
+                }
+                (RowOp::MathFn2(f, a, b), _) => f64::function2(f, double(a), double(b)).to_bits(),
+                (RowOp::MulAdd(a, b, c), RegisterType::F32) => {
+                    single(a).mul_add(single(b), single(c)).to_bits().into()
+                }
+                (RowOp::MulAdd(a, b, c), _) => double(a).mul_add(double(b), double(c)).to_bits(),
+                (RowOp::Select(mask, a, b), _) => get(if get(mask) == 1 { a } else { b }),
+                (RowOp::Reduce(reduction, a), _) => fold(reduction, a, Scope::Element),
+                (RowOp::Nested(reduction, a), _) => fold(reduction, a, Scope::Inner),
             }
         };
         values.push((0..points).map(compute).collect());

@@ -1,15 +1,20 @@
 //! Seeded random programs, with their sizes and inputs.
 
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::op::{Binary, Function, Function2, Reduction, Unary};
-use fusor_core::program::*;
+use fusor_core::ir::{Binary, MathFn, MathFn2, Reduction, RegisterType, Storage, Unary, *};
 
-const NUMBERS: [Ty; 6] = [Ty::F32, Ty::I32, Ty::U32, Ty::F64, Ty::I64, Ty::U64];
+const NUMBERS: [RegisterType; 6] = [
+    RegisterType::F32,
+    RegisterType::I32,
+    RegisterType::U32,
+    RegisterType::F64,
+    RegisterType::I64,
+    RegisterType::U64,
+];
 const GATHERED: usize = 4;
 
 #[derive(Debug, Default)]
 pub struct Case {
-    pub program: Program,
+    pub program: RowProgram,
     pub geometry: Geometry,
     pub scalars: Vec<u64>,
     /// Whether the order of its reductions cannot matter, so that a naive evaluator must agree.
@@ -39,7 +44,7 @@ impl Random {
     }
 
     /// The bits of a value: mostly small, sometimes special.
-    pub fn value(&mut self, ty: Ty) -> u64 {
+    pub fn value(&mut self, ty: RegisterType) -> u64 {
         let special = [0.0, -0.0, f64::NAN, f64::INFINITY, -f64::INFINITY, 1e-42, 3e9, -3e9, 1e19, 0.5, 2.5];
         let float =
             if self.one_in(40) { self.pick(&special) } else { self.below(80_000) as f64 / 7001.0 - 4.0 };
@@ -50,11 +55,11 @@ impl Random {
             _ => (self.below(80) as u64).wrapping_sub(10),
         };
         match ty {
-            Ty::Bool => integer & 1,
-            Ty::F32 => (float as f32).to_bits().into(),
-            Ty::F64 => float.to_bits(),
-            Ty::I32 | Ty::U32 => integer & 0xffff_ffff,
-            Ty::I64 | Ty::U64 => integer,
+            RegisterType::Bool => integer & 1,
+            RegisterType::F32 => (float as f32).to_bits().into(),
+            RegisterType::F64 => float.to_bits(),
+            RegisterType::I32 | RegisterType::U32 => integer & 0xffff_ffff,
+            RegisterType::I64 | RegisterType::U64 => integer,
         }
     }
 }
@@ -62,7 +67,7 @@ impl Random {
 pub struct Generator {
     random: Random,
     pub case: Case,
-    types: &'static [Ty],
+    types: &'static [RegisterType],
     /// For each value, whether it depends on a reduction of either kind.
     reduced: Vec<bool>,
 }
@@ -100,7 +105,7 @@ impl Generator {
         let widest = if self.case.program.column_axes == 0 { Scope::Row } else { Scope::Element };
         let ty = self.random.pick(self.types);
         let (updated, access) = self.target(Storage::Word(ty), widest);
-        self.push(Op::Load { buffer: updated, access, index: None }, ty, widest);
+        self.push(RowOp::Load { buffer: updated, access, index: None }, ty, widest);
         for _ in 0..self.random.pick(&[3, 8, 20, 60]) {
             self.instruction();
         }
@@ -158,10 +163,10 @@ impl Generator {
                     let step = self.random.pick(&[1, 1, 1, -1]);
                     let shift = self.random.below(len.min(4)) as isize;
                     let start = if step > 0 { -shift } else { extents[axis] as isize - 1 - shift };
-                    let kind = self.random.pick(&[FoldKind::Wrap, FoldKind::Clamp, FoldKind::Reflect]);
+                    let kind = self.random.pick(&[EdgeRule::Wrap, EdgeRule::Clamp, EdgeRule::Reflect]);
                     access.folds.push((self.case.program.folds.len(), pitch as isize));
-                    self.case.program.folds.push(Fold { axis, kind });
-                    self.case.geometry.folds.push(FoldRange { start, step, len });
+                    self.case.program.folds.push(EdgeIndex { axis, kind });
+                    self.case.geometry.folds.push(EdgeRange { start, step, len });
                 }
                 4 => {
                     access.offset += ((len - 1) * pitch) as isize;
@@ -192,41 +197,41 @@ impl Generator {
     }
 
     /// Adds a line; `scope` is the least that it has.
-    pub fn push(&mut self, op: Op, ty: Ty, mut scope: Scope) -> Value {
+    pub fn push(&mut self, op: RowOp, ty: RegisterType, mut scope: Scope) -> RowValue {
         let body = &mut self.case.program.body;
-        let (mut phase, mut reduced) = (0, matches!(op, Op::Reduce(..) | Op::Nested(..)));
+        let (mut phase, mut reduced) = (0, matches!(op, RowOp::Reduce(..) | RowOp::Nested(..)));
         for operand in op.operands() {
             let line = body[operand.index()];
-            if !matches!(op, Op::Reduce(..) | Op::Nested(..)) {
+            if !matches!(op, RowOp::Reduce(..) | RowOp::Nested(..)) {
                 scope = scope.max(line.scope);
             }
-            phase = phase.max(line.phase + u32::from(matches!(op, Op::Reduce(..))));
+            phase = phase.max(line.phase + u32::from(matches!(op, RowOp::Reduce(..))));
             reduced |= self.reduced[operand.index()];
         }
-        body.push(Instruction { op, ty, scope, phase });
+        body.push(RowInstruction { op, ty, scope, phase });
         self.reduced.push(reduced);
-        Value(body.len() as u32 - 1)
+        RowValue(body.len() as u32 - 1)
     }
 
-    fn apply(&mut self, op: Op, ty: Ty) -> Value {
+    fn apply(&mut self, op: RowOp, ty: RegisterType) -> RowValue {
         self.push(op, ty, Scope::Uniform)
     }
 
-    fn constant(&mut self, bits: u64, ty: Ty) -> Value {
-        self.apply(Op::Constant(bits), ty)
+    fn constant(&mut self, bits: u64, ty: RegisterType) -> RowValue {
+        self.apply(RowOp::Constant(bits), ty)
     }
 
-    fn cast(&mut self, value: Value, ty: Ty) -> Value {
+    fn cast(&mut self, value: RowValue, ty: RegisterType) -> RowValue {
         let same = self.case.program.body[value.index()].ty == ty;
-        if same { value } else { self.apply(Op::Unary(Unary::Cast(ty), value), ty) }
+        if same { value } else { self.apply(RowOp::Unary(Unary::Cast(ty), value), ty) }
     }
 
     /// An earlier value of at most `scope`, as a `ty`.
-    fn operand(&mut self, ty: Ty, scope: Scope, reduced: bool) -> Value {
+    fn operand(&mut self, ty: RegisterType, scope: Scope, reduced: bool) -> RowValue {
         let lines = self.case.program.body.iter().enumerate();
         let fit = lines.filter(|&(at, line)| line.scope <= scope && (reduced || !self.reduced[at]));
         let typed = !self.random.one_in(4);
-        let mut fit: Vec<_> = fit.map(|(at, line)| (typed && line.ty == ty, Value(at as u32))).collect();
+        let mut fit: Vec<_> = fit.map(|(at, line)| (typed && line.ty == ty, RowValue(at as u32))).collect();
         fit.sort_unstable();
         if fit.is_empty() {
             let bits = self.random.value(ty);
@@ -238,12 +243,13 @@ impl Generator {
     }
 
     /// Engines may differ in which NaN they give, so no NaN's bits may be looked at.
-    fn without_nan(&mut self, value: Value, ty: Ty) -> Value {
+    fn without_nan(&mut self, value: RowValue, ty: RegisterType) -> RowValue {
         if !ty.is_float() {
             return value;
         }
-        let (is_nan, zero) = (self.apply(Op::Unary(Unary::IsNan, value), Ty::Bool), self.constant(0, ty));
-        self.apply(Op::Select(is_nan, zero, value), ty)
+        let (is_nan, zero) =
+            (self.apply(RowOp::Unary(Unary::IsNan, value), RegisterType::Bool), self.constant(0, ty));
+        self.apply(RowOp::Select(is_nan, zero, value), ty)
     }
 
     fn instruction(&mut self) {
@@ -253,47 +259,54 @@ impl Generator {
         let (op, result) = match self.random.below(24) {
             0..5 => return self.load(scope),
             5 => {
-                let ty = if self.random.one_in(4) { Ty::Bool } else { ty };
+                let ty = if self.random.one_in(4) { RegisterType::Bool } else { ty };
                 self.case.scalars.push(self.random.value(ty));
                 self.case.program.scalars.push(ty);
-                (Op::Scalar(self.case.scalars.len() - 1), ty)
+                (RowOp::Scalar(self.case.scalars.len() - 1), ty)
             }
-            6 => (Op::Constant(self.random.value(ty)), ty),
+            6 => (RowOp::Constant(self.random.value(ty)), ty),
             7..10 => return self.reduction(ty),
-            10 | 11 => (Op::Binary(self.random.pick(&[Eq, Ne, Lt, Le]), a, b), Ty::Bool),
+            10 | 11 => (RowOp::Binary(self.random.pick(&[Eq, Ne, Lt, Le]), a, b), RegisterType::Bool),
             12 | 13 => {
-                let [p, q] = [0; 2].map(|_| self.operand(Ty::Bool, scope, scope != Scope::Inner));
+                let [p, q] = [0; 2].map(|_| self.operand(RegisterType::Bool, scope, scope != Scope::Inner));
                 self.random.pick(&[
-                    (Op::Select(p, a, b), ty),
-                    (Op::Select(q, a, b), ty),
-                    (Op::Select(p, q, p), Ty::Bool),
-                    (Op::Unary(Not, p), Ty::Bool),
-                    (Op::Binary(And, p, q), Ty::Bool),
-                    (Op::Binary(Or, p, q), Ty::Bool),
-                    (Op::Binary(Xor, p, q), Ty::Bool),
+                    (RowOp::Select(p, a, b), ty),
+                    (RowOp::Select(q, a, b), ty),
+                    (RowOp::Select(p, q, p), RegisterType::Bool),
+                    (RowOp::Unary(Not, p), RegisterType::Bool),
+                    (RowOp::Binary(And, p, q), RegisterType::Bool),
+                    (RowOp::Binary(Or, p, q), RegisterType::Bool),
+                    (RowOp::Binary(Xor, p, q), RegisterType::Bool),
                 ])
             }
             14 => {
                 let to = NUMBERS[self.random.below(3) + if ty.size() == 8 { 3 } else { 0 }];
                 match (ty, self.random.one_in(2)) {
-                    (Ty::U32, true) => (Op::Unary(FromHalf, a), Ty::F32),
-                    (Ty::F32, true) => (Op::Unary(ToHalf, self.without_nan(a, ty)), Ty::U32),
-                    _ => (Op::Unary(Bitcast(to), self.without_nan(a, ty)), to),
+                    (RegisterType::U32, true) => (RowOp::Unary(FromHalf, a), RegisterType::F32),
+                    (RegisterType::F32, true) => {
+                        (RowOp::Unary(ToHalf, self.without_nan(a, ty)), RegisterType::U32)
+                    }
+                    _ => (RowOp::Unary(Bitcast(to), self.without_nan(a, ty)), to),
                 }
             }
-            15 | 16 if ty.is_float() => (Op::Function(self.random.pick(Function::ALL), a), ty),
+            15 | 16 if ty.is_float() => (RowOp::MathFn(self.random.pick(MathFn::ALL), a), ty),
             17 if ty.is_float() && self.random.one_in(2) => {
-                (Op::Function2(self.random.pick(Function2::ALL), a, b), ty)
+                (RowOp::MathFn2(self.random.pick(MathFn2::ALL), a, b), ty)
             }
-            17 if ty.is_float() => (Op::MulAdd(a, b, c), ty),
+            17 if ty.is_float() => (RowOp::MulAdd(a, b, c), ty),
             18 if ty.is_float() => {
-                (Op::Unary(self.random.pick(&[Neg, Abs, Sqrt, Floor, Ceil, Trunc, Round]), a), ty)
+                (RowOp::Unary(self.random.pick(&[Neg, Abs, Sqrt, Floor, Ceil, Trunc, Round]), a), ty)
             }
-            _ if ty.is_float() => (Op::Binary(self.random.pick(&[Add, Sub, Mul, Div, Min, Max]), a, b), ty),
-            15 => (Op::Unary(self.random.pick(&[Neg, Abs, Not]), a), ty),
-            16 if ty == Ty::U32 => (Op::Binary(MulHigh, a, b), ty),
-            17 if self.random.one_in(3) => (Op::Binary(self.random.pick(&[Div, Rem]), a, b), ty),
-            _ => (Op::Binary(self.random.pick(&[Add, Sub, Mul, Min, Max, And, Or, Xor, Shl, Shr]), a, b), ty),
+            _ if ty.is_float() => {
+                (RowOp::Binary(self.random.pick(&[Add, Sub, Mul, Div, Min, Max]), a, b), ty)
+            }
+            15 => (RowOp::Unary(self.random.pick(&[Neg, Abs, Not]), a), ty),
+            16 if ty == RegisterType::U32 => (RowOp::Binary(MulHigh, a, b), ty),
+            17 if self.random.one_in(3) => (RowOp::Binary(self.random.pick(&[Div, Rem]), a, b), ty),
+            _ => (
+                RowOp::Binary(self.random.pick(&[Add, Sub, Mul, Min, Max, And, Or, Xor, Shl, Shr]), a, b),
+                ty,
+            ),
         };
         self.apply(op, result);
     }
@@ -302,31 +315,33 @@ impl Generator {
         let (storage, gathered) = (self.storage(), self.random.one_in(16));
         let (access, span) = self.access(scope, true, gathered);
         if let Some(&(fold, _)) = self.case.geometry.accesses[access].folds.first() {
-            self.push(Op::Inside(fold), Ty::Bool, scope);
+            self.push(RowOp::Inside(fold), RegisterType::Bool, scope);
         }
         if self.random.one_in(10) {
-            let ty = if self.types.len() > 4 { Ty::U64 } else { Ty::U32 };
-            self.push(Op::Address(access), ty, scope);
+            let ty = if self.types.len() > 4 { RegisterType::U64 } else { RegisterType::U32 };
+            self.push(RowOp::Address(access), ty, scope);
         }
         let index = gathered.then(|| {
-            let (any, mask) =
-                (self.operand(Ty::U32, scope, false), self.constant(GATHERED as u64 - 1, Ty::U32));
-            self.apply(Op::Binary(Binary::And, any, mask), Ty::U32)
+            let (any, mask) = (
+                self.operand(RegisterType::U32, scope, false),
+                self.constant(GATHERED as u64 - 1, RegisterType::U32),
+            );
+            self.apply(RowOp::Binary(Binary::And, any, mask), RegisterType::U32)
         });
         let buffer = self.buffer(storage, false, span);
-        self.push(Op::Load { buffer, access, index }, storage.ty(), scope);
+        self.push(RowOp::Load { buffer, access, index }, storage.ty(), scope);
     }
 
-    fn reduction(&mut self, ty: Ty) {
+    fn reduction(&mut self, ty: RegisterType) {
         use Reduction::*;
         let nested = self.case.program.has_inner_axis && self.random.one_in(2);
         let has_columns = self.case.program.column_axes > 0;
         let reduction = self.random.pick(&[Sum, Sum, Sum, Prod, Min, Max, ArgMin, ArgMax]);
-        let result = if reduction.is_position() { Ty::U32 } else { ty };
+        let result = if reduction.is_position() { RegisterType::U32 } else { ty };
         if nested {
             let operand = self.operand(ty, Scope::Inner, false);
             self.push(
-                Op::Nested(reduction, operand),
+                RowOp::Nested(reduction, operand),
                 result,
                 if has_columns { Scope::Element } else { Scope::Row },
             );
@@ -337,22 +352,22 @@ impl Generator {
             } else if !self.random.one_in(4) {
                 operand = self.without_nan(operand, ty);
             }
-            self.push(Op::Reduce(reduction, operand), result, Scope::Row);
+            self.push(RowOp::Reduce(reduction, operand), result, Scope::Row);
         }
     }
 
     /// Floats made from `value` that `reduction` takes to the same result in any order.
-    fn orderless(&mut self, value: Value, ty: Ty, reduction: Reduction) -> Value {
+    fn orderless(&mut self, value: RowValue, ty: RegisterType, reduction: Reduction) -> RowValue {
         if matches!(reduction, Reduction::Min | Reduction::Max) {
             let zero = self.constant(0, ty);
-            return self.apply(Op::Binary(Binary::Add, value, zero), ty);
+            return self.apply(RowOp::Binary(Binary::Add, value, zero), ty);
         }
         // Sums of 0 to 7, and products of 1 and -1.
         let (mask, less) = if reduction == Reduction::Sum { (7, 0) } else { (2, 1) };
-        let [mask, less] = [mask, less].map(|bits| self.constant(bits, Ty::I32));
-        let whole = self.cast(value, Ty::I32);
-        let small = self.apply(Op::Binary(Binary::And, whole, mask), Ty::I32);
-        let small = self.apply(Op::Binary(Binary::Sub, small, less), Ty::I32);
+        let [mask, less] = [mask, less].map(|bits| self.constant(bits, RegisterType::I32));
+        let whole = self.cast(value, RegisterType::I32);
+        let small = self.apply(RowOp::Binary(Binary::And, whole, mask), RegisterType::I32);
+        let small = self.apply(RowOp::Binary(Binary::Sub, small, less), RegisterType::I32);
         self.cast(small, ty)
     }
 }

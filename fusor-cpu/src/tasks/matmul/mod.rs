@@ -6,8 +6,8 @@ mod tiles;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use fusor_core::backend::{Counters, KernelReport, Launch, Prepared};
-use fusor_core::task::{Matmul, Matrices};
+use fusor_core::ir::{Matmul, Matrices};
+use fusor_core::runtime::{Counters, KernelReport, Launch, Prepared};
 use fusor_core::{DType, Result};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};

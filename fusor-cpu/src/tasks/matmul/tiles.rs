@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use fusor_core::task::Matmul;
+use fusor_core::ir::Matmul;
 
 use super::gemm::LIBRARY;
 use crate::tasks::Pieces;

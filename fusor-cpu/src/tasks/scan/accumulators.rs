@@ -2,8 +2,8 @@
 
 use std::marker::PhantomData;
 
-use fusor_core::math::Native;
-use fusor_core::op::{Function, Function2};
+use fusor_core::ir::math::Native;
+use fusor_core::ir::{MathFn, MathFn2};
 
 /// What a run of elements comes to.
 pub trait Accumulator: Copy + Send + Sync + 'static {
@@ -142,7 +142,7 @@ impl<T> Scaled<T> {
     #[cold]
     fn times_apart(self, other: Self) -> Self {
         let both = |part| [self.value, other.value].map(|x| f64::function(part, x));
-        let ([a, b], [c, d]) = (both(Function::Significand), both(Function::Exponent));
+        let ([a, b], [c, d]) = (both(MathFn::Significand), both(MathFn::Exponent));
         Self::new(a * b, self.exponent + other.exponent + c + d)
     }
 }
@@ -159,7 +159,7 @@ fn times_two_to(x: f64, exponent: f64) -> f64 {
     match exponent {
         0.0 => x,
         _ if x == 0.0 || !x.is_finite() => x,
-        _ if exponent.abs() < HOPELESS => f64::function2(Function2::Ldexp, x, exponent),
+        _ if exponent.abs() < HOPELESS => f64::function2(MathFn2::Ldexp, x, exponent),
         _ => x * if exponent < 0.0 { 0.0 } else { f64::INFINITY },
     }
 }

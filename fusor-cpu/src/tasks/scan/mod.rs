@@ -7,10 +7,8 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use fusor_core::Result;
-use fusor_core::backend::{KernelReport, Launch, Prepared};
-use fusor_core::dtype::Ty;
-use fusor_core::op::Reduction;
-use fusor_core::task::Scan;
+use fusor_core::ir::{Cumulative, Reduction, RegisterType};
+use fusor_core::runtime::{KernelReport, Launch, Prepared};
 
 use self::accumulators::{Accumulator, Compensated, Greatest, Least, Product, Scaled, Total, Widened};
 use super::{Buffer, GRAIN, Pieces, report, vectorised};
@@ -25,29 +23,29 @@ const LANES: usize = 16;
 /// Lanes that are this many times their total are added again, in order.
 const MOST_CANCELLED: f64 = 1e6;
 
-pub(super) fn prepare(task: Scan) -> Option<Box<dyn Prepared>> {
+pub(super) fn prepare(task: Cumulative) -> Option<Box<dyn Prepared>> {
     use Reduction::{Max, Min, Prod, Sum};
     let prepare = match (task.op, task.ty) {
-        (Sum, Ty::F32) => prepare_with::<Widened>,
-        (Sum, Ty::F64) => prepare_with::<Compensated>,
-        (Sum, Ty::I32 | Ty::U32) => prepare_with::<Total<u32>>,
-        (Sum, Ty::I64 | Ty::U64) => prepare_with::<Total<u64>>,
-        (Prod, Ty::F32) => prepare_with::<Scaled<f32>>,
-        (Prod, Ty::F64) => prepare_with::<Scaled<f64>>,
-        (Prod, Ty::I32 | Ty::U32) => prepare_with::<Product<u32>>,
-        (Prod, Ty::I64 | Ty::U64) => prepare_with::<Product<u64>>,
-        (Min, Ty::F32) => prepare_with::<Least<f32>>,
-        (Min, Ty::F64) => prepare_with::<Least<f64>>,
-        (Min, Ty::I32) => prepare_with::<Least<i32>>,
-        (Min, Ty::U32) => prepare_with::<Least<u32>>,
-        (Min, Ty::I64) => prepare_with::<Least<i64>>,
-        (Min, Ty::U64) => prepare_with::<Least<u64>>,
-        (Max, Ty::F32) => prepare_with::<Greatest<f32>>,
-        (Max, Ty::F64) => prepare_with::<Greatest<f64>>,
-        (Max, Ty::I32) => prepare_with::<Greatest<i32>>,
-        (Max, Ty::U32) => prepare_with::<Greatest<u32>>,
-        (Max, Ty::I64) => prepare_with::<Greatest<i64>>,
-        (Max, Ty::U64) => prepare_with::<Greatest<u64>>,
+        (Sum, RegisterType::F32) => prepare_with::<Widened>,
+        (Sum, RegisterType::F64) => prepare_with::<Compensated>,
+        (Sum, RegisterType::I32 | RegisterType::U32) => prepare_with::<Total<u32>>,
+        (Sum, RegisterType::I64 | RegisterType::U64) => prepare_with::<Total<u64>>,
+        (Prod, RegisterType::F32) => prepare_with::<Scaled<f32>>,
+        (Prod, RegisterType::F64) => prepare_with::<Scaled<f64>>,
+        (Prod, RegisterType::I32 | RegisterType::U32) => prepare_with::<Product<u32>>,
+        (Prod, RegisterType::I64 | RegisterType::U64) => prepare_with::<Product<u64>>,
+        (Min, RegisterType::F32) => prepare_with::<Least<f32>>,
+        (Min, RegisterType::F64) => prepare_with::<Least<f64>>,
+        (Min, RegisterType::I32) => prepare_with::<Least<i32>>,
+        (Min, RegisterType::U32) => prepare_with::<Least<u32>>,
+        (Min, RegisterType::I64) => prepare_with::<Least<i64>>,
+        (Min, RegisterType::U64) => prepare_with::<Least<u64>>,
+        (Max, RegisterType::F32) => prepare_with::<Greatest<f32>>,
+        (Max, RegisterType::F64) => prepare_with::<Greatest<f64>>,
+        (Max, RegisterType::I32) => prepare_with::<Greatest<i32>>,
+        (Max, RegisterType::U32) => prepare_with::<Greatest<u32>>,
+        (Max, RegisterType::I64) => prepare_with::<Greatest<i64>>,
+        (Max, RegisterType::U64) => prepare_with::<Greatest<u64>>,
         _ => return None,
     };
     Some(prepare(task))
@@ -55,7 +53,7 @@ pub(super) fn prepare(task: Scan) -> Option<Box<dyn Prepared>> {
 
 /// How a scan is cut. It is the same for every accumulator, so it is compiled once.
 struct Blocks {
-    task: Scan,
+    task: Cumulative,
     slabs: Pieces,
     segments: Pieces,
     strips: Pieces,
@@ -68,7 +66,7 @@ struct Scanner<A> {
     accumulator: PhantomData<A>,
 }
 
-fn prepare_with<A: Accumulator>(task: Scan) -> Box<dyn Prepared> {
+fn prepare_with<A: Accumulator>(task: Cumulative) -> Box<dyn Prepared> {
     let blocks = Blocks::new(task);
     let segments = blocks.segments.count();
     let carries = (segments > 1).then(|| task.outer * segments * task.inner * size_of::<A>());
@@ -88,8 +86,8 @@ struct Block {
 
 impl Blocks {
     #[inline(never)]
-    fn new(task: Scan) -> Self {
-        let Scan { op, ty, outer, len, inner } = task;
+    fn new(task: Cumulative) -> Self {
+        let Cumulative { op, ty, outer, len, inner } = task;
         let strips = Pieces::new(inner, STRIP);
         // A product of floats does not vectorise, so a second pass would cost what the threads gain.
         let whole = outer * strips.count() >= ENOUGH_JOBS || (op == Reduction::Prod && ty.is_float());
@@ -99,7 +97,7 @@ impl Blocks {
 
     #[inline(never)]
     fn for_each(&self, work: &(dyn Fn(Block) + Sync)) {
-        let (Scan { len, inner, .. }, segments, strips) = (self.task, self.segments, self.strips);
+        let (Cumulative { len, inner, .. }, segments, strips) = (self.task, self.segments, self.strips);
         pool::run(self.slabs.count() * segments.count() * strips.count(), |job| {
             let (job, columns) = (job / strips.count(), strips.get(job % strips.count()));
             let (job, segment) = (job / segments.count(), job % segments.count());
@@ -159,7 +157,7 @@ impl<A: Accumulator> Prepared for Scanner<A> {
     }
 
     unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
-        let Scan { outer, inner, .. } = self.blocks.task;
+        let Cumulative { outer, inner, .. } = self.blocks.task;
         let [input, output] = [0, 1].map(|index| Buffer::<A::Element>::of(&launch.buffers[index]));
         let carries = launch.scratch.first().map(Buffer::<A>::of);
 

@@ -7,9 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fusor_core::Result;
-use fusor_core::backend::{Counters, KernelReport, Launch, Prepared};
-use fusor_core::dtype::Ty;
-use fusor_core::task::Sort;
+use fusor_core::ir::{RegisterType, Sort};
+use fusor_core::runtime::{Counters, KernelReport, Launch, Prepared};
 
 use super::{Buffer, GRAIN, Pieces, Working, report, vectorised};
 use crate::pool::try_run_with;
@@ -20,20 +19,28 @@ const SHORT_ROW: usize = 1 << 19;
 
 pub(super) fn prepare(task: Sort, counters: Arc<Counters>) -> Option<Box<dyn Prepared>> {
     Some(match (task.ty, task.positions) {
-        (Ty::Bool, _) => return None,
-        (Ty::I32 | Ty::U32 | Ty::F32, false) => Box::new(Sorter::<u32>::new(task, counters)),
-        (Ty::I32 | Ty::U32 | Ty::F32, true) => Box::new(Sorter::<Placed<u32>>::new(task, counters)),
-        (Ty::I64 | Ty::U64 | Ty::F64, false) => Box::new(Sorter::<u64>::new(task, counters)),
-        (Ty::I64 | Ty::U64 | Ty::F64, true) => Box::new(Sorter::<Placed<u64>>::new(task, counters)),
+        (RegisterType::Bool, _) => return None,
+        (RegisterType::I32 | RegisterType::U32 | RegisterType::F32, false) => {
+            Box::new(Sorter::<u32>::new(task, counters))
+        }
+        (RegisterType::I32 | RegisterType::U32 | RegisterType::F32, true) => {
+            Box::new(Sorter::<Placed<u32>>::new(task, counters))
+        }
+        (RegisterType::I64 | RegisterType::U64 | RegisterType::F64, false) => {
+            Box::new(Sorter::<u64>::new(task, counters))
+        }
+        (RegisterType::I64 | RegisterType::U64 | RegisterType::F64, true) => {
+            Box::new(Sorter::<Placed<u64>>::new(task, counters))
+        }
     })
 }
 
 /// The bits of a value, or its key.
 trait Word: Item + Into<u64> + Record<Word = Self, Output = Self> {
     /// Fills `out` from the place and key of each value. All NaNs have one key, and so have both zeros.
-    fn keys<R>(ty: Ty, values: &[Self], out: &mut [R], make: impl Fn(usize, Self) -> R);
+    fn keys<R>(ty: RegisterType, values: &[Self], out: &mut [R], make: impl Fn(usize, Self) -> R);
     /// The inverse, for the values that have a key to themselves.
-    fn values(ty: Ty, keys: &[Self], out: &mut [Self]);
+    fn values(ty: RegisterType, keys: &[Self], out: &mut [Self]);
     /// Whether there is a `-0.0` or a NaN among these floats.
     fn any_shares_key(values: &[Self]) -> bool;
     /// Puts the floats that share a key back in `sorted`, in their order in `values`.
@@ -44,7 +51,7 @@ macro_rules! word {
     ($word:ident, $signed:ident, $float:ident) => {
         impl Word for $word {
             #[inline(always)]
-            fn keys<R>(ty: Ty, values: &[Self], out: &mut [R], make: impl Fn(usize, Self) -> R) {
+            fn keys<R>(ty: RegisterType, values: &[Self], out: &mut [R], make: impl Fn(usize, Self) -> R) {
                 const SIGN: $word = $signed::MIN as $word;
                 let places = out.iter_mut().zip(values).enumerate();
                 if ty.is_float() {
@@ -61,7 +68,7 @@ macro_rules! word {
             }
 
             #[inline(always)]
-            fn values(ty: Ty, keys: &[Self], out: &mut [Self]) {
+            fn values(ty: RegisterType, keys: &[Self], out: &mut [Self]) {
                 const SIGN: $word = $signed::MIN as $word;
                 let flip = if ty.is_signed() || ty.is_float() { SIGN } else { 0 };
                 for (out, &key) in out.iter_mut().zip(keys) {
@@ -103,7 +110,7 @@ macro_rules! word {
             type Word = Self;
             type Output = Self;
 
-            fn read(ty: Ty, values: &[Self], _start: usize, records: &mut [Self]) -> bool {
+            fn read(ty: RegisterType, values: &[Self], _start: usize, records: &mut [Self]) -> bool {
                 vectorised(
                     #[inline(always)]
                     || {
@@ -113,7 +120,7 @@ macro_rules! word {
                 )
             }
 
-            fn write(ty: Ty, records: &[Self], out: &mut [Self]) {
+            fn write(ty: RegisterType, records: &[Self], out: &mut [Self]) {
                 vectorised(
                     #[inline(always)]
                     || Self::values(ty, records, out),
@@ -136,8 +143,8 @@ trait Record: Item {
     type Output: Send + Sync;
 
     /// The records of the values from position `start` of a row, and whether they lose anything.
-    fn read(ty: Ty, values: &[Self::Word], start: usize, records: &mut [Self]) -> bool;
-    fn write(ty: Ty, records: &[Self], out: &mut [Self::Output]);
+    fn read(ty: RegisterType, values: &[Self::Word], start: usize, records: &mut [Self]) -> bool;
+    fn write(ty: RegisterType, records: &[Self], out: &mut [Self::Output]);
     /// Puts back what the records of a whole row lost.
     fn restore(_values: &[Self::Word], _out: &mut [Self::Output]) {}
 }
@@ -163,7 +170,7 @@ impl<W: Word> Record for Placed<W> {
     type Word = W;
     type Output = u32;
 
-    fn read(ty: Ty, values: &[W], start: usize, records: &mut [Self]) -> bool {
+    fn read(ty: RegisterType, values: &[W], start: usize, records: &mut [Self]) -> bool {
         vectorised(
             #[inline(always)]
             || W::keys(ty, values, records, |place, key| Self { key, position: (start + place) as u32 }),
@@ -171,7 +178,7 @@ impl<W: Word> Record for Placed<W> {
         false
     }
 
-    fn write(_ty: Ty, records: &[Self], out: &mut [u32]) {
+    fn write(_ty: RegisterType, records: &[Self], out: &mut [u32]) {
         out.iter_mut().zip(records).for_each(|(out, record)| *out = record.position);
     }
 }

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use fusor_core::Result;
-use fusor_core::account::Account;
+use fusor_core::runtime::Account;
 use parking_lot::Mutex;
 
 use crate::pool::{self, Shared};

@@ -3,8 +3,7 @@
 use std::f64::consts::{FRAC_PI_2, TAU};
 use std::ops::{Add, Mul, Sub};
 
-use fusor_core::dtype::Ty;
-use fusor_core::op::Unary;
+use fusor_core::ir::{RegisterType, Unary};
 
 use crate::kernel::{Array, Builder, Operand, Val};
 
@@ -105,7 +104,7 @@ impl<'k> Roots<'k> {
         Self { order, unit }
     }
 
-    pub fn fixed(k: &'k Builder, ty: Ty, order: usize) -> Self {
+    pub fn fixed(k: &'k Builder, ty: RegisterType, order: usize) -> Self {
         Self::new(k.u32(order), k.constant(ty, unit(order)))
     }
 
@@ -115,11 +114,12 @@ impl<'k> Roots<'k> {
         let quarters = match self.order.as_constant() {
             Some(order) => (power * 4 + order / 2) / order,
             None => {
-                let estimate = power.cast(Ty::F32) * (self.unit.cast(Ty::F32) * (4.0 / FRAC_PI_2));
-                k.unary(Unary::Round, estimate).cast(Ty::U32)
+                let estimate =
+                    power.cast(RegisterType::F32) * (self.unit.cast(RegisterType::F32) * (4.0 / FRAC_PI_2));
+                k.unary(Unary::Round, estimate).cast(RegisterType::U32)
             }
         };
-        let angle = (quarters * self.order - power * 4).bitcast(Ty::I32).cast(ty) * self.unit;
+        let angle = (quarters * self.order - power * 4).bitcast(RegisterType::I32).cast(ty) * self.unit;
         let square = angle * angle;
         // Taylor's series, from the term of this degree on; the angle is at most an eighth of a turn.
         let series = |first: u32| {
@@ -127,7 +127,7 @@ impl<'k> Roots<'k> {
                 (if degree % 4 < 2 { 1.0 } else { -1.0 }) / (1..=degree).map(f64::from).product::<f64>()
             };
             let mut degrees =
-                (first..=if ty == Ty::F64 { 17 } else { 10 }).rev().filter(|d| d % 2 == first % 2);
+                (first..=if ty == RegisterType::F64 { 17 } else { 10 }).rev().filter(|d| d % 2 == first % 2);
             let highest = angle.like(degrees.next().map_or(0.0, coefficient));
             degrees.fold(highest, |sum, degree| sum.mul_add(square, coefficient(degree)))
         };

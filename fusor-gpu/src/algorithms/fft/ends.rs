@@ -1,6 +1,6 @@
 //! What becomes of elements as a transform reads and writes them, which saves passes of their own.
 
-use fusor_core::dtype::{Storage, Ty};
+use fusor_core::ir::{RegisterType, Storage};
 
 use super::complex::{Complex, Roots};
 use crate::algorithms::workgroup;
@@ -131,8 +131,8 @@ impl<'k> Row<'k> {
 /// [`Row::unpack`] as a kernel of its own.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Unpack {
-    pub ty: Ty,
-    pub index: Ty,
+    pub ty: RegisterType,
+    pub index: RegisterType,
 }
 
 impl Kernel for Unpack {
@@ -143,17 +143,17 @@ impl Kernel for Unpack {
         let (number, position) = k.global_thread(self.index).div_rem(len / 2 + 1);
         k.return_if(number.ge(rows));
         let (end, packing_roots) =
-            (End { format: Format::Packed, ..End::PLAIN }, Roots::new(len.cast(Ty::U32) * 2, unit));
+            (End { format: Format::Packed, ..End::PLAIN }, Roots::new(len.cast(RegisterType::U32) * 2, unit));
         let row = Row {
             end,
             buffer,
             table: None,
             number,
-            len: len.cast(Ty::U32),
+            len: len.cast(RegisterType::U32),
             packing_roots,
             scale: unit.like(1),
         };
-        row.unpack(position.cast(Ty::U32), |position| {
+        row.unpack(position.cast(RegisterType::U32), |position| {
             Complex::load(input, number * len + position.cast(self.index))
         });
         k.finish()
@@ -162,14 +162,14 @@ impl Kernel for Unpack {
 
 /// Writes the filter of Bluestein's convolution: the conjugate chirp, from both ends of a row.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Chirp(pub Ty);
+pub struct Chirp(pub RegisterType);
 
 impl Kernel for Chirp {
     fn source(&self, capabilities: &Capabilities) -> Source {
         let k = &Builder::new(capabilities, workgroup(capabilities) as u32);
         let output = k.output(Storage::Word(self.0));
-        let ([len, signal_len], unit) = (k.parameters(Ty::U32), k.parameter(self.0));
-        let position = k.global_thread(Ty::U32);
+        let ([len, signal_len], unit) = (k.parameters(RegisterType::U32), k.parameter(self.0));
+        let position = k.global_thread(RegisterType::U32);
         k.return_if(position.ge(len));
         let (distance, order) = (position.min(len - position), signal_len * 2);
         let n = distance.min(signal_len);

@@ -8,14 +8,13 @@ mod complex;
 mod ends;
 mod pass;
 
-use fusor_core::dtype::Ty;
-use fusor_core::task::{Fft, FftKind};
+use fusor_core::ir::{Fft, FftKind, RegisterType};
 use fusor_core::{Result, error};
 
 use self::ends::{Chirp, End, Factor, Format, Unpack};
 use self::pass::Pass;
 use super::workgroup;
-use crate::{Capabilities, Parameters, Recipe, Slot};
+use crate::{Capabilities, LaunchList, Parameters, Slot};
 
 /// The primes that have a transform in registers.
 const PRIMES: [usize; 6] = [13, 11, 7, 5, 3, 2];
@@ -23,7 +22,7 @@ const PRIMES: [usize; 6] = [13, 11, 7, 5, 3, 2];
 /// Keeps the order of every root of unity below 2^31.
 const LONGEST: usize = 1 << 29;
 
-pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &Fft) -> Result<()> {
+pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, task: &Fft) -> Result<()> {
     let Fft { kind, ty, rows, len } = *task;
     if len > LONGEST {
         return Err(error::too_large("fft", len as u128, LONGEST as u128, "elements in a row"));
@@ -93,9 +92,9 @@ struct Transform {
 }
 
 struct Planner<'a> {
-    recipe: &'a mut Recipe,
+    recipe: &'a mut LaunchList,
     capabilities: &'a Capabilities,
-    ty: Ty,
+    ty: RegisterType,
 }
 
 impl Planner<'_> {
@@ -130,7 +129,8 @@ impl Planner<'_> {
             let tables = [from.1, to.1].into_iter().zip(table.into_iter().flatten());
             buffers.extend(tables.filter(|(end, _)| end.factor != Factor::None).map(|(_, table)| table));
             let transforms = rows * (len / size);
-            let mut parameters = Parameters::of(index, [transforms]).and(Ty::U32, [len, signal_len, done]);
+            let mut parameters =
+                Parameters::of(index, [transforms]).and(RegisterType::U32, [len, signal_len, done]);
             [complex::unit(done * size), complex::unit(2 * len), 1.0 / len as f64]
                 .iter()
                 .for_each(|&x| push_float(&mut parameters, ty, x));
@@ -159,7 +159,7 @@ impl Planner<'_> {
     ) -> Result<()> {
         let len = (2 * signal_len - 1).next_power_of_two();
         let [chirp, filter, product] = [len, len, rows * len].map(|elements| self.scratch(elements));
-        let mut parameters = Parameters::of(Ty::U32, [len, signal_len]);
+        let mut parameters = Parameters::of(RegisterType::U32, [len, signal_len]);
         push_float(&mut parameters, self.ty, complex::unit(2 * signal_len));
         self.recipe.add("fft: chirp", Chirp(self.ty), self.grid(len)?, &[chirp], parameters);
 
@@ -174,6 +174,7 @@ impl Planner<'_> {
     }
 }
 
-fn push_float(parameters: &mut Parameters, ty: Ty, value: f64) {
-    parameters.push(ty, if ty == Ty::F64 { value.to_bits() } else { (value as f32).to_bits().into() });
+fn push_float(parameters: &mut Parameters, ty: RegisterType, value: f64) {
+    parameters
+        .push(ty, if ty == RegisterType::F64 { value.to_bits() } else { (value as f32).to_bits().into() });
 }

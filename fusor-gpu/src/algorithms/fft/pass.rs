@@ -4,7 +4,7 @@
 //! each `j` below `n / r` the elements `j + i × n / r`, turns them by `i × (j % done) / (done × r)`,
 //! transforms them, and puts them at `(j - j % done) × r + j % done + i × done`.
 
-use fusor_core::dtype::{Storage, Ty};
+use fusor_core::ir::{RegisterType, Storage};
 
 use super::complex::{Complex, Roots, transform};
 use super::ends::{End, Factor, Format, Row};
@@ -20,13 +20,13 @@ const FEWEST_COLUMNS: usize = 8;
 const THREAD_ELEMENTS: usize = 16;
 
 /// The radix of each pass of a transform.
-pub fn sizes(capabilities: &Capabilities, ty: Ty, len: usize) -> Vec<usize> {
+pub fn sizes(capabilities: &Capabilities, ty: RegisterType, len: usize) -> Vec<usize> {
     let room = (workgroup(capabilities) * THREAD_ELEMENTS)
         .min(shared_elements(capabilities, ty) * 16 / 17 - FEWEST_COLUMNS);
     if len <= room { vec![len] } else { split(len, room / FEWEST_COLUMNS) }
 }
 
-fn shared_elements(capabilities: &Capabilities, ty: Ty) -> usize {
+fn shared_elements(capabilities: &Capabilities, ty: RegisterType) -> usize {
     capabilities.max_shared_bytes.min(48 << 10) / (2 * ty.size())
 }
 
@@ -50,8 +50,8 @@ enum Turn {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pass {
-    ty: Ty,
-    index: Ty,
+    ty: RegisterType,
+    index: RegisterType,
     turn: Turn,
     /// The radix of each stage.
     radices: Vec<usize>,
@@ -66,8 +66,8 @@ pub struct Pass {
 impl Pass {
     pub fn new(
         capabilities: &Capabilities,
-        ty: Ty,
-        index: Ty,
+        ty: RegisterType,
+        index: RegisterType,
         [len, done, size]: [usize; 3],
         from: End,
         to: End,
@@ -77,7 +77,7 @@ impl Pass {
             1 => Turn::First,
             _ => Turn::Later,
         };
-        let widest = if ty == Ty::F64 || capabilities.software { 8 } else { 16 };
+        let widest = if ty == RegisterType::F64 || capabilities.software { 8 } else { 16 };
         // Fewer than four threads to a row would each use a fraction of what they fetch.
         let widest = if turn == Turn::Only { (size / 4).clamp(2, widest) } else { widest };
         let twos = 1 << size.trailing_zeros();
@@ -136,7 +136,7 @@ impl Pass {
         let buffers = [k.input(Storage::Word(ty)), k.output(Storage::Word(ty))];
         let tables =
             [self.from, self.to].map(|end| (end.factor != Factor::None).then(|| k.input(Storage::Word(ty))));
-        let (transforms, [len, signal_len, done]) = (k.parameter(index), k.parameters(Ty::U32));
+        let (transforms, [len, signal_len, done]) = (k.parameter(index), k.parameters(RegisterType::U32));
         let [unit, packing_unit, scale] = k.parameters(ty);
         let (len, columns) = if turn == Turn::Only { (k.u32(size), k.u32(1)) } else { (len, len / size) };
         let done = if turn == Turn::Later { done } else { k.u32(1) };
@@ -150,7 +150,7 @@ impl Pass {
                 if by_columns { (k.thread() % batch, k.thread() / batch) } else { k.thread().div_rem(team) };
             let transform = first_transform + slot.cast(index);
             let (number, column) = transform.min(transforms - 1).div_rem(columns.cast(index));
-            let column = if turn == Turn::Only { k.u32(0) } else { column.cast(Ty::U32) };
+            let column = if turn == Turn::Only { k.u32(0) } else { column.cast(RegisterType::U32) };
             let [input, output] = [(0, self.from), (1, self.to)].map(|(side, end)| {
                 let row_len = if end.factor == Factor::Chirp { signal_len } else { len };
                 let packing_roots = Roots::new(len * 2, packing_unit);
@@ -196,7 +196,7 @@ impl Pass {
             let butterflies: Vec<(Val, Val, Vec<Complex>)> = (0..count)
                 .step_by(team)
                 .map(|first| match seat.member + first {
-                    j if first + team <= count => (j, k.constant(Ty::Bool, 1), transform(&read(j))),
+                    j if first + team <= count => (j, k.constant(RegisterType::Bool, 1), transform(&read(j))),
                     j => (j, j.lt(count), transform(&read(j.min(count - 1)))),
                 })
                 .collect();

@@ -2,15 +2,13 @@
 //! computes each element straight from the buffers.
 
 use fusor_core::Result;
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::op::Reduction;
-use fusor_core::task::Matmul;
+use fusor_core::ir::{Matmul, Reduction, RegisterType, Storage};
 
 use super::{Product, Signature, has_vectors, matrices};
 use crate::algorithms::team::Monoid;
 use crate::algorithms::workgroup;
 use crate::kernel::{Builder, Val};
-use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source, Work};
+use crate::{Capabilities, Kernel, LaunchList, Parameters, Slot, Source, Work};
 
 /// The accesses that a thread has in flight, each with a sum of its own.
 const UNROLL: usize = 4;
@@ -39,7 +37,7 @@ impl Teams {
     }
 
     /// This thread's team, and its number in that.
-    fn place(self, k: &Builder, index: Ty) -> [Val<'_>; 2] {
+    fn place(self, k: &Builder, index: RegisterType) -> [Val<'_>; 2] {
         match self.adjacent {
             true => [k.thread() / self.size, k.thread() % self.size],
             false => [k.thread() % self.count(), k.thread() / self.count()],
@@ -51,7 +49,7 @@ impl Teams {
     /// first member of each team gets.
     fn sum<'k>(
         self,
-        ty: Ty,
+        ty: RegisterType,
         start: Val<'k>,
         end: Val<'k>,
         step: usize,
@@ -162,7 +160,7 @@ impl Kernel for (Dots, Signature) {
 
 /// Adds the kernel that sums the `parts` of each of `results` elements into the task's output.
 pub fn add_sum(
-    recipe: &mut Recipe,
+    recipe: &mut LaunchList,
     capabilities: &Capabilities,
     signature: Signature,
     parts: usize,

@@ -8,16 +8,14 @@ mod dots;
 mod shallow;
 mod tiled;
 
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::op::Unary;
-use fusor_core::task::{Matmul, Matrices};
+use fusor_core::ir::{Matmul, Matrices, RegisterType, Storage, Unary};
 use fusor_core::{DType, Result};
 
 use self::dots::Dots;
 use self::shallow::Shallow;
 use self::tiled::Tiled;
 use crate::kernel::{Array, Builder, Lanes, Operand, Val};
-use crate::{Capabilities, Parameters, Recipe, Slot, Work};
+use crate::{Capabilities, LaunchList, Parameters, Slot, Work};
 
 enum Method {
     Shallow(Shallow),
@@ -34,7 +32,7 @@ impl Method {
     }
 }
 
-pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &Matmul) -> Result<()> {
+pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, task: &Matmul) -> Result<()> {
     let method = Method::new(capabilities, task);
     // A workgroup's work is for each step along the contracted axis.
     let (groups, work, part_len) = match method {
@@ -90,7 +88,7 @@ fn matrices(task: &Matmul) -> usize {
 
 /// The work of `products` terms of sums, whose factors take `loads` elements from memory.
 fn work(task: &Matmul, products: usize, loads: usize) -> Work {
-    let ty = if task.dtype == DType::F64 { Ty::F64 } else { Ty::F32 };
+    let ty = if task.dtype == DType::F64 { RegisterType::F64 } else { RegisterType::F32 };
     Work::instructions(products, ty) + Work::bytes(task.dtype.size()) * loads
 }
 
@@ -120,7 +118,7 @@ fn has_vectors(side: &Matrices, stride: usize, extent: usize, other_stride: usiz
         && [side.offset, extent, other_stride].iter().chain(&side.batch_strides).all(|n| n.is_multiple_of(4))
 }
 
-fn parameters(task: &Matmul, index: Ty, part_len: usize) -> Parameters {
+fn parameters(task: &Matmul, index: RegisterType, part_len: usize) -> Parameters {
     let (left, right) = (&task.left, &task.right);
     let batch = (0..task.batch.len()).rev();
     Parameters::of(index, [matrices(task), task.m, task.n, task.k, part_len])
@@ -137,20 +135,20 @@ fn parameters(task: &Matmul, index: Ty, part_len: usize) -> Parameters {
 struct Signature {
     input: DType,
     output: DType,
-    index: Ty,
+    index: RegisterType,
     batch_axes: usize,
 }
 
 impl Signature {
     /// The type of the products and sums.
-    fn ty(self) -> Ty {
-        if self.input == DType::F64 { Ty::F64 } else { Ty::F32 }
+    fn ty(self) -> RegisterType {
+        if self.input == DType::F64 { RegisterType::F64 } else { RegisterType::F32 }
     }
 
     fn widen(self, stored: Val<'_>) -> Val<'_> {
         match self.input {
             DType::F16 => stored.builder().unary(Unary::FromHalf, stored),
-            DType::BF16 => (stored << 16).bitcast(Ty::F32),
+            DType::BF16 => (stored << 16).bitcast(RegisterType::F32),
             _ => stored,
         }
     }
@@ -159,7 +157,7 @@ impl Signature {
         match self.output {
             DType::F16 => sum.builder().unary(Unary::ToHalf, sum),
             DType::BF16 => {
-                let bits = sum.bitcast(Ty::U32);
+                let bits = sum.bitcast(RegisterType::U32);
                 sum.is_nan().select(bits.like(0x7fc0), (bits + 0x7fff + (bits >> 16 & 1)) >> 16)
             }
             _ => sum,

@@ -1,7 +1,7 @@
 //! Products whose sums are a few terms long, such as of a stack of 3 × 3 matrices or of points and a
 //! rotation. A thread computes neighbouring elements straight from the buffers, with no loop.
 
-use fusor_core::task::Matmul;
+use fusor_core::ir::Matmul;
 
 use super::{Product, Signature, has_vectors, matrices};
 use crate::algorithms::workgroup;

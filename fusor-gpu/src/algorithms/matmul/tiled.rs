@@ -4,8 +4,7 @@
 //! inputs pass through shared memory, two at a time: the next is fetched while one is multiplied.
 
 use fusor_core::DType;
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::task::{Matmul, Matrices};
+use fusor_core::ir::{Matmul, Matrices, RegisterType, Storage};
 
 use super::{Product, Side, Signature, has_vectors, matrices};
 use crate::kernel::{Array, Builder, Lanes, Val, Var};
@@ -207,7 +206,7 @@ impl<'k> Feed<'k> {
         let stores = if self.accesses < k.threads() as usize {
             k.thread().lt(self.accesses)
         } else {
-            k.constant(Ty::Bool, 1)
+            k.constant(RegisterType::Bool, 1)
         };
         k.when(stores, || {
             for fetch in &self.fetches {
@@ -262,7 +261,7 @@ impl Kernel for (Tiled, Signature) {
                     feed.advance(slab.like(tiled.slab_depth));
                 }
             });
-            let current = slab.cast(Ty::U32) & 1;
+            let current = slab.cast(RegisterType::U32) & 1;
             let firsts = [0, 1].map(|axis| current * feeds[axis].slab_len + corner[axis]);
             let mut running: Vec<Vec<Val>> =
                 sums.iter().map(|row| row.iter().map(|sum| sum.get()).collect()).collect();

@@ -1,16 +1,15 @@
 //! A scan along the last axis: a team of threads holds a piece of a row in registers.
 
 use fusor_core::Result;
-use fusor_core::dtype::Ty;
-use fusor_core::task::Scan;
+use fusor_core::ir::{Cumulative, RegisterType};
 
 use super::ends::Ends;
 use super::{Form, Pass, lookback};
 use crate::algorithms::partial::{Partial, Scaled};
 use crate::algorithms::{team, workgroup};
 use crate::kernel::{Builder, Lanes, Val};
-use crate::posts::Posts;
-use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
+use crate::posts::WorkgroupMailbox;
+use crate::{Capabilities, Kernel, LaunchList, Parameters, Slot, Source};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Contiguous {
@@ -28,7 +27,7 @@ pub struct Contiguous {
 }
 
 impl Contiguous {
-    pub(super) fn new(capabilities: &Capabilities, task: &Scan, form: Form) -> Self {
+    pub(super) fn new(capabilities: &Capabilities, task: &Cumulative, form: Form) -> Self {
         let (threads, vector) = (workgroup(capabilities), 16 / form.value_size());
         let lanes = if task.outer == 1 || task.len.is_multiple_of(vector) { vector } else { 1 };
         let accesses = task.len.div_ceil(lanes).next_power_of_two();
@@ -48,9 +47,9 @@ impl Contiguous {
 
     pub fn add(
         self,
-        recipe: &mut Recipe,
+        recipe: &mut LaunchList,
         capabilities: &Capabilities,
-        task: &Scan,
+        task: &Cumulative,
         pass: Pass,
         buffers: &[Slot],
     ) -> Result<()> {
@@ -135,8 +134,9 @@ impl Contiguous {
             return k.when(member.eq(0), || parts.total.store(ends.output, number));
         }
         if let Pass::Chained { levels } = pass {
-            let posts = Posts::new(k);
-            let [number, piece, all_pieces] = [number, piece, all_pieces].map(|value| value.cast(Ty::U32));
+            let posts = WorkgroupMailbox::new(k);
+            let [number, piece, all_pieces] =
+                [number, piece, all_pieces].map(|value| value.cast(RegisterType::U32));
             let tree = lookback::Tree { monoid, levels, posts, row_start: number - piece, all_pieces };
             parts.before.extend(tree.before(piece, parts.total));
         }

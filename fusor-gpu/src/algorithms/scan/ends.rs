@@ -1,6 +1,6 @@
 //! Where a scan's kernel reads and writes: its elements, and what it knows of the other pieces.
 
-use fusor_core::dtype::Storage;
+use fusor_core::ir::Storage;
 
 use super::{Form, Pass};
 use crate::algorithms::partial::Partial;

@@ -9,7 +9,7 @@ use crate::algorithms::partial::Partial;
 use crate::algorithms::team::Monoid;
 use crate::algorithms::workgroup;
 use crate::kernel::{Lanes, Val};
-use crate::posts::{self, Posts};
+use crate::posts::{self, WorkgroupMailbox};
 
 /// The levels of the tree for rows of `pieces`, if the device can wait for an earlier workgroup.
 pub fn levels(capabilities: &Capabilities, pieces: usize) -> Option<usize> {
@@ -22,7 +22,7 @@ pub fn levels(capabilities: &Capabilities, pieces: usize) -> Option<usize> {
 pub struct Tree<'k> {
     pub monoid: Monoid,
     pub levels: usize,
-    pub posts: Posts<'k>,
+    pub posts: WorkgroupMailbox<'k>,
     /// The pieces of earlier rows.
     pub row_start: Val<'k>,
     /// The pieces of all rows.
@@ -30,7 +30,7 @@ pub struct Tree<'k> {
 }
 
 impl<'k> Tree<'k> {
-    /// Posts `total` for this workgroup's `piece`, and gives the totals of the pieces before it: one for
+    /// WorkgroupMailbox `total` for this workgroup's `piece`, and gives the totals of the pieces before it: one for
     /// each level, the nearest first.
     pub fn before<P: Partial<'k>>(&self, piece: Val<'k>, total: P) -> Vec<P> {
         let (k, monoid) = (piece.builder(), self.monoid);

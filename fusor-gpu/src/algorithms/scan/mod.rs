@@ -9,14 +9,12 @@ mod lookback;
 mod strided;
 
 use fusor_core::Result;
-use fusor_core::dtype::Ty;
-use fusor_core::op::Reduction;
-use fusor_core::task::Scan;
+use fusor_core::ir::{Cumulative, Reduction, RegisterType};
 
 use self::contiguous::Contiguous;
 use self::strided::Strided;
 use super::team::Monoid;
-use crate::{Capabilities, Recipe, Slot, posts};
+use crate::{Capabilities, LaunchList, Slot, posts};
 
 /// What a kernel does with each piece of a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +33,7 @@ enum Pass {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Form {
     monoid: Monoid,
-    index: Ty,
+    index: RegisterType,
     /// Whether it scans the totals of another scan's pieces, and not elements.
     is_of_totals: bool,
 }
@@ -59,9 +57,9 @@ impl Form {
 
 /// Adds a scan of `input` into `output`.
 pub fn add(
-    recipe: &mut Recipe,
+    recipe: &mut LaunchList,
     capabilities: &Capabilities,
-    task: &Scan,
+    task: &Cumulative,
     input: Slot,
     output: Slot,
 ) -> Result<()> {
@@ -71,9 +69,9 @@ pub fn add(
 }
 
 fn add_passes(
-    recipe: &mut Recipe,
+    recipe: &mut LaunchList,
     capabilities: &Capabilities,
-    task: &Scan,
+    task: &Cumulative,
     form: Form,
     [input, output]: [Slot; 2],
 ) -> Result<()> {
@@ -84,7 +82,7 @@ fn add_passes(
     } else {
         strided.piece(capabilities, task)
     });
-    let run = |recipe: &mut Recipe, pass, buffers: &[Slot]| match task.inner {
+    let run = |recipe: &mut LaunchList, pass, buffers: &[Slot]| match task.inner {
         1 => contiguous.add(recipe, capabilities, task, pass, buffers),
         _ => strided.add(recipe, capabilities, task, pass, buffers),
     };
@@ -99,7 +97,7 @@ fn add_passes(
     let [totals, seeds] =
         [(); 2].map(|()| recipe.add_scratch(task.outer * pieces * task.inner * form.total_size()));
     run(recipe, Pass::Totals, &[input, totals])?;
-    let (of_totals, form) = (Scan { len: pieces, ..*task }, Form { is_of_totals: true, ..form });
+    let (of_totals, form) = (Cumulative { len: pieces, ..*task }, Form { is_of_totals: true, ..form });
     add_passes(recipe, capabilities, &of_totals, form, [totals, seeds])?;
     run(recipe, Pass::Seeded, &[input, output, seeds, totals])
 }

@@ -1,14 +1,14 @@
 //! A scan along an inner axis: neighbouring threads walk down neighbouring columns.
 
 use fusor_core::Result;
-use fusor_core::task::Scan;
+use fusor_core::ir::Cumulative;
 
 use super::ends::Ends;
 use super::{Form, Pass};
 use crate::algorithms::partial::{Held, Partial, Scaled};
 use crate::algorithms::workgroup;
 use crate::kernel::{Builder, Lanes, Val};
-use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
+use crate::{Capabilities, Kernel, LaunchList, Parameters, Slot, Source};
 
 /// The longest serial run of blocks, which bounds the rounding error of a sum.
 const MOST_BLOCKS: usize = 32;
@@ -22,13 +22,13 @@ pub struct Strided {
 }
 
 impl Strided {
-    pub(super) fn new(capabilities: &Capabilities, task: &Scan, form: Form) -> Self {
+    pub(super) fn new(capabilities: &Capabilities, task: &Cumulative, form: Form) -> Self {
         let block = if task.len <= 4 || capabilities.software { 4 } else { 8 };
         Self { form, pass: Pass::Whole, block }
     }
 
     /// As long as leaves enough threads to fill the device.
-    pub fn piece(&self, capabilities: &Capabilities, task: &Scan) -> usize {
+    pub fn piece(&self, capabilities: &Capabilities, task: &Cumulative) -> usize {
         let wanted = capabilities.compute_units as usize * 1024;
         let blocks = task.outer * task.len * task.inner / wanted / self.block;
         self.block * blocks.clamp(4, MOST_BLOCKS)
@@ -36,9 +36,9 @@ impl Strided {
 
     pub fn add(
         self,
-        recipe: &mut Recipe,
+        recipe: &mut LaunchList,
         capabilities: &Capabilities,
-        task: &Scan,
+        task: &Cumulative,
         pass: Pass,
         buffers: &[Slot],
     ) -> Result<()> {

@@ -4,19 +4,18 @@
 //! adds up its share in shared memory.
 
 use fusor_core::Result;
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::task::ScatterAdd;
+use fusor_core::ir::{RegisterType, ScatterAdd, Storage};
 
 use crate::algorithms::workgroup;
 use crate::kernel::{Array, Atomic, Builder, Val};
-use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
+use crate::{Capabilities, Kernel, LaunchList, Parameters, Slot, Source};
 
 /// The words of a workgroup's own copy of the target, at most.
 const COPY_WORDS: usize = 4000;
 /// The values for each word of such a copy that pay for clearing and merging it.
 const VALUES_PER_WORD: usize = 8;
 
-pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &ScatterAdd) -> Result<()> {
+pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, task: &ScatterAdd) -> Result<()> {
     let ScatterAdd { ty, outer, len, count, inner } = *task;
     let (words, values, targets) = (ty.size() / 4, outer * count * inner, outer * len * inner);
     let index = capabilities.index_type(values.max(targets) * words)?;
@@ -40,7 +39,7 @@ pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &ScatterAdd) 
 struct Scatter {
     /// In each element.
     words: usize,
-    index: Ty,
+    index: RegisterType,
     copies: bool,
     /// Whether there is only the one axis.
     flat: bool,
@@ -51,7 +50,7 @@ fn add_words<'k>(array: Array<'k>, element: Val<'k>, words: &[Val<'k>]) {
     let address = element * words.len();
     let before = array.atomic(Atomic::Add, address, words[0]);
     if let [low, high] = *words {
-        let high = high + (before + low).lt(low).cast(Ty::U32);
+        let high = high + (before + low).lt(low).cast(RegisterType::U32);
         element.builder().when(high.ne(0), || _ = array.skip(1).atomic(Atomic::Add, address, high));
     }
 }
@@ -59,11 +58,11 @@ fn add_words<'k>(array: Array<'k>, element: Val<'k>, words: &[Val<'k>]) {
 impl Kernel for Scatter {
     fn source(&self, capabilities: &Capabilities) -> Source {
         let (Self { words, index, copies, flat }, threads) = (*self, workgroup(capabilities));
-        let (k, word) = (&Builder::new(capabilities, threads as u32), Storage::Word(Ty::U32));
+        let (k, word) = (&Builder::new(capabilities, threads as u32), Storage::Word(RegisterType::U32));
         let (indices, input, target) = (k.input(word), k.input(word), k.output(word));
         let [len, count, inner, values, targets, share] = k.parameters(index);
         let (thread, start) = (k.thread().cast(index), k.flat_group().cast(index) * share);
-        let copy = copies.then(|| k.shared(Ty::U32, COPY_WORDS));
+        let copy = copies.then(|| k.shared(RegisterType::U32, COPY_WORDS));
         if let Some(copy) = copy {
             k.for_range(thread, targets * words, threads, |word| copy.store(word, 0));
             k.barrier();

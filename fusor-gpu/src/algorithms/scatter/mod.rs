@@ -4,11 +4,11 @@ mod atomic;
 mod sorted;
 
 use fusor_core::Result;
-use fusor_core::task::ScatterAdd;
+use fusor_core::ir::ScatterAdd;
 
-use crate::{Capabilities, Recipe};
+use crate::{Capabilities, LaunchList};
 
-pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &ScatterAdd) -> Result<()> {
+pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, task: &ScatterAdd) -> Result<()> {
     match task.ty.is_float() {
         true => sorted::add(recipe, capabilities, task),
         false => atomic::add(recipe, capabilities, task),

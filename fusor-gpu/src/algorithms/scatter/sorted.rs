@@ -5,21 +5,20 @@
 //! of the next level. So the work is linear however the indices collide, and long runs add in a tree.
 
 use fusor_core::Result;
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::task::ScatterAdd;
+use fusor_core::ir::{RegisterType, ScatterAdd, Storage};
 
 use crate::algorithms::{sort, workgroup};
 use crate::kernel::{Builder, Val};
-use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
+use crate::{Capabilities, Kernel, LaunchList, Parameters, Slot, Source};
 
 const CHUNK: usize = 16;
 
-pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &ScatterAdd) -> Result<()> {
+pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, task: &ScatterAdd) -> Result<()> {
     let ScatterAdd { ty, outer, len, count, inner } = *task;
     let index = capabilities.index_type(outer * len.max(count) * inner)?;
     let [keys, positions] = [(); 2].map(|()| recipe.add_scratch(count * 4));
     let job = sort::Job {
-        ty: Ty::U32,
+        ty: RegisterType::U32,
         rows: 1,
         len: count,
         greatest: u32::try_from(len).unwrap_or(u32::MAX),
@@ -50,8 +49,8 @@ pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &ScatterAdd) 
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Runs {
-    ty: Ty,
-    index: Ty,
+    ty: RegisterType,
+    index: RegisterType,
 }
 
 impl Kernel for Runs {
@@ -65,7 +64,8 @@ impl Kernel for Runs {
 impl Runs {
     fn build<'k>(&self, k: &'k Builder) {
         let Self { ty, index } = *self;
-        let [keys, positions, values] = [Ty::U32, Ty::U32, ty].map(|ty| k.input(Storage::Word(ty)));
+        let [keys, positions, values] =
+            [RegisterType::U32, RegisterType::U32, ty].map(|ty| k.input(Storage::Word(ty)));
         let [carried, target] = [ty; 2].map(|ty| k.output(Storage::Word(ty)));
         // An entry of this level stands for `covered` sorted indices, and has the last of them.
         let [len, count, inner, entries, covered, workers] = k.parameters(index);

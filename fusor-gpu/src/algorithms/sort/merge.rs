@@ -3,14 +3,19 @@
 //! In each round an element finds, by bisection, how many of the neighbouring run go before it.
 
 use fusor_core::Result;
-use fusor_core::dtype::{Storage, Ty};
+use fusor_core::ir::{RegisterType, Storage};
 
 use super::{Job, key};
 use crate::algorithms::workgroup;
 use crate::kernel::Builder;
-use crate::{Capabilities, Kernel, Parameters, Recipe, Source};
+use crate::{Capabilities, Kernel, LaunchList, Parameters, Source};
 
-pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, job: &Job, index: Ty) -> Result<()> {
+pub fn add(
+    recipe: &mut LaunchList,
+    capabilities: &Capabilities,
+    job: &Job,
+    index: RegisterType,
+) -> Result<()> {
     let kernel = Merge {
         ty: job.ty,
         index,
@@ -21,15 +26,15 @@ pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, job: &Job, index: T
     let rows_per_group = workgroup(capabilities) / job.len;
     let grid = capabilities.flat_grid(job.rows.div_ceil(rows_per_group))?;
     let parameters = Parameters::of(index, [job.rows * job.len])
-        .and(Ty::U32, [job.len, rows_per_group * job.len, job.greatest as usize]);
+        .and(RegisterType::U32, [job.len, rows_per_group * job.len, job.greatest as usize]);
     recipe.add("sort short rows", kernel, grid, &job.buffers(), parameters);
     Ok(())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Merge {
-    ty: Ty,
-    index: Ty,
+    ty: RegisterType,
+    index: RegisterType,
     rounds: u32,
     values: bool,
     positions: bool,
@@ -41,8 +46,8 @@ impl Kernel for Merge {
         let k = &Builder::new(capabilities, threads as u32);
         let input = k.input(Storage::Word(ty.unsigned()));
         let values = self.values.then(|| k.output(input.storage()));
-        let positions = self.positions.then(|| k.output(Storage::Word(Ty::U32)));
-        let (elements, [len, per_group, greatest]) = (k.parameter(index), k.parameters(Ty::U32));
+        let positions = self.positions.then(|| k.output(Storage::Word(RegisterType::U32)));
+        let (elements, [len, per_group, greatest]) = (k.parameter(index), k.parameters(RegisterType::U32));
         // Rounds take turns at two boards. Each has room for probes past the end of the last row.
         let boards = [(); 2].map(|()| k.shared(ty.unsigned(), 2 * threads));
 

@@ -4,15 +4,14 @@ mod merge;
 mod radix;
 mod tile;
 
-use fusor_core::dtype::Ty;
-use fusor_core::task::Sort;
+use fusor_core::ir::{RegisterType, Sort};
 use fusor_core::{Result, error};
 
 use super::workgroup;
 use crate::kernel::Val;
-use crate::{Capabilities, Recipe, Slot};
+use crate::{Capabilities, LaunchList, Slot};
 
-pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &Sort) -> Result<()> {
+pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, task: &Sort) -> Result<()> {
     let output = Some(Slot::Task(1));
     let (values, positions) = if task.positions { (None, output) } else { (output, None) };
     let Sort { ty, rows, len, .. } = *task;
@@ -22,7 +21,7 @@ pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, task: &Sort) -> Res
 
 /// A sort of each row of `input`.
 pub struct Job {
-    pub ty: Ty,
+    pub ty: RegisterType,
     pub rows: usize,
     pub len: usize,
     /// The `U32`s from this one up sort as equals, which saves the passes over their higher bits.
@@ -35,7 +34,7 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn add(&self, recipe: &mut Recipe, capabilities: &Capabilities) -> Result<()> {
+    pub fn add(&self, recipe: &mut LaunchList, capabilities: &Capabilities) -> Result<()> {
         // Positions in a row overshoot its end by up to a workgroup's share.
         const LONGEST: usize = u32::MAX as usize - (1 << 24);
         if self.len > LONGEST {
@@ -55,18 +54,22 @@ impl Job {
 
     /// The low bits in which keys can differ.
     fn key_bits(&self) -> usize {
-        if self.ty == Ty::U32 { self.greatest.max(1).ilog2() as usize + 1 } else { self.ty.size() * 8 }
+        if self.ty == RegisterType::U32 {
+            self.greatest.max(1).ilog2() as usize + 1
+        } else {
+            self.ty.size() * 8
+        }
     }
 }
 
 /// An unsigned integer that orders as the `ty` with these `bits` sorts.
-fn key<'k>(ty: Ty, bits: Val<'k>, greatest: Val<'k>) -> Val<'k> {
+fn key<'k>(ty: RegisterType, bits: Val<'k>, greatest: Val<'k>) -> Val<'k> {
     let sign = 1u64 << (ty.size() * 8 - 1);
     match ty {
-        Ty::U32 => bits.lt(greatest).select(bits, u32::MAX),
-        Ty::U64 | Ty::Bool => bits,
-        Ty::I32 | Ty::I64 => bits ^ sign,
-        Ty::F32 | Ty::F64 => {
+        RegisterType::U32 => bits.lt(greatest).select(bits, u32::MAX),
+        RegisterType::U64 | RegisterType::Bool => bits,
+        RegisterType::I32 | RegisterType::I64 => bits ^ sign,
+        RegisterType::F32 | RegisterType::F64 => {
             let infinity = bits.builder().constant(ty, f64::INFINITY).bitcast(bits.ty());
             // Negating the bits, where inverting them is usual, gives both zeros one key.
             let number = bits.ge(sign).select(-bits, bits ^ sign);
@@ -76,6 +79,6 @@ fn key<'k>(ty: Ty, bits: Val<'k>, greatest: Val<'k>) -> Val<'k> {
 }
 
 /// The bits of a `ty` that nothing sorts after.
-fn last_bits(ty: Ty) -> u64 {
+fn last_bits(ty: RegisterType) -> u64 {
     if ty.is_signed() { (1 << (ty.size() * 8 - 1)) - 1 } else { u64::MAX }
 }

@@ -4,22 +4,26 @@
 //! tile's digits, scans the counts, and moves the elements.
 
 use fusor_core::Result;
-use fusor_core::dtype::{Storage, Ty};
-use fusor_core::op::Reduction;
-use fusor_core::task::Scan;
+use fusor_core::ir::{Cumulative, Reduction, RegisterType, Storage};
 
 use super::tile::{Tile, Tiling};
 use super::{Job, last_bits};
 use crate::algorithms::scan;
 use crate::kernel::{Array, Atomic, Builder, Val};
-use crate::{Capabilities, Kernel, Parameters, Recipe, Slot, Source};
+use crate::{Capabilities, Kernel, LaunchList, Parameters, Slot, Source};
 
-pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, job: &Job, index: Ty) -> Result<()> {
+pub fn add(
+    recipe: &mut LaunchList,
+    capabilities: &Capabilities,
+    job: &Job,
+    index: RegisterType,
+) -> Result<()> {
     let (rows, len, positions) = (job.rows, job.len, job.positions.is_some());
     let tiling = Tiling::new(capabilities, job.ty, positions, len);
     if len <= tiling.len() {
         let kernel = WholeRows { tiling, index, values: job.values.is_some(), positions };
-        let parameters = Parameters::of(Ty::U32, [rows, len, job.key_bits(), job.greatest as usize]);
+        let parameters =
+            Parameters::of(RegisterType::U32, [rows, len, job.key_bits(), job.greatest as usize]);
         recipe.add(
             "sort rows in shared memory",
             kernel,
@@ -32,7 +36,13 @@ pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, job: &Job, index: T
 
     let tiles = len.div_ceil(tiling.len());
     let grid = capabilities.flat_grid(rows * tiles)?;
-    let scan = Scan { op: Reduction::Sum, ty: Ty::U32, outer: rows, len: tiling.threads * tiles, inner: 1 };
+    let scan = Cumulative {
+        op: Reduction::Sum,
+        ty: RegisterType::U32,
+        outer: rows,
+        len: tiling.threads * tiles,
+        inner: 1,
+    };
     let [counts, ends] = [(); 2].map(|()| recipe.add_scratch(rows * scan.len * 4));
     let earlier = recipe.dispatches.len();
     scan::add(recipe, capabilities, &scan, counts, ends)?;
@@ -50,7 +60,7 @@ pub fn add(recipe: &mut Recipe, capabilities: &Capabilities, job: &Job, index: T
         let source = |pair: [Slot; 2]| if pass == 0 { job.input } else { pair[1 - side] };
         let moves_values = usize::from(pass + 1 < passes || job.values.is_some());
         let parameters = Parameters::of(
-            Ty::U32,
+            RegisterType::U32,
             [rows, len, tiles, pass * tiling.digit_bits(), job.greatest as usize, moves_values],
         );
         recipe.add(
@@ -82,7 +92,7 @@ fn load_items<'k>(tiling: Tiling, array: Array<'k>, address: Val<'k>, len: Val<'
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct WholeRows {
     tiling: Tiling,
-    index: Ty,
+    index: RegisterType,
     values: bool,
     positions: bool,
 }
@@ -93,8 +103,8 @@ impl Kernel for WholeRows {
         let k = &Builder::new(capabilities, tiling.threads as u32);
         let input = k.input(Storage::Word(tiling.ty.unsigned()));
         let values = self.values.then(|| k.output(input.storage()));
-        let positions = self.positions.then(|| k.output(Storage::Word(Ty::U32)));
-        let [rows, len, key_bits, greatest] = k.parameters(Ty::U32);
+        let positions = self.positions.then(|| k.output(Storage::Word(RegisterType::U32)));
+        let [rows, len, key_bits, greatest] = k.parameters(RegisterType::U32);
         k.return_if(k.flat_group().ge(rows));
         let (tile, first) = (Tile::new(k, tiling), tiling.first_item(k));
         let row_start = k.flat_group().cast(index) * len.cast(index);
@@ -147,8 +157,8 @@ struct Share<'k> {
 }
 
 impl<'k> Share<'k> {
-    fn new(k: &'k Builder, tiling: Tiling, index: Ty) -> Self {
-        let [rows, len, tiles, shift, greatest, moves_values] = k.parameters(Ty::U32);
+    fn new(k: &'k Builder, tiling: Tiling, index: RegisterType) -> Self {
+        let [rows, len, tiles, shift, greatest, moves_values] = k.parameters(RegisterType::U32);
         let (row, tile) = k.flat_group().div_rem(tiles);
         k.return_if(row.ge(rows));
         let (start, entry) = (tile * tiling.len(), k.thread() * tiles + tile);
@@ -177,7 +187,7 @@ impl<'k> Share<'k> {
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Count {
     tiling: Tiling,
-    index: Ty,
+    index: RegisterType,
 }
 
 impl Kernel for Count {
@@ -185,10 +195,10 @@ impl Kernel for Count {
         let tiling = self.tiling;
         let k = &Builder::new(capabilities, tiling.threads as u32);
         let (input, counts) =
-            (k.input(Storage::Word(tiling.ty.unsigned())), k.output(Storage::Word(Ty::U32)));
+            (k.input(Storage::Word(tiling.ty.unsigned())), k.output(Storage::Word(RegisterType::U32)));
         let share = Share::new(k, tiling, self.index);
         let items = load_items(tiling, input, share.address(share.start), share.rest);
-        let histogram = k.shared(Ty::U32, tiling.threads);
+        let histogram = k.shared(RegisterType::U32, tiling.threads);
         histogram.store(k.thread(), 0);
         k.barrier();
         // Padding has the last digit of the last tile, whose count moves nothing.
@@ -202,7 +212,7 @@ impl Kernel for Count {
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Move {
     tiling: Tiling,
-    index: Ty,
+    index: RegisterType,
     positions: bool,
 }
 
@@ -211,7 +221,7 @@ impl Kernel for Move {
         let tiling = self.tiling;
         let k = &Builder::new(capabilities, tiling.threads as u32);
         k.keep_resident(2);
-        let (word, element) = (Storage::Word(Ty::U32), Storage::Word(tiling.ty.unsigned()));
+        let (word, element) = (Storage::Word(RegisterType::U32), Storage::Word(tiling.ty.unsigned()));
         let (ends, input, output) = (k.input(word), k.input(element), k.output(element));
         let positions = self.positions.then(|| (k.input(word), k.output(word)));
         let (share, tile) = (Share::new(k, tiling, self.index), Tile::new(k, tiling));

@@ -3,8 +3,7 @@
 //! Each team of 32 threads has consecutive elements, and takes them 32 at a time. An element's place
 //! is its rank among its team's elements of that digit, after those of earlier teams and lower digits.
 
-use fusor_core::dtype::Ty;
-use fusor_core::op::Reduction;
+use fusor_core::ir::{Reduction, RegisterType};
 
 use super::key;
 use crate::Capabilities;
@@ -18,7 +17,7 @@ const TEAM: usize = 32;
 /// The shape of a tile. A workgroup has a thread for each digit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tiling {
-    pub ty: Ty,
+    pub ty: RegisterType,
     pub threads: usize,
     /// Elements for each thread.
     pub items: usize,
@@ -26,7 +25,7 @@ pub struct Tiling {
 
 impl Tiling {
     /// The largest tile that suits rows of `len`.
-    pub fn new(capabilities: &Capabilities, ty: Ty, positions: bool, len: usize) -> Self {
+    pub fn new(capabilities: &Capabilities, ty: RegisterType, positions: bool, len: usize) -> Self {
         let threads = workgroup(capabilities);
         let wanted = match ty.size() / 4 + usize::from(positions) {
             _ if capabilities.software => 4,
@@ -48,7 +47,7 @@ impl Tiling {
     }
 
     pub fn digit<'k>(self, bits: Val<'k>, shift: Val<'k>, greatest: Val<'k>) -> Val<'k> {
-        (key(self.ty, bits, greatest) >> shift).cast(Ty::U32) % self.threads
+        (key(self.ty, bits, greatest) >> shift).cast(RegisterType::U32) % self.threads
     }
 
     /// Where a thread's first item is in the tile, as [`Tile::rank`] takes them.
@@ -81,7 +80,11 @@ impl<'k> Tile<'k> {
     pub fn new(k: &'k Builder, tiling: Tiling) -> Self {
         let counters = tiling.threads / TEAM * tiling.threads;
         let stage = if has_ballots(k) { tiling.len() } else { tiling.len().max(counters) };
-        Self { tiling, counts: k.shared(Ty::U32, counters), stage: k.shared(Ty::U32, stage) }
+        Self {
+            tiling,
+            counts: k.shared(RegisterType::U32, counters),
+            stage: k.shared(RegisterType::U32, stage),
+        }
     }
 
     /// Ranks each thread's items by their digits. `counts` is free again after the next barrier.
@@ -103,7 +106,7 @@ impl<'k> Tile<'k> {
         };
         k.barrier();
 
-        let sum = Monoid { op: Reduction::Sum, ty: Ty::U32 };
+        let sum = Monoid { op: Reduction::Sum, ty: RegisterType::U32 };
         let mut counts: Vec<Val> =
             team_offsets().map(|offset| self.counts.skip(offset).load(k.thread())).collect();
         sum.accumulate(&mut counts);
@@ -134,7 +137,7 @@ impl<'k> Tile<'k> {
             items
                 .iter()
                 .zip(places)
-                .for_each(|(&item, &place)| self.stage.store(place, (item >> shift).cast(Ty::U32)));
+                .for_each(|(&item, &place)| self.stage.store(place, (item >> shift).cast(RegisterType::U32)));
             k.barrier();
             for (item, moved) in moved.iter_mut().enumerate() {
                 *moved = *moved | self.stage.skip(item * step).load(first).cast(ty) << shift;
@@ -145,8 +148,8 @@ impl<'k> Tile<'k> {
 
     fn rank_by_ballots(&self, digit: Val<'k>, counter: Val<'k>) -> Val<'k> {
         let k = digit.builder();
-        let strangers =
-            (0..self.tiling.digit_bits()).fold(k.u32(0), |all, bit| all | k.dissenters(digit, 1 << bit));
+        let strangers = (0..self.tiling.digit_bits())
+            .fold(k.u32(0), |all, bit| all | k.lanes_that_differ(digit, 1 << bit));
         let peers = !strangers;
         let earlier = (peers & (lane_bit(k) - 1)).count_ones();
         let count = k.guarded(earlier.eq(0), k.u32(0), || {

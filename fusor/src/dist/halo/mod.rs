@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use fusor_core::error;
 use fusor_core::graph::Node;
-use fusor_core::layout::checked_len;
+use fusor_core::ir::checked_len;
 
 use self::assemble::Halos;
 pub(super) use self::overlap::Overlap;

@@ -2,7 +2,7 @@
 
 use fusor_core::graph::region::{Derivation, Region, whole};
 use fusor_core::graph::{Node, Piece};
-use fusor_core::layout::ViewMap;
+use fusor_core::ir::ViewMap;
 
 use super::Plan;
 use crate::dist::stencil::Reach;

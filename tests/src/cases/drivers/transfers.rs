@@ -4,8 +4,9 @@ use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::task::Waker;
 
-use fusor_core::backend::{Binding, Executor, Pending};
-use fusor_core::{error, info};
+use fusor_core::error;
+use fusor_core::ir::info;
+use fusor_core::runtime::{Binding, Executor, Pending};
 
 use super::traffic;
 use crate::harness::intercept::{Hooks, intercept};

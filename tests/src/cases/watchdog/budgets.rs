@@ -1,9 +1,9 @@
 //! No submission keeps a slow GPU busy until the system resets it.
 
-use fusor_core::backend::{Binding, Launch};
-use fusor_core::dtype::Ty;
-use fusor_core::op::Reduction;
-use fusor_core::task::{Fft, FftKind, Matmul, Matrices, Scan, ScatterAdd, Sort, Task};
+use fusor_core::ir::{
+    Cumulative, Fft, FftKind, Matmul, Matrices, Reduction, RegisterType, ScatterAdd, Sort, Task,
+};
+use fusor_core::runtime::{Binding, Launch};
 
 use super::recorder::{Command, Recorder, stored, task_of, with_planner};
 use crate::prelude::*;
@@ -107,18 +107,24 @@ fn long_jobs() -> Outcome<Vec<(Task, f64)>> {
         let seconds = (2 * batch.iter().product::<usize>() * m * n * k) as f64 / FLOPS;
         jobs.push((Task::Matmul(product(DType::F32, batch, [m, n, k])), seconds));
     }
-    let (ty, passes) = (Ty::F32, |count: usize| (count * 4 * LEN) as f64 / BYTES);
+    let (ty, passes) = (RegisterType::F32, |count: usize| (count * 4 * LEN) as f64 / BYTES);
     jobs.extend([
         (Task::Matmul(product(DType::F64, &[], [4096; 3])), 16.0 * 2.0 * 4096f64.powi(3) / FLOPS),
         (Task::Matmul(product(DType::F32, &[], [2, 1 << 15, 1 << 15])), passes(1)),
         (Task::Matmul(product(DType::F32, &[], [LEN / 4, 4, 4])), passes(2)),
-        (Task::Scan(Scan { op: Reduction::Sum, ty, outer: 1, len: LEN, inner: 1 }), passes(2)),
-        (Task::Scan(Scan { op: Reduction::Max, ty, outer: 1, len: LEN / 1024, inner: 1024 }), passes(2)),
+        (Task::Cumulative(Cumulative { op: Reduction::Sum, ty, outer: 1, len: LEN, inner: 1 }), passes(2)),
+        (
+            Task::Cumulative(Cumulative { op: Reduction::Max, ty, outer: 1, len: LEN / 1024, inner: 1024 }),
+            passes(2),
+        ),
         (Task::Sort(Sort { ty, rows: 1, len: LEN, positions: false }), passes(8)),
         (Task::Sort(Sort { ty, rows: LEN / 64, len: 64, positions: true }), passes(2)),
         (Task::Fft(Fft { kind: FftKind::Forward, ty, rows: LEN / 2048, len: 1024 }), passes(2)),
         (Task::Fft(Fft { kind: FftKind::Forward, ty, rows: 1, len: 100_000_007 }), passes(4)),
-        (Task::ScatterAdd(ScatterAdd { ty: Ty::U32, outer: 1, len: LEN, count: LEN, inner: 1 }), passes(4)),
+        (
+            Task::ScatterAdd(ScatterAdd { ty: RegisterType::U32, outer: 1, len: LEN, count: LEN, inner: 1 }),
+            passes(4),
+        ),
         (Task::ScatterAdd(ScatterAdd { ty, outer: 1, len: LEN, count: LEN, inner: 1 }), passes(12)),
     ]);
     Ok(jobs)
@@ -266,14 +272,14 @@ pub fn a_librarys_product_is_cut_into_whole_sums(cx: &Context) -> Outcome {
 pub fn a_large_gpu_gets_the_benchmark_uncut(cx: &Context) -> Outcome {
     const LEN: usize = 1 << 26;
     with_planner(cx, || {
-        let (a, x, ty) = (stored(&[LEN / 2048, 2048])?, stored(&[16_384])?, Ty::F32);
+        let (a, x, ty) = (stored(&[LEN / 2048, 2048])?, stored(&[16_384])?, RegisterType::F32);
         let gaps = x.expand_dims(1)? - &x;
         let tasks = [
             task_of(Ok(((&a / 3.0).ln() / a.sqrt()).erf() * (&a / 5.0).erf() * a.exp()))?,
             task_of(a.softmax(1))?,
             task_of((&gaps / (&gaps * &gaps + 1e-3).sqrt()).sum(1))?,
             Task::Matmul(product(DType::F32, &[], [4096; 3])),
-            Task::Scan(Scan { op: Reduction::Sum, ty, outer: 1, len: LEN, inner: 1 }),
+            Task::Cumulative(Cumulative { op: Reduction::Sum, ty, outer: 1, len: LEN, inner: 1 }),
             Task::Sort(Sort { ty, rows: 1, len: LEN, positions: false }),
             Task::Fft(Fft { kind: FftKind::RealForward, ty, rows: LEN / 2048, len: 2048 }),
         ];

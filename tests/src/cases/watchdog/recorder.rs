@@ -3,10 +3,10 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fusor_core::backend::{Binding, Executor, Launch, Prepared};
-use fusor_core::custom::Grid;
-use fusor_core::info::{device_id, device_info};
-use fusor_core::task::Task;
+use fusor_core::graph::custom::Grid;
+use fusor_core::ir::Task;
+use fusor_core::ir::info::{device_id, device_info};
+use fusor_core::runtime::{Binding, Executor, Launch, Prepared};
 use fusor_gpu::driver::{Author, Direction, Driver, LibraryCall, Slice};
 use fusor_gpu::{Block, Capabilities, Dialect, GpuExecutor, Source};
 

@@ -1,6 +1,6 @@
 //! A reduction of a broadcast takes little memory, however large the broadcast.
 
-use fusor_core::task::Task;
+use fusor_core::ir::Task;
 
 use super::recorder::{Recorder, stored, task_of, with_planner};
 use crate::prelude::*;

@@ -1,8 +1,7 @@
 //! Turns a kernel into the sections of its loops: its lines, its loads and stores, its reductions.
 
-use fusor_core::dtype::Ty;
-use fusor_core::math::{Arithmetic, expand, expand2};
-use fusor_core::op::{Binary, Unary};
+use fusor_core::ir::math::{Arithmetic, expand, expand2};
+use fusor_core::ir::{Binary, RegisterType, Unary};
 use iced_x86::Code as X86;
 
 use super::machine::{Arg, Bank, Inst, Kind, Machine, Part, Section, Var};
@@ -26,8 +25,9 @@ pub fn lower(kernel: &Kernel, avx512: bool) -> Option<Lowered> {
     let rest = selector.machine.var(Bank::Vector);
     selector.machine.push(Inst::new(Kind::Plain(BROADCAST_32), Some(rest), [Arg::Rest]));
     let lane_numbers = selector.machine.constant(4, |lane| lane as u64);
-    let present = selector.compare(Binary::Lt, Ty::I32, lane_numbers, rest);
-    let narrow = if selector.masks_are_wider_than(Ty::I32) { selector.narrowed(present) } else { present };
+    let present = selector.compare(Binary::Lt, RegisterType::I32, lane_numbers, rest);
+    let narrow =
+        if selector.masks_are_wider_than(RegisterType::I32) { selector.narrowed(present) } else { present };
     let mut lowering = Lowering { kernel, selector, lane_numbers, present: [narrow, present] };
 
     let mut vars = Vec::with_capacity(kernel.lines.len());
@@ -88,10 +88,10 @@ impl Lowering<'_> {
             Code::Gather(..) => None,
             Code::Unary(op, a) => selector.unary(op, ty(a), vars[a]),
             Code::Binary(op, a, b) => selector.binary(op, ty(a), vars[a], vars[b]),
-            Code::Function(function, a) => {
+            Code::MathFn(function, a) => {
                 selector.function(expand(function, line.ty, Arithmetic::Ieee), &[vars[a]])
             }
-            Code::Function2(function, a, b) => {
+            Code::MathFn2(function, a, b) => {
                 selector.function(expand2(function, line.ty, Arithmetic::Ieee), &[vars[a], vars[b]])
             }
             Code::MulAdd(a, b, c) => Some(selector.mul_add(line.ty, [vars[a], vars[b], vars[c]])),
@@ -99,12 +99,12 @@ impl Lowering<'_> {
         }
     }
 
-    fn present(&self, ty: Ty) -> Var {
+    fn present(&self, ty: RegisterType) -> Var {
         by_width(ty, self.present[0], self.present[1])
     }
 
     /// The part of a vector that values of `ty` fill.
-    fn part(&self, ty: Ty) -> Part {
+    fn part(&self, ty: RegisterType) -> Part {
         if self.selector.wide && ty.size() == 4 { Part::Half } else { Part::Whole }
     }
 
@@ -174,7 +174,7 @@ impl Lowering<'_> {
     }
 
     /// `value`, with `identity` in the lanes that a row's last vector lacks.
-    fn padded(&mut self, ty: Ty, value: Var, identity: Var) -> Var {
+    fn padded(&mut self, ty: RegisterType, value: Var, identity: Var) -> Var {
         self.enter(Section::Inner);
         if self.kernel.order == Order::Across {
             return value;
@@ -248,7 +248,7 @@ impl Lowering<'_> {
     }
 
     /// For rows along the lanes, their combination: in the first lane, and for integers in all.
-    fn combine_lanes(&mut self, op: Binary, ty: Ty, mut value: Var) -> Option<Var> {
+    fn combine_lanes(&mut self, op: Binary, ty: RegisterType, mut value: Var) -> Option<Var> {
         let mut half = if self.kernel.order == Order::Along { self.selector.lanes() / 2 } else { 0 };
         while half > 0 {
             let other = self.selector.swapped(value, half * ty.size());
@@ -260,18 +260,18 @@ impl Lowering<'_> {
     fn find_least(&mut self, accumulation: &Accumulation, value: Var) -> Option<()> {
         let (ty, along) = (self.kernel.lines[accumulation.value].ty, self.kernel.order == Order::Along);
         let greatest = self.selector.constant(ty, Combine::Least.identity(ty));
-        let zero = self.selector.constant(Ty::U32, 0);
+        let zero = self.selector.constant(RegisterType::U32, 0);
         let (first, pitch) = if along { (self.lane_numbers, self.selector.lanes()) } else { (zero, 1) };
         let (least, mut position, here) =
             (self.variable(greatest), self.variable(zero), self.variable(first));
 
         let value = self.padded(ty, value, greatest);
         let better = self.selector.compare(Binary::Lt, ty, value, least);
-        let next = self.selector.select(Ty::U32, better, here, position);
+        let next = self.selector.select(RegisterType::U32, better, here, position);
         self.assign_last(position, next);
         let next = self.selector.binary(Binary::Min, ty, least, value)?;
         self.assign_last(least, next);
-        let pitch = self.selector.constant(Ty::U32, pitch as u64);
+        let pitch = self.selector.constant(RegisterType::U32, pitch as u64);
         let next = self.selector.op(ADD_32, &[here, pitch]);
         self.assign_last(here, next);
 
@@ -279,9 +279,9 @@ impl Lowering<'_> {
         let overall = self.combine_lanes(Binary::Min, ty, least)?;
         if along {
             let has_it = self.selector.compare(Binary::Eq, ty, least, overall);
-            let nowhere = self.selector.constant(Ty::U32, u32::MAX.into());
-            let candidates = self.selector.select(Ty::U32, has_it, position, nowhere);
-            position = self.combine_lanes(Binary::Min, Ty::U32, candidates)?;
+            let nowhere = self.selector.constant(RegisterType::U32, u32::MAX.into());
+            let candidates = self.selector.select(RegisterType::U32, has_it, position, nowhere);
+            position = self.combine_lanes(Binary::Min, RegisterType::U32, candidates)?;
         }
         self.store(accumulation.stream, overall);
         self.store(accumulation.stream + 1, position);

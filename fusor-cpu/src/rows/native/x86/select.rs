@@ -3,9 +3,8 @@
 //! In a kernel with any 64-bit value, a vector has as many lanes as it holds of those, and 32-bit
 //! values fill its lower half. AVX2's masks then have 64-bit lanes.
 
-use fusor_core::dtype::Ty;
-use fusor_core::math::{Recipe, Step};
-use fusor_core::op::{Binary, Unary};
+use fusor_core::ir::math::{MathSteps, Step};
+use fusor_core::ir::{Binary, RegisterType, Unary};
 use iced_x86::Code;
 
 use super::machine::{Arg, Bank, Inst, Kind, Machine, Part, Var};
@@ -30,7 +29,7 @@ pub fn whole(var: Var) -> Arg {
 }
 
 /// The one of two that is for the width of `ty`.
-pub fn by_width<T>(ty: Ty, narrow: T, wide: T) -> T {
+pub fn by_width<T>(ty: RegisterType, narrow: T, wide: T) -> T {
     if ty.size() == 8 { wide } else { narrow }
 }
 
@@ -38,7 +37,7 @@ fn only(code: Code) -> Opcode {
     Opcode::only(Form::Same, code)
 }
 
-fn sign_bit(ty: Ty) -> u64 {
+fn sign_bit(ty: RegisterType) -> u64 {
     1 << (8 * ty.size() - 1)
 }
 
@@ -47,8 +46,8 @@ impl Selector {
         (if self.avx512 { 64 } else { 32 }) / (if self.wide { 8 } else { 4 })
     }
 
-    pub fn bank(&self, ty: Ty) -> Bank {
-        if ty == Ty::Bool && self.avx512 { Bank::Mask } else { Bank::Vector }
+    pub fn bank(&self, ty: RegisterType) -> Bank {
+        if ty == RegisterType::Bool && self.avx512 { Bank::Mask } else { Bank::Vector }
     }
 
     fn emit(&mut self, bank: Bank, opcode: Opcode, operands: &[Var], byte: Option<u8>) -> Var {
@@ -67,20 +66,20 @@ impl Selector {
         self.emit(Bank::Vector, opcode, operands, Some(byte))
     }
 
-    pub fn constant(&mut self, ty: Ty, bits: u64) -> Var {
+    pub fn constant(&mut self, ty: RegisterType, bits: u64) -> Var {
         let vector = self.machine.constant(ty.size(), |_| bits);
         if self.bank(ty) == Bank::Vector {
             return vector;
         }
-        let zero = self.constant(Ty::U32, 0);
-        self.compare(Binary::Ne, Ty::U32, vector, zero)
+        let zero = self.constant(RegisterType::U32, 0);
+        self.compare(Binary::Ne, RegisterType::U32, vector, zero)
     }
 
-    fn float(&mut self, ty: Ty, value: f64) -> Var {
+    fn float(&mut self, ty: RegisterType, value: f64) -> Var {
         self.constant(ty, by_width(ty, (value as f32).to_bits().into(), value.to_bits()))
     }
 
-    fn with_constant(&mut self, opcode: Opcode, a: Var, ty: Ty, bits: u64) -> Var {
+    fn with_constant(&mut self, opcode: Opcode, a: Var, ty: RegisterType, bits: u64) -> Var {
         let constant = self.constant(ty, bits);
         self.op(opcode, &[a, constant])
     }
@@ -103,7 +102,7 @@ impl Selector {
         }
     }
 
-    pub fn compare(&mut self, op: Binary, ty: Ty, a: Var, b: Var) -> Var {
+    pub fn compare(&mut self, op: Binary, ty: RegisterType, a: Var, b: Var) -> Var {
         let predicate = match op {
             Binary::Eq => EQUAL,
             Binary::Lt => LESS,
@@ -111,28 +110,32 @@ impl Selector {
             _ => UNEQUAL,
         };
         let code = match ty {
-            Ty::F32 | Ty::F64 => return self.compare_floats(predicate, ty, a, b),
+            RegisterType::F32 | RegisterType::F64 => return self.compare_floats(predicate, ty, a, b),
             _ if !self.avx512 => return self.compare_without_predicates(op, ty, a, b),
-            Ty::I32 => Code::EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8,
-            Ty::I64 => Code::EVEX_Vpcmpq_kr_k1_zmm_zmmm512b64_imm8,
-            Ty::U64 => Code::EVEX_Vpcmpuq_kr_k1_zmm_zmmm512b64_imm8,
-            Ty::U32 | Ty::Bool => Code::EVEX_Vpcmpud_kr_k1_zmm_zmmm512b32_imm8,
+            RegisterType::I32 => Code::EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8,
+            RegisterType::I64 => Code::EVEX_Vpcmpq_kr_k1_zmm_zmmm512b64_imm8,
+            RegisterType::U64 => Code::EVEX_Vpcmpuq_kr_k1_zmm_zmmm512b64_imm8,
+            RegisterType::U32 | RegisterType::Bool => Code::EVEX_Vpcmpud_kr_k1_zmm_zmmm512b32_imm8,
         };
         self.emit(Bank::Mask, only(code), &[a, b], Some(predicate))
     }
 
-    fn compare_floats(&mut self, predicate: u8, ty: Ty, a: Var, b: Var) -> Var {
-        let mask =
-            self.emit(self.bank(Ty::Bool), by_width(ty, COMPARE_F32, COMPARE_F64), &[a, b], Some(predicate));
+    fn compare_floats(&mut self, predicate: u8, ty: RegisterType, a: Var, b: Var) -> Var {
+        let mask = self.emit(
+            self.bank(RegisterType::Bool),
+            by_width(ty, COMPARE_F32, COMPARE_F64),
+            &[a, b],
+            Some(predicate),
+        );
         if self.masks_are_wider_than(ty) { self.op(I32_TO_64, &[mask]) } else { mask }
     }
 
     /// AVX2 compares integers only for `==` and the signed `>`.
-    fn compare_without_predicates(&mut self, op: Binary, ty: Ty, a: Var, b: Var) -> Var {
+    fn compare_without_predicates(&mut self, op: Binary, ty: RegisterType, a: Var, b: Var) -> Var {
         let mask = match op {
             Binary::Ne | Binary::Le => {
                 let opposite = self.compare(if op == Binary::Ne { Binary::Eq } else { Binary::Lt }, ty, b, a);
-                return self.not(Ty::Bool, opposite);
+                return self.not(RegisterType::Bool, opposite);
             }
             Binary::Eq => {
                 let code =
@@ -150,12 +153,12 @@ impl Selector {
         if self.masks_are_wider_than(ty) { self.op(I32_TO_64, &[mask]) } else { mask }
     }
 
-    pub fn masks_are_wider_than(&self, ty: Ty) -> bool {
-        !self.avx512 && self.wide && ty != Ty::Bool && ty.size() == 4
+    pub fn masks_are_wider_than(&self, ty: RegisterType) -> bool {
+        !self.avx512 && self.wide && ty != RegisterType::Bool && ty.size() == 4
     }
 
     /// `result = if mask { a } else { b }`, where the mask's lanes are already those of `ty`.
-    pub fn blend(&self, result: Var, ty: Ty, mask: Var, a: Var, b: Var) -> Inst {
+    pub fn blend(&self, result: Var, ty: RegisterType, mask: Var, a: Var, b: Var) -> Inst {
         if !self.avx512 {
             let opcode = Opcode::only(Form::Blending, Code::VEX_Vblendvps_ymm_ymm_ymmm256_ymm);
             return Inst::new(Kind::Plain(opcode), Some(result), [b, a, mask].map(whole));
@@ -168,7 +171,7 @@ impl Selector {
         Inst { mask: Some(mask), ..Inst::new(Kind::Plain(only(code)), Some(result), [b, a].map(whole)) }
     }
 
-    pub fn select(&mut self, ty: Ty, mask: Var, a: Var, b: Var) -> Var {
+    pub fn select(&mut self, ty: RegisterType, mask: Var, a: Var, b: Var) -> Var {
         if self.bank(ty) == Bank::Mask {
             let opposite = self.not(ty, mask);
             let (a, b) = (self.logic(Binary::And, ty, mask, a), self.logic(Binary::And, ty, opposite, b));
@@ -180,16 +183,16 @@ impl Selector {
         result
     }
 
-    fn not(&mut self, ty: Ty, a: Var) -> Var {
+    fn not(&mut self, ty: RegisterType, a: Var) -> Var {
         match self.bank(ty) {
             Bank::Mask => {
                 self.emit(Bank::Mask, Opcode::only(Form::Registers, Code::VEX_Knotw_kr_kr), &[a], None)
             }
-            Bank::Vector => self.with_constant(XOR, a, Ty::U64, u64::MAX),
+            Bank::Vector => self.with_constant(XOR, a, RegisterType::U64, u64::MAX),
         }
     }
 
-    fn logic(&mut self, op: Binary, ty: Ty, a: Var, b: Var) -> Var {
+    fn logic(&mut self, op: Binary, ty: RegisterType, a: Var, b: Var) -> Var {
         let (of_vectors, of_masks) = match op {
             Binary::And => (AND, Code::VEX_Kandw_kr_kr_kr),
             Binary::Or => (OR, Code::VEX_Korw_kr_kr_kr),
@@ -200,7 +203,7 @@ impl Selector {
         self.emit(self.bank(ty), opcode, &[a, b], None)
     }
 
-    pub fn mul_add(&mut self, ty: Ty, operands: [Var; 3]) -> Var {
+    pub fn mul_add(&mut self, ty: RegisterType, operands: [Var; 3]) -> Var {
         let forms =
             by_width(ty, [FMA_132_F32, FMA_213_F32, FMA_231_F32], [FMA_132_F64, FMA_213_F64, FMA_231_F64]);
         let result = self.machine.var(Bank::Vector);
@@ -209,17 +212,17 @@ impl Selector {
     }
 
     /// `ty` is the operands'.
-    pub fn binary(&mut self, op: Binary, ty: Ty, a: Var, b: Var) -> Option<Var> {
+    pub fn binary(&mut self, op: Binary, ty: RegisterType, a: Var, b: Var) -> Option<Var> {
         let opcode = match (op, ty) {
             (Binary::Eq | Binary::Ne | Binary::Lt | Binary::Le, _) => {
                 return Some(self.compare(op, ty, a, b));
             }
             (Binary::And | Binary::Or | Binary::Xor, _) => return Some(self.logic(op, ty, a, b)),
-            (Binary::Add, Ty::F32 | Ty::F64) => by_width(ty, ADD_F32, ADD_F64),
-            (Binary::Sub, Ty::F32 | Ty::F64) => by_width(ty, SUB_F32, SUB_F64),
-            (Binary::Mul, Ty::F32 | Ty::F64) => by_width(ty, MUL_F32, MUL_F64),
-            (Binary::Div, Ty::F32 | Ty::F64) => by_width(ty, DIV_F32, DIV_F64),
-            (Binary::Min | Binary::Max, Ty::F32 | Ty::F64) => {
+            (Binary::Add, RegisterType::F32 | RegisterType::F64) => by_width(ty, ADD_F32, ADD_F64),
+            (Binary::Sub, RegisterType::F32 | RegisterType::F64) => by_width(ty, SUB_F32, SUB_F64),
+            (Binary::Mul, RegisterType::F32 | RegisterType::F64) => by_width(ty, MUL_F32, MUL_F64),
+            (Binary::Div, RegisterType::F32 | RegisterType::F64) => by_width(ty, DIV_F32, DIV_F64),
+            (Binary::Min | Binary::Max, RegisterType::F32 | RegisterType::F64) => {
                 let (unordered, nan) = (self.compare_floats(UNORDERED, ty, a, b), self.float(ty, f64::NAN));
                 let extreme = self.extreme(op, ty, a, b);
                 return Some(self.select(ty, unordered, nan, extreme));
@@ -227,13 +230,13 @@ impl Selector {
             (Binary::Div | Binary::Rem, _) => return None,
             (Binary::Add, _) => by_width(ty, ADD_32, ADD_64),
             (Binary::Sub, _) => by_width(ty, SUB_32, SUB_64),
-            (Binary::Mul, Ty::I64 | Ty::U64) => return Some(self.multiply_64(a, b)),
+            (Binary::Mul, RegisterType::I64 | RegisterType::U64) => return Some(self.multiply_64(a, b)),
             (Binary::Mul, _) => MUL_32,
             (Binary::MulHigh, _) => return Some(self.multiply_high(a, b)),
-            (Binary::Min, Ty::I32) => MIN_I32,
-            (Binary::Min, Ty::U32) => MIN_U32,
-            (Binary::Max, Ty::I32) => MAX_I32,
-            (Binary::Max, Ty::U32) => MAX_U32,
+            (Binary::Min, RegisterType::I32) => MIN_I32,
+            (Binary::Min, RegisterType::U32) => MIN_U32,
+            (Binary::Max, RegisterType::I32) => MAX_I32,
+            (Binary::Max, RegisterType::U32) => MAX_U32,
             (Binary::Min | Binary::Max, _) => {
                 let less = self.compare(Binary::Lt, ty, a, b);
                 return Some(if op == Binary::Min {
@@ -243,8 +246,8 @@ impl Selector {
                 });
             }
             (Binary::Shl, _) => by_width(ty, SHL_32, SHL_64),
-            (Binary::Shr, Ty::I32) => SHR_I32,
-            (Binary::Shr, Ty::I64) => {
+            (Binary::Shr, RegisterType::I32) => SHR_I32,
+            (Binary::Shr, RegisterType::I64) => {
                 let signs = self.signs(a);
                 let positive = self.op(XOR, &[a, signs]);
                 let shifted = self.op(SHR_U64, &[positive, b]);
@@ -256,29 +259,30 @@ impl Selector {
     }
 
     /// The `Min` or `Max` of floats, but `b` if either is NaN.
-    pub fn extreme(&mut self, op: Binary, ty: Ty, a: Var, b: Var) -> Var {
+    pub fn extreme(&mut self, op: Binary, ty: RegisterType, a: Var, b: Var) -> Var {
         if op == Binary::Min { self.lesser(ty, a, b) } else { self.greater(ty, a, b) }
     }
 
-    fn lesser(&mut self, ty: Ty, a: Var, b: Var) -> Var {
+    fn lesser(&mut self, ty: RegisterType, a: Var, b: Var) -> Var {
         self.op(by_width(ty, LESSER_F32, LESSER_F64), &[a, b])
     }
 
-    fn greater(&mut self, ty: Ty, a: Var, b: Var) -> Var {
+    fn greater(&mut self, ty: RegisterType, a: Var, b: Var) -> Var {
         self.op(by_width(ty, GREATER_F32, GREATER_F64), &[a, b])
     }
 
     /// All ones in each negative 64-bit lane.
     fn signs(&mut self, a: Var) -> Var {
         let upper_halves = self.op_with(SHUFFLE, &[a], 0xf5);
-        self.with_constant(SHR_I32, upper_halves, Ty::U32, 31)
+        self.with_constant(SHR_I32, upper_halves, RegisterType::U32, 31)
     }
 
     fn multiply_64(&mut self, a: Var, b: Var) -> Var {
         let (a_upper, b_upper) = (self.swapped(a, 4), self.swapped(b, 4));
         let crossed = [self.op(MUL_LOW_HALVES, &[a_upper, b]), self.op(MUL_LOW_HALVES, &[a, b_upper])];
         let crossed = self.op(ADD_64, &crossed);
-        let parts = [self.with_constant(SHL_64, crossed, Ty::U64, 32), self.op(MUL_LOW_HALVES, &[a, b])];
+        let parts =
+            [self.with_constant(SHL_64, crossed, RegisterType::U64, 32), self.op(MUL_LOW_HALVES, &[a, b])];
         self.op(ADD_64, &parts)
     }
 
@@ -286,13 +290,15 @@ impl Selector {
         let odd_lanes =
             [a, b].map(|x| if self.machine.vars[x.0].constant.is_some() { x } else { self.swapped(x, 4) });
         let (even, odd) = (self.op(MUL_LOW_HALVES, &[a, b]), self.op(MUL_LOW_HALVES, &odd_lanes));
-        let parts =
-            [self.with_constant(SHR_U64, even, Ty::U64, 32), self.with_constant(AND, odd, Ty::U64, !0 << 32)];
+        let parts = [
+            self.with_constant(SHR_U64, even, RegisterType::U64, 32),
+            self.with_constant(AND, odd, RegisterType::U64, !0 << 32),
+        ];
         self.op(OR, &parts)
     }
 
     /// `ty` is the operand's.
-    pub fn unary(&mut self, op: Unary, ty: Ty, a: Var) -> Option<Var> {
+    pub fn unary(&mut self, op: Unary, ty: RegisterType, a: Var) -> Option<Var> {
         // The rounding modes, with the inexact exception masked.
         let round = |selector: &mut Self, mode: u8| {
             selector.op_with(by_width(ty, ROUND_F32, ROUND_F64), &[a], mode | 8)
@@ -304,8 +310,8 @@ impl Selector {
                 self.binary(Binary::Sub, ty, zero, a)?
             }
             Unary::Abs if ty.is_float() => self.with_constant(AND, a, ty, !sign_bit(ty)),
-            Unary::Abs if ty == Ty::I32 => self.op(ABS_I32, &[a]),
-            Unary::Abs if ty == Ty::I64 => {
+            Unary::Abs if ty == RegisterType::I32 => self.op(ABS_I32, &[a]),
+            Unary::Abs if ty == RegisterType::I64 => {
                 let signs = self.signs(a);
                 let flipped = self.op(XOR, &[a, signs]);
                 self.op(SUB_64, &[flipped, signs])
@@ -335,59 +341,64 @@ impl Selector {
         if self.avx512 {
             return self.op(Opcode::only(Form::Extracting, Code::EVEX_Vpmovdw_ymmm256_k1z_zmm), &[a]);
         }
-        let low = self.with_constant(AND, a, Ty::U32, 0xffff);
+        let low = self.with_constant(AND, a, RegisterType::U32, 0xffff);
         let packed = self.op(only(Code::VEX_Vpackusdw_ymm_ymm_ymmm256), &[low, low]);
         self.op_with(only(Code::VEX_Vpermq_ymm_ymmm256_imm8), &[packed], 0x08)
     }
 
-    fn cast(&mut self, from: Ty, to: Ty, a: Var) -> Option<Var> {
+    fn cast(&mut self, from: RegisterType, to: RegisterType, a: Var) -> Option<Var> {
         /// An `f64` whose low bits are the integer that is added to it.
         const UNIT: f64 = (1u64 << 52) as f64;
         let narrowing = |code| Opcode::only(Form::Narrowing, code);
         Some(match (from, to) {
             _ if from == to => a,
-            (Ty::Bool, _) => {
+            (RegisterType::Bool, _) => {
                 let one = if to.is_float() { self.float(to, 1.0) } else { self.constant(to, 1) };
                 let zero = self.constant(to, 0);
                 self.select(to, a, one, zero)
             }
-            (_, Ty::Bool) => {
+            (_, RegisterType::Bool) => {
                 let zero = self.constant(from, 0);
                 self.compare(Binary::Ne, from, a, zero)
             }
-            (Ty::I32, Ty::U32) | (Ty::U32, Ty::I32) | (Ty::I64, Ty::U64) | (Ty::U64, Ty::I64) => a,
-            (Ty::I32, Ty::I64 | Ty::U64) => self.op(I32_TO_64, &[a]),
-            (Ty::U32, Ty::I64 | Ty::U64) => self.op(U32_TO_64, &[a]),
-            (Ty::I64 | Ty::U64, Ty::I32 | Ty::U32) => self.narrowed(a),
-            (Ty::F32, Ty::F64) => self.op(F32_TO_F64, &[a]),
-            (Ty::F64, Ty::F32) => self.op(F64_TO_F32, &[a]),
-            (Ty::I32, Ty::F32) => self.op(I32_TO_F32, &[a]),
-            (Ty::I32, Ty::F64) => self.op(I32_TO_F64, &[a]),
-            (Ty::U32, Ty::F32) => {
+            (RegisterType::I32, RegisterType::U32)
+            | (RegisterType::U32, RegisterType::I32)
+            | (RegisterType::I64, RegisterType::U64)
+            | (RegisterType::U64, RegisterType::I64) => a,
+            (RegisterType::I32, RegisterType::I64 | RegisterType::U64) => self.op(I32_TO_64, &[a]),
+            (RegisterType::U32, RegisterType::I64 | RegisterType::U64) => self.op(U32_TO_64, &[a]),
+            (RegisterType::I64 | RegisterType::U64, RegisterType::I32 | RegisterType::U32) => {
+                self.narrowed(a)
+            }
+            (RegisterType::F32, RegisterType::F64) => self.op(F32_TO_F64, &[a]),
+            (RegisterType::F64, RegisterType::F32) => self.op(F64_TO_F32, &[a]),
+            (RegisterType::I32, RegisterType::F32) => self.op(I32_TO_F32, &[a]),
+            (RegisterType::I32, RegisterType::F64) => self.op(I32_TO_F64, &[a]),
+            (RegisterType::U32, RegisterType::F32) => {
                 let halves =
                     [self.with_constant(SHR_U32, a, from, 16), self.with_constant(AND, a, from, 0xffff)];
                 let [upper, lower] = halves.map(|half| self.op(I32_TO_F32, &[half]));
                 let scale = self.float(to, 65536.0);
                 self.mul_add(to, [upper, scale, lower])
             }
-            (Ty::U32, Ty::F64) => {
+            (RegisterType::U32, RegisterType::F64) => {
                 let wide = self.op(U32_TO_64, &[a]);
                 let raised = self.with_constant(OR, wide, to, UNIT.to_bits());
                 self.with_constant(SUB_F64, raised, to, UNIT.to_bits())
             }
-            (Ty::F32, Ty::I32) => self.saturated(F32_TO_I32, from, to, a),
-            (Ty::F64, Ty::I32) => self.saturated(F64_TO_I32, from, to, a),
-            (Ty::F32, Ty::U32) => {
+            (RegisterType::F32, RegisterType::I32) => self.saturated(F32_TO_I32, from, to, a),
+            (RegisterType::F64, RegisterType::I32) => self.saturated(F64_TO_I32, from, to, a),
+            (RegisterType::F32, RegisterType::U32) => {
                 let (zero, middle) = (self.float(from, 0.0), self.float(from, sign_bit(to) as f64));
                 let positive = self.greater(from, a, zero);
                 let (upper, excess) =
                     (self.compare(Binary::Le, from, middle, positive), self.op(SUB_F32, &[a, middle]));
-                let excess = self.saturated(F32_TO_I32, from, Ty::I32, excess);
+                let excess = self.saturated(F32_TO_I32, from, RegisterType::I32, excess);
                 let (large, small) =
                     (self.with_constant(OR, excess, to, sign_bit(to)), self.op(F32_TO_I32, &[positive]));
                 self.select(to, upper, large, small)
             }
-            (Ty::F64, Ty::U32) => {
+            (RegisterType::F64, RegisterType::U32) => {
                 let (zero, most) = (self.float(from, 0.0), self.float(from, u32::MAX.into()));
                 let positive = self.greater(from, a, zero);
                 let clamped = self.lesser(from, positive, most);
@@ -396,15 +407,21 @@ impl Selector {
                 self.narrowed(raised)
             }
             _ if !self.avx512 => return None,
-            (Ty::I64, Ty::F32) => self.op(narrowing(Code::EVEX_Vcvtqq2ps_ymm_k1z_zmmm512b64_er), &[a]),
-            (Ty::U64, Ty::F32) => self.op(narrowing(Code::EVEX_Vcvtuqq2ps_ymm_k1z_zmmm512b64_er), &[a]),
-            (Ty::I64, _) => self.op(only(Code::EVEX_Vcvtqq2pd_zmm_k1z_zmmm512b64_er), &[a]),
-            (Ty::U64, _) => self.op(only(Code::EVEX_Vcvtuqq2pd_zmm_k1z_zmmm512b64_er), &[a]),
-            (Ty::F32, _) => {
-                let double = self.op(F32_TO_F64, &[a]);
-                self.cast(Ty::F64, to, double)?
+            (RegisterType::I64, RegisterType::F32) => {
+                self.op(narrowing(Code::EVEX_Vcvtqq2ps_ymm_k1z_zmmm512b64_er), &[a])
             }
-            (_, Ty::I64) => self.saturated(only(Code::EVEX_Vcvttpd2qq_zmm_k1z_zmmm512b64_sae), from, to, a),
+            (RegisterType::U64, RegisterType::F32) => {
+                self.op(narrowing(Code::EVEX_Vcvtuqq2ps_ymm_k1z_zmmm512b64_er), &[a])
+            }
+            (RegisterType::I64, _) => self.op(only(Code::EVEX_Vcvtqq2pd_zmm_k1z_zmmm512b64_er), &[a]),
+            (RegisterType::U64, _) => self.op(only(Code::EVEX_Vcvtuqq2pd_zmm_k1z_zmmm512b64_er), &[a]),
+            (RegisterType::F32, _) => {
+                let double = self.op(F32_TO_F64, &[a]);
+                self.cast(RegisterType::F64, to, double)?
+            }
+            (_, RegisterType::I64) => {
+                self.saturated(only(Code::EVEX_Vcvttpd2qq_zmm_k1z_zmmm512b64_sae), from, to, a)
+            }
             _ => {
                 // What is too large converts to all ones, which is the saturated value.
                 let zero = self.float(from, 0.0);
@@ -415,7 +432,7 @@ impl Selector {
     }
 
     /// A float as a signed integer. The instruction gives the least one for all that is out of range.
-    fn saturated(&mut self, opcode: Opcode, from: Ty, to: Ty, a: Var) -> Var {
+    fn saturated(&mut self, opcode: Opcode, from: RegisterType, to: RegisterType, a: Var) -> Var {
         let limit = self.float(from, sign_bit(to) as f64);
         let (most, zero) = (self.constant(to, sign_bit(to) - 1), self.constant(to, 0));
         let (converted, above) = (self.op(opcode, &[a]), self.compare(Binary::Le, from, limit, a));
@@ -425,7 +442,7 @@ impl Selector {
     }
 
     /// A maths function, whose slow path is skipped unless a lane needs it.
-    pub fn function(&mut self, recipe: &Recipe, operands: &[Var]) -> Option<Var> {
+    pub fn function(&mut self, recipe: &MathSteps, operands: &[Var]) -> Option<Var> {
         let mut vars: Vec<Var> = Vec::with_capacity(recipe.steps.len());
         let mut joined = None;
         for (id, &(step, ty)) in recipe.steps.iter().enumerate() {

@@ -1,6 +1,6 @@
 //! A device's account of its memory: what is in use, what is kept for reuse, and the limit on both.
 //!
-//! [Buffers](crate::pool) are on it, and so is what libraries allocate for themselves.
+//! [Buffers](crate::runtime) are on it, and so is what libraries allocate for themselves.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::info::DeviceId;
-use crate::memory::Memory;
-use crate::task::Fft;
+use crate::ir::Fft;
+use crate::ir::info::DeviceId;
+use crate::runtime::Memory;
 use crate::{Result, error};
 
 /// The most buffers, and the most tables, that are kept: few enough to search one by one.

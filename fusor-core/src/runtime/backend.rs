@@ -8,12 +8,10 @@ use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 use crate::Result;
-use crate::account::Account;
-use crate::custom::{CustomKernel, Grid};
-use crate::info::{BackendKind, DeviceInfo, PlatformInfo, Property};
-use crate::memory::Memory;
-use crate::placement::Placement;
-use crate::task::Task;
+use crate::graph::custom::{CustomKernel, Grid};
+use crate::ir::info::{BackendKind, DeviceInfo, PlatformInfo, Property};
+use crate::ir::{Placement, Task};
+use crate::runtime::{Account, Memory};
 
 /// A binding starts at a multiple of this many bytes, and an allocation is a multiple of it.
 pub const BINDING_ALIGNMENT: usize = 256;

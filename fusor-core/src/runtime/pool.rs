@@ -1,9 +1,7 @@
 //! Buffers, and the pool that spares a device from allocating them again.
 
-use crate::backend::{BINDING_ALIGNMENT, Binding};
-use crate::device::Device;
-use crate::memory::{HostMemory, Memory};
-use crate::placement::Placement;
+use crate::ir::Placement;
+use crate::runtime::{BINDING_ALIGNMENT, Binding, Device, HostMemory, Memory};
 use crate::{Result, error};
 
 /// Rounds up to one of eight sizes between each power of two and the next.

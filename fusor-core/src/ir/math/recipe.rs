@@ -7,10 +7,9 @@ use once_cell::sync::OnceCell;
 use rustc_hash::FxHashMap;
 
 use super::primitives::{Primitives, Real};
-use crate::dtype::Ty;
-use crate::op::{Binary, Function, Function2, Unary};
+use crate::ir::{Binary, MathFn, MathFn2, RegisterType, Unary};
 
-/// The position of a step in [`Recipe::steps`], which names its value.
+/// The position of a step in [`MathSteps::steps`], which names its value.
 pub type Id = usize;
 
 /// What a device's compiler promises.
@@ -50,16 +49,16 @@ pub enum Step {
 
 /// A function in SSA form, with common steps merged.
 #[derive(Clone, Debug)]
-pub struct Recipe {
+pub struct MathSteps {
     /// Each step with the type of its value. Operands come first, and a step uses only earlier ones.
-    pub steps: Vec<(Step, Ty)>,
+    pub steps: Vec<(Step, RegisterType)>,
     /// The result, in every lane that does not need the slow path.
     pub result: Id,
     /// The steps that few operands need.
     pub slow: Option<SlowPath>,
 }
 
-/// The tail of a [`Recipe`], which can be skipped when no lane needs it.
+/// The tail of a [`MathSteps`], which can be skipped when no lane needs it.
 #[derive(Clone, Copy, Debug)]
 pub struct SlowPath {
     /// The mask of the lanes that need it.
@@ -71,34 +70,40 @@ pub struct SlowPath {
 }
 
 /// The steps of `function` for `ty`, which is `F32` or `F64`.
-pub fn expand(function: Function, ty: Ty, arithmetic: Arithmetic) -> &'static Recipe {
-    static RECIPES: [Variants; Function::ALL.len()] = [const { Variants::new() }; _];
+pub fn expand(function: MathFn, ty: RegisterType, arithmetic: Arithmetic) -> &'static MathSteps {
+    static RECIPES: [Variants; MathFn::ALL.len()] = [const { Variants::new() }; _];
     RECIPES[function as usize].get(ty, arithmetic, 1, || match ty {
-        Ty::F64 => super::function::<Recorder<true>>(function, Real(0)),
+        RegisterType::F64 => super::function::<Recorder<true>>(function, Real(0)),
         _ => super::function::<Recorder<false>>(function, Real(0)),
     })
 }
 
 /// As [`expand`], for two operands.
-pub fn expand2(function: Function2, ty: Ty, arithmetic: Arithmetic) -> &'static Recipe {
-    static RECIPES: [Variants; Function2::ALL.len()] = [const { Variants::new() }; _];
+pub fn expand2(function: MathFn2, ty: RegisterType, arithmetic: Arithmetic) -> &'static MathSteps {
+    static RECIPES: [Variants; MathFn2::ALL.len()] = [const { Variants::new() }; _];
     RECIPES[function as usize].get(ty, arithmetic, 2, || match ty {
-        Ty::F64 => super::function2::<Recorder<true>>(function, Real(0), Real(1)),
+        RegisterType::F64 => super::function2::<Recorder<true>>(function, Real(0), Real(1)),
         _ => super::function2::<Recorder<false>>(function, Real(0), Real(1)),
     })
 }
 
 /// One function's recipes, by width and arithmetic.
-struct Variants([[OnceCell<Recipe>; 2]; 2]);
+struct Variants([[OnceCell<MathSteps>; 2]; 2]);
 
 impl Variants {
     const fn new() -> Self {
         Self([const { [const { OnceCell::new() }; 2] }; 2])
     }
 
-    fn get(&self, ty: Ty, arithmetic: Arithmetic, operands: usize, record: impl Fn() -> Ending) -> &Recipe {
+    fn get(
+        &self,
+        ty: RegisterType,
+        arithmetic: Arithmetic,
+        operands: usize,
+        record: impl Fn() -> Ending,
+    ) -> &MathSteps {
         assert!(ty.is_float(), "functions are of floats, not {ty:?}");
-        self.0[usize::from(ty == Ty::F64)][arithmetic as usize].get_or_init(|| {
+        self.0[usize::from(ty == RegisterType::F64)][arithmetic as usize].get_or_init(|| {
             with_tape(|tape| {
                 *tape = Tape { ieee: arithmetic == Arithmetic::Ieee, operands, ..Tape::default() }
             });
@@ -106,7 +111,7 @@ impl Variants {
                 push(Step::Operand(operand), ty);
             }
             let (result, slow) = record();
-            Recipe { steps: with_tape(std::mem::take).steps, result, slow }
+            MathSteps { steps: with_tape(std::mem::take).steps, result, slow }
         })
     }
 }
@@ -115,8 +120,8 @@ type Ending = (Id, Option<SlowPath>);
 
 #[derive(Default)]
 struct Tape {
-    steps: Vec<(Step, Ty)>,
-    known: FxHashMap<(Step, Ty), Id>,
+    steps: Vec<(Step, RegisterType)>,
+    known: FxHashMap<(Step, RegisterType), Id>,
     ieee: bool,
     operands: usize,
 }
@@ -131,7 +136,7 @@ fn with_tape<R>(work: impl FnOnce(&mut Tape) -> R) -> R {
     TAPE.with_borrow_mut(|tape| work(tape))
 }
 
-fn push(step: Step, ty: Ty) -> Id {
+fn push(step: Step, ty: RegisterType) -> Id {
     with_tape(|tape| {
         *tape.known.entry((step, ty)).or_insert_with(|| {
             tape.steps.push((step, ty));
@@ -144,8 +149,8 @@ fn push(step: Step, ty: Ty) -> Id {
 struct Recorder<const DOUBLE: bool>;
 
 impl<const DOUBLE: bool> Recorder<DOUBLE> {
-    const FLOAT: Ty = if DOUBLE { Ty::F64 } else { Ty::F32 };
-    const BITS: Ty = if DOUBLE { Ty::U64 } else { Ty::U32 };
+    const FLOAT: RegisterType = if DOUBLE { RegisterType::F64 } else { RegisterType::F32 };
+    const BITS: RegisterType = if DOUBLE { RegisterType::U64 } else { RegisterType::U32 };
 
     /// A loose compiler may drop a NaN in a clamp or a comparison, so it is put back at the end.
     /// Functions of two operands test for NaN themselves.
@@ -214,22 +219,22 @@ impl<const DOUBLE: bool> Primitives for Recorder<DOUBLE> {
 
     #[inline(never)]
     fn compare(op: Binary, a: Id, b: Id) -> Id {
-        push(Step::Binary(op, a, b), Ty::Bool)
+        push(Step::Binary(op, a, b), RegisterType::Bool)
     }
 
     #[inline(never)]
     fn is_nan(a: Id) -> Id {
-        push(Step::Unary(Unary::IsNan, a), Ty::Bool)
+        push(Step::Unary(Unary::IsNan, a), RegisterType::Bool)
     }
 
     #[inline(never)]
     fn logic(op: Binary, a: Id, b: Id) -> Id {
-        push(Step::Binary(op, a, b), Ty::Bool)
+        push(Step::Binary(op, a, b), RegisterType::Bool)
     }
 
     #[inline(never)]
     fn not(a: Id) -> Id {
-        push(Step::Unary(Unary::Not, a), Ty::Bool)
+        push(Step::Unary(Unary::Not, a), RegisterType::Bool)
     }
 
     #[inline(never)]

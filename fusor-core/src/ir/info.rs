@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::placement::Placement;
+use crate::ir::Placement;
 use crate::{DType, Error, error};
 
 /// A family of devices reached through one API.

@@ -4,13 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use tracing::Instrument;
 
-use crate::backend::BINDING_ALIGNMENT;
-use crate::device::Device;
 use crate::graph::{Body, Node, Stored};
-use crate::layout::Shape;
-use crate::memory::{HostMemory, advise_huge_pages};
-use crate::placement::{INLINE_BYTES, Placement};
-use crate::pool::Buffer;
+use crate::ir::{INLINE_BYTES, Placement, Shape};
+use crate::runtime::{BINDING_ALIGNMENT, Buffer, Device, HostMemory, advise_huge_pages};
 use crate::{DType, Result, error, eval};
 
 /// Between unrelated devices, the target uploads one chunk of this size while the source

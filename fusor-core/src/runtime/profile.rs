@@ -8,7 +8,7 @@ use std::time::Duration;
 use tracing::field::Empty;
 
 use crate::Result;
-use crate::device::Device;
+use crate::runtime::Device;
 
 /// The launches of one kernel, or of the few that make one step, at one size.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,7 +1,7 @@
-//! Every [`Function`] and [`Function2`], written once over [`Primitives`].
+//! Every [`MathFn`] and [`MathFn2`], written once over [`Primitives`].
 //!
 //! There are three ways in, and on an IEEE device they give the same bits:
-//! - [`expand`] and [`expand2`] give a [`Recipe`], a list of primitive steps, for code generators;
+//! - [`expand`] and [`expand2`] give a [`MathSteps`], a list of primitive steps, for code generators;
 //! - [`Native::map`] and [`Native::map2`] are loops over slices that the compiler vectorises;
 //! - [`Native::function`] and [`Native::function2`] compute one value.
 //!
@@ -25,9 +25,9 @@ mod trigonometric;
 
 pub use native::Native;
 pub use primitives::{Primitives, Real};
-pub use recipe::{Arithmetic, Id, Recipe, SlowPath, Step, expand, expand2};
+pub use recipe::{Arithmetic, Id, MathSteps, SlowPath, Step, expand, expand2};
 
-use crate::op::{Function, Function2, with_functions, with_functions2};
+use crate::ir::{MathFn, MathFn2, with_functions, with_functions2};
 use primitives::Finish;
 
 mod definitions {
@@ -37,19 +37,19 @@ mod definitions {
 }
 
 macro_rules! dispatch {
-    ($(#[$doc:meta])* Function: $($variant:ident => $definition:ident,)*) => {
+    ($(#[$doc:meta])* MathFn: $($variant:ident => $definition:ident,)*) => {
         /// `function(x)` in any implementation of the primitives.
-        pub fn function<P: Primitives>(function: Function, x: Real<P>) -> P::Output {
+        pub fn function<P: Primitives>(function: MathFn, x: Real<P>) -> P::Output {
             match function {
-                $(Function::$variant => definitions::$definition(x).finish(),)*
+                $(MathFn::$variant => definitions::$definition(x).finish(),)*
             }
         }
     };
-    ($(#[$doc:meta])* Function2: $($variant:ident => $definition:ident,)*) => {
+    ($(#[$doc:meta])* MathFn2: $($variant:ident => $definition:ident,)*) => {
         /// `function(x, y)` in any implementation of the primitives.
-        pub fn function2<P: Primitives>(function: Function2, x: Real<P>, y: Real<P>) -> P::Output {
+        pub fn function2<P: Primitives>(function: MathFn2, x: Real<P>, y: Real<P>) -> P::Output {
             match function {
-                $(Function2::$variant => definitions::$definition(x, y).finish(),)*
+                $(MathFn2::$variant => definitions::$definition(x, y).finish(),)*
             }
         }
     };

@@ -122,22 +122,24 @@ impl Layout {
     }
 
     /// The axes that it crosses as one with the long axis before them.
-    pub fn joints(&self, shape: &[usize]) -> Joints {
-        Joints::of(shape, |outer, inner| self.strides[outer] == self.strides[inner] * shape[inner] as isize)
+    pub fn mergeable_axes(&self, shape: &[usize]) -> MergeableAxes {
+        MergeableAxes::of(shape, |outer, inner| {
+            self.strides[outer] == self.strides[inner] * shape[inner] as isize
+        })
     }
 
     /// The same elements in the same order as `target`, if strides can express that.
     pub fn reshaped(&self, shape: &[usize], target: &[usize]) -> Option<Self> {
-        Some(self.viewed(&ViewMap::reshaping(shape, self.joints(shape), target)?, target.len()))
+        Some(self.viewed(&ViewMap::reshaping(shape, self.mergeable_axes(shape), target)?, target.len()))
     }
 }
 
 /// The axes of a value whose coordinate may run on past their extent, into the long axis before them.
 /// An axis is long if its extent is not 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Joints(u64);
+pub struct MergeableAxes(u64);
 
-impl Joints {
+impl MergeableAxes {
     /// Those of contiguous elements.
     pub const ALL: Self = Self(u64::MAX);
 
@@ -192,9 +194,9 @@ impl ViewMap {
         Self { starts: smallvec![0; shape.len()], terms: terms.collect() }
     }
 
-    /// The reshape of a non-empty `shape` to `target`, if it merges axes only at `joints`. Merged axes
+    /// The reshape of a non-empty `shape` to `target`, if it merges axes only at `mergeable_axes`. Merged axes
     /// are all addressed through the last of them.
-    pub fn reshaping(shape: &[usize], joints: Joints, target: &[usize]) -> Option<Self> {
+    pub fn reshaping(shape: &[usize], mergeable_axes: MergeableAxes, target: &[usize]) -> Option<Self> {
         let long =
             |shape: &[usize]| (0..shape.len()).rev().filter(|&axis| shape[axis] != 1).collect::<Shape>();
         let (mut inputs, mut outputs) = (long(shape).into_iter(), long(target).into_iter());
@@ -207,7 +209,7 @@ impl ViewMap {
                     terms.push(Term { output, input, step: covered as isize });
                     covered *= target[output];
                 } else {
-                    outermost = inputs.next().filter(|_| joints.has(outermost))?;
+                    outermost = inputs.next().filter(|_| mergeable_axes.has(outermost))?;
                     run *= shape[outermost];
                 }
             }

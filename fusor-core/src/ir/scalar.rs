@@ -3,7 +3,7 @@
 //! Every backend gives them the meaning written here. Floats follow IEEE 754 with no contraction,
 //! and integers wrap.
 
-use crate::dtype::Ty;
+use crate::ir::RegisterType;
 
 /// An operation of one operand that every backend implements itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,9 +27,9 @@ pub enum Unary {
     /// Floats, to `Bool`.
     IsNan,
     /// Rust's `as` between any two types; to `Bool` it is `!= 0`, which NaN is.
-    Cast(Ty),
+    Cast(RegisterType),
     /// The same bits as another type of the same size. Never from or to `Bool`.
-    Bitcast(Ty),
+    Bitcast(RegisterType),
     /// `U32` holding the bits of an `f16`, to `F32`.
     FromHalf,
     /// `F32` to the bits of the nearest `f16`, ties to even, in a `U32`.
@@ -82,15 +82,15 @@ impl Binary {
     }
 }
 
-/// Hands `$then` each [`Function`] with its definition in [`crate::math`].
+/// Hands `$then` each [`MathFn`] with its definition in [`crate::ir::math`].
 macro_rules! with_functions {
     ($then:ident) => {
         $then! {
-            /// C's function of that name, for `F32` or `F64`, which [`crate::math`] writes once in terms of
+            /// C's function of that name, for `F32` or `F64`, which [`crate::ir::math`] writes once in terms of
             /// simpler operations. A backend may use its own where that is within 4 ulp and agrees on
             /// special values. `Exponent` is `logb`, but 0 for zero and infinity, and `Significand`
             /// is `x / 2^exponent`.
-            Function:
+            MathFn:
             Exp => exp,
             Exp2 => exp2,
             ExpM1 => exp_m1,
@@ -121,12 +121,12 @@ macro_rules! with_functions {
     };
 }
 
-/// Hands `$then` each [`Function2`] with its definition in [`crate::math`].
+/// Hands `$then` each [`MathFn2`] with its definition in [`crate::ir::math`].
 macro_rules! with_functions2 {
     ($then:ident) => {
         $then! {
-            /// As [`Function`], of two operands. `Fmod` is exact, and `Ldexp` rounds its exponent.
-            Function2:
+            /// As [`MathFn`], of two operands. `Fmod` is exact, and `Ldexp` rounds its exponent.
+            MathFn2:
             Pow => pow,
             Atan2 => atan2,
             Hypot => hypot,

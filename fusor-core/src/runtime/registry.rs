@@ -9,10 +9,9 @@ use std::sync::Arc;
 use once_cell::sync::OnceCell;
 use parking_lot::RwLock;
 
-use crate::backend::{Backend, Counters, Executor};
-use crate::device::Device;
-use crate::info::{BACKENDS, BackendKind, DeviceInfo, DeviceKind, PlatformInfo, Property};
-use crate::{Result, error, fork};
+use crate::ir::info::{BACKENDS, BackendKind, DeviceInfo, DeviceKind, PlatformInfo, Property};
+use crate::runtime::{Backend, Counters, Device, Executor, fork};
+use crate::{Result, error};
 
 const DEVICE_VARIABLE: &str = "FUSOR_DEVICE";
 
@@ -131,7 +130,7 @@ impl Registry {
             error::device_not_found(format_args!("{kind}:{id}; the ids of {kind} go from 0 to {last}"))
         })?;
         if kind != BackendKind::Cpu && fork::has_lost_drivers() {
-            return Err(error::device_lost(crate::info::device_id(kind, id), fork::REASON));
+            return Err(error::device_lost(crate::ir::info::device_id(kind, id), fork::REASON));
         }
         let device = opened.get_or_try_init(|| {
             let counters = Arc::new(Counters::default());

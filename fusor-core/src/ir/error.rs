@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use crate::DType;
-use crate::info::{BackendKind, DeviceId};
+use crate::ir::info::{BackendKind, DeviceId};
 
 /// `Result` with fusor's [`Error`] as its default error.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -2,12 +2,10 @@
 
 use std::sync::atomic::Ordering;
 
-use crate::backend::{Launch, Prepared};
-use crate::device::Device;
-use crate::dtype::{DType, Ty};
-use crate::graph::Node;
-use crate::pool::Buffer;
-use crate::{Result, eval, profile, transfer};
+use crate::graph::{Node, transfer};
+use crate::ir::{DType, RegisterType};
+use crate::runtime::{Buffer, Device, Launch, Prepared, profile};
+use crate::{Result, eval};
 
 /// The shape of a launch. No extent is 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,7 +35,7 @@ pub struct CustomKernel {
     /// In the order that a launch binds them.
     pub buffers: Vec<CustomBuffer>,
     /// Identifiers and types, in the order of a launch's scalars. No type is `Bool`.
-    pub scalars: Vec<(String, Ty)>,
+    pub scalars: Vec<(String, RegisterType)>,
     /// Declarations that precede the function.
     pub header: String,
     /// The function's statements.
@@ -60,7 +58,7 @@ pub fn run_on_host(cpu: Device, name: &str, bytes: u64, closure: impl FnMut() ->
     profile::observe(cpu, || name, bytes, closure)
 }
 
-/// Queues a user's kernel that [`Executor::prepare_custom`](crate::backend::Executor::prepare_custom)
+/// Queues a user's kernel that [`Executor::prepare_custom`](crate::runtime::Executor::prepare_custom)
 /// gave. `bytes` is what a profile counts as moved.
 ///
 /// # Safety

@@ -4,11 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::account::Account;
-use crate::backend::{Counters, Executor};
 use crate::eval::Evaluator;
-use crate::info::{BackendKind, DeviceId, DeviceInfo, device_id};
-use crate::placement::Placement;
+use crate::ir::Placement;
+use crate::ir::info::{BackendKind, DeviceId, DeviceInfo, device_id};
+use crate::runtime::{Account, Counters, Executor};
 use crate::{DType, Error, Result, error};
 
 /// A device's counters. All but the last three only grow.
@@ -165,7 +164,7 @@ impl Device {
         self.0.evaluator.forget_plans();
         self.account().trim();
         self.executor().trim();
-        crate::memory::release_free_pages();
+        crate::runtime::release_free_pages();
     }
 
     /// Makes an allocation that would take `bytes_live` past `bytes` fail with `OutOfMemory`.

@@ -2,7 +2,7 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Shl, Shr, Sub};
 
-use crate::op::{Binary, Unary};
+use crate::ir::{Binary, Unary};
 
 /// The primitive operations on one float type, its bits and its masks, all of one width.
 pub trait Primitives: Copy {

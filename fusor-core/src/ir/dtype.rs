@@ -94,7 +94,7 @@ pub const fn part_of(dtype: DType) -> DType {
 /// The type of a value in a register. The planner expresses every [`DType`] in these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
-pub enum Ty {
+pub enum RegisterType {
     Bool,
     I32,
     U32,
@@ -104,41 +104,41 @@ pub enum Ty {
     F64,
 }
 
-impl Ty {
+impl RegisterType {
     /// The register that carries one (part of an) element. 16-bit floats travel as their bits.
-    pub const fn carrying(dtype: DType) -> Ty {
+    pub const fn carrying(dtype: DType) -> RegisterType {
         match dtype {
-            DType::Bool => Ty::Bool,
-            DType::I8 | DType::I16 | DType::I32 => Ty::I32,
-            DType::U8 | DType::U16 | DType::U32 | DType::F16 | DType::BF16 => Ty::U32,
-            DType::I64 => Ty::I64,
-            DType::U64 => Ty::U64,
-            DType::F32 | DType::Complex64 => Ty::F32,
-            DType::F64 | DType::Complex128 => Ty::F64,
+            DType::Bool => RegisterType::Bool,
+            DType::I8 | DType::I16 | DType::I32 => RegisterType::I32,
+            DType::U8 | DType::U16 | DType::U32 | DType::F16 | DType::BF16 => RegisterType::U32,
+            DType::I64 => RegisterType::I64,
+            DType::U64 => RegisterType::U64,
+            DType::F32 | DType::Complex64 => RegisterType::F32,
+            DType::F64 | DType::Complex128 => RegisterType::F64,
         }
     }
 
     /// Bytes in a register; a `Bool` counts as four.
     pub const fn size(self) -> usize {
         match self {
-            Ty::I64 | Ty::U64 | Ty::F64 => 8,
+            RegisterType::I64 | RegisterType::U64 | RegisterType::F64 => 8,
             _ => 4,
         }
     }
 
     /// Whether this is `F32` or `F64`.
     pub const fn is_float(self) -> bool {
-        matches!(self, Ty::F32 | Ty::F64)
+        matches!(self, RegisterType::F32 | RegisterType::F64)
     }
 
     /// The unsigned integer of the same size.
-    pub const fn unsigned(self) -> Ty {
-        if self.size() == 8 { Ty::U64 } else { Ty::U32 }
+    pub const fn unsigned(self) -> RegisterType {
+        if self.size() == 8 { RegisterType::U64 } else { RegisterType::U32 }
     }
 
     /// Whether this is `I32` or `I64`.
     pub const fn is_signed(self) -> bool {
-        matches!(self, Ty::I32 | Ty::I64)
+        matches!(self, RegisterType::I32 | RegisterType::I64)
     }
 }
 
@@ -150,7 +150,7 @@ pub enum Storage {
     /// Two bytes, likewise.
     Short,
     /// The register's own representation. Never `Bool`.
-    Word(Ty),
+    Word(RegisterType),
 }
 
 impl Storage {
@@ -159,7 +159,7 @@ impl Storage {
         match dtype.size() {
             1 => Storage::Byte,
             2 => Storage::Short,
-            _ => Storage::Word(Ty::carrying(dtype)),
+            _ => Storage::Word(RegisterType::carrying(dtype)),
         }
     }
 
@@ -173,9 +173,9 @@ impl Storage {
     }
 
     /// What a load gives and a store takes.
-    pub const fn ty(self) -> Ty {
+    pub const fn ty(self) -> RegisterType {
         match self {
-            Storage::Byte | Storage::Short => Ty::U32,
+            Storage::Byte | Storage::Short => RegisterType::U32,
             Storage::Word(ty) => ty,
         }
     }

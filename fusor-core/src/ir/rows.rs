@@ -1,6 +1,6 @@
 //! The one fused form: the row program.
 //!
-//! A [`Program`] is structure alone, so that it can find a kernel. Its extents, offsets and strides
+//! A [`RowProgram`] is structure alone, so that it can find a kernel. Its extents, offsets and strides
 //! are a [`Geometry`], and its scalars arrive with each launch.
 //!
 //! # The domain
@@ -13,23 +13,22 @@
 //! per-row one, which broadcasts back to the elements. `Nested` does the same along the inner axis,
 //! of at most [`NESTED_LIMIT`] steps; its operand depends on no reduction of either kind.
 //!
-//! A program of one [phase](Program::phases) has reductions that feed only per-row values, so a
+//! A program of one [phase](RowProgram::phases) has reductions that feed only per-row values, so a
 //! backend may split its rows' columns and finish in a second stage. With more phases, rows are
 //! short or many, and a backend can give each one to a single thread or workgroup.
 
 use smallvec::SmallVec;
 
-use crate::dtype::{Storage, Ty};
-use crate::op::{Binary, Function, Function2, Reduction, Unary};
+use crate::ir::{Binary, MathFn, MathFn2, Reduction, RegisterType, Storage, Unary};
 
 /// The longest inner axis.
 pub const NESTED_LIMIT: usize = 32;
 
-/// The result of the instruction at this position of [`Program::body`].
+/// The result of the instruction at this position of [`RowProgram::body`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Value(pub u32);
+pub struct RowValue(pub u32);
 
-impl Value {
+impl RowValue {
     /// Its position in the body.
     pub const fn index(self) -> usize {
         self.0 as usize
@@ -51,7 +50,7 @@ pub enum Scope {
 
 /// What an instruction computes. Operands come earlier in the body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Op {
+pub enum RowOp {
     /// These bits, zero-extended; a `Bool` is 0 or 1. Never a user's number.
     Constant(u64),
     /// This entry of the launch's scalars, encoded as `Constant` is.
@@ -59,57 +58,57 @@ pub enum Op {
     /// The element of `buffer` at the address of `access`, plus `index` (a `U32`, already within
     /// bounds) times that access's `index_stride`. Every address of the domain is within bounds.
     Load {
-        /// An entry of [`Program::buffers`].
+        /// An entry of [`RowProgram::buffers`].
         buffer: usize,
         /// An entry of [`Geometry::accesses`].
         access: usize,
         /// The computed part of the address.
-        index: Option<Value>,
+        index: Option<RowValue>,
     },
     /// The address of this access itself, as a `U32` or `U64`.
     Address(usize),
     /// Whether the position of this fold is within `0..len` before folding.
     Inside(usize),
     /// See [`Unary`].
-    Unary(Unary, Value),
+    Unary(Unary, RowValue),
     /// See [`Binary`].
-    Binary(Binary, Value, Value),
-    /// See [`Function`].
-    Function(Function, Value),
-    /// See [`Function2`].
-    Function2(Function2, Value, Value),
+    Binary(Binary, RowValue, RowValue),
+    /// See [`MathFn`].
+    MathFn(MathFn, RowValue),
+    /// See [`MathFn2`].
+    MathFn2(MathFn2, RowValue, RowValue),
     /// `a * b + c` of floats, rounded once.
-    MulAdd(Value, Value, Value),
+    MulAdd(RowValue, RowValue, RowValue),
     /// The second where the first is true, else the third. Any type.
-    Select(Value, Value, Value),
+    Select(RowValue, RowValue, RowValue),
     /// Reduces a number, of any scope up to `Element`, along the column axes.
-    Reduce(Reduction, Value),
+    Reduce(Reduction, RowValue),
     /// Reduces a number, of any scope, along the inner axis.
-    Nested(Reduction, Value),
+    Nested(Reduction, RowValue),
 }
 
-impl Op {
+impl RowOp {
     /// The values that it reads.
-    pub fn operands(&self) -> SmallVec<[Value; 3]> {
+    pub fn operands(&self) -> SmallVec<[RowValue; 3]> {
         match *self {
-            Op::Constant(_) | Op::Scalar(_) | Op::Address(_) | Op::Inside(_) => SmallVec::new(),
-            Op::Load { index, .. } => index.into_iter().collect(),
-            Op::Unary(_, a) | Op::Function(_, a) | Op::Reduce(_, a) | Op::Nested(_, a) => {
+            RowOp::Constant(_) | RowOp::Scalar(_) | RowOp::Address(_) | RowOp::Inside(_) => SmallVec::new(),
+            RowOp::Load { index, .. } => index.into_iter().collect(),
+            RowOp::Unary(_, a) | RowOp::MathFn(_, a) | RowOp::Reduce(_, a) | RowOp::Nested(_, a) => {
                 SmallVec::from_slice(&[a])
             }
-            Op::Binary(_, a, b) | Op::Function2(_, a, b) => SmallVec::from_slice(&[a, b]),
-            Op::MulAdd(a, b, c) | Op::Select(a, b, c) => SmallVec::from_slice(&[a, b, c]),
+            RowOp::Binary(_, a, b) | RowOp::MathFn2(_, a, b) => SmallVec::from_slice(&[a, b]),
+            RowOp::MulAdd(a, b, c) | RowOp::Select(a, b, c) => SmallVec::from_slice(&[a, b, c]),
         }
     }
 }
 
 /// One line of a program's body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Instruction {
+pub struct RowInstruction {
     /// What it computes.
-    pub op: Op,
+    pub op: RowOp,
     /// The type of the result.
-    pub ty: Ty,
+    pub ty: RegisterType,
     /// The axes that the result may vary along.
     pub scope: Scope,
     /// How many reductions lie on the longest path to it, its own included. The `Reduce`s of phase
@@ -120,19 +119,19 @@ pub struct Instruction {
 /// A write of `value` to `buffer`. The access has no folds, and no two writes meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Store {
-    /// An entry of [`Program::buffers`].
+    /// An entry of [`RowProgram::buffers`].
     pub buffer: usize,
     /// An entry of [`Geometry::accesses`].
     pub access: usize,
     /// Of the type that the buffer's storage takes; its scope is at most the store's.
-    pub value: Value,
+    pub value: RowValue,
     /// `Row` or `Element`: once per row, or once per element. Always `Row` without column axes.
     pub scope: Scope,
 }
 
 /// How a position outside `0..len` is brought back into it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum FoldKind {
+pub enum EdgeRule {
     /// Adds or subtracts `len`, once.
     Wrap,
     /// Takes the nearer end.
@@ -144,11 +143,11 @@ pub enum FoldKind {
 /// A coordinate that is not affine: the position `start + step * i`, folded into `0..len`, where
 /// `i` is the coordinate along `axis`. Rolls, pads and concatenations are made of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Fold {
+pub struct EdgeIndex {
     /// An axis of the domain.
     pub axis: usize,
     /// What happens outside `0..len`.
-    pub kind: FoldKind,
+    pub kind: EdgeRule,
 }
 
 /// One buffer of a launch.
@@ -167,7 +166,7 @@ pub struct BufferUse {
 
 /// A fused computation, without its sizes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Program {
+pub struct RowProgram {
     /// The number of row axes.
     pub row_axes: usize,
     /// The number of column axes.
@@ -177,16 +176,16 @@ pub struct Program {
     /// The buffers, in the order that a launch binds them. A written one is bound once only.
     pub buffers: Vec<BufferUse>,
     /// The types of the launch's scalars.
-    pub scalars: Vec<Ty>,
+    pub scalars: Vec<RegisterType>,
     /// The folded coordinates that accesses and `Inside` refer to.
-    pub folds: Vec<Fold>,
+    pub folds: Vec<EdgeIndex>,
     /// Static single assignment, with no dead or repeated instruction.
-    pub body: Vec<Instruction>,
+    pub body: Vec<RowInstruction>,
     /// The outputs.
     pub stores: Vec<Store>,
 }
 
-impl Program {
+impl RowProgram {
     /// The passes over a row: one for each round of reductions, and one more if a per-element store
     /// needs the last round. A plain map has one.
     pub fn phases(&self) -> u32 {
@@ -207,7 +206,7 @@ impl Program {
         };
         let mut read = vec![0_usize; self.buffers.len()];
         for line in &self.body {
-            if let Op::Load { buffer, access, index } = line.op {
+            if let RowOp::Load { buffer, access, index } = line.op {
                 read[buffer] =
                     read[buffer].saturating_add(reached(access, index.is_some())).min(geometry.spans[buffer]);
             }
@@ -218,9 +217,9 @@ impl Program {
     }
 }
 
-/// The numbers of a [`Fold`].
+/// The numbers of a [`EdgeIndex`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct FoldRange {
+pub struct EdgeRange {
     /// The position at coordinate 0.
     pub start: isize,
     /// How far each step along the axis moves it.
@@ -229,18 +228,18 @@ pub struct FoldRange {
     pub len: usize,
 }
 
-impl FoldRange {
+impl EdgeRange {
     /// The folded position at coordinate `i`.
     #[inline]
-    pub fn at(&self, kind: FoldKind, i: usize) -> isize {
+    pub fn at(&self, kind: EdgeRule, i: usize) -> isize {
         let (position, len) = (self.start + self.step * i as isize, self.len as isize);
         match kind {
             _ if (0..len).contains(&position) => position,
-            FoldKind::Wrap if position < 0 => position + len,
-            FoldKind::Wrap => position - len,
-            FoldKind::Clamp => position.clamp(0, len - 1),
-            FoldKind::Reflect if position < 0 => -position,
-            FoldKind::Reflect => 2 * (len - 1) - position,
+            EdgeRule::Wrap if position < 0 => position + len,
+            EdgeRule::Wrap => position - len,
+            EdgeRule::Clamp => position.clamp(0, len - 1),
+            EdgeRule::Reflect if position < 0 => -position,
+            EdgeRule::Reflect => 2 * (len - 1) - position,
         }
     }
 }
@@ -253,21 +252,21 @@ pub struct Access {
     pub offset: isize,
     /// One for each axis of the domain; any sign, or zero.
     pub strides: SmallVec<[isize; 4]>,
-    /// Entries of [`Program::folds`], each with its stride.
+    /// Entries of [`RowProgram::folds`], each with its stride.
     pub folds: SmallVec<[(usize, isize); 2]>,
     /// What a load's computed index is multiplied by.
     pub index_stride: isize,
 }
 
-/// The sizes that a [`Program`] runs at.
+/// The sizes that a [`RowProgram`] runs at.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Geometry {
     /// One for each axis of the domain.
     pub extents: SmallVec<[usize; 4]>,
     /// The addresses that loads, stores and `Address` refer to.
     pub accesses: Vec<Access>,
-    /// One for each of [`Program::folds`].
-    pub folds: Vec<FoldRange>,
+    /// One for each of [`RowProgram::folds`].
+    pub folds: Vec<EdgeRange>,
     /// For each buffer, a count of elements from the start of its binding that covers every address.
     pub spans: SmallVec<[usize; 8]>,
 }

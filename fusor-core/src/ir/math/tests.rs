@@ -4,22 +4,21 @@
 
 use std::fmt::Debug;
 
-use super::{Arithmetic, Native, Recipe, Step, expand, expand2};
-use crate::dtype::Ty;
-use crate::op::{Binary, Function, Function2, Unary};
+use super::{Arithmetic, MathSteps, Native, Step, expand, expand2};
+use crate::ir::{Binary, MathFn, MathFn2, RegisterType, Unary};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Which {
-    One(Function),
-    Two(Function2),
+    One(MathFn),
+    Two(MathFn2),
 }
 
 impl Which {
     fn all() -> impl Iterator<Item = Self> {
-        Function::ALL.iter().map(|&f| Self::One(f)).chain(Function2::ALL.iter().map(|&f| Self::Two(f)))
+        MathFn::ALL.iter().map(|&f| Self::One(f)).chain(MathFn2::ALL.iter().map(|&f| Self::Two(f)))
     }
 
-    fn recipe(self, ty: Ty, arithmetic: Arithmetic) -> &'static Recipe {
+    fn recipe(self, ty: RegisterType, arithmetic: Arithmetic) -> &'static MathSteps {
         match self {
             Self::One(f) => expand(f, ty, arithmetic),
             Self::Two(f) => expand2(f, ty, arithmetic),
@@ -35,7 +34,7 @@ impl Which {
 
     /// `pxfm` loses the sign of some zeros and overflows early in `lgamma`, which is made good here.
     fn reference(self, [x, y]: [f64; 2]) -> f64 {
-        use Function::*;
+        use MathFn::*;
         match self {
             Self::One(Exp) => pxfm::f_exp(x),
             Self::One(Exp2) => pxfm::f_exp2(x),
@@ -69,28 +68,28 @@ impl Which {
                 guess - f64::from(pxfm::f_exp2(guess) > x.abs())
             }
             Self::One(Significand) => {
-                Self::Two(Function2::Ldexp).reference([x, -Self::One(Exponent).reference([x, y])])
+                Self::Two(MathFn2::Ldexp).reference([x, -Self::One(Exponent).reference([x, y])])
             }
-            Self::Two(Function2::Ldexp) => {
+            Self::Two(MathFn2::Ldexp) => {
                 let n = y.clamp(-2200.0, 2200.0).round_ties_even();
                 (0..4).fold(x, |x, part| x * pxfm::f_exp2(((n + f64::from(part)) / 4.0).floor()))
             }
-            Self::Two(Function2::Pow) => x.powf(y),
-            Self::Two(Function2::Atan2) => pxfm::f_atan2(x, y).copysign(x),
-            Self::Two(Function2::Hypot) => pxfm::f_hypot(x, y),
-            Self::Two(Function2::Fmod) => x % y,
+            Self::Two(MathFn2::Pow) => x.powf(y),
+            Self::Two(MathFn2::Atan2) => pxfm::f_atan2(x, y).copysign(x),
+            Self::Two(MathFn2::Hypot) => pxfm::f_hypot(x, y),
+            Self::Two(MathFn2::Fmod) => x % y,
         }
     }
 }
 
 trait Float: Native + Debug + Into<f64> {
-    const TY: Ty;
+    const TY: RegisterType;
     const PRECISION: i32;
     const LIMITS: [f64; 3];
     fn nearest(value: f64) -> Self;
     fn of_bits(bits: u64) -> Self;
     /// Runs a recipe. A loose one gets an unfused `fma`, and a division and root that round twice.
-    fn run(recipe: &Recipe, machine: Machine, operands: [Self; 2]) -> Self;
+    fn run(recipe: &MathSteps, machine: Machine, operands: [Self; 2]) -> Self;
 }
 
 /// The arithmetic that a recipe runs on.
@@ -105,7 +104,7 @@ enum Machine {
 macro_rules! float {
     ($float:ident, $bits:ident, $ty:expr) => {
         impl Float for $float {
-            const TY: Ty = $ty;
+            const TY: RegisterType = $ty;
             const PRECISION: i32 = $float::MANTISSA_DIGITS as i32;
             const LIMITS: [f64; 3] =
                 [$float::from_bits(1) as f64, $float::MIN_POSITIVE as f64, $float::MAX as f64];
@@ -118,7 +117,7 @@ macro_rules! float {
                 Self::from_bits(bits as $bits)
             }
 
-            fn run(recipe: &Recipe, machine: Machine, operands: [Self; 2]) -> Self {
+            fn run(recipe: &MathSteps, machine: Machine, operands: [Self; 2]) -> Self {
                 let loose = machine != Machine::Ieee;
                 let mut values: Vec<$bits> = Vec::with_capacity(recipe.steps.len());
                 for &(step, ty) in &recipe.steps {
@@ -182,8 +181,8 @@ macro_rules! float {
     };
 }
 
-float!(f32, u32, Ty::F32);
-float!(f64, u64, Ty::F64);
+float!(f32, u32, RegisterType::F32);
+float!(f64, u64, RegisterType::F64);
 
 /// Special values, then any bits, ordinary sizes, and the neighbourhoods of integers and multiples of π/2.
 fn operands<T: Float>(which: Which) -> Vec<[T; 2]> {
@@ -215,7 +214,7 @@ fn operands<T: Float>(which: Which) -> Vec<[T; 2]> {
     };
     for i in 0..count {
         let (x, mut y) = (draw(), draw());
-        if which == Which::Two(Function2::Pow) && i % 2 == 0 {
+        if which == Which::Two(MathFn2::Pow) && i % 2 == 0 {
             // Results near the ends of the range magnify the logarithm's error the most.
             y = T::nearest((y.into() % 1.1) * T::LIMITS[2].ln() / x.into().abs().ln());
         }
@@ -237,14 +236,14 @@ fn ulps<T: Float>(which: Which, operands: [T; 2], got: T) -> f64 {
     }
     // Left of the origin `ln_gamma` has zeros that no float is at, and its error is absolute.
     let floor =
-        if which == Which::One(Function::LnGamma) && operands[0].into() < 0.0 { 1.0 } else { T::LIMITS[1] };
+        if which == Which::One(MathFn::LnGamma) && operands[0].into() < 0.0 { 1.0 } else { T::LIMITS[1] };
     let binade = f64::from_bits(exact.abs().max(floor).to_bits() & (0x7ff << 52));
     (value - exact).abs() / binade * 2f64.powi(T::PRECISION - 1)
 }
 
 fn check_accuracy<T: Float>(machine: Machine) {
     // The reference is itself rounded to `f64`.
-    let limit = if T::TY == Ty::F64 { 3.5 } else { 4.0 };
+    let limit = if T::TY == RegisterType::F64 { 3.5 } else { 4.0 };
     let mut failed = Vec::new();
     for which in Which::all() {
         let compute = |operands| match machine {
@@ -260,7 +259,7 @@ fn check_accuracy<T: Float>(machine: Machine) {
             operands::<T>(which).into_iter().filter(counts).map(|at| (ulps(which, at, compute(at)), at));
         let (worst, at) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
         println!("{:?} {machine:?} {which:?}: {worst:.2} ulp, at {at:?} giving {:?}", T::TY, compute(at));
-        if worst > if which == Which::Two(Function2::Fmod) { 0.0 } else { limit } {
+        if worst > if which == Which::Two(MathFn2::Fmod) { 0.0 } else { limit } {
             failed.push(which);
         }
     }
@@ -311,23 +310,23 @@ fn check_exact_results<T: Float>() {
     let mut factorial = 1.0;
     for k in 1..=10 {
         let n = f64::from(k);
-        check(Which::One(Function::Log10), 10f64.powi(k), 0.0, n);
-        check(Which::One(Function::Log2), 2f64.powi(-9 * k), 0.0, -9.0 * n);
-        check(Which::One(Function::Exp2), -9.0 * n, 0.0, 2f64.powi(-9 * k));
-        check(Which::One(Function::Gamma), n, 0.0, factorial);
-        check(Which::Two(Function2::Pow), -5.0, n, (-5f64).powi(k));
-        check(Which::Two(Function2::Hypot), 3.0 * n, 4.0 * n, 5.0 * n);
+        check(Which::One(MathFn::Log10), 10f64.powi(k), 0.0, n);
+        check(Which::One(MathFn::Log2), 2f64.powi(-9 * k), 0.0, -9.0 * n);
+        check(Which::One(MathFn::Exp2), -9.0 * n, 0.0, 2f64.powi(-9 * k));
+        check(Which::One(MathFn::Gamma), n, 0.0, factorial);
+        check(Which::Two(MathFn2::Pow), -5.0, n, (-5f64).powi(k));
+        check(Which::Two(MathFn2::Hypot), 3.0 * n, 4.0 * n, 5.0 * n);
         factorial *= n;
     }
     for n in (1..=250).map(f64::from) {
-        check(Which::One(Function::Cbrt), n * n * n, 0.0, n);
-        check(Which::Two(Function2::Pow), n, 3.0, n * n * n);
-        check(Which::Two(Function2::Pow), n * n, 0.5, n);
+        check(Which::One(MathFn::Cbrt), n * n * n, 0.0, n);
+        check(Which::Two(MathFn2::Pow), n, 3.0, n * n * n);
+        check(Which::Two(MathFn2::Pow), n * n, 0.5, n);
     }
-    for function in [Function::Exp, Function::Cos, Function::Cosh, Function::Erfc] {
+    for function in [MathFn::Exp, MathFn::Cos, MathFn::Cosh, MathFn::Erfc] {
         check(Which::One(function), 0.0, 0.0, 1.0);
     }
-    for function in [Function::Tanh, Function::Erf] {
+    for function in [MathFn::Tanh, MathFn::Erf] {
         check(Which::One(function), 50.0, 0.0, 1.0);
     }
 }
@@ -340,7 +339,7 @@ fn round_results_are_exact() {
 
 fn check_underflow<T: Float>() {
     let least_power = T::LIMITS[1].log2() - f64::from(T::PRECISION) - 0.01;
-    for (function, unit) in [(Function::Exp, std::f64::consts::LN_2), (Function::Exp2, 1.0)] {
+    for (function, unit) in [(MathFn::Exp, std::f64::consts::LN_2), (MathFn::Exp2, 1.0)] {
         let which = Which::One(function);
         let powers = (0..4000).map(|step| least_power - 0.37 * f64::from(step));
         for power in powers.chain([-1e30, f64::NEG_INFINITY]) {

@@ -5,9 +5,7 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use crate::DType;
-use crate::dtype::Ty;
-use crate::op::Reduction;
-use crate::program::{Geometry, Op, Program};
+use crate::ir::{Geometry, Reduction, RegisterType, RowOp, RowProgram};
 
 /// One step of a plan.
 ///
@@ -16,11 +14,11 @@ use crate::program::{Geometry, Op, Program};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Task {
     /// A row program.
-    Rows(Program, Geometry),
+    Rows(RowProgram, Geometry),
     /// See [`Matmul`].
     Matmul(Matmul),
-    /// See [`Scan`].
-    Scan(Scan),
+    /// See [`Cumulative`].
+    Cumulative(Cumulative),
     /// See [`Sort`].
     Sort(Sort),
     /// See [`Fft`].
@@ -40,7 +38,7 @@ impl fmt::Display for Task {
                     write!(f, " x {rest:?}")?;
                 }
                 for line in &program.body {
-                    if let Op::Reduce(reduction, _) | Op::Nested(reduction, _) = line.op {
+                    if let RowOp::Reduce(reduction, _) | RowOp::Nested(reduction, _) = line.op {
                         write!(f, " {}", format!("{reduction:?}").to_lowercase())?;
                     }
                 }
@@ -49,7 +47,7 @@ impl fmt::Display for Task {
             Self::Matmul(Matmul { dtype, batch, m, n, k, .. }) => {
                 write!(f, "matmul {dtype} {batch:?} x [{m}, {k}] @ [{k}, {n}]")
             }
-            Self::Scan(Scan { op, outer, len, inner, .. }) => {
+            Self::Cumulative(Cumulative { op, outer, len, inner, .. }) => {
                 write!(f, "scan {op:?} [{outer}, {len}, {inner}]")
             }
             Self::Sort(Sort { rows, len, positions: false, .. }) => write!(f, "sort [{rows}, {len}]"),
@@ -96,11 +94,11 @@ pub struct Matmul {
 
 /// An inclusive scan along the middle axis of `[outer, len, inner]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Scan {
+pub struct Cumulative {
     /// `Sum`, `Prod`, `Min` or `Max`. Sums are as accurate as a reduction's.
     pub op: Reduction,
     /// Any but `Bool`.
-    pub ty: Ty,
+    pub ty: RegisterType,
     /// The product of the axes before.
     pub outer: usize,
     /// The scanned extent.
@@ -113,7 +111,7 @@ pub struct Scan {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Sort {
     /// Any but `Bool`.
-    pub ty: Ty,
+    pub ty: RegisterType,
     /// Independent rows.
     pub rows: usize,
     /// At most `u32::MAX`.
@@ -141,7 +139,7 @@ pub struct Fft {
     /// Which transform.
     pub kind: FftKind,
     /// `F32` or `F64`.
-    pub ty: Ty,
+    pub ty: RegisterType,
     /// Independent rows.
     pub rows: usize,
     /// The length of the signal: any, from 1.
@@ -155,7 +153,7 @@ pub struct Fft {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ScatterAdd {
     /// Any but `Bool`.
-    pub ty: Ty,
+    pub ty: RegisterType,
     /// The product of the axes before.
     pub outer: usize,
     /// The target's extent along the axis.

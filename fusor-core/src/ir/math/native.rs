@@ -4,24 +4,24 @@ use std::marker::PhantomData;
 
 use super::primitives::{Finish, Primitives, Real};
 use super::{definitions, function, function2};
-use crate::op::{Binary, Function, Function2, Unary, with_functions, with_functions2};
+use crate::ir::{Binary, MathFn, MathFn2, Unary, with_functions, with_functions2};
 
 /// `f32` or `f64`.
 pub trait Native: Copy {
     /// `function(x)`.
-    fn function(function: Function, x: Self) -> Self;
+    fn function(function: MathFn, x: Self) -> Self;
 
     /// `function(x, y)`.
-    fn function2(function: Function2, x: Self, y: Self) -> Self;
+    fn function2(function: MathFn2, x: Self, y: Self) -> Self;
 
     /// `out[i] = function(x[i])`, for slices of one length that stay in cache.
     ///
     /// This inlines a loop for every function, to be vectorised with the caller's target features,
     /// which should include FMA. Call it from one place for each instruction set.
-    fn map(function: Function, x: &[Self], out: &mut [Self]);
+    fn map(function: MathFn, x: &[Self], out: &mut [Self]);
 
     /// `out[i] = function(x[i], y[i])`, as [`Native::map`].
-    fn map2(function: Function2, x: &[Self], y: &[Self], out: &mut [Self]);
+    fn map2(function: MathFn2, x: &[Self], y: &[Self], out: &mut [Self]);
 }
 
 /// One lane. Its output says whether the slow path was needed, which it takes only when `WHOLE`:
@@ -30,13 +30,13 @@ pub trait Native: Copy {
 struct Lane<T, const WHOLE: bool>(PhantomData<T>);
 
 macro_rules! loops {
-    ($(#[$doc:meta])* Function: $($variant:ident => $definition:ident,)*) => {
+    ($(#[$doc:meta])* MathFn: $($variant:ident => $definition:ident,)*) => {
         #[inline(always)]
-        fn map(function: Function, x: &[Self], out: &mut [Self]) {
+        fn map(function: MathFn, x: &[Self], out: &mut [Self]) {
             let x = &x[..out.len()];
             let mut unfinished = false;
             match function {
-                $(Function::$variant => for i in 0..out.len() {
+                $(MathFn::$variant => for i in 0..out.len() {
                     let (value, needed) = definitions::$definition::<Lane<Self, false>>(Real(x[i])).finish();
                     out[i] = if needed { Self::NAN } else { value };
                     unfinished |= needed;
@@ -51,13 +51,13 @@ macro_rules! loops {
             }
         }
     };
-    ($(#[$doc:meta])* Function2: $($variant:ident => $definition:ident,)*) => {
+    ($(#[$doc:meta])* MathFn2: $($variant:ident => $definition:ident,)*) => {
         #[inline(always)]
-        fn map2(function: Function2, x: &[Self], y: &[Self], out: &mut [Self]) {
+        fn map2(function: MathFn2, x: &[Self], y: &[Self], out: &mut [Self]) {
             let (x, y) = (&x[..out.len()], &y[..out.len()]);
             let mut unfinished = false;
             match function {
-                $(Function2::$variant => for i in 0..out.len() {
+                $(MathFn2::$variant => for i in 0..out.len() {
                     let (value, needed) =
                         definitions::$definition::<Lane<Self, false>>(Real(x[i]), Real(y[i])).finish();
                     out[i] = if needed { Self::NAN } else { value };
@@ -78,11 +78,11 @@ macro_rules! loops {
 macro_rules! native {
     ($float:ident, $bits:ident) => {
         impl Native for $float {
-            fn function(which: Function, x: Self) -> Self {
+            fn function(which: MathFn, x: Self) -> Self {
                 function::<Lane<Self, true>>(which, Real(x)).0
             }
 
-            fn function2(which: Function2, x: Self, y: Self) -> Self {
+            fn function2(which: MathFn2, x: Self, y: Self) -> Self {
                 function2::<Lane<Self, true>>(which, Real(x), Real(y)).0
             }
 
