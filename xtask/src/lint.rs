@@ -4,10 +4,11 @@ use anyhow::Result;
 use pico_args::Arguments;
 use xshell::{Shell, cmd};
 
-use crate::features;
+use crate::{features, layers};
 
 pub fn run(shell: &Shell, args: Arguments) -> Result<()> {
     crate::finish(args)?;
+    layers::check(shell)?;
     let everything = &features::everything(shell)?;
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy {everything...} --all-targets -- -D warnings").run()?;

@@ -3,13 +3,16 @@
 mod bench;
 mod features;
 mod install;
+mod layers;
 mod lint;
 mod nvrtc;
+mod paths;
 mod python;
 mod semver;
 mod setup;
 mod test;
 mod ulp;
+mod workspace;
 
 use std::path::Path;
 
@@ -48,7 +51,7 @@ const COMMANDS: &[Command] = &[
     Command {
         name: "semver",
         usage: "REV [OPTIONS OF cargo-semver-checks]",
-        summary: "fails if the public API of that commit has been broken",
+        summary: "fails if anything that users of that commit could name has been broken",
         run: semver::run,
     },
     Command {
@@ -60,7 +63,7 @@ const COMMANDS: &[Command] = &[
     Command {
         name: "lint",
         usage: "",
-        summary: "rustfmt, then clippy, check and rustdoc on every feature, with warnings denied",
+        summary: "imports against the layers, then rustfmt, and clippy, check and rustdoc on every feature, with warnings denied",
         run: lint::run,
     },
 ];
