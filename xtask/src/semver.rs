@@ -2,8 +2,8 @@
 //!
 //! cargo-semver-checks does not follow `pub use fusor_core::Error` into another crate, so it would
 //! miss a removed variant, and call a moved type missing. Each revision is therefore flattened into
-//! one crate: a copy of `fusor` in which `fusor_core` and the others are private modules. The tool
-//! compares the rustdoc JSON of those two copies.
+//! one crate, in which `fusor`, `fusor_core` and the others are private modules, and which exports what
+//! `fusor` does. The tool compares the rustdoc JSON of those two copies.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -97,7 +97,7 @@ fn document(
     Ok(copy.join("fusor.json"))
 }
 
-/// `fusor` and the crates that become its modules, and then all that those depend on.
+/// The crates that become modules, starting with `fusor`, and their other dependencies.
 fn parts<'a>(
     packages: &'a [Package],
     unbuildable: &[&String],
@@ -121,31 +121,39 @@ fn parts<'a>(
     Ok((parts, outside))
 }
 
-/// Copies the first of `parts` to `src`, and each of the others to a module of it.
+/// Writes a crate that has each of `parts` as a private module, and exports what `fusor` does.
 fn copy_sources(shell: &Shell, parts: &[&Package], src: &Path) -> Result<()> {
-    let modules: Vec<_> = parts[1..].iter().map(|part| part.name.replace('-', "_")).collect();
-    let places = [None].into_iter().chain(modules.iter().map(|module| Some(module.as_str())));
-    for (part, module) in parts.iter().zip(places) {
-        let from = part.folder.join("src");
+    let modules: Vec<_> = parts.iter().map(|part| part.name.replace('-', "_")).collect();
+    let mut root = String::from("pub use fusor::*;\n");
+    for (part, module) in parts.iter().zip(&modules) {
+        let (from, to) = (part.folder.join("src"), src.join(module));
+        // An exported macro lands at the copy's root, but paths still look for it in its module.
+        let mut macro_imports = String::new();
         for file in workspace::files(shell, &from)? {
             let mut contents = shell.read_binary_file(&file)?;
             if workspace::is_rust(&file) {
-                contents = reroot(&String::from_utf8(contents)?, module, &modules).into();
+                let source = String::from_utf8(contents)?;
+                macro_imports
+                    .extend(exported_macros(&source).map(|name| format!("pub use crate::{name};\n")));
+                contents = reroot(&source, module, &modules).into();
             }
-            shell.write_file(src.join(module.unwrap_or("")).join(file.strip_prefix(&from)?), contents)?;
+            shell.write_file(to.join(file.strip_prefix(&from)?), contents)?;
         }
+        shell.write_file(to.join("mod.rs"), shell.read_file(to.join("lib.rs"))? + &macro_imports)?;
+        root += &format!("mod {module};\n");
     }
-    let mut lib = shell.read_file(src.join("lib.rs"))?;
-    for module in &modules {
-        lib += &format!("#[path = \"{module}/lib.rs\"]\nmod {module};\n");
-    }
-    Ok(shell.write_file(src.join("lib.rs"), lib)?)
+    Ok(shell.write_file(src.join("lib.rs"), root)?)
 }
 
-/// Rewrites the paths of a crate that has become the module `own`, or of the root if that is `None`.
-fn reroot(source: &str, own: Option<&str>, modules: &[String]) -> String {
-    let mut source = own.map_or(source.into(), |own| source.replace("crate::", &format!("crate::{own}::")));
-    for module in modules.iter().filter(|module| Some(module.as_str()) != own) {
+fn exported_macros(source: &str) -> impl Iterator<Item = &str> {
+    let definitions = source.split("\n#[macro_export").skip(1);
+    definitions.filter_map(|text| text.split_once("macro_rules!")?.1.split_whitespace().next())
+}
+
+/// Rewrites the paths of the crate that has become `own`, one of `modules`.
+fn reroot(source: &str, own: &str, modules: &[String]) -> String {
+    let mut source = source.replace("crate::", &format!("crate::{own}::"));
+    for module in modules.iter().filter(|&module| module != own) {
         source = source.replace(&format!("{module}::"), &format!("crate::{module}::"));
     }
     source
@@ -186,13 +194,16 @@ mod tests {
         let modules = ["fusor_core".into(), "fusor_ops".into()];
         let source = "pub(crate) use {crate::a, fusor_core::b}; $crate::c";
         assert_eq!(
-            reroot(source, Some("fusor_ops"), &modules),
+            reroot(source, "fusor_ops", &modules),
             "pub(crate) use {crate::fusor_ops::a, crate::fusor_core::b}; $crate::fusor_ops::c"
         );
-        assert_eq!(
-            reroot(source, None, &modules),
-            "pub(crate) use {crate::a, crate::fusor_core::b}; $crate::c"
-        );
+    }
+
+    #[test]
+    fn only_exported_macros_are_listed() {
+        let source =
+            "macro_rules! a {}\n#[macro_export]\n#[doc(hidden)]\nmacro_rules! b {}\nmacro_rules! c {}";
+        assert_eq!(exported_macros(source).collect::<Vec<_>>(), ["b"]);
     }
 
     #[test]
