@@ -62,20 +62,21 @@ type Layers = Vec<&'static Layer>;
 pub fn check(shell: &Shell) -> Result<()> {
     let root = shell.current_dir();
     let mut checker = Checker::default();
-    for layer in LAYERS {
-        let lib = Path::new(layer.crate_folder()).join("src/lib.rs");
-        if layer.name() != layer.crate_folder() && shell.path_exists(&lib) {
-            checker.learn_exports(&lib, &shell.read_file(&lib)?)?;
-        }
-    }
+    let mut sources = Vec::new();
     for package in workspace::packages(shell, &root)? {
         let manifest = package.folder.strip_prefix(&root)?.join("Cargo.toml");
         checker.check_manifest(&manifest, &shell.read_file(&manifest)?, &package.dependencies, &root);
         for file in workspace::files(shell, &package.folder)? {
-            let file = file.strip_prefix(&root)?;
-            let source = if workspace::is_rust(file) { shell.read_file(file)? } else { String::new() };
-            checker.check_file(file, &source)?;
+            let source = if workspace::is_rust(&file) { shell.read_file(&file)? } else { String::new() };
+            sources.push((file.strip_prefix(&root)?.to_owned(), source));
         }
+    }
+    sources.sort_by_key(|(file, _)| LAYERS.iter().position(|layer| file.starts_with(layer.crate_folder())));
+    for (file, source) in &sources {
+        checker.learn_exports(file, source)?;
+    }
+    for (file, source) in &sources {
+        checker.check_file(file, source)?;
     }
     checker.faults.dedup();
     let faults = checker.faults.join("\n");
@@ -91,10 +92,19 @@ struct Checker {
 }
 
 impl Checker {
-    /// Notes what a crate's `lib.rs` re-exports. Call it for lower crates first.
-    fn learn_exports(&mut self, lib: &Path, source: &str) -> Result<()> {
-        let module = module_of(lib);
-        for found in paths::find(source, &module).with_context(|| lib.display().to_string())? {
+    /// Notes what a file puts at its crate's root: macros, and the re-exports of a `lib.rs`. Call it
+    /// for lower crates first.
+    fn learn_exports(&mut self, file: &Path, source: &str) -> Result<()> {
+        let module = module_of(file);
+        if let Some(layer) = module.get(1).and_then(|name| module_layer(&module[0], name)) {
+            for name in paths::exported_macros(source) {
+                self.exports.insert(format!("{}::{name}", module[0]), vec![layer]);
+            }
+        }
+        if !file.ends_with("src/lib.rs") || crate_layers(&module[0]).len() < 2 {
+            return Ok(());
+        }
+        for found in paths::find(source, &module).with_context(|| file.display().to_string())? {
             let mut path = found.absolute();
             if module_layer(&module[0], path[0]).is_some() {
                 path.insert(0, &module[0]);
@@ -231,6 +241,7 @@ mod tests {
         let ops = "pub use fusor_core::Result; pub use crate::{ops::Tensor, transform::grad};";
         checker.learn_exports(Path::new("fusor-core/src/lib.rs"), core).unwrap();
         checker.learn_exports(Path::new("fusor-ops/src/lib.rs"), ops).unwrap();
+        checker.learn_exports(Path::new(file), source).unwrap();
         checker.check_file(Path::new(file), source).unwrap();
         checker.faults
     }
@@ -314,6 +325,7 @@ mod tests {
     fn a_re_export_belongs_to_the_layer_that_defines_it() {
         refuses("fusor-core/src/ir/task.rs", "use crate::{DType, Error, N, Result, error};", &["crate::N"]);
         refuses("fusor-ops/src/ops/sum.rs", "use crate::{Result, Tensor, grad};", &["crate::grad"]);
+        refuses(PLAN, "\n#[macro_export]\nmacro_rules! m { () => { $crate::m!() } }", &[]);
     }
 
     #[test]

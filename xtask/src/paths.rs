@@ -48,6 +48,12 @@ pub fn find(source: &str, module: &[String]) -> Result<Vec<FoundPath>> {
     Ok(found)
 }
 
+/// The names of the macros that `source` puts at its crate's root.
+pub fn exported_macros(source: &str) -> impl Iterator<Item = &str> {
+    let definitions = source.split("\n#[macro_export").skip(1);
+    definitions.filter_map(|text| text.split_once("macro_rules!")?.1.split_whitespace().next())
+}
+
 /// Inside the braces of `use a::b::{..}`, `prefix` is `a::b`.
 fn scan(tokens: TokenStream, module: &[String], prefix: &[String], found: &mut Vec<FoundPath>) {
     let tokens: Vec<_> = tokens.into_iter().collect();

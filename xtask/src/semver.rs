@@ -13,6 +13,7 @@ use pico_args::Arguments;
 use xshell::{Shell, cmd};
 
 use crate::features;
+use crate::paths::exported_macros;
 use crate::workspace::{self, Dependency, Package};
 
 /// Slow to build, and named only inside function bodies, which rustdoc does not check. If a signature
@@ -143,11 +144,6 @@ fn copy_sources(shell: &Shell, parts: &[&Package], src: &Path) -> Result<()> {
         root += &format!("mod {module};\n");
     }
     Ok(shell.write_file(src.join("lib.rs"), root)?)
-}
-
-fn exported_macros(source: &str) -> impl Iterator<Item = &str> {
-    let definitions = source.split("\n#[macro_export").skip(1);
-    definitions.filter_map(|text| text.split_once("macro_rules!")?.1.split_whitespace().next())
 }
 
 /// Rewrites the paths of the crate that has become `own`, one of `modules`.
