@@ -7,17 +7,17 @@ mod executor;
 pub mod exit;
 mod generate;
 pub mod kernel;
-mod posts;
+mod launch_list;
+mod mailbox;
 mod probe;
-mod recipe;
 mod rows;
 mod work;
 
 pub use capabilities::{Capabilities, Dialect, Liberties};
 pub use executor::{GpuExecutor, is_speed_given, too_many_threads};
 pub use generate::generate;
-pub use probe::{is_maths_in_doubt, probe};
-pub use recipe::{
+pub use launch_list::{
     Block, Dispatch, ENTRY_POINT, Kernel, KernelKey, LaunchList, Parameters, Slot, Source, append_offsets,
 };
+pub use probe::{is_maths_in_doubt, probe};
 pub use work::Work;

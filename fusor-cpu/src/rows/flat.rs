@@ -12,20 +12,20 @@ use super::kernel::{Code, Combine, Id};
 /// A set of axes, one bit each.
 pub(super) type Axes = u128;
 
-/// A folded coordinate.
+/// A coordinate that wraps, clamps or reflects at the ends of its range: an `EdgeIndex` at one size.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Fold {
+pub(super) struct EdgeMap {
     pub axis: usize,
     pub kind: EdgeRule,
     pub range: EdgeRange,
 }
 
-impl Fold {
+impl EdgeMap {
     pub fn is_inside(&self, coordinate: usize) -> bool {
         (0..self.range.len as isize).contains(&(self.range.start + self.range.step * coordinate as isize))
     }
 
-    /// How far the folded position moves for each coordinate, in the affine piece round this one.
+    /// How far the mapped position moves for each coordinate, in the affine piece round this one.
     pub fn slope(&self, coordinate: usize) -> isize {
         match self.kind {
             EdgeRule::Clamp if !self.is_inside(coordinate) => 0,
@@ -37,9 +37,9 @@ impl Fold {
     /// The coordinates at which an affine piece starts. They may lie outside the axis.
     pub fn cuts(&self) -> impl Iterator<Item = isize> {
         let EdgeRange { start, step, len } = self.range;
-        [0, len as isize].into_iter().filter(move |_| step != 0).map(move |edge| match step > 0 {
-            true => (edge - start + step - 1).div_euclid(step),
-            false => (start - edge).div_euclid(-step) + 1,
+        [0, len as isize].into_iter().filter(move |_| step != 0).map(move |bound| match step > 0 {
+            true => (bound - start + step - 1).div_euclid(step),
+            false => (start - bound).div_euclid(-step) + 1,
         })
     }
 }
@@ -50,7 +50,7 @@ pub(super) enum Origin {
     Scalar(usize),
     /// The address itself.
     Address,
-    /// 1 where this fold is inside its range, else 0.
+    /// 1 where this edge index is inside its range, else 0.
     Inside(usize),
     /// The values of this reduction, one for each row.
     Reduced(usize),
@@ -102,7 +102,7 @@ pub(super) struct Flat {
     /// Those of the row and column axes, and last a spare axis of extent 1.
     pub extents: Vec<usize>,
     pub row_axes: usize,
-    pub folds: Vec<Fold>,
+    pub edges: Vec<EdgeMap>,
     pub sources: Vec<Source>,
     pub nodes: Vec<Node>,
     pub reductions: Vec<Reduce>,
@@ -116,11 +116,11 @@ pub(super) struct Flat {
 impl Flat {
     pub fn new(program: &RowProgram, geometry: &Geometry) -> Self {
         let axes = program.row_axes + program.column_axes;
-        let folds = program.folds.iter().zip(&geometry.folds);
+        let edges = program.folds.iter().zip(&geometry.folds);
         let flat = Flat {
             extents: geometry.extents[..axes].iter().copied().chain([1]).collect(),
             row_axes: program.row_axes,
-            folds: folds.map(|(fold, &range)| Fold { axis: fold.axis, kind: fold.kind, range }).collect(),
+            edges: edges.map(|(edge, &range)| EdgeMap { axis: edge.axis, kind: edge.kind, range }).collect(),
             passes: program.phases() as usize,
             ..Flat::default()
         };
@@ -156,28 +156,28 @@ impl Flat {
         needed
     }
 
-    /// How far `access` moves along `axis` at `coordinate`; with none, where no fold is outside.
+    /// How far `access` moves along `axis` at `coordinate`; with none, where no edge index is outside.
     pub fn stride(&self, access: &Access, axis: usize, coordinate: Option<usize>) -> isize {
-        let folds = access.folds.iter().map(|&(fold, stride)| (&self.folds[fold], stride));
-        let folded = folds.filter(|(fold, _)| fold.axis == axis).map(|(fold, stride)| {
-            stride * coordinate.map_or(fold.range.step, |coordinate| fold.slope(coordinate))
+        let edges = access.folds.iter().map(|&(edge, stride)| (&self.edges[edge], stride));
+        let mapped = edges.filter(|(edge, _)| edge.axis == axis).map(|(edge, stride)| {
+            stride * coordinate.map_or(edge.range.step, |coordinate| edge.slope(coordinate))
         });
-        access.strides[axis] + folded.sum::<isize>()
+        access.strides[axis] + mapped.sum::<isize>()
     }
 
     /// Whether `access` has one stride along the whole of `axis`.
     pub fn is_steady(&self, access: &Access, axis: usize) -> bool {
-        let mut folds = access.folds.iter().map(|&(fold, _)| &self.folds[fold]);
-        folds.all(|fold| fold.axis != axis || fold.kind == EdgeRule::Wrap)
+        let mut edges = access.folds.iter().map(|&(edge, _)| &self.edges[edge]);
+        edges.all(|edge| edge.axis != axis || edge.kind == EdgeRule::Wrap)
     }
 
     pub fn address(&self, access: &Access, at: &[usize]) -> isize {
         let affine = access.strides.iter().zip(at).map(|(stride, &coordinate)| stride * coordinate as isize);
-        let folded = access.folds.iter().map(|&(fold, stride)| {
-            let Fold { axis, kind, range } = self.folds[fold];
+        let mapped = access.folds.iter().map(|&(edge, stride)| {
+            let EdgeMap { axis, kind, range } = self.edges[edge];
             stride * range.at(kind, at[axis])
         });
-        access.offset + affine.sum::<isize>() + folded.sum::<isize>()
+        access.offset + affine.sum::<isize>() + mapped.sum::<isize>()
     }
 }
 
@@ -228,10 +228,10 @@ impl Lowering<'_> {
                 }
             }
             RowOp::Address(access) => Code::Load(self.source(Origin::Address, line.ty, access, inner)),
-            RowOp::Inside(fold) if self.is_inner(fold) => {
-                return self.truth(self.flat.folds[fold].is_inside(inner));
+            RowOp::Inside(edge) if self.is_inner(edge) => {
+                return self.truth(self.flat.edges[edge].is_inside(inner));
             }
-            RowOp::Inside(fold) => return self.outside(Origin::Inside(fold), RegisterType::Bool, 0),
+            RowOp::Inside(edge) => return self.outside(Origin::Inside(edge), RegisterType::Bool, 0),
             RowOp::Unary(op, a) => Code::Unary(op, id(a)),
             RowOp::Binary(op, a, b) => Code::Binary(op, id(a), id(b)),
             RowOp::MathFn(function, a) => Code::MathFn(function, id(a)),
@@ -327,8 +327,8 @@ impl Lowering<'_> {
         rank
     }
 
-    fn is_inner(&self, fold: usize) -> bool {
-        self.flat.folds[fold].axis == self.flat.spare_axis()
+    fn is_inner(&self, edge: usize) -> bool {
+        self.flat.edges[edge].axis == self.flat.spare_axis()
     }
 
     fn truth(&mut self, truth: bool) -> Id {
@@ -350,8 +350,8 @@ impl Lowering<'_> {
         access.strides.resize(spare + 1, 0);
         access.offset += std::mem::take(&mut access.strides[spare]) * inner as isize;
         let mut axes: Axes = (0..spare).filter(|&axis| access.strides[axis] != 0).map(|axis| 1 << axis).sum();
-        access.folds.retain(|&mut (fold, stride)| {
-            let Fold { axis, kind, range } = self.flat.folds[fold];
+        access.folds.retain(|&mut (edge, stride)| {
+            let EdgeMap { axis, kind, range } = self.flat.edges[edge];
             match axis == spare {
                 true => access.offset += stride * range.at(kind, inner),
                 false => axes |= Axes::from(stride != 0) << axis,

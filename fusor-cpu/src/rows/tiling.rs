@@ -108,19 +108,19 @@ pub(super) struct Cuts {
 impl Cuts {
     fn new(flat: &Flat, axis: usize, longest: usize, is_lanes: bool) -> Self {
         let extent = flat.extents[axis];
-        let cuts = flat.folds.iter().filter(|fold| fold.axis == axis).flat_map(|fold| fold.cuts());
-        let mut edges: SmallVec<[usize; 8]> =
+        let cuts = flat.edges.iter().filter(|edge| edge.axis == axis).flat_map(|edge| edge.cuts());
+        let mut bounds: SmallVec<[usize; 8]> =
             cuts.map(|cut| cut.clamp(0, extent as isize) as usize).collect();
-        edges.extend([0, extent]);
-        edges.sort_unstable();
+        bounds.extend([0, extent]);
+        bounds.sort_unstable();
         // A long piece starts on a whole vector, so that the inside of a stencil is aligned.
-        let long = edges.windows(2).filter(|piece| is_lanes && piece[1] - piece[0] >= ALIGNED_PIECE);
+        let long = bounds.windows(2).filter(|piece| is_lanes && piece[1] - piece[0] >= ALIGNED_PIECE);
         let aligned: SmallVec<[usize; 4]> = long.map(|piece| piece[0].next_multiple_of(LANES)).collect();
-        edges.extend(aligned);
-        edges.sort_unstable();
-        edges.dedup();
+        bounds.extend(aligned);
+        bounds.sort_unstable();
+        bounds.dedup();
         let mut cuts = Self { axis, longest: longest.clamp(1, extent), pieces: SmallVec::new(), count: 0 };
-        for piece in edges.windows(2) {
+        for piece in bounds.windows(2) {
             cuts.pieces.push((cuts.count, piece[0]..piece[1]));
             cuts.count += (piece[1] - piece[0]).div_ceil(cuts.longest);
         }

@@ -235,9 +235,9 @@ impl<'a> Walker<'a> {
                 let first = self.staging(port).expect("a kept value is always staged");
                 Cursor { start: first.start.wrapping_add(self.column_tile * tile_bytes), ..first }
             }
-            Origin::Inside(fold) => {
-                let fold = &flat.folds[fold];
-                words((&raw const TRUTHS[usize::from(fold.is_inside(self.at[fold.axis]))]).cast_mut().cast())
+            Origin::Inside(edge) => {
+                let edge = &flat.edges[edge];
+                words((&raw const TRUTHS[usize::from(edge.is_inside(self.at[edge.axis]))]).cast_mut().cast())
             }
             Origin::Reduced(number) => words(record.wrapping_add(self.task.records.fields[number].values)),
             Origin::Position(number) => {

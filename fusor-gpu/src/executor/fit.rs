@@ -26,7 +26,7 @@ fn fewest_threads(task: &Task) -> u32 {
     }
 }
 
-/// What `compile` makes of the first recipe for `task` whose workgroups the driver accepts.
+/// What `compile` makes of the first launch list for `task` whose workgroups the driver accepts.
 pub(super) fn prepare<R>(
     task: &Task,
     device: &Capabilities,
@@ -37,13 +37,13 @@ pub(super) fn prepare<R>(
         if max_threads < fewest_threads(task) {
             return Err(too_many_threads(fewest_threads(task), max_threads));
         }
-        let mut recipe = crate::generate(task, &Capabilities { max_threads, ..device.clone() })?;
+        let mut launches = crate::generate(task, &Capabilities { max_threads, ..device.clone() })?;
         if max_threads < device.max_threads {
-            for dispatch in &mut recipe.dispatches {
+            for dispatch in &mut launches.dispatches {
                 dispatch.kernel = KernelKey::new(Narrowed { kernel: dispatch.kernel.clone(), max_threads });
             }
         }
-        match compile(recipe) {
+        match compile(launches) {
             Err(Error::TooLarge { limit, unit: UNIT, .. }) if (1..max_threads.into()).contains(&limit) => {
                 max_threads = 1 << limit.ilog2();
             }

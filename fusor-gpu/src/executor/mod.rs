@@ -30,7 +30,7 @@ pub use self::budget::is_speed_given;
 pub use self::fit::too_many_threads;
 use self::kernels::Kernels;
 use self::library::PreparedCalls;
-use self::prepared::PreparedRecipe;
+use self::prepared::PreparedLaunches;
 use self::queue::Queue;
 use self::transfer::Transfers;
 use crate::Work;
@@ -110,13 +110,13 @@ impl<D: Driver> Executor for GpuExecutor<D> {
         if let Some(calls) = PreparedCalls::new(&self.queue, task)? {
             return Ok(Box::new(calls));
         }
-        let compile = |recipe| PreparedRecipe::new(&self.kernels, recipe, Author::Fusor, None);
+        let compile = |recipe| PreparedLaunches::new(&self.kernels, recipe, Author::Fusor, None);
         Ok(Box::new(fit::prepare(task, self.queue.driver.capabilities(), compile)?))
     }
 
     fn prepare_custom(&self, kernel: &Arc<CustomKernel>, grid: Grid) -> Result<Box<dyn Prepared>> {
         let recipe = custom::recipe(kernel, grid, self.queue.driver.capabilities(), &self.info)?;
-        Ok(Box::new(PreparedRecipe::new(&self.kernels, recipe, Author::User, Some(grid.threads))?))
+        Ok(Box::new(PreparedLaunches::new(&self.kernels, recipe, Author::User, Some(grid.threads))?))
     }
 
     fn submit(&self) -> Result<()> {

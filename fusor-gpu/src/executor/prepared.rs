@@ -12,7 +12,7 @@ use super::kernels::{Compiled, Kernels};
 use super::queue::{Queue, Share};
 use super::ranges::Ranges;
 use crate::driver::{Author, Driver, Slice};
-use crate::recipe::FIRST_GROUP;
+use crate::launch_list::FIRST_GROUP;
 use crate::{Block, LaunchList, Parameters, Slot};
 
 /// The buffers of one launch that need no allocation.
@@ -47,25 +47,26 @@ struct Step<D: Driver> {
     ranges: Option<Ranges>,
 }
 
-/// A recipe with its kernels compiled.
-pub(super) struct PreparedRecipe<D: Driver> {
+/// A launch list with its kernels compiled.
+pub(super) struct PreparedLaunches<D: Driver> {
     queue: Arc<Queue<D>>,
     scratch: Vec<usize>,
     steps: Vec<Step<D>>,
 }
 
-impl<D: Driver> PreparedRecipe<D> {
+impl<D: Driver> PreparedLaunches<D> {
     /// A workgroup is `threads` if given, and else has one axis.
     pub fn new(
         kernels: &Kernels<D>,
-        recipe: LaunchList,
+        launches: LaunchList,
         author: Author,
         threads: Option<[u32; 3]>,
     ) -> Result<Self> {
         let queue = &kernels.queue;
-        let mut steps = Vec::with_capacity(recipe.dispatches.len());
-        let compiled = kernels.get_all(recipe.dispatches.iter().map(|dispatch| &dispatch.kernel), author)?;
-        for (dispatch, compiled) in recipe.dispatches.into_iter().zip(compiled) {
+        let mut steps = Vec::with_capacity(launches.dispatches.len());
+        let compiled =
+            kernels.get_all(launches.dispatches.iter().map(|dispatch| &dispatch.kernel), author)?;
+        for (dispatch, compiled) in launches.dispatches.into_iter().zip(compiled) {
             debug_assert_eq!(dispatch.buffers.len(), compiled.source.written.len(), "{}", dispatch.name);
             let grid =
                 Grid { groups: dispatch.groups, threads: threads.unwrap_or([compiled.source.threads, 1, 1]) };
@@ -74,11 +75,11 @@ impl<D: Driver> PreparedRecipe<D> {
             let (name, buffers, parameters) = (dispatch.name, dispatch.buffers, dispatch.parameters);
             steps.push(Step { name, compiled, grid, buffers, parameters, share, ranges });
         }
-        Ok(Self { queue: queue.clone(), scratch: recipe.scratch, steps })
+        Ok(Self { queue: queue.clone(), scratch: launches.scratch, steps })
     }
 }
 
-impl<D: Driver> Prepared for PreparedRecipe<D> {
+impl<D: Driver> Prepared for PreparedLaunches<D> {
     fn scratch(&self) -> &[usize] {
         &self.scratch
     }
@@ -93,7 +94,7 @@ impl<D: Driver> Prepared for PreparedRecipe<D> {
                 let buffers: SmallVec<[_; USUAL]> = step.buffers.iter().map(slice).collect();
                 let block = step.parameters.block(launch.scalars);
                 let dispatch = |block: Block, grid: Grid, share: Share| {
-                    // SAFETY: the recipe gave this kernel these arguments, and the caller vouches for the bindings.
+                    // SAFETY: the list gave this kernel these arguments, and the caller vouches for the bindings.
                     self.queue.command(share, |driver| unsafe {
                         driver.dispatch(&step.compiled.kernel, &buffers, block, grid)
                     })

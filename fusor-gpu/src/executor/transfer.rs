@@ -37,52 +37,52 @@ struct StagingPool<D: Driver> {
     slots: Mutex<VecDeque<Slot<D>>>,
 }
 
-/// A slot off its shelf, to which it returns even if a download's future is dropped.
+/// A slot leased from its pool, to which it returns even if a download's future is dropped.
 struct StagingLease<'a, D: Driver> {
-    shelf: &'a StagingPool<D>,
+    pool: &'a StagingPool<D>,
     slot: Option<Slot<D>>,
 }
 
 impl<D: Driver> StagingPool<D> {
     /// A slot that no copy is using.
-    fn lend(&self, queue: &Queue<D>) -> Result<StagingLease<'_, D>> {
+    fn lease(&self, queue: &Queue<D>) -> Result<StagingLease<'_, D>> {
         let mut slots = self.slots.lock();
         let oldest_copy = slots.front().and_then(|slot| slot.copy.as_ref());
         let busy = oldest_copy.map_or(Ok(false), |copy| queue.has_passed(copy).map(|passed| !passed))?;
         let slot = if busy && slots.len() < KEPT { None } else { slots.pop_front() };
         let spare = slots.len() > KEPT;
         drop(slots);
-        let mut loan = StagingLease { shelf: self, slot };
-        if let Some(copy) = loan.slot.as_ref().and_then(|slot| slot.copy.as_ref()) {
+        let mut lease = StagingLease { pool: self, slot };
+        if let Some(copy) = lease.slot.as_ref().and_then(|slot| slot.copy.as_ref()) {
             queue.wait(copy)?;
         }
         if spare {
-            loan.slot = None;
-            return self.lend(queue);
+            lease.slot = None;
+            return self.lease(queue);
         }
-        if loan.slot.is_none() {
+        if lease.slot.is_none() {
             let staging = queue.call(|driver| driver.staging(self.bytes, self.direction))?;
-            loan.slot = Some(Slot { staging: Guarded::new(staging), copy: None });
+            lease.slot = Some(Slot { staging: Guarded::new(staging), copy: None });
         }
-        Ok(loan)
+        Ok(lease)
     }
 }
 
 impl<D: Driver> StagingLease<'_, D> {
     fn slot(&mut self) -> &mut Slot<D> {
-        self.slot.as_mut().expect("a loan holds its slot until it ends")
+        self.slot.as_mut().expect("a lease holds its slot until it ends")
     }
 }
 
 impl<D: Driver> Drop for StagingLease<'_, D> {
     fn drop(&mut self) {
-        self.shelf.slots.lock().extend(self.slot.take());
+        self.pool.slots.lock().extend(self.slot.take());
     }
 }
 
 /// A chunk on its way to the host.
 struct Arrival<'a, D: Driver> {
-    loan: StagingLease<'a, D>,
+    lease: StagingLease<'a, D>,
     copy: Arc<Mark<D>>,
     skip: usize,
     target: &'a mut [u8],
@@ -92,7 +92,7 @@ impl<D: Driver> Arrival<'_, D> {
     fn collect(mut self, queue: &Queue<D>) -> Result<()> {
         queue.wait(&self.copy)?;
         // SAFETY: the read covered these bytes, and has just been waited for.
-        queue.call(|driver| unsafe { driver.collect(&mut self.loan.slot().staging, self.skip, self.target) })
+        queue.call(|driver| unsafe { driver.collect(&mut self.lease.slot().staging, self.skip, self.target) })
     }
 }
 
@@ -106,7 +106,7 @@ pub(super) struct Transfers<D: Driver> {
 impl<D: Driver> Transfers<D> {
     pub fn new(queue: Arc<Queue<D>>) -> Self {
         // The extra word lets a download start between words.
-        let shelves = |direction| {
+        let pools = |direction| {
             [SMALL_CHUNK, CHUNK].map(|bytes| StagingPool {
                 bytes: bytes + WORD,
                 direction,
@@ -114,17 +114,17 @@ impl<D: Driver> Transfers<D> {
             })
         };
         let lanes = std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_LANES);
-        Self { queue, uploads: shelves(Direction::Upload), downloads: shelves(Direction::Download), lanes }
+        Self { queue, uploads: pools(Direction::Upload), downloads: pools(Direction::Download), lanes }
     }
 
     /// Frees the staging buffers that no copy is using.
     pub fn trim(&self) {
         let is_idle =
             |slot: &Slot<D>| slot.copy.as_ref().is_none_or(|copy| self.queue.has_passed(copy) == Ok(true));
-        for shelf in self.uploads.iter().chain(&self.downloads) {
-            let mut slots = std::mem::take(&mut *shelf.slots.lock());
+        for pool in self.uploads.iter().chain(&self.downloads) {
+            let mut slots = std::mem::take(&mut *pool.slots.lock());
             slots.retain(|slot| !is_idle(slot));
-            shelf.slots.lock().append(&mut slots);
+            pool.slots.lock().append(&mut slots);
         }
     }
 
@@ -134,10 +134,10 @@ impl<D: Driver> Transfers<D> {
         let chunks = source.chunks(CHUNK).zip((offset..).step_by(CHUNK));
         let result = self.in_lanes(source.len(), chunks, |next| {
             while let Some((chunk, offset)) = next() {
-                let mut loan = self.uploads[usize::from(chunk.len() > SMALL_CHUNK)].lend(&self.queue)?;
-                let slot = loan.slot();
-                // SAFETY: the slot holds a chunk, the caller's binding covers the source, and the shelf
-                // waits for the mark before it lends the slot again.
+                let mut lease = self.uploads[usize::from(chunk.len() > SMALL_CHUNK)].lease(&self.queue)?;
+                let slot = lease.slot();
+                // SAFETY: the slot holds a chunk, the caller's binding covers the source, and the pool
+                // waits for the mark before it leases the slot again.
                 let write =
                     |driver: &D| unsafe { driver.write(chunk, &mut slot.staging, target.at(offset), idle) };
                 slot.copy = Some(Arc::new(self.queue.mark_aside(write)?));
@@ -178,19 +178,19 @@ impl<D: Driver> Transfers<D> {
         target: &'a mut [u8],
         idle: bool,
     ) -> Result<Arrival<'a, D>> {
-        let mut loan = self.downloads[usize::from(target.len() > SMALL_CHUNK)].lend(&self.queue)?;
+        let mut lease = self.downloads[usize::from(target.len() > SMALL_CHUNK)].lease(&self.queue)?;
         let skip = offset % WORD;
         let bytes = (skip + target.len()).next_multiple_of(WORD);
-        let slot = loan.slot();
-        // SAFETY: the slot holds a chunk and a word, an allocation is whole words, and the shelf waits
-        // for the mark before it lends the slot again.
+        let slot = lease.slot();
+        // SAFETY: the slot holds a chunk and a word, an allocation is whole words, and the pool waits
+        // for the mark before it leases the slot again.
         let read =
             |driver: &D| unsafe { driver.read(source.at(offset - skip), &mut slot.staging, bytes, idle) };
         // The read is not noted as a use: whatever overwrites the source comes after its collection,
         // or after nobody wants it any more.
         let copy = Arc::new(if idle { self.queue.mark_aside(read) } else { self.queue.mark_with(read) }?);
         slot.copy = Some(copy.clone());
-        Ok(Arrival { loan, copy, skip, target })
+        Ok(Arrival { lease, copy, skip, target })
     }
 
     /// Runs `lane` on this thread and as many others as pay. Each takes chunks until none is left.

@@ -175,7 +175,7 @@ pub fn spell(dialect: Dialect, op: Native, ty: RegisterType) -> Cow<'static, str
         Native::Shuffle(Shuffle::Up) => {
             pick(["subgroupShuffleUp($0, $1)", "lane_up($0, $1)", "__shfl_up_sync(~0u, $0, $1)"])
         }
-        Native::Dissent => pick([
+        Native::LanesThatDiffer => pick([
             "subgroupBallot(($0 & $1) != 0u).x ^ select(0u, ~0u, ($0 & $1) != 0u)",
             "lanes_that_differ($0, $1)",
             "lanes_that_differ($0, $1)",

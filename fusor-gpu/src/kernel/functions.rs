@@ -51,17 +51,17 @@ impl Builder {
         if self.capabilities.is_loose() { Arithmetic::Loose } else { Arithmetic::Ieee }
     }
 
-    fn follow<'k>(&'k self, recipe: &math::MathSteps, operands: &[Val<'k>]) -> Val<'k> {
-        let mut values = Vec::with_capacity(recipe.steps.len());
+    fn follow<'k>(&'k self, definition: &math::MathSteps, operands: &[Val<'k>]) -> Val<'k> {
+        let mut values = Vec::with_capacity(definition.steps.len());
         let run_to = |values: &mut Vec<Val<'k>>, end: usize| {
-            for &(step, ty) in &recipe.steps[values.len()..end] {
+            for &(step, ty) in &definition.steps[values.len()..end] {
                 values.push(self.step(step, ty, operands, values));
             }
         };
-        run_to(&mut values, recipe.slow.map_or(recipe.steps.len(), |slow| slow.start));
-        let Some(slow) = recipe.slow else { return values[recipe.result] };
-        self.guarded(values[slow.needed], values[recipe.result], || {
-            run_to(&mut values, recipe.steps.len());
+        run_to(&mut values, definition.slow.map_or(definition.steps.len(), |slow| slow.start));
+        let Some(slow) = definition.slow else { return values[definition.result] };
+        self.guarded(values[slow.needed], values[definition.result], || {
+            run_to(&mut values, definition.steps.len());
             values[slow.result]
         })
     }
@@ -74,7 +74,7 @@ impl Builder {
             Step::Binary(op @ (Binary::Shl | Binary::Shr), a, count) => {
                 values[a].bare(op, values[count].cast(RegisterType::U32))
             }
-            // A recipe has its own guards wherever the order of its arithmetic matters.
+            // A definition has its own guards wherever the order of its arithmetic matters.
             Step::Binary(op @ (Binary::Add | Binary::Sub | Binary::Mul), a, b) if ty.is_float() => {
                 values[a].bare(op, values[b])
             }

@@ -73,7 +73,7 @@ pub enum Native {
     LeadingZeros,
     Estimate(Estimate),
     Shuffle(Shuffle),
-    Dissent,
+    LanesThatDiffer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

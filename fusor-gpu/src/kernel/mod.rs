@@ -37,7 +37,7 @@ pub use self::ir::{Atomic, Estimate, Shuffle};
 use self::ir::{Builtin, Declaration, Module, Native, Place, Space, Statement, Term};
 pub use self::memory::{Array, Lanes};
 pub use self::value::{Operand, Val, ValKey, Var};
-use crate::recipe::LEADING_WORDS;
+use crate::launch_list::LEADING_WORDS;
 use crate::{Capabilities, Source};
 
 /// A kernel being written.
@@ -268,7 +268,7 @@ impl Builder {
     /// A bit for each lane of a subgroup of 32, set where `value & mask` is zero and here it is not, or
     /// the other way round. All lanes must run it.
     pub fn lanes_that_differ<'k>(&'k self, value: Val<'k>, mask: u32) -> Val<'k> {
-        self.native(Native::Dissent, RegisterType::U32, &[value, self.u32(mask)])
+        self.native(Native::LanesThatDiffer, RegisterType::U32, &[value, self.u32(mask)])
     }
 
     /// A function of an `F32` to about an ulp, with subnormals as zeros. It takes [`Capabilities::ptx`].
@@ -307,7 +307,7 @@ impl Builder {
 
     fn native<'k>(&'k self, op: Native, ty: RegisterType, operands: &[Val<'k>]) -> Val<'k> {
         let mut terms: smallvec::SmallVec<[Term; 3]> = operands.iter().map(|operand| operand.term).collect();
-        let is_pure = !matches!(op, Native::Copy | Native::Shuffle(_) | Native::Dissent);
+        let is_pure = !matches!(op, Native::Copy | Native::Shuffle(_) | Native::LanesThatDiffer);
         let key = (op, terms.clone());
         if let Some(&(term, _)) = self.module.borrow().computed.get(&key) {
             return Val { builder: self, term };

@@ -6,7 +6,7 @@ use fusor_core::runtime::BINDING_ALIGNMENT;
 use super::dialect::{self, Table};
 use super::guards::DEPTH_BITS;
 use super::ir::{Address, Builtin, Declaration, Module, Native, Place, Space, Statement, Term};
-use crate::recipe::padded_words;
+use crate::launch_list::padded_words;
 use crate::{Capabilities, Dialect, ENTRY_POINT, Source};
 
 const COMPONENTS: [char; 4] = ['x', 'y', 'z', 'w'];

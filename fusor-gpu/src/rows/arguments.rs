@@ -42,14 +42,14 @@ pub(super) enum Argument {
         access: usize,
         axis: usize,
     },
-    FoldStride {
+    EdgeStride {
         access: usize,
         entry: usize,
     },
     IndexStride(usize),
-    FoldStart(usize),
-    FoldStep(usize),
-    FoldLen(usize),
+    EdgeStart(usize),
+    EdgeStep(usize),
+    EdgeLen(usize),
     /// The fields of [`Partials`].
     Plane,
     PartStride,
@@ -88,7 +88,7 @@ fn list(kernel: &RowKernel, needs: &Needs) -> BTreeSet<Argument> {
     }
     list.extend(layout.meets.then_some(Argument::Ahead));
     let mut accesses: Vec<usize> = kernel.stores().map(|store| store.access).collect();
-    let mut folds = Vec::new();
+    let mut edges = Vec::new();
     for (line, _) in kernel.program.body.iter().zip(&needs.values).filter(|(_, needed)| **needed) {
         match line.op {
             RowOp::Scalar(scalar) => list.extend([Argument::Scalar(scalar)]),
@@ -97,7 +97,7 @@ fn list(kernel: &RowKernel, needs: &Needs) -> BTreeSet<Argument> {
                 list.extend(index.map(|_| Argument::IndexStride(access)));
             }
             RowOp::Address(access) => accesses.push(access),
-            RowOp::Inside(fold) => folds.push(fold),
+            RowOp::Inside(edge) => edges.push(edge),
             _ => {}
         }
     }
@@ -113,14 +113,14 @@ fn list(kernel: &RowKernel, needs: &Needs) -> BTreeSet<Argument> {
             let given = given.iter().rev().zip(dim.axes.iter().rev()).filter(|pair| *pair.0 == Stride::Given);
             list.extend(given.map(|(_, &axis)| Argument::Stride { access, axis }));
         }
-        for (entry, &(fold, stride)) in class.folds.iter().enumerate() {
-            folds.push(fold);
-            list.extend((stride == Stride::Given).then_some(Argument::FoldStride { access, entry }));
+        for (entry, &(edge, stride)) in class.edges.iter().enumerate() {
+            edges.push(edge);
+            list.extend((stride == Stride::Given).then_some(Argument::EdgeStride { access, entry }));
         }
     }
-    for fold in folds {
-        list.extend([Argument::FoldStart(fold), Argument::FoldLen(fold)]);
-        list.extend((kernel.fold_steps[fold] == Stride::Given).then_some(Argument::FoldStep(fold)));
+    for edge in edges {
+        list.extend([Argument::EdgeStart(edge), Argument::EdgeLen(edge)]);
+        list.extend((kernel.edge_steps[edge] == Stride::Given).then_some(Argument::EdgeStep(edge)));
     }
     list
 }
@@ -139,7 +139,7 @@ pub(super) fn parameters(
     partials: Option<&Partials>,
 ) -> Parameters {
     let mut parameters = Parameters::default();
-    let (dims, accesses, folds) = (&kernel.layout.dims, &geometry.accesses, &geometry.folds);
+    let (dims, accesses, edges) = (&kernel.layout.dims, &geometry.accesses, &geometry.folds);
     let number = |divisor: Divisor| match divisor {
         Divisor::Axis(axis) => geometry.extents[axis] as u64,
         Divisor::Groups(dim) => tiling.groups_along(&dims[dim], geometry) as u64,
@@ -160,11 +160,11 @@ pub(super) fn parameters(
                 (accesses[access].offset - isize::from(kernel.accesses[access].lead)) as u64
             }
             Argument::Stride { access, axis } => accesses[access].strides[axis] as u64,
-            Argument::FoldStride { access, entry } => accesses[access].folds[entry].1 as u64,
+            Argument::EdgeStride { access, entry } => accesses[access].folds[entry].1 as u64,
             Argument::IndexStride(access) => accesses[access].index_stride as u64,
-            Argument::FoldStart(fold) => folds[fold].start as u64,
-            Argument::FoldStep(fold) => folds[fold].step as u64,
-            Argument::FoldLen(fold) => folds[fold].len as u64,
+            Argument::EdgeStart(edge) => edges[edge].start as u64,
+            Argument::EdgeStep(edge) => edges[edge].step as u64,
+            Argument::EdgeLen(edge) => edges[edge].len as u64,
             Argument::Plane => partials.map_or(0, |partials| partials.plane as u64),
             Argument::PartStride => partials.map_or(0, |partials| partials.part_stride as u64),
             Argument::RowStride => partials.map_or(0, |partials| partials.row_stride as u64),

@@ -36,7 +36,7 @@ impl Walk {
 pub(super) struct AccessClass {
     /// One for each dimension.
     pub walks: SmallVec<[Walk; 3]>,
-    pub folds: SmallVec<[(usize, Stride); 2]>,
+    pub edges: SmallVec<[(usize, Stride); 2]>,
     /// The first access with the same strides, whose arguments and products this one shares.
     pub like: usize,
     /// The access whose origin this one is measured from: itself, or the real part beside it.
@@ -45,7 +45,7 @@ pub(super) struct AccessClass {
     pub lead: i8,
     /// What divides every address, less its part that is known when compiling.
     pub alignment: u8,
-    /// A fold along the vectors that leaves them whole and aligned wherever it does not fold.
+    /// An edge index along the vectors that leaves them whole and aligned wherever it is in range.
     pub interior: Option<usize>,
     /// Whether it walks the layout's `crosswise` dimensions.
     pub is_crosswise: bool,
@@ -58,7 +58,7 @@ pub(super) fn classify(program: &RowProgram, traffic: &Traffic<'_>, layout: &Lay
         let moves_alike = |other: &Access| other.strides == access.strides && other.folds == access.folds;
         let like = geometry.accesses.iter().position(moves_alike).unwrap_or(index);
         let is_pair = |other: &Access| moves_alike(other) && other.offset == access.offset & !1;
-        let strides = || access.folds.iter().map(|fold| &fold.1).chain(&access.strides);
+        let strides = || access.folds.iter().map(|edge| &edge.1).chain(&access.strides);
         let is_interleaved = strides().all(|stride| stride % 2 == 0) && strides().any(|&stride| stride != 0);
         let is_twin = |other: &Access| moves_alike(other) && other.offset == access.offset ^ 1;
         let has_twin = is_interleaved && geometry.accesses.iter().any(is_twin);
@@ -69,7 +69,7 @@ pub(super) fn classify(program: &RowProgram, traffic: &Traffic<'_>, layout: &Lay
         let dims = crosswise.unwrap_or(&layout.dims);
         let mut class = AccessClass {
             walks: dims.iter().map(|dim| walk(access, dim, geometry, dims)).collect(),
-            folds: access.folds.iter().map(|&(fold, stride)| (fold, known(stride, 0..=1))).collect(),
+            edges: access.folds.iter().map(|&(edge, stride)| (edge, known(stride, 0..=1))).collect(),
             like,
             origin,
             lead: (access.offset - geometry.accesses[origin].offset) as i8,
@@ -157,12 +157,12 @@ fn align(
         }
     }
     let mut interior = None;
-    for &(fold, stride) in &access.folds {
-        let (axis, range) = (program.folds[fold].axis, geometry.folds[fold]);
+    for &(edge, stride) in &access.folds {
+        let (axis, range) = (program.folds[edge].axis, geometry.folds[edge]);
         let dim = dims.iter().find(|dim| dim.fit == Fit::Whole && dim.axes.last() == Some(&axis));
         match dim.map(|dim| dim.vector as isize) {
             Some(vector @ 2..) if stride == 1 && range.step == 1 && interior.is_none() => {
-                interior = Some(fold);
+                interior = Some(edge);
                 terms |= vector | range.start;
             }
             _ => terms |= stride,

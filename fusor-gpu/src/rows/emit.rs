@@ -11,7 +11,7 @@ use super::tile::{DimSet, Point, Tile};
 use super::transpose::Transposer;
 use super::{RowKernel, divide, stages};
 use crate::kernel::{Builder, Val};
-use crate::posts::WorkgroupMailbox;
+use crate::mailbox::WorkgroupMailbox;
 use crate::{Capabilities, Source};
 
 /// The most loaded values that wait in registers, so that their loads are all in flight together.
@@ -28,7 +28,7 @@ pub(super) fn emit(kernel: &RowKernel, capabilities: &Capabilities) -> Source {
         buffers[buffer] = Some(Bound { array, is_written });
     }
     let scratch = kernel.leaves_partials.then(|| k.output(Storage::Word(RegisterType::U32)));
-    let posts = kernel.layout.meets.then(|| WorkgroupMailbox::new(k));
+    let mailbox = kernel.layout.meets.then(|| WorkgroupMailbox::new(k));
     let arguments = arguments::declare(k, kernel, &needs);
     let tile = Tile::new(k, kernel, &arguments);
     let transposer = Transposer::new(k, &kernel.layout);
@@ -48,16 +48,16 @@ pub(super) fn emit(kernel: &RowKernel, capabilities: &Capabilities) -> Source {
             Some(dim) => thread.looping(dim, kernel.layout.zigzag && pass % 2 == 0, &reductions, &stores),
             None => thread.visit(&reductions, &stores),
         };
-        if let Some(posts) = posts.filter(|_| pass == 1) {
-            thread.prefetch(posts);
+        if let Some(mailbox) = mailbox.filter(|_| pass == 1) {
+            thread.prefetch(mailbox);
         }
         exchange.combine(&mut partials);
         let reduced = thread.describe(&reductions);
         if let Some(scratch) = scratch {
             parts::leave(&thread.tile, scratch, &reduced, &partials);
         }
-        if let Some(posts) = posts {
-            parts::meet(&thread.tile, posts, &reduced, &mut partials);
+        if let Some(mailbox) = mailbox {
+            parts::meet(&thread.tile, mailbox, &reduced, &mut partials);
             exchange.combine(&mut partials);
         }
         let mut results = partials.iter().map(|partial| partial.result());
@@ -76,7 +76,7 @@ fn variation(tile: &Tile<'_>) -> Vec<DimSet> {
         let inherited = line.op.operands().iter().fold(0, |set, operand| set | dims[operand.index()]);
         dims.push(match line.op {
             RowOp::Load { access, .. } | RowOp::Address(access) => inherited | tile.access_dims(access),
-            RowOp::Inside(fold) => tile.fold_dims(fold),
+            RowOp::Inside(edge) => tile.edge_dims(edge),
             RowOp::Reduce(..) => inherited & tile.dims_of(Role::Row),
             RowOp::Nested(..) => inherited & !tile.dims_of(Role::Inner),
             _ => inherited,
@@ -170,12 +170,12 @@ impl<'k> Thread<'k> {
     }
 
     /// Fetches the rows of a workgroup that starts later, which keeps memory busy while this one waits.
-    fn prefetch(&self, posts: WorkgroupMailbox<'k>) {
+    fn prefetch(&self, mailbox: WorkgroupMailbox<'k>) {
         let Some((dim, _)) = self.tile.members(self.tile.dims_of(Role::Row)).next() else { return };
         let mut later = self.tile.clone();
         later.move_to(dim, later.groups[dim] + later.argument(Argument::Ahead));
         let program = &later.kernel.program;
-        parts::prefetch(&later, posts, stages::planes_of(program, &program.body));
+        parts::prefetch(&later, mailbox, stages::planes_of(program, &program.body));
         for (line, &dims) in program.body.iter().zip(&self.dims) {
             if let RowOp::Load { buffer, access, index: None } = line.op
                 && dims >> dim & 1 == 1
@@ -191,7 +191,7 @@ impl<'k> Thread<'k> {
             return transposer.turn(tile, &self.memory.load(&tile.crosswise(), load, dims, |_| None));
         }
         if class.interior.is_some() && index.is_none() {
-            return self.memory.load_folded(tile, load, dims);
+            return self.memory.load_with_edges(tile, load, dims);
         }
         // Outside the domain an index may have been computed from anything.
         let computed = |point: Point| {
@@ -222,7 +222,7 @@ impl<'k> Thread<'k> {
                     address if address.ty().size() < ty.size() => address.bitcast(RegisterType::I32).cast(ty),
                     address => address.cast(ty),
                 },
-                RowOp::Inside(fold) => tile.is_inside(fold, point),
+                RowOp::Inside(edge) => tile.is_inside(edge, point),
                 RowOp::Unary(Unary::Neg, a) if ty.is_float() => -k.opaque(at(a)),
                 RowOp::Unary(op, a) => k.unary(op, at(a)),
                 RowOp::Binary(op, a, b) => k.binary(op, at(a), at(b)),

@@ -51,9 +51,9 @@ impl<'k> Memory<'k> {
         self.buffers[buffer].expect("the kernel binds every buffer that it uses")
     }
 
-    /// The elements of a load whose vectors stay whole where its folds do not act. A thread that is
-    /// clear of the edges reads them so, with no boundary logic.
-    pub fn load_folded(
+    /// The elements of a load whose vectors stay whole where its edge indices are in range. A thread that
+    /// is clear of the edges reads them so, with no boundary logic.
+    pub fn load_with_edges(
         &self,
         tile: &Tile<'k>,
         (buffer, access): (usize, usize),

@@ -39,24 +39,24 @@ use self::layout::{Layout, Role, Tiling};
 use self::spill::Spilled;
 use self::stages::Partials;
 use self::traffic::Traffic;
-use crate::{Capabilities, Dialect, Kernel, LaunchList, Slot, Source, Work, posts};
+use crate::{Capabilities, Dialect, Kernel, LaunchList, Slot, Source, Work, mailbox};
 
 /// With a grid's surplus, workgroups' numbers stay below the 2^31 that their division takes.
 const MAX_GROUPS: usize = (1 << 31) - (1 << 16);
 
 /// Adds the kernels that run `program` at one size.
 pub fn add(
-    recipe: &mut LaunchList,
+    launches: &mut LaunchList,
     capabilities: &Capabilities,
     program: &RowProgram,
     geometry: &Geometry,
 ) -> Result<()> {
     let slots = (0..program.buffers.len()).map(Slot::Task).collect();
-    add_stages(recipe, program, geometry, slots, capabilities)
+    add_stages(launches, program, geometry, slots, capabilities)
 }
 
 fn add_stages(
-    recipe: &mut LaunchList,
+    launches: &mut LaunchList,
     program: &RowProgram,
     geometry: &Geometry,
     mut slots: Vec<Slot>,
@@ -73,8 +73,8 @@ fn add_stages(
     let passed_limit = capabilities.max_loop_iterations.filter(|&limit| iterations >= limit as usize);
     if phases > 1 && (work > Work::LONGEST_GROUP || passed_limit.is_some()) {
         return match bands::cut(program, geometry, spill::words(program, geometry)) {
-            Some(bands) => add_in_turn(recipe, bands, &slots, capabilities),
-            None => add_spilled(recipe, spill::by_pass(program, geometry), slots, capabilities),
+            Some(bands) => add_in_turn(launches, bands, &slots, capabilities),
+            None => add_spilled(launches, spill::by_pass(program, geometry), slots, capabilities),
         };
     }
     if let Some(limit) = passed_limit {
@@ -91,17 +91,17 @@ fn add_stages(
     let words = partials.as_ref().map_or(0, Partials::words);
     let scratch_words = words.saturating_mul(if tiling.layout.meets { 2 } else { 1 });
     if let Some(bands) = bands::cut(program, geometry, scratch_words) {
-        return add_in_turn(recipe, bands, &slots, capabilities);
+        return add_in_turn(launches, bands, &slots, capabilities);
     }
     if words > bands::SCRATCH_WORDS
         && let Some(spilled) = spill::by_axis(program, geometry, &tiling, words)
     {
-        return add_spilled(recipe, spilled, slots, capabilities);
+        return add_spilled(launches, spilled, slots, capabilities);
     }
     let kernel = RowKernel {
         program: program.clone(),
         accesses: class::classify(program, &traffic, &tiling.layout),
-        fold_steps: geometry.folds.iter().map(|range| class::known(range.step, 1..=1)).collect(),
+        edge_steps: geometry.folds.iter().map(|range| class::known(range.step, 1..=1)).collect(),
         index: index_type(program, geometry, &tiling, words.saturating_mul(2)),
         layout: tiling.layout.clone(),
         leaves_partials: partials.is_some() && !tiling.layout.meets,
@@ -115,45 +115,45 @@ fn add_stages(
     }
     let mut bound: SmallVec<[Slot; 8]> = needs.buffers().map(|(buffer, _)| slots[buffer]).collect();
     if tiling.layout.meets {
-        bound.push(posts::add(recipe, capabilities, words)?);
+        bound.push(mailbox::add(launches, capabilities, words)?);
     } else if partials.is_some() {
-        slots.push(recipe.add_scratch(words.saturating_mul(4)));
+        slots.push(launches.add_scratch(words.saturating_mul(4)));
         bound.extend(slots.last().copied());
     }
-    recipe.add(tiling.to_string(), kernel, grid, &bound, parameters);
-    let dispatch = recipe.weigh_groups(work);
+    launches.add(tiling.to_string(), kernel, grid, &bound, parameters);
+    let dispatch = launches.weigh_groups(work);
     if tiling.layout.meets {
         dispatch.together = tiling.groups(Role::Column, geometry);
     }
 
     let Some(partials) = partials.filter(|_| !tiling.layout.meets) else { return Ok(()) };
     let (program, geometry) = stages::second_stage(program, geometry, &tiling, &partials);
-    add_stages(recipe, &program, &geometry, slots, capabilities)
+    add_stages(launches, &program, &geometry, slots, capabilities)
 }
 
 /// Adds `programs`, each of which takes over the scratch that the one before added.
 fn add_in_turn(
-    recipe: &mut LaunchList,
+    launches: &mut LaunchList,
     programs: impl IntoIterator<Item = (RowProgram, Geometry)>,
     slots: &[Slot],
     capabilities: &Capabilities,
 ) -> Result<()> {
-    let earlier = recipe.scratch.clone();
+    let earlier = launches.scratch.clone();
     programs.into_iter().try_for_each(|(program, geometry)| {
         let mut own = LaunchList { scratch: earlier.clone(), dispatches: Vec::new() };
         add_stages(&mut own, &program, &geometry, slots.to_vec(), capabilities)
-            .map(|()| recipe.follow_with(own))
+            .map(|()| launches.follow_with(own))
     })
 }
 
 fn add_spilled(
-    recipe: &mut LaunchList,
+    launches: &mut LaunchList,
     spilled: Spilled,
     mut slots: Vec<Slot>,
     capabilities: &Capabilities,
 ) -> Result<()> {
-    slots.push(recipe.add_scratch(spilled.words.saturating_mul(4)));
-    add_in_turn(recipe, spilled.programs, &slots, capabilities)
+    slots.push(launches.add_scratch(spilled.words.saturating_mul(4)));
+    add_in_turn(launches, spilled.programs, &slots, capabilities)
 }
 
 /// A later stage or pass lists every buffer of the first, and uses only some.
@@ -174,7 +174,7 @@ fn machine(capabilities: &Capabilities) -> Machine {
     let max_threads = 1 << fitting.min(capabilities.max_threads as usize).clamp(1, threads).ilog2();
     // A multiprocessor holds a workgroup at least. The margin is for kernels of other streams.
     let max_meeting =
-        if posts::are_available(capabilities) { capabilities.compute_units as usize / 2 } else { 0 };
+        if mailbox::are_available(capabilities) { capabilities.compute_units as usize / 2 } else { 0 };
     Machine {
         max_threads,
         resident,
@@ -193,8 +193,8 @@ fn index_type(
 ) -> RegisterType {
     let reach = |stride: isize, extent: usize| stride.unsigned_abs().saturating_mul(extent);
     let extents = tiling.layout.dims.iter().map(|dim| dim.extent(geometry));
-    let positions = program.folds.iter().zip(&geometry.folds).map(|(fold, range)| {
-        let last = range.start + range.step * (geometry.extents[fold.axis] - 1) as isize;
+    let positions = program.folds.iter().zip(&geometry.folds).map(|(edge, range)| {
+        let last = range.start + range.step * (geometry.extents[edge.axis] - 1) as isize;
         range.len.max(range.start.unsigned_abs()).max(last.unsigned_abs())
     });
     let wide_addresses = program.body.iter().filter_map(|line| match line.op {
@@ -204,8 +204,8 @@ fn index_type(
     let addresses = wide_addresses.map(|access| {
         let along =
             access.strides.iter().zip(&geometry.extents).map(|(&stride, &extent)| reach(stride, extent));
-        let folded = access.folds.iter().map(|&(fold, stride)| reach(stride, geometry.folds[fold].len));
-        along.chain(folded).fold(access.offset.unsigned_abs(), usize::saturating_add)
+        let mapped = access.folds.iter().map(|&(edge, stride)| reach(stride, geometry.folds[edge].len));
+        along.chain(mapped).fold(access.offset.unsigned_abs(), usize::saturating_add)
     });
     let spans = geometry.spans.iter().copied();
     // WGSL's buffers are too small to need 64 bits, but a domain may.
@@ -219,7 +219,7 @@ struct RowKernel {
     program: RowProgram,
     layout: Layout,
     accesses: Vec<AccessClass>,
-    fold_steps: SmallVec<[Stride; 8]>,
+    edge_steps: SmallVec<[Stride; 8]>,
     index: RegisterType,
     /// Whether it stores its reductions for a second stage, which then does the per-row stores.
     leaves_partials: bool,

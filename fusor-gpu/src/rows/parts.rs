@@ -10,7 +10,7 @@ use super::layout::{MAX_DIMS, Role};
 use super::reduce::Partial;
 use super::tile::{DimSet, Point, Tile};
 use crate::kernel::{Array, Lanes, Val};
-use crate::posts::WorkgroupMailbox;
+use crate::mailbox::WorkgroupMailbox;
 
 /// The one dimension along which workgroups meet. As the first, it has them start together.
 const COLUMNS: usize = 0;
@@ -27,15 +27,15 @@ pub(super) fn leave<'k>(tile: &Tile<'k>, scratch: Array<'k>, reduced: &[Reduced]
     write(tile, reduced, partials, |address, word| scratch.store(address, word));
 }
 
-/// WorkgroupMailbox the workgroup's `partials`, and replaces them with those of the part that has this thread's
+/// Posts the workgroup's `partials`, and replaces them with those of the part that has this thread's
 /// number along the columns. A row has no more parts than threads.
 pub(super) fn meet<'k>(
     tile: &Tile<'k>,
-    posts: WorkgroupMailbox<'k>,
+    mailbox: WorkgroupMailbox<'k>,
     reduced: &[Reduced],
     partials: &mut [Partial<'k>],
 ) {
-    write(tile, reduced, partials, |address, word| posts.post(address, word));
+    write(tile, reduced, partials, |address, word| mailbox.post(address, word));
     let (k, rows) = (tile.k, tile.dims_of(Role::Row));
     let is_a_part = tile.lanes[COLUMNS].lt(tile.argument(Argument::Divisor(Divisor::Groups(COLUMNS))));
     let part = tile.lanes[COLUMNS] * tile.argument(Argument::PartStride);
@@ -47,7 +47,7 @@ pub(super) fn meet<'k>(
         let nothing = words(nothing.masked(k.bits(RegisterType::Bool, 0)));
         let wait = || {
             let addresses = planes(tile, reduced, part + start(tile, row));
-            posts.wait(&addresses.take(nothing.len()).collect::<Lanes>())
+            mailbox.wait(&addresses.take(nothing.len()).collect::<Lanes>())
         };
         let mut posted = k.either(is_a_part & tile.valid(row, rows), &nothing, wait, Lanes::new);
         partial.position = partial.position.and_then(|_| posted.pop());
@@ -56,10 +56,10 @@ pub(super) fn meet<'k>(
 }
 
 /// Starts to bring this workgroup's places in each of `planes` into cache.
-pub(super) fn prefetch<'k>(tile: &Tile<'k>, posts: WorkgroupMailbox<'k>, planes: usize) {
+pub(super) fn prefetch<'k>(tile: &Tile<'k>, mailbox: WorkgroupMailbox<'k>, planes: usize) {
     let (plane, part) = (tile.lanes[COLUMNS], tile.groups[COLUMNS] * tile.argument(Argument::PartStride));
     let place = part + start(tile, [0; MAX_DIMS]);
-    tile.k.when(plane.lt(planes), || posts.prefetch(place + plane * tile.argument(Argument::Plane)));
+    tile.k.when(plane.lt(planes), || mailbox.prefetch(place + plane * tile.argument(Argument::Plane)));
 }
 
 fn write<'k>(tile: &Tile<'k>, reduced: &[Reduced], partials: &[Partial<'k>], put: impl Fn(Val<'k>, Val<'k>)) {

@@ -73,8 +73,8 @@ pub(super) fn second_stage(
         access.strides.drain(columns.clone());
         access.strides.insert(row_axes, 0);
     }
-    for fold in stage.program.folds.iter_mut().filter(|fold| fold.axis >= row_axes) {
-        fold.axis = if columns.contains(&fold.axis) { row_axes } else { row_axes + 1 };
+    for edge in stage.program.folds.iter_mut().filter(|edge| edge.axis >= row_axes) {
+        edge.axis = if columns.contains(&edge.axis) { row_axes } else { row_axes + 1 };
     }
 
     let mut along =

@@ -52,7 +52,7 @@ pub(super) struct Tile<'k> {
     /// The thread's number along each dimension.
     pub lanes: [Val<'k>; MAX_DIMS],
     dims: &'k [Dim],
-    /// Whether its points are known to be in the domain, and no fold to act on them.
+    /// Whether its points are known to be in the domain, and every edge index to be in range.
     pub is_interior: bool,
 }
 
@@ -110,15 +110,15 @@ impl<'k> Tile<'k> {
         Tile { is_interior: true, ..self.clone() }
     }
 
-    /// Whether the thread's points of `access` are all in the domain, and none of them is folded.
+    /// Whether the thread's points of `access` are all in the domain, and no edge rule moves one.
     pub fn is_clear_of(&self, access: usize) -> Val<'k> {
         let last: Point = std::array::from_fn(|index| self.dims.get(index).map_or(0, |dim| dim.slots() - 1));
         let (interior, mut is_clear) = (self.interior(), self.valid(last, self.access_dims(access)));
-        for &(fold, _) in &self.kernel.accesses[access].folds {
-            let dims = self.fold_dims(fold);
+        for &(edge, _) in &self.kernel.accesses[access].edges {
+            let dims = self.edge_dims(edge);
             let is_monotonic = self.members(dims).all(|(_, dim)| dim.axes.len() == 1);
             for point in if is_monotonic { vec![[0; MAX_DIMS], last] } else { self.points(dims) } {
-                is_clear = is_clear & interior.is_inside(fold, point);
+                is_clear = is_clear & interior.is_inside(edge, point);
             }
         }
         is_clear
@@ -272,9 +272,9 @@ impl<'k> Tile<'k> {
         self.dims_where(|dim| dim.axes.contains(&axis))
     }
 
-    /// The dimension that a fold varies along, if any.
-    pub fn fold_dims(&self, fold: usize) -> DimSet {
-        self.dims_with(self.kernel.program.folds[fold].axis)
+    /// The dimension that an edge index varies along, if any.
+    pub fn edge_dims(&self, edge: usize) -> DimSet {
+        self.dims_with(self.kernel.program.folds[edge].axis)
     }
 
     /// The dimensions that an access varies along.
@@ -282,7 +282,7 @@ impl<'k> Tile<'k> {
         let class = &self.kernel.accesses[access];
         let walked =
             class.walks.iter().rev().fold(0, |set, walk| set << 1 | DimSet::from(*walk != Walk::STILL));
-        class.folds.iter().fold(walked, |set, &(fold, _)| set | self.fold_dims(fold))
+        class.edges.iter().fold(walked, |set, &(edge, _)| set | self.edge_dims(edge))
     }
 
     fn times(&self, coordinate: Sum<'k>, stride: Stride, given: Argument) -> Sum<'k> {
@@ -295,21 +295,21 @@ impl<'k> Tile<'k> {
         }
     }
 
-    /// A fold's position before folding.
-    fn position(&self, fold: usize, point: Point) -> Sum<'k> {
-        let coordinate = self.coordinate(self.kernel.program.folds[fold].axis, point);
-        let moved = self.times(coordinate, self.kernel.fold_steps[fold], Argument::FoldStep(fold));
-        moved.plus(Sum::of(self.argument(Argument::FoldStart(fold))))
+    /// An edge index's position before its rule wraps, clamps or reflects it.
+    fn position(&self, edge: usize, point: Point) -> Sum<'k> {
+        let coordinate = self.coordinate(self.kernel.program.folds[edge].axis, point);
+        let moved = self.times(coordinate, self.kernel.edge_steps[edge], Argument::EdgeStep(edge));
+        moved.plus(Sum::of(self.argument(Argument::EdgeStart(edge))))
     }
 
-    pub fn is_inside(&self, fold: usize, point: Point) -> Val<'k> {
-        self.position(fold, point).value().lt(self.argument(Argument::FoldLen(fold)))
+    pub fn is_inside(&self, edge: usize, point: Point) -> Val<'k> {
+        self.position(edge, point).value().lt(self.argument(Argument::EdgeLen(edge)))
     }
 
-    fn folded(&self, fold: usize, point: Point) -> Val<'k> {
-        let (position, len) = (self.position(fold, point).value(), self.argument(Argument::FoldLen(fold)));
+    fn mapped(&self, edge: usize, point: Point) -> Val<'k> {
+        let (position, len) = (self.position(edge, point).value(), self.argument(Argument::EdgeLen(edge)));
         // Read as unsigned, a negative number is greater than any position.
-        match self.kernel.program.folds[fold].kind {
+        match self.kernel.program.folds[edge].kind {
             EdgeRule::Wrap => position.min(position + len).min(position - len),
             EdgeRule::Clamp => {
                 let is_negative = position.gt(u64::MAX >> (65 - 8 * self.kernel.index.size()));
@@ -347,15 +347,15 @@ impl<'k> Tile<'k> {
                 }
             }
         }
-        for (entry, &(fold, stride)) in class.folds.iter().enumerate() {
+        for (entry, &(edge, stride)) in class.edges.iter().enumerate() {
             let position = match self.is_interior {
-                true => self.position(fold, point),
-                false => Sum::of(self.folded(fold, point)),
+                true => self.position(edge, point),
+                false => Sum::of(self.mapped(edge, point)),
             };
             address = address.plus(self.times(
                 position,
                 stride,
-                Argument::FoldStride { access: class.like, entry },
+                Argument::EdgeStride { access: class.like, entry },
             ));
         }
         address

@@ -15,7 +15,7 @@ pub(super) struct Stream {
     pub is_store: bool,
     /// Bytes per element.
     pub size: usize,
-    /// How far a step along each axis moves it, folds included, without sign.
+    /// How far a step along each axis moves it, edge indices included, without sign.
     pub steps: SmallVec<[usize; 4]>,
     /// The elements that it visits, counting a broadcast one once.
     pub footprint: usize,
@@ -98,8 +98,8 @@ impl<'a> Traffic<'a> {
     fn add(&mut self, buffer: usize, access: usize, is_store: bool) {
         let (program, geometry, address) = (self.program, self.geometry, &self.geometry.accesses[access]);
         let mut steps: SmallVec<[usize; 4]> = address.strides.iter().map(|s| s.unsigned_abs()).collect();
-        for &(fold, stride) in &address.folds {
-            steps[program.folds[fold].axis] += (stride * geometry.folds[fold].step).unsigned_abs();
+        for &(edge, stride) in &address.folds {
+            steps[program.folds[edge].axis] += (stride * geometry.folds[edge].step).unsigned_abs();
         }
         let visited: Axes = (0..steps.len()).filter(|&axis| steps[axis] != 0).collect();
         let size = program.buffers[buffer].storage.size();
@@ -145,8 +145,8 @@ impl<'a> Traffic<'a> {
         let mut others = (0..extents.len()).filter(|axis| extents[*axis] > 1 && *axis != last);
         stream.steps[last] == 1
             && aligned(access.offset)
-            && access.folds.iter().all(|&(fold, stride)| match self.program.folds[fold].axis == last {
-                true => aligned(self.geometry.folds[fold].start),
+            && access.folds.iter().all(|&(edge, stride)| match self.program.folds[edge].axis == last {
+                true => aligned(self.geometry.folds[edge].start),
                 false => aligned(stride),
             })
             && (is_flat || extents[last].is_multiple_of(vector))

@@ -134,9 +134,9 @@ pub fn evaluate(case: &Case, buffers: &mut [Vec<u64>]) {
         for (axis, stride) in access.strides.iter().enumerate() {
             address += stride * coordinate(scope, point, axis) as isize;
         }
-        for &(fold, stride) in &access.folds {
-            let at = coordinate(scope, point, program.folds[fold].axis);
-            address += stride * geometry.folds[fold].at(program.folds[fold].kind, at);
+        for &(edge, stride) in &access.folds {
+            let at = coordinate(scope, point, program.folds[edge].axis);
+            address += stride * geometry.folds[edge].at(program.folds[edge].kind, at);
         }
         address
     };
@@ -166,8 +166,8 @@ pub fn evaluate(case: &Case, buffers: &mut [Vec<u64>]) {
                     buffers[buffer][(address(access, line.scope, point) + moved) as usize]
                 }
                 (RowOp::Address(access), _) => address(access, line.scope, point) as u64,
-                (RowOp::Inside(fold), _) => {
-                    let (range, axis) = (geometry.folds[fold], program.folds[fold].axis);
+                (RowOp::Inside(edge), _) => {
+                    let (range, axis) = (geometry.folds[edge], program.folds[edge].axis);
                     let position = range.start + range.step * coordinate(line.scope, point, axis) as isize;
                     (0..range.len as isize).contains(&position).into()
                 }

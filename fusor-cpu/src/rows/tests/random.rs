@@ -314,8 +314,8 @@ impl Generator {
     fn load(&mut self, scope: Scope) {
         let (storage, gathered) = (self.storage(), self.random.one_in(16));
         let (access, span) = self.access(scope, true, gathered);
-        if let Some(&(fold, _)) = self.case.geometry.accesses[access].folds.first() {
-            self.push(RowOp::Inside(fold), RegisterType::Bool, scope);
+        if let Some(&(edge, _)) = self.case.geometry.accesses[access].folds.first() {
+            self.push(RowOp::Inside(edge), RegisterType::Bool, scope);
         }
         if self.random.one_in(10) {
             let ty = if self.types.len() > 4 { RegisterType::U64 } else { RegisterType::U32 };

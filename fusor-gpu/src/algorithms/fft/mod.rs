@@ -22,12 +22,12 @@ const PRIMES: [usize; 6] = [13, 11, 7, 5, 3, 2];
 /// Keeps the order of every root of unity below 2^31.
 const LONGEST: usize = 1 << 29;
 
-pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, task: &Fft) -> Result<()> {
+pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Fft) -> Result<()> {
     let Fft { kind, ty, rows, len } = *task;
     if len > LONGEST {
         return Err(error::too_large("fft", len as u128, LONGEST as u128, "elements in a row"));
     }
-    let mut planner = Planner { recipe, capabilities, ty };
+    let mut planner = Planner { launches, capabilities, ty };
     let packs = len.is_multiple_of(2) && prime_factors(len).is_some();
     let (from, to, complex_len) = match kind {
         FftKind::Forward | FftKind::Inverse => (Format::Complex, Format::Complex, len),
@@ -92,14 +92,14 @@ struct Transform {
 }
 
 struct Planner<'a> {
-    recipe: &'a mut LaunchList,
+    launches: &'a mut LaunchList,
     capabilities: &'a Capabilities,
     ty: RegisterType,
 }
 
 impl Planner<'_> {
     fn scratch(&mut self, elements: usize) -> Slot {
-        self.recipe.add_scratch(elements * 2 * self.ty.size())
+        self.launches.add_scratch(elements * 2 * self.ty.size())
     }
 
     fn grid(&self, threads: usize) -> Result<[u32; 3]> {
@@ -135,7 +135,13 @@ impl Planner<'_> {
                 .iter()
                 .for_each(|&x| push_float(&mut parameters, ty, x));
             let grid = self.capabilities.flat_grid(transforms.div_ceil(pass.batch()))?;
-            self.recipe.add(format!("fft: {size} points in shared memory"), pass, grid, &buffers, parameters);
+            self.launches.add(
+                format!("fft: {size} points in shared memory"),
+                pass,
+                grid,
+                &buffers,
+                parameters,
+            );
             (from, done) = (to, done * size);
         }
 
@@ -143,7 +149,7 @@ impl Planner<'_> {
             let mut parameters = Parameters::of(index, [rows, len]);
             push_float(&mut parameters, ty, complex::unit(2 * len));
             let grid = self.grid(rows * (len / 2 + 1))?;
-            self.recipe.add("fft: unpack", Unpack { ty, index }, grid, &[output.0, unpacked], parameters);
+            self.launches.add("fft: unpack", Unpack { ty, index }, grid, &[output.0, unpacked], parameters);
         }
         Ok(())
     }
@@ -161,7 +167,7 @@ impl Planner<'_> {
         let [chirp, filter, product] = [len, len, rows * len].map(|elements| self.scratch(elements));
         let mut parameters = Parameters::of(RegisterType::U32, [len, signal_len]);
         push_float(&mut parameters, self.ty, complex::unit(2 * signal_len));
-        self.recipe.add("fft: chirp", Chirp(self.ty), self.grid(len)?, &[chirp], parameters);
+        self.launches.add("fft: chirp", Chirp(self.ty), self.grid(len)?, &[chirp], parameters);
 
         let with = |(slot, end): (Slot, End), factor| (slot, End { factor, ..end });
         let plain = |slot| (slot, End::PLAIN);

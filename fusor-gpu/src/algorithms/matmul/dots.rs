@@ -160,7 +160,7 @@ impl Kernel for (Dots, Signature) {
 
 /// Adds the kernel that sums the `parts` of each of `results` elements into the task's output.
 pub fn add_sum(
-    recipe: &mut LaunchList,
+    launches: &mut LaunchList,
     capabilities: &Capabilities,
     signature: Signature,
     parts: usize,
@@ -170,7 +170,7 @@ pub fn add_sum(
     let teams = Teams::new(capabilities, results, parts, results == 1);
     let grid = capabilities.flat_grid(results.div_ceil(teams.count()))?;
     let parameters = Parameters::of(signature.index, [parts, results]);
-    recipe.add(
+    launches.add(
         "matmul: sum the parts",
         SumParts(teams, signature),
         grid,

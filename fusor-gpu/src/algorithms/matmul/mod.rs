@@ -32,7 +32,7 @@ impl Method {
     }
 }
 
-pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, task: &Matmul) -> Result<()> {
+pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Matmul) -> Result<()> {
     let method = Method::new(capabilities, task);
     // A workgroup's work is for each step along the contracted axis.
     let (groups, work, part_len) = match method {
@@ -53,7 +53,7 @@ pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, task: &Matmul) 
     let wide = if task.dtype == DType::F64 { DType::F64 } else { DType::F32 };
     let (output, slot) = match parts {
         1 => (task.dtype, Slot::Task(2)),
-        _ => (wide, recipe.add_scratch(parts * results * wide.size())),
+        _ => (wide, launches.add_scratch(parts * results * wide.size())),
     };
 
     let signature = Signature { input: task.dtype, output, index, batch_axes: task.batch.len() };
@@ -61,17 +61,17 @@ pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, task: &Matmul) 
     let grid = capabilities.flat_grid(groups * parts)?;
     match method {
         Method::Shallow(shallow) => {
-            recipe.add("matmul by short sums", (shallow, signature), grid, &buffers, parameters);
+            launches.add("matmul by short sums", (shallow, signature), grid, &buffers, parameters);
         }
         Method::Dots(dots) => {
-            recipe.add("matmul by dot products", (dots, signature), grid, &buffers, parameters);
+            launches.add("matmul by dot products", (dots, signature), grid, &buffers, parameters);
         }
-        Method::Tiled(tiled) => recipe.add(tiled.name(), (tiled, signature), grid, &buffers, parameters),
+        Method::Tiled(tiled) => launches.add(tiled.name(), (tiled, signature), grid, &buffers, parameters),
     }
-    recipe.weigh_groups(work * part_len.min(task.k));
+    launches.weigh_groups(work * part_len.min(task.k));
     if parts > 1 {
         dots::add_sum(
-            recipe,
+            launches,
             capabilities,
             Signature { input: wide, output: task.dtype, index, batch_axes: 0 },
             parts,

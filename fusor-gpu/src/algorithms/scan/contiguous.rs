@@ -8,7 +8,7 @@ use super::{Form, Pass, lookback};
 use crate::algorithms::partial::{Partial, Scaled};
 use crate::algorithms::{team, workgroup};
 use crate::kernel::{Builder, Lanes, Val};
-use crate::posts::WorkgroupMailbox;
+use crate::mailbox::WorkgroupMailbox;
 use crate::{Capabilities, Kernel, LaunchList, Parameters, Slot, Source};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,7 +47,7 @@ impl Contiguous {
 
     pub fn add(
         self,
-        recipe: &mut LaunchList,
+        launches: &mut LaunchList,
         capabilities: &Capabilities,
         task: &Cumulative,
         pass: Pass,
@@ -56,7 +56,7 @@ impl Contiguous {
         let pieces = task.len.div_ceil(self.piece());
         let grid = capabilities.flat_grid((task.outer * pieces).div_ceil(self.threads / self.team))?;
         let parameters = Parameters::of(self.form.index, [task.len, pieces, task.outer * pieces]);
-        recipe.add(pass.name(), Self { pass, ..self }, grid, buffers, parameters);
+        launches.add(pass.name(), Self { pass, ..self }, grid, buffers, parameters);
         Ok(())
     }
 }
@@ -134,10 +134,10 @@ impl Contiguous {
             return k.when(member.eq(0), || parts.total.store(ends.output, number));
         }
         if let Pass::Chained { levels } = pass {
-            let posts = WorkgroupMailbox::new(k);
+            let mailbox = WorkgroupMailbox::new(k);
             let [number, piece, all_pieces] =
                 [number, piece, all_pieces].map(|value| value.cast(RegisterType::U32));
-            let tree = lookback::Tree { monoid, levels, posts, row_start: number - piece, all_pieces };
+            let tree = lookback::Tree { monoid, levels, mailbox, row_start: number - piece, all_pieces };
             parts.before.extend(tree.before(piece, parts.total));
         }
         let mut values = values.concat();

@@ -9,11 +9,11 @@ use crate::algorithms::partial::Partial;
 use crate::algorithms::team::Monoid;
 use crate::algorithms::workgroup;
 use crate::kernel::{Lanes, Val};
-use crate::posts::{self, WorkgroupMailbox};
+use crate::mailbox::{self, WorkgroupMailbox};
 
 /// The levels of the tree for rows of `pieces`, if the device can wait for an earlier workgroup.
 pub fn levels(capabilities: &Capabilities, pieces: usize) -> Option<usize> {
-    let width = capabilities.subgroup.filter(|_| posts::are_available(capabilities))?;
+    let width = capabilities.subgroup.filter(|_| mailbox::are_available(capabilities))?;
     let levels = pieces.next_power_of_two().ilog2().div_ceil(width.ilog2()) as usize;
     (levels * width as usize <= workgroup(capabilities) && pieces < 1 << 24).then_some(levels)
 }
@@ -22,7 +22,7 @@ pub fn levels(capabilities: &Capabilities, pieces: usize) -> Option<usize> {
 pub struct Tree<'k> {
     pub monoid: Monoid,
     pub levels: usize,
-    pub posts: WorkgroupMailbox<'k>,
+    pub mailbox: WorkgroupMailbox<'k>,
     /// The pieces of earlier rows.
     pub row_start: Val<'k>,
     /// The pieces of all rows.
@@ -30,7 +30,7 @@ pub struct Tree<'k> {
 }
 
 impl<'k> Tree<'k> {
-    /// WorkgroupMailbox `total` for this workgroup's `piece`, and gives the totals of the pieces before it: one for
+    /// Posts `total` for this workgroup's `piece`, and gives the totals of the pieces before it: one for
     /// each level, the nearest first.
     pub fn before<P: Partial<'k>>(&self, piece: Val<'k>, total: P) -> Vec<P> {
         let (k, monoid) = (piece.builder(), self.monoid);
@@ -40,7 +40,7 @@ impl<'k> Tree<'k> {
             k.when(k.thread().eq(0) & (piece % under).eq(under - 1), || {
                 let first = self.first_word::<P>(k.u32(level), piece / under);
                 let words = total.fields().into_iter().flat_map(Val::words);
-                words.zip(0..).for_each(|(word, place)| self.posts.post(first + place, word));
+                words.zip(0..).for_each(|(word, place)| self.mailbox.post(first + place, word));
             });
         };
         post(0, total);
@@ -87,7 +87,7 @@ impl<'k> Tree<'k> {
 
     fn wait<P: Partial<'k>>(&self, first_word: Val<'k>) -> P {
         let indices: Lanes = (0..P::FIELDS * self.words()).map(|place| first_word + place).collect();
-        let words = self.posts.wait(&indices);
+        let words = self.mailbox.wait(&indices);
         let of_field = |field: usize| words[field * self.words()..][..self.words()].iter().copied();
         P::from_fields(|field| Val::from_words(self.monoid.ty, of_field(field)))
     }

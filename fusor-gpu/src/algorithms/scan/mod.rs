@@ -14,7 +14,7 @@ use fusor_core::ir::{Cumulative, Reduction, RegisterType};
 use self::contiguous::Contiguous;
 use self::strided::Strided;
 use super::team::Monoid;
-use crate::{Capabilities, LaunchList, Slot, posts};
+use crate::{Capabilities, LaunchList, Slot, mailbox};
 
 /// What a kernel does with each piece of a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -57,7 +57,7 @@ impl Form {
 
 /// Adds a scan of `input` into `output`.
 pub fn add(
-    recipe: &mut LaunchList,
+    launches: &mut LaunchList,
     capabilities: &Capabilities,
     task: &Cumulative,
     input: Slot,
@@ -65,11 +65,11 @@ pub fn add(
 ) -> Result<()> {
     let index = capabilities.index_type(task.outer * task.len * task.inner)?;
     let form = Form { monoid: Monoid { op: task.op, ty: task.ty }, index, is_of_totals: false };
-    add_passes(recipe, capabilities, task, form, [input, output])
+    add_passes(launches, capabilities, task, form, [input, output])
 }
 
 fn add_passes(
-    recipe: &mut LaunchList,
+    launches: &mut LaunchList,
     capabilities: &Capabilities,
     task: &Cumulative,
     form: Form,
@@ -82,24 +82,25 @@ fn add_passes(
     } else {
         strided.piece(capabilities, task)
     });
-    let run = |recipe: &mut LaunchList, pass, buffers: &[Slot]| match task.inner {
-        1 => contiguous.add(recipe, capabilities, task, pass, buffers),
-        _ => strided.add(recipe, capabilities, task, pass, buffers),
+    let run = |launches: &mut LaunchList, pass, buffers: &[Slot]| match task.inner {
+        1 => contiguous.add(launches, capabilities, task, pass, buffers),
+        _ => strided.add(launches, capabilities, task, pass, buffers),
     };
 
     if pieces == 1 {
-        return run(recipe, Pass::Whole, &[input, output]);
+        return run(launches, Pass::Whole, &[input, output]);
     }
     if let Some(levels) = lookback::levels(capabilities, pieces).filter(|_| task.inner == 1) {
-        let posts = posts::add(recipe, capabilities, levels * task.outer * pieces * form.total_size() / 4)?;
-        return run(recipe, Pass::Chained { levels }, &[input, output, posts]);
+        let mailbox =
+            mailbox::add(launches, capabilities, levels * task.outer * pieces * form.total_size() / 4)?;
+        return run(launches, Pass::Chained { levels }, &[input, output, mailbox]);
     }
     let [totals, seeds] =
-        [(); 2].map(|()| recipe.add_scratch(task.outer * pieces * task.inner * form.total_size()));
-    run(recipe, Pass::Totals, &[input, totals])?;
+        [(); 2].map(|()| launches.add_scratch(task.outer * pieces * task.inner * form.total_size()));
+    run(launches, Pass::Totals, &[input, totals])?;
     let (of_totals, form) = (Cumulative { len: pieces, ..*task }, Form { is_of_totals: true, ..form });
-    add_passes(recipe, capabilities, &of_totals, form, [totals, seeds])?;
-    run(recipe, Pass::Seeded, &[input, output, seeds, totals])
+    add_passes(launches, capabilities, &of_totals, form, [totals, seeds])?;
+    run(launches, Pass::Seeded, &[input, output, seeds, totals])
 }
 
 impl Pass {

@@ -36,7 +36,7 @@ impl Strided {
 
     pub fn add(
         self,
-        recipe: &mut LaunchList,
+        launches: &mut LaunchList,
         capabilities: &Capabilities,
         task: &Cumulative,
         pass: Pass,
@@ -47,7 +47,13 @@ impl Strided {
         let walkers = task.outer * pieces * task.inner;
         let grid = capabilities.flat_grid(walkers.div_ceil(workgroup(capabilities)))?;
         let parameters = Parameters::of(self.form.index, [task.len, task.inner, piece, pieces, walkers]);
-        recipe.add(format!("{}, by columns", pass.name()), Self { pass, ..self }, grid, buffers, parameters);
+        launches.add(
+            format!("{}, by columns", pass.name()),
+            Self { pass, ..self },
+            grid,
+            buffers,
+            parameters,
+        );
         Ok(())
     }
 }

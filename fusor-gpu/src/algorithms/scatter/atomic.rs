@@ -15,7 +15,7 @@ const COPY_WORDS: usize = 4000;
 /// The values for each word of such a copy that pay for clearing and merging it.
 const VALUES_PER_WORD: usize = 8;
 
-pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, task: &ScatterAdd) -> Result<()> {
+pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &ScatterAdd) -> Result<()> {
     let ScatterAdd { ty, outer, len, count, inner } = *task;
     let (words, values, targets) = (ty.size() / 4, outer * count * inner, outer * len * inner);
     let index = capabilities.index_type(values.max(targets) * words)?;
@@ -25,7 +25,7 @@ pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, task: &ScatterA
         true => (targets * words * VALUES_PER_WORD).next_multiple_of(16 * threads),
         false => 2 * threads,
     };
-    recipe.add(
+    launches.add(
         if copies { "scatter_add through shared memory" } else { "scatter_add by atomics" },
         Scatter { words, index, copies, flat: outer * inner == 1 },
         capabilities.flat_grid(values.div_ceil(share))?,

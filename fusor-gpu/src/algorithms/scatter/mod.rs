@@ -8,9 +8,9 @@ use fusor_core::ir::ScatterAdd;
 
 use crate::{Capabilities, LaunchList};
 
-pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, task: &ScatterAdd) -> Result<()> {
+pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &ScatterAdd) -> Result<()> {
     match task.ty.is_float() {
-        true => sorted::add(recipe, capabilities, task),
-        false => atomic::add(recipe, capabilities, task),
+        true => sorted::add(launches, capabilities, task),
+        false => atomic::add(launches, capabilities, task),
     }
 }

@@ -13,10 +13,10 @@ use crate::{Capabilities, Kernel, LaunchList, Parameters, Slot, Source};
 
 const CHUNK: usize = 16;
 
-pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, task: &ScatterAdd) -> Result<()> {
+pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &ScatterAdd) -> Result<()> {
     let ScatterAdd { ty, outer, len, count, inner } = *task;
     let index = capabilities.index_type(outer * len.max(count) * inner)?;
-    let [keys, positions] = [(); 2].map(|()| recipe.add_scratch(count * 4));
+    let [keys, positions] = [(); 2].map(|()| launches.add_scratch(count * 4));
     let job = sort::Job {
         ty: RegisterType::U32,
         rows: 1,
@@ -26,14 +26,14 @@ pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, task: &ScatterA
         values: Some(keys),
         positions: Some(positions),
     };
-    job.add(recipe, capabilities)?;
+    job.add(launches, capabilities)?;
 
     let (mut values, mut entries, mut covered) = (Slot::Task(1), count, 1);
     loop {
         let chunks = entries.div_ceil(CHUNK);
         let workers = outer * chunks * inner;
-        let carried = recipe.add_scratch(if chunks > 1 { workers * ty.size() } else { 1 });
-        recipe.add(
+        let carried = launches.add_scratch(if chunks > 1 { workers * ty.size() } else { 1 });
+        launches.add(
             "scatter_add: sum runs",
             Runs { ty, index },
             capabilities.flat_grid(workers.div_ceil(workgroup(capabilities)))?,

@@ -11,7 +11,7 @@ use crate::kernel::Builder;
 use crate::{Capabilities, Kernel, LaunchList, Parameters, Source};
 
 pub fn add(
-    recipe: &mut LaunchList,
+    launches: &mut LaunchList,
     capabilities: &Capabilities,
     job: &Job,
     index: RegisterType,
@@ -27,7 +27,7 @@ pub fn add(
     let grid = capabilities.flat_grid(job.rows.div_ceil(rows_per_group))?;
     let parameters = Parameters::of(index, [job.rows * job.len])
         .and(RegisterType::U32, [job.len, rows_per_group * job.len, job.greatest as usize]);
-    recipe.add("sort short rows", kernel, grid, &job.buffers(), parameters);
+    launches.add("sort short rows", kernel, grid, &job.buffers(), parameters);
     Ok(())
 }
 

@@ -11,12 +11,12 @@ use super::workgroup;
 use crate::kernel::Val;
 use crate::{Capabilities, LaunchList, Slot};
 
-pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, task: &Sort) -> Result<()> {
+pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Sort) -> Result<()> {
     let output = Some(Slot::Task(1));
     let (values, positions) = if task.positions { (None, output) } else { (output, None) };
     let Sort { ty, rows, len, .. } = *task;
     Job { ty, rows, len, greatest: u32::MAX, input: Slot::Task(0), values, positions }
-        .add(recipe, capabilities)
+        .add(launches, capabilities)
 }
 
 /// A sort of each row of `input`.
@@ -34,7 +34,7 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn add(&self, recipe: &mut LaunchList, capabilities: &Capabilities) -> Result<()> {
+    pub fn add(&self, launches: &mut LaunchList, capabilities: &Capabilities) -> Result<()> {
         // Positions in a row overshoot its end by up to a workgroup's share.
         const LONGEST: usize = u32::MAX as usize - (1 << 24);
         if self.len > LONGEST {
@@ -42,8 +42,8 @@ impl Job {
         }
         let index = capabilities.index_type(self.rows * self.len)?;
         match self.len <= workgroup(capabilities) {
-            true => merge::add(recipe, capabilities, self, index),
-            false => radix::add(recipe, capabilities, self, index),
+            true => merge::add(launches, capabilities, self, index),
+            false => radix::add(launches, capabilities, self, index),
         }
     }
 

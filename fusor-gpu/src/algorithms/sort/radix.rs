@@ -13,7 +13,7 @@ use crate::kernel::{Array, Atomic, Builder, Val};
 use crate::{Capabilities, Kernel, LaunchList, Parameters, Slot, Source};
 
 pub fn add(
-    recipe: &mut LaunchList,
+    launches: &mut LaunchList,
     capabilities: &Capabilities,
     job: &Job,
     index: RegisterType,
@@ -24,7 +24,7 @@ pub fn add(
         let kernel = WholeRows { tiling, index, values: job.values.is_some(), positions };
         let parameters =
             Parameters::of(RegisterType::U32, [rows, len, job.key_bits(), job.greatest as usize]);
-        recipe.add(
+        launches.add(
             "sort rows in shared memory",
             kernel,
             capabilities.flat_grid(rows)?,
@@ -43,14 +43,14 @@ pub fn add(
         len: tiling.threads * tiles,
         inner: 1,
     };
-    let [counts, ends] = [(); 2].map(|()| recipe.add_scratch(rows * scan.len * 4));
-    let earlier = recipe.dispatches.len();
-    scan::add(recipe, capabilities, &scan, counts, ends)?;
-    let scan_counts = recipe.dispatches.split_off(earlier);
+    let [counts, ends] = [(); 2].map(|()| launches.add_scratch(rows * scan.len * 4));
+    let earlier = launches.dispatches.len();
+    scan::add(launches, capabilities, &scan, counts, ends)?;
+    let scan_counts = launches.dispatches.split_off(earlier);
 
     // The passes alternate between two buffers, and the last one writes to the first of them.
     let mut pair = |output: Option<Slot>, size: usize| {
-        [output, None].map(|slot| slot.unwrap_or_else(|| recipe.add_scratch(rows * len * size)))
+        [output, None].map(|slot| slot.unwrap_or_else(|| launches.add_scratch(rows * len * size)))
     };
     let (value_pair, position_pair) =
         (pair(job.values, job.ty.size()), job.positions.map(|slot| pair(Some(slot), 4)));
@@ -63,17 +63,17 @@ pub fn add(
             RegisterType::U32,
             [rows, len, tiles, pass * tiling.digit_bits(), job.greatest as usize, moves_values],
         );
-        recipe.add(
+        launches.add(
             "sort: count digits",
             Count { tiling, index },
             grid,
             &[source(value_pair), counts],
             parameters.clone(),
         );
-        recipe.dispatches.extend_from_slice(&scan_counts);
+        launches.dispatches.extend_from_slice(&scan_counts);
         let mut buffers = vec![ends, source(value_pair), value_pair[side]];
         buffers.extend(position_pair.into_iter().flat_map(|pair| [source(pair), pair[side]]));
-        recipe.add("sort: move by digit", Move { tiling, index, positions }, grid, &buffers, parameters);
+        launches.add("sort: move by digit", Move { tiling, index, positions }, grid, &buffers, parameters);
     }
     Ok(())
 }

@@ -442,13 +442,13 @@ impl Selector {
     }
 
     /// A maths function, whose slow path is skipped unless a lane needs it.
-    pub fn function(&mut self, recipe: &MathSteps, operands: &[Var]) -> Option<Var> {
-        let mut vars: Vec<Var> = Vec::with_capacity(recipe.steps.len());
+    pub fn function(&mut self, definition: &MathSteps, operands: &[Var]) -> Option<Var> {
+        let mut vars: Vec<Var> = Vec::with_capacity(definition.steps.len());
         let mut joined = None;
-        for (id, &(step, ty)) in recipe.steps.iter().enumerate() {
-            if let Some(slow) = recipe.slow.filter(|slow| slow.start == id) {
+        for (id, &(step, ty)) in definition.steps.iter().enumerate() {
+            if let Some(slow) = definition.slow.filter(|slow| slow.start == id) {
                 let result = self.machine.var(Bank::Vector);
-                self.machine.push(Inst::new(Kind::Move, Some(result), [whole(vars[recipe.result])]));
+                self.machine.push(Inst::new(Kind::Move, Some(result), [whole(vars[definition.result])]));
                 let test = match (self.avx512, self.wide) {
                     (true, true) => Code::VEX_Kortestb_kr_kr,
                     (true, false) => Code::VEX_Kortestw_kr_kr,
@@ -457,13 +457,13 @@ impl Selector {
                 let test = Kind::Plain(Opcode::only(Form::Registers, test));
                 self.machine.push(Inst::new(test, None, [whole(vars[slow.needed]); 2]));
                 self.machine.push(Inst::new(Kind::SkipIfZero, None, []));
-                (vars[recipe.result], joined) = (result, Some((result, slow.result)));
+                (vars[definition.result], joined) = (result, Some((result, slow.result)));
             }
             vars.push(match step {
                 Step::Operand(number) => operands[number],
                 Step::Constant(bits) => self.constant(ty, bits),
-                Step::Unary(op, a) => self.unary(op, recipe.steps[a].1, vars[a])?,
-                Step::Binary(op, a, b) => self.binary(op, recipe.steps[a].1, vars[a], vars[b])?,
+                Step::Unary(op, a) => self.unary(op, definition.steps[a].1, vars[a])?,
+                Step::Binary(op, a, b) => self.binary(op, definition.steps[a].1, vars[a], vars[b])?,
                 Step::Fma(a, b, c) => self.mul_add(ty, [vars[a], vars[b], vars[c]]),
                 Step::Lesser(a, b) => self.lesser(ty, vars[a], vars[b]),
                 Step::Greater(a, b) => self.greater(ty, vars[a], vars[b]),
@@ -474,6 +474,6 @@ impl Selector {
         if let Some((result, slow)) = joined {
             self.machine.push(Inst::new(Kind::Join, Some(result), [vars[slow], result].map(whole)));
         }
-        Some(vars[recipe.result])
+        Some(vars[definition.result])
     }
 }

@@ -261,7 +261,7 @@ impl LaunchList {
         dispatch
     }
 
-    /// Appends a recipe whose scratch buffers are this one's, each as large as either needs it.
+    /// Appends a list whose scratch buffers are this one's, each as large as either needs it.
     pub(crate) fn follow_with(&mut self, next: LaunchList) {
         self.scratch.resize(self.scratch.len().max(next.scratch.len()), 0);
         self.scratch.iter_mut().zip(next.scratch).for_each(|(kept, bytes)| *kept = bytes.max(*kept));

@@ -16,13 +16,13 @@ pub fn are_available(capabilities: &Capabilities) -> bool {
 }
 
 /// Adds a buffer for this many `words`, with none of them posted.
-pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, words: usize) -> Result<Slot> {
+pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, words: usize) -> Result<Slot> {
     let cells = words.saturating_mul(2);
     let index = capabilities.index_type(cells)?;
-    let posts = recipe.add_scratch(cells.saturating_mul(4));
+    let mailbox = launches.add_scratch(cells.saturating_mul(4));
     let grid = capabilities.flat_grid(cells.div_ceil(4 * CLEARING_THREADS as usize))?;
-    recipe.add("clear posts", Clear { index }, grid, &[posts], Parameters::of(index, [cells]));
-    Ok(posts)
+    launches.add("clear posts", Clear { index }, grid, &[mailbox], Parameters::of(index, [cells]));
+    Ok(mailbox)
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -33,9 +33,9 @@ struct Clear {
 impl Kernel for Clear {
     fn source(&self, capabilities: &Capabilities) -> Source {
         let k = Builder::new(capabilities, CLEARING_THREADS);
-        let (posts, cells) = (k.output(Storage::Word(RegisterType::U32)), k.parameter(self.index));
+        let (mailbox, cells) = (k.output(Storage::Word(RegisterType::U32)), k.parameter(self.index));
         let first = k.global_thread(self.index) * 4;
-        k.when(first.lt(cells), || posts.store_vector(first, &[k.u32(0); 4]));
+        k.when(first.lt(cells), || mailbox.store_vector(first, &[k.u32(0); 4]));
         k.finish()
     }
 }
