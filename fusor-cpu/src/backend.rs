@@ -69,7 +69,7 @@ fn checked_address(binding: &Binding<'_>, bytes: usize) -> Result<*mut u8> {
 /// # Safety
 /// As for [`std::ptr::copy_nonoverlapping`].
 unsafe fn copy_in_parallel(source: *const u8, target: *mut u8, bytes: usize) {
-    let (source, target) = (pool::Shared(source.cast_mut()), pool::Shared(target));
+    let (source, target) = (pool::SharedPtr(source.cast_mut()), pool::SharedPtr(target));
     pool::run(bytes.div_ceil(COPY_CHUNK), |chunk| {
         let start = chunk * COPY_CHUNK;
         let len = COPY_CHUNK.min(bytes - start);

@@ -53,35 +53,36 @@ mod buffer {
     static BYTES: Lazy<usize> = Lazy::new(|| 2 * crate::host::last_cache_bytes().unwrap_or(0).max(8 << 20));
 
     #[derive(Clone, Copy, PartialEq)]
-    enum State {
+    enum BufferState {
         Unmade,
         Made,
         Destroyed,
     }
 
     /// It is made right after faer's buffer, and so is destroyed right beside it.
-    struct Witness;
+    struct DropDetector;
 
-    impl Drop for Witness {
+    impl Drop for DropDetector {
         fn drop(&mut self) {
-            STATE.set(State::Destroyed);
+            STATE.set(BufferState::Destroyed);
         }
     }
 
     thread_local! {
-        static STATE: Cell<State> = const { Cell::new(State::Unmade) };
-        static WITNESS: Witness = const { Witness };
+        static STATE: Cell<BufferState> = const { Cell::new(BufferState::Unmade) };
+        static DROP_DETECTOR: DropDetector = const { DropDetector };
     }
 
     /// Whether this thread has the buffer, which is made now if it never was.
     pub fn is_usable(account: &Account) -> Result<bool> {
-        if STATE.get() == State::Unmade {
+        if STATE.get() == BufferState::Unmade {
             let _headroom = account.obtain(DEVICE, *BYTES, || Headroom::find(*BYTES))?;
             // It panics if the program called faer by itself, and the buffer has come and gone unseen.
-            let is_made = std::panic::catch_unwind(first_product).is_ok() && WITNESS.try_with(|_| ()).is_ok();
-            STATE.set(if is_made { State::Made } else { State::Destroyed });
+            let is_made =
+                std::panic::catch_unwind(first_product).is_ok() && DROP_DETECTOR.try_with(|_| ()).is_ok();
+            STATE.set(if is_made { BufferState::Made } else { BufferState::Destroyed });
         }
-        Ok(STATE.get() == State::Made)
+        Ok(STATE.get() == BufferState::Made)
     }
 
     /// One that is just large enough to need the buffer.

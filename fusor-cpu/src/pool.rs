@@ -117,14 +117,14 @@ pub fn try_run_with<S>(
 
 /// A pointer that the chunks of a job share. Whoever follows it answers for races.
 #[derive(Clone, Copy)]
-pub struct Shared<T>(pub *mut T);
+pub struct SharedPtr<T>(pub *mut T);
 
 // SAFETY: it only carries an address; using that takes `unsafe`.
-unsafe impl<T: Send> Send for Shared<T> {}
+unsafe impl<T: Send> Send for SharedPtr<T> {}
 // SAFETY: as above.
-unsafe impl<T: Send> Sync for Shared<T> {}
+unsafe impl<T: Send> Sync for SharedPtr<T> {}
 
-impl<T> Shared<T> {
+impl<T> SharedPtr<T> {
     /// The pointer. A closure that calls this captures the wrapper, not its field.
     pub fn get(&self) -> *mut T {
         self.0
@@ -132,17 +132,17 @@ impl<T> Shared<T> {
 }
 
 /// What each thread of a job does with the chunks that it can claim.
-type Work<'a> = &'a (dyn Fn(&mut dyn Iterator<Item = usize>) + Sync);
+type ChunkWork<'a> = &'a (dyn Fn(&mut dyn Iterator<Item = usize>) + Sync);
 
 /// One thread's run of chunks. A thread empties its own before it turns to the others', so it
 /// streams through memory, and meets the data that it left in its cache on the previous step.
 #[repr(align(128))]
-struct Share {
+struct ThreadShare {
     next: AtomicUsize,
     end: usize,
 }
 
-impl Share {
+impl ThreadShare {
     fn is_open(&self) -> bool {
         self.next.load(Ordering::Relaxed) < self.end
     }
@@ -152,17 +152,17 @@ impl Share {
     }
 }
 
-struct Job<'a> {
-    work: Work<'a>,
-    shares: SmallVec<[Share; 16]>,
+struct PoolJob<'a> {
+    work: ChunkWork<'a>,
+    shares: SmallVec<[ThreadShare; 16]>,
     caller: Thread,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
-impl Job<'_> {
+impl PoolJob<'_> {
     /// Works until no chunk is left, calling `on_claim` before each.
-    fn work_as(&self, seat: usize, mut on_claim: impl FnMut()) {
-        let (before, after) = self.shares.split_at(seat % self.shares.len());
+    fn work_as(&self, rank: usize, mut on_claim: impl FnMut()) {
+        let (before, after) = self.shares.split_at(rank % self.shares.len());
         let claimed = after.iter().chain(before).flat_map(|share| std::iter::from_fn(|| share.claim()));
         let mut claimed = claimed.inspect(|_| on_claim());
         if let Err(cause) = panic::catch_unwind(AssertUnwindSafe(|| (self.work)(&mut claimed))) {
@@ -172,7 +172,7 @@ impl Job<'_> {
 }
 
 /// A job on its caller's stack, which stays there while any mailbox holds it.
-type Offer = *mut Job<'static>;
+type Offer = *mut PoolJob<'static>;
 
 /// What a worker turns an offer into while it works on it.
 fn accepted(offer: Offer) -> Offer {
@@ -184,26 +184,26 @@ fn accepted(offer: Offer) -> Offer {
 #[repr(align(128))]
 struct Worker {
     /// Null, an offer, or an [`accepted`] one.
-    mailbox: AtomicPtr<Job<'static>>,
+    mailbox: AtomicPtr<PoolJob<'static>>,
     /// Null until it is first woken, then [`NO_THREAD`] until it has started. The handle is never freed.
     thread: AtomicPtr<Thread>,
 }
 
-/// By seat. The caller has seat 0.
+/// By rank: a thread's number in a job. The caller has rank 0.
 static WORKERS: [Worker; MAX_THREADS] =
     [const { Worker { mailbox: AtomicPtr::new(ptr::null_mut()), thread: AtomicPtr::new(ptr::null_mut()) } };
         MAX_THREADS];
 
-/// Waking is slow, so it spreads as a tree: each seat wakes this many.
+/// Waking is slow, so it spreads as a tree: each rank wakes this many.
 const FAN_OUT: usize = 3;
 
 /// It stays where the system refuses a thread, whose share the others then take.
 const NO_THREAD: *mut Thread = ptr::dangling_mut();
 
-fn wake(seat: usize) {
-    let thread = WORKERS[seat].thread.load(Ordering::Acquire);
+fn wake(rank: usize) {
+    let thread = WORKERS[rank].thread.load(Ordering::Acquire);
     if thread.is_null() {
-        start(seat);
+        start(rank);
     } else if thread != NO_THREAD {
         // SAFETY: `start` leaked it.
         unsafe { &*thread }.unpark();
@@ -211,12 +211,12 @@ fn wake(seat: usize) {
 }
 
 #[cold]
-fn start(seat: usize) {
+fn start(rank: usize) {
     static WATCHES_FORKS: Once = Once::new();
     WATCHES_FORKS.call_once(|| fork::in_each_child(forget_workers));
-    let slot = &WORKERS[seat].thread;
+    let slot = &WORKERS[rank].thread;
     if slot.compare_exchange(ptr::null_mut(), NO_THREAD, Ordering::AcqRel, Ordering::Acquire).is_ok()
-        && let Ok(handle) = thread::Builder::new().name(format!("fusor-{seat}")).spawn(move || serve(seat))
+        && let Ok(handle) = thread::Builder::new().name(format!("fusor-{rank}")).spawn(move || serve(rank))
     {
         slot.store(Box::into_raw(Box::new(handle.thread().clone())), Ordering::Release);
         // An offer may have come, and its wake been passed over, after the thread first looked.
@@ -235,35 +235,36 @@ extern "C" fn forget_workers() {
 /// Offers a job to idle workers until it has `wanted` helpers.
 fn recruit(offer: Offer, helpers: &mut SmallVec<[usize; 16]>, wanted: usize) {
     let known = helpers.len();
-    let idle = |&seat: &usize| WORKERS[seat].mailbox.load(Ordering::Relaxed).is_null();
-    let seats: SmallVec<[usize; 16]> = (1..threads()).filter(idle).take(wanted - known).collect();
-    // Later seats come first, so that a worker finds the offers of those that it is to wake.
-    helpers.extend(seats.into_iter().rev().filter(|&seat| {
-        WORKERS[seat]
+    let idle = |&rank: &usize| WORKERS[rank].mailbox.load(Ordering::Relaxed).is_null();
+    let ranks: SmallVec<[usize; 16]> = (1..threads()).filter(idle).take(wanted - known).collect();
+    // Later ranks come first, so that a worker finds the offers of those that it is to wake.
+    helpers.extend(ranks.into_iter().rev().filter(|&rank| {
+        WORKERS[rank]
             .mailbox
             .compare_exchange(ptr::null_mut(), offer, Ordering::Release, Ordering::Relaxed)
             .is_ok()
     }));
     let new = &helpers[known..];
-    new.iter().filter(|&seat| !new.contains(&((seat - 1) / FAN_OUT))).for_each(|&seat| wake(seat));
+    new.iter().filter(|&rank| !new.contains(&((rank - 1) / FAN_OUT))).for_each(|&rank| wake(rank));
 }
 
-fn share(chunks: usize, work: Work<'_>) {
-    let seats = if chunks > 1 { threads().min(chunks) } else { 1 };
-    if seats == 1 {
+fn share(chunks: usize, work: ChunkWork<'_>) {
+    let ranks = if chunks > 1 { threads().min(chunks) } else { 1 };
+    if ranks == 1 {
         return work(&mut (0..chunks));
     }
-    let start = |seat: usize| seat * (chunks / seats) + seat.min(chunks % seats);
-    let shares = (0..seats).map(|seat| Share { next: start(seat).into(), end: start(seat + 1) }).collect();
-    let job = Job { work, shares, caller: thread::current(), panic: Mutex::new(None) };
+    let start = |rank: usize| rank * (chunks / ranks) + rank.min(chunks % ranks);
+    let shares =
+        (0..ranks).map(|rank| ThreadShare { next: start(rank).into(), end: start(rank + 1) }).collect();
+    let job = PoolJob { work, shares, caller: thread::current(), panic: Mutex::new(None) };
     let (offer, mut helpers) = ((&raw const job).cast_mut().cast(), SmallVec::new());
     // Workers that are busy with another caller's job are asked again before each chunk.
     job.work_as(0, || {
-        if helpers.len() + 1 < seats {
-            recruit(offer, &mut helpers, seats - 1);
+        if helpers.len() + 1 < ranks {
+            recruit(offer, &mut helpers, ranks - 1);
         }
     });
-    let mailboxes = || helpers.iter().map(|&seat| &WORKERS[seat].mailbox);
+    let mailboxes = || helpers.iter().map(|&rank| &WORKERS[rank].mailbox);
     for mailbox in mailboxes() {
         _ = mailbox.compare_exchange(offer, ptr::null_mut(), Ordering::AcqRel, Ordering::Acquire);
     }
@@ -289,8 +290,8 @@ fn poll(ready: impl Fn() -> bool) -> bool {
     ready()
 }
 
-fn serve(seat: usize) {
-    let mailbox = &WORKERS[seat].mailbox;
+fn serve(rank: usize) {
+    let mailbox = &WORKERS[rank].mailbox;
     loop {
         while !poll(|| !mailbox.load(Ordering::Relaxed).is_null()) {
             thread::park();
@@ -301,12 +302,12 @@ fn serve(seat: usize) {
         {
             continue;
         }
-        let children = (FAN_OUT * seat + 1..MAX_THREADS).take(FAN_OUT);
+        let children = (FAN_OUT * rank + 1..MAX_THREADS).take(FAN_OUT);
         children.filter(|&child| WORKERS[child].mailbox.load(Ordering::Relaxed) == offer).for_each(wake);
         // SAFETY: its caller waits until the mailbox no longer holds the accepted offer.
         let job = unsafe { &*offer };
         let caller = job.caller.clone();
-        job.work_as(seat, || ());
+        job.work_as(rank, || ());
         mailbox.store(ptr::null_mut(), Ordering::Release);
         caller.unpark();
     }

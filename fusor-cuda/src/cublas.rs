@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::driver::Cuda;
 use crate::library::{Component, functions};
-use crate::stream::Stream;
+use crate::stream::CudaStream;
 
 functions! { Api {
     create = "cublasCreate_v2"(*mut *mut c_void);
@@ -81,13 +81,13 @@ impl Cublas {
 /// A stack of matrices as cuBLAS takes it. cuBLAS is column-major, so it sees a row-major matrix as
 /// its transpose, and computes `Cᵀ = Bᵀ Aᵀ`.
 #[derive(Debug, PartialEq)]
-struct Operand {
+struct GemmOperand {
     transposed: bool,
     leading: c_int,
     batch_stride: i64,
 }
 
-impl Operand {
+impl GemmOperand {
     /// `None` unless rows or columns are contiguous and do not overlap.
     fn new(matrices: &Matrices, rows: usize, columns: usize) -> Option<Self> {
         let leading = |(lines, line_stride), (len, stride)| {
@@ -128,17 +128,17 @@ fn is_better_generated(task: &Matmul) -> bool {
     side.max(task.k) <= 16 || (task.dtype == DType::F32 && is_small)
 }
 
-pub(crate) struct Gemm {
+pub(crate) struct CublasGemm {
     task: Matmul,
     /// `m`, `n`, `k` and the number of matrices.
     extents: [c_int; 4],
-    left: Operand,
-    right: Operand,
+    left: GemmOperand,
+    right: GemmOperand,
     /// Room for the address of every matrix, unless they are evenly spaced.
     scratch: Option<usize>,
 }
 
-impl Gemm {
+impl CublasGemm {
     /// `None` for a product that cuBLAS cannot do, or does badly.
     pub fn new(task: &Matmul) -> Option<Self> {
         let &Matmul { m, n, k, .. } = task;
@@ -148,7 +148,7 @@ impl Gemm {
         }
         let narrow = |extent: usize| c_int::try_from(extent).ok();
         let extents = [narrow(m)?, narrow(n)?, narrow(k)?, narrow(count)?];
-        let (left, right) = (Operand::new(&task.left, m, k)?, Operand::new(&task.right, k, n)?);
+        let (left, right) = (GemmOperand::new(&task.left, m, k)?, GemmOperand::new(&task.right, k, n)?);
         let scratch = is_listed.then_some(3 * count * size_of::<u64>());
         Some(Self { task: task.clone(), extents, left, right, scratch })
             .filter(|gemm| !is_listed || gemm.starts().is_some())
@@ -158,7 +158,7 @@ impl Gemm {
     /// that kept them could hold megabytes.
     fn starts(&self) -> Option<[Vec<u64>; 3]> {
         let (task, size) = (&self.task, self.task.dtype.size());
-        let list = |side: &Matrices, operand: &Operand| {
+        let list = |side: &Matrices, operand: &GemmOperand| {
             list_starts(&task.batch, side.offset, &side.batch_strides, operand.leading, size)
         };
         let [_, n, _, count] = self.extents;
@@ -171,7 +171,7 @@ impl Gemm {
 ///
 /// # Safety
 /// `table` has room for them.
-unsafe fn upload(stream: Stream, addresses: &[u64], table: u64) -> Result<()> {
+unsafe fn upload(stream: CudaStream, addresses: &[u64], table: u64) -> Result<()> {
     addresses.chunks(QUEUED_BYTES / size_of::<u64>()).enumerate().try_for_each(|(number, chunk)| {
         let target = table + (number * QUEUED_BYTES) as u64;
         // SAFETY: the driver has read memory that is not pinned by the time it returns.
@@ -181,7 +181,7 @@ unsafe fn upload(stream: Stream, addresses: &[u64], table: u64) -> Result<()> {
     })
 }
 
-impl LibraryCall<Cuda> for Gemm {
+impl LibraryCall<Cuda> for CublasGemm {
     fn name(&self) -> String {
         let [m, n, k, count] = self.extents;
         format!("cuBLAS {} gemm, {count} of {m}×{k} by {k}×{n}", self.task.dtype)
@@ -197,7 +197,7 @@ impl LibraryCall<Cuda> for Gemm {
     }
 }
 
-impl Gemm {
+impl CublasGemm {
     /// # Safety
     /// As for [`LibraryCall::launch`].
     unsafe fn multiply(&self, cuda: &Cuda, buffers: &[Slice<'_, Cuda>]) -> Result<()> {
@@ -254,7 +254,7 @@ mod tests {
 
     fn operand(shape: [usize; 2], [row_stride, column_stride]: [usize; 2]) -> Option<(bool, c_int)> {
         let matrices = Matrices { offset: 0, batch_strides: Default::default(), row_stride, column_stride };
-        Operand::new(&matrices, shape[0], shape[1]).map(|operand| (operand.transposed, operand.leading))
+        GemmOperand::new(&matrices, shape[0], shape[1]).map(|operand| (operand.transposed, operand.leading))
     }
 
     #[test]

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use crate::driver::Cuda;
 use crate::library::{Component, functions};
-use crate::stream::Stream;
+use crate::stream::CudaStream;
 
 functions! { Api {
     create = "cufftCreate"(*mut c_int);
@@ -41,13 +41,13 @@ impl Cufft {
         Api::find(Component::Cufft.load(driver)?.0).map(Self)
     }
 
-    fn plan(&'static self, task: Fft, stream: Stream) -> Result<Plan> {
+    fn plan(&'static self, task: Fft, stream: CudaStream) -> Result<CufftPlan> {
         let (api, mut handle, mut work) = (&self.0, 0, 0);
         let _bound = stream.bind()?;
         let check = |status| stream.check_library(Component::Cufft, status);
         // SAFETY: it fills the integer that it is given.
         check(unsafe { (api.create)(&mut handle) })?;
-        let mut plan = Plan { api, handle: Mutex::new(handle), stream, work: 0 };
+        let mut plan = CufftPlan { api, handle: Mutex::new(handle), stream, work: 0 };
         let kind = match task.kind {
             FftKind::Forward | FftKind::Inverse => CUFFT_C2C,
             FftKind::RealForward => CUFFT_R2C,
@@ -78,7 +78,7 @@ impl Cufft {
     }
 
     /// The plan for `task`, which the device's account shares, bounds and trims.
-    fn shared_plan<'a>(&'static self, cuda: &'a Cuda, task: Fft) -> Result<Tables<'a, Plan>> {
+    fn shared_plan<'a>(&'static self, cuda: &'a Cuda, task: Fft) -> Result<Tables<'a, CufftPlan>> {
         cuda.counters
             .account
             .tables(cuda.stream.device, task, plan_bytes(task), || self.plan(task, cuda.stream))
@@ -110,24 +110,24 @@ fn may_mix_rows(Fft { kind, rows, len, .. }: Fft) -> bool {
     is_real && rows > 1 && (len % 2 == 1 || large_factors(len) > 1)
 }
 
-struct Plan {
+struct CufftPlan {
     api: &'static Api,
     /// Locked from setting the work area to starting the transform.
     handle: Mutex<c_int>,
-    stream: Stream,
+    stream: CudaStream,
     /// The bytes of the work area that it needs.
     work: usize,
 }
 
 /// A transform by cuFFT. It holds no plan, so that a cached one pins no device memory.
-pub(crate) struct Transform {
+pub(crate) struct CufftTransform {
     library: &'static Cufft,
     task: Fft,
     /// The work area; then, for a real inverse, a copy of the input.
     scratch: Vec<usize>,
 }
 
-impl Transform {
+impl CufftTransform {
     /// `None` for a transform that cuFFT refuses, or does badly.
     pub fn new(library: &'static Cufft, cuda: &Cuda, task: Fft) -> Option<Self> {
         if task.len == 1 || may_mix_rows(task) {
@@ -148,7 +148,7 @@ impl Transform {
 
     /// A real inverse overwrites its input, and is undefined unless the imaginary parts of the first
     /// and the Nyquist term are zero. So it gets a copy in which they are.
-    unsafe fn copy_spectrum(&self, stream: Stream, input: u64, copy: u64) -> Result<()> {
+    unsafe fn copy_spectrum(&self, stream: CudaStream, input: u64, copy: u64) -> Result<()> {
         let (Fft { rows, len, ty, .. }, row) = (self.task, self.spectrum_bytes());
         // SAFETY: the caller gives two buffers of `rows` spectra, and each zeroed part is in its row.
         unsafe {
@@ -186,7 +186,7 @@ impl Transform {
     }
 }
 
-impl LibraryCall<Cuda> for Transform {
+impl LibraryCall<Cuda> for CufftTransform {
     fn name(&self) -> String {
         format!("cuFFT {:?}, {} rows of {}", self.task.kind, self.task.rows, self.task.len)
     }
@@ -201,10 +201,10 @@ impl LibraryCall<Cuda> for Transform {
     }
 }
 
-impl Drop for Plan {
+impl Drop for CufftPlan {
     fn drop(&mut self) {
         // The account drops it from any thread at any time, so it passes the gate by itself.
-        if let Some(_pass) = exit::pass()
+        if let Some(_permit) = exit::permit()
             && let Ok(_bound) = self.stream.finish()
         {
             // SAFETY: no queued transform uses the plan's tables any more.

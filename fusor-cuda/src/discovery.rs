@@ -13,7 +13,7 @@ use once_cell::sync::Lazy;
 use crate::cublas::Cublas;
 use crate::cufft::Cufft;
 use crate::library::Component;
-use crate::nvrtc::{Nvrtc, Target};
+use crate::nvrtc::{CompileTarget, Nvrtc};
 use crate::stream::describe;
 
 /// A compute capability, as major × 10 + minor.
@@ -26,7 +26,7 @@ pub(crate) struct System {
     pub cufft: Result<Cufft, String>,
     pub platform: PlatformInfo,
     /// One for each of the platform's devices.
-    pub devices: Vec<(sys::CUdevice, Target)>,
+    pub devices: Vec<(sys::CUdevice, CompileTarget)>,
 }
 
 /// The system, found once.
@@ -115,7 +115,11 @@ fn capability(position: c_int) -> Result<c_int, String> {
     Ok(major * 10 + minor)
 }
 
-fn inspect(position: c_int, id: usize, nvrtc: &Nvrtc) -> Result<(sys::CUdevice, Target, DeviceInfo), String> {
+fn inspect(
+    position: c_int,
+    id: usize,
+    nvrtc: &Nvrtc,
+) -> Result<(sys::CUdevice, CompileTarget, DeviceInfo), String> {
     let (mut device, mut memory, mut name) = (0, 0, [0u8; 256]);
     // SAFETY: each call fills what it is given, the name up to the stated length.
     unsafe {

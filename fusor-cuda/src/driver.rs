@@ -14,27 +14,27 @@ use fusor_core::ir::{Placement, Task};
 use fusor_core::runtime::{Cache, Counters};
 use fusor_core::{Error, Result, error};
 use fusor_gpu::driver::{Author, Direction, Driver, LibraryCall, Slice};
-use fusor_gpu::{Block, Capabilities, ENTRY_POINT, Source};
+use fusor_gpu::{Capabilities, ENTRY_POINT, KernelSource, ParameterBlock};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crate::cublas::{Gemm, Handle};
-use crate::cufft::Transform;
+use crate::cublas::{CublasGemm, Handle};
+use crate::cufft::CufftTransform;
 use crate::discovery::{self, System};
-use crate::nvrtc::Target;
-use crate::stream::{Buffer, Event, Module, Pinned, Stream};
+use crate::nvrtc::CompileTarget;
+use crate::stream::{Buffer, CudaStream, Event, Module, Pinned};
 
 const FENCE: u32 = CU_EVENT_DISABLE_TIMING as u32;
 /// One that is forgotten is only refused once more.
 const REMEMBERED_REFUSALS: usize = 1024;
 
 pub(crate) struct Cuda {
-    pub stream: Stream,
+    pub stream: CudaStream,
     /// For copies that need not wait for the main stream's work.
-    aside: Stream,
+    aside: CudaStream,
     system: &'static System,
-    target: Target,
+    target: CompileTarget,
     toolchain: String,
     capabilities: Capabilities,
     cublas: OnceCell<Handle>,
@@ -43,15 +43,15 @@ pub(crate) struct Cuda {
     refused: Mutex<Cache<Task, ()>>,
 }
 
-pub(crate) struct Function {
+pub(crate) struct CompiledKernel {
     raw: sys::CUfunction,
     _module: Module,
 }
 
 // SAFETY: the driver API is thread-safe, and a launch takes its arguments with it.
-unsafe impl Send for Function {}
+unsafe impl Send for CompiledKernel {}
 // SAFETY: as above.
-unsafe impl Sync for Function {}
+unsafe impl Sync for CompiledKernel {}
 
 impl Cuda {
     pub fn open(info: &DeviceInfo, counters: Arc<Counters>) -> Result<Self> {
@@ -60,7 +60,7 @@ impl Cuda {
         // NVRTC's first compilation loads the rest of it, which shows now if that is missing.
         let probe = "__global__ void probe(float* x) { *x = sqrtf(*x); }";
         system.nvrtc.compile(probe, target).map_err(|log| error::compile(id, log))?;
-        let stream = Stream::new(id, ordinal)?;
+        let stream = CudaStream::new(id, ordinal)?;
         Ok(Self {
             stream,
             aside: stream.sibling(ordinal)?,
@@ -102,7 +102,7 @@ impl Cuda {
 
     /// # Safety
     /// NVRTC made `image`.
-    unsafe fn function(&self, image: &[u8]) -> Result<Function> {
+    unsafe fn function(&self, image: &[u8]) -> Result<CompiledKernel> {
         let (stream, mut module, mut raw) = (self.stream.bind()?, null_mut(), null_mut());
         let name = CString::new(ENTRY_POINT).expect("an identifier");
         // SAFETY: the image is whole, and each call fills the handle that it is given.
@@ -111,7 +111,7 @@ impl Cuda {
                 .check_allocation(sys::cuModuleLoadData(&mut module, image.as_ptr().cast()), image.len())?;
             let module = Module { raw: module, stream: *stream };
             stream.check(sys::cuModuleGetFunction(&mut raw, module.raw, name.as_ptr()))?;
-            Ok(Function { raw, _module: module })
+            Ok(CompiledKernel { raw, _module: module })
         }
     }
 }
@@ -127,7 +127,7 @@ fn has_watchdog(device: sys::CUdevice) -> bool {
 impl Driver for Cuda {
     type Buffer = Buffer;
     type Staging = Pinned;
-    type Kernel = Function;
+    type Kernel = CompiledKernel;
     type Fence = Event;
 
     fn capabilities(&self) -> &Capabilities {
@@ -213,23 +213,23 @@ impl Driver for Cuda {
         Some(&self.toolchain)
     }
 
-    fn compile(&self, source: &Source, _author: Author) -> Result<(Function, Option<Vec<u8>>)> {
+    fn compile(&self, source: &KernelSource, _author: Author) -> Result<(CompiledKernel, Option<Vec<u8>>)> {
         let image = self.system.nvrtc.compile(&source.text, self.target);
         let image = image.map_err(|log| error::compile(self.stream.device, log))?;
         // SAFETY: NVRTC has just made it.
         Ok((unsafe { self.function(&image) }?, Some(image)))
     }
 
-    unsafe fn load(&self, _source: &Source, _author: Author, binary: &[u8]) -> Result<Function> {
+    unsafe fn load(&self, _source: &KernelSource, _author: Author, binary: &[u8]) -> Result<CompiledKernel> {
         // SAFETY: the caller vouches that `compile` gave it.
         unsafe { self.function(binary) }
     }
 
     unsafe fn dispatch(
         &self,
-        kernel: &Function,
+        kernel: &CompiledKernel,
         buffers: &[Slice<'_, Self>],
-        block: Block,
+        block: ParameterBlock,
         grid: Grid,
     ) -> Result<()> {
         let stream = self.stream.bind()?;
@@ -250,8 +250,10 @@ impl Driver for Cuda {
             return None;
         }
         match task {
-            Task::Matmul(task) => Some(Box::new(Gemm::new(task).filter(|_| self.cublas().is_some())?)),
-            Task::Fft(task) => Some(Box::new(Transform::new(self.system.cufft.as_ref().ok()?, self, *task)?)),
+            Task::Matmul(task) => Some(Box::new(CublasGemm::new(task).filter(|_| self.cublas().is_some())?)),
+            Task::Fft(task) => {
+                Some(Box::new(CufftTransform::new(self.system.cufft.as_ref().ok()?, self, *task)?))
+            }
             _ => None,
         }
     }

@@ -34,7 +34,7 @@ const NEWER_OPTIONS: [((c_int, c_int), &str); 2] = [((12, 4), "-minimal"), ((12,
 
 /// What to compile for, by compute capability: 90 is 9.0.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Target {
+pub(crate) enum CompileTarget {
     /// Machine code, which loads at once and on a driver older than the compiler.
     Cubin(c_int),
     /// For a device newer than the compiler: the driver finishes the job.
@@ -70,17 +70,17 @@ impl Nvrtc {
     }
 
     /// `None` for a device too old for this compiler.
-    pub fn target(&self, capability: c_int) -> Option<Target> {
+    pub fn target(&self, capability: c_int) -> Option<CompileTarget> {
         let nearest = self.architectures.iter().copied().filter(|&known| known <= capability).max()?;
-        Some(if nearest == capability { Target::Cubin(nearest) } else { Target::Ptx(nearest) })
+        Some(if nearest == capability { CompileTarget::Cubin(nearest) } else { CompileTarget::Ptx(nearest) })
     }
 
     /// A module's image, or the compiler's log.
-    pub fn compile(&self, source: &str, target: Target) -> Result<Vec<u8>, String> {
+    pub fn compile(&self, source: &str, target: CompileTarget) -> Result<Vec<u8>, String> {
         let api = &self.api;
         let (architecture, size, contents) = match target {
-            Target::Cubin(capability) => (format!("-arch=sm_{capability}"), api.cubin_size, api.cubin),
-            Target::Ptx(capability) => (format!("-arch=compute_{capability}"), api.ptx_size, api.ptx),
+            CompileTarget::Cubin(capability) => (format!("-arch=sm_{capability}"), api.cubin_size, api.cubin),
+            CompileTarget::Ptx(capability) => (format!("-arch=compute_{capability}"), api.ptx_size, api.ptx),
         };
         let terminated = |text: &str| CString::new(text).map_err(|_| "the source holds a NUL character");
         let source = terminated(source)?;
@@ -111,7 +111,7 @@ fn check(status: c_int) -> Result<(), String> {
     if status == 0 { Ok(()) } else { Err(format!("NVRTC gave status {status}")) }
 }
 
-impl Target {
+impl CompileTarget {
     /// What generated kernels may use. The limits are those of every device that CUDA 12 supports.
     pub fn capabilities(self, compute_units: u32) -> Capabilities {
         const MAX_BUFFERS: usize = 32;

@@ -9,10 +9,10 @@ use fusor_core::{Result, error};
 use fusor_gpu::{Capabilities, KernelKey};
 use parking_lot::Mutex;
 
-use crate::nvrtc::{Nvrtc, Target};
+use crate::nvrtc::{CompileTarget, Nvrtc};
 
 /// An H100.
-const TARGET: Target = Target::Cubin(90);
+const TARGET: CompileTarget = CompileTarget::Cubin(90);
 const COMPUTE_UNITS: u32 = 132;
 
 /// NVRTC with no driver behind it.

@@ -13,22 +13,22 @@ use parking_lot::Mutex;
 use crate::library::Component;
 
 /// Each device, with a stream besides its main one that reads its memory.
-static READERS: Mutex<Vec<(DeviceId, Stream)>> = Mutex::new(Vec::new());
+static READERS: Mutex<Vec<(DeviceId, CudaStream)>> = Mutex::new(Vec::new());
 
 /// A stream and its context, both of which live as long as the process.
 #[derive(Clone, Copy)]
-pub(crate) struct Stream {
+pub(crate) struct CudaStream {
     pub device: DeviceId,
     context: sys::CUcontext,
     pub raw: sys::CUstream,
 }
 
 // SAFETY: the driver API is thread-safe, and each call binds the context to its thread first.
-unsafe impl Send for Stream {}
+unsafe impl Send for CudaStream {}
 // SAFETY: as above.
-unsafe impl Sync for Stream {}
+unsafe impl Sync for CudaStream {}
 
-impl Stream {
+impl CudaStream {
     /// A new stream in the primary context of `ordinal`, which other CUDA libraries share.
     pub fn new(device: DeviceId, ordinal: sys::CUdevice) -> Result<Self> {
         let mut stream = Self { device, context: null_mut(), raw: null_mut() };
@@ -50,14 +50,14 @@ impl Stream {
     }
 
     /// Makes the context this thread's while the result lives.
-    pub fn bind(self) -> Result<Bound> {
+    pub fn bind(self) -> Result<BoundStream> {
         // SAFETY: the context is never released.
         self.check(unsafe { sys::cuCtxPushCurrent_v2(self.context) })?;
-        Ok(Bound { stream: self, on_this_thread: PhantomData })
+        Ok(BoundStream { stream: self, on_this_thread: PhantomData })
     }
 
     /// Waits for all that is queued, and leaves the context bound.
-    pub fn finish(self) -> Result<Bound> {
+    pub fn finish(self) -> Result<BoundStream> {
         let bound = self.bind()?;
         // SAFETY: the stream is never destroyed.
         self.check(unsafe { sys::cuStreamSynchronize(self.raw) }).map(|()| bound)
@@ -79,7 +79,7 @@ impl Stream {
     }
 
     /// Waits for all that may be using this device's memory.
-    fn finish_with_readers(self) -> Result<Bound> {
+    fn finish_with_readers(self) -> Result<BoundStream> {
         let readers = READERS.lock().clone();
         for (_, reader) in readers.into_iter().filter(|&(owner, _)| owner == self.device) {
             // A lost device reads nothing any more.
@@ -142,20 +142,20 @@ impl Stream {
 /// A stream whose context is on top of this thread's stack of them. Dropping it makes current again
 /// whatever was before, be that another library's context or none.
 #[must_use]
-pub(crate) struct Bound {
-    stream: Stream,
+pub(crate) struct BoundStream {
+    stream: CudaStream,
     on_this_thread: PhantomData<*const ()>,
 }
 
-impl Deref for Bound {
-    type Target = Stream;
+impl Deref for BoundStream {
+    type Target = CudaStream;
 
-    fn deref(&self) -> &Stream {
+    fn deref(&self) -> &CudaStream {
         &self.stream
     }
 }
 
-impl Drop for Bound {
+impl Drop for BoundStream {
     fn drop(&mut self) {
         // SAFETY: `bind` pushed a context on this thread, and the call fills the handle that it is given.
         let _ = unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) };
@@ -178,7 +178,7 @@ macro_rules! objects {
     ($($name:ident($raw:ty), after $ready:ident, $free:path;)*) => {$(
         pub(crate) struct $name {
             pub raw: $raw,
-            pub stream: Stream,
+            pub stream: CudaStream,
         }
 
         // SAFETY: the driver API is thread-safe.

@@ -145,7 +145,7 @@ impl Capabilities {
     }
 
     /// A grid of at least `groups` workgroups, for a kernel that numbers them with
-    /// [`Builder::flat_group`](crate::kernel::Builder::flat_group) and ignores the surplus.
+    /// [`SourceBuilder::flat_group`](crate::kernel::SourceBuilder::flat_group) and ignores the surplus.
     pub fn flat_grid(&self, groups: usize) -> Result<[u32; 3]> {
         let [width, height, _] = self.max_groups.map(u64::from);
         let limit = (width * height).min(1 << 31);

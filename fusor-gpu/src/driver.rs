@@ -7,7 +7,7 @@ use fusor_core::Result;
 use fusor_core::graph::custom::Grid;
 use fusor_core::ir::{Placement, Task};
 
-use crate::{Block, Capabilities, Source};
+use crate::{Capabilities, KernelSource, ParameterBlock};
 
 /// A buffer from a byte offset on.
 pub type Slice<'a, D> = (&'a <D as Driver>::Buffer, usize);
@@ -47,7 +47,7 @@ pub trait Driver: Sized + Send + Sync + 'static {
     /// What generated kernels may use.
     fn capabilities(&self) -> &Capabilities;
 
-    /// How many times faster the device is, at the least, than the GPU that [`Work`](crate::Work)
+    /// How many times faster the device is, at the least, than the GPU that [`GpuWork`](crate::GpuWork)
     /// is measured on. `None` leaves that to its compute units.
     fn speed(&self) -> Option<u32> {
         None
@@ -104,13 +104,13 @@ pub trait Driver: Sized + Send + Sync + 'static {
     fn toolchain(&self) -> Option<&str>;
 
     /// Compiles a kernel, and gives a binary for [`Driver::load`] if there is a toolchain.
-    fn compile(&self, source: &Source, author: Author) -> Result<(Self::Kernel, Option<Vec<u8>>)>;
+    fn compile(&self, source: &KernelSource, author: Author) -> Result<(Self::Kernel, Option<Vec<u8>>)>;
 
     /// Makes a kernel from an earlier compilation.
     ///
     /// # Safety
     /// [`Driver::compile`] gave `binary` for this source and toolchain.
-    unsafe fn load(&self, source: &Source, author: Author, binary: &[u8]) -> Result<Self::Kernel>;
+    unsafe fn load(&self, source: &KernelSource, author: Author, binary: &[u8]) -> Result<Self::Kernel>;
 
     /// Queues a kernel, with the parameter block that its dialect takes.
     ///
@@ -120,7 +120,7 @@ pub trait Driver: Sized + Send + Sync + 'static {
         &self,
         kernel: &Self::Kernel,
         buffers: &[Slice<'_, Self>],
-        parameters: Block,
+        parameters: ParameterBlock,
         grid: Grid,
     ) -> Result<()>;
 

@@ -23,10 +23,10 @@ use parking_lot::Mutex;
 /// Why a call that meets the shut gate fails.
 pub const REASON: Reason = Reason;
 /// How long an exit waits for the calls and the work in flight.
-const PATIENCE: Duration = Duration::from_secs(30);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a thread waits at the shut gate for the process to end. It gets an error after that, in
 /// case a later exit handler joins it.
-const HOLD: Duration = Duration::from_secs(5);
+const GATE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Exit handlers cannot be removed, so only this many are added.
 const MAX_HANDLERS: usize = 64;
 
@@ -58,29 +58,29 @@ impl fmt::Display for Reason {
 }
 
 /// Holds up the process's exit while it lives.
-pub struct Pass(PhantomData<*const ()>);
+pub struct DriverPermit(PhantomData<*const ()>);
 
-/// Leave to call a driver, or `None` if the process is exiting or has lost its drivers.
-pub fn pass() -> Option<Pass> {
+/// Permission to call a driver, or `None` if the process is exiting or has lost its drivers.
+pub fn permit() -> Option<DriverPermit> {
     if fork::has_lost_drivers() {
         return None;
     }
     let outermost = DEPTH.replace(DEPTH.get() + 1) == 0;
-    let pass = Pass(PhantomData);
+    let permit = DriverPermit(PhantomData);
     if outermost {
         INSIDE.fetch_add(1, SeqCst);
         if SHUT.load(SeqCst) {
-            drop(pass);
+            drop(permit);
             if !EXITING.get() {
-                sleep(HOLD);
+                sleep(GATE_TIMEOUT);
             }
             return None;
         }
     }
-    Some(pass)
+    Some(permit)
 }
 
-impl Drop for Pass {
+impl Drop for DriverPermit {
     fn drop(&mut self) {
         if DEPTH.replace(DEPTH.get() - 1) == 1 {
             INSIDE.fetch_sub(1, SeqCst);
@@ -93,7 +93,7 @@ impl Drop for Pass {
 ///
 /// Exit handlers run last to first, so one is added afterwards to come before those destructors.
 pub(crate) fn loading<R>(call: impl FnOnce() -> R) -> Option<R> {
-    let _pass = pass()?;
+    let _permit = permit()?;
     if HANDLERS.load(SeqCst) == 0 {
         fork::note_driver();
         add_handler();
@@ -170,7 +170,7 @@ extern "C" fn shut() {
         return;
     }
     EXITING.set(true);
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + EXIT_TIMEOUT;
     let own = usize::from(DEPTH.get() > 0);
     wait_until(deadline, || INSIDE.load(SeqCst) <= own);
     let drains = std::mem::take(&mut *DRAINS.lock());

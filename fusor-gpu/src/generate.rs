@@ -4,7 +4,7 @@ use fusor_core::ir::{Cumulative, Fft, RegisterType, ScatterAdd, Sort, Task};
 use fusor_core::{Result, error};
 
 use crate::algorithms::{fft, matmul, scan, scatter, sort};
-use crate::{Capabilities, LaunchList, Slot, Work, rows};
+use crate::{BufferSlot, Capabilities, GpuWork, LaunchList, rows};
 
 /// More bytes than a workgroup takes in one pass of a scan, sort, transform or scatter.
 const GROUP_BYTES: usize = 1 << 20;
@@ -16,7 +16,7 @@ pub fn generate(task: &Task, capabilities: &Capabilities) -> Result<LaunchList> 
         Task::Rows(program, geometry) => ("eval", rows::add(&mut recipe, capabilities, program, geometry)),
         Task::Matmul(task) => ("matmul", matmul::add(&mut recipe, capabilities, task)),
         Task::Cumulative(task) => {
-            ("scan", scan::add(&mut recipe, capabilities, task, Slot::Task(0), Slot::Task(1)))
+            ("scan", scan::add(&mut recipe, capabilities, task, BufferSlot::Task(0), BufferSlot::Task(1)))
         }
         Task::Sort(task) => ("sort", sort::add(&mut recipe, capabilities, task)),
         Task::Fft(task) => ("fft", fft::add(&mut recipe, capabilities, task)),
@@ -35,21 +35,21 @@ pub fn generate(task: &Task, capabilities: &Capabilities) -> Result<LaunchList> 
 fn weigh_passes(recipe: &mut LaunchList, task: &Task) {
     let (bytes, per_byte) = pass(task);
     let largest = recipe.scratch.iter().copied().fold(bytes, usize::max);
-    for dispatch in recipe.dispatches.iter_mut().filter(|dispatch| dispatch.work == Work::default()) {
+    for dispatch in recipe.dispatches.iter_mut().filter(|dispatch| dispatch.work == GpuWork::default()) {
         dispatch.work = per_byte * largest.min(dispatch.group_count().saturating_mul(GROUP_BYTES));
     }
 }
 
 /// The work of one pass over the data of a task.
-pub(crate) fn pass_work(task: &Task) -> Work {
+pub(crate) fn pass_work(task: &Task) -> GpuWork {
     let (bytes, per_byte) = pass(task);
     per_byte * bytes
 }
 
 /// The bytes that a pass of `task` goes through, and the work for each.
-fn pass(task: &Task) -> (usize, Work) {
-    let copy = Work::bytes(2);
-    let of = |extents: &[usize], ty: RegisterType, element: Work| {
+fn pass(task: &Task) -> (usize, GpuWork) {
+    let copy = GpuWork::bytes(2);
+    let of = |extents: &[usize], ty: RegisterType, element: GpuWork| {
         let bytes = extents.iter().copied().fold(ty.size(), usize::saturating_mul);
         (bytes, copy + element.per(ty.size()))
     };
@@ -57,15 +57,15 @@ fn pass(task: &Task) -> (usize, Work) {
         // These weigh their own kernels, but for those that only go through scratch.
         Task::Rows(..) | Task::Matmul(_) => (0, copy),
         Task::Cumulative(Cumulative { ty, outer, len, inner, .. }) => {
-            of(&[outer, len, inner], ty, Work::instructions(16, ty))
+            of(&[outer, len, inner], ty, GpuWork::instructions(16, ty))
         }
         // A short row goes through all its digits in one kernel.
         Task::Sort(Sort { ty, rows, len, .. }) => {
-            of(&[rows, len], ty, Work::instructions(48 * ty.size(), RegisterType::U32))
+            of(&[rows, len], ty, GpuWork::instructions(48 * ty.size(), RegisterType::U32))
         }
-        Task::Fft(Fft { ty, rows, len, .. }) => of(&[rows, len, 2], ty, Work::instructions(48, ty)),
+        Task::Fft(Fft { ty, rows, len, .. }) => of(&[rows, len, 2], ty, GpuWork::instructions(48, ty)),
         Task::ScatterAdd(ScatterAdd { ty, outer, count, inner, .. }) => {
-            of(&[outer, count, inner], ty, Work::scattered(3))
+            of(&[outer, count, inner], ty, GpuWork::scattered(3))
         }
     }
 }

@@ -9,7 +9,7 @@ use fusor_core::ir::RegisterType;
 use fusor_core::runtime::BINDING_ALIGNMENT;
 use smallvec::SmallVec;
 
-use crate::{Capabilities, Work};
+use crate::{Capabilities, GpuWork};
 
 /// The name of every generated kernel's entry point.
 pub const ENTRY_POINT: &str = "fusor_kernel";
@@ -22,7 +22,7 @@ pub const ENTRY_POINT: &str = "fusor_kernel";
 /// - WGSL has the buffers in group 0, at bindings 0 and up. The block is immediate data if
 ///   `immediate`, and otherwise a uniform at the binding after them.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Source {
+pub struct KernelSource {
     /// The whole module.
     pub text: String,
     /// Threads in a workgroup, along x.
@@ -38,20 +38,20 @@ pub struct Source {
 }
 
 /// Everything that decides a kernel's source, apart from the device.
-pub trait Kernel: Debug + Hash + Eq + Send + Sync + 'static {
+pub trait KernelSpec: Debug + Hash + Eq + Send + Sync + 'static {
     /// Prints it. Called on a miss of the kernel cache.
-    fn source(&self, capabilities: &Capabilities) -> Source;
+    fn source(&self, capabilities: &Capabilities) -> KernelSource;
 }
 
 trait ErasedKernel: Any + Debug + Send + Sync {
-    fn source(&self, capabilities: &Capabilities) -> Source;
+    fn source(&self, capabilities: &Capabilities) -> KernelSource;
     fn equals(&self, other: &dyn Any) -> bool;
     fn hash_into(&self, state: &mut dyn Hasher);
 }
 
-impl<K: Kernel> ErasedKernel for K {
-    fn source(&self, capabilities: &Capabilities) -> Source {
-        Kernel::source(self, capabilities)
+impl<K: KernelSpec> ErasedKernel for K {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
+        KernelSpec::source(self, capabilities)
     }
 
     fn equals(&self, other: &dyn Any) -> bool {
@@ -63,18 +63,18 @@ impl<K: Kernel> ErasedKernel for K {
     }
 }
 
-/// Any [`Kernel`], as the key of a cache.
+/// Any [`KernelSpec`], as the key of a cache.
 #[derive(Clone, Debug)]
 pub struct KernelKey(Arc<dyn ErasedKernel>);
 
 impl KernelKey {
     /// Erases the kernel's type.
-    pub fn new(kernel: impl Kernel) -> Self {
+    pub fn new(kernel: impl KernelSpec) -> Self {
         Self(Arc::new(kernel))
     }
 
     /// Prints the kernel.
-    pub fn source(&self, capabilities: &Capabilities) -> Source {
+    pub fn source(&self, capabilities: &Capabilities) -> KernelSource {
         self.0.source(capabilities)
     }
 }
@@ -94,7 +94,7 @@ impl Hash for KernelKey {
 }
 
 /// The words of a parameter block. Most blocks need no allocation.
-pub type Block = SmallVec<[u32; 64]>;
+pub type ParameterBlock = SmallVec<[u32; 64]>;
 
 /// The word of a generated kernel's block that holds the number of its launch's first workgroup.
 pub(crate) const FIRST_GROUP: usize = 0;
@@ -166,8 +166,8 @@ impl Parameters {
     }
 
     /// The block for one launch.
-    pub fn block(&self, scalars: &[u64]) -> Block {
-        let mut block = Block::from_slice(&self.words);
+    pub fn block(&self, scalars: &[u64]) -> ParameterBlock {
+        let mut block = ParameterBlock::from_slice(&self.words);
         block.resize(padded_words(block.len()), 0);
         for slot in &self.scalars {
             block[slot.word] = scalars[slot.scalar] as u32;
@@ -184,14 +184,14 @@ pub(crate) fn padded_words(words: usize) -> usize {
 }
 
 /// Completes an OpenCL block with each binding's offset in bytes, which spares it sub-buffers.
-pub fn append_offsets(block: &mut Block, offsets: impl IntoIterator<Item = usize>) {
+pub fn append_offsets(block: &mut ParameterBlock, offsets: impl IntoIterator<Item = usize>) {
     block.extend(offsets.into_iter().map(|offset| (offset / BINDING_ALIGNMENT) as u32));
     block.resize(padded_words(block.len()), 0);
 }
 
 /// A buffer of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Slot {
+pub enum BufferSlot {
     /// This entry of the launch's buffers.
     Task(usize),
     /// This entry of its scratch.
@@ -208,11 +208,11 @@ pub struct Dispatch {
     /// Workgroups along each axis.
     pub groups: [u32; 3],
     /// What each of the kernel's buffers is bound to.
-    pub buffers: SmallVec<[Slot; 8]>,
+    pub buffers: SmallVec<[BufferSlot; 8]>,
     /// Its parameters.
     pub parameters: Parameters,
     /// What all its workgroups cost. They share it evenly.
-    pub work: Work,
+    pub work: GpuWork,
     /// Runs of this many workgroups stay in one launch.
     pub together: usize,
 }
@@ -235,27 +235,27 @@ pub struct LaunchList {
 
 impl LaunchList {
     /// Adds a temporary buffer of arbitrary contents.
-    pub fn add_scratch(&mut self, bytes: usize) -> Slot {
+    pub fn add_scratch(&mut self, bytes: usize) -> BufferSlot {
         self.scratch.push(bytes.max(1).next_multiple_of(BINDING_ALIGNMENT));
-        Slot::Scratch(self.scratch.len() - 1)
+        BufferSlot::Scratch(self.scratch.len() - 1)
     }
 
     /// Adds a dispatch. Unless its work is then set, it counts as one pass over the task's data.
     pub fn add(
         &mut self,
         name: impl Into<String>,
-        kernel: impl Kernel,
+        kernel: impl KernelSpec,
         groups: [u32; 3],
-        buffers: &[Slot],
+        buffers: &[BufferSlot],
         parameters: Parameters,
     ) {
         let (name, kernel, buffers) = (name.into(), KernelKey::new(kernel), buffers.into());
-        let work = Work::default();
+        let work = GpuWork::default();
         self.dispatches.push(Dispatch { name, kernel, groups, buffers, parameters, work, together: 1 });
     }
 
     /// Says what each workgroup of the last dispatch costs, and gives that dispatch.
-    pub(crate) fn weigh_groups(&mut self, work: Work) -> &mut Dispatch {
+    pub(crate) fn weigh_groups(&mut self, work: GpuWork) -> &mut Dispatch {
         let dispatch = self.dispatches.last_mut().expect("a dispatch has been added");
         dispatch.work = work * dispatch.group_count();
         dispatch

@@ -17,7 +17,8 @@ pub use capabilities::{Capabilities, Dialect, Liberties};
 pub use executor::{GpuExecutor, is_speed_given, too_many_threads};
 pub use generate::generate;
 pub use launch_list::{
-    Block, Dispatch, ENTRY_POINT, Kernel, KernelKey, LaunchList, Parameters, Slot, Source, append_offsets,
+    BufferSlot, Dispatch, ENTRY_POINT, KernelKey, KernelSource, KernelSpec, LaunchList, ParameterBlock,
+    Parameters, append_offsets,
 };
 pub use probe::{is_maths_in_doubt, probe};
-pub use work::Work;
+pub use work::GpuWork;

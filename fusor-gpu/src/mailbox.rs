@@ -3,8 +3,8 @@
 use fusor_core::Result;
 use fusor_core::ir::{RegisterType, Storage};
 
-use crate::kernel::{Array, Builder, Lanes, Val};
-use crate::{Capabilities, Kernel, LaunchList, Parameters, Slot, Source};
+use crate::kernel::{KernelArray, Lanes, SourceBuilder, Val};
+use crate::{BufferSlot, Capabilities, KernelSource, KernelSpec, LaunchList, Parameters};
 
 /// A cell holds half of a word and this flag, so that it needs no fence to be trusted.
 const POSTED: u32 = 1 << 16;
@@ -16,7 +16,7 @@ pub fn are_available(capabilities: &Capabilities) -> bool {
 }
 
 /// Adds a buffer for this many `words`, with none of them posted.
-pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, words: usize) -> Result<Slot> {
+pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, words: usize) -> Result<BufferSlot> {
     let cells = words.saturating_mul(2);
     let index = capabilities.index_type(cells)?;
     let mailbox = launches.add_scratch(cells.saturating_mul(4));
@@ -30,9 +30,9 @@ struct Clear {
     index: RegisterType,
 }
 
-impl Kernel for Clear {
-    fn source(&self, capabilities: &Capabilities) -> Source {
-        let k = Builder::new(capabilities, CLEARING_THREADS);
+impl KernelSpec for Clear {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
+        let k = SourceBuilder::new(capabilities, CLEARING_THREADS);
         let (mailbox, cells) = (k.output(Storage::Word(RegisterType::U32)), k.parameter(self.index));
         let first = k.global_thread(self.index) * 4;
         k.when(first.lt(cells), || mailbox.store_vector(first, &[k.u32(0); 4]));
@@ -42,11 +42,11 @@ impl Kernel for Clear {
 
 /// The buffer that [`add`] gave, within a kernel. Each word is posted once at most.
 #[derive(Clone, Copy)]
-pub struct WorkgroupMailbox<'k>(Array<'k>);
+pub struct WorkgroupMailbox<'k>(KernelArray<'k>);
 
 impl<'k> WorkgroupMailbox<'k> {
     /// Takes the kernel's next buffer.
-    pub fn new(k: &'k Builder) -> Self {
+    pub fn new(k: &'k SourceBuilder) -> Self {
         WorkgroupMailbox(k.coherent())
     }
 

@@ -8,8 +8,8 @@ use fusor_core::ir::{Binary, Placement, RegisterType, Storage, Unary};
 use fusor_core::{Error, Result, error};
 
 use crate::driver::{Author, Direction, Driver};
-use crate::kernel::{Builder, Val};
-use crate::{Capabilities, Dialect, Liberties, Parameters, Source, append_offsets};
+use crate::kernel::{SourceBuilder, Val};
+use crate::{Capabilities, Dialect, KernelSource, Liberties, Parameters, append_offsets};
 
 const SETTING: &str = "FUSOR_GPU_MATHS";
 /// Each thread has operands of its own, as elements of an array are. The first one's answers count.
@@ -114,9 +114,11 @@ pub fn probe(driver: &impl Driver) -> Result<Liberties> {
     Ok(liberties)
 }
 
-fn source(capabilities: &Capabilities) -> Source {
-    let k =
-        Builder::new(&Capabilities { liberties: Liberties::NONE, ..capabilities.clone() }, THREADS as u32);
+fn source(capabilities: &Capabilities) -> KernelSource {
+    let k = SourceBuilder::new(
+        &Capabilities { liberties: Liberties::NONE, ..capabilities.clone() },
+        THREADS as u32,
+    );
     let answers = k.output(Storage::Word(RegisterType::F32));
     for (number, (formula, ..)) in questions().enumerate() {
         // No two questions share an operand, because a compiler leaves shared work alone.

@@ -11,17 +11,17 @@ use fusor_core::ir::RegisterType;
 
 /// Time on a GPU of 100 GFLOP/s and 10 GB/s, counted in its `f32` operations. Arithmetic saturates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Work(pub u64);
+pub struct GpuWork(pub u64);
 
-impl Work {
+impl GpuWork {
     /// The speed of that GPU.
     pub(crate) const GFLOPS: f64 = 100.0;
     /// What it is given at once: a quarter of a second, which leaves room for a poor estimate.
-    pub(crate) const SUBMISSION: Work = Work(25_000_000_000);
+    pub(crate) const SUBMISSION: GpuWork = GpuWork(25_000_000_000);
     /// The most for a workgroup whose loop is cheap to split, so that a launch has many of them.
-    pub(crate) const GROUP: Work = Work(Self::SUBMISSION.0 / 64);
+    pub(crate) const GROUP: GpuWork = GpuWork(Self::SUBMISSION.0 / 64);
     /// The most for any workgroup. It runs on one compute unit, and a small GPU has about eight.
-    pub(crate) const LONGEST_GROUP: Work = Work(Self::SUBMISSION.0 / 8);
+    pub(crate) const LONGEST_GROUP: GpuWork = GpuWork(Self::SUBMISSION.0 / 8);
 
     /// Instructions on values of `ty`. A GFLOP/s counts two operations to an instruction.
     pub(crate) fn instructions(count: usize, ty: RegisterType) -> Self {
@@ -31,12 +31,12 @@ impl Work {
             RegisterType::I64 | RegisterType::U64 => 8,
             _ => 2,
         };
-        Work(each) * count
+        GpuWork(each) * count
     }
 
     /// Bytes read from the device's memory, or written to it.
     pub(crate) fn bytes(count: usize) -> Self {
-        Work(10) * count
+        GpuWork(10) * count
     }
 
     /// Accesses to unrelated addresses, each of which moves a cache line.
@@ -45,34 +45,34 @@ impl Work {
     }
 
     /// How many times `part` fits in it.
-    pub(crate) fn fits(self, part: Work) -> usize {
+    pub(crate) fn fits(self, part: GpuWork) -> usize {
         usize::try_from(self.0 / part.0.max(1)).unwrap_or(usize::MAX)
     }
 
     /// One of `count` equal parts.
     pub(crate) fn per(self, count: usize) -> Self {
-        Work(self.0.div_ceil(count.max(1) as u64))
+        GpuWork(self.0.div_ceil(count.max(1) as u64))
     }
 }
 
-impl Add for Work {
+impl Add for GpuWork {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Work(self.0.saturating_add(other.0))
+        GpuWork(self.0.saturating_add(other.0))
     }
 }
 
-impl Mul<usize> for Work {
+impl Mul<usize> for GpuWork {
     type Output = Self;
 
     fn mul(self, count: usize) -> Self {
-        Work(self.0.saturating_mul(count as u64))
+        GpuWork(self.0.saturating_mul(count as u64))
     }
 }
 
-impl Sum for Work {
+impl Sum for GpuWork {
     fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
-        parts.fold(Work(0), Add::add)
+        parts.fold(GpuWork(0), Add::add)
     }
 }

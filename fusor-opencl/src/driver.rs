@@ -18,12 +18,12 @@ use fusor_core::ir::Placement;
 use fusor_core::ir::info::{DeviceId, DeviceInfo, DeviceKind, device_id};
 use fusor_core::{DType, Error, Result, error};
 use fusor_gpu::driver::{Author, Direction, Driver, Slice};
-use fusor_gpu::{Block, Capabilities, Dialect, Source, append_offsets, too_many_threads};
+use fusor_gpu::{Capabilities, Dialect, KernelSource, ParameterBlock, append_offsets, too_many_threads};
 use opencl3::device::Device;
 use parking_lot::Mutex;
 
-use crate::handle::{Buffer, CommandQueue, Context, Event, Function};
-use crate::program::Compiler;
+use crate::handle::{Buffer, CommandQueue, CompiledKernel, Context, Event};
+use crate::program::ProgramCompiler;
 use crate::{discovery, turn};
 
 const MAX_BUFFERS: usize = 32;
@@ -32,7 +32,7 @@ pub(crate) struct OpenCl {
     id: DeviceId,
     device: Device,
     context: &'static Context,
-    compiler: Compiler,
+    compiler: ProgramCompiler,
     pub capabilities: Capabilities,
     /// Also held from setting a kernel's arguments to queueing it.
     main: Mutex<MainQueue>,
@@ -86,7 +86,7 @@ impl OpenCl {
             id,
             device,
             context,
-            compiler: Compiler::new(platform, device, info),
+            compiler: ProgramCompiler::new(platform, device, info),
             capabilities: capabilities(device, info),
             main: Mutex::new(MainQueue {
                 queue: new_queue(context, device, 0).map_err(failed)?,
@@ -109,7 +109,7 @@ impl OpenCl {
     }
 
     /// Refuses a kernel whose workgroup is larger than the driver allows that kernel.
-    fn check_threads(&self, kernel: &Function, source: &Source) -> Result<()> {
+    fn check_threads(&self, kernel: &CompiledKernel, source: &KernelSource) -> Result<()> {
         // NVIDIA's driver gives kernels a limit of 256, yet fits each to the workgroup that it requires.
         if self.capabilities.compute_capability.is_some() {
             return Ok(());
@@ -201,7 +201,7 @@ fn capabilities(device: Device, info: &DeviceInfo) -> Capabilities {
 impl Driver for OpenCl {
     type Buffer = Buffer;
     type Staging = Staging;
-    type Kernel = Function;
+    type Kernel = CompiledKernel;
     type Fence = Event;
 
     fn capabilities(&self) -> &Capabilities {
@@ -344,14 +344,14 @@ impl Driver for OpenCl {
         self.compiler.toolchain.as_deref()
     }
 
-    fn compile(&self, source: &Source, _author: Author) -> Result<(Function, Option<Vec<u8>>)> {
+    fn compile(&self, source: &KernelSource, _author: Author) -> Result<(CompiledKernel, Option<Vec<u8>>)> {
         let _turn = turn::take();
         let compiled =
             self.compiler.compile(self.context, source).map_err(|log| error::compile(self.id, log))?;
         self.check_threads(&compiled.0, source).map(|()| compiled)
     }
 
-    unsafe fn load(&self, source: &Source, _author: Author, binary: &[u8]) -> Result<Function> {
+    unsafe fn load(&self, source: &KernelSource, _author: Author, binary: &[u8]) -> Result<CompiledKernel> {
         let _turn = turn::take();
         let kernel =
             self.compiler.load(self.context, source, binary).map_err(|log| error::compile(self.id, log))?;
@@ -360,9 +360,9 @@ impl Driver for OpenCl {
 
     unsafe fn dispatch(
         &self,
-        kernel: &Function,
+        kernel: &CompiledKernel,
         buffers: &[Slice<'_, Self>],
-        mut block: Block,
+        mut block: ParameterBlock,
         grid: Grid,
     ) -> Result<()> {
         let _turn = turn::take();

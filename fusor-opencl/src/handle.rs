@@ -28,6 +28,6 @@ handles! {
     CommandQueue, cl3::command_queue::release_command_queue;
     Buffer, cl3::memory::release_mem_object;
     Program, cl3::program::release_program;
-    Function, cl3::kernel::release_kernel;
+    CompiledKernel, cl3::kernel::release_kernel;
     Event, cl3::event::release_event;
 }

@@ -5,14 +5,14 @@ use std::ptr::null_mut;
 
 use cl3::program::{self, CL_PROGRAM_BINARIES, CL_PROGRAM_BUILD_LOG};
 use fusor_core::ir::info::DeviceInfo;
-use fusor_gpu::{ENTRY_POINT, Source};
+use fusor_gpu::{ENTRY_POINT, KernelSource};
 use opencl3::device::{CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, Device};
 use opencl3::error_codes::ClError;
 
 use crate::discovery::Platform;
-use crate::handle::{Context, Function, Program};
+use crate::handle::{CompiledKernel, Context, Program};
 
-pub(crate) struct Compiler {
+pub(crate) struct ProgramCompiler {
     device: Device,
     options: &'static str,
     /// The registers of a multiprocessor, where the compiler takes a limit on each thread's.
@@ -20,7 +20,7 @@ pub(crate) struct Compiler {
     pub toolchain: Option<String>,
 }
 
-impl Compiler {
+impl ProgramCompiler {
     pub fn new(platform: &Platform, device: Device, info: &DeviceInfo) -> Self {
         let exact =
             device.single_fp_config().is_ok_and(|bits| bits & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0);
@@ -39,7 +39,11 @@ impl Compiler {
     }
 
     /// The kernel and, with a toolchain, its binary; or the build log.
-    pub fn compile(&self, context: &Context, source: &Source) -> Result<(Function, Option<Vec<u8>>), String> {
+    pub fn compile(
+        &self,
+        context: &Context,
+        source: &KernelSource,
+    ) -> Result<(CompiledKernel, Option<Vec<u8>>), String> {
         let program =
             Program(program::create_program_with_source(context.0, &[&source.text]).map_err(describe)?);
         let function = self.build(&program, source)?;
@@ -53,14 +57,19 @@ impl Compiler {
         Ok((function, binary))
     }
 
-    pub fn load(&self, context: &Context, source: &Source, binary: &[u8]) -> Result<Function, String> {
+    pub fn load(
+        &self,
+        context: &Context,
+        source: &KernelSource,
+        binary: &[u8],
+    ) -> Result<CompiledKernel, String> {
         // SAFETY: the device is in the context.
         let program =
             unsafe { program::create_program_with_binary(context.0, &[self.device.id()], &[binary]) };
         self.build(&Program(program.map_err(describe)?), source)
     }
 
-    fn build(&self, program: &Program, source: &Source) -> Result<Function, String> {
+    fn build(&self, program: &Program, source: &KernelSource) -> Result<CompiledKernel, String> {
         let mut options = self.options.to_owned();
         if let Some((registers, groups)) = self.registers.zip(source.resident_groups) {
             // Registers are handed out in eights.
@@ -75,7 +84,7 @@ impl Compiler {
             },
         )?;
         let name = CString::new(ENTRY_POINT).expect("an identifier");
-        cl3::kernel::create_kernel(program.0, &name).map(Function).map_err(describe)
+        cl3::kernel::create_kernel(program.0, &name).map(CompiledKernel).map_err(describe)
     }
 }
 

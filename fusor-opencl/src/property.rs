@@ -12,8 +12,8 @@ use crate::discovery;
 /// The property numbered `name` of the device numbered `id`.
 pub(crate) fn property(id: usize, name: u32) -> Result<Property> {
     let (_, device) = discovery::find(id)?;
-    let _pass =
-        exit::pass().ok_or_else(|| error::device_lost(device_id(BackendKind::OpenCl, id), exit::REASON))?;
+    let _permit =
+        exit::permit().ok_or_else(|| error::device_lost(device_id(BackendKind::OpenCl, id), exit::REASON))?;
     let value = get_device_info(device.id(), name).map_err(|code| {
         error::invalid("property", format_args!("opencl:{id} has no property {name:#06x}: {}", ClError(code)))
     })?;

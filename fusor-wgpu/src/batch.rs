@@ -12,8 +12,8 @@ use fusor_core::{Result, error};
 use parking_lot::{Condvar, Mutex};
 use wgpu::{BufferUsages, CommandEncoder, SubmissionIndex};
 
+use crate::checker::{Receipt, SubmissionChecker};
 use crate::gpu::Gpu;
-use crate::ledger::{Ledger, Receipt};
 use crate::pipeline::Pipeline;
 
 /// The bytes of parameters in one batch.
@@ -23,11 +23,11 @@ const PARAMETER_BYTES: usize = 256 << 10;
 #[derive(Clone)]
 pub(crate) struct Fence {
     index: SubmissionIndex,
-    /// Where there is a ledger, what shows that it and all before it ran.
+    /// Where there is a checker, what shows that it and all before it ran.
     receipt: Option<Arc<Receipt>>,
 }
 
-struct Dispatch {
+struct PendingDispatch {
     pipeline: wgpu::ComputePipeline,
     bindings: wgpu::BindGroup,
     /// Where its block is in the batch's parameters.
@@ -38,7 +38,7 @@ struct Dispatch {
 
 #[derive(Default)]
 struct Batch {
-    dispatches: Vec<Dispatch>,
+    dispatches: Vec<PendingDispatch>,
     parameters: Vec<u8>,
     /// Whether the submitting thread should take it.
     due: bool,
@@ -60,17 +60,17 @@ pub(crate) struct Batcher {
     pub gpu: Gpu,
     /// The parameters of the batch being run. A write to it waits for the submissions before.
     pub uniforms: wgpu::Buffer,
-    ledger: Option<Ledger>,
+    checker: Option<SubmissionChecker>,
     noted: Mutex<Batch>,
     due: Condvar,
     submitter: Mutex<Submitter>,
 }
 
 impl Batcher {
-    pub fn start(gpu: Gpu, ledger: Option<Ledger>) -> Result<Arc<Self>> {
+    pub fn start(gpu: Gpu, checker: Option<SubmissionChecker>) -> Result<Arc<Self>> {
         let uniforms = gpu.buffer(PARAMETER_BYTES, BufferUsages::UNIFORM | BufferUsages::COPY_DST)?;
         let (id, noted, submitter) = (gpu.id, Mutex::default(), Mutex::default());
-        let batcher = Arc::new(Self { gpu, uniforms, ledger, noted, due: Condvar::new(), submitter });
+        let batcher = Arc::new(Self { gpu, uniforms, checker, noted, due: Condvar::new(), submitter });
         let shared = batcher.clone();
         let thread =
             std::thread::Builder::new().name(format!("fusor {id} queue")).spawn(move || shared.serve());
@@ -81,7 +81,7 @@ impl Batcher {
     fn serve(&self) {
         loop {
             self.due.wait_while(&mut self.noted.lock(), |batch| !batch.due);
-            if fusor_gpu::exit::pass().is_none_or(|_pass| self.submit().is_err()) {
+            if fusor_gpu::exit::permit().is_none_or(|_permit| self.submit().is_err()) {
                 return;
             }
         }
@@ -103,7 +103,13 @@ impl Batcher {
                 batch.parameters.resize(start, 0);
                 batch.parameters.extend_from_slice(block);
                 let pipeline = pipeline.raw.clone();
-                batch.dispatches.push(Dispatch { pipeline, bindings, block: start..end, uniform, groups });
+                batch.dispatches.push(PendingDispatch {
+                    pipeline,
+                    bindings,
+                    block: start..end,
+                    uniform,
+                    groups,
+                });
                 return Ok(());
             }
             drop(batch);
@@ -133,7 +139,7 @@ impl Batcher {
     /// Submits what is noted, and gives a fence that vouches for all work so far.
     pub fn fence(&self) -> Result<Fence> {
         let mut submitter = self.submitter.lock();
-        match submitter.last.as_ref().filter(|last| last.receipt.is_some() || self.ledger.is_none()) {
+        match submitter.last.as_ref().filter(|last| last.receipt.is_some() || self.checker.is_none()) {
             Some(last) if self.noted.lock().dispatches.is_empty() => Ok(last.clone()),
             _ => self.submit_locked(&mut submitter, true, |_| ()),
         }
@@ -152,8 +158,8 @@ impl Batcher {
     /// Whether `fence` has passed; without `block` it does not wait.
     pub fn poll(&self, fence: &Fence, block: bool) -> Result<bool> {
         let has_ended = self.gpu.poll(&fence.index, block)?;
-        match self.ledger.as_ref().zip(fence.receipt.as_ref()).filter(|_| has_ended) {
-            Some((ledger, receipt)) => ledger.check(&self.gpu, receipt).map(|()| true),
+        match self.checker.as_ref().zip(fence.receipt.as_ref()).filter(|_| has_ended) {
+            Some((checker, receipt)) => checker.check(&self.gpu, receipt).map(|()| true),
             None => Ok(has_ended),
         }
     }
@@ -173,24 +179,24 @@ impl Batcher {
         more: impl FnOnce(&mut CommandEncoder),
     ) -> Result<Fence> {
         let Submitter { spare: batch, last, serial, timestamps } = submitter;
-        let ledger = self.ledger.as_ref();
-        let blank = ledger.filter(|_| is_checked).map(|ledger| ledger.blank(&self.gpu)).transpose()?;
+        let checker = self.checker.as_ref();
+        let blank = checker.filter(|_| is_checked).map(|checker| checker.blank(&self.gpu)).transpose()?;
         std::mem::swap(batch, &mut self.noted.lock());
         *serial = serial.wrapping_add(1);
-        let submitted = self.gpu.vital(|| {
+        let submitted = self.gpu.call_or_lose(|| {
             let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
-            if !batch.dispatches.is_empty() || ledger.is_some() {
+            if !batch.dispatches.is_empty() || checker.is_some() {
                 self.encode(batch, *serial, timestamps, &mut encoder);
             }
             more(&mut encoder);
-            ledger.inspect(|ledger| ledger.end_copies(&mut encoder, blank.as_ref()));
+            checker.inspect(|checker| checker.end_copies(&mut encoder, blank.as_ref()));
             self.gpu.queue.submit([encoder.finish()])
         });
         batch.dispatches.clear();
         batch.parameters.clear();
         batch.due = false;
         let index = submitted?.ok_or_else(|| error::device_lost(self.gpu.id, "a submission failed"))?;
-        let receipt = blank.map(|blank| Ledger::receipt(&self.gpu, blank, *serial)).transpose()?;
+        let receipt = blank.map(|blank| SubmissionChecker::receipt(&self.gpu, blank, *serial)).transpose()?;
         Ok(last.insert(Fence { index, receipt: receipt.map(Arc::new) }).clone())
     }
 
@@ -225,8 +231,8 @@ impl Batcher {
             let [x, y, z] = dispatch.groups;
             pass.dispatch_workgroups(x, y, z);
         }
-        if let Some(ledger) = &self.ledger {
-            ledger.end_dispatches(&self.gpu, &mut pass, serial);
+        if let Some(checker) = &self.checker {
+            checker.end_dispatches(&self.gpu, &mut pass, serial);
         }
     }
 }

@@ -16,13 +16,13 @@ use crate::pipeline::Pipeline;
 const CAPACITY: usize = 2048;
 
 /// A pipeline's serial, and each buffer's with its offset.
-type Key = (u64, SmallVec<[(u64, usize); 8]>);
+type BindGroupKey = (u64, SmallVec<[(u64, usize); 8]>);
 
 /// Makes buffers, and remembers their bind groups: making one costs more than a dispatch.
 #[derive(Default)]
 pub(crate) struct Bindings {
     serials: AtomicU64,
-    groups: Mutex<FxHashMap<Key, wgpu::BindGroup>>,
+    groups: Mutex<FxHashMap<BindGroupKey, wgpu::BindGroup>>,
 }
 
 pub(crate) struct Buffer {

@@ -8,14 +8,14 @@ use fusor_core::ir::Placement;
 use fusor_core::ir::info::{DeviceInfo, device_id};
 use fusor_core::{Result, error};
 use fusor_gpu::driver::{Author, Direction, Driver, Slice};
-use fusor_gpu::{Block, Capabilities, Source};
+use fusor_gpu::{Capabilities, KernelSource, ParameterBlock};
 use wgpu::{BufferUsages, Features};
 
 use crate::batch::{Batcher, Fence};
 use crate::bindings::{Bindings, Buffer};
+use crate::checker::SubmissionChecker;
 use crate::discovery;
 use crate::gpu::Gpu;
-use crate::ledger::Ledger;
 use crate::pipeline::Pipeline;
 use crate::staging::Staging;
 
@@ -39,10 +39,11 @@ impl Wgpu {
         if about.backend == wgpu::Backend::Vulkan && about.device_type != wgpu::DeviceType::Cpu {
             fusor_gpu::exit::keep_children_from_destructors();
         }
-        let ledger = Ledger::is_needed(&about).then(|| Ledger::new(&gpu)).transpose()?;
+        let checker =
+            SubmissionChecker::is_needed(&about).then(|| SubmissionChecker::new(&gpu)).transpose()?;
         Ok(Self {
             speed: least_speed(&adapter.raw),
-            batcher: Batcher::start(gpu, ledger)?,
+            batcher: Batcher::start(gpu, checker)?,
             bindings: Arc::default(),
             capabilities: adapter.capabilities(),
             toolchain: adapter.features.contains(Features::PIPELINE_CACHE).then(toolchain),
@@ -144,12 +145,12 @@ impl Driver for Wgpu {
         self.toolchain.as_deref()
     }
 
-    fn compile(&self, source: &Source, author: Author) -> Result<(Pipeline, Option<Vec<u8>>)> {
+    fn compile(&self, source: &KernelSource, author: Author) -> Result<(Pipeline, Option<Vec<u8>>)> {
         // SAFETY: there are no cached contents.
         unsafe { Pipeline::new(self.gpu(), source, author, None) }
     }
 
-    unsafe fn load(&self, source: &Source, author: Author, binary: &[u8]) -> Result<Pipeline> {
+    unsafe fn load(&self, source: &KernelSource, author: Author, binary: &[u8]) -> Result<Pipeline> {
         // SAFETY: the caller vouches that `compile` gave it.
         unsafe { Pipeline::new(self.gpu(), source, author, Some(binary)) }.map(|(pipeline, _)| pipeline)
     }
@@ -158,7 +159,7 @@ impl Driver for Wgpu {
         &self,
         kernel: &Pipeline,
         buffers: &[Slice<'_, Self>],
-        block: Block,
+        block: ParameterBlock,
         grid: Grid,
     ) -> Result<()> {
         let bindings = self.bindings.group(self.gpu(), kernel, buffers, &self.batcher.uniforms)?;

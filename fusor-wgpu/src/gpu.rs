@@ -50,7 +50,7 @@ impl Gpu {
     }
 
     /// Makes calls whose failure loses the device.
-    pub fn vital<R>(&self, calls: impl FnOnce() -> R) -> Result<R> {
+    pub fn call_or_lose<R>(&self, calls: impl FnOnce() -> R) -> Result<R> {
         self.check()?;
         let result =
             catching(calls).map_err(|cause| error::device_lost(self.id, self.lost.get_or_init(|| cause)));
@@ -63,7 +63,7 @@ impl Gpu {
         calls: impl FnOnce() -> R,
         failed: impl FnOnce(wgpu::Error) -> Error,
     ) -> Result<R> {
-        let (result, causes) = self.vital(|| {
+        let (result, causes) = self.call_or_lose(|| {
             let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
             let [validation, internal, memory] = filters.map(|filter| self.device.push_error_scope(filter));
             let result = catching(calls);
@@ -91,7 +91,7 @@ impl Gpu {
     pub fn poll(&self, submission: &wgpu::SubmissionIndex, block: bool) -> Result<bool> {
         let timeout = (!block).then_some(std::time::Duration::ZERO);
         let wait = wgpu::PollType::Wait { submission_index: Some(submission.clone()), timeout };
-        match self.vital(|| self.device.poll(wait))? {
+        match self.call_or_lose(|| self.device.poll(wait))? {
             Ok(_) => Ok(true),
             Err(wgpu::PollError::Timeout) if !block => Ok(false),
             Err(cause) => Err(error::device_lost(self.id, cause)),

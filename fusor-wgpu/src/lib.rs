@@ -2,10 +2,10 @@
 
 mod batch;
 mod bindings;
+mod checker;
 mod discovery;
 mod driver;
 mod gpu;
-mod ledger;
 mod pipeline;
 mod staging;
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fusor_core::{Result, error};
 use fusor_gpu::driver::Author;
-use fusor_gpu::{ENTRY_POINT, Source};
+use fusor_gpu::{ENTRY_POINT, KernelSource};
 use wgpu::{BufferBindingType, ShaderRuntimeChecks};
 
 use crate::gpu::Gpu;
@@ -27,7 +27,7 @@ impl Pipeline {
     /// `cached` is such contents.
     pub unsafe fn new(
         gpu: &Gpu,
-        source: &Source,
+        source: &KernelSource,
         author: Author,
         cached: Option<&[u8]>,
     ) -> Result<(Self, Option<Vec<u8>>)> {

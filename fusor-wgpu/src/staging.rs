@@ -75,13 +75,13 @@ impl Staging {
     /// Unmaps the buffer, for a copy to use it.
     pub fn release(&mut self, gpu: &Gpu) -> Result<()> {
         self.await_mapping(gpu)?;
-        if std::mem::take(&mut self.mapped) { gpu.vital(|| self.buffer.unmap()) } else { Ok(()) }
+        if std::mem::take(&mut self.mapped) { gpu.call_or_lose(|| self.buffer.unmap()) } else { Ok(()) }
     }
 
     /// Asks for the buffer back, once that copy is submitted.
     pub fn reclaim(&mut self, gpu: &Gpu, mode: MapMode) -> Result<()> {
         let (sender, receiver) = mpsc::sync_channel(1);
-        gpu.vital(|| self.buffer.map_async(mode, .., move |outcome| drop(sender.send(outcome))))?;
+        gpu.call_or_lose(|| self.buffer.map_async(mode, .., move |outcome| drop(sender.send(outcome))))?;
         (self.mapped, self.mapping) = (true, Some(receiver));
         Ok(())
     }
@@ -95,7 +95,9 @@ impl Staging {
                 Err(mpsc::TryRecvError::Disconnected) => {
                     return Err(error::device_lost(gpu.id, "a mapping was lost"));
                 }
-                Err(mpsc::TryRecvError::Empty) => drop(gpu.vital(|| gpu.device.poll(wgpu::PollType::Poll))?),
+                Err(mpsc::TryRecvError::Empty) => {
+                    drop(gpu.call_or_lose(|| gpu.device.poll(wgpu::PollType::Poll))?)
+                }
             }
             std::thread::yield_now();
         }

@@ -10,9 +10,9 @@ use once_cell::sync::Lazy;
 use parking_lot::Mutex;
 
 use super::interpreter::Interpreted;
-use super::kernel::{Cursor, Extent, Kernel};
+use super::kernel::{Cursor, Extent, TileKernel};
 #[cfg(target_arch = "x86_64")]
-use super::native::Native;
+use super::native::NativeKernel;
 use crate::host::Isa;
 
 const CACHED_KERNELS: usize = 512;
@@ -92,44 +92,44 @@ pub fn set_engine(engine: Engine) -> Result<()> {
 
 /// A kernel with the code that runs it.
 pub(super) struct Runnable {
-    kernel: Kernel,
+    kernel: TileKernel,
     isa: Isa,
-    code: Code,
+    code: KernelCode,
 }
 
-enum Code {
+enum KernelCode {
     Interpreted(Interpreted),
     #[cfg(target_arch = "x86_64")]
-    Native(Native),
+    Native(NativeKernel),
 }
 
 impl Runnable {
-    fn new(kernel: Kernel, engine: Engine) -> Self {
+    fn new(kernel: TileKernel, engine: Engine) -> Self {
         let isa = engine.isa();
         #[cfg(target_arch = "x86_64")]
         if let Engine::Native(_) = engine
-            && let Some(native) = Native::new(&kernel, isa)
+            && let Some(native) = NativeKernel::new(&kernel, isa)
         {
-            return Self { kernel, isa, code: Code::Native(native) };
+            return Self { kernel, isa, code: KernelCode::Native(native) };
         }
-        Self { code: Code::Interpreted(Interpreted::new(&kernel, isa)), kernel, isa }
+        Self { code: KernelCode::Interpreted(Interpreted::new(&kernel, isa)), kernel, isa }
     }
 
     /// The working memory of a call.
     pub fn frame_bytes(&self) -> usize {
         match &self.code {
-            Code::Interpreted(code) => code.frame_bytes(),
+            KernelCode::Interpreted(code) => code.frame_bytes(),
             #[cfg(target_arch = "x86_64")]
-            Code::Native(code) => code.frame_bytes(),
+            KernelCode::Native(code) => code.frame_bytes(),
         }
     }
 
     /// The engine that really runs it.
     pub fn engine(&self) -> Engine {
         match self.code {
-            Code::Interpreted(_) => Engine::Interpreter(self.isa),
+            KernelCode::Interpreted(_) => Engine::Interpreter(self.isa),
             #[cfg(target_arch = "x86_64")]
-            Code::Native(_) => Engine::Native(self.isa),
+            KernelCode::Native(_) => Engine::Native(self.isa),
         }
     }
 
@@ -143,9 +143,9 @@ impl Runnable {
         // SAFETY: the caller's promise is passed on.
         unsafe {
             match &self.code {
-                Code::Interpreted(code) => code.run(cursors, tile, frame),
+                KernelCode::Interpreted(code) => code.run(cursors, tile, frame),
                 #[cfg(target_arch = "x86_64")]
-                Code::Native(code) => code.run(cursors, tile, frame),
+                KernelCode::Native(code) => code.run(cursors, tile, frame),
             }
         }
     }
@@ -159,7 +159,7 @@ impl fmt::Display for Runnable {
 
 /// Makes kernels runnable, once each.
 pub(crate) struct Compiler {
-    cache: Mutex<Cache<(Kernel, Engine), Arc<Runnable>>>,
+    cache: Mutex<Cache<(TileKernel, Engine), Arc<Runnable>>>,
     counters: Arc<Counters>,
 }
 
@@ -168,7 +168,7 @@ impl Compiler {
         Self { cache: Mutex::new(Cache::within(CACHED_KERNELS, CACHED_KERNEL_BYTES)), counters }
     }
 
-    pub(super) fn compile(&self, kernel: Kernel, engine: Engine) -> Arc<Runnable> {
+    pub(super) fn compile(&self, kernel: TileKernel, engine: Engine) -> Arc<Runnable> {
         let key = (kernel, engine);
         if let Some(known) = self.cache.lock().get(&key) {
             return known;

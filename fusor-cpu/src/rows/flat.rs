@@ -1,5 +1,5 @@
 //! A program at its sizes, reduced to what kernels need: the inner axis is unrolled, everything
-//! that comes from outside is a [`Source`], and each value knows the axes that it really depends on.
+//! that comes from outside is a [`StreamSource`], and each value knows the axes that it really depends on.
 
 use fusor_core::ir::{
     Access, Binary, EdgeRange, EdgeRule, Geometry, Reduction, RegisterType, RowOp, RowProgram, RowValue,
@@ -7,10 +7,10 @@ use fusor_core::ir::{
 };
 use rustc_hash::FxHashMap;
 
-use super::kernel::{Code, Combine, Id};
+use super::kernel::{Code, Combine, LineId};
 
 /// A set of axes, one bit each.
-pub(super) type Axes = u128;
+pub(super) type AxisSet = u128;
 
 /// A coordinate that wraps, clamps or reflects at the ends of its range: an `EdgeIndex` at one size.
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +45,7 @@ impl EdgeMap {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Origin {
+pub(super) enum SourceOrigin {
     Buffer(usize, Storage),
     Scalar(usize),
     /// The address itself.
@@ -62,17 +62,17 @@ pub(super) enum Origin {
 
 /// Words that a kernel reads or writes.
 #[derive(Clone, Debug)]
-pub(super) struct Source {
-    pub origin: Origin,
+pub(super) struct StreamSource {
+    pub origin: SourceOrigin,
     pub ty: RegisterType,
     pub access: Access,
-    pub axes: Axes,
+    pub axes: AxisSet,
     /// Whether a computed index is added to its addresses.
     pub gathered: bool,
 }
 
-impl Source {
-    pub fn unbuffered(origin: Origin, ty: RegisterType, axes: Axes) -> Self {
+impl StreamSource {
+    pub fn unbuffered(origin: SourceOrigin, ty: RegisterType, axes: AxisSet) -> Self {
         Self { origin, ty, access: Access::default(), axes, gathered: false }
     }
 
@@ -82,17 +82,17 @@ impl Source {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Node {
+pub(super) struct FlatNode {
     /// Its streams are entries of [`Flat::sources`].
     pub code: Code,
     pub ty: RegisterType,
-    pub axes: Axes,
+    pub axes: AxisSet,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Reduce {
     pub combine: Combine,
-    pub value: Id,
+    pub value: LineId,
     /// The pass that computes it, from 0.
     pub pass: usize,
 }
@@ -103,13 +103,13 @@ pub(super) struct Flat {
     pub extents: Vec<usize>,
     pub row_axes: usize,
     pub edges: Vec<EdgeMap>,
-    pub sources: Vec<Source>,
-    pub nodes: Vec<Node>,
+    pub sources: Vec<StreamSource>,
+    pub nodes: Vec<FlatNode>,
     pub reductions: Vec<Reduce>,
     /// Sources with the values written to them, in the last pass.
-    pub element_stores: Vec<(usize, Id)>,
+    pub element_stores: Vec<(usize, LineId)>,
     /// The same, once for each row, after the last pass.
-    pub row_stores: Vec<(usize, Id)>,
+    pub row_stores: Vec<(usize, LineId)>,
     pub passes: usize,
 }
 
@@ -124,9 +124,9 @@ impl Flat {
             passes: program.phases() as usize,
             ..Flat::default()
         };
-        let mut lowering = Lowering { program, geometry, flat, known: FxHashMap::default() };
-        lowering.lower();
-        lowering.flat
+        let mut flattener = Flattener { program, geometry, flat, known: FxHashMap::default() };
+        flattener.lower();
+        flattener.flat
     }
 
     pub fn spare_axis(&self) -> usize {
@@ -134,18 +134,22 @@ impl Flat {
     }
 
     /// The stores that `pass` makes.
-    pub fn stores(&self, pass: usize) -> &[(usize, Id)] {
+    pub fn stores(&self, pass: usize) -> &[(usize, LineId)] {
         if pass + 1 == self.passes { &self.element_stores } else { &[] }
     }
 
     /// The values that `pass` reduces or stores.
-    pub fn results(&self, pass: usize) -> impl Iterator<Item = Id> {
+    pub fn results(&self, pass: usize) -> impl Iterator<Item = LineId> {
         let reduced = self.reductions.iter().filter(move |reduce| reduce.pass == pass);
         reduced.map(|reduce| reduce.value).chain(self.stores(pass).iter().map(|&(_, value)| value))
     }
 
     /// For each node, whether `results` need it. One that `is_given` needs no operands.
-    pub fn needed(&self, results: impl Iterator<Item = Id>, is_given: impl Fn(Id) -> bool) -> Vec<bool> {
+    pub fn needed(
+        &self,
+        results: impl Iterator<Item = LineId>,
+        is_given: impl Fn(LineId) -> bool,
+    ) -> Vec<bool> {
         let mut needed = vec![false; self.nodes.len()];
         results.for_each(|id| needed[id] = true);
         for (id, node) in self.nodes.iter().enumerate().rev() {
@@ -181,17 +185,17 @@ impl Flat {
     }
 }
 
-struct Lowering<'a> {
+struct Flattener<'a> {
     program: &'a RowProgram,
     geometry: &'a Geometry,
     flat: Flat,
-    known: FxHashMap<(Code, RegisterType), Id>,
+    known: FxHashMap<(Code, RegisterType), LineId>,
 }
 
-impl Lowering<'_> {
+impl Flattener<'_> {
     fn lower(&mut self) {
         let program = self.program;
-        let mut ids = vec![Id::MAX; program.body.len()];
+        let mut ids = vec![LineId::MAX; program.body.len()];
         for (position, line) in program.body.iter().enumerate().filter(|(_, line)| line.scope != Scope::Inner)
         {
             ids[position] = match line.op {
@@ -201,7 +205,8 @@ impl Lowering<'_> {
         }
         for store in &program.stores {
             let storage = program.buffers[store.buffer].storage;
-            let source = self.source(Origin::Buffer(store.buffer, storage), storage.ty(), store.access, 0);
+            let source =
+                self.source(SourceOrigin::Buffer(store.buffer, storage), storage.ty(), store.access, 0);
             let stores = match store.scope == Scope::Element || program.column_axes == 0 {
                 true => &mut self.flat.element_stores,
                 false => &mut self.flat.row_stores,
@@ -211,15 +216,15 @@ impl Lowering<'_> {
     }
 
     /// Lowers any instruction but `Nested`, at coordinate `inner` of the inner axis.
-    fn instruction(&mut self, position: usize, inner: usize, ids: &[Id]) -> Id {
+    fn instruction(&mut self, position: usize, inner: usize, ids: &[LineId]) -> LineId {
         let line = self.program.body[position];
         let id = |value: RowValue| ids[value.index()];
         let code = match line.op {
             RowOp::Constant(bits) if line.ty == RegisterType::Bool => return self.truth(bits != 0),
             RowOp::Constant(bits) => Code::Constant(bits),
-            RowOp::Scalar(scalar) => return self.outside(Origin::Scalar(scalar), line.ty, 0),
+            RowOp::Scalar(scalar) => return self.outside(SourceOrigin::Scalar(scalar), line.ty, 0),
             RowOp::Load { buffer, access, index } => {
-                let origin = Origin::Buffer(buffer, self.program.buffers[buffer].storage);
+                let origin = SourceOrigin::Buffer(buffer, self.program.buffers[buffer].storage);
                 let source = self.source(origin, line.ty, access, inner);
                 self.flat.sources[source].gathered = index.is_some();
                 match index {
@@ -227,11 +232,11 @@ impl Lowering<'_> {
                     None => Code::Load(source),
                 }
             }
-            RowOp::Address(access) => Code::Load(self.source(Origin::Address, line.ty, access, inner)),
+            RowOp::Address(access) => Code::Load(self.source(SourceOrigin::Address, line.ty, access, inner)),
             RowOp::Inside(edge) if self.is_inner(edge) => {
                 return self.truth(self.flat.edges[edge].is_inside(inner));
             }
-            RowOp::Inside(edge) => return self.outside(Origin::Inside(edge), RegisterType::Bool, 0),
+            RowOp::Inside(edge) => return self.outside(SourceOrigin::Inside(edge), RegisterType::Bool, 0),
             RowOp::Unary(op, a) => Code::Unary(op, id(a)),
             RowOp::Binary(op, a, b) => Code::Binary(op, id(a), id(b)),
             RowOp::MathFn(function, a) => Code::MathFn(function, id(a)),
@@ -244,19 +249,19 @@ impl Lowering<'_> {
         self.push(code, line.ty)
     }
 
-    fn reduce(&mut self, reduction: Reduction, operand: Id, pass: usize) -> Id {
+    fn reduce(&mut self, reduction: Reduction, operand: LineId, pass: usize) -> LineId {
         let (combine, value) = self.combination(reduction, operand);
         let number = self.flat.reductions.len();
         self.flat.reductions.push(Reduce { combine, value, pass });
         let rows = (1 << self.flat.row_axes) - 1;
         match combine {
-            Combine::By(_) => self.outside(Origin::Reduced(number), self.flat.nodes[value].ty, rows),
-            Combine::Least => self.outside(Origin::Position(number), RegisterType::U32, rows),
+            Combine::By(_) => self.outside(SourceOrigin::Reduced(number), self.flat.nodes[value].ty, rows),
+            Combine::Least => self.outside(SourceOrigin::Position(number), RegisterType::U32, rows),
         }
     }
 
     /// Unrolls the inner axis.
-    fn nested(&mut self, reduction: Reduction, operand: RowValue, ids: &mut [Id]) -> Id {
+    fn nested(&mut self, reduction: Reduction, operand: RowValue, ids: &mut [LineId]) -> LineId {
         let body = &self.program.body[..=operand.index()];
         let mut needed = vec![false; body.len()];
         needed[operand.index()] = true;
@@ -266,7 +271,7 @@ impl Lowering<'_> {
                 line.op.operands().iter().for_each(|value| needed[value.index()] = true);
             }
         }
-        let (mut total, mut best_at) = (Id::MAX, self.push(Code::Constant(0), RegisterType::U32));
+        let (mut total, mut best_at) = (LineId::MAX, self.push(Code::Constant(0), RegisterType::U32));
         for inner in 0..self.geometry.extents[self.flat.spare_axis()] {
             for position in (0..body.len()).filter(|&position| needed[position]) {
                 ids[position] = self.instruction(position, inner, ids);
@@ -288,7 +293,7 @@ impl Lowering<'_> {
     }
 
     /// How `reduction` combines, and what.
-    fn combination(&mut self, reduction: Reduction, value: Id) -> (Combine, Id) {
+    fn combination(&mut self, reduction: Reduction, value: LineId) -> (Combine, LineId) {
         match reduction {
             Reduction::Sum => (Combine::By(Binary::Add), value),
             Reduction::Prod => (Combine::By(Binary::Mul), value),
@@ -300,7 +305,7 @@ impl Lowering<'_> {
     }
 
     /// A signed integer that orders as `value` does, or the other way, with NaN first.
-    fn rank(&mut self, value: Id, descending: bool) -> Id {
+    fn rank(&mut self, value: LineId, descending: bool) -> LineId {
         let ty = self.flat.nodes[value].ty;
         let signed = if ty.size() == 8 { RegisterType::I64 } else { RegisterType::I32 };
         let sign_bit = 1 << (8 * ty.size() - 1);
@@ -331,38 +336,39 @@ impl Lowering<'_> {
         self.flat.edges[edge].axis == self.flat.spare_axis()
     }
 
-    fn truth(&mut self, truth: bool) -> Id {
+    fn truth(&mut self, truth: bool) -> LineId {
         self.push(Code::Constant(if truth { u32::MAX.into() } else { 0 }), RegisterType::Bool)
     }
 
     /// A value that is in no buffer.
-    fn outside(&mut self, origin: Origin, ty: RegisterType, axes: Axes) -> Id {
+    fn outside(&mut self, origin: SourceOrigin, ty: RegisterType, axes: AxisSet) -> LineId {
         let word = if ty == RegisterType::Bool { RegisterType::U32 } else { ty };
-        self.flat.sources.push(Source::unbuffered(origin, word, axes));
+        self.flat.sources.push(StreamSource::unbuffered(origin, word, axes));
         let loaded = self.push(Code::Load(self.flat.sources.len() - 1), word);
         if ty == word { loaded } else { self.push(Code::Unary(Unary::Cast(ty), loaded), ty) }
     }
 
     /// A source at the addresses of `access`, with the inner axis fixed at `inner`.
-    fn source(&mut self, origin: Origin, ty: RegisterType, access: usize, inner: usize) -> usize {
+    fn source(&mut self, origin: SourceOrigin, ty: RegisterType, access: usize, inner: usize) -> usize {
         let mut access = self.geometry.accesses[access].clone();
         let spare = self.flat.spare_axis();
         access.strides.resize(spare + 1, 0);
         access.offset += std::mem::take(&mut access.strides[spare]) * inner as isize;
-        let mut axes: Axes = (0..spare).filter(|&axis| access.strides[axis] != 0).map(|axis| 1 << axis).sum();
+        let mut axes: AxisSet =
+            (0..spare).filter(|&axis| access.strides[axis] != 0).map(|axis| 1 << axis).sum();
         access.folds.retain(|&mut (edge, stride)| {
             let EdgeMap { axis, kind, range } = self.flat.edges[edge];
             match axis == spare {
                 true => access.offset += stride * range.at(kind, inner),
-                false => axes |= Axes::from(stride != 0) << axis,
+                false => axes |= AxisSet::from(stride != 0) << axis,
             }
             axis != spare && stride != 0
         });
-        self.flat.sources.push(Source { origin, ty, access, axes, gathered: false });
+        self.flat.sources.push(StreamSource { origin, ty, access, axes, gathered: false });
         self.flat.sources.len() - 1
     }
 
-    fn push(&mut self, code: Code, ty: RegisterType) -> Id {
+    fn push(&mut self, code: Code, ty: RegisterType) -> LineId {
         let Flat { nodes, sources, .. } = &mut self.flat;
         *self.known.entry((code, ty)).or_insert_with(|| {
             let own = match code {
@@ -370,7 +376,7 @@ impl Lowering<'_> {
                 _ => 0,
             };
             let axes = code.operands().iter().fold(own, |axes, &operand| axes | nodes[operand].axes);
-            nodes.push(Node { code, ty, axes });
+            nodes.push(FlatNode { code, ty, axes });
             nodes.len() - 1
         })
     }

@@ -24,7 +24,7 @@ pub(super) const LANES: usize = 16;
 pub(super) const RUN: usize = 16;
 
 /// The position of a line, which names its value.
-pub(super) type Id = usize;
+pub(super) type LineId = usize;
 
 /// What a line computes. A `Bool` is all ones or all zeros.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,19 +33,19 @@ pub(super) enum Code {
     /// The word of this stream.
     Load(usize),
     /// The element of this stream at a computed index.
-    Gather(usize, Storage, Id),
-    Unary(Unary, Id),
+    Gather(usize, Storage, LineId),
+    Unary(Unary, LineId),
     /// The `Min` and `Max` of floats are `NAN` if either is NaN, and the second of two equal ones.
-    Binary(Binary, Id, Id),
-    MathFn(MathFn, Id),
-    MathFn2(MathFn2, Id, Id),
-    MulAdd(Id, Id, Id),
-    Select(Id, Id, Id),
+    Binary(Binary, LineId, LineId),
+    MathFn(MathFn, LineId),
+    MathFn2(MathFn2, LineId, LineId),
+    MulAdd(LineId, LineId, LineId),
+    Select(LineId, LineId, LineId),
 }
 
 impl Code {
     /// The same code, with `rename` applied to each operand in turn.
-    pub fn renamed(self, mut rename: impl FnMut(Id) -> Id) -> Self {
+    pub fn renamed(self, mut rename: impl FnMut(LineId) -> LineId) -> Self {
         match self {
             Self::Constant(_) | Self::Load(_) => self,
             Self::Gather(stream, storage, index) => Self::Gather(stream, storage, rename(index)),
@@ -58,7 +58,7 @@ impl Code {
         }
     }
 
-    pub fn operands(self) -> SmallVec<[Id; 3]> {
+    pub fn operands(self) -> SmallVec<[LineId; 3]> {
         let mut operands = SmallVec::new();
         self.renamed(|id| {
             operands.push(id);
@@ -129,12 +129,12 @@ pub(super) struct Stream {
     pub varies: Varies,
     /// The first stream whose [`Cursor::step`] always equals this one's.
     pub pace: usize,
-    pub role: Role,
+    pub role: StreamRole,
 }
 
 /// What a kernel does with a stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Role {
+pub(super) enum StreamRole {
     Read,
     /// Reads what it may also write, through another stream.
     Overwritten,
@@ -145,7 +145,7 @@ pub(super) enum Role {
     Prefetched,
 }
 
-impl Role {
+impl StreamRole {
     pub fn writes(self) -> bool {
         matches!(self, Self::Written | Self::Streamed)
     }
@@ -189,25 +189,25 @@ impl Combine {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Accumulation {
     pub combine: Combine,
-    pub value: Id,
+    pub value: LineId,
     /// The stream of the results. The `U32` positions of [`Combine::Least`] go to the next one.
     pub stream: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Kernel {
+pub(super) struct TileKernel {
     pub order: Order,
     pub streams: Vec<Stream>,
     /// Operands come first.
     pub lines: Vec<Line>,
     /// Streams with the values written to them, after all of an element's loads.
-    pub stores: Vec<(usize, Id)>,
+    pub stores: Vec<(usize, LineId)>,
     pub accumulations: Vec<Accumulation>,
 }
 
-impl Kernel {
+impl TileKernel {
     pub fn prefetches(&self) -> impl Iterator<Item = usize> {
-        (0..self.streams.len()).filter(|&stream| self.streams[stream].role == Role::Prefetched)
+        (0..self.streams.len()).filter(|&stream| self.streams[stream].role == StreamRole::Prefetched)
     }
 }
 
@@ -241,14 +241,14 @@ impl Extent {
     }
 }
 
-impl fmt::Display for Kernel {
+impl fmt::Display for TileKernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (id, line) in self.lines.iter().enumerate() {
             let indent = 2 * self.order.level(line.varies) as usize;
             writeln!(f, "{:indent$}{id}: {:?} = {:?}", "", line.ty, line.code)?;
         }
         for (stream, value) in &self.stores {
-            let verb = if self.streams[*stream].role == Role::Streamed { "Stream" } else { "Store" };
+            let verb = if self.streams[*stream].role == StreamRole::Streamed { "Stream" } else { "Store" };
             writeln!(f, "    {verb}({stream}, {value})")?;
         }
         for stream in self.prefetches() {

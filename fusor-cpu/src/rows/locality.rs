@@ -3,9 +3,9 @@
 
 use fusor_core::ir::{RegisterType, Storage};
 
-use super::flat::{Axes, Flat, Origin, Source};
-use super::kernel::{Code, Extent, Id, LANES, Order};
-use super::tiling::{Cuts, Tiling};
+use super::flat::{AxisSet, Flat, SourceOrigin, StreamSource};
+use super::kernel::{Code, Extent, LANES, LineId, Order};
+use super::tiling::{AxisCuts, Tiling};
 
 /// The elements of a row tile that is still in the second cache for its next pass.
 const CACHED_ROWS: usize = 1 << 16;
@@ -31,11 +31,11 @@ fn rows_stay_cached(flat: &Flat, tiling: &Tiling) -> bool {
 
 /// The costly values that several passes need, such as softmax's exponentials, each with the pass
 /// that computes it.
-pub(super) fn kept_values(flat: &Flat, tiling: &Tiling) -> Vec<(Id, usize)> {
+pub(super) fn kept_values(flat: &Flat, tiling: &Tiling) -> Vec<(LineId, usize)> {
     if !rows_stay_cached(flat, tiling) {
         return Vec::new();
     }
-    let tile: Axes = 1 << tiling.view.lanes | 1 << tiling.columns.cuts.axis;
+    let tile: AxisSet = 1 << tiling.view.lanes | 1 << tiling.columns.cuts.axis;
     let mut costs: Vec<f64> = Vec::with_capacity(flat.nodes.len());
     for node in &flat.nodes {
         let operands: f64 = node.code.operands().iter().map(|&operand| costs[operand]).sum();
@@ -43,7 +43,7 @@ pub(super) fn kept_values(flat: &Flat, tiling: &Tiling) -> Vec<(Id, usize)> {
     }
     let (mut computed_in, mut kept) = (vec![None; flat.nodes.len()], Vec::new());
     for pass in 0..flat.passes {
-        let is_keepable = |id: Id| costs[id] >= WORTH_KEEPING && flat.nodes[id].ty != RegisterType::Bool;
+        let is_keepable = |id: LineId| costs[id] >= WORTH_KEEPING && flat.nodes[id].ty != RegisterType::Bool;
         let needed = flat.needed(flat.results(pass), |id| computed_in[id].is_some() && is_keepable(id));
         for id in (0..needed.len()).filter(|&id| needed[id] && is_keepable(id)) {
             match computed_in[id] {
@@ -58,16 +58,16 @@ pub(super) fn kept_values(flat: &Flat, tiling: &Tiling) -> Vec<(Id, usize)> {
 }
 
 /// What `pass` should prefetch: the large inputs, where they are read soon.
-pub(super) fn lookahead(flat: &Flat, tiling: &Tiling, pass: usize) -> Vec<Source> {
+pub(super) fn lookahead(flat: &Flat, tiling: &Tiling, pass: usize) -> Vec<StreamSource> {
     // Memory would be idle while the later passes work in the cache, so the second takes over.
     let by_rows = rows_stay_cached(flat, tiling);
     if pass != usize::from(by_rows) {
         return Vec::new();
     }
     let (view, tile) = (tiling.view, tiling.largest());
-    let shifted = |mut source: Source| {
+    let shifted = |mut source: StreamSource| {
         let stride = |axis: usize| flat.stride(&source.access, axis, None);
-        let next_tile = |cuts: &Cuts| stride(cuts.axis) * cuts.longest as isize;
+        let next_tile = |cuts: &AxisCuts| stride(cuts.axis) * cuts.longest as isize;
         let elements = DISTANCE / source.ty.size();
         let steps = (elements / 2).div_ceil(tile.lanes);
         let ahead = match view.order {
@@ -84,15 +84,15 @@ pub(super) fn lookahead(flat: &Flat, tiling: &Tiling, pass: usize) -> Vec<Source
 }
 
 /// For each large buffer that is read, the source that is furthest into it: a stencil's others follow.
-fn leading_inputs(flat: &Flat) -> Vec<&Source> {
+fn leading_inputs(flat: &Flat) -> Vec<&StreamSource> {
     let middle: Vec<usize> = flat.extents.iter().map(|extent| extent / 2).collect();
-    let address = |source: &Source| flat.address(&source.access, &middle);
-    let mut leaders: Vec<&Source> = Vec::new();
+    let address = |source: &StreamSource| flat.address(&source.access, &middle);
+    let mut leaders: Vec<&StreamSource> = Vec::new();
     for node in &flat.nodes {
         let Code::Load(source) = node.code else { continue };
         let source = &flat.sources[source];
         let elements: usize = source.moving_axes().map(|axis| flat.extents[axis]).product();
-        if !matches!(source.origin, Origin::Buffer(_, Storage::Word(_))) || elements < UNCACHED_INPUT {
+        if !matches!(source.origin, SourceOrigin::Buffer(_, Storage::Word(_))) || elements < UNCACHED_INPUT {
             continue;
         }
         match leaders.iter_mut().find(|leader| leader.origin == source.origin) {
@@ -105,7 +105,7 @@ fn leading_inputs(flat: &Flat) -> Vec<&Source> {
 }
 
 /// Whether `source` is in row-major order, with gaps no wider than a halo.
-fn is_sequential(flat: &Flat, source: &Source) -> bool {
+fn is_sequential(flat: &Flat, source: &StreamSource) -> bool {
     let mut pitch = 1;
     source.moving_axes().rev().all(|axis| {
         let stride = flat.stride(&source.access, axis, None);
@@ -117,7 +117,7 @@ fn is_sequential(flat: &Flat, source: &Source) -> bool {
 
 /// Whether to write `target` without first reading its lines into the cache, which would add half
 /// to the traffic of a copy.
-pub(super) fn is_streamed(flat: &Flat, target: &Source) -> bool {
+pub(super) fn is_streamed(flat: &Flat, target: &StreamSource) -> bool {
     let is_read = |code| matches!(code, Code::Load(source) if flat.sources[source].origin == target.origin);
     let elements: usize = flat.extents.iter().product();
     elements.saturating_mul(target.ty.size()) >= STREAMED_BYTES

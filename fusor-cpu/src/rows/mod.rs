@@ -28,9 +28,9 @@ pub(crate) use engine::Compiler;
 use engine::Runnable;
 pub use engine::{Engine, engine, set_engine};
 use flat::Flat;
-use kernel::{Order, Role};
+use kernel::{Order, StreamRole};
 use partials::Records;
-use pass::{Kept, Pass, Space};
+use pass::{Kept, Pass, SpaceAllocator};
 use tiling::Tiling;
 
 use crate::host::Isa;
@@ -72,7 +72,7 @@ impl RowTask {
         let tiling = Tiling::new(&flat);
         let (rows, columns) = (&tiling.rows.cuts, &tiling.columns.cuts);
 
-        let mut space = Space::default();
+        let mut space = SpaceAllocator::default();
         let stage = |(pass, kernel)| Stage { pass, code: compiler.compile(kernel, engine) };
         let kept = Kept::all(&flat, &tiling, &mut space);
         let passes =
@@ -91,7 +91,7 @@ impl RowTask {
             streams: stages
                 .iter()
                 .flat_map(|stage| &stage.pass.ports)
-                .any(|port| port.role == Role::Streamed),
+                .any(|port| port.role == StreamRole::Streamed),
             isa: engine.isa(),
             stack_offset: space.take(records.stack_bytes(tiling.columns.count)),
             frame_offset: space.take(frame.unwrap_or(0)),

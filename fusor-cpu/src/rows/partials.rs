@@ -6,9 +6,9 @@
 use fusor_core::ir::RegisterType;
 
 use super::flat::Flat;
-use super::interpreter::{Loop, Operand, binary_loop};
+use super::interpreter::{Loop, LoopOperand, binary_loop};
 use super::kernel::{Combine, LANES};
-use super::pass::Space;
+use super::pass::SpaceAllocator;
 use crate::host::Isa;
 
 /// Where one reduction is in a record.
@@ -31,7 +31,7 @@ pub(super) struct Records {
 
 impl Records {
     pub fn new(flat: &Flat, rows: usize, isa: Isa) -> Self {
-        let (rows, mut record) = (rows.next_multiple_of(LANES), Space::default());
+        let (rows, mut record) = (rows.next_multiple_of(LANES), SpaceAllocator::default());
         let fields = flat.reductions.iter().map(|reduce| {
             let ty = flat.nodes[reduce.value].ty;
             let values = record.take(rows * ty.size());
@@ -107,7 +107,7 @@ impl<'a> Stack<'a> {
         let (lower, upper) = (self.record(level - 1), self.record(level));
         for field in self.reductions.iter().map(|&number| self.records.fields[number]) {
             let [total, next] =
-                [lower, upper].map(|record| Operand::lanes(record.wrapping_add(field.values)));
+                [lower, upper].map(|record| LoopOperand::lanes(record.wrapping_add(field.values)));
             // SAFETY: both records hold this field, with its rows padded to whole vectors.
             unsafe {
                 match field.combine {

@@ -2,9 +2,9 @@
 
 use fusor_core::ir::RegisterType;
 
-use super::flat::{Axes, Flat, Node, Origin, Reduce, Source};
+use super::flat::{AxisSet, Flat, FlatNode, Reduce, SourceOrigin, StreamSource};
 use super::kernel::{
-    Accumulation, Code, Combine, Extent, Id, Kernel, LANES, Line, Order, Role, Stream, Varies,
+    Accumulation, Code, Combine, Extent, LANES, Line, LineId, Order, Stream, StreamRole, TileKernel, Varies,
 };
 use super::locality;
 use super::tiling::{Tiling, View};
@@ -13,11 +13,11 @@ pub(super) const CACHE_LINE: usize = 64;
 
 /// Hands out ranges of a thread's working memory.
 #[derive(Debug, Default)]
-pub(super) struct Space {
+pub(super) struct SpaceAllocator {
     pub bytes: usize,
 }
 
-impl Space {
+impl SpaceAllocator {
     pub fn take(&mut self, bytes: usize) -> usize {
         let offset = self.bytes;
         self.bytes += bytes.next_multiple_of(CACHE_LINE);
@@ -27,7 +27,7 @@ impl Space {
 
 /// Room for a packed tile.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Staging {
+pub(super) struct StagingArea {
     pub offset: usize,
     /// The bytes from one step to the next.
     pub pitch: usize,
@@ -36,10 +36,10 @@ pub(super) struct Staging {
 /// What one of a kernel's streams stands for.
 #[derive(Debug)]
 pub(super) struct Port {
-    pub source: Source,
+    pub source: StreamSource,
     pub varies: Varies,
-    pub role: Role,
-    pub staging: Option<Staging>,
+    pub role: StreamRole,
+    pub staging: Option<StagingArea>,
 }
 
 #[derive(Debug)]
@@ -54,20 +54,20 @@ pub(super) struct Pass {
 /// A value that one pass stores in the working memory, for later ones to load.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Kept {
-    value: Id,
+    value: LineId,
     /// The pass that computes it.
     pass: usize,
     /// Its first column tile, which the others follow.
-    staging: Staging,
+    staging: StagingArea,
     tile_bytes: usize,
 }
 
 impl Kept {
-    pub fn all(flat: &Flat, tiling: &Tiling, space: &mut Space) -> Vec<Self> {
+    pub fn all(flat: &Flat, tiling: &Tiling, space: &mut SpaceAllocator) -> Vec<Self> {
         let Extent { lanes, steps } = tiling.largest();
         let kept = locality::kept_values(flat, tiling).into_iter().map(|(value, pass)| {
             let pitch = lanes.next_multiple_of(LANES) * flat.nodes[value].ty.size();
-            let staging = Staging { offset: space.take(pitch * steps * tiling.columns.count), pitch };
+            let staging = StagingArea { offset: space.take(pitch * steps * tiling.columns.count), pitch };
             Self { value, pass, staging, tile_bytes: pitch * steps }
         });
         kept.collect()
@@ -81,68 +81,68 @@ impl Pass {
         tiling: &Tiling,
         number: usize,
         kept: &[Kept],
-        space: &mut Space,
-    ) -> (Self, Kernel) {
-        let mut builder = Builder::new(flat, tiling.view, tiling.largest(), flat.stores(number), space);
+        space: &mut SpaceAllocator,
+    ) -> (Self, TileKernel) {
+        let mut builder = PassBuilder::new(flat, tiling.view, tiling.largest(), flat.stores(number), space);
         let earlier: Vec<Kept> = kept.iter().copied().filter(|kept| kept.pass < number).collect();
         let ids = builder.compute(flat.results(number), &earlier);
         builder
             .store(&ids, |target| tiling.view.order == Order::Along && locality::is_streamed(flat, target));
         for kept in kept.iter().filter(|kept| kept.pass == number) {
-            let stream = builder.open_kept(kept, Role::Written);
+            let stream = builder.open_kept(kept, StreamRole::Written);
             builder.kernel.stores.push((stream, ids[kept.value]));
         }
         for source in locality::lookahead(flat, tiling, number) {
-            builder.open(source, Role::Prefetched);
+            builder.open(source, StreamRole::Prefetched);
         }
         let reductions = (0..flat.reductions.len()).filter(|&each| flat.reductions[each].pass == number);
         builder.finish(reductions.collect(), &ids)
     }
 
     /// The pass that makes the stores of each row.
-    pub fn over_rows(flat: &Flat, tiling: &Tiling, space: &mut Space) -> (Self, Kernel) {
+    pub fn over_rows(flat: &Flat, tiling: &Tiling, space: &mut SpaceAllocator) -> (Self, TileKernel) {
         let rows = &tiling.rows.cuts;
         let view = View { lanes: rows.axis, steps: flat.spare_axis(), order: Order::Along };
         let largest = Extent { lanes: rows.longest, steps: 1 };
-        let mut builder = Builder::new(flat, view, largest, &flat.row_stores, space);
+        let mut builder = PassBuilder::new(flat, view, largest, &flat.row_stores, space);
         let ids = builder.compute(flat.row_stores.iter().map(|&(_, value)| value), &[]);
         builder.store(&ids, |_| false);
         builder.finish(Vec::new(), &ids)
     }
 }
 
-struct Builder<'a> {
+struct PassBuilder<'a> {
     flat: &'a Flat,
     view: View,
     largest: Extent,
-    stores: &'a [(usize, Id)],
-    space: &'a mut Space,
-    kernel: Kernel,
+    stores: &'a [(usize, LineId)],
+    space: &'a mut SpaceAllocator,
+    kernel: TileKernel,
     ports: Vec<Port>,
 }
 
-impl<'a> Builder<'a> {
+impl<'a> PassBuilder<'a> {
     fn new(
         flat: &'a Flat,
         view: View,
         largest: Extent,
-        stores: &'a [(usize, Id)],
-        space: &'a mut Space,
+        stores: &'a [(usize, LineId)],
+        space: &'a mut SpaceAllocator,
     ) -> Self {
         let (streams, lines, accumulations) = Default::default();
-        let kernel = Kernel { order: view.order, streams, lines, stores: Vec::new(), accumulations };
+        let kernel = TileKernel { order: view.order, streams, lines, stores: Vec::new(), accumulations };
         Self { flat, view, largest, stores, space, kernel, ports: Vec::new() }
     }
 
     /// Adds the lines that `results` need, and returns each node's line.
-    fn compute(&mut self, results: impl Iterator<Item = Id>, kept: &[Kept]) -> Vec<Id> {
+    fn compute(&mut self, results: impl Iterator<Item = LineId>, kept: &[Kept]) -> Vec<LineId> {
         let flat = self.flat;
-        let find_kept = |id: Id| kept.iter().find(|kept| kept.value == id);
+        let find_kept = |id: LineId| kept.iter().find(|kept| kept.value == id);
         let needed = flat.needed(results, |id| find_kept(id).is_some());
-        let mut ids = vec![Id::MAX; flat.nodes.len()];
+        let mut ids = vec![LineId::MAX; flat.nodes.len()];
         for (id, node) in flat.nodes.iter().enumerate().filter(|&(id, _)| needed[id]) {
             let code = match (find_kept(id), node.code.renamed(|operand| ids[operand])) {
-                (Some(kept), _) => Code::Load(self.open_kept(kept, Role::Read)),
+                (Some(kept), _) => Code::Load(self.open_kept(kept, StreamRole::Read)),
                 (_, Code::Load(source)) => Code::Load(self.open_input(source)),
                 (_, Code::Gather(source, storage, index)) => {
                     Code::Gather(self.open_input(source), storage, index)
@@ -155,28 +155,29 @@ impl<'a> Builder<'a> {
         ids
     }
 
-    fn store(&mut self, ids: &[Id], is_streamed: impl Fn(&Source) -> bool) {
+    fn store(&mut self, ids: &[LineId], is_streamed: impl Fn(&StreamSource) -> bool) {
         for &(source, value) in self.stores {
-            let target = Source { axes: Axes::MAX, ..self.flat.sources[source].clone() };
+            let target = StreamSource { axes: AxisSet::MAX, ..self.flat.sources[source].clone() };
             let is_streamed = is_streamed(&target) && !self.view.packs(self.flat, &target);
-            let stream = self.open(target, if is_streamed { Role::Streamed } else { Role::Written });
+            let stream =
+                self.open(target, if is_streamed { StreamRole::Streamed } else { StreamRole::Written });
             self.kernel.stores.push((stream, ids[value]));
         }
     }
 
-    fn finish(mut self, reductions: Vec<usize>, ids: &[Id]) -> (Pass, Kernel) {
+    fn finish(mut self, reductions: Vec<usize>, ids: &[LineId]) -> (Pass, TileKernel) {
         for &number in &reductions {
             let Reduce { combine, value, .. } = self.flat.reductions[number];
-            let stream = self.open_rows(Origin::Reduced(number), self.flat.nodes[value].ty);
+            let stream = self.open_rows(SourceOrigin::Reduced(number), self.flat.nodes[value].ty);
             if combine == Combine::Least {
-                self.open_rows(Origin::Position(number), RegisterType::U32);
+                self.open_rows(SourceOrigin::Position(number), RegisterType::U32);
             }
             self.kernel.accumulations.push(Accumulation { combine, value: ids[value], stream });
         }
         (Pass { view: self.view, ports: self.ports, reductions }, self.kernel)
     }
 
-    fn varies(&self, axes: Axes) -> Varies {
+    fn varies(&self, axes: AxisSet) -> Varies {
         Varies { lanes: axes >> self.view.lanes & 1 == 1, steps: axes >> self.view.steps & 1 == 1 }
     }
 
@@ -184,24 +185,24 @@ impl<'a> Builder<'a> {
         let sources = &self.flat.sources;
         let is_stored =
             self.stores.iter().any(|&(target, _)| sources[target].origin == sources[source].origin);
-        self.open(sources[source].clone(), if is_stored { Role::Overwritten } else { Role::Read })
+        self.open(sources[source].clone(), if is_stored { StreamRole::Overwritten } else { StreamRole::Read })
     }
 
     /// Adds a stream of one result for each row.
-    fn open_rows(&mut self, origin: Origin, ty: RegisterType) -> usize {
+    fn open_rows(&mut self, origin: SourceOrigin, ty: RegisterType) -> usize {
         let axes = 1 << if self.view.order == Order::Along { self.view.steps } else { self.view.lanes };
-        self.open(Source::unbuffered(origin, ty, axes), Role::Written)
+        self.open(StreamSource::unbuffered(origin, ty, axes), StreamRole::Written)
     }
 
-    fn open_kept(&mut self, kept: &Kept, role: Role) -> usize {
-        let Node { ty, axes, .. } = self.flat.nodes[kept.value];
-        let stream = self.open(Source::unbuffered(Origin::Kept(kept.tile_bytes), ty, axes), role);
+    fn open_kept(&mut self, kept: &Kept, role: StreamRole) -> usize {
+        let FlatNode { ty, axes, .. } = self.flat.nodes[kept.value];
+        let stream = self.open(StreamSource::unbuffered(SourceOrigin::Kept(kept.tile_bytes), ty, axes), role);
         self.ports[stream].staging = Some(kept.staging);
         stream
     }
 
     /// Adds a stream.
-    fn open(&mut self, source: Source, role: Role) -> usize {
+    fn open(&mut self, source: StreamSource, role: StreamRole) -> usize {
         let (flat, view) = (self.flat, self.view);
         let varies = self.varies(source.axes);
         let staging = view.packs(flat, &source).then(|| {
@@ -209,12 +210,12 @@ impl<'a> Builder<'a> {
             let bytes = if varies.lanes { lanes.next_multiple_of(LANES) } else { 1 } * source.ty.size();
             // A pitch of many whole cache lines would put every step in the same few cache sets.
             let pitch = if bytes.is_multiple_of(8 * CACHE_LINE) { bytes + CACHE_LINE } else { bytes };
-            Staging { offset: self.space.take(pitch * steps), pitch }
+            StagingArea { offset: self.space.take(pitch * steps), pitch }
         });
         let port = Port { source, varies, role, staging };
         let step = |port: &Port| {
-            let Source { origin, access, ty, .. } = &port.source;
-            let fixed = matches!(origin, Origin::Buffer(..)) && port.staging.is_none();
+            let StreamSource { origin, access, ty, .. } = &port.source;
+            let fixed = matches!(origin, SourceOrigin::Buffer(..)) && port.staging.is_none();
             (fixed && flat.is_steady(access, view.steps))
                 .then(|| flat.stride(access, view.steps, None) * ty.size() as isize)
         };

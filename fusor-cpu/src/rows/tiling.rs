@@ -8,7 +8,7 @@ use std::ops::Range;
 use fusor_core::ir::Storage;
 use smallvec::SmallVec;
 
-use super::flat::{Flat, Origin, Source};
+use super::flat::{Flat, SourceOrigin, StreamSource};
 use super::kernel::{Extent, LANES, Order, RUN};
 
 /// The most values that one accumulator of a kernel takes: two levels of runs.
@@ -33,18 +33,18 @@ pub(super) struct View {
 
 impl View {
     /// Whether a kernel needs a copy of `source`, at least for some tiles.
-    pub fn packs(&self, flat: &Flat, source: &Source) -> bool {
+    pub fn packs(&self, flat: &Flat, source: &StreamSource) -> bool {
         match source.origin {
-            Origin::Buffer(..) if source.gathered => false,
-            Origin::Buffer(_, Storage::Word(_)) => {
+            SourceOrigin::Buffer(..) if source.gathered => false,
+            SourceOrigin::Buffer(_, Storage::Word(_)) => {
                 self.is_strided(flat, source) || !flat.is_steady(&source.access, self.lanes)
             }
-            Origin::Buffer(..) | Origin::Address => true,
+            SourceOrigin::Buffer(..) | SourceOrigin::Address => true,
             _ => false,
         }
     }
 
-    fn is_strided(&self, flat: &Flat, source: &Source) -> bool {
+    fn is_strided(&self, flat: &Flat, source: &StreamSource) -> bool {
         source.axes >> self.lanes & 1 == 1 && flat.stride(&source.access, self.lanes, None) != 1
     }
 
@@ -63,7 +63,7 @@ impl View {
         let loops = (4 * flat.passes + flat.sources.len() + finish) as f64 * turns;
         let calls =
             (100 * flat.passes + 20 * flat.sources.len()) as f64 / (lanes * steps).min(LARGEST_TILE) as f64;
-        let buffers = flat.sources.iter().filter(|source| matches!(source.origin, Origin::Buffer(..)));
+        let buffers = flat.sources.iter().filter(|source| matches!(source.origin, SourceOrigin::Buffer(..)));
         arithmetic.sum::<f64>()
             + loops
             + calls
@@ -71,7 +71,7 @@ impl View {
     }
 
     /// Roughly the cycles an element that it takes to bring a buffer to the kernel.
-    fn traffic(&self, flat: &Flat, source: &Source) -> f64 {
+    fn traffic(&self, flat: &Flat, source: &StreamSource) -> f64 {
         let [lane, step] =
             [self.lanes, self.steps].map(|axis| flat.stride(&source.access, axis, None).unsigned_abs());
         let [lanes, steps] = [self.lanes, self.steps].map(|axis| flat.extents[axis]);
@@ -96,7 +96,7 @@ impl View {
 
 /// One axis cut into ranges, in each of which every access is affine.
 #[derive(Debug)]
-pub(super) struct Cuts {
+pub(super) struct AxisCuts {
     pub axis: usize,
     /// The longest range.
     pub longest: usize,
@@ -105,7 +105,7 @@ pub(super) struct Cuts {
     count: usize,
 }
 
-impl Cuts {
+impl AxisCuts {
     fn new(flat: &Flat, axis: usize, longest: usize, is_lanes: bool) -> Self {
         let extent = flat.extents[axis];
         let cuts = flat.edges.iter().filter(|edge| edge.axis == axis).flat_map(|edge| edge.cuts());
@@ -138,13 +138,13 @@ impl Cuts {
 /// The tiles along one set of axes: every coordinate of the others, with each range of one.
 #[derive(Debug)]
 pub(super) struct Tiles {
-    pub cuts: Cuts,
+    pub cuts: AxisCuts,
     others: SmallVec<[(usize, usize); 4]>,
     pub count: usize,
 }
 
 impl Tiles {
-    fn new(flat: &Flat, axes: Range<usize>, view: View, cuts: Cuts) -> Self {
+    fn new(flat: &Flat, axes: Range<usize>, view: View, cuts: AxisCuts) -> Self {
         let others = axes.filter(|&axis| axis != view.lanes && axis != view.steps);
         let others: SmallVec<_> = others.map(|axis| (axis, flat.extents[axis])).collect();
         let count = others.iter().map(|(_, extent)| extent).product::<usize>() * cuts.count;
@@ -190,8 +190,10 @@ impl Tiling {
             .min_by(|a, b| a.1.total_cmp(&b.1))
             .unwrap_or((View { lanes: spare, steps: spare, order: Order::Along }, 1.0));
         let tile = tile_size(flat, view, cost);
-        let (lanes, steps) =
-            (Cuts::new(flat, view.lanes, tile.lanes, true), Cuts::new(flat, view.steps, tile.steps, false));
+        let (lanes, steps) = (
+            AxisCuts::new(flat, view.lanes, tile.lanes, true),
+            AxisCuts::new(flat, view.steps, tile.steps, false),
+        );
         let (rows, columns) = if view.order == Order::Along { (steps, lanes) } else { (lanes, steps) };
         let rows = Tiles::new(flat, 0..flat.row_axes, view, rows);
         let columns = Tiles::new(flat, flat.row_axes..spare, view, columns);
@@ -239,7 +241,7 @@ fn views(flat: &Flat) -> impl Iterator<Item = View> {
 
 fn tile_size(flat: &Flat, view: View, cost: f64) -> Extent {
     let (all_lanes, all_steps) = (flat.extents[view.lanes], flat.extents[view.steps]);
-    let along = |source: &Source, axis: usize| source.axes >> axis & 1 == 1;
+    let along = |source: &StreamSource, axis: usize| source.axes >> axis & 1 == 1;
     let packed =
         || flat.sources.iter().filter(|source| view.packs(flat, source) && along(source, view.lanes));
     let planes = packed().filter(|source| along(source, view.steps)).count();

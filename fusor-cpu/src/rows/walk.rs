@@ -7,7 +7,7 @@ use fusor_core::ir::Storage;
 use fusor_core::runtime::Launch;
 use smallvec::{SmallVec, smallvec};
 
-use super::flat::{Origin, Source};
+use super::flat::{SourceOrigin, StreamSource};
 use super::kernel::{Cursor, Extent};
 use super::partials::Stack;
 use super::pass::{CACHE_LINE, Pass, Port};
@@ -19,7 +19,7 @@ use crate::pool;
 /// More chunks than this would only add to the cost of claiming them.
 const MAX_CHUNKS: usize = 2048;
 
-/// What [`Origin::Inside`] points at.
+/// What [`SourceOrigin::Inside`] points at.
 static TRUTHS: [u32; 2] = [0, 1];
 
 #[derive(Clone, Copy)]
@@ -187,7 +187,7 @@ impl<'a> Walker<'a> {
         unsafe { stage.code.run(&mut workspace.cursors, tile, self.memory.add(self.task.frame_offset)) };
         self.workspace = Some(workspace);
         for port in stage.pass.ports.iter().filter(|port| port.role.writes() && port.staging.is_some()) {
-            if let Origin::Buffer(buffer, storage) = port.source.origin {
+            if let SourceOrigin::Buffer(buffer, storage) = port.source.origin {
                 let target = self.locate(&stage.pass, &port.source, buffer, storage);
                 if let Some(staged) = self.staged(port, storage, target, tile) {
                     // SAFETY: the kernel has filled the staged tile, and the target is this unit's alone.
@@ -206,7 +206,7 @@ impl<'a> Walker<'a> {
         let words = |start: *mut u8| Cursor { start, step, lane: size, index: 0 };
         let record = if port.role.writes() { record } else { self.totals() };
         match source.origin {
-            Origin::Buffer(buffer, storage) => {
+            SourceOrigin::Buffer(buffer, storage) => {
                 let direct = self.locate(pass, source, buffer, storage);
                 let Some(staged) = self.staged(port, storage, direct, tile) else { return direct };
                 if !port.role.writes() {
@@ -215,7 +215,7 @@ impl<'a> Walker<'a> {
                 }
                 staged
             }
-            Origin::Scalar(scalar) => {
+            SourceOrigin::Scalar(scalar) => {
                 let low_half = if cfg!(target_endian = "big") { 8 - size } else { 0 };
                 words(
                     (&raw const self.launch.scalars[scalar])
@@ -224,23 +224,25 @@ impl<'a> Walker<'a> {
                         .wrapping_offset(low_half),
                 )
             }
-            Origin::Address => {
+            SourceOrigin::Address => {
                 let staged = self.staging(port).expect("an address is always staged");
                 let (first, strides) = (flat.address(&source.access, &self.at), self.strides(pass, source));
                 // SAFETY: the staging has room for the tile.
                 unsafe { pack::count(source.ty, first, strides, staged, tile.of(port.varies)) };
                 staged
             }
-            Origin::Kept(tile_bytes) => {
+            SourceOrigin::Kept(tile_bytes) => {
                 let first = self.staging(port).expect("a kept value is always staged");
                 Cursor { start: first.start.wrapping_add(self.column_tile * tile_bytes), ..first }
             }
-            Origin::Inside(edge) => {
+            SourceOrigin::Inside(edge) => {
                 let edge = &flat.edges[edge];
                 words((&raw const TRUTHS[usize::from(edge.is_inside(self.at[edge.axis]))]).cast_mut().cast())
             }
-            Origin::Reduced(number) => words(record.wrapping_add(self.task.records.fields[number].values)),
-            Origin::Position(number) => {
+            SourceOrigin::Reduced(number) => {
+                words(record.wrapping_add(self.task.records.fields[number].values))
+            }
+            SourceOrigin::Position(number) => {
                 words(record.wrapping_add(self.task.records.fields[number].positions))
             }
         }
@@ -248,14 +250,14 @@ impl<'a> Walker<'a> {
 
     /// From one lane, and from one step, to the next, in elements.
     #[inline]
-    fn strides(&self, pass: &Pass, source: &Source) -> [isize; 2] {
+    fn strides(&self, pass: &Pass, source: &StreamSource) -> [isize; 2] {
         let stride = |axis: usize| self.task.flat.stride(&source.access, axis, Some(self.at[axis]));
         [stride(pass.view.lanes), stride(pass.view.steps)]
     }
 
     /// The tile in its buffer.
     #[inline]
-    fn locate(&self, pass: &Pass, source: &Source, buffer: usize, storage: Storage) -> Cursor {
+    fn locate(&self, pass: &Pass, source: &StreamSource, buffer: usize, storage: Storage) -> Cursor {
         let size = storage.size() as isize;
         let [lane, step] = self.strides(pass, source);
         let offset = self.task.flat.address(&source.access, &self.at) * size;

@@ -14,13 +14,13 @@ use crate::pool::try_run_with;
 
 pub(super) fn prepare(task: Fft, counters: Arc<Counters>) -> Option<Box<dyn Prepared>> {
     Some(match task.ty {
-        RegisterType::F32 => Box::new(Transform::<f32> { task, counters, float: PhantomData }),
-        RegisterType::F64 => Box::new(Transform::<f64> { task, counters, float: PhantomData }),
+        RegisterType::F32 => Box::new(PreparedFft::<f32> { task, counters, float: PhantomData }),
+        RegisterType::F64 => Box::new(PreparedFft::<f64> { task, counters, float: PhantomData }),
         _ => return None,
     })
 }
 
-enum Plan<T> {
+enum RustfftPlan<T> {
     Complex(Arc<dyn fusor_fft::Fft<T>>),
     FromReal(Arc<dyn RealToComplex<T>>),
     ToReal(Arc<dyn ComplexToReal<T>>),
@@ -55,14 +55,14 @@ fn plan_bytes(Fft { kind, ty, len, .. }: Fft) -> [usize; 2] {
 }
 
 /// It holds no tables: the device's account does, where they are shared, bounded and trimmed.
-struct Transform<T> {
+struct PreparedFft<T> {
     task: Fft,
     counters: Arc<Counters>,
     float: PhantomData<T>,
 }
 
-impl<T: Plans> Transform<T> {
-    fn plan(&self) -> Result<Tables<'_, Plan<T>>> {
+impl<T: Plans> PreparedFft<T> {
+    fn plan(&self) -> Result<Tables<'_, RustfftPlan<T>>> {
         let (account, Fft { kind, len, .. }) = (&self.counters.account, self.task);
         let [held, passing] = plan_bytes(self.task);
         // One plan serves any number of rows.
@@ -70,10 +70,10 @@ impl<T: Plans> Transform<T> {
             let (_passing, most) = (account.reserve(DEVICE, passing)?, held.saturating_add(passing));
             let _headroom = account.obtain(DEVICE, most, || Headroom::find(most))?;
             Ok(match kind {
-                FftKind::Forward => Plan::Complex(T::complex(len, FftDirection::Forward)),
-                FftKind::Inverse => Plan::Complex(T::complex(len, FftDirection::Inverse)),
-                FftKind::RealForward => Plan::FromReal(T::from_real(len)),
-                FftKind::RealInverse => Plan::ToReal(T::to_real(len)),
+                FftKind::Forward => RustfftPlan::Complex(T::complex(len, FftDirection::Forward)),
+                FftKind::Inverse => RustfftPlan::Complex(T::complex(len, FftDirection::Inverse)),
+                FftKind::RealForward => RustfftPlan::FromReal(T::from_real(len)),
+                FftKind::RealInverse => RustfftPlan::ToReal(T::to_real(len)),
             })
         })
     }
@@ -105,14 +105,14 @@ impl<T: Plans> Transform<T> {
     }
 }
 
-impl<T: Plans> Prepared for Transform<T> {
+impl<T: Plans> Prepared for PreparedFft<T> {
     unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
         let (len, bins) = (self.task.len, self.task.len / 2 + 1);
         let plan = self.plan()?;
         // SAFETY: the caller's promise, and each kind's rows are as `FftKind` describes them.
         unsafe {
             match &*plan {
-                Plan::Complex(plan) => self.for_each_row(
+                RustfftPlan::Complex(plan) => self.for_each_row(
                     launch,
                     [len, len, plan.get_outofplace_scratch_len()],
                     |row, out, scratch| {
@@ -120,12 +120,12 @@ impl<T: Plans> Prepared for Transform<T> {
                         Ok(())
                     },
                 ),
-                Plan::FromReal(plan) => {
+                RustfftPlan::FromReal(plan) => {
                     self.for_each_row(launch, [len, bins, plan.get_scratch_len()], |row, out, scratch| {
                         plan.process_with_scratch(row, out, scratch)
                     })
                 }
-                Plan::ToReal(plan) => {
+                RustfftPlan::ToReal(plan) => {
                     let lengths = [bins, len, plan.get_scratch_len()];
                     self.for_each_row(launch, lengths, |row: &mut [Complex<T>], out, scratch| {
                         row[0].im = T::zero();

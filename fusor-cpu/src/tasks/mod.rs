@@ -19,7 +19,7 @@ use fusor_core::runtime::{Account, Binding, Counters, KernelReport, Prepared, Re
 use fusor_core::{Result, error};
 
 use crate::backend::{DEVICE, address};
-use crate::pool::Shared;
+use crate::pool::SharedPtr;
 
 /// Elements that are worth handing to another thread, where each takes a cycle or two.
 const GRAIN: usize = 1 << 15;
@@ -37,11 +37,11 @@ pub(crate) fn prepare(task: &Task, counters: &Arc<Counters>) -> Result<Box<dyn P
 }
 
 /// The elements of a binding, for the threads of a task to take parts of.
-struct Buffer<T>(Shared<T>);
+struct Buffer<T>(SharedPtr<T>);
 
 impl<T> Buffer<T> {
     fn of(binding: &Binding<'_>) -> Self {
-        Self(Shared(address(binding).cast()))
+        Self(SharedPtr(address(binding).cast()))
     }
 
     fn pointer(&self, offset: usize) -> *mut T {

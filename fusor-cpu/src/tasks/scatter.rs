@@ -20,7 +20,7 @@ pub(super) fn prepare(task: ScatterAdd) -> Option<Box<dyn Prepared>> {
     Some(match task.ty {
         RegisterType::F32 if task.count > SERIAL_RUN => {
             let scratch = [(task.outer * task.len * task.inner).saturating_mul(size_of::<f64>())];
-            Box::new(Widened { task, scratch })
+            Box::new(WidenedScatter { task, scratch })
         }
         RegisterType::F32 => Box::new(InPlace::<f32>(task, PhantomData)),
         RegisterType::F64 => Box::new(InPlace::<f64>(task, PhantomData)),
@@ -46,19 +46,19 @@ impl<T: Copy + AddAssign + Send + Sync> Prepared for InPlace<T> {
 }
 
 /// Adds `f32` values in `f64`, since a long `f32` sum drifts and in the end stops growing.
-struct Widened {
+struct WidenedScatter {
     task: ScatterAdd,
     scratch: [usize; 1],
 }
 
-impl Prepared for Widened {
+impl Prepared for WidenedScatter {
     fn scratch(&self) -> &[usize] {
         &self.scratch
     }
 
     unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
         let (target, sums) = (Buffer::<f32>::of(&launch.buffers[2]), Buffer::<f64>::of(&launch.scratch[0]));
-        let add = |share: &Share<'_, f32>| {
+        let add = |share: &ScatterShare<'_, f32>| {
             // SAFETY: both buffers are as long as the target, and each share has its own elements of them.
             let (target, sums) = unsafe { (share.part_of(&target), share.part_of(&sums)) };
             share.copy_reached(target, sums, f64::from);
@@ -76,7 +76,7 @@ impl Prepared for Widened {
 }
 
 /// Some rows of one slab of the target, and the values of that slab.
-struct Share<'a, T> {
+struct ScatterShare<'a, T> {
     indices: &'a [u32],
     values: &'a [T],
     rows: Range<usize>,
@@ -92,7 +92,7 @@ struct Share<'a, T> {
 unsafe fn for_each_share<T: Send + Sync>(
     task: ScatterAdd,
     launch: &Launch<'_>,
-    work: impl Fn(&Share<'_, T>) + Sync,
+    work: impl Fn(&ScatterShare<'_, T>) + Sync,
 ) {
     let ScatterAdd { outer, len, count, inner, .. } = task;
     let (indices, values) = (Buffer::<u32>::of(&launch.buffers[0]), Buffer::<T>::of(&launch.buffers[1]));
@@ -105,7 +105,7 @@ unsafe fn for_each_share<T: Send + Sync>(
             // SAFETY: the caller's promise.
             let (indices, values) =
                 unsafe { (indices.part(0, count), values.part(slab * count * inner, count * inner)) };
-            work(&Share {
+            work(&ScatterShare {
                 indices,
                 values,
                 rows: rows.clone(),
@@ -116,7 +116,7 @@ unsafe fn for_each_share<T: Send + Sync>(
     });
 }
 
-impl<T: Copy> Share<'_, T> {
+impl<T: Copy> ScatterShare<'_, T> {
     /// # Safety
     /// `buffer` is as long as the target, and nothing else uses this share of it meanwhile.
     #[expect(clippy::mut_from_ref)]

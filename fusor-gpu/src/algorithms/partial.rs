@@ -5,23 +5,23 @@ use std::marker::PhantomData;
 use fusor_core::ir::{MathFn, MathFn2, Reduction, Unary};
 
 use super::team::Monoid;
-use crate::kernel::{Array, Builder, Lanes, Val, Var};
+use crate::kernel::{KernelArray, Lanes, SourceBuilder, Val, Var};
 
 /// What a run of elements comes to. It has `FIELDS` numbers of the elements' type.
-pub trait Partial<'k>: Copy {
+pub trait PartialScan<'k>: Copy {
     const FIELDS: usize;
 
     fn of_element(element: Val<'k>) -> Self;
     fn to_element(self) -> Val<'k>;
     fn field(self, index: usize) -> Val<'k>;
     fn from_fields(field: impl FnMut(usize) -> Val<'k>) -> Self;
-    fn identity(monoid: Monoid, k: &'k Builder) -> Self;
+    fn identity(monoid: Monoid, k: &'k SourceBuilder) -> Self;
     fn combine(monoid: Monoid, a: Self, b: Self) -> Self;
 
     /// Whether it is less than `other`, and stays so when both are combined with one more.
     fn is_below(self, other: Self) -> Val<'k>;
 
-    fn builder(self) -> &'k Builder {
+    fn builder(self) -> &'k SourceBuilder {
         self.field(0).builder()
     }
 
@@ -46,20 +46,20 @@ pub trait Partial<'k>: Copy {
     }
 
     /// Number `index` of an array that holds the fields of each side by side.
-    fn load(array: Array<'k>, index: Val<'k>) -> Self {
+    fn load(array: KernelArray<'k>, index: Val<'k>) -> Self {
         Self::from_fields(|field| array.skip(field).load(index * Self::FIELDS))
     }
 
     /// The inverse of [`load`](Self::load).
-    fn store(self, array: Array<'k>, index: Val<'k>) {
+    fn store(self, array: KernelArray<'k>, index: Val<'k>) {
         (0..Self::FIELDS).for_each(|field| array.skip(field).store(index * Self::FIELDS, self.field(field)));
     }
 }
 
-/// A variable that holds a [`Partial`].
+/// A variable that holds a [`PartialScan`].
 pub struct Held<'k, P>(Vec<Var<'k>>, PhantomData<P>);
 
-impl<'k, P: Partial<'k>> Held<'k, P> {
+impl<'k, P: PartialScan<'k>> Held<'k, P> {
     pub fn new(value: P) -> Self {
         Self(value.fields().into_iter().map(|field| value.builder().var(field)).collect(), PhantomData)
     }
@@ -73,7 +73,7 @@ impl<'k, P: Partial<'k>> Held<'k, P> {
     }
 }
 
-impl<'k> Partial<'k> for Val<'k> {
+impl<'k> PartialScan<'k> for Val<'k> {
     const FIELDS: usize = 1;
 
     fn of_element(element: Val<'k>) -> Self {
@@ -92,7 +92,7 @@ impl<'k> Partial<'k> for Val<'k> {
         field(0)
     }
 
-    fn identity(monoid: Monoid, k: &'k Builder) -> Self {
+    fn identity(monoid: Monoid, k: &'k SourceBuilder) -> Self {
         match monoid.op {
             // Adding 0.0 would turn -0.0 positive.
             Reduction::Sum if monoid.ty.is_float() => k.constant(monoid.ty, -0.0),
@@ -112,13 +112,13 @@ impl<'k> Partial<'k> for Val<'k> {
 /// A product of floats, `significand * 2^exponent`. The product of a run of elements may be out of range
 /// where the running product is not: that of 100 to 199 is infinite, but not once 0 has come before.
 #[derive(Clone, Copy)]
-pub struct Scaled<'k> {
+pub struct ScaledProduct<'k> {
     /// Its size is from 1 to 2, unless it is zero, infinite or NaN.
     significand: Val<'k>,
     exponent: Val<'k>,
 }
 
-impl<'k> Partial<'k> for Scaled<'k> {
+impl<'k> PartialScan<'k> for ScaledProduct<'k> {
     const FIELDS: usize = 2;
 
     fn of_element(element: Val<'k>) -> Self {
@@ -139,7 +139,7 @@ impl<'k> Partial<'k> for Scaled<'k> {
         Self { significand: field(0), exponent: field(1) }
     }
 
-    fn identity(monoid: Monoid, k: &'k Builder) -> Self {
+    fn identity(monoid: Monoid, k: &'k SourceBuilder) -> Self {
         Self { significand: k.constant(monoid.ty, 1.0), exponent: k.constant(monoid.ty, 0.0) }
     }
 

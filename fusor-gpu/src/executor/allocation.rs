@@ -8,7 +8,7 @@ use fusor_core::ir::Placement;
 use fusor_core::runtime::Binding;
 use fusor_core::{Result, error};
 
-use super::queue::{Guarded, Queue};
+use super::queue::{LeakOnExit, Queue};
 use crate::driver::{Driver, Slice};
 
 /// The memory of one device.
@@ -20,20 +20,20 @@ pub(super) struct Heap<D: Driver> {
 }
 
 /// A share of a heap's capacity.
-struct Reservation<D: Driver> {
+struct HeapReservation<D: Driver> {
     heap: Arc<Heap<D>>,
     bytes: u64,
 }
 
-impl<D: Driver> Drop for Reservation<D> {
+impl<D: Driver> Drop for HeapReservation<D> {
     fn drop(&mut self) {
         self.heap.used.fetch_sub(self.bytes, Relaxed);
     }
 }
 
 pub(super) struct Allocation<D: Driver> {
-    buffer: Guarded<D::Buffer>,
-    reservation: Reservation<D>,
+    buffer: LeakOnExit<D::Buffer>,
+    reservation: HeapReservation<D>,
     /// The epoch of the last command that used it.
     last_use: AtomicU64,
 }
@@ -49,9 +49,9 @@ impl<D: Driver> Heap<D> {
         self.used
             .fetch_update(Relaxed, Relaxed, grown)
             .map_err(|_| error::out_of_memory(queue.device, bytes))?;
-        let reservation = Reservation { heap: self.clone(), bytes: bytes as u64 };
+        let reservation = HeapReservation { heap: self.clone(), bytes: bytes as u64 };
         let buffer = queue.call(|driver| driver.allocate(bytes, placement))?;
-        Ok(Allocation { buffer: Guarded::new(buffer), reservation, last_use: AtomicU64::new(0) })
+        Ok(Allocation { buffer: LeakOnExit::new(buffer), reservation, last_use: AtomicU64::new(0) })
     }
 }
 

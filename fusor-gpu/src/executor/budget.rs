@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use fusor_core::ir::info::{DeviceInfo, DeviceKind};
 use fusor_core::{Result, error};
 
-use crate::Work;
+use crate::GpuWork;
 use crate::driver::Driver;
 
 const VARIABLE: &str = "FUSOR_GPU_GFLOPS";
@@ -20,20 +20,20 @@ pub fn is_speed_given() -> bool {
 }
 
 /// The most work of one submission, and so of one launch.
-pub(super) fn of(driver: &impl Driver, info: &DeviceInfo) -> Result<Work> {
+pub(super) fn of(driver: &impl Driver, info: &DeviceInfo) -> Result<GpuWork> {
     let speed = match setting() {
         Some(value) => {
             let gflops = value.to_str().and_then(|text| text.trim().parse().ok()).filter(|&n: &f64| n > 0.0);
             let reason = format_args!("{value:?} is no speed; give a positive number, such as 50, or inf");
-            gflops.ok_or_else(|| error::invalid(VARIABLE, reason))? / Work::GFLOPS
+            gflops.ok_or_else(|| error::invalid(VARIABLE, reason))? / GpuWork::GFLOPS
         }
         None if !driver.capabilities().has_watchdog => f64::INFINITY,
         None => driver.speed().unwrap_or_else(|| least_speed(driver, info)).max(1).into(),
     };
-    Ok(Work(((Work::SUBMISSION.0 as f64 * speed) as u64).max(1)))
+    Ok(GpuWork(((GpuWork::SUBMISSION.0 as f64 * speed) as u64).max(1)))
 }
 
-/// How many times faster than the GPU of [`Work`] the slowest device of this description is.
+/// How many times faster than the GPU of [`GpuWork`] the slowest device of this description is.
 fn least_speed(driver: &impl Driver, info: &DeviceInfo) -> u32 {
     let units = info.compute_units.unwrap_or(1);
     match info.kind {

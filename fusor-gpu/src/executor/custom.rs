@@ -8,11 +8,13 @@ use fusor_core::ir::info::DeviceInfo;
 use fusor_core::runtime::BINDING_ALIGNMENT;
 use fusor_core::{DType, Result, error};
 
-use crate::{Capabilities, Dialect, ENTRY_POINT, Kernel, LaunchList, Parameters, Slot, Source, Work};
+use crate::{
+    BufferSlot, Capabilities, Dialect, ENTRY_POINT, GpuWork, KernelSource, KernelSpec, LaunchList, Parameters,
+};
 
 /// What a thread of a user's kernel is taken to cost: a loop of some thousand steps. That keeps long
 /// kernels out of each other's submissions.
-const THREAD_WORK: Work = Work(1 << 18);
+const THREAD_WORK: GpuWork = GpuWork(1 << 18);
 
 /// One dispatch of `kernel`, if the device's limits allow it.
 pub(super) fn recipe(
@@ -53,7 +55,7 @@ pub(super) fn recipe(
     // Every scalar takes eight bytes, which spares the dialects' rules of alignment.
     let mut parameters = Parameters::empty();
     (0..kernel.scalars.len()).for_each(|scalar| parameters.push_scalar(RegisterType::U64, scalar));
-    let buffers: Vec<_> = (0..kernel.buffers.len()).map(Slot::Task).collect();
+    let buffers: Vec<_> = (0..kernel.buffers.len()).map(BufferSlot::Task).collect();
     let mut recipe = LaunchList::default();
     recipe.add(&kernel.name, wrapped, grid.groups, &buffers, parameters);
     let dispatch = recipe.weigh_groups(THREAD_WORK * threads as usize);
@@ -68,15 +70,15 @@ struct Wrapped {
     threads: [u32; 3],
 }
 
-impl Kernel for Wrapped {
-    fn source(&self, capabilities: &Capabilities) -> Source {
+impl KernelSpec for Wrapped {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
         let parameter_bytes = self.parameter_bytes(capabilities.dialect);
         let immediate = parameter_bytes <= capabilities.max_immediate_bytes;
         let lines = match capabilities.dialect {
             Dialect::Wgsl => self.wgsl(capabilities, immediate),
             Dialect::OpenCl | Dialect::Cuda => self.c(capabilities),
         };
-        Source {
+        KernelSource {
             resident_groups: None,
             text: format!("{}\n{}\n}}\n", lines.join("\n"), self.kernel.body),
             threads: self.threads.iter().product(),

@@ -6,7 +6,7 @@
 use fusor_core::ir::Task;
 use fusor_core::{Error, Result, error};
 
-use crate::{Capabilities, Kernel, KernelKey, LaunchList, Source};
+use crate::{Capabilities, KernelKey, KernelSource, KernelSpec, LaunchList};
 
 const UNIT: &str = "threads in a workgroup of this kernel";
 
@@ -59,8 +59,8 @@ struct Narrowed {
     max_threads: u32,
 }
 
-impl Kernel for Narrowed {
-    fn source(&self, capabilities: &Capabilities) -> Source {
+impl KernelSpec for Narrowed {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
         self.kernel.source(&Capabilities { max_threads: self.max_threads, ..capabilities.clone() })
     }
 }

@@ -9,9 +9,9 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::disk::DiskCache;
-use super::queue::{Guarded, Queue};
+use super::queue::{LeakOnExit, Queue};
 use crate::driver::{Author, Driver};
-use crate::{KernelKey, Source};
+use crate::{KernelKey, KernelSource};
 
 const CAPACITY: usize = 512;
 const BUDGET: usize = 64 << 20;
@@ -19,16 +19,16 @@ const BUDGET: usize = 64 << 20;
 const BYTES_PER_SOURCE_BYTE: usize = 4;
 
 pub(super) struct Compiled<D: Driver> {
-    pub kernel: Guarded<D::Kernel>,
-    pub source: Source,
+    pub kernel: LeakOnExit<D::Kernel>,
+    pub source: KernelSource,
 }
 
 /// Threads that need one kernel wait here for the one that compiles it, and hold up no others.
-type Entry<D> = Arc<OnceCell<Arc<Compiled<D>>>>;
+type KernelCell<D> = Arc<OnceCell<Arc<Compiled<D>>>>;
 
 pub(super) struct Kernels<D: Driver> {
     pub queue: Arc<Queue<D>>,
-    cache: Mutex<Cache<KernelKey, Entry<D>>>,
+    cache: Mutex<Cache<KernelKey, KernelCell<D>>>,
 }
 
 impl<D: Driver> Kernels<D> {
@@ -55,19 +55,19 @@ impl<D: Driver> Kernels<D> {
         })
     }
 
-    fn entry(&self, key: &KernelKey) -> Entry<D> {
+    fn entry(&self, key: &KernelKey) -> KernelCell<D> {
         let mut cache = self.cache.lock();
         cache.get(key).unwrap_or_else(|| {
-            let entry = Entry::default();
+            let entry = KernelCell::default();
             cache.insert(key.clone(), entry.clone());
             entry
         })
     }
 
-    fn fill(&self, key: &KernelKey, entry: &Entry<D>, author: Author) -> Result<Arc<Compiled<D>>> {
+    fn fill(&self, key: &KernelKey, entry: &KernelCell<D>, author: Author) -> Result<Arc<Compiled<D>>> {
         let compile = || {
             let source = key.source(self.queue.driver.capabilities());
-            let kernel = Guarded::new(self.queue.call_loading(|driver| build(driver, &source, author))?);
+            let kernel = LeakOnExit::new(self.queue.call_loading(|driver| build(driver, &source, author))?);
             self.queue.count_compilation();
             self.cache.lock().insert_sized(
                 key.clone(),
@@ -80,7 +80,7 @@ impl<D: Driver> Kernels<D> {
     }
 }
 
-fn build<D: Driver>(driver: &D, source: &Source, author: Author) -> Result<D::Kernel> {
+fn build<D: Driver>(driver: &D, source: &KernelSource, author: Author) -> Result<D::Kernel> {
     let span = tracing::debug_span!("compile", bytes = source.text.len(), from_disk = false).entered();
     let disk = DiskCache::shared().zip(driver.toolchain());
     let disk = disk.map(|(disk, toolchain)| (disk, format!("{toolchain}\n{author:?}\n{source:?}")));

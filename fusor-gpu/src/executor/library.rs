@@ -8,10 +8,10 @@ use fusor_core::runtime::{KernelReport, Launch, Prepared};
 use smallvec::SmallVec;
 
 use super::prepared::with_buffers;
-use super::queue::{Guarded, Queue, Share};
+use super::queue::{LeakOnExit, Queue, WindowShare};
 use crate::algorithms::matmul;
 use crate::driver::{Driver, LibraryCall};
-use crate::{Work, generate};
+use crate::{GpuWork, generate};
 
 /// A product is cut at multiples of this many rows, which fill a library's tiles.
 const ROWS: usize = 128;
@@ -20,17 +20,17 @@ const OUTPUT: usize = 2;
 /// About the passes over its data that a library takes for any other task.
 const PASSES: usize = 4;
 
-struct Call<D: Driver> {
-    call: Guarded<Box<dyn LibraryCall<D>>>,
+struct PreparedCall<D: Driver> {
+    call: LeakOnExit<Box<dyn LibraryCall<D>>>,
     /// The byte of a product's output where its part starts.
     start: usize,
-    share: Share,
+    share: WindowShare,
 }
 
 pub(super) struct PreparedCalls<D: Driver> {
     queue: Arc<Queue<D>>,
     /// At least one.
-    calls: Vec<Call<D>>,
+    calls: Vec<PreparedCall<D>>,
     scratch: Vec<usize>,
 }
 
@@ -51,13 +51,13 @@ impl<D: Driver> PreparedCalls<D> {
     }
 
     /// Says whether the library takes `task`.
-    fn add(&mut self, task: &Task, start: usize, work: Work) -> Result<bool> {
+    fn add(&mut self, task: &Task, start: usize, work: GpuWork) -> Result<bool> {
         let Some(call) = self.queue.call_loading(|driver| Ok(driver.library(task)))? else {
             return Ok(false);
         };
         self.scratch.resize(self.scratch.len().max(call.scratch().len()), 0);
         self.scratch.iter_mut().zip(call.scratch()).for_each(|(kept, &bytes)| *kept = bytes.max(*kept));
-        self.calls.push(Call { call: Guarded::new(call), start, share: self.queue.share(work) });
+        self.calls.push(PreparedCall { call: LeakOnExit::new(call), start, share: self.queue.share(work) });
         Ok(true)
     }
 
@@ -107,7 +107,7 @@ impl<D: Driver> Prepared for PreparedCalls<D> {
 
     unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
         with_buffers(&self.queue, launch, |slices| {
-            for Call { call, start, share } in &self.calls {
+            for PreparedCall { call, start, share } in &self.calls {
                 let mut slices: SmallVec<[_; 8]> = slices.into();
                 if *start > 0 {
                     slices[OUTPUT].1 += start;

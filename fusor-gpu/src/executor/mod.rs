@@ -33,7 +33,7 @@ use self::library::PreparedCalls;
 use self::prepared::PreparedLaunches;
 use self::queue::Queue;
 use self::transfer::Transfers;
-use crate::Work;
+use crate::GpuWork;
 use crate::driver::{Author, Driver};
 
 /// A device, as the planner uses it.
@@ -94,7 +94,7 @@ impl<D: Driver> Executor for GpuExecutor<D> {
     fn copy(&self, source: Binding<'_>, target: Binding<'_>, bytes: usize) -> Result<()> {
         let queue = &*self.queue;
         let (from, to) = (Allocation::of(source, queue)?, Allocation::of(target, queue)?);
-        let work = |bytes: usize| Work::bytes(2) * bytes;
+        let work = |bytes: usize| GpuWork::bytes(2) * bytes;
         let longest = queue.budget.fits(work(BINDING_ALIGNMENT)).max(1).saturating_mul(BINDING_ALIGNMENT);
         let result = (0..bytes).step_by(longest).try_for_each(|start| {
             let (from, to) = (from.at(source.offset + start), to.at(target.offset + start));

@@ -9,11 +9,11 @@ use smallvec::SmallVec;
 
 use super::allocation::Allocation;
 use super::kernels::{Compiled, Kernels};
-use super::queue::{Queue, Share};
+use super::queue::{Queue, WindowShare};
 use super::ranges::Ranges;
 use crate::driver::{Author, Driver, Slice};
 use crate::launch_list::FIRST_GROUP;
-use crate::{Block, LaunchList, Parameters, Slot};
+use crate::{BufferSlot, LaunchList, ParameterBlock, Parameters};
 
 /// The buffers of one launch that need no allocation.
 const USUAL: usize = 16;
@@ -36,13 +36,13 @@ pub(super) fn with_buffers<D: Driver>(
     result
 }
 
-struct Step<D: Driver> {
+struct PreparedDispatch<D: Driver> {
     name: String,
     compiled: Arc<Compiled<D>>,
     grid: Grid,
-    buffers: SmallVec<[Slot; 8]>,
+    buffers: SmallVec<[BufferSlot; 8]>,
     parameters: Parameters,
-    share: Share,
+    share: WindowShare,
     /// Its launches, if it is too long for one.
     ranges: Option<Ranges>,
 }
@@ -51,7 +51,7 @@ struct Step<D: Driver> {
 pub(super) struct PreparedLaunches<D: Driver> {
     queue: Arc<Queue<D>>,
     scratch: Vec<usize>,
-    steps: Vec<Step<D>>,
+    dispatches: Vec<PreparedDispatch<D>>,
 }
 
 impl<D: Driver> PreparedLaunches<D> {
@@ -63,7 +63,7 @@ impl<D: Driver> PreparedLaunches<D> {
         threads: Option<[u32; 3]>,
     ) -> Result<Self> {
         let queue = &kernels.queue;
-        let mut steps = Vec::with_capacity(launches.dispatches.len());
+        let mut dispatches = Vec::with_capacity(launches.dispatches.len());
         let compiled =
             kernels.get_all(launches.dispatches.iter().map(|dispatch| &dispatch.kernel), author)?;
         for (dispatch, compiled) in launches.dispatches.into_iter().zip(compiled) {
@@ -73,9 +73,9 @@ impl<D: Driver> PreparedLaunches<D> {
             let share = queue.share(dispatch.work);
             let ranges = Ranges::of(&dispatch, queue.budget, queue.driver.capabilities());
             let (name, buffers, parameters) = (dispatch.name, dispatch.buffers, dispatch.parameters);
-            steps.push(Step { name, compiled, grid, buffers, parameters, share, ranges });
+            dispatches.push(PreparedDispatch { name, compiled, grid, buffers, parameters, share, ranges });
         }
-        Ok(Self { queue: queue.clone(), scratch: launches.scratch, steps })
+        Ok(Self { queue: queue.clone(), scratch: launches.scratch, dispatches })
     }
 }
 
@@ -86,27 +86,27 @@ impl<D: Driver> Prepared for PreparedLaunches<D> {
 
     unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
         with_buffers(&self.queue, launch, |slices| {
-            self.steps.iter().try_for_each(|step| {
-                let slice = |slot: &Slot| match *slot {
-                    Slot::Task(position) => slices[position],
-                    Slot::Scratch(position) => slices[launch.buffers.len() + position],
+            self.dispatches.iter().try_for_each(|dispatch| {
+                let slice = |slot: &BufferSlot| match *slot {
+                    BufferSlot::Task(position) => slices[position],
+                    BufferSlot::Scratch(position) => slices[launch.buffers.len() + position],
                 };
-                let buffers: SmallVec<[_; USUAL]> = step.buffers.iter().map(slice).collect();
-                let block = step.parameters.block(launch.scalars);
-                let dispatch = |block: Block, grid: Grid, share: Share| {
+                let buffers: SmallVec<[_; USUAL]> = dispatch.buffers.iter().map(slice).collect();
+                let block = dispatch.parameters.block(launch.scalars);
+                let enqueue = |block: ParameterBlock, grid: Grid, share: WindowShare| {
                     // SAFETY: the list gave this kernel these arguments, and the caller vouches for the bindings.
                     self.queue.command(share, |driver| unsafe {
-                        driver.dispatch(&step.compiled.kernel, &buffers, block, grid)
+                        driver.dispatch(&dispatch.compiled.kernel, &buffers, block, grid)
                     })
                 };
-                match &step.ranges {
-                    None => dispatch(block, step.grid, step.share)?,
+                match &dispatch.ranges {
+                    None => enqueue(block, dispatch.grid, dispatch.share)?,
                     Some(ranges) => ranges.iter().try_for_each(|range| {
                         let mut block = block.clone();
                         block[FIRST_GROUP] = range.first;
-                        dispatch(
+                        enqueue(
                             block,
-                            Grid { groups: range.groups, ..step.grid },
+                            Grid { groups: range.groups, ..dispatch.grid },
                             self.queue.share(range.work),
                         )
                     })?,
@@ -119,17 +119,17 @@ impl<D: Driver> Prepared for PreparedLaunches<D> {
 
     fn describe(&self) -> Vec<KernelReport> {
         let launches = |ranges: &Ranges| format!(", in {} launches", ranges.iter().count());
-        let report = |step: &Step<D>| KernelReport {
+        let report = |dispatch: &PreparedDispatch<D>| KernelReport {
             name: format!(
                 "{}, {} groups of {}{}",
-                step.name,
-                extents(step.grid.groups),
-                extents(step.grid.threads),
-                step.ranges.as_ref().map(launches).unwrap_or_default()
+                dispatch.name,
+                extents(dispatch.grid.groups),
+                extents(dispatch.grid.threads),
+                dispatch.ranges.as_ref().map(launches).unwrap_or_default()
             ),
-            source: Some(step.compiled.source.text.clone()),
+            source: Some(dispatch.compiled.source.text.clone()),
         };
-        self.steps.iter().map(report).collect()
+        self.dispatches.iter().map(report).collect()
     }
 }
 

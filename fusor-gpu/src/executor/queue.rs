@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use super::budget;
 use crate::driver::Driver;
-use crate::{Work, exit};
+use crate::{GpuWork, exit};
 
 /// The shares between two of the fences that end a submission and hold the host back.
 const WINDOW: usize = 256;
@@ -27,24 +27,24 @@ const POLLING: Duration = Duration::from_millis(2);
 
 /// How much of a window a command takes. Each takes a share at least, and the whole budget takes all.
 #[derive(Clone, Copy)]
-pub(super) struct Share(usize);
+pub(super) struct WindowShare(usize);
 
 /// A driver's fence, and the epoch that it ends.
 pub(super) struct Mark<D: Driver> {
-    fence: Guarded<D::Fence>,
+    fence: LeakOnExit<D::Fence>,
     epoch: u64,
 }
 
 /// A driver's object, which is leaked instead of dropped once the process is exiting.
-pub(super) struct Guarded<T>(Option<T>);
+pub(super) struct LeakOnExit<T>(Option<T>);
 
-impl<T> Guarded<T> {
+impl<T> LeakOnExit<T> {
     pub fn new(object: T) -> Self {
         Self(Some(object))
     }
 }
 
-impl<T> std::ops::Deref for Guarded<T> {
+impl<T> std::ops::Deref for LeakOnExit<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -52,16 +52,16 @@ impl<T> std::ops::Deref for Guarded<T> {
     }
 }
 
-impl<T> std::ops::DerefMut for Guarded<T> {
+impl<T> std::ops::DerefMut for LeakOnExit<T> {
     fn deref_mut(&mut self) -> &mut T {
         self.0.as_mut().expect("taken only on drop")
     }
 }
 
-impl<T> Drop for Guarded<T> {
+impl<T> Drop for LeakOnExit<T> {
     fn drop(&mut self) {
-        match exit::pass() {
-            Some(_pass) => drop(self.0.take()),
+        match exit::permit() {
+            Some(_permit) => drop(self.0.take()),
             None => std::mem::forget(self.0.take()),
         }
     }
@@ -74,7 +74,7 @@ struct Answer {
     waker: Option<Waker>,
 }
 
-type Request<D> = (Arc<Mark<D>>, Arc<Mutex<Answer>>);
+type WaitRequest<D> = (Arc<Mark<D>>, Arc<Mutex<Answer>>);
 
 pub(super) struct Queue<D: Driver> {
     pub driver: D,
@@ -83,7 +83,7 @@ pub(super) struct Queue<D: Driver> {
     polling: Duration,
     lost: OnceCell<Error>,
     /// The most work of one submission.
-    pub budget: Work,
+    pub budget: GpuWork,
     /// The shares taken of the open window.
     shares: AtomicUsize,
     /// Held from counting a long command to queueing it, or those of many threads might share a window.
@@ -92,7 +92,7 @@ pub(super) struct Queue<D: Driver> {
     /// Each mark ends an epoch. They count from 1.
     epoch: AtomicU64,
     finished_epoch: AtomicU64,
-    waiter: OnceCell<mpsc::Sender<Request<D>>>,
+    waiter: OnceCell<mpsc::Sender<WaitRequest<D>>>,
 }
 
 impl<D: Driver> Queue<D> {
@@ -135,7 +135,7 @@ impl<D: Driver> Queue<D> {
         if let Some(lost) = self.lost.get() {
             return Err(lost.clone());
         }
-        let _pass = exit::pass().ok_or_else(|| exiting(self.device))?;
+        let _permit = exit::permit().ok_or_else(|| exiting(self.device))?;
         call(&self.driver).inspect_err(|error| {
             if matches!(error, Error::DeviceLost { .. }) {
                 self.lost.get_or_init(|| error.clone());
@@ -148,12 +148,16 @@ impl<D: Driver> Queue<D> {
         exit::loading(|| self.call(call)).unwrap_or_else(|| Err(exiting(self.device)))
     }
 
-    pub fn share(&self, work: Work) -> Share {
-        Share(work.fits(self.budget.per(WINDOW)).min(WINDOW - 1) + 1)
+    pub fn share(&self, work: GpuWork) -> WindowShare {
+        WindowShare(work.fits(self.budget.per(WINDOW)).min(WINDOW - 1) + 1)
     }
 
     /// Queues a command, in a new window if the open one has no room for its `share`.
-    pub fn command(&self, Share(share): Share, call: impl FnOnce(&D) -> Result<()>) -> Result<()> {
+    pub fn command(
+        &self,
+        WindowShare(share): WindowShare,
+        call: impl FnOnce(&D) -> Result<()>,
+    ) -> Result<()> {
         let _turn = if share > 1 { Some(self.call(|_| Ok(self.turn.lock()))?) } else { None };
         if self.shares.fetch_add(share, Relaxed) + share > WINDOW {
             self.shares.store(share, Relaxed);
@@ -200,12 +204,12 @@ impl<D: Driver> Queue<D> {
     /// Marks the end of the queued work with the fence that `call` gives.
     pub fn mark_with(&self, call: impl FnOnce(&D) -> Result<D::Fence>) -> Result<Mark<D>> {
         let epoch = self.epoch.fetch_add(1, SeqCst);
-        Ok(Mark { fence: Guarded::new(self.call(call)?), epoch })
+        Ok(Mark { fence: LeakOnExit::new(self.call(call)?), epoch })
     }
 
     /// Marks a command that may overtake the queued work, and so tells nothing about it.
     pub fn mark_aside(&self, call: impl FnOnce(&D) -> Result<D::Fence>) -> Result<Mark<D>> {
-        Ok(Mark { fence: Guarded::new(self.call(call)?), epoch: 0 })
+        Ok(Mark { fence: LeakOnExit::new(self.call(call)?), epoch: 0 })
     }
 
     pub fn has_passed(&self, mark: &Mark<D>) -> Result<bool> {
@@ -252,8 +256,8 @@ impl<D: Driver> Queue<D> {
         .await
     }
 
-    fn start_waiter(self: &Arc<Self>) -> Result<mpsc::Sender<Request<D>>> {
-        let (sender, requests) = mpsc::channel::<Request<D>>();
+    fn start_waiter(self: &Arc<Self>) -> Result<mpsc::Sender<WaitRequest<D>>> {
+        let (sender, requests) = mpsc::channel::<WaitRequest<D>>();
         let queue = self.clone();
         let serve = move || {
             for (mark, answer) in requests {

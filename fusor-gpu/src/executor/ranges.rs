@@ -3,14 +3,14 @@
 //! Each workgroup gets the number that it has in the whole grid and runs the same kernel, so no bit
 //! of a result depends on the cut. The ranges run in order, so a workgroup may wait for earlier ones.
 
-use crate::{Capabilities, Dispatch, Work};
+use crate::{Capabilities, Dispatch, GpuWork};
 
 /// One launch of a cut dispatch.
 pub(super) struct Range {
     /// The number of its first workgroup.
     pub first: u32,
     pub groups: [u32; 3],
-    pub work: Work,
+    pub work: GpuWork,
 }
 
 pub(super) struct Ranges {
@@ -19,12 +19,12 @@ pub(super) struct Ranges {
     len: usize,
     /// The widest grid. It is a multiple of the workgroups that must run together, as `len` is.
     width: usize,
-    group_work: Work,
+    group_work: GpuWork,
 }
 
 impl Ranges {
     /// `None` if the dispatch is within `budget`, or must stay whole.
-    pub fn of(dispatch: &Dispatch, budget: Work, capabilities: &Capabilities) -> Option<Self> {
+    pub fn of(dispatch: &Dispatch, budget: GpuWork, capabilities: &Capabilities) -> Option<Self> {
         let (groups, together) = (dispatch.group_count(), dispatch.together);
         if dispatch.work <= budget || together >= groups {
             return None;
@@ -62,7 +62,7 @@ mod tests {
         for (groups, len, width) in [(1000, 33, 65_535), (300_000, 140_001, 65_535), (9, 3, 3), (10, 6, 3)] {
             let mut next = 0;
             for Range { first, groups: [x, y, z], .. } in
-                (Ranges { groups, len, width, group_work: Work(1) }).iter()
+                (Ranges { groups, len, width, group_work: GpuWork(1) }).iter()
             {
                 assert!(first == next && first % 3 == 0 && x as usize <= width && z == 1);
                 assert!((1..=len).contains(&((x * y) as usize)));

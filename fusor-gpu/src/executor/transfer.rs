@@ -11,7 +11,7 @@ use fusor_core::Result;
 use parking_lot::Mutex;
 
 use super::allocation::Allocation;
-use super::queue::{Guarded, Mark, Queue};
+use super::queue::{LeakOnExit, Mark, Queue};
 use crate::driver::{Direction, Driver};
 
 const SMALL_CHUNK: usize = 64 << 10;
@@ -25,8 +25,8 @@ const KEPT: usize = 2 * MAX_LANES;
 const WORD: usize = 4;
 
 /// A staging buffer, and the copy that last used it.
-struct Slot<D: Driver> {
-    staging: Guarded<D::Staging>,
+struct StagingSlot<D: Driver> {
+    staging: LeakOnExit<D::Staging>,
     copy: Option<Arc<Mark<D>>>,
 }
 
@@ -34,13 +34,13 @@ struct Slot<D: Driver> {
 struct StagingPool<D: Driver> {
     bytes: usize,
     direction: Direction,
-    slots: Mutex<VecDeque<Slot<D>>>,
+    slots: Mutex<VecDeque<StagingSlot<D>>>,
 }
 
 /// A slot leased from its pool, to which it returns even if a download's future is dropped.
 struct StagingLease<'a, D: Driver> {
     pool: &'a StagingPool<D>,
-    slot: Option<Slot<D>>,
+    slot: Option<StagingSlot<D>>,
 }
 
 impl<D: Driver> StagingPool<D> {
@@ -62,14 +62,14 @@ impl<D: Driver> StagingPool<D> {
         }
         if lease.slot.is_none() {
             let staging = queue.call(|driver| driver.staging(self.bytes, self.direction))?;
-            lease.slot = Some(Slot { staging: Guarded::new(staging), copy: None });
+            lease.slot = Some(StagingSlot { staging: LeakOnExit::new(staging), copy: None });
         }
         Ok(lease)
     }
 }
 
 impl<D: Driver> StagingLease<'_, D> {
-    fn slot(&mut self) -> &mut Slot<D> {
+    fn slot(&mut self) -> &mut StagingSlot<D> {
         self.slot.as_mut().expect("a lease holds its slot until it ends")
     }
 }
@@ -81,14 +81,14 @@ impl<D: Driver> Drop for StagingLease<'_, D> {
 }
 
 /// A chunk on its way to the host.
-struct Arrival<'a, D: Driver> {
+struct PendingDownload<'a, D: Driver> {
     lease: StagingLease<'a, D>,
     copy: Arc<Mark<D>>,
     skip: usize,
     target: &'a mut [u8],
 }
 
-impl<D: Driver> Arrival<'_, D> {
+impl<D: Driver> PendingDownload<'_, D> {
     fn collect(mut self, queue: &Queue<D>) -> Result<()> {
         queue.wait(&self.copy)?;
         // SAFETY: the read covered these bytes, and has just been waited for.
@@ -119,8 +119,9 @@ impl<D: Driver> Transfers<D> {
 
     /// Frees the staging buffers that no copy is using.
     pub fn trim(&self) {
-        let is_idle =
-            |slot: &Slot<D>| slot.copy.as_ref().is_none_or(|copy| self.queue.has_passed(copy) == Ok(true));
+        let is_idle = |slot: &StagingSlot<D>| {
+            slot.copy.as_ref().is_none_or(|copy| self.queue.has_passed(copy) == Ok(true))
+        };
         for pool in self.uploads.iter().chain(&self.downloads) {
             let mut slots = std::mem::take(&mut *pool.slots.lock());
             slots.retain(|slot| !is_idle(slot));
@@ -151,9 +152,9 @@ impl<D: Driver> Transfers<D> {
     pub async fn download(&self, source: &Allocation<D>, offset: usize, target: &mut [u8]) -> Result<()> {
         let (queue, idle) = (&self.queue, source.is_idle());
         if target.len() <= CHUNK {
-            let arrival = self.request(source, offset, target, idle)?;
-            queue.passed(arrival.copy.clone()).await?;
-            return arrival.collect(queue);
+            let pending = self.request(source, offset, target, idle)?;
+            queue.passed(pending.copy.clone()).await?;
+            return pending.collect(queue);
         }
         // What is left after the queued work is the host's own copying.
         if !idle {
@@ -161,13 +162,13 @@ impl<D: Driver> Transfers<D> {
         }
         let bytes = target.len();
         self.in_lanes(bytes, target.chunks_mut(CHUNK).zip((offset..).step_by(CHUNK)), |next| {
-            let mut travelling = None;
+            let mut in_flight = None;
             while let Some((chunk, offset)) = next() {
-                if let Some(earlier) = travelling.replace(self.request(source, offset, chunk, true)?) {
+                if let Some(earlier) = in_flight.replace(self.request(source, offset, chunk, true)?) {
                     earlier.collect(queue)?;
                 }
             }
-            travelling.map_or(Ok(()), |last| last.collect(queue))
+            in_flight.map_or(Ok(()), |last| last.collect(queue))
         })
     }
 
@@ -177,7 +178,7 @@ impl<D: Driver> Transfers<D> {
         offset: usize,
         target: &'a mut [u8],
         idle: bool,
-    ) -> Result<Arrival<'a, D>> {
+    ) -> Result<PendingDownload<'a, D>> {
         let mut lease = self.downloads[usize::from(target.len() > SMALL_CHUNK)].lease(&self.queue)?;
         let skip = offset % WORD;
         let bytes = (skip + target.len()).next_multiple_of(WORD);
@@ -190,7 +191,7 @@ impl<D: Driver> Transfers<D> {
         // or after nobody wants it any more.
         let copy = Arc::new(if idle { self.queue.mark_aside(read) } else { self.queue.mark_with(read) }?);
         slot.copy = Some(copy.clone());
-        Ok(Arrival { lease, copy, skip, target })
+        Ok(PendingDownload { lease, copy, skip, target })
     }
 
     /// Runs `lane` on this thread and as many others as pay. Each takes chunks until none is left.

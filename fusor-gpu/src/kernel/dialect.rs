@@ -7,11 +7,11 @@ use std::borrow::Cow;
 
 use fusor_core::ir::{Binary, MathFn, MathFn2, RegisterType, Unary};
 
-use super::ir::{Estimate, Native, Shuffle};
+use super::ir::{Estimate, NativeOp, Shuffle};
 use crate::Dialect;
 
 /// The spellings that need no logic. Lists are in the order of the enum that indexes them.
-pub struct Table {
+pub struct SpellingTable {
     /// By `RegisterType`.
     pub types: [&'static str; 7],
     /// The suffixes of literals, by `RegisterType`.
@@ -39,7 +39,7 @@ pub struct Table {
     pub helper_prefix: &'static str,
 }
 
-const WGSL: Table = Table {
+const WGSL: SpellingTable = SpellingTable {
     types: ["bool", "i32", "u32", "i64", "u64", "f32", "f64"],
     suffixes: ["", "i", "u", "li", "lu", "f", "lf"],
     from_bits: ["f32_from_bits($0)", "f64_from_bits($0)"],
@@ -61,7 +61,7 @@ const WGSL: Table = Table {
     helper_prefix: "fn",
 };
 
-const OPENCL: Table = Table {
+const OPENCL: SpellingTable = SpellingTable {
     types: ["bool", "int", "uint", "long", "ulong", "float", "double"],
     suffixes: ["", "", "u", "l", "ul", "f", ""],
     from_bits: ["as_float($0)", "as_double($0)"],
@@ -79,7 +79,7 @@ const OPENCL: Table = Table {
     helper_prefix: "static inline __attribute__((always_inline))",
 };
 
-const CUDA: Table = Table {
+const CUDA: SpellingTable = SpellingTable {
     types: ["bool", "int", "uint", "longlong", "ulonglong", "float", "double"],
     suffixes: ["", "", "u", "ll", "ull", "f", ""],
     from_bits: ["__uint_as_float($0)", "__longlong_as_double($0)"],
@@ -137,7 +137,7 @@ const PTX_HELPERS: &[(&str, &str)] = &[
     ),
 ];
 
-pub fn table(dialect: Dialect) -> &'static Table {
+pub fn table(dialect: Dialect) -> &'static SpellingTable {
     match dialect {
         Dialect::Wgsl => &WGSL,
         Dialect::OpenCl => &OPENCL,
@@ -146,36 +146,36 @@ pub fn table(dialect: Dialect) -> &'static Table {
 }
 
 /// The template of `op`, whose first operand is a `ty`.
-pub fn spell(dialect: Dialect, op: Native, ty: RegisterType) -> Cow<'static, str> {
+pub fn spell(dialect: Dialect, op: NativeOp, ty: RegisterType) -> Cow<'static, str> {
     let pick = |row: [&'static str; 3]| row[dialect as usize];
     Cow::Borrowed(match op {
-        Native::Copy => "$0",
-        Native::Unary(op) => pick(unary(op, ty)),
-        Native::Binary(op) => pick(binary(op, ty)),
-        Native::MathFn(function) => return format!("{}($0)", function_name(function)).into(),
-        Native::MathFn2(function) => match function {
+        NativeOp::Copy => "$0",
+        NativeOp::Unary(op) => pick(unary(op, ty)),
+        NativeOp::Binary(op) => pick(binary(op, ty)),
+        NativeOp::MathFn(function) => return format!("{}($0)", function_name(function)).into(),
+        NativeOp::MathFn2(function) => match function {
             MathFn2::Pow => "pow($0, $1)",
             MathFn2::Atan2 => "atan2($0, $1)",
             MathFn2::Hypot => "hypot($0, $1)",
             MathFn2::Fmod => "fmod($0, $1)",
             MathFn2::Ldexp => unreachable!("no dialect takes its exponent as a float"),
         },
-        Native::MulAdd => "fma($0, $1, $2)",
-        Native::Select => pick(["select($2, $1, $0)", "$0 ? $1 : $2", "$0 ? $1 : $2"]),
-        Native::CountOnes => pick(["countOneBits($0)", "popcount($0)", "__popc($0)"]),
-        Native::LeadingZeros => pick(["countLeadingZeros($0)", "clz($0)", "__clz($0)"]),
-        Native::Estimate(Estimate::Reciprocal) => "rough_reciprocal($0)",
-        Native::Estimate(Estimate::InverseRoot) => "rough_inverse_root($0)",
-        Native::Shuffle(Shuffle::Lane) => {
+        NativeOp::MulAdd => "fma($0, $1, $2)",
+        NativeOp::Select => pick(["select($2, $1, $0)", "$0 ? $1 : $2", "$0 ? $1 : $2"]),
+        NativeOp::CountOnes => pick(["countOneBits($0)", "popcount($0)", "__popc($0)"]),
+        NativeOp::LeadingZeros => pick(["countLeadingZeros($0)", "clz($0)", "__clz($0)"]),
+        NativeOp::Estimate(Estimate::Reciprocal) => "rough_reciprocal($0)",
+        NativeOp::Estimate(Estimate::InverseRoot) => "rough_inverse_root($0)",
+        NativeOp::Shuffle(Shuffle::Lane) => {
             pick(["subgroupShuffle($0, $1)", "lane_at($0, $1)", "__shfl_sync(~0u, $0, $1)"])
         }
-        Native::Shuffle(Shuffle::Xor) => {
+        NativeOp::Shuffle(Shuffle::Xor) => {
             pick(["subgroupShuffleXor($0, $1)", "lane_xor($0, $1)", "__shfl_xor_sync(~0u, $0, $1)"])
         }
-        Native::Shuffle(Shuffle::Up) => {
+        NativeOp::Shuffle(Shuffle::Up) => {
             pick(["subgroupShuffleUp($0, $1)", "lane_up($0, $1)", "__shfl_up_sync(~0u, $0, $1)"])
         }
-        Native::LanesThatDiffer => pick([
+        NativeOp::LanesThatDiffer => pick([
             "subgroupBallot(($0 & $1) != 0u).x ^ select(0u, ~0u, ($0 & $1) != 0u)",
             "lanes_that_differ($0, $1)",
             "lanes_that_differ($0, $1)",

@@ -2,19 +2,19 @@
 
 use fusor_core::ir::{Binary, Reduction, RegisterType, Unary};
 
-use super::ir::Native;
-use super::{Builder, Val};
+use super::ir::NativeOp;
+use super::{SourceBuilder, Val};
 use crate::Dialect;
 
 fn width(ty: RegisterType) -> u32 {
     ty.size() as u32 * 8
 }
 
-impl Builder {
+impl SourceBuilder {
     /// See [`Unary`].
     pub fn unary<'k>(&'k self, op: Unary, a: Val<'k>) -> Val<'k> {
         let ty = a.ty();
-        let native = |ty| self.native(Native::Unary(op), ty, &[a]);
+        let native = |ty| self.native(NativeOp::Unary(op), ty, &[a]);
         let (is_loose, assumes_finite) =
             (self.capabilities.is_loose(), self.capabilities.liberties.assumes_finite);
         match op {
@@ -140,7 +140,7 @@ impl Builder {
 
     fn convert<'k>(&'k self, a: Val<'k>, to: RegisterType) -> Val<'k> {
         let from = a.ty();
-        let native = |to| self.native(Native::Unary(Unary::Cast(to)), to, &[a]);
+        let native = |to| self.native(NativeOp::Unary(Unary::Cast(to)), to, &[a]);
         match (from, to) {
             (_, RegisterType::Bool) => a.ne(0),
             (RegisterType::Bool, _) => a.select(self.constant(to, 1), 0),

@@ -3,11 +3,11 @@
 use fusor_core::ir::math::{Arithmetic, Step};
 use fusor_core::ir::{Binary, MathFn, MathFn2, RegisterType, math};
 
-use super::ir::Native;
-use super::{Builder, Val};
+use super::ir::NativeOp;
+use super::{SourceBuilder, Val};
 use crate::Dialect;
 
-impl Builder {
+impl SourceBuilder {
     /// See [`MathFn`].
     pub fn function<'k>(&'k self, function: MathFn, a: Val<'k>) -> Val<'k> {
         use MathFn::*;
@@ -24,7 +24,7 @@ impl Builder {
             _ => false,
         };
         match native {
-            true => self.native(Native::MathFn(function), a.ty(), &[a]),
+            true => self.native(NativeOp::MathFn(function), a.ty(), &[a]),
             false => self.seal(self.follow(math::expand(function, a.ty(), self.arithmetic()), &[a])),
         }
     }
@@ -40,7 +40,7 @@ impl Builder {
             MathFn2::Ldexp => false,
         };
         match native {
-            true => self.native(Native::MathFn2(function), a.ty(), &[a, a.like(b)]),
+            true => self.native(NativeOp::MathFn2(function), a.ty(), &[a, a.like(b)]),
             false => {
                 self.seal(self.follow(math::expand2(function, a.ty(), self.arithmetic()), &[a, a.like(b)]))
             }

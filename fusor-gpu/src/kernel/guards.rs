@@ -5,13 +5,13 @@
 
 use fusor_core::ir::{Binary, RegisterType, Unary};
 
-use super::ir::{Native, Term};
-use super::{Builder, Val};
+use super::ir::{KernelTerm, NativeOp};
+use super::{SourceBuilder, Val};
 
 /// A grid's depth, shifted right by this, is zero. No grid is deeper, but a compiler cannot know that.
 pub(super) const DEPTH_BITS: u32 = 15;
 
-impl Builder {
+impl SourceBuilder {
     /// The same number, which a [loose](crate::Capabilities::is_loose) compiler can do no algebra across.
     pub fn opaque<'k>(&'k self, a: Val<'k>) -> Val<'k> {
         if self.capabilities.is_loose() { self.hide(a) } else { a }
@@ -39,7 +39,7 @@ impl Builder {
         match a.as_constant() {
             _ if a.ty() == ty => a,
             Some(bits) => self.bits(ty, bits),
-            None => self.native(Native::Unary(Unary::Bitcast(ty)), ty, &[a]),
+            None => self.native(NativeOp::Unary(Unary::Bitcast(ty)), ty, &[a]),
         }
     }
 
@@ -94,7 +94,7 @@ impl Builder {
     /// Whether a compiler can see that `a` is a square root.
     pub(super) fn is_root(&self, a: Val<'_>) -> bool {
         let computed = &self.module.borrow().computed;
-        computed.iter().any(|((op, _), (term, _))| *op == Native::Unary(Unary::Sqrt) && *term == a.term)
+        computed.iter().any(|((op, _), (term, _))| *op == NativeOp::Unary(Unary::Sqrt) && *term == a.term)
     }
 
     /// `Eq`, `Lt` or `Le` of floats, where the compiler assumes that neither is NaN or infinite.
@@ -117,15 +117,15 @@ impl Builder {
         if !(then.ty().is_float() && liberties.merges_selections) {
             return otherwise;
         }
-        let result = |op: Native, operands: &[Term]| {
+        let result = |op: NativeOp, operands: &[KernelTerm]| {
             self.module.borrow().computed.get(&(op, operands.into())).map(|&(term, _)| term)
         };
         let orders = [[then.term, otherwise.term], [otherwise.term, then.term]];
         let mut comparisons = [Binary::Lt, Binary::Le]
             .into_iter()
-            .flat_map(|op| orders.iter().filter_map(move |operands| result(Native::Binary(op), operands)));
-        let decides = |comparison: Term| {
-            [Some(comparison), result(Native::Unary(Unary::Not), &[comparison])]
+            .flat_map(|op| orders.iter().filter_map(move |operands| result(NativeOp::Binary(op), operands)));
+        let decides = |comparison: KernelTerm| {
+            [Some(comparison), result(NativeOp::Unary(Unary::Not), &[comparison])]
                 .contains(&Some(condition.term))
         };
         if !comparisons.any(|comparison| liberties.assumes_finite || decides(comparison)) {

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 /// Where a value is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Place {
+pub enum TermPlace {
     /// A numbered local.
     Local(u32),
     /// These bits, zero-extended.
@@ -25,9 +25,9 @@ pub enum Builtin {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Term {
+pub struct KernelTerm {
     pub ty: RegisterType,
-    pub place: Place,
+    pub place: TermPlace,
 }
 
 /// Which lane of its subgroup a thread reads from.
@@ -61,7 +61,7 @@ pub enum Atomic {
 
 /// An operation as the dialect has it, with whatever it does at the edges of its domain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Native {
+pub enum NativeOp {
     Copy,
     Unary(Unary),
     Binary(Binary),
@@ -77,7 +77,7 @@ pub enum Native {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Space {
+pub enum AddressSpace {
     Buffer { written: bool },
     Shared { len: usize },
 }
@@ -85,7 +85,7 @@ pub enum Space {
 /// An array, with the uses that decide how WGSL declares it.
 #[derive(Clone, Copy, Debug)]
 pub struct Declaration {
-    pub space: Space,
+    pub space: AddressSpace,
     pub storage: Storage,
     pub widest_access: usize,
     pub narrowest_store: usize,
@@ -98,47 +98,47 @@ pub struct Declaration {
 pub struct Address {
     pub array: usize,
     pub cell: Storage,
-    pub index: Term,
+    pub index: KernelTerm,
     pub offset: usize,
 }
 
 #[derive(Clone, Debug)]
 pub enum Statement {
     Let {
-        result: Term,
-        op: Native,
-        operands: SmallVec<[Term; 3]>,
+        result: KernelTerm,
+        op: NativeOp,
+        operands: SmallVec<[KernelTerm; 3]>,
     },
     Var {
-        variable: Term,
-        value: Term,
+        variable: KernelTerm,
+        value: KernelTerm,
     },
     Assign {
-        variable: Term,
-        value: Term,
+        variable: KernelTerm,
+        value: KernelTerm,
     },
     Load {
-        results: SmallVec<[Term; 4]>,
+        results: SmallVec<[KernelTerm; 4]>,
         address: Address,
     },
     Prefetch(Address),
     Store {
-        values: SmallVec<[Term; 4]>,
+        values: SmallVec<[KernelTerm; 4]>,
         address: Address,
     },
     Atomic {
-        result: Term,
+        result: KernelTerm,
         op: Atomic,
         address: Address,
-        value: Term,
+        value: KernelTerm,
     },
-    If(Term),
+    If(KernelTerm),
     Else,
     For {
-        counter: Term,
-        start: Term,
-        end: Term,
-        step: Term,
+        counter: KernelTerm,
+        start: KernelTerm,
+        end: KernelTerm,
+        step: KernelTerm,
     },
     /// Asks that the next loop be not unrolled.
     KeepRolled,
@@ -149,10 +149,10 @@ pub enum Statement {
     Barrier,
 }
 
-type Operation = (Native, SmallVec<[Term; 3]>);
+type Operation = (NativeOp, SmallVec<[KernelTerm; 3]>);
 
 #[derive(Debug, Default)]
-pub struct Module {
+pub struct KernelModule {
     pub threads: u32,
     pub resident_groups: Option<u32>,
     pub arrays: Vec<Declaration>,
@@ -161,16 +161,16 @@ pub struct Module {
     pub locals: u32,
     pub body: Vec<Statement>,
     /// The results that the open blocks have computed, each with the depth of its block.
-    pub computed: HashMap<Operation, (Term, usize)>,
+    pub computed: HashMap<Operation, (KernelTerm, usize)>,
     /// The product behind each value that hides one.
-    pub products: HashMap<Term, Term>,
+    pub products: HashMap<KernelTerm, KernelTerm>,
     /// The two factors of each product.
-    pub factors: HashMap<Term, [Term; 2]>,
+    pub factors: HashMap<KernelTerm, [KernelTerm; 2]>,
     /// The blocks that are open.
     pub depth: usize,
 }
 
-impl Module {
+impl KernelModule {
     pub fn parameter_words(&self) -> usize {
         self.parameters.iter().map(|ty| ty.size() / 4).sum()
     }

@@ -3,8 +3,8 @@
 use fusor_core::ir::{RegisterType, Storage};
 use smallvec::SmallVec;
 
-use super::ir::{Address, Atomic, Declaration, Space, Statement};
-use super::{Builder, Operand, Val};
+use super::ir::{Address, AddressSpace, Atomic, Declaration, Statement};
+use super::{IntoVal, SourceBuilder, Val};
 
 /// The bytes of the widest access.
 const VECTOR_BYTES: usize = 16;
@@ -14,42 +14,45 @@ pub type Lanes<'k> = SmallVec<[Val<'k>; 4]>;
 
 /// A buffer or a shared array. Indices count elements, and are of any integer type.
 #[derive(Clone, Copy, Debug)]
-pub struct Array<'k> {
-    builder: &'k Builder,
+pub struct KernelArray<'k> {
+    builder: &'k SourceBuilder,
     id: usize,
     storage: Storage,
     offset: usize,
 }
 
-impl Builder {
+impl SourceBuilder {
     /// The kernel's next buffer. One that is `written` may be read too.
-    pub fn buffer(&self, storage: Storage, written: bool) -> Array<'_> {
-        self.declare(Space::Buffer { written }, storage)
+    pub fn buffer(&self, storage: Storage, written: bool) -> KernelArray<'_> {
+        self.declare(AddressSpace::Buffer { written }, storage)
     }
 
     /// The kernel's next buffer, which it only reads.
-    pub fn input(&self, storage: Storage) -> Array<'_> {
+    pub fn input(&self, storage: Storage) -> KernelArray<'_> {
         self.buffer(storage, false)
     }
 
     /// The kernel's next buffer, which it writes and may read.
-    pub fn output(&self, storage: Storage) -> Array<'_> {
+    pub fn output(&self, storage: Storage) -> KernelArray<'_> {
         self.buffer(storage, true)
     }
 
     /// The kernel's next buffer: `U32`s whose scalar stores reach workgroups that are running.
-    pub fn coherent(&self) -> Array<'_> {
+    pub fn coherent(&self) -> KernelArray<'_> {
         let buffer = self.output(Storage::Word(RegisterType::U32));
         buffer.note(|array| (array.atomic, array.coherent) = (true, true));
         buffer
     }
 
     /// `len` numbers of arbitrary contents, shared by a workgroup. Its size rounds up to 16 bytes.
-    pub fn shared(&self, ty: RegisterType, len: usize) -> Array<'_> {
-        self.declare(Space::Shared { len: len.next_multiple_of(VECTOR_BYTES / ty.size()) }, Storage::Word(ty))
+    pub fn shared(&self, ty: RegisterType, len: usize) -> KernelArray<'_> {
+        self.declare(
+            AddressSpace::Shared { len: len.next_multiple_of(VECTOR_BYTES / ty.size()) },
+            Storage::Word(ty),
+        )
     }
 
-    fn declare(&self, space: Space, storage: Storage) -> Array<'_> {
+    fn declare(&self, space: AddressSpace, storage: Storage) -> KernelArray<'_> {
         let arrays = &mut self.module.borrow_mut().arrays;
         arrays.push(Declaration {
             space,
@@ -59,11 +62,11 @@ impl Builder {
             atomic: false,
             coherent: false,
         });
-        Array { builder: self, id: arrays.len() - 1, storage, offset: 0 }
+        KernelArray { builder: self, id: arrays.len() - 1, storage, offset: 0 }
     }
 }
 
-impl<'k> Array<'k> {
+impl<'k> KernelArray<'k> {
     /// How it holds its elements.
     pub fn storage(self) -> Storage {
         self.storage
@@ -90,7 +93,7 @@ impl<'k> Array<'k> {
     }
 
     /// Writes one element. WGSL takes two atomics for a byte or a short, so prefer whole words.
-    pub fn store(self, index: Val<'k>, value: impl Operand<'k>) {
+    pub fn store(self, index: Val<'k>, value: impl IntoVal<'k>) {
         let value = value.to_val(self.builder, self.storage.ty());
         if self.per_word() > 1 && self.builder.is_wgsl() {
             let (word, shift) = self.locate(index);
@@ -139,7 +142,7 @@ impl<'k> Array<'k> {
     }
 
     /// Changes an element of a `U32` buffer or shared array, and gives what it held.
-    pub fn atomic(self, op: Atomic, index: Val<'k>, value: impl Operand<'k>) -> Val<'k> {
+    pub fn atomic(self, op: Atomic, index: Val<'k>, value: impl IntoVal<'k>) -> Val<'k> {
         self.update(op, self.address(index), self.builder.u32(value))
     }
 

@@ -7,10 +7,10 @@
 //!
 //! ```
 //! use fusor_core::ir::{Storage, RegisterType};
-//! use fusor_gpu::{Capabilities, Dialect, kernel::Builder};
+//! use fusor_gpu::{Capabilities, Dialect, kernel::SourceBuilder};
 //!
 //! let capabilities = Capabilities::baseline(Dialect::Wgsl);
-//! let k = Builder::new(&capabilities, 256);
+//! let k = SourceBuilder::new(&capabilities, 256);
 //! let (input, output) = (k.input(Storage::Word(RegisterType::F32)), k.output(Storage::Word(RegisterType::F32)));
 //! let len = k.parameter(RegisterType::U32);
 //! let i = k.flat_group() * 256 + k.thread();
@@ -33,29 +33,31 @@ use std::cell::RefCell;
 
 use fusor_core::ir::RegisterType;
 
+use self::ir::{
+    AddressSpace, Builtin, Declaration, KernelModule, KernelTerm, NativeOp, Statement, TermPlace,
+};
 pub use self::ir::{Atomic, Estimate, Shuffle};
-use self::ir::{Builtin, Declaration, Module, Native, Place, Space, Statement, Term};
-pub use self::memory::{Array, Lanes};
-pub use self::value::{Operand, Val, ValKey, Var};
+pub use self::memory::{KernelArray, Lanes};
+pub use self::value::{IntoVal, Val, ValKey, Var};
 use crate::launch_list::LEADING_WORDS;
-use crate::{Capabilities, Source};
+use crate::{Capabilities, KernelSource};
 
 /// A kernel being written.
 #[derive(Debug)]
-pub struct Builder {
+pub struct SourceBuilder {
     capabilities: Capabilities,
-    module: RefCell<Module>,
+    module: RefCell<KernelModule>,
 }
 
-impl Builder {
+impl SourceBuilder {
     /// An empty kernel whose workgroups have `threads` threads.
     pub fn new(capabilities: &Capabilities, threads: u32) -> Self {
         Self {
             capabilities: capabilities.clone(),
-            module: RefCell::new(Module {
+            module: RefCell::new(KernelModule {
                 threads,
                 parameters: vec![RegisterType::U32; LEADING_WORDS],
-                ..Module::default()
+                ..KernelModule::default()
             }),
         }
     }
@@ -73,7 +75,7 @@ impl Builder {
     /// The bytes of the shared arrays that it has so far.
     pub fn shared_bytes(&self) -> usize {
         let bytes = |array: &Declaration| match array.space {
-            Space::Shared { len } => len * array.storage.size(),
+            AddressSpace::Shared { len } => len * array.storage.size(),
             _ => 0,
         };
         self.module.borrow().arrays.iter().map(bytes).sum()
@@ -85,7 +87,7 @@ impl Builder {
     }
 
     /// Prints the kernel.
-    pub fn finish(&self) -> Source {
+    pub fn finish(&self) -> KernelSource {
         let (module, capabilities) = (self.module.borrow(), &self.capabilities);
         match capabilities.int64 {
             true => print::print(&module, capabilities),
@@ -104,7 +106,7 @@ impl Builder {
         }
         let word = module.parameter_words();
         module.parameters.push(ty);
-        self.value(ty, Place::Parameter(word))
+        self.value(ty, TermPlace::Parameter(word))
     }
 
     /// The next `N` parameters.
@@ -114,17 +116,17 @@ impl Builder {
 
     /// This thread's number in its workgroup, a `U32`.
     pub fn thread(&self) -> Val<'_> {
-        self.value(RegisterType::U32, Place::Builtin(Builtin::Thread))
+        self.value(RegisterType::U32, TermPlace::Builtin(Builtin::Thread))
     }
 
     /// This workgroup's coordinate along an axis of the grid, a `U32`.
     pub fn group(&self, axis: usize) -> Val<'_> {
-        self.value(RegisterType::U32, Place::Builtin(Builtin::Group(axis)))
+        self.value(RegisterType::U32, TermPlace::Builtin(Builtin::Group(axis)))
     }
 
     /// The grid's extent along an axis, a `U32`.
     pub fn groups(&self, axis: usize) -> Val<'_> {
-        self.value(RegisterType::U32, Place::Builtin(Builtin::Groups(axis)))
+        self.value(RegisterType::U32, TermPlace::Builtin(Builtin::Groups(axis)))
     }
 
     /// This workgroup's number in a [`Capabilities::flat_grid`], a `U32`. A launch may be only a range
@@ -133,7 +135,7 @@ impl Builder {
         let own = self.group(1) * self.groups(0) + self.group(0);
         // Even this one addition can lead a compiler to a worse schedule, so it is made only where needed.
         if self.capabilities.has_watchdog {
-            own + self.value(RegisterType::U32, Place::Parameter(0))
+            own + self.value(RegisterType::U32, TermPlace::Parameter(0))
         } else {
             own
         }
@@ -146,16 +148,16 @@ impl Builder {
 
     /// A constant from its bits, which are truncated to the type.
     pub fn bits(&self, ty: RegisterType, bits: u64) -> Val<'_> {
-        self.value(ty, Place::Constant(if ty.size() == 8 { bits } else { bits & u64::from(u32::MAX) }))
+        self.value(ty, TermPlace::Constant(if ty.size() == 8 { bits } else { bits & u64::from(u32::MAX) }))
     }
 
     /// A Rust number as a constant of any type.
-    pub fn constant<'k>(&'k self, ty: RegisterType, number: impl Operand<'k>) -> Val<'k> {
+    pub fn constant<'k>(&'k self, ty: RegisterType, number: impl IntoVal<'k>) -> Val<'k> {
         number.to_val(self, ty)
     }
 
     /// A `U32` constant.
-    pub fn u32<'k>(&'k self, number: impl Operand<'k>) -> Val<'k> {
+    pub fn u32<'k>(&'k self, number: impl IntoVal<'k>) -> Val<'k> {
         number.to_val(self, RegisterType::U32)
     }
 
@@ -219,9 +221,9 @@ impl Builder {
     /// Runs `body` for `start`, `start + step` and so on, below `end`.
     pub fn for_range<'k>(
         &'k self,
-        start: impl Operand<'k>,
+        start: impl IntoVal<'k>,
         end: Val<'k>,
-        step: impl Operand<'k>,
+        step: impl IntoVal<'k>,
         body: impl FnOnce(Val<'k>),
     ) {
         let (start, step) = (start.to_val(self, end.ty()).term, step.to_val(self, end.ty()).term);
@@ -256,9 +258,9 @@ impl Builder {
     }
 
     /// `value` in another lane. It takes [`Capabilities::subgroup`], and all lanes must run it.
-    pub fn shuffle<'k>(&'k self, kind: Shuffle, value: Val<'k>, lane: impl Operand<'k>) -> Val<'k> {
+    pub fn shuffle<'k>(&'k self, kind: Shuffle, value: Val<'k>, lane: impl IntoVal<'k>) -> Val<'k> {
         let lane = self.u32(lane);
-        let word = |word: Val<'k>| self.native(Native::Shuffle(kind), RegisterType::U32, &[word, lane]);
+        let word = |word: Val<'k>| self.native(NativeOp::Shuffle(kind), RegisterType::U32, &[word, lane]);
         match value.ty() {
             RegisterType::Bool => word(value.cast(RegisterType::U32)).ne(0),
             ty => Val::from_words(ty, value.words().into_iter().map(word)),
@@ -268,22 +270,22 @@ impl Builder {
     /// A bit for each lane of a subgroup of 32, set where `value & mask` is zero and here it is not, or
     /// the other way round. All lanes must run it.
     pub fn lanes_that_differ<'k>(&'k self, value: Val<'k>, mask: u32) -> Val<'k> {
-        self.native(Native::LanesThatDiffer, RegisterType::U32, &[value, self.u32(mask)])
+        self.native(NativeOp::LanesThatDiffer, RegisterType::U32, &[value, self.u32(mask)])
     }
 
     /// A function of an `F32` to about an ulp, with subnormals as zeros. It takes [`Capabilities::ptx`].
     pub fn estimate<'k>(&'k self, function: Estimate, value: Val<'k>) -> Val<'k> {
-        self.native(Native::Estimate(function), RegisterType::F32, &[value])
+        self.native(NativeOp::Estimate(function), RegisterType::F32, &[value])
     }
 
-    fn value(&self, ty: RegisterType, place: Place) -> Val<'_> {
-        Val { builder: self, term: Term { ty, place } }
+    fn value(&self, ty: RegisterType, place: TermPlace) -> Val<'_> {
+        Val { builder: self, term: KernelTerm { ty, place } }
     }
 
     fn local(&self, ty: RegisterType) -> Val<'_> {
         let mut module = self.module.borrow_mut();
         module.locals += 1;
-        self.value(ty, Place::Local(module.locals))
+        self.value(ty, TermPlace::Local(module.locals))
     }
 
     fn emit(&self, statement: Statement) {
@@ -305,16 +307,17 @@ impl Builder {
         self.emit(Statement::End);
     }
 
-    fn native<'k>(&'k self, op: Native, ty: RegisterType, operands: &[Val<'k>]) -> Val<'k> {
-        let mut terms: smallvec::SmallVec<[Term; 3]> = operands.iter().map(|operand| operand.term).collect();
-        let is_pure = !matches!(op, Native::Copy | Native::Shuffle(_) | Native::LanesThatDiffer);
+    fn native<'k>(&'k self, op: NativeOp, ty: RegisterType, operands: &[Val<'k>]) -> Val<'k> {
+        let mut terms: smallvec::SmallVec<[KernelTerm; 3]> =
+            operands.iter().map(|operand| operand.term).collect();
+        let is_pure = !matches!(op, NativeOp::Copy | NativeOp::Shuffle(_) | NativeOp::LanesThatDiffer);
         let key = (op, terms.clone());
         if let Some(&(term, _)) = self.module.borrow().computed.get(&key) {
             return Val { builder: self, term };
         }
         // WGSL evaluates an expression of constants early, and refuses one that overflows.
-        if op != Native::Copy && operands.iter().all(|operand| operand.as_constant().is_some()) {
-            terms[0] = self.native(Native::Copy, terms[0].ty, &operands[..1]).term;
+        if op != NativeOp::Copy && operands.iter().all(|operand| operand.as_constant().is_some()) {
+            terms[0] = self.native(NativeOp::Copy, terms[0].ty, &operands[..1]).term;
         }
         let result = self.local(ty);
         self.emit(Statement::Let { result: result.term, op, operands: terms });

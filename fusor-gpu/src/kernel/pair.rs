@@ -7,18 +7,18 @@ use std::ops;
 use fusor_core::ir::{Binary, RegisterType};
 
 use super::Val;
-use super::ir::Native;
+use super::ir::NativeOp;
 
 const SIGN: u32 = 1 << 31;
 
 /// Two `U32`s. It is unsigned, except to the methods that say otherwise.
 #[derive(Clone, Copy)]
-pub(super) struct Pair<'k> {
+pub(super) struct WordPair<'k> {
     pub low: Val<'k>,
     pub high: Val<'k>,
 }
 
-impl<'k> Pair<'k> {
+impl<'k> WordPair<'k> {
     /// An `I32` or `U32`, extended by its own sign.
     pub fn extend(word: Val<'k>) -> Self {
         let low = word.bitcast(RegisterType::U32);
@@ -149,11 +149,11 @@ fn sign_of(word: Val<'_>) -> Val<'_> {
 fn leading_zeros(word: Val<'_>) -> Val<'_> {
     match word.as_constant() {
         Some(bits) => word.like((bits as u32).leading_zeros()),
-        None => word.builder().native(Native::LeadingZeros, RegisterType::U32, &[word]),
+        None => word.builder().native(NativeOp::LeadingZeros, RegisterType::U32, &[word]),
     }
 }
 
-impl ops::Add for Pair<'_> {
+impl ops::Add for WordPair<'_> {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -162,7 +162,7 @@ impl ops::Add for Pair<'_> {
     }
 }
 
-impl ops::Sub for Pair<'_> {
+impl ops::Sub for WordPair<'_> {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
@@ -171,7 +171,7 @@ impl ops::Sub for Pair<'_> {
     }
 }
 
-impl ops::Mul for Pair<'_> {
+impl ops::Mul for WordPair<'_> {
     type Output = Self;
 
     fn mul(self, other: Self) -> Self {

@@ -3,15 +3,17 @@
 use fusor_core::ir::{RegisterType, Storage, Unary};
 use fusor_core::runtime::BINDING_ALIGNMENT;
 
-use super::dialect::{self, Table};
+use super::dialect::{self, SpellingTable};
 use super::guards::DEPTH_BITS;
-use super::ir::{Address, Builtin, Declaration, Module, Native, Place, Space, Statement, Term};
+use super::ir::{
+    Address, AddressSpace, Builtin, Declaration, KernelModule, KernelTerm, NativeOp, Statement, TermPlace,
+};
 use crate::launch_list::padded_words;
-use crate::{Capabilities, Dialect, ENTRY_POINT, Source};
+use crate::{Capabilities, Dialect, ENTRY_POINT, KernelSource};
 
 const COMPONENTS: [char; 4] = ['x', 'y', 'z', 'w'];
 
-pub fn print(module: &Module, capabilities: &Capabilities) -> Source {
+pub fn print(module: &KernelModule, capabilities: &Capabilities) -> KernelSource {
     let dialect = capabilities.dialect;
     let mut printer = Printer {
         module,
@@ -36,7 +38,7 @@ pub fn print(module: &Module, capabilities: &Capabilities) -> Source {
         Dialect::Wgsl => printer.wgsl_entry(immediate),
         Dialect::OpenCl | Dialect::Cuda => printer.c_entry(),
     }
-    Source {
+    KernelSource {
         text: printer.text + &body + "}\n",
         threads: module.threads,
         resident_groups: module.resident_groups,
@@ -58,10 +60,10 @@ fn fill(template: &str, operands: &[impl AsRef<str>]) -> String {
 }
 
 struct Printer<'a> {
-    module: &'a Module,
+    module: &'a KernelModule,
     capabilities: &'a Capabilities,
     dialect: Dialect,
-    table: &'static Table,
+    table: &'static SpellingTable,
     text: String,
     depth: usize,
 }
@@ -91,14 +93,14 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn term(&self, term: Term) -> String {
+    fn term(&self, term: KernelTerm) -> String {
         match term.place {
-            Place::Local(number) => format!("v{number}"),
-            Place::Constant(bits) => self.literal(term.ty, bits),
-            Place::Parameter(word) => format!("p.w{word}"),
-            Place::Builtin(Builtin::Thread) => self.table.thread.into(),
-            Place::Builtin(Builtin::Group(axis)) => self.table.group[axis].into(),
-            Place::Builtin(Builtin::Groups(axis)) => self.table.groups[axis].into(),
+            TermPlace::Local(number) => format!("v{number}"),
+            TermPlace::Constant(bits) => self.literal(term.ty, bits),
+            TermPlace::Parameter(word) => format!("p.w{word}"),
+            TermPlace::Builtin(Builtin::Thread) => self.table.thread.into(),
+            TermPlace::Builtin(Builtin::Group(axis)) => self.table.group[axis].into(),
+            TermPlace::Builtin(Builtin::Groups(axis)) => self.table.groups[axis].into(),
         }
     }
 
@@ -121,7 +123,7 @@ impl<'a> Printer<'a> {
                     let zero = format!("({} >> {DEPTH_BITS}u)", self.table.groups[2]);
                     let cast = dialect::spell(
                         self.dialect,
-                        Native::Unary(Unary::Cast(RegisterType::U64)),
+                        NativeOp::Unary(Unary::Cast(RegisterType::U64)),
                         RegisterType::U32,
                     );
                     bits += " + ";
@@ -132,11 +134,11 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn definition(&self, template: &str, name: Term, value: &str) -> String {
+    fn definition(&self, template: &str, name: KernelTerm, value: &str) -> String {
         fill(template, &[&self.term(name), self.ty(name.ty), value])
     }
 
-    fn define(&mut self, name: Term, value: &str) {
+    fn define(&mut self, name: KernelTerm, value: &str) {
         self.line(self.definition(self.table.constant, name, value) + ";");
     }
 
@@ -236,13 +238,13 @@ impl<'a> Printer<'a> {
 
     fn c_pointer(&self, array: &Declaration, cell: &str) -> String {
         let qualifier = match array.space {
-            Space::Buffer { written: false } => "const ",
+            AddressSpace::Buffer { written: false } => "const ",
             _ if array.coherent => "volatile ",
             _ => "",
         };
         let space = match (self.dialect, array.space) {
-            (Dialect::OpenCl, Space::Buffer { .. }) => "__global ",
-            (Dialect::OpenCl, Space::Shared { .. }) => "__local ",
+            (Dialect::OpenCl, AddressSpace::Buffer { .. }) => "__global ",
+            (Dialect::OpenCl, AddressSpace::Shared { .. }) => "__local ",
             _ => "",
         };
         format!("{space}{qualifier}{cell}*")
@@ -270,7 +272,7 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn load(&mut self, results: &[Term], address: Address) {
+    fn load(&mut self, results: &[KernelTerm], address: Address) {
         let width = self.access_width(address, results.len());
         for (piece, results) in results.chunks(width).enumerate() {
             let element = self.element(Address { offset: address.offset + piece * width, ..address }, width);
@@ -290,7 +292,7 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn store(&mut self, values: &[Term], address: Address) {
+    fn store(&mut self, values: &[KernelTerm], address: Address) {
         let width = self.access_width(address, values.len());
         for (piece, values) in values.chunks(width).enumerate() {
             let element = self.element(Address { offset: address.offset + piece * width, ..address }, width);
@@ -309,7 +311,7 @@ impl<'a> Printer<'a> {
     /// Each buffer's array, and whether it is written.
     fn buffers(&self) -> impl Iterator<Item = (usize, bool)> + use<'a> {
         self.module.arrays.iter().enumerate().filter_map(|(id, array)| match array.space {
-            Space::Buffer { written } => Some((id, written)),
+            AddressSpace::Buffer { written } => Some((id, written)),
             _ => None,
         })
     }
@@ -362,14 +364,14 @@ impl<'a> Printer<'a> {
             let width = self.wgsl_width(array);
             let cell = if array.atomic { "atomic<u32>".into() } else { self.cell(array.storage, width) };
             match array.space {
-                Space::Buffer { written } => {
+                AddressSpace::Buffer { written } => {
                     let access = if written { "read_write" } else { "read" };
                     self.line(format!(
                         "@group(0) @binding({binding}) var<storage, {access}> a{id}: array<{cell}>;"
                     ));
                     binding += 1;
                 }
-                Space::Shared { len } => {
+                AddressSpace::Shared { len } => {
                     self.line(format!("var<workgroup> a{id}: array<{cell}, {}>;", len / width))
                 }
             }
@@ -393,17 +395,17 @@ impl<'a> Printer<'a> {
             let cell = self.cell(array.storage, 1);
             let pointer = self.c_pointer(array, &cell);
             match array.space {
-                Space::Buffer { .. } if opencl => {
+                AddressSpace::Buffer { .. } if opencl => {
                     let unit = BINDING_ALIGNMENT / array.storage.size();
                     arguments += &format!("{pointer} restrict b{id}, ");
                     locals.push(format!("{pointer} a{id} = b{id} + (size_t)p.w{offset_word} * {unit};"));
                     offset_word += 1;
                 }
-                Space::Buffer { .. } => arguments += &format!("{pointer} __restrict__ a{id}, "),
-                Space::Shared { len } if opencl => {
+                AddressSpace::Buffer { .. } => arguments += &format!("{pointer} __restrict__ a{id}, "),
+                AddressSpace::Shared { len } if opencl => {
                     locals.push(format!("__local {cell} a{id}[{len}] __attribute__((aligned(16)));"));
                 }
-                Space::Shared { len } => {
+                AddressSpace::Shared { len } => {
                     locals.push(format!("__shared__ __align__(16) {cell} a{id}[{len}];"))
                 }
             }

@@ -1,4 +1,4 @@
-//! Rewrites a finished kernel for a device without 64-bit integers: each becomes a [`Pair`] of words.
+//! Rewrites a finished kernel for a device without 64-bit integers: each becomes a [`WordPair`] of words.
 //!
 //! Memory and the parameter block keep their layout, with the low word first.
 
@@ -7,9 +7,11 @@ use std::collections::HashMap;
 use fusor_core::ir::{Binary, RegisterType, Storage, Unary};
 use smallvec::smallvec;
 
-use super::ir::{Address, Declaration, Module, Native, Place, Space, Statement, Term};
-use super::pair::Pair;
-use super::{Builder, Lanes, Val, Var};
+use super::ir::{
+    Address, AddressSpace, Declaration, KernelModule, KernelTerm, NativeOp, Statement, TermPlace,
+};
+use super::pair::WordPair;
+use super::{Lanes, SourceBuilder, Val, Var};
 use crate::Capabilities;
 
 const WORD: Storage = Storage::Word(RegisterType::U32);
@@ -24,11 +26,11 @@ fn registers(ty: RegisterType) -> impl Iterator<Item = RegisterType> {
 }
 
 /// The same kernel with no `I64` or `U64`.
-pub(super) fn split(module: &Module, capabilities: &Capabilities) -> Module {
-    let k = Builder::new(capabilities, module.threads);
+pub(super) fn split(module: &KernelModule, capabilities: &Capabilities) -> KernelModule {
+    let k = SourceBuilder::new(capabilities, module.threads);
     let mut splitter = Splitter { k: &k, values: HashMap::new(), blocks: Vec::new() };
     module.body.iter().for_each(|statement| splitter.statement(statement));
-    Module {
+    KernelModule {
         resident_groups: module.resident_groups,
         arrays: module.arrays.iter().map(|&array| declare(array)).collect(),
         parameters: module.parameters.iter().flat_map(|&ty| registers(ty)).collect(),
@@ -42,7 +44,7 @@ fn declare(array: Declaration) -> Declaration {
     }
     Declaration {
         space: match array.space {
-            Space::Shared { len } => Space::Shared { len: 2 * len },
+            AddressSpace::Shared { len } => AddressSpace::Shared { len: 2 * len },
             buffer => buffer,
         },
         storage: WORD,
@@ -55,42 +57,44 @@ fn declare(array: Declaration) -> Declaration {
 /// A loop's 64-bit counter, which the end of its body advances.
 struct Counter<'k> {
     words: [Var<'k>; 2],
-    next: Pair<'k>,
+    next: WordPair<'k>,
 }
 
 struct Splitter<'k> {
-    k: &'k Builder,
+    k: &'k SourceBuilder,
     /// What each local of the old kernel has become.
-    values: HashMap<Term, Lanes<'k>>,
+    values: HashMap<KernelTerm, Lanes<'k>>,
     /// The blocks that are open.
     blocks: Vec<Option<Counter<'k>>>,
 }
 
 impl<'k> Splitter<'k> {
-    fn words(&self, term: Term) -> Lanes<'k> {
+    fn words(&self, term: KernelTerm) -> Lanes<'k> {
         let word = |place| self.k.value(RegisterType::U32, place);
         match term.place {
-            Place::Local(_) => self.values[&term].clone(),
-            Place::Constant(bits) if is_wide(term.ty) => smallvec![self.k.u32(bits), self.k.u32(bits >> 32)],
-            Place::Parameter(first) if is_wide(term.ty) => {
-                smallvec![word(Place::Parameter(first)), word(Place::Parameter(first + 1))]
+            TermPlace::Local(_) => self.values[&term].clone(),
+            TermPlace::Constant(bits) if is_wide(term.ty) => {
+                smallvec![self.k.u32(bits), self.k.u32(bits >> 32)]
+            }
+            TermPlace::Parameter(first) if is_wide(term.ty) => {
+                smallvec![word(TermPlace::Parameter(first)), word(TermPlace::Parameter(first + 1))]
             }
             place => smallvec![self.k.value(term.ty, place)],
         }
     }
 
     /// A narrow value, or the low word of a wide one.
-    fn low(&self, term: Term) -> Val<'k> {
+    fn low(&self, term: KernelTerm) -> Val<'k> {
         self.words(term)[0]
     }
 
-    fn pair(&self, term: Term) -> Pair<'k> {
+    fn pair(&self, term: KernelTerm) -> WordPair<'k> {
         let words = self.words(term);
-        Pair { low: words[0], high: words[1] }
+        WordPair { low: words[0], high: words[1] }
     }
 
     /// New locals for one that a statement defines.
-    fn define(&mut self, term: Term) -> Vec<Term> {
+    fn define(&mut self, term: KernelTerm) -> Vec<KernelTerm> {
         let locals: Lanes = registers(term.ty).map(|ty| self.k.local(ty)).collect();
         let terms = locals.iter().map(|local| local.term).collect();
         self.values.insert(term, locals);
@@ -142,7 +146,7 @@ impl<'k> Splitter<'k> {
                 let words = [start.low, start.high].map(|word| k.var(word));
                 k.emit(Statement::Loop);
                 let [low, high] = words.map(Var::get);
-                let current = Pair { low, high };
+                let current = WordPair { low, high };
                 k.break_if(!current.lt(self.pair(end), counter.ty.is_signed()));
                 self.values.insert(counter, smallvec![low, high]);
                 self.blocks.push(Some(Counter { words, next: current + self.pair(step) }));
@@ -173,64 +177,66 @@ impl<'k> Splitter<'k> {
     }
 
     /// The registers of `op`'s result, which is a `ty`.
-    fn operation(&self, op: Native, ty: RegisterType, operands: &[Term]) -> Lanes<'k> {
+    fn operation(&self, op: NativeOp, ty: RegisterType, operands: &[KernelTerm]) -> Lanes<'k> {
         let (k, first) = (self.k, operands[0]);
         if !is_wide(ty) {
             return smallvec![match is_wide(first.ty) {
                 // WGSL works constants out early, and refuses a division by zero that would never run.
-                true => k.native(Native::Copy, ty, &[self.narrow_result(op, ty, operands)]),
+                true => k.native(NativeOp::Copy, ty, &[self.narrow_result(op, ty, operands)]),
                 false => k.native(op, ty, &operands.iter().map(|&term| self.low(term)).collect::<Lanes>()),
             }];
         }
         let pair = |position: usize| self.pair(operands[position]);
         let signed = ty.is_signed();
         let result = match op {
-            Native::Copy => {
+            NativeOp::Copy => {
                 return self
                     .words(first)
                     .into_iter()
                     .map(|word| k.native(op, RegisterType::U32, &[word]))
                     .collect();
             }
-            Native::Select => Pair::select(self.low(first), pair(1), pair(2)),
-            Native::Unary(Unary::Cast(_)) if first.ty == RegisterType::F32 => Pair::truncate(self.low(first)),
-            Native::Unary(Unary::Cast(_)) => Pair::extend(self.low(first)),
-            Native::Unary(Unary::Bitcast(_)) => pair(0),
-            Native::Unary(Unary::Abs) => pair(0).sign_and_magnitude(signed).1,
-            Native::Unary(Unary::Not) => Pair { low: !pair(0).low, high: !pair(0).high },
-            Native::Binary(Binary::Shl) => pair(0).shift_left(self.low(operands[1])),
-            Native::Binary(Binary::Shr) => pair(0).shift_right(self.low(operands[1]), signed),
-            Native::Binary(op) => arithmetic(op, pair(0), pair(1), signed),
+            NativeOp::Select => WordPair::select(self.low(first), pair(1), pair(2)),
+            NativeOp::Unary(Unary::Cast(_)) if first.ty == RegisterType::F32 => {
+                WordPair::truncate(self.low(first))
+            }
+            NativeOp::Unary(Unary::Cast(_)) => WordPair::extend(self.low(first)),
+            NativeOp::Unary(Unary::Bitcast(_)) => pair(0),
+            NativeOp::Unary(Unary::Abs) => pair(0).sign_and_magnitude(signed).1,
+            NativeOp::Unary(Unary::Not) => WordPair { low: !pair(0).low, high: !pair(0).high },
+            NativeOp::Binary(Binary::Shl) => pair(0).shift_left(self.low(operands[1])),
+            NativeOp::Binary(Binary::Shr) => pair(0).shift_right(self.low(operands[1]), signed),
+            NativeOp::Binary(op) => arithmetic(op, pair(0), pair(1), signed),
             _ => unreachable!("{op:?} gives no 64-bit integer"),
         };
         smallvec![result.low, result.high]
     }
 
     /// A comparison or a cast of wide operands.
-    fn narrow_result(&self, op: Native, ty: RegisterType, operands: &[Term]) -> Val<'k> {
+    fn narrow_result(&self, op: NativeOp, ty: RegisterType, operands: &[KernelTerm]) -> Val<'k> {
         let (a, signed) = (self.pair(operands[0]), operands[0].ty.is_signed());
         let b = || self.pair(operands[1]);
         match op {
-            Native::Unary(Unary::Cast(RegisterType::F32)) => a.to_float(signed),
-            Native::Unary(Unary::Cast(RegisterType::I32 | RegisterType::U32)) => a.low.bitcast(ty),
-            Native::Binary(Binary::Eq) => a.eq(b()),
-            Native::Binary(Binary::Ne) => !a.eq(b()),
-            Native::Binary(Binary::Lt) => a.lt(b(), signed),
-            Native::Binary(Binary::Le) => !b().lt(a, signed),
+            NativeOp::Unary(Unary::Cast(RegisterType::F32)) => a.to_float(signed),
+            NativeOp::Unary(Unary::Cast(RegisterType::I32 | RegisterType::U32)) => a.low.bitcast(ty),
+            NativeOp::Binary(Binary::Eq) => a.eq(b()),
+            NativeOp::Binary(Binary::Ne) => !a.eq(b()),
+            NativeOp::Binary(Binary::Lt) => a.lt(b(), signed),
+            NativeOp::Binary(Binary::Le) => !b().lt(a, signed),
             _ => unreachable!("{op:?} takes no 64-bit integer on a device without F64"),
         }
     }
 }
 
-fn arithmetic<'k>(op: Binary, a: Pair<'k>, b: Pair<'k>, signed: bool) -> Pair<'k> {
+fn arithmetic<'k>(op: Binary, a: WordPair<'k>, b: WordPair<'k>, signed: bool) -> WordPair<'k> {
     match op {
         Binary::Add => a + b,
         Binary::Sub => a - b,
         Binary::Mul => a * b,
         Binary::Div => a.divide(b, signed),
         Binary::Rem => a - a.divide(b, signed) * b,
-        Binary::Min => Pair::select(a.lt(b, signed), a, b),
-        Binary::Max => Pair::select(a.lt(b, signed), b, a),
+        Binary::Min => WordPair::select(a.lt(b, signed), a, b),
+        Binary::Max => WordPair::select(a.lt(b, signed), b, a),
         Binary::And | Binary::Or | Binary::Xor => a.zip(b, |a, b| a.bare(op, b)),
         _ => unreachable!("{op:?} gives no 64-bit integer"),
     }
@@ -244,7 +250,8 @@ mod tests {
     #[test]
     fn embedded_opencl_is_given_no_long() {
         let print = |int64| {
-            let k = Builder::new(&Capabilities { int64, ..Capabilities::baseline(Dialect::OpenCl) }, 64);
+            let k =
+                SourceBuilder::new(&Capabilities { int64, ..Capabilities::baseline(Dialect::OpenCl) }, 64);
             let (numbers, shared) =
                 (k.output(Storage::Word(RegisterType::I64)), k.shared(RegisterType::I64, 64));
             let (end, divisor) = (k.parameter(RegisterType::U64), k.parameter(RegisterType::I64));

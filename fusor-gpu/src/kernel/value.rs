@@ -4,23 +4,23 @@ use std::ops;
 
 use fusor_core::ir::{Binary, RegisterType, Unary};
 
-use super::ir::{Native, Place, Statement, Term};
-use super::{Builder, Lanes};
+use super::ir::{KernelTerm, NativeOp, Statement, TermPlace};
+use super::{Lanes, SourceBuilder};
 
 /// An immutable value of a kernel.
 ///
 /// Its operators wrap, and take another value of its type or a Rust number. They are the bare
 /// instructions: an integer divisor must be positive, and a shift's count less than the width.
-/// [`Builder::binary`] is defined everywhere.
+/// [`SourceBuilder::binary`] is defined everywhere.
 #[derive(Clone, Copy)]
 pub struct Val<'k> {
-    pub(super) builder: &'k Builder,
-    pub(super) term: Term,
+    pub(super) builder: &'k SourceBuilder,
+    pub(super) term: KernelTerm,
 }
 
 /// Equal for two values of one kernel that are known to be the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ValKey(Term);
+pub struct ValKey(KernelTerm);
 
 impl std::fmt::Debug for Val<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -29,14 +29,14 @@ impl std::fmt::Debug for Val<'_> {
 }
 
 /// A [`Val`], or a Rust number that takes the type that is needed.
-pub trait Operand<'k>: Copy {
+pub trait IntoVal<'k>: Copy {
     /// The value, as a `ty`.
-    fn to_val(self, builder: &'k Builder, ty: RegisterType) -> Val<'k>;
+    fn to_val(self, builder: &'k SourceBuilder, ty: RegisterType) -> Val<'k>;
 }
 
-impl<'k> Operand<'k> for Val<'k> {
+impl<'k> IntoVal<'k> for Val<'k> {
     #[track_caller]
-    fn to_val(self, _: &'k Builder, ty: RegisterType) -> Val<'k> {
+    fn to_val(self, _: &'k SourceBuilder, ty: RegisterType) -> Val<'k> {
         debug_assert_eq!(self.ty(), ty, "the operands of a kernel's operation differ in type");
         self
     }
@@ -44,8 +44,8 @@ impl<'k> Operand<'k> for Val<'k> {
 
 macro_rules! numbers {
     ($($number:ty),*) => {$(
-        impl<'k> Operand<'k> for $number {
-            fn to_val(self, builder: &'k Builder, ty: RegisterType) -> Val<'k> {
+        impl<'k> IntoVal<'k> for $number {
+            fn to_val(self, builder: &'k SourceBuilder, ty: RegisterType) -> Val<'k> {
                 builder.bits(ty, match ty {
                     RegisterType::F32 => (self as f32).to_bits().into(),
                     RegisterType::F64 => (self as f64).to_bits(),
@@ -69,21 +69,21 @@ impl<'k> Val<'k> {
     }
 
     /// The kernel that it belongs to.
-    pub fn builder(self) -> &'k Builder {
+    pub fn builder(self) -> &'k SourceBuilder {
         self.builder
     }
 
     /// Its bits, if it is a constant.
     pub fn as_constant(self) -> Option<u64> {
         match self.term.place {
-            Place::Constant(bits) => Some(bits),
+            TermPlace::Constant(bits) => Some(bits),
             _ => None,
         }
     }
 
     /// An operand in this value's type.
     #[track_caller]
-    pub fn like(self, other: impl Operand<'k>) -> Self {
+    pub fn like(self, other: impl IntoVal<'k>) -> Self {
         other.to_val(self.builder, self.ty())
     }
 
@@ -110,42 +110,42 @@ impl<'k> Val<'k> {
     }
 
     /// `==`
-    pub fn eq(self, other: impl Operand<'k>) -> Self {
+    pub fn eq(self, other: impl IntoVal<'k>) -> Self {
         self.builder.binary(Binary::Eq, self, self.like(other))
     }
 
     /// `!=`
-    pub fn ne(self, other: impl Operand<'k>) -> Self {
+    pub fn ne(self, other: impl IntoVal<'k>) -> Self {
         self.builder.binary(Binary::Ne, self, self.like(other))
     }
 
     /// `<`
-    pub fn lt(self, other: impl Operand<'k>) -> Self {
+    pub fn lt(self, other: impl IntoVal<'k>) -> Self {
         self.builder.binary(Binary::Lt, self, self.like(other))
     }
 
     /// `<=`
-    pub fn le(self, other: impl Operand<'k>) -> Self {
+    pub fn le(self, other: impl IntoVal<'k>) -> Self {
         self.builder.binary(Binary::Le, self, self.like(other))
     }
 
     /// `>`
-    pub fn gt(self, other: impl Operand<'k>) -> Self {
+    pub fn gt(self, other: impl IntoVal<'k>) -> Self {
         self.like(other).lt(self)
     }
 
     /// `>=`
-    pub fn ge(self, other: impl Operand<'k>) -> Self {
+    pub fn ge(self, other: impl IntoVal<'k>) -> Self {
         self.like(other).le(self)
     }
 
     /// The lesser; NaN propagates.
-    pub fn min(self, other: impl Operand<'k>) -> Self {
+    pub fn min(self, other: impl IntoVal<'k>) -> Self {
         self.builder.binary(Binary::Min, self, self.like(other))
     }
 
     /// The greater; NaN propagates.
-    pub fn max(self, other: impl Operand<'k>) -> Self {
+    pub fn max(self, other: impl IntoVal<'k>) -> Self {
         self.builder.binary(Binary::Max, self, self.like(other))
     }
 
@@ -155,13 +155,13 @@ impl<'k> Val<'k> {
     }
 
     /// `then` where this `Bool` holds, else `otherwise`.
-    pub fn select(self, then: Self, otherwise: impl Operand<'k>) -> Self {
+    pub fn select(self, then: Self, otherwise: impl IntoVal<'k>) -> Self {
         let otherwise = then.like(otherwise);
         match self.as_constant() {
             Some(0) => otherwise,
             Some(_) => then,
             None => self.builder.native(
-                Native::Select,
+                NativeOp::Select,
                 then.ty(),
                 &[self, then, self.builder.guarded_alternative(self, then, otherwise)],
             ),
@@ -169,22 +169,22 @@ impl<'k> Val<'k> {
     }
 
     /// `self * factor + addend` of floats, in the device's own instruction, which may round twice.
-    pub fn mul_add(self, factor: impl Operand<'k>, addend: impl Operand<'k>) -> Self {
-        self.builder.native(Native::MulAdd, self.ty(), &[self, self.like(factor), self.like(addend)])
+    pub fn mul_add(self, factor: impl IntoVal<'k>, addend: impl IntoVal<'k>) -> Self {
+        self.builder.native(NativeOp::MulAdd, self.ty(), &[self, self.like(factor), self.like(addend)])
     }
 
     /// The number of set bits of a `U32`.
     pub fn count_ones(self) -> Self {
-        self.builder.native(Native::CountOnes, RegisterType::U32, &[self])
+        self.builder.native(NativeOp::CountOnes, RegisterType::U32, &[self])
     }
 
     /// The quotient of unsigned integers, rounded up.
-    pub fn div_ceil(self, divisor: impl Operand<'k>) -> Self {
+    pub fn div_ceil(self, divisor: impl IntoVal<'k>) -> Self {
         (self + (self.like(divisor) - 1)) / divisor
     }
 
     /// The quotient and remainder of unsigned integers.
-    pub fn div_rem(self, divisor: impl Operand<'k>) -> (Self, Self) {
+    pub fn div_rem(self, divisor: impl IntoVal<'k>) -> (Self, Self) {
         let quotient = self / divisor;
         (quotient, self - quotient * divisor)
     }
@@ -192,7 +192,8 @@ impl<'k> Val<'k> {
     /// The dialect's own operation, or what it folds to.
     pub(super) fn bare(self, op: Binary, other: Self) -> Self {
         let ty = if op.compares() { RegisterType::Bool } else { self.ty() };
-        self.folded(op, other).unwrap_or_else(|| self.builder.native(Native::Binary(op), ty, &[self, other]))
+        self.folded(op, other)
+            .unwrap_or_else(|| self.builder.native(NativeOp::Binary(op), ty, &[self, other]))
     }
 
     fn folded(self, op: Binary, other: Self) -> Option<Self> {
@@ -235,7 +236,7 @@ impl<'k> Val<'k> {
 
 macro_rules! operators {
     ($($name:ident $method:ident $op:ident),*) => {$(
-        impl<'k, O: Operand<'k>> ops::$name<O> for Val<'k> {
+        impl<'k, O: IntoVal<'k>> ops::$name<O> for Val<'k> {
             type Output = Self;
 
             #[track_caller]
@@ -249,7 +250,7 @@ operators!(Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, Rem rem Rem);
 operators!(BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor);
 
 /// The count is a `U32`, whatever is shifted.
-impl<'k, O: Operand<'k>> ops::Shl<O> for Val<'k> {
+impl<'k, O: IntoVal<'k>> ops::Shl<O> for Val<'k> {
     type Output = Self;
 
     fn shl(self, count: O) -> Self {
@@ -258,7 +259,7 @@ impl<'k, O: Operand<'k>> ops::Shl<O> for Val<'k> {
 }
 
 /// The count is a `U32`, whatever is shifted.
-impl<'k, O: Operand<'k>> ops::Shr<O> for Val<'k> {
+impl<'k, O: IntoVal<'k>> ops::Shr<O> for Val<'k> {
     type Output = Self;
 
     fn shr(self, count: O) -> Self {
@@ -294,12 +295,12 @@ impl<'k> Var<'k> {
 
     /// What it holds now.
     pub fn get(self) -> Val<'k> {
-        self.0.builder.native(Native::Copy, self.ty(), &[self.0])
+        self.0.builder.native(NativeOp::Copy, self.ty(), &[self.0])
     }
 
     /// Replaces what it holds.
     #[track_caller]
-    pub fn set(self, value: impl Operand<'k>) {
+    pub fn set(self, value: impl IntoVal<'k>) {
         self.0.builder.emit(Statement::Assign { variable: self.0.term, value: self.0.like(value).term });
     }
 }

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fusor_core::ir::{Geometry, RegisterType, RowOp};
 
-use super::class::{Stride, Walk};
-use super::layout::{Fit, Role, Tiling};
+use super::class::{DimWalk, Stride};
+use super::layout::{DimRole, LaunchTiling, VectorFit};
 use super::stages::Partials;
 use super::{Needs, RowKernel};
 use crate::Parameters;
-use crate::kernel::{Builder, Val};
+use crate::kernel::{SourceBuilder, Val};
 
 /// An argument that numbers are divided by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,7 +22,7 @@ pub(super) enum Divisor {
 
 /// A parameter of the kernel. Unless it says otherwise, it is of the kernel's index type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Argument {
+pub(super) enum RowArgument {
     /// An entry of the launch's scalars, of its own type.
     Scalar(usize),
     /// Of a dimension.
@@ -34,7 +34,7 @@ pub(super) enum Argument {
     Shift(Divisor),
     /// The tiles that a workgroup loops through.
     Steps,
-    /// See [`Tiling::ahead`].
+    /// See [`LaunchTiling::ahead`].
     Ahead,
     /// Of an access.
     Origin(usize),
@@ -56,11 +56,11 @@ pub(super) enum Argument {
     RowStride,
 }
 
-impl Argument {
+impl RowArgument {
     fn ty(self, kernel: &RowKernel) -> RegisterType {
         match self {
-            Argument::Scalar(scalar) => kernel.program.scalars[scalar],
-            Argument::Multiplier(_) | Argument::Shift(_) => RegisterType::U32,
+            RowArgument::Scalar(scalar) => kernel.program.scalars[scalar],
+            RowArgument::Multiplier(_) | RowArgument::Shift(_) => RegisterType::U32,
             _ => kernel.index,
         }
     }
@@ -72,29 +72,31 @@ fn reciprocal(divisor: u64) -> (u64, u64) {
     ((1u128 << (31 + shift)).div_ceil(divisor.into()) as u64, shift.into())
 }
 
-fn list(kernel: &RowKernel, needs: &Needs) -> BTreeSet<Argument> {
+fn list(kernel: &RowKernel, needs: &Needs) -> BTreeSet<RowArgument> {
     let mut list = BTreeSet::new();
     let layout = &kernel.layout;
-    for (index, dim) in layout.dims.iter().enumerate().filter(|(_, dim)| dim.fit != Fit::Exact) {
-        list.insert(Argument::Extent(index));
-        let groups = (dim.role == Role::Row || layout.split).then_some(Divisor::Groups(index));
+    for (index, dim) in layout.dims.iter().enumerate().filter(|(_, dim)| dim.fit != VectorFit::Exact) {
+        list.insert(RowArgument::Extent(index));
+        let groups = (dim.role == DimRole::Row || layout.split).then_some(Divisor::Groups(index));
         for divisor in dim.axes[1..].iter().map(|&axis| Divisor::Axis(axis)).chain(groups) {
-            list.extend([Argument::Divisor, Argument::Multiplier, Argument::Shift].map(|of| of(divisor)));
+            list.extend(
+                [RowArgument::Divisor, RowArgument::Multiplier, RowArgument::Shift].map(|of| of(divisor)),
+            );
         }
-        list.extend(dim.looped.then_some(Argument::Steps));
+        list.extend(dim.looped.then_some(RowArgument::Steps));
     }
     if layout.split {
-        list.extend([Argument::Plane, Argument::PartStride, Argument::RowStride]);
+        list.extend([RowArgument::Plane, RowArgument::PartStride, RowArgument::RowStride]);
     }
-    list.extend(layout.meets.then_some(Argument::Ahead));
+    list.extend(layout.meets.then_some(RowArgument::Ahead));
     let mut accesses: Vec<usize> = kernel.stores().map(|store| store.access).collect();
     let mut edges = Vec::new();
     for (line, _) in kernel.program.body.iter().zip(&needs.values).filter(|(_, needed)| **needed) {
         match line.op {
-            RowOp::Scalar(scalar) => list.extend([Argument::Scalar(scalar)]),
+            RowOp::Scalar(scalar) => list.extend([RowArgument::Scalar(scalar)]),
             RowOp::Load { access, index, .. } => {
                 accesses.push(access);
-                list.extend(index.map(|_| Argument::IndexStride(access)));
+                list.extend(index.map(|_| RowArgument::IndexStride(access)));
             }
             RowOp::Address(access) => accesses.push(access),
             RowOp::Inside(edge) => edges.push(edge),
@@ -103,30 +105,34 @@ fn list(kernel: &RowKernel, needs: &Needs) -> BTreeSet<Argument> {
     }
     for class in accesses.into_iter().map(|access| &kernel.accesses[access]) {
         let access = class.like;
-        list.insert(Argument::Origin(class.origin));
+        list.insert(RowArgument::Origin(class.origin));
         for (walk, dim) in class.walks.iter().zip(&layout.dims) {
             let given = match walk {
-                Walk::Flat(stride) => std::slice::from_ref(stride),
-                Walk::Run => &[],
-                Walk::Axes(strides) => strides,
+                DimWalk::Flat(stride) => std::slice::from_ref(stride),
+                DimWalk::Run => &[],
+                DimWalk::Axes(strides) => strides,
             };
             let given = given.iter().rev().zip(dim.axes.iter().rev()).filter(|pair| *pair.0 == Stride::Given);
-            list.extend(given.map(|(_, &axis)| Argument::Stride { access, axis }));
+            list.extend(given.map(|(_, &axis)| RowArgument::Stride { access, axis }));
         }
         for (entry, &(edge, stride)) in class.edges.iter().enumerate() {
             edges.push(edge);
-            list.extend((stride == Stride::Given).then_some(Argument::EdgeStride { access, entry }));
+            list.extend((stride == Stride::Given).then_some(RowArgument::EdgeStride { access, entry }));
         }
     }
     for edge in edges {
-        list.extend([Argument::EdgeStart(edge), Argument::EdgeLen(edge)]);
-        list.extend((kernel.edge_steps[edge] == Stride::Given).then_some(Argument::EdgeStep(edge)));
+        list.extend([RowArgument::EdgeStart(edge), RowArgument::EdgeLen(edge)]);
+        list.extend((kernel.edge_steps[edge] == Stride::Given).then_some(RowArgument::EdgeStep(edge)));
     }
     list
 }
 
 /// Declares the kernel's parameters.
-pub(super) fn declare<'k>(k: &'k Builder, kernel: &RowKernel, needs: &Needs) -> BTreeMap<Argument, Val<'k>> {
+pub(super) fn declare<'k>(
+    k: &'k SourceBuilder,
+    kernel: &RowKernel,
+    needs: &Needs,
+) -> BTreeMap<RowArgument, Val<'k>> {
     list(kernel, needs).into_iter().map(|argument| (argument, k.parameter(argument.ty(kernel)))).collect()
 }
 
@@ -135,7 +141,7 @@ pub(super) fn parameters(
     kernel: &RowKernel,
     needs: &Needs,
     geometry: &Geometry,
-    tiling: &Tiling,
+    tiling: &LaunchTiling,
     partials: Option<&Partials>,
 ) -> Parameters {
     let mut parameters = Parameters::default();
@@ -146,28 +152,28 @@ pub(super) fn parameters(
     };
     for argument in list(kernel, needs) {
         let bits = match argument {
-            Argument::Scalar(scalar) => {
+            RowArgument::Scalar(scalar) => {
                 parameters.push_scalar(argument.ty(kernel), scalar);
                 continue;
             }
-            Argument::Extent(dim) => dims[dim].extent(geometry) as u64,
-            Argument::Divisor(divisor) => number(divisor),
-            Argument::Multiplier(divisor) => reciprocal(number(divisor)).0,
-            Argument::Shift(divisor) => reciprocal(number(divisor)).1,
-            Argument::Steps => tiling.steps as u64,
-            Argument::Ahead => tiling.ahead as u64,
-            Argument::Origin(access) => {
+            RowArgument::Extent(dim) => dims[dim].extent(geometry) as u64,
+            RowArgument::Divisor(divisor) => number(divisor),
+            RowArgument::Multiplier(divisor) => reciprocal(number(divisor)).0,
+            RowArgument::Shift(divisor) => reciprocal(number(divisor)).1,
+            RowArgument::Steps => tiling.steps as u64,
+            RowArgument::Ahead => tiling.ahead as u64,
+            RowArgument::Origin(access) => {
                 (accesses[access].offset - isize::from(kernel.accesses[access].lead)) as u64
             }
-            Argument::Stride { access, axis } => accesses[access].strides[axis] as u64,
-            Argument::EdgeStride { access, entry } => accesses[access].folds[entry].1 as u64,
-            Argument::IndexStride(access) => accesses[access].index_stride as u64,
-            Argument::EdgeStart(edge) => edges[edge].start as u64,
-            Argument::EdgeStep(edge) => edges[edge].step as u64,
-            Argument::EdgeLen(edge) => edges[edge].len as u64,
-            Argument::Plane => partials.map_or(0, |partials| partials.plane as u64),
-            Argument::PartStride => partials.map_or(0, |partials| partials.part_stride as u64),
-            Argument::RowStride => partials.map_or(0, |partials| partials.row_stride as u64),
+            RowArgument::Stride { access, axis } => accesses[access].strides[axis] as u64,
+            RowArgument::EdgeStride { access, entry } => accesses[access].folds[entry].1 as u64,
+            RowArgument::IndexStride(access) => accesses[access].index_stride as u64,
+            RowArgument::EdgeStart(edge) => edges[edge].start as u64,
+            RowArgument::EdgeStep(edge) => edges[edge].step as u64,
+            RowArgument::EdgeLen(edge) => edges[edge].len as u64,
+            RowArgument::Plane => partials.map_or(0, |partials| partials.plane as u64),
+            RowArgument::PartStride => partials.map_or(0, |partials| partials.part_stride as u64),
+            RowArgument::RowStride => partials.map_or(0, |partials| partials.row_stride as u64),
         };
         parameters.push(argument.ty(kernel), bits);
     }

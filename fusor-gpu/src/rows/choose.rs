@@ -3,12 +3,12 @@
 use smallvec::smallvec;
 
 use super::bands::SCRATCH_WORDS;
-use super::layout::{Axes, Dim, Dims, Fit, Layout, Role, Tiling};
+use super::layout::{AxisList, Dim, DimList, DimRole, LaunchTiling, ThreadLayout, VectorFit};
 use super::reduce::SHARED_PER_THREAD;
-use super::traffic::Traffic;
+use super::traffic::MemoryTraffic;
 use super::transpose::SHARED_PER_POINT;
 use super::{cost, stages};
-use crate::Work;
+use crate::GpuWork;
 
 /// The longest serial run of a sum. Its error is then 1e-6 at the very worst.
 pub(super) const SERIAL_RUN: usize = 32;
@@ -21,7 +21,7 @@ const SHORT_ROW: usize = 4;
 
 /// What the choice needs to know of a device.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Machine {
+pub(super) struct MachineModel {
     /// The most threads in a workgroup; a power of two.
     pub max_threads: usize,
     /// About the threads that it runs at once.
@@ -35,7 +35,7 @@ pub(super) struct Machine {
 }
 
 /// The tiling for `traffic`. A program of one phase `may_split` its rows among workgroups.
-pub(super) fn choose(traffic: &Traffic<'_>, may_split: bool, machine: Machine) -> Tiling {
+pub(super) fn choose(traffic: &MemoryTraffic<'_>, may_split: bool, machine: MachineModel) -> LaunchTiling {
     let chooser = Chooser {
         traffic,
         machine,
@@ -45,14 +45,14 @@ pub(super) fn choose(traffic: &Traffic<'_>, may_split: bool, machine: Machine) -
     };
     let mut tiling = chooser.steps(chooser.layout());
     if !traffic.inner.is_empty() {
-        tiling.layout.dims.push(chooser.exact(&traffic.inner, Role::Inner));
+        tiling.layout.dims.push(chooser.exact(&traffic.inner, DimRole::Inner));
     }
     tiling
 }
 
 struct Chooser<'a> {
-    traffic: &'a Traffic<'a>,
-    machine: Machine,
+    traffic: &'a MemoryTraffic<'a>,
+    machine: MachineModel,
     may_split: bool,
     rows: usize,
     columns: usize,
@@ -63,25 +63,25 @@ fn lanes_for(wanted: usize, limit: usize) -> usize {
     wanted.clamp(1, limit.max(1)).next_power_of_two()
 }
 
-fn without(axes: &[usize], removed: &[usize]) -> Axes {
+fn without(axes: &[usize], removed: &[usize]) -> AxisList {
     axes.iter().copied().filter(|axis| !removed.contains(axis)).collect()
 }
 
 impl Chooser<'_> {
-    fn layout(&self) -> Layout {
-        let Traffic { rows, columns, streams, .. } = self.traffic;
+    fn layout(&self) -> ThreadLayout {
+        let MemoryTraffic { rows, columns, streams, .. } = self.traffic;
         if columns.is_empty() {
-            return self.elements(rows, Role::Row, 1);
+            return self.elements(rows, DimRole::Row, 1);
         }
         if rows.is_empty() && self.may_split && self.columns > self.threads(256) * 64 {
-            let mut layout = self.elements(columns, Role::Column, 4);
+            let mut layout = self.elements(columns, DimRole::Column, 4);
             if let Some(slowest) = layout.dims.iter_mut().rfind(|dim| !dim.axes.is_empty()) {
                 slowest.looped = true;
             }
             return layout;
         }
         if !rows.is_empty() && self.columns > SHORT_ROW && !streams.iter().any(|s| s.varies_along(rows)) {
-            return Layout { batched: true, ..Layout::of(self.all_pairs()) };
+            return ThreadLayout { batched: true, ..ThreadLayout::of(self.all_pairs()) };
         }
         if let [fast] = columns[..]
             && let Some(other) = self.crossing(rows, fast)
@@ -89,15 +89,15 @@ impl Chooser<'_> {
             && self.traffic.large_loads().any(|load| load.steps[fast] == 1 && load.steps[other] > 1)
         {
             let mut layout =
-                self.transposed(fast, other, self.dim(&without(rows, &[other]), Role::Row, 1, 1, 1));
+                self.transposed(fast, other, self.dim(&without(rows, &[other]), DimRole::Row, 1, 1, 1));
             layout.dims[0].looped = true;
             return layout;
         }
         let cost = |axis: usize| streams.iter().map(|stream| stream.cost_along(axis)).sum::<usize>();
         let along = columns.last().map_or(0, |&axis| cost(axis));
         match rows.iter().rev().copied().min_by_key(|&axis| cost(axis)) {
-            Some(axis) if cost(axis) < along => Layout::of(self.across_rows(axis)),
-            _ if self.has_short_rows() => Layout::of(self.short_rows(rows)),
+            Some(axis) if cost(axis) < along => ThreadLayout::of(self.across_rows(axis)),
+            _ if self.has_short_rows() => ThreadLayout::of(self.short_rows(rows)),
             _ => self.along_rows(),
         }
     }
@@ -134,12 +134,12 @@ impl Chooser<'_> {
         16 / self.traffic.element_size()
     }
 
-    fn dim(&self, axes: &[usize], role: Role, lanes: usize, vector: usize, unroll: usize) -> Dim {
+    fn dim(&self, axes: &[usize], role: DimRole, lanes: usize, vector: usize, unroll: usize) -> Dim {
         let is_whole = axes.last().is_none_or(|&last| self.traffic.extent(&[last]).is_multiple_of(vector));
         Dim {
             axes: axes.into(),
             role,
-            fit: if is_whole { Fit::Whole } else { Fit::Ragged },
+            fit: if is_whole { VectorFit::Whole } else { VectorFit::Ragged },
             lanes: lanes as u32,
             vector: vector as u32,
             unroll: unroll as u32,
@@ -148,15 +148,15 @@ impl Chooser<'_> {
         }
     }
 
-    fn exact(&self, axes: &[usize], role: Role) -> Dim {
-        Dim { fit: Fit::Exact, ..self.dim(axes, role, 1, self.traffic.extent(axes), 1) }
+    fn exact(&self, axes: &[usize], role: DimRole) -> Dim {
+        Dim { fit: VectorFit::Exact, ..self.dim(axes, role, 1, self.traffic.extent(axes), 1) }
     }
 
     /// A domain of one role: a map, or a reduction of everything. A thread takes `depth` × 16 bytes.
-    fn elements(&self, axes: &[usize], role: Role, depth: usize) -> Layout {
+    fn elements(&self, axes: &[usize], role: DimRole, depth: usize) -> ThreadLayout {
         let traffic = self.traffic;
         let threads = self.threads(if traffic.work > 64 { 128 } else { 256 });
-        let in_order = traffic.has_positions && role == Role::Column;
+        let in_order = traffic.has_positions && role == DimRole::Column;
         if let [.., _, fast] = *axes
             && !in_order
         {
@@ -164,12 +164,12 @@ impl Chooser<'_> {
                 return self.transposed(fast, other, self.dim(&without(axes, &[fast, other]), role, 1, 1, 1));
             }
             if traffic.extent(&[fast]) >= 128 && traffic.rereads() {
-                return Layout::of(self.stencil(fast, &without(axes, &[fast]), role, threads));
+                return ThreadLayout::of(self.stencil(fast, &without(axes, &[fast]), role, threads));
             }
         }
         let vector = self.vector(axes);
         let unroll = self.unroll((depth * self.quad() / vector).min(16), vector);
-        Layout::of(smallvec![self.dim(axes, role, threads, vector, unroll)])
+        ThreadLayout::of(smallvec![self.dim(axes, role, threads, vector, unroll)])
     }
 
     /// The one of `axes` that a large load is far better read along than `fast`, if tiles would help it.
@@ -182,7 +182,7 @@ impl Chooser<'_> {
     }
 
     /// A few long lines, which share the neighbours that they read.
-    fn stencil(&self, fast: usize, rest: &[usize], role: Role, threads: usize) -> Dims {
+    fn stencil(&self, fast: usize, rest: &[usize], role: DimRole, threads: usize) -> DimList {
         let vector = match self.vector(&[fast]) {
             vector if self.traffic.loads_vectors(&[fast], vector) => vector,
             _ => 1,
@@ -198,9 +198,9 @@ impl Chooser<'_> {
     }
 
     /// Square tiles, so that both the streams along `fast` and those along `other` use whole lines.
-    fn transposed(&self, fast: usize, other: usize, rest: Dim) -> Layout {
+    fn transposed(&self, fast: usize, other: usize, rest: Dim) -> ThreadLayout {
         let (traffic, threads) = (self.traffic, self.threads(512));
-        let role = |axis| if traffic.columns.contains(&axis) { Role::Column } else { Role::Row };
+        let role = |axis| if traffic.columns.contains(&axis) { DimRole::Column } else { DimRole::Row };
         let reserved = if traffic.columns.is_empty() { 0 } else { threads * SHARED_PER_THREAD };
         let room = self.machine.shared_bytes.saturating_sub(reserved) / SHARED_PER_POINT / threads;
         let slots = self.unroll(room.min(2 * self.quad().min(4)), 1);
@@ -210,7 +210,7 @@ impl Chooser<'_> {
         let width =
             lanes_for(width, (1 << points.ilog2().div_ceil(2)).max(points / lanes_for(height, points)));
         let height = points / width;
-        let deal = |(along, span): (usize, usize), across: usize, vector: usize| {
+        let distribute = |(along, span): (usize, usize), across: usize, vector: usize| {
             let vector = if vector <= slots.min(span) { vector } else { 1 };
             let lanes = (span / vector).min(threads);
             let unroll = span / vector / lanes;
@@ -221,27 +221,27 @@ impl Chooser<'_> {
         };
         let vector = self.quad().min(4);
         let is_vectorised = traffic.loads_vectors(&[other], vector);
-        let [second, first] = deal((other, height), fast, if is_vectorised { vector } else { 1 });
-        let own = deal((fast, width), other, self.vector(&[fast]));
+        let [second, first] = distribute((other, height), fast, if is_vectorised { vector } else { 1 });
+        let own = distribute((fast, width), other, self.vector(&[fast]));
         let crosswise = Some(smallvec![first, second, rest.clone()]);
-        Layout { crosswise, ..Layout::of(own.into_iter().chain([rest]).collect()) }
+        ThreadLayout { crosswise, ..ThreadLayout::of(own.into_iter().chain([rest]).collect()) }
     }
 
     /// A thread to each few rows of a few columns.
-    fn short_rows(&self, rows: &[usize]) -> Dims {
+    fn short_rows(&self, rows: &[usize]) -> DimList {
         let columns = &self.traffic.columns;
         let vector = self.vector(rows);
         let vector = if self.unroll(vector, self.columns) == vector { vector } else { 1 };
         let unroll = self.unroll(6 / (vector * self.columns), vector * self.columns);
         smallvec![
-            self.dim(rows, Role::Row, self.threads(256), vector, unroll),
-            self.exact(columns, Role::Column)
+            self.dim(rows, DimRole::Row, self.threads(256), vector, unroll),
+            self.exact(columns, DimRole::Column)
         ]
     }
 
     /// Neighbouring threads take neighbouring columns. A row stays in registers if it fits.
-    fn along_rows(&self) -> Layout {
-        let Traffic { rows, columns, .. } = self.traffic;
+    fn along_rows(&self) -> ThreadLayout {
+        let MemoryTraffic { rows, columns, .. } = self.traffic;
         let vector = self.vector(columns);
         let vectors = self.columns.div_ceil(vector);
         let depth = (4 * self.quad().min(4) / vector).min(self.affordable() / vector).max(1);
@@ -264,38 +264,38 @@ impl Chooser<'_> {
         }
         let stacked = (self.threads(128) / lanes).max(1);
         let more = self.unroll(8_usize.div_ceil(vector * unroll), vector * unroll);
-        Layout::of(smallvec![
+        ThreadLayout::of(smallvec![
             Dim {
                 inside: (unroll - rounding) as u32,
-                ..self.dim(columns, Role::Column, lanes, vector, unroll)
+                ..self.dim(columns, DimRole::Column, lanes, vector, unroll)
             },
-            self.dim(rows, Role::Row, stacked, 1, more),
+            self.dim(rows, DimRole::Row, stacked, 1, more),
         ])
     }
 
     /// Rows too long for a workgroup's registers. Several workgroups hold one if they can meet, and
     /// else a workgroup loops along it in each pass.
-    fn long_rows(&self, lanes: usize, vector: usize, depth: usize) -> Layout {
-        let Traffic { rows, columns, geometry, .. } = self.traffic;
-        let row = self.dim(rows, Role::Row, 1, 1, 1);
-        let parts = [256, 512].map(|most| self.dim(columns, Role::Column, lanes.min(most), vector, depth));
+    fn long_rows(&self, lanes: usize, vector: usize, depth: usize) -> ThreadLayout {
+        let MemoryTraffic { rows, columns, geometry, .. } = self.traffic;
+        let row = self.dim(rows, DimRole::Row, 1, 1, 1);
+        let parts = [256, 512].map(|most| self.dim(columns, DimRole::Column, lanes.min(most), vector, depth));
         let can_meet = |part: &Dim| part.tiles(geometry) <= self.machine.max_meeting.min(part.lanes as usize);
         match parts.into_iter().find(can_meet).filter(|_| !self.may_split && vector > 1) {
-            Some(part) => Layout { split: true, meets: true, ..Layout::of(smallvec![part, row]) },
+            Some(part) => ThreadLayout { split: true, meets: true, ..ThreadLayout::of(smallvec![part, row]) },
             None => {
                 // Each scalar has its own address, and 1024 threads would lack the registers for them.
                 let lanes = if vector > 1 { lanes } else { lanes.min(512) };
-                let dim = self.dim(columns, Role::Column, lanes, vector, depth);
-                Layout::of(smallvec![Dim { looped: true, ..dim }, row])
+                let dim = self.dim(columns, DimRole::Column, lanes, vector, depth);
+                ThreadLayout::of(smallvec![Dim { looped: true, ..dim }, row])
             }
         }
     }
 
     /// Neighbouring threads take neighbouring rows along `fast`, as in a column sum.
-    fn across_rows(&self, fast: usize) -> Dims {
-        let Traffic { rows, columns, streams, .. } = self.traffic;
+    fn across_rows(&self, fast: usize) -> DimList {
+        let MemoryTraffic { rows, columns, streams, .. } = self.traffic;
         let rest = without(rows, &[fast]);
-        let all: Axes = rest.iter().copied().chain([fast]).collect();
+        let all: AxisList = rest.iter().copied().chain([fast]).collect();
         if self.has_short_rows() {
             return self.short_rows(&all);
         }
@@ -308,8 +308,8 @@ impl Chooser<'_> {
             let vector = self.vector(&all);
             let widen = self.unroll(self.quad().min(4) / vector, vector * self.columns);
             return smallvec![
-                self.dim(&all, Role::Row, self.threads(256), vector, widen),
-                looped(self.dim(columns, Role::Column, 1, 1, self.unroll(4, vector * widen))),
+                self.dim(&all, DimRole::Row, self.threads(256), vector, widen),
+                looped(self.dim(columns, DimRole::Column, 1, 1, self.unroll(4, vector * widen))),
             ];
         }
         let vector = self.vector(&[fast]);
@@ -319,9 +319,9 @@ impl Chooser<'_> {
             let lanes = lanes_for(extent.div_ceil(vector * widen), 32.min(self.threads(128)));
             let stack = self.unroll(4, vector * widen);
             return smallvec![
-                self.dim(&[fast], Role::Row, lanes, vector, widen),
-                self.dim(&rest, Role::Row, self.threads(128) / lanes, 1, stack),
-                looped(self.dim(columns, Role::Column, 1, 1, self.unroll(4, vector * widen * stack))),
+                self.dim(&[fast], DimRole::Row, lanes, vector, widen),
+                self.dim(&rest, DimRole::Row, self.threads(128) / lanes, 1, stack),
+                looped(self.dim(columns, DimRole::Column, 1, 1, self.unroll(4, vector * widen * stack))),
             ];
         }
         let threads = self.threads(512);
@@ -330,9 +330,9 @@ impl Chooser<'_> {
             let widen = extent.div_ceil(16);
             let unroll = self.unroll(4, widen);
             return smallvec![
-                self.dim(&[fast], Role::Row, 16, 1, widen),
-                looped(self.dim(columns, Role::Column, (threads / 16).max(1), 1, unroll)),
-                self.dim(&rest, Role::Row, 1, 1, 1),
+                self.dim(&[fast], DimRole::Row, 16, 1, widen),
+                looped(self.dim(columns, DimRole::Column, (threads / 16).max(1), 1, unroll)),
+                self.dim(&rest, DimRole::Row, 1, 1, 1),
             ];
         }
         let lanes = lanes_for(extent.div_ceil(vector), (8 * self.quad() / vector).min(threads));
@@ -341,15 +341,15 @@ impl Chooser<'_> {
         let spare = self.threads(128) / (lanes * down).min(self.threads(128));
         let wider = lanes_for(extent.div_ceil(vector * lanes), spare);
         smallvec![
-            self.dim(&[fast], Role::Row, lanes * wider, vector, 1),
-            looped(self.dim(columns, Role::Column, down, 1, unroll)),
-            self.dim(&rest, Role::Row, lanes_for(self.traffic.extent(&rest), spare / wider), 1, 1),
+            self.dim(&[fast], DimRole::Row, lanes * wider, vector, 1),
+            looped(self.dim(columns, DimRole::Column, down, 1, unroll)),
+            self.dim(&rest, DimRole::Row, lanes_for(self.traffic.extent(&rest), spare / wider), 1, 1),
         ]
     }
 
     /// Every row meets the same columns, so a thread uses each load for several rows.
-    fn all_pairs(&self) -> Dims {
-        let Traffic { rows, columns, inner, .. } = self.traffic;
+    fn all_pairs(&self) -> DimList {
+        let MemoryTraffic { rows, columns, inner, .. } = self.traffic;
         let threads = self.threads(128);
         let vector = self.vector(columns);
         let stack = self.unroll((8 / vector).min(4), vector);
@@ -357,10 +357,10 @@ impl Chooser<'_> {
         let tiles = self.columns.div_ceil(vector * unroll);
         let for_device = self.machine.resident / 2 / self.rows.div_ceil(stack);
         let for_sums = if self.traffic.has_float_sum { tiles.div_ceil(SERIAL_RUN) } else { 1 };
-        let dims = |lanes: usize| -> Dims {
+        let dims = |lanes: usize| -> DimList {
             smallvec![
-                Dim { looped: true, ..self.dim(columns, Role::Column, lanes, vector, unroll) },
-                self.dim(rows, Role::Row, threads / lanes, 1, stack),
+                Dim { looped: true, ..self.dim(columns, DimRole::Column, lanes, vector, unroll) },
+                self.dim(rows, DimRole::Row, threads / lanes, 1, stack),
             ]
         };
         // Lanes that share a row need no scratch, where workgroups that share it would.
@@ -370,25 +370,25 @@ impl Chooser<'_> {
 
     /// The longest loop over tiles of `dims` that keeps a sum accurate and a workgroup short.
     fn most_steps(&self, dims: &[Dim]) -> usize {
-        Work::GROUP.fits(cost::of_tile(self.traffic, dims)).clamp(1, MOST_STEPS)
+        GpuWork::GROUP.fits(cost::of_tile(self.traffic, dims)).clamp(1, MOST_STEPS)
     }
 
     /// Decides how far each workgroup loops.
-    fn steps(&self, mut layout: Layout) -> Tiling {
+    fn steps(&self, mut layout: ThreadLayout) -> LaunchTiling {
         for dims in [&mut layout.dims].into_iter().chain(&mut layout.crosswise) {
             dims.retain(|dim| !dim.axes.is_empty());
         }
         let geometry = self.traffic.geometry;
-        let mut tiling = Tiling { layout, steps: 1, ahead: 0 };
+        let mut tiling = LaunchTiling { layout, steps: 1, ahead: 0 };
         let at_once = (self.machine.resident / tiling.layout.threads() as usize).max(1);
         if tiling.layout.meets {
             // Much further, and the rows would leave the cache before their turn.
-            tiling.ahead = (at_once / 4).div_ceil(tiling.groups(Role::Column, geometry));
+            tiling.ahead = (at_once / 4).div_ceil(tiling.groups(DimRole::Column, geometry));
         }
         let Some(looped) = tiling.layout.looped() else { return tiling };
         let tiles = tiling.layout.dims[looped].tiles(geometry);
-        let row_groups = tiling.groups(Role::Row, geometry);
-        let groups = row_groups.saturating_mul(tiling.groups(Role::Column, geometry));
+        let row_groups = tiling.groups(DimRole::Row, geometry);
+        let groups = row_groups.saturating_mul(tiling.groups(DimRole::Column, geometry));
         // A part of fewer columns would leave the next stage nearly as much to do.
         let least = SERIAL_RUN.div_ceil(tiling.layout.dims[looped].span()).min(tiles);
         let most = self.most_steps(&tiling.layout.dims).max(least);
@@ -397,7 +397,7 @@ impl Chooser<'_> {
             tiles
         } else {
             let planes = stages::planes_of(self.traffic.program, &self.traffic.program.body);
-            let beside = tiling.groups(Role::Column, geometry) / tiles;
+            let beside = tiling.groups(DimRole::Column, geometry) / tiles;
             let part_words = self.rows.saturating_mul(beside).saturating_mul(planes);
             let for_scratch = tiles.div_ceil((SCRATCH_WORDS / part_words.saturating_add(4)).max(1));
             match groups.div_ceil(8 * at_once).max(for_scratch).clamp(least, most).min(tiles) {
@@ -406,7 +406,7 @@ impl Chooser<'_> {
                 short => short,
             }
         };
-        tiling.layout.split = tiling.groups(Role::Column, geometry) > 1;
+        tiling.layout.split = tiling.groups(DimRole::Column, geometry) > 1;
         tiling.layout.long = self.traffic.has_float_sum && tiling.steps > SERIAL_RUN;
         tiling.layout.zigzag = !self.may_split && !self.traffic.has_positions;
         tiling

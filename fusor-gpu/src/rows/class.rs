@@ -3,8 +3,8 @@
 use fusor_core::ir::{Access, Geometry, RowOp, RowProgram};
 use smallvec::SmallVec;
 
-use super::layout::{Dim, Fit, Layout};
-use super::traffic::Traffic;
+use super::layout::{Dim, ThreadLayout, VectorFit};
+use super::traffic::MemoryTraffic;
 
 /// The most elements in one vector access.
 pub(super) const WIDEST: isize = 4;
@@ -18,7 +18,7 @@ pub(super) enum Stride {
 
 /// How an address moves along one dimension.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Walk {
+pub(super) enum DimWalk {
     /// By one stride times the dimension's own coordinate.
     Flat(Stride),
     /// By 1, and a ragged vector is read whole. Aligned, it ends inside the allocation.
@@ -27,15 +27,15 @@ pub(super) enum Walk {
     Axes(SmallVec<[Stride; 4]>),
 }
 
-impl Walk {
-    pub const STILL: Walk = Walk::Flat(Stride::Known(0));
+impl DimWalk {
+    pub const STILL: DimWalk = DimWalk::Flat(Stride::Known(0));
 }
 
 /// What a kernel knows of one access.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct AccessClass {
     /// One for each dimension.
-    pub walks: SmallVec<[Walk; 3]>,
+    pub walks: SmallVec<[DimWalk; 3]>,
     pub edges: SmallVec<[(usize, Stride); 2]>,
     /// The first access with the same strides, whose arguments and products this one shares.
     pub like: usize,
@@ -51,7 +51,11 @@ pub(super) struct AccessClass {
     pub is_crosswise: bool,
 }
 
-pub(super) fn classify(program: &RowProgram, traffic: &Traffic<'_>, layout: &Layout) -> Vec<AccessClass> {
+pub(super) fn classify(
+    program: &RowProgram,
+    traffic: &MemoryTraffic<'_>,
+    layout: &ThreadLayout,
+) -> Vec<AccessClass> {
     let geometry = traffic.geometry;
     let mut classes: Vec<AccessClass> = Vec::with_capacity(geometry.accesses.len());
     for (index, access) in geometry.accesses.iter().enumerate() {
@@ -98,10 +102,10 @@ pub(super) fn known(stride: isize, range: std::ops::RangeInclusive<isize>) -> St
     if range.contains(&stride) { Stride::Known(stride as i8) } else { Stride::Given }
 }
 
-fn walk(access: &Access, dim: &Dim, geometry: &Geometry, dims: &[Dim]) -> Walk {
+fn walk(access: &Access, dim: &Dim, geometry: &Geometry, dims: &[Dim]) -> DimWalk {
     let last = dim.axes[dim.axes.len() - 1];
     // The rows of an exact dimension are packed when its extent is their stride.
-    let exact = dims.iter().find(|other| other.fit == Fit::Exact && access.strides[other.axes[0]] == 1);
+    let exact = dims.iter().find(|other| other.fit == VectorFit::Exact && access.strides[other.axes[0]] == 1);
     let packed = exact.map(|other| other.vector as isize).filter(|&extent| extent == access.strides[last]);
     let last_stride = match packed {
         _ if dim.vector == 1 => known(access.strides[last], 0..=1),
@@ -112,10 +116,10 @@ fn walk(access: &Access, dim: &Dim, geometry: &Geometry, dims: &[Dim]) -> Walk {
         access.strides[pair[0]] == access.strides[pair[1]].wrapping_mul(geometry.extents[pair[1]] as isize)
     };
     if dim.axes.windows(2).all(merges) {
-        return Walk::Flat(last_stride);
+        return DimWalk::Flat(last_stride);
     }
     let stride = |&axis: &usize| if axis == last { last_stride } else { known(access.strides[axis], 0..=0) };
-    Walk::Axes(dim.axes.iter().map(stride).collect())
+    DimWalk::Axes(dim.axes.iter().map(stride).collect())
 }
 
 /// Finds the alignment of an access whose neighbouring elements one thread takes.
@@ -135,21 +139,21 @@ fn align(
         let (&last, slower) = dim.axes.split_last().expect("a dimension has an axis");
         let (vector, stride) = (dim.vector as isize, access.strides[last]);
         let last_stride = match walk {
-            Walk::Axes(strides) => {
+            DimWalk::Axes(strides) => {
                 terms |= slower.iter().fold(0, |terms, &axis| terms | access.strides[axis]);
                 strides[strides.len() - 1]
             }
-            Walk::Flat(stride) => *stride,
-            Walk::Run => Stride::Known(1),
+            DimWalk::Flat(stride) => *stride,
+            DimWalk::Run => Stride::Known(1),
         };
         match (dim.fit, last_stride) {
-            (Fit::Ragged, _) if *walk == Walk::Flat(Stride::Known(1)) && ragged.is_none() => {
+            (VectorFit::Ragged, _) if *walk == DimWalk::Flat(Stride::Known(1)) && ragged.is_none() => {
                 ragged = Some(index)
             }
-            (Fit::Exact | Fit::Whole, Stride::Known(_)) if vector > 1 => {
-                terms |= if dim.fit == Fit::Whole { stride * vector } else { 0 };
+            (VectorFit::Exact | VectorFit::Whole, Stride::Known(_)) if vector > 1 => {
+                terms |= if dim.fit == VectorFit::Whole { stride * vector } else { 0 };
                 is_dense |= stride.abs() == 1;
-                if stride == -1 && dim.fit == Fit::Whole {
+                if stride == -1 && dim.fit == VectorFit::Whole {
                     class.lead = dim.vector as i8 - 1;
                 }
             }
@@ -159,7 +163,7 @@ fn align(
     let mut interior = None;
     for &(edge, stride) in &access.folds {
         let (axis, range) = (program.folds[edge].axis, geometry.folds[edge]);
-        let dim = dims.iter().find(|dim| dim.fit == Fit::Whole && dim.axes.last() == Some(&axis));
+        let dim = dims.iter().find(|dim| dim.fit == VectorFit::Whole && dim.axes.last() == Some(&axis));
         match dim.map(|dim| dim.vector as isize) {
             Some(vector @ 2..) if stride == 1 && range.step == 1 && interior.is_none() => {
                 interior = Some(edge);
@@ -178,7 +182,7 @@ fn align(
             && interior.is_none()
             && others.into_iter().all(|&axis| access.strides[axis] % dim.vector as isize == 0);
         if is_run {
-            class.walks[index] = Walk::Run;
+            class.walks[index] = DimWalk::Run;
             class.alignment = dim.vector as u8;
         }
     } else if is_dense || interior.is_some() {

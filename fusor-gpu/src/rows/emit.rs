@@ -2,40 +2,40 @@
 
 use fusor_core::ir::{Binary, Reduction, RegisterType, RowOp, RowValue, Scope, Storage, Store, Unary};
 
-use super::arguments::{self, Argument};
-use super::layout::{MAX_DIMS, Role};
-use super::memory::{Bound, Memory};
-use super::parts::{self, Reduced};
-use super::reduce::{Accumulator, Exchange, Partial, tree};
-use super::tile::{DimSet, Point, Tile};
+use super::arguments::{self, RowArgument};
+use super::layout::{DimRole, MAX_DIMS};
+use super::memory::{BoundBuffer, GlobalMemory};
+use super::parts::{self, ReductionPlanes};
+use super::reduce::{LoopAccumulator, PartialReduction, WorkgroupReducer, tree};
+use super::tile::{DimSet, Point, ThreadTile};
 use super::transpose::Transposer;
 use super::{RowKernel, divide, stages};
-use crate::kernel::{Builder, Val};
+use crate::kernel::{SourceBuilder, Val};
 use crate::mailbox::WorkgroupMailbox;
-use crate::{Capabilities, Source};
+use crate::{Capabilities, KernelSource};
 
 /// The most loaded values that wait in registers, so that their loads are all in flight together.
 const EARLY_LOADS: usize = 96;
 /// The fewest dividends that repay a divisor's reciprocal.
 const SHARED_DIVISOR: usize = 3;
 
-pub(super) fn emit(kernel: &RowKernel, capabilities: &Capabilities) -> Source {
-    let k = &Builder::new(capabilities, kernel.layout.threads());
+pub(super) fn emit(kernel: &RowKernel, capabilities: &Capabilities) -> KernelSource {
+    let k = &SourceBuilder::new(capabilities, kernel.layout.threads());
     let needs = kernel.needs();
     let mut buffers = vec![None; kernel.program.buffers.len()];
     for (buffer, is_written) in needs.buffers() {
         let array = k.buffer(kernel.program.buffers[buffer].storage, is_written);
-        buffers[buffer] = Some(Bound { array, is_written });
+        buffers[buffer] = Some(BoundBuffer { array, is_written });
     }
     let scratch = kernel.leaves_partials.then(|| k.output(Storage::Word(RegisterType::U32)));
     let mailbox = kernel.layout.meets.then(|| WorkgroupMailbox::new(k));
     let arguments = arguments::declare(k, kernel, &needs);
-    let tile = Tile::new(k, kernel, &arguments);
+    let tile = ThreadTile::new(k, kernel, &arguments);
     let transposer = Transposer::new(k, &kernel.layout);
-    let mut exchange = Exchange::new(k, kernel.layout.column_bits());
+    let mut reducer = WorkgroupReducer::new(k, kernel.layout.column_bits());
     let values = vec![Vec::new(); kernel.program.body.len()];
     let mut thread =
-        Thread { dims: variation(&tile), tile, memory: Memory::new(buffers), transposer, values };
+        Thread { dims: variation(&tile), tile, memory: GlobalMemory::new(buffers), transposer, values };
 
     let stores = |scope: Scope| kernel.stores().filter(|store| store.scope == scope).collect::<Vec<_>>();
     let passes = kernel.program.phases();
@@ -51,14 +51,14 @@ pub(super) fn emit(kernel: &RowKernel, capabilities: &Capabilities) -> Source {
         if let Some(mailbox) = mailbox.filter(|_| pass == 1) {
             thread.prefetch(mailbox);
         }
-        exchange.combine(&mut partials);
+        reducer.combine(&mut partials);
         let reduced = thread.describe(&reductions);
         if let Some(scratch) = scratch {
             parts::leave(&thread.tile, scratch, &reduced, &partials);
         }
         if let Some(mailbox) = mailbox {
             parts::meet(&thread.tile, mailbox, &reduced, &mut partials);
-            exchange.combine(&mut partials);
+            reducer.combine(&mut partials);
         }
         let mut results = partials.iter().map(|partial| partial.result());
         for value in reductions {
@@ -70,15 +70,15 @@ pub(super) fn emit(kernel: &RowKernel, capabilities: &Capabilities) -> Source {
 }
 
 /// The dimensions that each value varies along.
-fn variation(tile: &Tile<'_>) -> Vec<DimSet> {
+fn variation(tile: &ThreadTile<'_>) -> Vec<DimSet> {
     let mut dims: Vec<DimSet> = Vec::new();
     for line in &tile.kernel.program.body {
         let inherited = line.op.operands().iter().fold(0, |set, operand| set | dims[operand.index()]);
         dims.push(match line.op {
             RowOp::Load { access, .. } | RowOp::Address(access) => inherited | tile.access_dims(access),
             RowOp::Inside(edge) => tile.edge_dims(edge),
-            RowOp::Reduce(..) => inherited & tile.dims_of(Role::Row),
-            RowOp::Nested(..) => inherited & !tile.dims_of(Role::Inner),
+            RowOp::Reduce(..) => inherited & tile.dims_of(DimRole::Row),
+            RowOp::Nested(..) => inherited & !tile.dims_of(DimRole::Inner),
             _ => inherited,
         });
     }
@@ -88,8 +88,8 @@ fn variation(tile: &Tile<'_>) -> Vec<DimSet> {
 /// What a thread has computed so far.
 #[derive(Clone)]
 struct Thread<'k> {
-    tile: Tile<'k>,
-    memory: Memory<'k>,
+    tile: ThreadTile<'k>,
+    memory: GlobalMemory<'k>,
     transposer: Option<Transposer<'k>>,
     /// The dimensions that each value varies along.
     dims: Vec<DimSet>,
@@ -114,9 +114,9 @@ impl<'k> Thread<'k> {
         }
     }
 
-    fn describe(&self, reductions: &[RowValue]) -> Vec<Reduced> {
+    fn describe(&self, reductions: &[RowValue]) -> Vec<ReductionPlanes> {
         let program = &self.tile.kernel.program;
-        let describe = |&value: &RowValue| Reduced {
+        let describe = |&value: &RowValue| ReductionPlanes {
             dims: self.dims[value.index()],
             first_plane: stages::planes_of(program, &program.body[..value.index()]),
         };
@@ -152,7 +152,7 @@ impl<'k> Thread<'k> {
     fn load_early(&mut self, wanted: &[usize]) {
         let (kernel, mut count, mut crosswise) = (self.tile.kernel, 0, Vec::new());
         // Beside a row in registers, what every row reads is not worth more of them: it is in cache.
-        let rows = if kernel.program.phases() > 1 { self.tile.dims_of(Role::Row) } else { 0 };
+        let rows = if kernel.program.phases() > 1 { self.tile.dims_of(DimRole::Row) } else { 0 };
         for &index in wanted {
             let RowOp::Load { access, index: None, .. } = kernel.program.body[index].op else { continue };
             let is_cached = rows != 0 && self.dims[index] & rows == 0;
@@ -171,9 +171,9 @@ impl<'k> Thread<'k> {
 
     /// Fetches the rows of a workgroup that starts later, which keeps memory busy while this one waits.
     fn prefetch(&self, mailbox: WorkgroupMailbox<'k>) {
-        let Some((dim, _)) = self.tile.members(self.tile.dims_of(Role::Row)).next() else { return };
+        let Some((dim, _)) = self.tile.members(self.tile.dims_of(DimRole::Row)).next() else { return };
         let mut later = self.tile.clone();
-        later.move_to(dim, later.groups[dim] + later.argument(Argument::Ahead));
+        later.move_to(dim, later.groups[dim] + later.argument(RowArgument::Ahead));
         let program = &later.kernel.program;
         parts::prefetch(&later, mailbox, stages::planes_of(program, &program.body));
         for (line, &dims) in program.body.iter().zip(&self.dims) {
@@ -217,7 +217,7 @@ impl<'k> Thread<'k> {
             let at = |value: RowValue| self.at(value, point);
             match line.op {
                 RowOp::Constant(bits) => k.bits(ty, bits),
-                RowOp::Scalar(scalar) => tile.argument(Argument::Scalar(scalar)),
+                RowOp::Scalar(scalar) => tile.argument(RowArgument::Scalar(scalar)),
                 RowOp::Address(access) => match tile.address(access, point).value() {
                     address if address.ty().size() < ty.size() => address.bitcast(RegisterType::I32).cast(ty),
                     address => address.cast(ty),
@@ -231,7 +231,7 @@ impl<'k> Thread<'k> {
                 RowOp::MulAdd(a, b, c) => k.mul_add(at(a), at(b), at(c)),
                 RowOp::Select(condition, a, b) => at(condition).select(at(a), at(b)),
                 RowOp::Nested(op, operand) => {
-                    self.reduce(op, operand, point, tile.dims_of(Role::Inner)).result()
+                    self.reduce(op, operand, point, tile.dims_of(DimRole::Inner)).result()
                 }
                 RowOp::Load { .. } | RowOp::Reduce(..) => {
                     unreachable!("a pass needs only earlier reductions")
@@ -288,10 +288,10 @@ impl<'k> Thread<'k> {
     }
 
     /// Reduces the thread's own points of `operand` from `origin` along `dims`.
-    fn reduce(&self, op: Reduction, operand: RowValue, origin: Point, dims: DimSet) -> Partial<'k> {
+    fn reduce(&self, op: Reduction, operand: RowValue, origin: Point, dims: DimSet) -> PartialReduction<'k> {
         let leaf = |point: Point| {
             let position = op.is_position().then(|| self.position(point, dims));
-            (self.tile.valid(point, dims), Partial { op, value: self.at(operand, point), position })
+            (self.tile.valid(point, dims), PartialReduction { op, value: self.at(operand, point), position })
         };
         let leaves: Vec<_> = self.tile.points_from(origin, dims).into_iter().map(leaf).collect();
         let vectors = leaves.chunk_by(|a, b| a.0.key() == b.0.key()).map(|vector| {
@@ -301,10 +301,10 @@ impl<'k> Thread<'k> {
     }
 
     /// Does `stores` at the tile, and gives its part of each of `reductions` at each of their points.
-    fn visit(&mut self, reductions: &[RowValue], stores: &[&Store]) -> Vec<Partial<'k>> {
+    fn visit(&mut self, reductions: &[RowValue], stores: &[&Store]) -> Vec<PartialReduction<'k>> {
         self.compute(&self.roots(reductions, stores), 0);
-        let columns = self.tile.dims_of(Role::Column);
-        let elements = self.tile.dims_of(Role::Row) | columns;
+        let columns = self.tile.dims_of(DimRole::Column);
+        let elements = self.tile.dims_of(DimRole::Row) | columns;
         self.memory.store(&self.tile, stores, elements, |store, point| self.at(store.value, point));
         let mut partials = Vec::new();
         for &value in reductions {
@@ -321,7 +321,7 @@ impl<'k> Thread<'k> {
         backwards: bool,
         reductions: &[RowValue],
         stores: &[&Store],
-    ) -> Vec<Partial<'k>> {
+    ) -> Vec<PartialReduction<'k>> {
         self.compute(&self.roots(reductions, stores), 1 << dim);
         let (tile, k, kernel) = (&self.tile, self.tile.k, self.tile.kernel);
         let mut accumulators = Vec::new();
@@ -329,10 +329,10 @@ impl<'k> Thread<'k> {
             let (op, operand) = self.reduction(value);
             let (ty, first) =
                 (kernel.program.body[operand.index()].ty, || self.position([0; MAX_DIMS], 1 << dim));
-            let new = |_| Accumulator::new(k, op, ty, first, kernel.layout.long);
+            let new = |_| LoopAccumulator::new(k, op, ty, first, kernel.layout.long);
             accumulators.extend(self.points(value).into_iter().map(new));
         }
-        let steps = tile.argument(Argument::Steps);
+        let steps = tile.argument(RowArgument::Steps);
         k.for_range_rolled(steps, |step| {
             let mut inner = self.clone();
             inner
@@ -343,20 +343,20 @@ impl<'k> Thread<'k> {
                 .zip(inner.visit(reductions, stores))
                 .for_each(|(sum, partial)| sum.add(partial));
             if kernel.layout.long {
-                Accumulator::end_runs(&accumulators, step);
+                LoopAccumulator::end_runs(&accumulators, step);
             }
         });
-        accumulators.iter().map(Accumulator::total).collect()
+        accumulators.iter().map(LoopAccumulator::total).collect()
     }
 
     fn store_rows(&mut self, stores: &[&Store]) {
         if !stores.is_empty() {
-            let columns = self.tile.members(self.tile.dims_of(Role::Column));
+            let columns = self.tile.members(self.tile.dims_of(DimRole::Column));
             let writes =
                 columns.fold(self.tile.is_first(), |writes, (dim, _)| writes & self.tile.groups[dim].eq(0));
             self.tile.k.when(writes, || {
                 self.compute(&self.roots(&[], stores), 0);
-                let rows = self.tile.dims_of(Role::Row);
+                let rows = self.tile.dims_of(DimRole::Row);
                 self.memory.store(&self.tile, stores, rows, |store, point| self.at(store.value, point));
             });
         }

@@ -9,13 +9,13 @@ use smallvec::SmallVec;
 pub(super) const MAX_DIMS: usize = 5;
 
 /// Axes of the domain, slowest first.
-pub(super) type Axes = SmallVec<[usize; 4]>;
+pub(super) type AxisList = SmallVec<[usize; 4]>;
 
-pub(super) type Dims = SmallVec<[Dim; 3]>;
+pub(super) type DimList = SmallVec<[Dim; 3]>;
 
 /// Which of the program's sets of axes a dimension is made of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Role {
+pub(super) enum DimRole {
     Row,
     Column,
     Inner,
@@ -23,7 +23,7 @@ pub(super) enum Role {
 
 /// How a dimension's extent relates to its vectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Fit {
+pub(super) enum VectorFit {
     /// The extent is the vector, so coordinates are constants.
     Exact,
     /// No vector crosses the end of the last axis.
@@ -37,9 +37,9 @@ pub(super) enum Fit {
 /// A thread's slot `u * vector + k` is at `tile * span + (u * lanes + lane) * vector + k`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Dim {
-    pub axes: Axes,
-    pub role: Role,
-    pub fit: Fit,
+    pub axes: AxisList,
+    pub role: DimRole,
+    pub fit: VectorFit,
     /// Threads of a workgroup along it; a power of two.
     pub lanes: u32,
     /// Adjacent coordinates that one thread takes.
@@ -83,13 +83,13 @@ pub(super) fn extent_of(axes: &[usize], geometry: &Geometry) -> usize {
 
 /// The part of a tiling that a kernel's source depends on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Layout {
+pub(super) struct ThreadLayout {
     /// Every axis longer than 1 is in one of these. Neighbouring threads, and neighbouring
     /// workgroups, differ along the first.
-    pub dims: Dims,
-    /// The same tile dealt out so that neighbouring threads differ along the second dimension, for
+    pub dims: DimList,
+    /// The same tile distributed so that neighbouring threads differ along the second dimension, for
     /// the loads that run along it. They reach the threads that use them through shared memory.
-    pub crosswise: Option<Dims>,
+    pub crosswise: Option<DimList>,
     /// Whether workgroups share a row.
     pub split: bool,
     /// Whether those wait for one another's partial results, rather than leave them to a second stage.
@@ -102,9 +102,9 @@ pub(super) struct Layout {
     pub batched: bool,
 }
 
-impl Layout {
-    pub fn of(dims: Dims) -> Self {
-        Layout { dims, ..Layout::default() }
+impl ThreadLayout {
+    pub fn of(dims: DimList) -> Self {
+        ThreadLayout { dims, ..ThreadLayout::default() }
     }
 
     pub fn threads(&self) -> u32 {
@@ -114,7 +114,7 @@ impl Layout {
     /// The bits of a thread's number that count along the columns. They are consecutive.
     pub fn column_bits(&self) -> Vec<u32> {
         let roles = self.dims.iter().flat_map(|dim| (0..dim.lanes.ilog2()).map(|_| dim.role));
-        roles.enumerate().filter(|(_, role)| *role == Role::Column).map(|(bit, _)| 1 << bit).collect()
+        roles.enumerate().filter(|(_, role)| *role == DimRole::Column).map(|(bit, _)| 1 << bit).collect()
     }
 
     pub fn looped(&self) -> Option<usize> {
@@ -124,31 +124,31 @@ impl Layout {
 
 /// A layout at one size.
 #[derive(Clone, Debug)]
-pub(super) struct Tiling {
-    pub layout: Layout,
+pub(super) struct LaunchTiling {
+    pub layout: ThreadLayout,
     /// The tiles that a workgroup loops through; 1 without a loop.
     pub steps: usize,
     /// Where workgroups meet, how many tiles of rows further on each one prefetches.
     pub ahead: usize,
 }
 
-impl Tiling {
+impl LaunchTiling {
     /// The workgroups along `dim`.
     pub fn groups_along(&self, dim: &Dim, geometry: &Geometry) -> usize {
         dim.tiles(geometry).div_ceil(if dim.looped { self.steps } else { 1 })
     }
 
     /// The workgroups along all dimensions of one role.
-    pub fn groups(&self, role: Role, geometry: &Geometry) -> usize {
+    pub fn groups(&self, role: DimRole, geometry: &Geometry) -> usize {
         let dims = self.layout.dims.iter().filter(|dim| dim.role == role);
         dims.fold(1, |product, dim| product.saturating_mul(self.groups_along(dim, geometry)))
     }
 }
 
 /// Gives each dimension as lanes × unroll × vector.
-impl fmt::Display for Tiling {
+impl fmt::Display for LaunchTiling {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let has_columns = self.layout.dims.iter().any(|dim| dim.role == Role::Column);
+        let has_columns = self.layout.dims.iter().any(|dim| dim.role == DimRole::Column);
         f.write_str(match (has_columns, self.layout.split) {
             (false, _) => "map",
             (true, false) => "reduce",
@@ -157,10 +157,10 @@ impl fmt::Display for Tiling {
         })?;
         for dim in &self.layout.dims {
             let name = match dim.role {
-                Role::Row if has_columns => "rows",
-                Role::Row => "elements",
-                Role::Column => "columns",
-                Role::Inner => "inner",
+                DimRole::Row if has_columns => "rows",
+                DimRole::Row => "elements",
+                DimRole::Column => "columns",
+                DimRole::Inner => "inner",
             };
             write!(f, ", {name} {}×{}×{}", dim.lanes, dim.unroll, dim.vector)?;
             if dim.looped {

@@ -4,20 +4,20 @@ use std::collections::HashMap;
 
 use fusor_core::ir::Store;
 
-use super::arguments::Argument;
-use super::tile::{DimSet, Point, Sum, Tile};
-use crate::kernel::{Array, Builder, Lanes, Val, ValKey};
+use super::arguments::RowArgument;
+use super::tile::{DimSet, Point, Sum, ThreadTile};
+use crate::kernel::{KernelArray, Lanes, SourceBuilder, Val, ValKey};
 
 /// A buffer of the program, as the kernel binds it.
 #[derive(Clone, Copy)]
-pub(super) struct Bound<'k> {
-    pub array: Array<'k>,
+pub(super) struct BoundBuffer<'k> {
+    pub array: KernelArray<'k>,
     pub is_written: bool,
 }
 
 #[derive(Clone)]
-pub(super) struct Memory<'k> {
-    pub buffers: Vec<Option<Bound<'k>>>,
+pub(super) struct GlobalMemory<'k> {
+    pub buffers: Vec<Option<BoundBuffer<'k>>>,
     /// The vectors already loaded, by buffer, address and width.
     loaded: HashMap<(usize, ValKey, isize, isize), Lanes<'k>>,
 }
@@ -30,24 +30,24 @@ struct Write<'k> {
 }
 
 /// `address`, as an array and an index that the instruction can add a constant to.
-fn locate<'k>(array: Array<'k>, address: Sum<'k>) -> (Array<'k>, Val<'k>) {
+fn locate<'k>(array: KernelArray<'k>, address: Sum<'k>) -> (KernelArray<'k>, Val<'k>) {
     match usize::try_from(address.constant) {
         Ok(constant) => (array.skip(constant), address.base),
         Err(_) => (array, address.value()),
     }
 }
 
-fn load_vector<'k>(array: Array<'k>, address: Sum<'k>, width: isize) -> Lanes<'k> {
+fn load_vector<'k>(array: KernelArray<'k>, address: Sum<'k>, width: isize) -> Lanes<'k> {
     let (array, index) = locate(array, address);
     array.load_vector(index, width as usize)
 }
 
-impl<'k> Memory<'k> {
-    pub fn new(buffers: Vec<Option<Bound<'k>>>) -> Self {
-        Memory { buffers, loaded: HashMap::new() }
+impl<'k> GlobalMemory<'k> {
+    pub fn new(buffers: Vec<Option<BoundBuffer<'k>>>) -> Self {
+        GlobalMemory { buffers, loaded: HashMap::new() }
     }
 
-    fn bound(&self, buffer: usize) -> Bound<'k> {
+    fn bound(&self, buffer: usize) -> BoundBuffer<'k> {
         self.buffers[buffer].expect("the kernel binds every buffer that it uses")
     }
 
@@ -55,24 +55,24 @@ impl<'k> Memory<'k> {
     /// is clear of the edges reads them so, with no boundary logic.
     pub fn load_with_edges(
         &self,
-        tile: &Tile<'k>,
+        tile: &ThreadTile<'k>,
         (buffer, access): (usize, usize),
         dims: DimSet,
     ) -> Vec<Val<'k>> {
         let zeros = vec![tile.k.bits(self.bound(buffer).array.storage().ty(), 0); tile.points(dims).len()];
-        let read = |tile: &Tile<'k>| self.clone().load(tile, (buffer, access), dims, |_| None).into();
+        let read = |tile: &ThreadTile<'k>| self.clone().load(tile, (buffer, access), dims, |_| None).into();
         tile.k.either(tile.is_clear_of(access), &zeros, || read(&tile.interior()), || read(tile)).into_vec()
     }
 
     /// The elements at `tile.points(dims)`. `index` gives the computed part of an address.
     pub fn load(
         &mut self,
-        tile: &Tile<'k>,
+        tile: &ThreadTile<'k>,
         (buffer, access): (usize, usize),
         dims: DimSet,
         index: impl Fn(Point) -> Option<Val<'k>>,
     ) -> Vec<Val<'k>> {
-        let (class, Bound { array, is_written }) = (&tile.kernel.accesses[access], self.bound(buffer));
+        let (class, BoundBuffer { array, is_written }) = (&tile.kernel.accesses[access], self.bound(buffer));
         let is_broken = class.interior.is_some() && !tile.is_interior;
         let width = if is_broken { 1 } else { isize::from(class.alignment) };
         let zeros: Lanes = (0..width).map(|_| tile.k.bits(array.storage().ty(), 0)).collect();
@@ -80,7 +80,7 @@ impl<'k> Memory<'k> {
             let mut address = tile.address(access, point);
             if let Some(index) = index(point) {
                 address.base = address.base
-                    + index.cast(tile.kernel.index) * tile.argument(Argument::IndexStride(access));
+                    + index.cast(tile.kernel.index) * tile.argument(RowArgument::IndexStride(access));
             }
             let lane = address.constant.rem_euclid(width);
             address.constant -= lane;
@@ -97,7 +97,7 @@ impl<'k> Memory<'k> {
     }
 
     /// Starts to bring a load's elements at `tile.points(dims)` into cache.
-    pub fn prefetch(&self, tile: &Tile<'k>, (buffer, access): (usize, usize), dims: DimSet) {
+    pub fn prefetch(&self, tile: &ThreadTile<'k>, (buffer, access): (usize, usize), dims: DimSet) {
         let starts_vector =
             |point: &Point| tile.members(dims).all(|(index, dim)| point[index].is_multiple_of(dim.vector));
         for point in tile.points(dims).into_iter().filter(starts_vector) {
@@ -109,7 +109,7 @@ impl<'k> Memory<'k> {
     /// Does `stores` at `tile.points(dims)`.
     pub fn store(
         &self,
-        tile: &Tile<'k>,
+        tile: &ThreadTile<'k>,
         stores: &[&Store],
         dims: DimSet,
         value: impl Fn(&Store, Point) -> Val<'k>,
@@ -146,7 +146,7 @@ impl<'k> Memory<'k> {
     }
 }
 
-fn store_vector<'k>(k: &'k Builder, array: Array<'k>, writes: &[Write<'k>]) {
+fn store_vector<'k>(k: &'k SourceBuilder, array: KernelArray<'k>, writes: &[Write<'k>]) {
     let store = |writes: &[Write<'k>]| {
         let (array, index) = locate(array, writes[0].address);
         array.store_vector(index, &writes.iter().map(|write| write.value).collect::<Lanes>());

@@ -1,6 +1,6 @@
 //! Kernels for row programs.
 //!
-//! There is one emitter. A [`Layout`] groups the domain's axes into a few dimensions, and says for
+//! There is one emitter. A [`ThreadLayout`] groups the domain's axes into a few dimensions, and says for
 //! each how many threads lie along it, how many coordinates each thread holds in registers, and
 //! whether it loops. Maps, stencils, transposes, row and column reductions and all-pairs sums differ
 //! only in those numbers, which `choose` picks from the extents and strides.
@@ -33,13 +33,13 @@ use fusor_core::ir::{Geometry, RegisterType, RowOp, RowProgram, RowValue, Scope,
 use fusor_core::{Result, error};
 use smallvec::SmallVec;
 
-use self::choose::{Machine, choose};
+use self::choose::{MachineModel, choose};
 use self::class::{AccessClass, Stride};
-use self::layout::{Layout, Role, Tiling};
+use self::layout::{DimRole, LaunchTiling, ThreadLayout};
 use self::spill::Spilled;
 use self::stages::Partials;
-use self::traffic::Traffic;
-use crate::{Capabilities, Dialect, Kernel, LaunchList, Slot, Source, Work, mailbox};
+use self::traffic::MemoryTraffic;
+use crate::{BufferSlot, Capabilities, Dialect, GpuWork, KernelSource, KernelSpec, LaunchList, mailbox};
 
 /// With a grid's surplus, workgroups' numbers stay below the 2^31 that their division takes.
 const MAX_GROUPS: usize = (1 << 31) - (1 << 16);
@@ -51,7 +51,7 @@ pub fn add(
     program: &RowProgram,
     geometry: &Geometry,
 ) -> Result<()> {
-    let slots = (0..program.buffers.len()).map(Slot::Task).collect();
+    let slots = (0..program.buffers.len()).map(BufferSlot::Task).collect();
     add_stages(launches, program, geometry, slots, capabilities)
 }
 
@@ -59,19 +59,19 @@ fn add_stages(
     launches: &mut LaunchList,
     program: &RowProgram,
     geometry: &Geometry,
-    mut slots: Vec<Slot>,
+    mut slots: Vec<BufferSlot>,
     capabilities: &Capabilities,
 ) -> Result<()> {
     let phases = program.phases() as usize;
-    let traffic = Traffic::of(program, geometry);
+    let traffic = MemoryTraffic::of(program, geometry);
     // Sharing a row among workgroups takes one more buffer, which a later stage may not have left.
     let tiling = match buffers_used(program) < capabilities.max_buffers {
         true => choose(&traffic, phases == 1, machine(capabilities)),
-        false => choose(&traffic, false, Machine { max_meeting: 0, ..machine(capabilities) }),
+        false => choose(&traffic, false, MachineModel { max_meeting: 0, ..machine(capabilities) }),
     };
     let (work, iterations) = (cost::of_group(&traffic, &tiling), tiling.steps.saturating_mul(phases));
     let passed_limit = capabilities.max_loop_iterations.filter(|&limit| iterations >= limit as usize);
-    if phases > 1 && (work > Work::LONGEST_GROUP || passed_limit.is_some()) {
+    if phases > 1 && (work > GpuWork::LONGEST_GROUP || passed_limit.is_some()) {
         return match bands::cut(program, geometry, spill::words(program, geometry)) {
             Some(bands) => add_in_turn(launches, bands, &slots, capabilities),
             None => add_spilled(launches, spill::by_pass(program, geometry), slots, capabilities),
@@ -80,7 +80,8 @@ fn add_stages(
     if let Some(limit) = passed_limit {
         return Err(error::too_large("eval", iterations as u128, limit.into(), "steps of one thread"));
     }
-    let groups = tiling.groups(Role::Row, geometry).saturating_mul(tiling.groups(Role::Column, geometry));
+    let groups =
+        tiling.groups(DimRole::Row, geometry).saturating_mul(tiling.groups(DimRole::Column, geometry));
     if groups > MAX_GROUPS {
         return Err(error::too_large("eval", groups as u128, MAX_GROUPS as u128, "workgroups"));
     }
@@ -113,7 +114,7 @@ fn add_stages(
             [parameters.bytes(), capabilities.max_parameter_bytes].map(|bytes| bytes as u128);
         return Err(error::too_large("eval", bytes, limit, "bytes of kernel arguments"));
     }
-    let mut bound: SmallVec<[Slot; 8]> = needs.buffers().map(|(buffer, _)| slots[buffer]).collect();
+    let mut bound: SmallVec<[BufferSlot; 8]> = needs.buffers().map(|(buffer, _)| slots[buffer]).collect();
     if tiling.layout.meets {
         bound.push(mailbox::add(launches, capabilities, words)?);
     } else if partials.is_some() {
@@ -123,7 +124,7 @@ fn add_stages(
     launches.add(tiling.to_string(), kernel, grid, &bound, parameters);
     let dispatch = launches.weigh_groups(work);
     if tiling.layout.meets {
-        dispatch.together = tiling.groups(Role::Column, geometry);
+        dispatch.together = tiling.groups(DimRole::Column, geometry);
     }
 
     let Some(partials) = partials.filter(|_| !tiling.layout.meets) else { return Ok(()) };
@@ -135,7 +136,7 @@ fn add_stages(
 fn add_in_turn(
     launches: &mut LaunchList,
     programs: impl IntoIterator<Item = (RowProgram, Geometry)>,
-    slots: &[Slot],
+    slots: &[BufferSlot],
     capabilities: &Capabilities,
 ) -> Result<()> {
     let earlier = launches.scratch.clone();
@@ -149,7 +150,7 @@ fn add_in_turn(
 fn add_spilled(
     launches: &mut LaunchList,
     spilled: Spilled,
-    mut slots: Vec<Slot>,
+    mut slots: Vec<BufferSlot>,
     capabilities: &Capabilities,
 ) -> Result<()> {
     slots.push(launches.add_scratch(spilled.words.saturating_mul(4)));
@@ -165,7 +166,7 @@ fn buffers_used(program: &RowProgram) -> usize {
     (0..program.buffers.len()).filter(is_used).count()
 }
 
-fn machine(capabilities: &Capabilities) -> Machine {
+fn machine(capabilities: &Capabilities) -> MachineModel {
     let (threads, resident) = match capabilities.software {
         true => (256, 16 << 10),
         false => (1024, capabilities.compute_units.max(1) as usize * 2048),
@@ -175,7 +176,7 @@ fn machine(capabilities: &Capabilities) -> Machine {
     // A multiprocessor holds a workgroup at least. The margin is for kernels of other streams.
     let max_meeting =
         if mailbox::are_available(capabilities) { capabilities.compute_units as usize / 2 } else { 0 };
-    Machine {
+    MachineModel {
         max_threads,
         resident,
         shared_bytes: capabilities.max_shared_bytes,
@@ -188,7 +189,7 @@ fn machine(capabilities: &Capabilities) -> Machine {
 fn index_type(
     program: &RowProgram,
     geometry: &Geometry,
-    tiling: &Tiling,
+    tiling: &LaunchTiling,
     scratch_words: usize,
 ) -> RegisterType {
     let reach = |stride: isize, extent: usize| stride.unsigned_abs().saturating_mul(extent);
@@ -217,7 +218,7 @@ fn index_type(
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct RowKernel {
     program: RowProgram,
-    layout: Layout,
+    layout: ThreadLayout,
     accesses: Vec<AccessClass>,
     edge_steps: SmallVec<[Stride; 8]>,
     index: RegisterType,
@@ -225,8 +226,8 @@ struct RowKernel {
     leaves_partials: bool,
 }
 
-impl Kernel for RowKernel {
-    fn source(&self, capabilities: &Capabilities) -> Source {
+impl KernelSpec for RowKernel {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
         emit::emit(self, capabilities)
     }
 }

@@ -5,45 +5,50 @@
 
 use fusor_core::ir::RegisterType;
 
-use super::arguments::{Argument, Divisor};
-use super::layout::{MAX_DIMS, Role};
-use super::reduce::Partial;
-use super::tile::{DimSet, Point, Tile};
-use crate::kernel::{Array, Lanes, Val};
+use super::arguments::{Divisor, RowArgument};
+use super::layout::{DimRole, MAX_DIMS};
+use super::reduce::PartialReduction;
+use super::tile::{DimSet, Point, ThreadTile};
+use crate::kernel::{KernelArray, Lanes, Val};
 use crate::mailbox::WorkgroupMailbox;
 
 /// The one dimension along which workgroups meet. As the first, it has them start together.
 const COLUMNS: usize = 0;
 
-/// One reduction of a pass. A thread has a [`Partial`] for each of its points along `dims`.
-pub(super) struct Reduced {
+/// One reduction of a pass. A thread has a [`PartialReduction`] for each of its points along `dims`.
+pub(super) struct ReductionPlanes {
     pub dims: DimSet,
     /// The first of its planes of [`Partials`](super::stages::Partials).
     pub first_plane: usize,
 }
 
 /// Stores the workgroup's `partials` for the second stage.
-pub(super) fn leave<'k>(tile: &Tile<'k>, scratch: Array<'k>, reduced: &[Reduced], partials: &[Partial<'k>]) {
+pub(super) fn leave<'k>(
+    tile: &ThreadTile<'k>,
+    scratch: KernelArray<'k>,
+    reduced: &[ReductionPlanes],
+    partials: &[PartialReduction<'k>],
+) {
     write(tile, reduced, partials, |address, word| scratch.store(address, word));
 }
 
 /// Posts the workgroup's `partials`, and replaces them with those of the part that has this thread's
 /// number along the columns. A row has no more parts than threads.
 pub(super) fn meet<'k>(
-    tile: &Tile<'k>,
+    tile: &ThreadTile<'k>,
     mailbox: WorkgroupMailbox<'k>,
-    reduced: &[Reduced],
-    partials: &mut [Partial<'k>],
+    reduced: &[ReductionPlanes],
+    partials: &mut [PartialReduction<'k>],
 ) {
     write(tile, reduced, partials, |address, word| mailbox.post(address, word));
-    let (k, rows) = (tile.k, tile.dims_of(Role::Row));
-    let is_a_part = tile.lanes[COLUMNS].lt(tile.argument(Argument::Divisor(Divisor::Groups(COLUMNS))));
-    let part = tile.lanes[COLUMNS] * tile.argument(Argument::PartStride);
+    let (k, rows) = (tile.k, tile.dims_of(DimRole::Row));
+    let is_a_part = tile.lanes[COLUMNS].lt(tile.argument(RowArgument::Divisor(Divisor::Groups(COLUMNS))));
+    let part = tile.lanes[COLUMNS] * tile.argument(RowArgument::PartStride);
     let points = reduced
         .iter()
         .flat_map(|reduced| tile.points(reduced.dims).into_iter().map(move |row| (reduced, row)));
     for ((reduced, row), partial) in points.zip(partials) {
-        let nothing = Partial { position: partial.position.map(|_| k.u32(u32::MAX)), ..*partial };
+        let nothing = PartialReduction { position: partial.position.map(|_| k.u32(u32::MAX)), ..*partial };
         let nothing = words(nothing.masked(k.bits(RegisterType::Bool, 0)));
         let wait = || {
             let addresses = planes(tile, reduced, part + start(tile, row));
@@ -56,17 +61,22 @@ pub(super) fn meet<'k>(
 }
 
 /// Starts to bring this workgroup's places in each of `planes` into cache.
-pub(super) fn prefetch<'k>(tile: &Tile<'k>, mailbox: WorkgroupMailbox<'k>, planes: usize) {
-    let (plane, part) = (tile.lanes[COLUMNS], tile.groups[COLUMNS] * tile.argument(Argument::PartStride));
+pub(super) fn prefetch<'k>(tile: &ThreadTile<'k>, mailbox: WorkgroupMailbox<'k>, planes: usize) {
+    let (plane, part) = (tile.lanes[COLUMNS], tile.groups[COLUMNS] * tile.argument(RowArgument::PartStride));
     let place = part + start(tile, [0; MAX_DIMS]);
-    tile.k.when(plane.lt(planes), || mailbox.prefetch(place + plane * tile.argument(Argument::Plane)));
+    tile.k.when(plane.lt(planes), || mailbox.prefetch(place + plane * tile.argument(RowArgument::Plane)));
 }
 
-fn write<'k>(tile: &Tile<'k>, reduced: &[Reduced], partials: &[Partial<'k>], put: impl Fn(Val<'k>, Val<'k>)) {
-    let (rows, mut writes) = (tile.dims_of(Role::Row), tile.is_first());
-    let (mut part, mut stride) = (tile.index(0), tile.argument(Argument::PartStride));
-    for (dim, _) in tile.members(tile.dims_of(Role::Column)) {
-        let groups = tile.argument(Argument::Divisor(Divisor::Groups(dim)));
+fn write<'k>(
+    tile: &ThreadTile<'k>,
+    reduced: &[ReductionPlanes],
+    partials: &[PartialReduction<'k>],
+    put: impl Fn(Val<'k>, Val<'k>),
+) {
+    let (rows, mut writes) = (tile.dims_of(DimRole::Row), tile.is_first());
+    let (mut part, mut stride) = (tile.index(0), tile.argument(RowArgument::PartStride));
+    for (dim, _) in tile.members(tile.dims_of(DimRole::Column)) {
+        let groups = tile.argument(RowArgument::Divisor(Divisor::Groups(dim)));
         writes = writes & tile.groups[dim].lt(groups);
         (part, stride) = (part + tile.groups[dim] * stride, stride * groups);
     }
@@ -83,22 +93,26 @@ fn write<'k>(tile: &Tile<'k>, reduced: &[Reduced], partials: &[Partial<'k>], put
     }
 }
 
-fn words(partial: Partial<'_>) -> Lanes<'_> {
+fn words(partial: PartialReduction<'_>) -> Lanes<'_> {
     partial.value.words().into_iter().chain(partial.position).collect()
 }
 
 /// Where a row's first part is within a plane.
-fn start<'k>(tile: &Tile<'k>, row: Point) -> Val<'k> {
-    let (mut address, mut stride) = (tile.index(0), tile.argument(Argument::RowStride));
-    for (dim, _) in tile.members(tile.dims_of(Role::Row)) {
+fn start<'k>(tile: &ThreadTile<'k>, row: Point) -> Val<'k> {
+    let (mut address, mut stride) = (tile.index(0), tile.argument(RowArgument::RowStride));
+    for (dim, _) in tile.members(tile.dims_of(DimRole::Row)) {
         address = address + tile.flat(dim, row).value() * stride;
-        stride = stride * tile.argument(Argument::Extent(dim));
+        stride = stride * tile.argument(RowArgument::Extent(dim));
     }
     address
 }
 
 /// The address of one place in each of a reduction's planes.
-fn planes<'k>(tile: &Tile<'k>, reduced: &Reduced, place: Val<'k>) -> impl Iterator<Item = Val<'k>> + use<'k> {
-    let plane = tile.argument(Argument::Plane);
+fn planes<'k>(
+    tile: &ThreadTile<'k>,
+    reduced: &ReductionPlanes,
+    place: Val<'k>,
+) -> impl Iterator<Item = Val<'k>> + use<'k> {
+    let plane = tile.argument(RowArgument::Plane);
     (reduced.first_plane..).map(move |number| place + plane * number)
 }

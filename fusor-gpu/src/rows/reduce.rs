@@ -3,7 +3,7 @@
 use fusor_core::ir::{Reduction, RegisterType};
 
 use super::choose::SERIAL_RUN;
-use crate::kernel::{Array, Builder, Shuffle, Val, Var};
+use crate::kernel::{KernelArray, Shuffle, SourceBuilder, Val, Var};
 
 /// The shared bytes that let a thread exchange a value of every type, and a position.
 pub(super) const SHARED_PER_THREAD: usize = 40;
@@ -14,14 +14,14 @@ const ROUND_BITS: usize = 3;
 
 /// A reduction of some of its values.
 #[derive(Clone, Copy)]
-pub(super) struct Partial<'k> {
+pub(super) struct PartialReduction<'k> {
     pub op: Reduction,
     pub value: Val<'k>,
     /// For `ArgMin` and `ArgMax`.
     pub position: Option<Val<'k>>,
 }
 
-impl<'k> Partial<'k> {
+impl<'k> PartialReduction<'k> {
     pub fn result(self) -> Val<'k> {
         self.position.unwrap_or(self.value)
     }
@@ -29,7 +29,7 @@ impl<'k> Partial<'k> {
     /// Itself where `valid`, and else something that changes no reduction.
     pub fn masked(self, valid: Val<'k>) -> Self {
         let identity = valid.builder().identity(self.op, self.value.ty());
-        Partial { value: valid.select(self.value, identity), ..self }
+        PartialReduction { value: valid.select(self.value, identity), ..self }
     }
 
     fn beats(self, other: Self) -> Val<'k> {
@@ -41,13 +41,16 @@ impl<'k> Partial<'k> {
     /// Combines it with values that come later, or if not `in_order`, anywhere.
     fn and(self, other: Self, in_order: bool) -> Self {
         let Some((own, theirs)) = self.position.zip(other.position) else {
-            return Partial { value: self.value.builder().combine(self.op, self.value, other.value), ..self };
+            return PartialReduction {
+                value: self.value.builder().combine(self.op, self.value, other.value),
+                ..self
+            };
         };
         let mut loses = other.beats(self);
         if !in_order {
             loses = loses | (!self.beats(other) & theirs.lt(own));
         }
-        Partial {
+        PartialReduction {
             value: loses.select(other.value, self.value),
             position: Some(loses.select(theirs, own)),
             ..self
@@ -55,7 +58,7 @@ impl<'k> Partial<'k> {
     }
 
     fn map(self, mut change: impl FnMut(Val<'k>) -> Val<'k>) -> Self {
-        Partial { value: change(self.value), position: self.position.map(change), ..self }
+        PartialReduction { value: change(self.value), position: self.position.map(change), ..self }
     }
 
     fn words(self) -> impl Iterator<Item = Val<'k>> {
@@ -64,7 +67,7 @@ impl<'k> Partial<'k> {
 }
 
 /// Combines `partials`, which are `in_order` if their positions ascend.
-pub(super) fn tree<'k>(partials: &[Partial<'k>], in_order: bool) -> Partial<'k> {
+pub(super) fn tree<'k>(partials: &[PartialReduction<'k>], in_order: bool) -> PartialReduction<'k> {
     match partials {
         [only] => *only,
         _ => {
@@ -75,7 +78,7 @@ pub(super) fn tree<'k>(partials: &[Partial<'k>], in_order: bool) -> Partial<'k> 
 }
 
 /// A reduction along a thread's loop.
-pub(super) struct Accumulator<'k> {
+pub(super) struct LoopAccumulator<'k> {
     op: Reduction,
     value: Var<'k>,
     position: Option<Var<'k>>,
@@ -83,10 +86,10 @@ pub(super) struct Accumulator<'k> {
     runs: Option<[Var<'k>; 2]>,
 }
 
-impl<'k> Accumulator<'k> {
+impl<'k> LoopAccumulator<'k> {
     /// `first` is the position that wins if no value beats the identity.
     pub fn new(
-        k: &'k Builder,
+        k: &'k SourceBuilder,
         op: Reduction,
         ty: RegisterType,
         first: impl FnOnce() -> Val<'k>,
@@ -94,14 +97,14 @@ impl<'k> Accumulator<'k> {
     ) -> Self {
         let identity = || k.var(k.identity(op, ty));
         let runs = (is_long && op == Reduction::Sum && ty.is_float()).then(|| [identity(), identity()]);
-        Accumulator { op, value: identity(), position: op.is_position().then(|| k.var(first())), runs }
+        LoopAccumulator { op, value: identity(), position: op.is_position().then(|| k.var(first())), runs }
     }
 
-    fn get(&self) -> Partial<'k> {
-        Partial { op: self.op, value: self.value.get(), position: self.position.map(Var::get) }
+    fn get(&self) -> PartialReduction<'k> {
+        PartialReduction { op: self.op, value: self.value.get(), position: self.position.map(Var::get) }
     }
 
-    pub fn add(&self, partial: Partial<'k>) {
+    pub fn add(&self, partial: PartialReduction<'k>) {
         let sum = self.get().and(partial, true);
         self.value.set(sum.value);
         self.position.iter().zip(sum.position).for_each(|(variable, position)| variable.set(position));
@@ -125,39 +128,42 @@ impl<'k> Accumulator<'k> {
         });
     }
 
-    pub fn total(&self) -> Partial<'k> {
+    pub fn total(&self) -> PartialReduction<'k> {
         let total = self.get();
-        Partial { value: self.runs.iter().flatten().fold(total.value, |sum, run| sum + run.get()), ..total }
+        PartialReduction {
+            value: self.runs.iter().flatten().fold(total.value, |sum, run| sum + run.get()),
+            ..total
+        }
     }
 }
 
 /// Combines the partial results of a workgroup's threads.
-pub(super) struct Exchange<'k> {
-    k: &'k Builder,
+pub(super) struct WorkgroupReducer<'k> {
+    k: &'k SourceBuilder,
     /// The bits in which the numbers of threads that share a row differ.
     bits: Vec<u32>,
     /// The shared bytes that it may take beyond those that every thread is owed.
     spare: usize,
     /// Shared arrays with an element for each thread, and whether one may still be being read.
-    arrays: Vec<(Array<'k>, Use)>,
+    arrays: Vec<(KernelArray<'k>, SharedUse)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Use {
+enum SharedUse {
     Free,
     Written,
     Read,
 }
 
-impl<'k> Exchange<'k> {
-    pub fn new(k: &'k Builder, bits: Vec<u32>) -> Self {
+impl<'k> WorkgroupReducer<'k> {
+    pub fn new(k: &'k SourceBuilder, bits: Vec<u32>) -> Self {
         let taken = k.shared_bytes() + k.threads() as usize * SHARED_PER_THREAD;
         let spare = k.capabilities().max_shared_bytes.saturating_sub(taken).min(SHARED_WANTED);
-        Exchange { k, bits, spare, arrays: Vec::new() }
+        WorkgroupReducer { k, bits, spare, arrays: Vec::new() }
     }
 
     /// Gives every thread the whole of each reduction.
-    pub fn combine(&mut self, partials: &mut [Partial<'k>]) {
+    pub fn combine(&mut self, partials: &mut [PartialReduction<'k>]) {
         let k = self.k;
         let subgroup = k.capabilities().subgroup.filter(|&width| width <= k.threads()).unwrap_or(1);
         let (near, far): (Vec<u32>, Vec<u32>) = self.bits.iter().partition(|&&bit| bit < subgroup);
@@ -179,7 +185,7 @@ impl<'k> Exchange<'k> {
     }
 
     /// Combines `partials` among the lanes of a subgroup that differ in `bits`.
-    fn shuffle(&self, partials: &mut [Partial<'k>], bits: &[u32]) {
+    fn shuffle(&self, partials: &mut [PartialReduction<'k>], bits: &[u32]) {
         for &bit in bits {
             for partial in &mut *partials {
                 *partial = partial.and(partial.map(|word| self.k.shuffle(Shuffle::Xor, word, bit)), false);
@@ -188,7 +194,7 @@ impl<'k> Exchange<'k> {
     }
 
     /// Replaces `partials` with the combination of those of the threads at `partners`, which are xor masks.
-    fn gather(&mut self, mut partials: &mut [Partial<'k>], partners: &[Val<'k>]) {
+    fn gather(&mut self, mut partials: &mut [PartialReduction<'k>], partners: &[Val<'k>]) {
         while !partials.is_empty() {
             let done = self.round(partials, partners);
             partials = &mut partials[done..];
@@ -196,25 +202,33 @@ impl<'k> Exchange<'k> {
     }
 
     /// Gathers as many of `partials` as there is shared memory for, and returns how many that is.
-    fn round(&mut self, partials: &mut [Partial<'k>], partners: &[Val<'k>]) -> usize {
+    fn round(&mut self, partials: &mut [PartialReduction<'k>], partners: &[Val<'k>]) -> usize {
         let k = self.k;
         let mut written = Vec::new();
         for partial in &*partials {
-            let arrays: Option<Vec<Array>> = partial.words().map(|word| self.take(word.ty())).collect();
+            let arrays: Option<Vec<KernelArray>> = partial.words().map(|word| self.take(word.ty())).collect();
             let Some(arrays) = arrays else { break };
             arrays.iter().zip(partial.words()).for_each(|(array, word)| array.store(k.thread(), word));
             written.push(arrays);
         }
         k.barrier();
         for (_, state) in &mut self.arrays {
-            *state = if *state == Use::Written && !written.is_empty() { Use::Read } else { Use::Free };
+            *state = if *state == SharedUse::Written && !written.is_empty() {
+                SharedUse::Read
+            } else {
+                SharedUse::Free
+            };
         }
         for (partial, arrays) in partials.iter_mut().zip(&written) {
             let theirs = |&mask: &Val<'k>| match mask.as_constant() {
                 Some(0) => *partial,
                 _ => {
-                    let load = |array: &Array<'k>| array.load(k.thread() ^ mask);
-                    Partial { value: load(&arrays[0]), position: arrays.get(1).map(load), ..*partial }
+                    let load = |array: &KernelArray<'k>| array.load(k.thread() ^ mask);
+                    PartialReduction {
+                        value: load(&arrays[0]),
+                        position: arrays.get(1).map(load),
+                        ..*partial
+                    }
                 }
             };
             *partial = tree(&partners.iter().map(theirs).collect::<Vec<_>>(), false);
@@ -222,21 +236,21 @@ impl<'k> Exchange<'k> {
         written.len()
     }
 
-    fn take(&mut self, ty: RegisterType) -> Option<Array<'k>> {
+    fn take(&mut self, ty: RegisterType) -> Option<KernelArray<'k>> {
         let threads = self.k.threads() as usize;
-        let is_of = |array: &Array| array.storage().ty() == ty;
-        if !self.arrays.iter().any(|(array, state)| is_of(array) && *state == Use::Free) {
+        let is_of = |array: &KernelArray| array.storage().ty() == ty;
+        if !self.arrays.iter().any(|(array, state)| is_of(array) && *state == SharedUse::Free) {
             let is_owed = self.arrays.iter().filter(|(array, _)| is_of(array)).count()
                 <= usize::from(ty == RegisterType::U32);
             let used: usize = self.arrays.iter().map(|(array, _)| array.storage().size() * threads).sum();
             if !is_owed && used + ty.size() * threads > self.spare {
                 return None;
             }
-            self.arrays.push((self.k.shared(ty, threads), Use::Free));
+            self.arrays.push((self.k.shared(ty, threads), SharedUse::Free));
         }
         let (array, state) =
-            self.arrays.iter_mut().find(|(array, state)| is_of(array) && *state == Use::Free)?;
-        *state = Use::Written;
+            self.arrays.iter_mut().find(|(array, state)| is_of(array) && *state == SharedUse::Free)?;
+        *state = SharedUse::Written;
         Some(*array)
     }
 }

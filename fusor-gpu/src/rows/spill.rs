@@ -8,8 +8,8 @@ use fusor_core::ir::{
     Storage, Store, Unary,
 };
 
-use super::layout::Tiling;
-use super::stages::{self, Partials, Stage};
+use super::layout::LaunchTiling;
+use super::stages::{self, Partials, StageBuilder};
 
 /// Programs to run in turn, and the words of the buffer that they share.
 pub(super) struct Spilled {
@@ -29,7 +29,7 @@ pub(super) fn by_pass(program: &RowProgram, geometry: &Geometry) -> Spilled {
 pub(super) fn by_axis(
     program: &RowProgram,
     geometry: &Geometry,
-    tiling: &Tiling,
+    tiling: &LaunchTiling,
     needed: usize,
 ) -> Option<Spilled> {
     let has_positions =
@@ -69,7 +69,7 @@ pub(super) fn words(program: &RowProgram, geometry: &Geometry) -> usize {
 /// Loads the reductions of earlier passes and does those of `pass`. It spills them, unless it `finishes`
 /// with the program's own stores.
 fn one_pass(program: &RowProgram, geometry: &Geometry, pass: u32, finishes: bool) -> (RowProgram, Geometry) {
-    let mut stage = Stage {
+    let mut stage = StageBuilder {
         program: RowProgram { body: Vec::new(), stores: Vec::new(), ..program.clone() },
         geometry: geometry.clone(),
         source: program.buffers.len(),
@@ -115,9 +115,16 @@ fn one_pass(program: &RowProgram, geometry: &Geometry, pass: u32, finishes: bool
     (stage.program, stage.geometry)
 }
 
-/// Stores the result of a reduction, as [`Stage::load_value`] reads it.
-fn store_words(stage: &mut Stage, value: RowValue, ty: RegisterType, low: Access, high: Option<Access>) {
-    let unary = |stage: &mut Stage, op, value, ty| stage.push(RowOp::Unary(op, value), ty, Scope::Row, 1);
+/// Stores the result of a reduction, as [`StageBuilder::load_value`] reads it.
+fn store_words(
+    stage: &mut StageBuilder,
+    value: RowValue,
+    ty: RegisterType,
+    low: Access,
+    high: Option<Access>,
+) {
+    let unary =
+        |stage: &mut StageBuilder, op, value, ty| stage.push(RowOp::Unary(op, value), ty, Scope::Row, 1);
     let unsigned = ty.unsigned();
     let bits = if ty == unsigned { value } else { unary(stage, Unary::Bitcast(unsigned), value, unsigned) };
     let words = match high {

@@ -5,7 +5,7 @@ use fusor_core::ir::{
     Storage, Store, Unary,
 };
 
-use super::layout::{Role, Tiling};
+use super::layout::{DimRole, LaunchTiling};
 
 /// Where workgroups that share rows put their results: planes of 32-bit words, so that one buffer holds every
 /// type. Each `Reduce` in turn has a plane for each word of its value, then one for any position.
@@ -22,9 +22,9 @@ pub(super) struct Partials {
 }
 
 impl Partials {
-    pub fn of(program: &RowProgram, geometry: &Geometry, tiling: &Tiling) -> Self {
+    pub fn of(program: &RowProgram, geometry: &Geometry, tiling: &LaunchTiling) -> Self {
         let rows: usize = geometry.extents[..program.row_axes].iter().product();
-        let parts = tiling.groups(Role::Column, geometry);
+        let parts = tiling.groups(DimRole::Column, geometry);
         let (part_stride, row_stride) =
             if rows > parts && !tiling.layout.meets { (rows, 1) } else { (1, parts) };
         let plane = rows.saturating_mul(parts).saturating_add(3) & !3;
@@ -51,11 +51,11 @@ pub(super) fn planes_of(program: &RowProgram, lines: &[RowInstruction]) -> usize
 pub(super) fn second_stage(
     program: &RowProgram,
     geometry: &Geometry,
-    tiling: &Tiling,
+    tiling: &LaunchTiling,
     partials: &Partials,
 ) -> (RowProgram, Geometry) {
     let row_axes = program.row_axes;
-    let mut stage = Stage {
+    let mut stage = StageBuilder {
         program: RowProgram::default(),
         geometry: geometry.clone(),
         source: program.buffers.len(),
@@ -80,7 +80,7 @@ pub(super) fn second_stage(
     let mut along =
         Access { strides: stage.geometry.extents.iter().map(|_| 0).collect(), ..Access::default() };
     let mut stride = partials.row_stride;
-    let row_dims = tiling.layout.dims.iter().filter(|dim| dim.role == Role::Row);
+    let row_dims = tiling.layout.dims.iter().filter(|dim| dim.role == DimRole::Row);
     for &axis in row_dims.flat_map(|dim| dim.axes.iter().rev()) {
         along.strides[axis] = stride as isize;
         stride *= geometry.extents[axis];
@@ -121,7 +121,7 @@ pub(super) fn second_stage(
 }
 
 /// A program being made from another.
-pub(super) struct Stage {
+pub(super) struct StageBuilder {
     pub program: RowProgram,
     pub geometry: Geometry,
     /// The buffer of earlier results.
@@ -130,7 +130,7 @@ pub(super) struct Stage {
     pub scope: Scope,
 }
 
-impl Stage {
+impl StageBuilder {
     pub fn push(&mut self, op: RowOp, ty: RegisterType, scope: Scope, phase: u32) -> RowValue {
         self.program.body.push(RowInstruction { op, ty, scope, phase });
         RowValue(self.program.body.len() as u32 - 1)

@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use fusor_core::ir::{Binary, EdgeRule, RegisterType};
 
 use super::RowKernel;
-use super::arguments::{Argument, Divisor};
-use super::class::{Stride, Walk};
-use super::layout::{Dim, Fit, MAX_DIMS, Role};
-use crate::kernel::{Builder, Val};
+use super::arguments::{Divisor, RowArgument};
+use super::class::{DimWalk, Stride};
+use super::layout::{Dim, DimRole, MAX_DIMS, VectorFit};
+use crate::kernel::{SourceBuilder, Val};
 
 /// A slot along each dimension.
 pub(super) type Point = [u32; MAX_DIMS];
@@ -41,10 +41,10 @@ impl<'k> Sum<'k> {
 }
 
 #[derive(Clone)]
-pub(super) struct Tile<'k> {
-    pub k: &'k Builder,
+pub(super) struct ThreadTile<'k> {
+    pub k: &'k SourceBuilder,
     pub kernel: &'k RowKernel,
-    arguments: &'k BTreeMap<Argument, Val<'k>>,
+    arguments: &'k BTreeMap<RowArgument, Val<'k>>,
     /// The workgroup's number along each dimension.
     pub groups: [Val<'k>; MAX_DIMS],
     /// The first coordinate of the tile along each dimension.
@@ -56,10 +56,14 @@ pub(super) struct Tile<'k> {
     pub is_interior: bool,
 }
 
-impl<'k> Tile<'k> {
-    pub fn new(k: &'k Builder, kernel: &'k RowKernel, arguments: &'k BTreeMap<Argument, Val<'k>>) -> Self {
+impl<'k> ThreadTile<'k> {
+    pub fn new(
+        k: &'k SourceBuilder,
+        kernel: &'k RowKernel,
+        arguments: &'k BTreeMap<RowArgument, Val<'k>>,
+    ) -> Self {
         let (zeros, dims) = ([k.bits(kernel.index, 0); MAX_DIMS], &kernel.layout.dims);
-        let mut tile = Tile {
+        let mut tile = ThreadTile {
             k,
             kernel,
             arguments,
@@ -69,9 +73,10 @@ impl<'k> Tile<'k> {
             dims,
             is_interior: false,
         };
-        tile.deal(0..dims.len());
-        let grid =
-            tile.dims_where(|dim| dim.role == Role::Row || (kernel.layout.split && dim.role == Role::Column));
+        tile.distribute(0..dims.len());
+        let grid = tile.dims_where(|dim| {
+            dim.role == DimRole::Row || (kernel.layout.split && dim.role == DimRole::Column)
+        });
         let mut group = k.flat_group();
         for (index, dim) in tile.members(grid) {
             // The grid's surplus lands past the end of the last dimension.
@@ -80,14 +85,14 @@ impl<'k> Tile<'k> {
                 (group, own) = tile.divide(group, Divisor::Groups(index));
             }
             tile.groups[index] = own.cast(kernel.index);
-            let steps = if dim.looped { tile.argument(Argument::Steps) } else { tile.index(1) };
+            let steps = if dim.looped { tile.argument(RowArgument::Steps) } else { tile.index(1) };
             tile.move_to(index, tile.groups[index] * steps);
         }
         tile
     }
 
     /// Numbers the threads along these dimensions, the first changing fastest.
-    fn deal(&mut self, order: impl IntoIterator<Item = usize>) {
+    fn distribute(&mut self, order: impl IntoIterator<Item = usize>) {
         let mut below = 1;
         for index in order {
             let (lanes, lane) = (self.dims[index].lanes, self.k.thread() / below);
@@ -100,14 +105,14 @@ impl<'k> Tile<'k> {
     /// This thread's part of the same tile in the layout's `crosswise` dimensions.
     pub fn crosswise(&self) -> Self {
         let dims = self.kernel.layout.crosswise.as_ref().expect("only such a layout has crosswise loads");
-        let mut tile = Tile { dims, ..self.clone() };
-        tile.deal([1, 0]);
+        let mut tile = ThreadTile { dims, ..self.clone() };
+        tile.distribute([1, 0]);
         tile
     }
 
     /// The tile without its boundary logic, for where [`is_clear_of`](Self::is_clear_of) holds.
     pub fn interior(&self) -> Self {
-        Tile { is_interior: true, ..self.clone() }
+        ThreadTile { is_interior: true, ..self.clone() }
     }
 
     /// Whether the thread's points of `access` are all in the domain, and no edge rule moves one.
@@ -131,16 +136,17 @@ impl<'k> Tile<'k> {
 
     /// The quotient and the remainder.
     fn divide(&self, number: Val<'k>, divisor: Divisor) -> (Val<'k>, Val<'k>) {
-        let whole = self.argument(Argument::Divisor(divisor)).cast(number.ty());
+        let whole = self.argument(RowArgument::Divisor(divisor)).cast(number.ty());
         if number.ty() != RegisterType::U32 {
             return number.div_rem(whole);
         }
-        let high = self.k.binary(Binary::MulHigh, number << 1, self.argument(Argument::Multiplier(divisor)));
-        let quotient = high >> self.argument(Argument::Shift(divisor));
+        let high =
+            self.k.binary(Binary::MulHigh, number << 1, self.argument(RowArgument::Multiplier(divisor)));
+        let quotient = high >> self.argument(RowArgument::Shift(divisor));
         (quotient, number - quotient * whole)
     }
 
-    pub fn argument(&self, argument: Argument) -> Val<'k> {
+    pub fn argument(&self, argument: RowArgument) -> Val<'k> {
         self.arguments[&argument]
     }
 
@@ -156,7 +162,7 @@ impl<'k> Tile<'k> {
         self.dims().iter().rev().fold(0, |set, dim| set << 1 | DimSet::from(wanted(dim)))
     }
 
-    pub fn dims_of(&self, role: Role) -> DimSet {
+    pub fn dims_of(&self, role: DimRole) -> DimSet {
         self.dims_where(|dim| dim.role == role)
     }
 
@@ -211,10 +217,10 @@ impl<'k> Tile<'k> {
         self.members(set).fold(self.k.bits(RegisterType::Bool, 1), |valid, (index, dim)| {
             let coordinate = self.unclamped(index, point);
             match dim.fit {
-                Fit::Exact => valid,
+                VectorFit::Exact => valid,
                 _ if dim.is_inside(point[index]) => valid,
-                Fit::Whole => valid & coordinate.base.lt(self.argument(Argument::Extent(index))),
-                Fit::Ragged => valid & coordinate.value().lt(self.argument(Argument::Extent(index))),
+                VectorFit::Whole => valid & coordinate.base.lt(self.argument(RowArgument::Extent(index))),
+                VectorFit::Ragged => valid & coordinate.value().lt(self.argument(RowArgument::Extent(index))),
             }
         })
     }
@@ -233,10 +239,10 @@ impl<'k> Tile<'k> {
             _ if self.is_plain(index, point) => {
                 return Sum::of(self.starts[index]).plus(self.within(index, point));
             }
-            Fit::Exact => return coordinate,
+            VectorFit::Exact => return coordinate,
             _ if self.is_interior => return coordinate,
-            Fit::Whole => self.argument(Argument::Extent(index)) - vector,
-            Fit::Ragged => (self.argument(Argument::Extent(index)) - 1) / vector * vector,
+            VectorFit::Whole => self.argument(RowArgument::Extent(index)) - vector,
+            VectorFit::Ragged => (self.argument(RowArgument::Extent(index)) - 1) / vector * vector,
         };
         Sum { base: coordinate.base.min(last), ..coordinate }
     }
@@ -245,10 +251,10 @@ impl<'k> Tile<'k> {
     pub fn flat(&self, index: usize, point: Point) -> Sum<'k> {
         match self.dims()[index].fit {
             _ if self.is_plain(index, point) => self.in_vector(index, point),
-            Fit::Exact | Fit::Whole => self.in_vector(index, point),
-            Fit::Ragged => {
-                Sum::of(self.unclamped(index, point).value().min(self.argument(Argument::Extent(index)) - 1))
-            }
+            VectorFit::Exact | VectorFit::Whole => self.in_vector(index, point),
+            VectorFit::Ragged => Sum::of(
+                self.unclamped(index, point).value().min(self.argument(RowArgument::Extent(index)) - 1),
+            ),
         }
     }
 
@@ -281,11 +287,11 @@ impl<'k> Tile<'k> {
     pub fn access_dims(&self, access: usize) -> DimSet {
         let class = &self.kernel.accesses[access];
         let walked =
-            class.walks.iter().rev().fold(0, |set, walk| set << 1 | DimSet::from(*walk != Walk::STILL));
+            class.walks.iter().rev().fold(0, |set, walk| set << 1 | DimSet::from(*walk != DimWalk::STILL));
         class.edges.iter().fold(walked, |set, &(edge, _)| set | self.edge_dims(edge))
     }
 
-    fn times(&self, coordinate: Sum<'k>, stride: Stride, given: Argument) -> Sum<'k> {
+    fn times(&self, coordinate: Sum<'k>, stride: Stride, given: RowArgument) -> Sum<'k> {
         match stride {
             Stride::Known(stride) => Sum {
                 base: coordinate.base * isize::from(stride),
@@ -298,16 +304,16 @@ impl<'k> Tile<'k> {
     /// An edge index's position before its rule wraps, clamps or reflects it.
     fn position(&self, edge: usize, point: Point) -> Sum<'k> {
         let coordinate = self.coordinate(self.kernel.program.folds[edge].axis, point);
-        let moved = self.times(coordinate, self.kernel.edge_steps[edge], Argument::EdgeStep(edge));
-        moved.plus(Sum::of(self.argument(Argument::EdgeStart(edge))))
+        let moved = self.times(coordinate, self.kernel.edge_steps[edge], RowArgument::EdgeStep(edge));
+        moved.plus(Sum::of(self.argument(RowArgument::EdgeStart(edge))))
     }
 
     pub fn is_inside(&self, edge: usize, point: Point) -> Val<'k> {
-        self.position(edge, point).value().lt(self.argument(Argument::EdgeLen(edge)))
+        self.position(edge, point).value().lt(self.argument(RowArgument::EdgeLen(edge)))
     }
 
     fn mapped(&self, edge: usize, point: Point) -> Val<'k> {
-        let (position, len) = (self.position(edge, point).value(), self.argument(Argument::EdgeLen(edge)));
+        let (position, len) = (self.position(edge, point).value(), self.argument(RowArgument::EdgeLen(edge)));
         // Read as unsigned, a negative number is greater than any position.
         match self.kernel.program.folds[edge].kind {
             EdgeRule::Wrap => position.min(position + len).min(position - len),
@@ -325,20 +331,20 @@ impl<'k> Tile<'k> {
     /// The address of `access` at `point`.
     pub fn address(&self, access: usize, point: Point) -> Sum<'k> {
         let class = &self.kernel.accesses[access];
-        let given = |axis: usize| Argument::Stride { access: class.like, axis };
+        let given = |axis: usize| RowArgument::Stride { access: class.like, axis };
         let mut address =
-            Sum { base: self.argument(Argument::Origin(class.origin)), constant: class.lead.into() };
+            Sum { base: self.argument(RowArgument::Origin(class.origin)), constant: class.lead.into() };
         // What changes from one step of the loop to the next goes last, so the rest can be hoisted.
         let looped = self.dims_where(|dim| dim.looped);
         for (index, dim) in self.members(!looped).chain(self.members(looped)) {
             match &class.walks[index] {
-                &Walk::STILL => {}
-                Walk::Run => address = address.plus(self.in_vector(index, point)),
-                &Walk::Flat(stride) => {
+                &DimWalk::STILL => {}
+                DimWalk::Run => address = address.plus(self.in_vector(index, point)),
+                &DimWalk::Flat(stride) => {
                     let last = dim.axes[dim.axes.len() - 1];
                     address = address.plus(self.times(self.flat(index, point), stride, given(last)));
                 }
-                Walk::Axes(strides) => {
+                DimWalk::Axes(strides) => {
                     for (&axis, &stride) in
                         dim.axes.iter().zip(strides).filter(|pair| *pair.1 != Stride::Known(0))
                     {
@@ -355,7 +361,7 @@ impl<'k> Tile<'k> {
             address = address.plus(self.times(
                 position,
                 stride,
-                Argument::EdgeStride { access: class.like, entry },
+                RowArgument::EdgeStride { access: class.like, entry },
             ));
         }
         address

@@ -3,13 +3,13 @@
 use fusor_core::ir::{Geometry, Reduction, RowOp, RowProgram, Scope};
 use smallvec::SmallVec;
 
-use super::layout::{Axes, extent_of};
+use super::layout::{AxisList, extent_of};
 
 /// The bytes that memory moves at the least.
 const SECTOR: usize = 32;
 
 /// One load or store.
-pub(super) struct Stream {
+pub(super) struct MemoryStream {
     pub buffer: usize,
     pub access: usize,
     pub is_store: bool,
@@ -21,7 +21,7 @@ pub(super) struct Stream {
     pub footprint: usize,
 }
 
-impl Stream {
+impl MemoryStream {
     pub fn varies_along(&self, axes: &[usize]) -> bool {
         axes.iter().any(|&axis| self.steps[axis] != 0)
     }
@@ -38,15 +38,15 @@ impl Stream {
 }
 
 /// A summary of a program at one size.
-pub(super) struct Traffic<'a> {
+pub(super) struct MemoryTraffic<'a> {
     pub program: &'a RowProgram,
     pub geometry: &'a Geometry,
     /// The axes of each set that are longer than 1, in the order that suits memory.
-    pub rows: Axes,
-    pub columns: Axes,
-    pub inner: Axes,
+    pub rows: AxisList,
+    pub columns: AxisList,
+    pub inner: AxisList,
     /// The loads and stores, but for those done once per row of a program with columns.
-    pub streams: Vec<Stream>,
+    pub streams: Vec<MemoryStream>,
     /// Whether a reduction gives a position, which fixes the order of the columns.
     pub has_positions: bool,
     /// Whether a reduction is a sum of floats.
@@ -55,11 +55,11 @@ pub(super) struct Traffic<'a> {
     pub work: usize,
 }
 
-impl<'a> Traffic<'a> {
+impl<'a> MemoryTraffic<'a> {
     pub fn of(program: &'a RowProgram, geometry: &'a Geometry) -> Self {
         let long = |axes: std::ops::Range<usize>| axes.filter(|&axis| geometry.extents[axis] > 1).collect();
         let first_inner = program.row_axes + program.column_axes;
-        let mut traffic = Traffic {
+        let mut traffic = MemoryTraffic {
             program,
             geometry,
             rows: long(0..program.row_axes),
@@ -101,10 +101,10 @@ impl<'a> Traffic<'a> {
         for &(edge, stride) in &address.folds {
             steps[program.folds[edge].axis] += (stride * geometry.folds[edge].step).unsigned_abs();
         }
-        let visited: Axes = (0..steps.len()).filter(|&axis| steps[axis] != 0).collect();
+        let visited: AxisList = (0..steps.len()).filter(|&axis| steps[axis] != 0).collect();
         let size = program.buffers[buffer].storage.size();
         let stream =
-            Stream { buffer, access, is_store, size, steps, footprint: extent_of(&visited, geometry) };
+            MemoryStream { buffer, access, is_store, size, steps, footprint: extent_of(&visited, geometry) };
         if self.columns.is_empty() || stream.varies_along(&self.columns) {
             self.streams.push(stream);
         }
@@ -125,7 +125,7 @@ impl<'a> Traffic<'a> {
 
     /// The stream that the layout must suit first: a store, since caches forgive scattered reads
     /// more readily, or else the largest load.
-    pub fn main(&self) -> Option<&Stream> {
+    pub fn main(&self) -> Option<&MemoryStream> {
         self.streams.iter().rev().max_by_key(|s| (s.is_store, s.footprint.saturating_mul(s.size)))
     }
 
@@ -135,7 +135,7 @@ impl<'a> Traffic<'a> {
     }
 
     /// Whether `stream` reads vectors of `vector` elements along `axes` whole, from aligned addresses.
-    fn is_vectorised(&self, stream: &Stream, axes: &[usize], vector: usize) -> bool {
+    fn is_vectorised(&self, stream: &MemoryStream, axes: &[usize], vector: usize) -> bool {
         let (extents, access) = (&self.geometry.extents, &self.geometry.accesses[stream.access]);
         let Some(&last) = axes.last() else { return false };
         let aligned = |value: isize| value.unsigned_abs().is_multiple_of(vector);
@@ -172,7 +172,7 @@ impl<'a> Traffic<'a> {
     }
 
     /// The loads that are not much smaller than the largest stream.
-    pub fn large_loads(&self) -> impl Iterator<Item = &Stream> {
+    pub fn large_loads(&self) -> impl Iterator<Item = &MemoryStream> {
         let largest = self.streams.iter().map(|stream| stream.footprint).max().unwrap_or(0);
         self.streams.iter().filter(move |stream| !stream.is_store && stream.footprint >= largest / 4)
     }

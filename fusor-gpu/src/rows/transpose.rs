@@ -2,9 +2,9 @@
 
 use fusor_core::ir::RegisterType;
 
-use super::layout::Layout;
-use super::tile::{DimSet, Point, Tile};
-use crate::kernel::{Array, Builder, Val};
+use super::layout::ThreadLayout;
+use super::tile::{DimSet, Point, ThreadTile};
+use crate::kernel::{KernelArray, SourceBuilder, Val};
 
 /// The shared bytes that each point of a workgroup's tile takes at most, padding included.
 pub(super) const SHARED_PER_POINT: usize = 6;
@@ -14,7 +14,7 @@ const PLANE: DimSet = 0b11;
 /// One word for each point of the tile. Wider values go through it a word at a time.
 #[derive(Clone)]
 pub(super) struct Transposer<'k> {
-    words: Array<'k>,
+    words: KernelArray<'k>,
     /// From one line to the next. It is odd, which spreads a column over the memory's banks.
     pitch: usize,
     /// Whether other threads may still be reading it.
@@ -22,7 +22,7 @@ pub(super) struct Transposer<'k> {
 }
 
 impl<'k> Transposer<'k> {
-    pub fn new(k: &'k Builder, layout: &Layout) -> Option<Self> {
+    pub fn new(k: &'k SourceBuilder, layout: &ThreadLayout) -> Option<Self> {
         let [lines, along] = layout.crosswise.as_ref().map(|dims| [dims[0].span(), dims[1].span()])?;
         let pitch = along | 1;
         Some(Transposer {
@@ -33,7 +33,7 @@ impl<'k> Transposer<'k> {
     }
 
     /// Takes `values` at the points of `tile.crosswise()`, and gives those at `tile`'s own.
-    pub fn turn(&mut self, tile: &Tile<'k>, values: &[Val<'k>]) -> Vec<Val<'k>> {
+    pub fn turn(&mut self, tile: &ThreadTile<'k>, values: &[Val<'k>]) -> Vec<Val<'k>> {
         let (ty, source) = (values[0].ty(), tile.crosswise());
         let planes: Vec<Vec<Val>> = (0..ty.size() / 4)
             .map(|word| {
@@ -53,7 +53,7 @@ impl<'k> Transposer<'k> {
         (0..values.len()).map(value).collect()
     }
 
-    fn locate(&self, tile: &Tile<'k>, point: Point) -> (Array<'k>, Val<'k>) {
+    fn locate(&self, tile: &ThreadTile<'k>, point: Point) -> (KernelArray<'k>, Val<'k>) {
         let [line, place] = [0, 1].map(|dim| tile.within(dim, point));
         let constant = line.constant as usize * self.pitch + place.constant as usize;
         (self.words.skip(constant), (line.base * self.pitch + place.base).cast(RegisterType::U32))

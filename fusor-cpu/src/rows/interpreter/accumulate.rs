@@ -4,14 +4,14 @@ use std::slice;
 
 use fusor_core::ir::RegisterType;
 
-use super::{BLOCK, Block, Loop, Operand, binary_loop, fill, write};
+use super::{BLOCK, LaneBlock, Loop, LoopOperand, binary_loop, fill, write};
 use crate::host::Isa;
-use crate::rows::kernel::{Accumulation, Combine, Extent, Id, Kernel, LANES, Order, RUN};
-use crate::rows::pass::Space;
+use crate::rows::kernel::{Accumulation, Combine, Extent, LANES, LineId, Order, RUN, TileKernel};
+use crate::rows::pass::SpaceAllocator;
 
-pub(super) struct Accumulator {
+pub(super) struct BlockAccumulator {
     order: Order,
-    value: Id,
+    value: LineId,
     stream: usize,
     ty: RegisterType,
     /// None for [`Combine::Least`].
@@ -26,8 +26,13 @@ pub(super) struct Accumulator {
     padded: usize,
 }
 
-impl Accumulator {
-    pub fn new(kernel: &Kernel, accumulation: &Accumulation, isa: Isa, frame: &mut Space) -> Self {
+impl BlockAccumulator {
+    pub fn new(
+        kernel: &TileKernel,
+        accumulation: &Accumulation,
+        isa: Isa,
+        frame: &mut SpaceAllocator,
+    ) -> Self {
         let &Accumulation { combine, value, stream } = accumulation;
         let ty = kernel.lines[value].ty;
         let bytes = if kernel.order == Order::Along { LANES } else { BLOCK } * ty.size();
@@ -49,18 +54,18 @@ impl Accumulator {
     }
 
     /// The accumulators in use, padded to whole vectors.
-    fn count(&self, block: &Block<'_>) -> usize {
+    fn count(&self, block: &LaneBlock<'_>) -> usize {
         if self.order == Order::Along { LANES } else { block.lanes.next_multiple_of(LANES) }
     }
 
-    fn operand(&self, block: &Block<'_>, place: usize) -> Operand {
+    fn operand(&self, block: &LaneBlock<'_>, place: usize) -> LoopOperand {
         let start = block.frame.wrapping_add(place);
-        if self.order == Order::Along { Operand::scalar(start) } else { Operand::lanes(start) }
+        if self.order == Order::Along { LoopOperand::scalar(start) } else { LoopOperand::lanes(start) }
     }
 
     /// # Safety
     /// The block's frame is the kernel's.
-    pub unsafe fn start(&self, block: &Block<'_>) {
+    pub unsafe fn start(&self, block: &LaneBlock<'_>) {
         // SAFETY: both places have room for all accumulators.
         unsafe {
             fill(block.frame.add(self.total), self.ty, self.identity, self.count(block));
@@ -70,7 +75,7 @@ impl Accumulator {
 
     /// # Safety
     /// The accumulator is started, and the block's lines are computed.
-    pub unsafe fn take(&self, block: &Block<'_>, tile: Extent) {
+    pub unsafe fn take(&self, block: &LaneBlock<'_>, tile: Extent) {
         let (total, run) = (self.operand(block, self.total), self.operand(block, self.run));
         let into = if self.has_runs { run } else { total };
         // SAFETY: the value has the block's lanes, padded to whole vectors, and so have the accumulators.
@@ -86,9 +91,9 @@ impl Accumulator {
             let vectors = (block.lanes - rest).div_ceil(LANES);
             combine(&[into, into, value, value], vectors);
             if rest > 0 {
-                let padded = Operand::scalar(block.frame.add(self.padded));
+                let padded = LoopOperand::scalar(block.frame.add(self.padded));
                 let last =
-                    Operand { start: value.start.add(vectors * value.pitch * self.ty.size()), ..value };
+                    LoopOperand { start: value.start.add(vectors * value.pitch * self.ty.size()), ..value };
                 fill(padded.start, self.ty, self.identity, LANES);
                 write(last, padded.start, self.ty, rest);
                 combine(&[into, into, padded, padded], 1);
@@ -103,8 +108,8 @@ impl Accumulator {
     }
 
     /// # Safety
-    /// As for [`Accumulator::take`], with values of `T`.
-    unsafe fn keep_least<T: Copy + Ord>(&self, block: &Block<'_>, value: Operand) {
+    /// As for [`BlockAccumulator::take`], with values of `T`.
+    unsafe fn keep_least<T: Copy + Ord>(&self, block: &LaneBlock<'_>, value: LoopOperand) {
         // SAFETY: the caller's promise.
         let (values, least, positions) = unsafe {
             (
@@ -139,17 +144,17 @@ impl Accumulator {
     ///
     /// # Safety
     /// `block` is the first that was taken, and the streams of the results cover it.
-    pub unsafe fn finish(&self, block: &Block<'_>) {
+    pub unsafe fn finish(&self, block: &LaneBlock<'_>) {
         let rows = if self.order == Order::Along { 1 } else { block.lanes };
         // SAFETY: the caller's promise; the halves of a vector are within it.
         unsafe {
-            let total = Operand::lanes(block.frame.add(self.total));
+            let total = LoopOperand::lanes(block.frame.add(self.total));
             match self.combine {
                 Some(combine) if self.order == Order::Along => {
-                    let upper = Operand::lanes(block.frame.add(self.padded));
+                    let upper = LoopOperand::lanes(block.frame.add(self.padded));
                     for half in [8, 4, 2, 1] {
                         write(
-                            Operand::lanes(total.start.add(half * self.ty.size())),
+                            LoopOperand::lanes(total.start.add(half * self.ty.size())),
                             upper.start,
                             self.ty,
                             half,
@@ -159,7 +164,7 @@ impl Accumulator {
                 }
                 Some(_) => {}
                 None => {
-                    let positions = Operand::lanes(block.frame.add(self.run));
+                    let positions = LoopOperand::lanes(block.frame.add(self.run));
                     write(
                         positions,
                         block.element(self.stream + 1, RegisterType::U32),

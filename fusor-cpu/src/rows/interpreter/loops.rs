@@ -9,13 +9,13 @@ use crate::rows::kernel::LANES;
 
 /// Vectors of [`LANES`] values.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::rows) struct Operand {
+pub(in crate::rows) struct LoopOperand {
     pub start: *mut u8,
     /// The values from one vector to the next: 0 for a scalar, which is one vector of copies.
     pub pitch: usize,
 }
 
-impl Operand {
+impl LoopOperand {
     pub fn lanes(start: *mut u8) -> Self {
         Self { start, pitch: LANES }
     }
@@ -31,11 +31,11 @@ impl Operand {
 
 /// Computes that many vectors of the first operand, in order, from those of the rest that it needs.
 /// The result may be one of them.
-pub(in crate::rows) type Loop = unsafe fn(&[Operand; 4], usize);
+pub(in crate::rows) type Loop = unsafe fn(&[LoopOperand; 4], usize);
 
 #[inline(always)]
 unsafe fn apply<A: Copy, B: Copy, C: Copy, R: Copy + Default, F: Copy + Fn(A, B, C) -> R>(
-    &[result, a, b, c]: &[Operand; 4],
+    &[result, a, b, c]: &[LoopOperand; 4],
     vectors: usize,
 ) {
     const { assert!(size_of::<F>() == 0) };
@@ -60,7 +60,7 @@ macro_rules! compiled_for {
         #[cfg(target_arch = "x86_64")]
         #[target_feature(enable = $features)]
         unsafe fn $name<A: Copy, B: Copy, C: Copy, R: Copy + Default, F: Copy + Fn(A, B, C) -> R>(
-            operands: &[Operand; 4],
+            operands: &[LoopOperand; 4],
             vectors: usize,
         ) {
             // SAFETY: the caller's promise is passed on.
@@ -243,12 +243,12 @@ pub(super) fn select_loop(isa: Isa, ty: RegisterType) -> Loop {
 
 /// A function of one operand or two.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Call {
+pub(super) enum MathCall {
     One(MathFn),
     Two(MathFn2),
 }
 
-impl Call {
+impl MathCall {
     /// `result = self(a, b)`, for slices of one length. The processor must run `isa`.
     pub unsafe fn run<T: Native>(self, isa: Isa, a: &[T], b: &[T], result: &mut [T]) {
         #[cfg(target_arch = "x86_64")]
@@ -256,7 +256,7 @@ impl Call {
             // These loops are most of this crate's code. Native loops cover functions wherever
             // AVX-512 is, and without FMA nothing vectorises, so AVX2 gets the only copy.
             #[target_feature(enable = "avx2,fma")]
-            fn with_avx2<T: Native>(call: Call, a: &[T], b: &[T], result: &mut [T]) {
+            fn with_avx2<T: Native>(call: MathCall, a: &[T], b: &[T], result: &mut [T]) {
                 call.vectorised(a, b, result);
             }
             if isa != Isa::Baseline {

@@ -9,19 +9,19 @@ use std::slice;
 use fusor_core::ir::math::Native;
 use fusor_core::ir::{RegisterType, Storage};
 
-use accumulate::Accumulator;
-use loops::Call;
-pub(super) use loops::{Loop, Operand, binary_loop};
+use accumulate::BlockAccumulator;
+use loops::MathCall;
+pub(super) use loops::{Loop, LoopOperand, binary_loop};
 
-use super::kernel::{Code, Cursor, Extent, Id, Kernel, LANES, Level, Line, Order, RUN, Role};
-use super::pass::Space;
+use super::kernel::{Code, Cursor, Extent, LANES, Level, Line, LineId, Order, RUN, StreamRole, TileKernel};
+use super::pass::SpaceAllocator;
 use crate::host::Isa;
 
 /// The lanes of a block. A block along a row is one run of each accumulator.
 const BLOCK: usize = LANES * RUN;
 
 #[derive(Clone, Copy, Debug)]
-enum Action {
+enum LineAction {
     Constant(u64),
     /// A stream that is the same in all lanes.
     Broadcast(usize),
@@ -29,70 +29,70 @@ enum Action {
     Load(usize, bool),
     Gather(usize, Storage),
     Loop(Loop),
-    Call(Call),
+    Call(MathCall),
 }
 
 /// A line with its place in the frame.
 #[derive(Clone, Copy, Debug)]
-struct Task {
-    action: Action,
-    id: Id,
+struct PreparedLine {
+    action: LineAction,
+    id: LineId,
     /// Padded with the line itself.
-    operands: [Id; 3],
+    operands: [LineId; 3],
     ty: RegisterType,
     has_lanes: bool,
     register: usize,
 }
 
-/// A kernel as the interpreter runs it. Its frame starts with an [`Operand`] for each line.
+/// A kernel as the interpreter runs it. Its frame starts with an [`LoopOperand`] for each line.
 pub(super) struct Interpreted {
     order: Order,
     isa: Isa,
     /// By [`Level`].
-    tasks: [Vec<Task>; 3],
-    stores: Vec<(usize, Id, RegisterType)>,
-    accumulators: Vec<Accumulator>,
+    prepared: [Vec<PreparedLine>; 3],
+    stores: Vec<(usize, LineId, RegisterType)>,
+    accumulators: Vec<BlockAccumulator>,
     /// Room for two blocks.
     spare: usize,
     frame_bytes: usize,
 }
 
 impl Interpreted {
-    pub fn new(kernel: &Kernel, isa: Isa) -> Self {
+    pub fn new(kernel: &TileKernel, isa: Isa) -> Self {
         let lines = &kernel.lines;
-        let mut frame = Space::default();
-        frame.take(lines.len() * size_of::<Operand>());
-        let level = |id: Id| kernel.order.level(lines[id].varies);
+        let mut frame = SpaceAllocator::default();
+        frame.take(lines.len() * size_of::<LoopOperand>());
+        let level = |id: LineId| kernel.order.level(lines[id].varies);
         let bytes = |line: &Line| if line.varies.lanes { BLOCK } else { LANES } * line.ty.size();
 
         // A register is free after its last reader, unless a loop further in or an output reads it.
-        let mut last_reader: Vec<Id> = vec![0; lines.len()];
+        let mut last_reader: Vec<LineId> = vec![0; lines.len()];
         for (id, line) in lines.iter().enumerate() {
             for operand in line.code.operands() {
-                let reader = if level(operand) == level(id) { id } else { Id::MAX };
+                let reader = if level(operand) == level(id) { id } else { LineId::MAX };
                 last_reader[operand] = last_reader[operand].max(reader);
             }
         }
-        kernel.stores.iter().for_each(|&(_, value)| last_reader[value] = Id::MAX);
-        kernel.accumulations.iter().for_each(|accumulation| last_reader[accumulation.value] = Id::MAX);
+        kernel.stores.iter().for_each(|&(_, value)| last_reader[value] = LineId::MAX);
+        kernel.accumulations.iter().for_each(|accumulation| last_reader[accumulation.value] = LineId::MAX);
 
         let mut registers = vec![0; lines.len()];
-        let tasks = [Level::Call, Level::Outer, Level::Inner].map(|wanted| {
+        let prepared = [Level::Call, Level::Outer, Level::Inner].map(|wanted| {
             let mut free: Vec<(usize, usize)> = Vec::new();
             let lines_here = lines.iter().enumerate().filter(|&(id, _)| level(id) == wanted);
-            let tasks = lines_here.map(|(id, line)| {
+            let prepared = lines_here.map(|(id, line)| {
                 let reused = free.iter().rposition(|&(size, _)| size == bytes(line));
                 registers[id] = reused.map_or_else(|| frame.take(bytes(line)), |at| free.swap_remove(at).1);
                 let mut operands = [id; 3];
                 for (slot, operand) in operands.iter_mut().zip(line.code.operands()) {
                     *slot = operand;
                     if last_reader[operand] == id {
-                        last_reader[operand] = Id::MAX;
+                        last_reader[operand] = LineId::MAX;
                         free.push((bytes(&lines[operand]), registers[operand]));
                     }
                 }
                 let action = action(kernel, line, isa);
-                Task {
+                PreparedLine {
                     action,
                     id,
                     operands,
@@ -101,14 +101,14 @@ impl Interpreted {
                     register: registers[id],
                 }
             });
-            tasks.collect()
+            prepared.collect()
         });
         let accumulators =
-            kernel.accumulations.iter().map(|each| Accumulator::new(kernel, each, isa, &mut frame));
+            kernel.accumulations.iter().map(|each| BlockAccumulator::new(kernel, each, isa, &mut frame));
         Self {
             order: kernel.order,
             isa,
-            tasks,
+            prepared,
             stores: kernel.stores.iter().map(|&(stream, value)| (stream, value, lines[value].ty)).collect(),
             accumulators: accumulators.collect(),
             spare: frame.take(2 * BLOCK * 8),
@@ -123,7 +123,7 @@ impl Interpreted {
     /// # Safety
     /// As for `Runnable::run`.
     pub unsafe fn run(&self, cursors: &[Cursor], tile: Extent, frame: *mut u8) {
-        let block = |lane: usize, step: usize| Block {
+        let block = |lane: usize, step: usize| LaneBlock {
             cursors,
             frame,
             lane,
@@ -158,42 +158,42 @@ impl Interpreted {
 
     /// # Safety
     /// The block is within the tile, and the levels further out have been computed for it.
-    unsafe fn compute(&self, level: Level, block: &Block<'_>) {
-        for task in &self.tasks[level as usize] {
-            let start = block.frame.wrapping_add(task.register);
-            let (result, lanes) = match task.has_lanes {
-                true => (Operand::lanes(start), block.lanes),
-                false => (Operand::scalar(start), 1),
+    unsafe fn compute(&self, level: Level, block: &LaneBlock<'_>) {
+        for line in &self.prepared[level as usize] {
+            let start = block.frame.wrapping_add(line.register);
+            let (result, lanes) = match line.has_lanes {
+                true => (LoopOperand::lanes(start), block.lanes),
+                false => (LoopOperand::scalar(start), 1),
             };
             // SAFETY: the frame has this line's entry and register, operands are computed before
             // their readers, and streams cover the block.
             unsafe {
-                let entry = block.frame.cast::<Operand>().add(task.id);
+                let entry = block.frame.cast::<LoopOperand>().add(line.id);
                 *entry = result;
-                let [a, b, c] = task.operands.map(|operand| block.value(operand));
-                match task.action {
-                    Action::Loop(run) => run(&[result, a, b, c], lanes.div_ceil(LANES)),
-                    Action::Constant(bits) => fill(start, task.ty, bits, LANES),
-                    Action::Broadcast(stream) => {
+                let [a, b, c] = line.operands.map(|operand| block.value(operand));
+                match line.action {
+                    LineAction::Loop(run) => run(&[result, a, b, c], lanes.div_ceil(LANES)),
+                    LineAction::Constant(bits) => fill(start, line.ty, bits, LANES),
+                    LineAction::Broadcast(stream) => {
                         let cursor = &block.cursors[stream];
                         let word = cursor.start.wrapping_offset(block.step as isize * cursor.step);
-                        write(Operand::scalar(word), start, task.ty, LANES);
+                        write(LoopOperand::scalar(word), start, line.ty, LANES);
                     }
                     // Loops read whole vectors, which a buffer's last one may not be.
-                    Action::Load(stream, in_place) => match block.element(stream, task.ty) {
-                        source if in_place && lanes % LANES == 0 => *entry = Operand::lanes(source),
-                        source => write(Operand::lanes(source), start, task.ty, lanes),
+                    LineAction::Load(stream, in_place) => match block.element(stream, line.ty) {
+                        source if in_place && lanes % LANES == 0 => *entry = LoopOperand::lanes(source),
+                        source => write(LoopOperand::lanes(source), start, line.ty, lanes),
                     },
-                    Action::Gather(stream, storage) => {
+                    LineAction::Gather(stream, storage) => {
                         gather(block, &block.cursors[stream], storage, a, start, lanes);
                     }
-                    Action::Call(call) if task.ty == RegisterType::F64 => {
+                    LineAction::Call(call) if line.ty == RegisterType::F64 => {
                         self.call::<f64>(call, block, [result, a, b], lanes)
                     }
-                    Action::Call(call) => self.call::<f32>(call, block, [result, a, b], lanes),
+                    LineAction::Call(call) => self.call::<f32>(call, block, [result, a, b], lanes),
                 }
-                if !task.has_lanes && matches!(task.action, Action::Gather(..) | Action::Call(_)) {
-                    write(result, start, task.ty, LANES);
+                if !line.has_lanes && matches!(line.action, LineAction::Gather(..) | LineAction::Call(_)) {
+                    write(result, start, line.ty, LANES);
                 }
             }
         }
@@ -203,12 +203,12 @@ impl Interpreted {
     /// The operands have `lanes` values of `T`, and the result is a register of its own.
     unsafe fn call<T: Native>(
         &self,
-        call: Call,
-        block: &Block<'_>,
-        [result, a, b]: [Operand; 3],
+        call: MathCall,
+        block: &LaneBlock<'_>,
+        [result, a, b]: [LoopOperand; 3],
         lanes: usize,
     ) {
-        let b = if matches!(call, Call::One(_)) { a } else { b };
+        let b = if matches!(call, MathCall::One(_)) { a } else { b };
         // SAFETY: the caller's promise; a scalar is spread over its own spare block first.
         unsafe {
             let [a, b] = [(a, 0), (b, BLOCK)].map(|(operand, offset)| {
@@ -225,26 +225,26 @@ impl Interpreted {
     }
 }
 
-fn action(kernel: &Kernel, line: &Line, isa: Isa) -> Action {
-    let ty = |id: Id| kernel.lines[id].ty;
+fn action(kernel: &TileKernel, line: &Line, isa: Isa) -> LineAction {
+    let ty = |id: LineId| kernel.lines[id].ty;
     match line.code {
-        Code::Constant(bits) => Action::Constant(bits),
+        Code::Constant(bits) => LineAction::Constant(bits),
         Code::Load(stream) if line.varies.lanes => {
-            Action::Load(stream, kernel.streams[stream].role == Role::Read)
+            LineAction::Load(stream, kernel.streams[stream].role == StreamRole::Read)
         }
-        Code::Load(stream) => Action::Broadcast(stream),
-        Code::Gather(stream, storage, _) => Action::Gather(stream, storage),
-        Code::Unary(op, a) => Action::Loop(loops::unary_loop(isa, op, ty(a))),
-        Code::Binary(op, a, _) => Action::Loop(binary_loop(isa, op, ty(a))),
-        Code::MathFn(function, _) => Action::Call(Call::One(function)),
-        Code::MathFn2(function, ..) => Action::Call(Call::Two(function)),
-        Code::MulAdd(..) => Action::Loop(loops::mul_add_loop(isa, line.ty)),
-        Code::Select(..) => Action::Loop(loops::select_loop(isa, line.ty)),
+        Code::Load(stream) => LineAction::Broadcast(stream),
+        Code::Gather(stream, storage, _) => LineAction::Gather(stream, storage),
+        Code::Unary(op, a) => LineAction::Loop(loops::unary_loop(isa, op, ty(a))),
+        Code::Binary(op, a, _) => LineAction::Loop(binary_loop(isa, op, ty(a))),
+        Code::MathFn(function, _) => LineAction::Call(MathCall::One(function)),
+        Code::MathFn2(function, ..) => LineAction::Call(MathCall::Two(function)),
+        Code::MulAdd(..) => LineAction::Loop(loops::mul_add_loop(isa, line.ty)),
+        Code::Select(..) => LineAction::Loop(loops::select_loop(isa, line.ty)),
     }
 }
 
 /// Some lanes of one step of a tile.
-struct Block<'a> {
+struct LaneBlock<'a> {
     cursors: &'a [Cursor],
     frame: *mut u8,
     lane: usize,
@@ -252,14 +252,14 @@ struct Block<'a> {
     lanes: usize,
 }
 
-impl Block<'_> {
+impl LaneBlock<'_> {
     /// # Safety
     /// The line has been computed.
-    unsafe fn value(&self, id: Id) -> Operand {
-        let entry = self.frame.cast::<Operand>().wrapping_add(id);
+    unsafe fn value(&self, id: LineId) -> LoopOperand {
+        let entry = self.frame.cast::<LoopOperand>().wrapping_add(id);
         // One wide load of fields that were just stored apart would stall for longer than a loop runs.
         // SAFETY: the frame starts with an entry for each line.
-        unsafe { Operand { start: (&raw const (*entry).start).read_volatile(), pitch: (*entry).pitch } }
+        unsafe { LoopOperand { start: (&raw const (*entry).start).read_volatile(), pitch: (*entry).pitch } }
     }
 
     /// The block's first word in a contiguous stream.
@@ -283,7 +283,7 @@ unsafe fn fill(target: *mut u8, ty: RegisterType, bits: u64, count: usize) {
 
 /// # Safety
 /// `value` has `count` words of `ty`, or is a scalar; `target` has room for them elsewhere.
-unsafe fn write(value: Operand, target: *mut u8, ty: RegisterType, count: usize) {
+unsafe fn write(value: LoopOperand, target: *mut u8, ty: RegisterType, count: usize) {
     // SAFETY: the caller's promise.
     unsafe {
         match (value.pitch, ty.size()) {
@@ -297,10 +297,10 @@ unsafe fn write(value: Operand, target: *mut u8, ty: RegisterType, count: usize)
 /// # Safety
 /// The first `lanes` indices are within bounds, and `result` has room for as many words.
 unsafe fn gather(
-    block: &Block<'_>,
+    block: &LaneBlock<'_>,
     cursor: &Cursor,
     storage: Storage,
-    index: Operand,
+    index: LoopOperand,
     result: *mut u8,
     lanes: usize,
 ) {
@@ -325,7 +325,12 @@ unsafe fn gather(
         Storage::Short => gather!(u16 => u32),
         // SAFETY: one index picks a contiguous line.
         Storage::Word(ty) if spacing == 0 && cursor.lane == ty.size() as isize => unsafe {
-            write(Operand::lanes(first.wrapping_offset(*indices as isize * cursor.index)), result, ty, lanes);
+            write(
+                LoopOperand::lanes(first.wrapping_offset(*indices as isize * cursor.index)),
+                result,
+                ty,
+                lanes,
+            );
         },
         Storage::Word(ty) if ty.size() == 8 => gather!(u64 => u64),
         Storage::Word(_) => gather!(u32 => u32),

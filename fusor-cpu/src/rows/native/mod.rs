@@ -1,7 +1,7 @@
 //! Kernels assembled into native loops, with their values in registers.
 //!
 //! An architecture is a module with an `assemble` function that gives an [`Image`], or nothing for a
-//! kernel that it does not cover, an `Entry` type and a `fence`.
+//! kernel that it does not cover, an `EntryPoint` type and a `fence`.
 
 mod x86;
 
@@ -9,7 +9,7 @@ use memmap2::{Mmap, MmapMut};
 
 pub(super) use x86::fence;
 
-use super::kernel::{Cursor, Extent, Kernel};
+use super::kernel::{Cursor, Extent, TileKernel};
 use crate::host::Isa;
 
 /// Position-independent code, with its constants.
@@ -20,22 +20,23 @@ struct Image {
     frame_bytes: usize,
 }
 
-pub(super) struct Native {
+pub(super) struct NativeKernel {
     _pages: Mmap,
-    entry: x86::Entry,
+    entry: x86::EntryPoint,
     frame_bytes: usize,
 }
 
-impl Native {
+impl NativeKernel {
     /// Nothing if the kernel is not covered, or the system refuses executable memory.
-    pub fn new(kernel: &Kernel, isa: Isa) -> Option<Self> {
+    pub fn new(kernel: &TileKernel, isa: Isa) -> Option<Self> {
         let image = x86::assemble(kernel, isa)?;
         let mut pages = MmapMut::map_anon(image.bytes.len()).ok()?;
         pages.copy_from_slice(&image.bytes);
         // This gives up writing, so the pages are never writable and executable at once.
         let pages = pages.make_exec().ok()?;
         // SAFETY: a function of that type starts there, and the pages stay mapped as long as `self`.
-        let entry = unsafe { std::mem::transmute::<*const u8, x86::Entry>(pages[image.entry..].as_ptr()) };
+        let entry =
+            unsafe { std::mem::transmute::<*const u8, x86::EntryPoint>(pages[image.entry..].as_ptr()) };
         Some(Self { _pages: pages, entry, frame_bytes: image.frame_bytes })
     }
 

@@ -5,7 +5,7 @@ use fusor_core::runtime::{Binding, HostMemory, Memory};
 /// A multiple of every system's page.
 const PAGE: usize = 1 << 16;
 
-pub struct Guarded {
+pub struct GuardedBuffer {
     memory: Memory,
     /// The offsets of the two guards.
     guards: [usize; 2],
@@ -13,7 +13,7 @@ pub struct Guarded {
     len: usize,
 }
 
-impl Guarded {
+impl GuardedBuffer {
     /// A copy of `bytes` that touches the guard after it, or else the one before.
     pub fn new(bytes: &[u8], at_end: bool) -> Self {
         let room = bytes.len().next_multiple_of(PAGE);
@@ -48,7 +48,7 @@ impl Guarded {
     }
 }
 
-impl Drop for Guarded {
+impl Drop for GuardedBuffer {
     fn drop(&mut self) {
         self.protect(libc::PROT_READ | libc::PROT_WRITE);
     }

@@ -9,7 +9,7 @@ use fusor_core::runtime::{Launch, Prepared};
 
 use super::{Compiler, Engine, RowTask};
 use crate::{Isa, set_threads};
-use guarded::Guarded;
+use guarded::GuardedBuffer;
 use random::{Case, Generator, Random};
 
 fn prepare(case: &Case, engine: Engine) -> RowTask {
@@ -21,12 +21,13 @@ fn run(case: &Case, task: &RowTask, inputs: &[Vec<u64>], at_end: bool) -> Vec<Ve
     let sizes = || case.program.buffers.iter().map(|buffer| buffer.storage.size());
     let guard = |(elements, size): (&Vec<u64>, usize)| {
         let bytes = elements.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(size));
-        Guarded::new(&bytes.collect::<Vec<_>>(), at_end)
+        GuardedBuffer::new(&bytes.collect::<Vec<_>>(), at_end)
     };
     let buffers: Vec<_> = inputs.iter().zip(sizes()).map(guard).collect();
     let scratch: Vec<_> =
-        task.scratch().iter().map(|&bytes| Guarded::new(&vec![0xab; bytes], true)).collect();
-    let [bound, spare] = [&buffers, &scratch].map(|all| all.iter().map(Guarded::binding).collect::<Vec<_>>());
+        task.scratch().iter().map(|&bytes| GuardedBuffer::new(&vec![0xab; bytes], true)).collect();
+    let [bound, spare] =
+        [&buffers, &scratch].map(|all| all.iter().map(GuardedBuffer::binding).collect::<Vec<_>>());
     // SAFETY: each buffer has its span, and is ours alone.
     unsafe { task.launch(Launch { buffers: &bound, scratch: &spare, scalars: &case.scalars }).unwrap() };
     let element = |bytes: &[u8]| bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));

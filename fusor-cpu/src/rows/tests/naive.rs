@@ -8,14 +8,14 @@ use super::random::Case;
 
 /// A value widened without loss.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-enum Number {
+enum WideNumber {
     Whole(i128),
     Real(f64),
 }
 
-use Number::{Real, Whole};
+use WideNumber::{Real, Whole};
 
-fn decode(bits: u64, ty: RegisterType) -> Number {
+fn decode(bits: u64, ty: RegisterType) -> WideNumber {
     match ty {
         RegisterType::F32 => Real(f32::from_bits(bits as u32).into()),
         RegisterType::F64 => Real(f64::from_bits(bits)),
@@ -26,7 +26,7 @@ fn decode(bits: u64, ty: RegisterType) -> Number {
 }
 
 /// Rust's `as`. Rounding an `f64` result of `+ - * / sqrt` to `f32` rounds correctly.
-fn encode(number: Number, ty: RegisterType) -> u64 {
+fn encode(number: WideNumber, ty: RegisterType) -> u64 {
     macro_rules! cast {
         ($value:expr) => {
             match ty {

@@ -33,7 +33,7 @@ impl<T: Copy> Matrix<T> {
 
 /// Where a product goes: rows of adjacent elements.
 #[derive(Clone, Copy)]
-pub(super) struct Target<T> {
+pub(super) struct GemmTarget<T> {
     pub start: *mut T,
     pub row_stride: usize,
     /// Whether the product is added to what is there.
@@ -57,19 +57,19 @@ pub(super) const LIBRARY: Library = match cfg!(feature = "faer") {
 };
 
 /// `f32` or `f64`.
-pub(super) trait Gemm:
+pub(super) trait GemmFloat:
     Copy + Default + Send + Sync + Add<Output = Self> + Mul<Output = Self> + 'static
 {
     /// # Safety
     /// As for [`multiply`].
-    unsafe fn by_library(left: Matrix<Self>, right: Matrix<Self>, target: Target<Self>);
+    unsafe fn by_library(left: Matrix<Self>, right: Matrix<Self>, target: GemmTarget<Self>);
 }
 
 macro_rules! gemm {
     ($float:ty, $function:ident) => {
-        impl Gemm for $float {
+        impl GemmFloat for $float {
             #[cfg(not(feature = "faer"))]
-            unsafe fn by_library(left: Matrix<Self>, right: Matrix<Self>, target: Target<Self>) {
+            unsafe fn by_library(left: Matrix<Self>, right: Matrix<Self>, target: GemmTarget<Self>) {
                 let (m, k, n) = (left.rows, left.columns, right.columns);
                 let (a, (a_rows, a_columns)) = (left.start, left.strides());
                 let (b, (b_rows, b_columns)) = (right.start, right.strides());
@@ -80,7 +80,7 @@ macro_rules! gemm {
             }
 
             #[cfg(feature = "faer")]
-            unsafe fn by_library(left: Matrix<Self>, right: Matrix<Self>, target: Target<Self>) {
+            unsafe fn by_library(left: Matrix<Self>, right: Matrix<Self>, target: GemmTarget<Self>) {
                 use faer::{Accum, MatMut, MatRef, Par};
                 // faer prefers a column-major result, so it gets the transposed problem.
                 let (m, n, stride) = (left.rows, right.columns, target.row_stride as isize);
@@ -106,7 +106,7 @@ gemm!(f64, dgemm);
 ///
 /// # Safety
 /// The shapes agree, all three are in memory, and nothing else uses the target meanwhile.
-pub(super) unsafe fn multiply<T: Gemm>(left: Matrix<T>, right: Matrix<T>, target: Target<T>) {
+pub(super) unsafe fn multiply<T: GemmFloat>(left: Matrix<T>, right: Matrix<T>, target: GemmTarget<T>) {
     // SAFETY: the caller's promise, and the indices are within the shapes.
     unsafe {
         if left.rows * left.columns * right.columns > LIBRARY.tiny {

@@ -14,26 +14,26 @@ use half::{bf16, f16};
 
 use super::{Buffer, GRAIN, Pieces, report};
 use crate::{pool, with_faer};
-use gemm::{Gemm, LIBRARY, Matrix, Target, multiply};
-use tiles::Tiles;
+use gemm::{GemmFloat, GemmTarget, LIBRARY, Matrix, multiply};
+use tiles::MatmulTiles;
 
 /// How much of the contracted axis of a 16-bit operand is widened at a time.
 const WIDENED_DEPTH: usize = 512;
 
 pub(super) fn prepare(task: &Matmul, counters: Arc<Counters>) -> Option<Box<dyn Prepared>> {
     Some(match task.dtype {
-        DType::F32 => Box::new(Product::<f32>::new(task, counters)),
-        DType::F64 => Box::new(Product::<f64>::new(task, counters)),
-        DType::F16 => Box::new(Product::<f16>::new(task, counters)),
-        DType::BF16 => Box::new(Product::<bf16>::new(task, counters)),
+        DType::F32 => Box::new(PreparedMatmul::<f32>::new(task, counters)),
+        DType::F64 => Box::new(PreparedMatmul::<f64>::new(task, counters)),
+        DType::F16 => Box::new(PreparedMatmul::<f16>::new(task, counters)),
+        DType::BF16 => Box::new(PreparedMatmul::<bf16>::new(task, counters)),
         _ => return None,
     })
 }
 
 /// An element of the operands and the result.
-trait Element: Copy + Send + Sync + 'static {
+trait MatmulElement: Copy + Send + Sync + 'static {
     /// What products are summed in.
-    type Wide: Gemm;
+    type Wide: GemmFloat;
     const NARROW: bool = size_of::<Self>() < size_of::<Self::Wide>();
 
     /// The same values as `Wide`, in `room` if they must be converted.
@@ -47,7 +47,7 @@ trait Element: Copy + Send + Sync + 'static {
 
 macro_rules! elements {
     (wide: $($float:ty),*) => {$(
-        impl Element for $float {
+        impl MatmulElement for $float {
             type Wide = Self;
 
             unsafe fn widen(matrix: Matrix<Self>, _room: &mut Vec<Self>) -> Matrix<Self> {
@@ -60,7 +60,7 @@ macro_rules! elements {
         }
     )*};
     (narrow: $($float:ty),*) => {$(
-        impl Element for $float {
+        impl MatmulElement for $float {
             type Wide = f32;
 
             unsafe fn widen(matrix: Matrix<Self>, room: &mut Vec<f32>) -> Matrix<f32> {
@@ -94,7 +94,7 @@ macro_rules! elements {
 elements!(wide: f32, f64);
 elements!(narrow: f16, bf16);
 
-struct Product<T> {
+struct PreparedMatmul<T> {
     task: Matmul,
     batches: usize,
     depths: Pieces,
@@ -104,7 +104,7 @@ struct Product<T> {
     element: PhantomData<T>,
 }
 
-impl<T: Element> Product<T> {
+impl<T: MatmulElement> PreparedMatmul<T> {
     fn new(task: &Matmul, counters: Arc<Counters>) -> Self {
         let batches = task.batch.iter().product();
         let depths = tiles::depths(task, batches);
@@ -114,8 +114,8 @@ impl<T: Element> Product<T> {
         Self { task: task.clone(), batches, depths, partials, counters, element: PhantomData }
     }
 
-    fn tiles(&self) -> Tiles {
-        Tiles::new(&self.task, self.batches, self.depths, pool::threads())
+    fn tiles(&self) -> MatmulTiles {
+        MatmulTiles::new(&self.task, self.batches, self.depths, pool::threads())
     }
 
     fn operand(&self, buffer: &Buffer<T>, layout: &Matrices, mut batch: usize) -> Matrix<T> {
@@ -129,7 +129,7 @@ impl<T: Element> Product<T> {
     }
 }
 
-impl<T: Element> Prepared for Product<T> {
+impl<T: MatmulElement> Prepared for PreparedMatmul<T> {
     fn scratch(&self) -> &[usize] {
         self.partials.as_slice()
     }
@@ -140,7 +140,7 @@ impl<T: Element> Prepared for Product<T> {
         let results = Buffer::<T::Wide>::of(launch.scratch.first().unwrap_or(&launch.buffers[2]));
         let len = self.batches * m * n;
 
-        let (depths, Tiles { batches, rows, columns }) = (self.depths, self.tiles());
+        let (depths, MatmulTiles { batches, rows, columns }) = (self.depths, self.tiles());
         let tiles = batches.count() * depths.count() * rows.count * columns.count;
         let multiply_tile = |[left_room, right_room]: &mut [Vec<T::Wide>; 2], tile: usize| {
             let (tile, columns) = (tile / columns.count, columns.get(tile % columns.count));
@@ -155,7 +155,7 @@ impl<T: Element> Prepared for Product<T> {
                 for step in
                     Pieces::new(depths.len(), if T::NARROW { WIDENED_DEPTH } else { usize::MAX }).iter()
                 {
-                    let target = Target { start, row_stride: n, accumulate: step.start > 0 };
+                    let target = GemmTarget { start, row_stride: n, accumulate: step.start > 0 };
                     // SAFETY: the bindings cover the task, and each tile has its own block of results.
                     unsafe {
                         let left = T::widen(left.block(0..left.rows, step.clone()), left_room);
@@ -187,7 +187,7 @@ impl<T: Element> Prepared for Product<T> {
     }
 
     fn describe(&self) -> Vec<KernelReport> {
-        let Tiles { rows, columns, .. } = self.tiles();
+        let MatmulTiles { rows, columns, .. } = self.tiles();
         let (m, n, k) = (rows.size(), columns.size(), self.depths.size);
         report(format!("matmul by {}, in tiles of {m}×{n}×{k}", LIBRARY.name))
     }

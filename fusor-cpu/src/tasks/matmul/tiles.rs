@@ -73,13 +73,13 @@ impl Bands {
     }
 }
 
-pub(super) struct Tiles {
+pub(super) struct MatmulTiles {
     pub batches: Pieces,
     pub rows: Bands,
     pub columns: Bands,
 }
 
-impl Tiles {
+impl MatmulTiles {
     pub fn new(task: &Matmul, batches: usize, depths: Pieces, threads: usize) -> Self {
         let [tall, wide] = LIBRARY.tile;
         // A few rows reuse nothing, and read memory fastest in long lines.

@@ -6,7 +6,7 @@ use fusor_core::ir::math::Native;
 use fusor_core::ir::{MathFn, MathFn2};
 
 /// What a run of elements comes to.
-pub trait Accumulator: Copy + Send + Sync + 'static {
+pub trait ScanAccumulator: Copy + Send + Sync + 'static {
     type Element: Copy + Default + PartialEq + Send + Sync;
     const EMPTY: Self;
 
@@ -36,7 +36,7 @@ pub trait Accumulator: Copy + Send + Sync + 'static {
 }
 
 #[inline(always)]
-fn scan_each<A: Accumulator>(running: &mut [A], input: &[A::Element], output: &mut [A::Element]) {
+fn scan_each<A: ScanAccumulator>(running: &mut [A], input: &[A::Element], output: &mut [A::Element]) {
     for ((running, &element), out) in running.iter_mut().zip(input).zip(output) {
         *running = running.then(A::of(element));
         *out = running.value();
@@ -45,9 +45,9 @@ fn scan_each<A: Accumulator>(running: &mut [A], input: &[A::Element], output: &m
 
 /// A sum of `f32` in `f64`.
 #[derive(Clone, Copy)]
-pub struct Widened(f64);
+pub struct WidenedSum(f64);
 
-impl Accumulator for Widened {
+impl ScanAccumulator for WidenedSum {
     type Element = f32;
     const EMPTY: Self = Self(-0.0);
 
@@ -87,12 +87,12 @@ impl Accumulator for Widened {
 
 /// A sum of `f64` with the rounding errors so far.
 #[derive(Clone, Copy)]
-pub struct Compensated {
+pub struct CompensatedSum {
     sum: f64,
     error: f64,
 }
 
-impl Accumulator for Compensated {
+impl ScanAccumulator for CompensatedSum {
     type Element = f64;
     const EMPTY: Self = Self { sum: -0.0, error: 0.0 };
 
@@ -119,13 +119,13 @@ impl Accumulator for Compensated {
 
 /// A product of floats, `value * 2^exponent`, which comes back into range when the true product does.
 #[derive(Clone, Copy)]
-pub struct Scaled<T> {
+pub struct FloatProduct<T> {
     value: f64,
     exponent: f64,
     element: PhantomData<T>,
 }
 
-impl<T> Scaled<T> {
+impl<T> FloatProduct<T> {
     const fn new(value: f64, exponent: f64) -> Self {
         Self { value, exponent, element: PhantomData }
     }
@@ -155,18 +155,18 @@ fn is_in_range(product: f64) -> bool {
 /// A product spends its time in range or far from it, and those cases are quick.
 #[inline(always)]
 fn times_two_to(x: f64, exponent: f64) -> f64 {
-    const HOPELESS: f64 = 2200.0;
+    const BEYOND_RANGE: f64 = 2200.0;
     match exponent {
         0.0 => x,
         _ if x == 0.0 || !x.is_finite() => x,
-        _ if exponent.abs() < HOPELESS => f64::function2(MathFn2::Ldexp, x, exponent),
+        _ if exponent.abs() < BEYOND_RANGE => f64::function2(MathFn2::Ldexp, x, exponent),
         _ => x * if exponent < 0.0 { 0.0 } else { f64::INFINITY },
     }
 }
 
 macro_rules! scaled {
     ($($ty:ty),*) => {$(
-        impl Accumulator for Scaled<$ty> {
+        impl ScanAccumulator for FloatProduct<$ty> {
             type Element = $ty;
             const EMPTY: Self = Self::new(1.0, 0.0);
 
@@ -203,9 +203,9 @@ macro_rules! scaled {
 scaled!(f32, f64);
 
 #[derive(Clone, Copy)]
-pub struct Total<T>(T);
+pub struct IntegerSum<T>(T);
 #[derive(Clone, Copy)]
-pub struct Product<T>(T);
+pub struct IntegerProduct<T>(T);
 #[derive(Clone, Copy)]
 pub struct Least<T>(T);
 #[derive(Clone, Copy)]
@@ -213,7 +213,7 @@ pub struct Greatest<T>(T);
 
 macro_rules! plain {
     ($name:ident<$($ty:ty),*> = $empty:expr, |$a:ident, $b:ident| $then:expr) => {$(
-        impl Accumulator for $name<$ty> {
+        impl ScanAccumulator for $name<$ty> {
             type Element = $ty;
             const EMPTY: Self = {
                 #[allow(dead_code)]
@@ -237,8 +237,8 @@ macro_rules! plain {
     )*};
 }
 
-plain!(Total<u32, u64> = 0, |a, b| a.wrapping_add(b));
-plain!(Product<u32, u64> = 1, |a, b| a.wrapping_mul(b));
+plain!(IntegerSum<u32, u64> = 0, |a, b| a.wrapping_add(b));
+plain!(IntegerProduct<u32, u64> = 1, |a, b| a.wrapping_mul(b));
 plain!(Least<i32, u32, i64, u64> = T::MAX, |a, b| a.min(b));
 plain!(Greatest<i32, u32, i64, u64> = T::MIN, |a, b| a.max(b));
 plain!(Least<f32, f64> = T::INFINITY, |a, b| if b < a || b.is_nan() { b } else { a });

@@ -10,7 +10,9 @@ use fusor_core::Result;
 use fusor_core::ir::{Cumulative, Reduction, RegisterType};
 use fusor_core::runtime::{KernelReport, Launch, Prepared};
 
-use self::accumulators::{Accumulator, Compensated, Greatest, Least, Product, Scaled, Total, Widened};
+use self::accumulators::{
+    CompensatedSum, FloatProduct, Greatest, IntegerProduct, IntegerSum, Least, ScanAccumulator, WidenedSum,
+};
 use super::{Buffer, GRAIN, Pieces, report, vectorised};
 use crate::pool;
 
@@ -26,14 +28,14 @@ const MOST_CANCELLED: f64 = 1e6;
 pub(super) fn prepare(task: Cumulative) -> Option<Box<dyn Prepared>> {
     use Reduction::{Max, Min, Prod, Sum};
     let prepare = match (task.op, task.ty) {
-        (Sum, RegisterType::F32) => prepare_with::<Widened>,
-        (Sum, RegisterType::F64) => prepare_with::<Compensated>,
-        (Sum, RegisterType::I32 | RegisterType::U32) => prepare_with::<Total<u32>>,
-        (Sum, RegisterType::I64 | RegisterType::U64) => prepare_with::<Total<u64>>,
-        (Prod, RegisterType::F32) => prepare_with::<Scaled<f32>>,
-        (Prod, RegisterType::F64) => prepare_with::<Scaled<f64>>,
-        (Prod, RegisterType::I32 | RegisterType::U32) => prepare_with::<Product<u32>>,
-        (Prod, RegisterType::I64 | RegisterType::U64) => prepare_with::<Product<u64>>,
+        (Sum, RegisterType::F32) => prepare_with::<WidenedSum>,
+        (Sum, RegisterType::F64) => prepare_with::<CompensatedSum>,
+        (Sum, RegisterType::I32 | RegisterType::U32) => prepare_with::<IntegerSum<u32>>,
+        (Sum, RegisterType::I64 | RegisterType::U64) => prepare_with::<IntegerSum<u64>>,
+        (Prod, RegisterType::F32) => prepare_with::<FloatProduct<f32>>,
+        (Prod, RegisterType::F64) => prepare_with::<FloatProduct<f64>>,
+        (Prod, RegisterType::I32 | RegisterType::U32) => prepare_with::<IntegerProduct<u32>>,
+        (Prod, RegisterType::I64 | RegisterType::U64) => prepare_with::<IntegerProduct<u64>>,
         (Min, RegisterType::F32) => prepare_with::<Least<f32>>,
         (Min, RegisterType::F64) => prepare_with::<Least<f64>>,
         (Min, RegisterType::I32) => prepare_with::<Least<i32>>,
@@ -66,7 +68,7 @@ struct Scanner<A> {
     accumulator: PhantomData<A>,
 }
 
-fn prepare_with<A: Accumulator>(task: Cumulative) -> Box<dyn Prepared> {
+fn prepare_with<A: ScanAccumulator>(task: Cumulative) -> Box<dyn Prepared> {
     let blocks = Blocks::new(task);
     let segments = blocks.segments.count();
     let carries = (segments > 1).then(|| task.outer * segments * task.inner * size_of::<A>());
@@ -74,7 +76,7 @@ fn prepare_with<A: Accumulator>(task: Cumulative) -> Box<dyn Prepared> {
 }
 
 /// The rows and columns of one segment of one strip.
-struct Block {
+struct ScanBlock {
     start: usize,
     rows: usize,
     columns: usize,
@@ -96,7 +98,7 @@ impl Blocks {
     }
 
     #[inline(never)]
-    fn for_each(&self, work: &(dyn Fn(Block) + Sync)) {
+    fn for_each(&self, work: &(dyn Fn(ScanBlock) + Sync)) {
         let (Cumulative { len, inner, .. }, segments, strips) = (self.task, self.segments, self.strips);
         pool::run(self.slabs.count() * segments.count() * strips.count(), |job| {
             let (job, columns) = (job / strips.count(), strips.get(job % strips.count()));
@@ -106,7 +108,7 @@ impl Blocks {
                 let start = (slab * len + rows.start) * inner + columns.start;
                 let carries = (slab * segments.count() + segment) * inner + columns.start;
                 let is_last = segment + 1 == segments.count();
-                work(Block { start, rows: rows.len(), columns: columns.len(), carries, is_last });
+                work(ScanBlock { start, rows: rows.len(), columns: columns.len(), carries, is_last });
             }
         });
     }
@@ -114,14 +116,14 @@ impl Blocks {
 
 /// Adds a row to its columns' accumulators.
 #[inline(always)]
-fn take_row<A: Accumulator>(accumulators: &mut [A], row: &[A::Element]) {
+fn take_row<A: ScanAccumulator>(accumulators: &mut [A], row: &[A::Element]) {
     for (accumulator, &element) in accumulators.iter_mut().zip(row) {
         *accumulator = accumulator.then(A::of(element));
     }
 }
 
 #[inline(always)]
-fn total<A: Accumulator>(line: &[A::Element]) -> A {
+fn total<A: ScanAccumulator>(line: &[A::Element]) -> A {
     let mut lanes = [A::EMPTY; LANES];
     let (rows, rest) = line.as_chunks::<LANES>();
     for row in rows {
@@ -151,7 +153,7 @@ fn rows_to_end_on<T: Copy + Default + PartialEq>(
     moved.or_else(|| (0..rows).rposition(|row| at(row).0 != T::default())).unwrap_or(rows)..rows
 }
 
-impl<A: Accumulator> Prepared for Scanner<A> {
+impl<A: ScanAccumulator> Prepared for Scanner<A> {
     fn scratch(&self) -> &[usize] {
         self.carries.as_slice()
     }

@@ -12,7 +12,7 @@ use fusor_core::runtime::{Counters, KernelReport, Launch, Prepared};
 
 use super::{Buffer, GRAIN, Pieces, Working, report, vectorised};
 use crate::pool::try_run_with;
-use radix::Item;
+use radix::SortItem;
 
 /// A row of up to this many bytes of items is sorted by one thread, in its cache.
 const SHORT_ROW: usize = 1 << 19;
@@ -36,7 +36,7 @@ pub(super) fn prepare(task: Sort, counters: Arc<Counters>) -> Option<Box<dyn Pre
 }
 
 /// The bits of a value, or its key.
-trait Word: Item + Into<u64> + Record<Word = Self, Output = Self> {
+trait Word: SortItem + Into<u64> + SortRecord<Word = Self, Output = Self> {
     /// Fills `out` from the place and key of each value. All NaNs have one key, and so have both zeros.
     fn keys<R>(ty: RegisterType, values: &[Self], out: &mut [R], make: impl Fn(usize, Self) -> R);
     /// The inverse, for the values that have a key to themselves.
@@ -97,7 +97,7 @@ macro_rules! word {
             }
         }
 
-        impl Item for $word {
+        impl SortItem for $word {
             type Key = Self;
 
             #[inline(always)]
@@ -106,7 +106,7 @@ macro_rules! word {
             }
         }
 
-        impl Record for $word {
+        impl SortRecord for $word {
             type Word = Self;
             type Output = Self;
 
@@ -138,7 +138,7 @@ word!(u32, i32, f32);
 word!(u64, i64, f64);
 
 /// What is sorted in place of a value.
-trait Record: Item {
+trait SortRecord: SortItem {
     type Word: Copy + Send + Sync;
     type Output: Send + Sync;
 
@@ -157,7 +157,7 @@ struct Placed<W: Copy> {
     position: u32,
 }
 
-impl<W: Word> Item for Placed<W> {
+impl<W: Word> SortItem for Placed<W> {
     type Key = W;
 
     #[inline(always)]
@@ -166,7 +166,7 @@ impl<W: Word> Item for Placed<W> {
     }
 }
 
-impl<W: Word> Record for Placed<W> {
+impl<W: Word> SortRecord for Placed<W> {
     type Word = W;
     type Output = u32;
 
@@ -191,14 +191,14 @@ struct Sorter<R> {
     record: PhantomData<R>,
 }
 
-impl<R: Record> Sorter<R> {
+impl<R: SortRecord> Sorter<R> {
     fn new(task: Sort, counters: Arc<Counters>) -> Self {
         let records = Some(task.len * size_of::<R>()).filter(|&bytes| bytes > SHORT_ROW);
         Self { task, records, counters, record: PhantomData }
     }
 }
 
-impl<R: Record> Prepared for Sorter<R> {
+impl<R: SortRecord> Prepared for Sorter<R> {
     fn scratch(&self) -> &[usize] {
         self.records.as_slice()
     }

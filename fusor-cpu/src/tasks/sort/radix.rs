@@ -7,11 +7,11 @@ use fusor_core::Result;
 use fusor_core::runtime::Account;
 use parking_lot::Mutex;
 
-use crate::pool::{self, Shared};
+use crate::pool::{self, SharedPtr};
 use crate::tasks::{Pieces, Working, vectorised};
 
 /// Something with a key. Of two with one key, `Ord` puts the earlier first, or cannot tell them apart.
-pub(super) trait Item: Copy + Default + Ord + Send + Sync + 'static {
+pub(super) trait SortItem: Copy + Default + Ord + Send + Sync + 'static {
     type Key: Copy + Ord + Into<u64>;
 
     fn narrow_key(self) -> Self::Key;
@@ -28,7 +28,7 @@ const COMPARED: usize = 128;
 const DIGIT_BITS: u32 = 10;
 
 /// Sorts `items`, and returns them from whichever of the two slices they end in.
-pub(super) fn sort<'a, T: Item>(mut items: &'a mut [T], spare: &'a mut [T]) -> &'a mut [T] {
+pub(super) fn sort<'a, T: SortItem>(mut items: &'a mut [T], spare: &'a mut [T]) -> &'a mut [T] {
     if items.len() <= COMPARED {
         items.sort_unstable();
         return items;
@@ -68,7 +68,7 @@ fn bit_width(value: u64) -> u32 {
     u64::BITS - value.leading_zeros()
 }
 
-fn key_range<T: Item>(items: &[T]) -> (u64, u64) {
+fn key_range<T: SortItem>(items: &[T]) -> (u64, u64) {
     vectorised(
         #[inline(always)]
         || {
@@ -82,7 +82,7 @@ fn key_range<T: Item>(items: &[T]) -> (u64, u64) {
 }
 
 /// A counting sort by `width` bits of `key - least`, from bit `shift` up.
-fn distribute<T: Item>(items: &[T], out: &mut [T], least: u64, shift: u32, width: u32) {
+fn distribute<T: SortItem>(items: &[T], out: &mut [T], least: u64, shift: u32, width: u32) {
     assert!(out.len() == items.len() && width <= DIGIT_BITS);
     vectorised(
         #[inline(always)]
@@ -122,7 +122,7 @@ struct Buckets {
 }
 
 impl Buckets {
-    fn new<T: Item>(len: usize, count: usize, read: Read<'_, T>) -> Self {
+    fn new<T: SortItem>(len: usize, count: usize, read: Read<'_, T>) -> Self {
         let samples = count * SAMPLES_PER_BUCKET;
         let mut keys: Vec<u64> = (1..=samples as u64)
             .map(|sample| {
@@ -148,7 +148,7 @@ impl Buckets {
     }
 
     /// Calls `visit` with each item of `range` and its bucket.
-    fn visit<T: Item>(&self, range: Range<usize>, read: Read<'_, T>, mut visit: impl FnMut(T, usize)) {
+    fn visit<T: SortItem>(&self, range: Range<usize>, read: Read<'_, T>, mut visit: impl FnMut(T, usize)) {
         let (mut items, mut bins) = ([T::default(); BLOCK], [0u32; BLOCK]);
         let (least, shift, of_bin) = (self.least, self.shift, &self.of_bin[..]);
         for block in Pieces::new(range.len(), BLOCK).iter() {
@@ -174,7 +174,7 @@ impl Buckets {
 type Read<'a, T> = &'a (dyn Fn(usize, &mut [T]) + Sync);
 
 /// Sorts as many items as `room` holds, and hands `write` each sorted run with its position.
-pub(super) fn sort_in_parallel<T: Item>(
+pub(super) fn sort_in_parallel<T: SortItem>(
     account: &Account,
     room: &mut [T],
     read: Read<'_, T>,
@@ -200,7 +200,7 @@ pub(super) fn sort_in_parallel<T: Item>(
         starts.push(start as usize);
     }
 
-    let room = Shared(room.as_mut_ptr());
+    let room = SharedPtr(room.as_mut_ptr());
     pool::run(chunks.count(), |chunk| {
         let (mut next, room) = (places[chunk], room.get());
         buckets.visit(chunks.get(chunk), read, |item, bucket| {

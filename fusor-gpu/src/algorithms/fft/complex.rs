@@ -5,7 +5,7 @@ use std::ops::{Add, Mul, Sub};
 
 use fusor_core::ir::{RegisterType, Unary};
 
-use crate::kernel::{Array, Builder, Operand, Val};
+use crate::kernel::{IntoVal, KernelArray, SourceBuilder, Val};
 
 #[derive(Clone, Copy)]
 pub struct Complex<'k> {
@@ -19,12 +19,12 @@ impl<'k> Complex<'k> {
     }
 
     /// An element of an array of interleaved parts.
-    pub fn load(array: Array<'k>, index: Val<'k>) -> Self {
+    pub fn load(array: KernelArray<'k>, index: Val<'k>) -> Self {
         let parts = array.load_vector(index * 2, 2);
         Self { re: parts[0], im: parts[1] }
     }
 
-    pub fn store(self, array: Array<'k>, index: Val<'k>) {
+    pub fn store(self, array: KernelArray<'k>, index: Val<'k>) {
         array.store_vector(index * 2, &[self.re, self.im]);
     }
 
@@ -36,7 +36,7 @@ impl<'k> Complex<'k> {
         Self { re: self.im, im: -self.re }
     }
 
-    pub fn scale(self, factor: impl Operand<'k>) -> Self {
+    pub fn scale(self, factor: impl IntoVal<'k>) -> Self {
         Self { re: self.re * factor, im: self.im * factor }
     }
 
@@ -104,7 +104,7 @@ impl<'k> Roots<'k> {
         Self { order, unit }
     }
 
-    pub fn fixed(k: &'k Builder, ty: RegisterType, order: usize) -> Self {
+    pub fn fixed(k: &'k SourceBuilder, ty: RegisterType, order: usize) -> Self {
         Self::new(k.u32(order), k.constant(ty, unit(order)))
     }
 

@@ -4,8 +4,8 @@ use fusor_core::ir::{RegisterType, Storage};
 
 use super::complex::{Complex, Roots};
 use crate::algorithms::workgroup;
-use crate::kernel::{Array, Builder, Val};
-use crate::{Capabilities, Kernel, Source};
+use crate::kernel::{KernelArray, SourceBuilder, Val};
+use crate::{Capabilities, KernelSource, KernelSpec};
 
 /// How a buffer holds a row of `n` complex numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,7 +21,7 @@ pub enum Format {
 
 /// A step of Bluestein's algorithm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Factor {
+pub enum BluesteinFactor {
     None,
     /// Pads or cuts the signal, and multiplies it by the chirp.
     Chirp,
@@ -34,19 +34,19 @@ pub enum Factor {
 pub struct End {
     pub format: Format,
     pub conjugate: bool,
-    pub factor: Factor,
+    pub factor: BluesteinFactor,
 }
 
 impl End {
-    pub const PLAIN: End = End { format: Format::Complex, conjugate: false, factor: Factor::None };
+    pub const PLAIN: End = End { format: Format::Complex, conjugate: false, factor: BluesteinFactor::None };
 }
 
 /// One row of a buffer at an end of a pass.
 #[derive(Clone, Copy)]
 pub struct Row<'k> {
     pub end: End,
-    pub buffer: Array<'k>,
-    pub table: Option<Array<'k>>,
+    pub buffer: KernelArray<'k>,
+    pub table: Option<KernelArray<'k>>,
     pub number: Val<'k>,
     /// The complex numbers that it stands for.
     pub len: Val<'k>,
@@ -66,7 +66,7 @@ impl<'k> Row<'k> {
 
     pub fn store(&self, position: Val<'k>, value: Complex<'k>) {
         match (self.end.factor, self.table) {
-            (Factor::Filter, Some(filter)) => {
+            (BluesteinFactor::Filter, Some(filter)) => {
                 self.write(position, (value * Complex::load(filter, position)).scale(self.scale).conj());
             }
             (_, Some(chirps)) => position.builder().when(position.lt(self.len), || {
@@ -135,9 +135,9 @@ pub struct Unpack {
     pub index: RegisterType,
 }
 
-impl Kernel for Unpack {
-    fn source(&self, capabilities: &Capabilities) -> Source {
-        let k = &Builder::new(capabilities, workgroup(capabilities) as u32);
+impl KernelSpec for Unpack {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
+        let k = &SourceBuilder::new(capabilities, workgroup(capabilities) as u32);
         let (input, buffer) = (k.input(Storage::Word(self.ty)), k.output(Storage::Word(self.ty)));
         let ([rows, len], unit) = (k.parameters(self.index), k.parameter(self.ty));
         let (number, position) = k.global_thread(self.index).div_rem(len / 2 + 1);
@@ -164,9 +164,9 @@ impl Kernel for Unpack {
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Chirp(pub RegisterType);
 
-impl Kernel for Chirp {
-    fn source(&self, capabilities: &Capabilities) -> Source {
-        let k = &Builder::new(capabilities, workgroup(capabilities) as u32);
+impl KernelSpec for Chirp {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
+        let k = &SourceBuilder::new(capabilities, workgroup(capabilities) as u32);
         let output = k.output(Storage::Word(self.0));
         let ([len, signal_len], unit) = (k.parameters(RegisterType::U32), k.parameter(self.0));
         let position = k.global_thread(RegisterType::U32);

@@ -1,6 +1,6 @@
 //! Fourier transforms.
 //!
-//! A length with small prime factors takes one [`Pass`] through shared memory, or a few if it is
+//! A length with small prime factors takes one [`FftPass`] through shared memory, or a few if it is
 //! long. Any other becomes a convolution of such a length, by Bluestein's algorithm. A real signal
 //! of even length is transformed as half as many complex numbers.
 
@@ -11,10 +11,10 @@ mod pass;
 use fusor_core::ir::{Fft, FftKind, RegisterType};
 use fusor_core::{Result, error};
 
-use self::ends::{Chirp, End, Factor, Format, Unpack};
-use self::pass::Pass;
+use self::ends::{BluesteinFactor, Chirp, End, Format, Unpack};
+use self::pass::FftPass;
 use super::workgroup;
-use crate::{Capabilities, LaunchList, Parameters, Slot};
+use crate::{BufferSlot, Capabilities, LaunchList, Parameters};
 
 /// The primes that have a transform in registers.
 const PRIMES: [usize; 6] = [13, 11, 7, 5, 3, 2];
@@ -38,11 +38,11 @@ pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Fft) -
     };
     // An inverse transform is the forward one between two conjugations.
     let conjugate = matches!(kind, FftKind::Inverse | FftKind::RealInverse);
-    let end = |slot, format| (slot, End { format, conjugate, factor: Factor::None });
-    let (input, output) = (end(Slot::Task(0), from), end(Slot::Task(1), to));
+    let end = |slot, format| (slot, End { format, conjugate, factor: BluesteinFactor::None });
+    let (input, output) = (end(BufferSlot::Task(0), from), end(BufferSlot::Task(1), to));
     match prime_factors(complex_len) {
         Some(_) => planner.transform(
-            &Transform { rows, len: complex_len, signal_len: complex_len, input, output, table: None },
+            &ForwardTransform { rows, len: complex_len, signal_len: complex_len, input, output, table: None },
             &mut Vec::new(),
         ),
         None => planner.bluestein(rows, len, input, output),
@@ -80,15 +80,15 @@ fn split(len: usize, limit: usize) -> Vec<usize> {
 }
 
 /// A forward transform of a length with small factors.
-struct Transform {
+struct ForwardTransform {
     rows: usize,
     len: usize,
-    /// The length of the signal at an end that has [`Factor::Chirp`].
+    /// The length of the signal at an end that has [`BluesteinFactor::Chirp`].
     signal_len: usize,
-    input: (Slot, End),
-    output: (Slot, End),
+    input: (BufferSlot, End),
+    output: (BufferSlot, End),
     /// The tables of the input's and the output's factors.
-    table: Option<[Slot; 2]>,
+    table: Option<[BufferSlot; 2]>,
 }
 
 struct Planner<'a> {
@@ -98,7 +98,7 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    fn scratch(&mut self, elements: usize) -> Slot {
+    fn scratch(&mut self, elements: usize) -> BufferSlot {
         self.launches.add_scratch(elements * 2 * self.ty.size())
     }
 
@@ -107,8 +107,8 @@ impl Planner<'_> {
     }
 
     /// Adds the passes of a transform. `spare` holds buffers of its size, and gains those it needs.
-    fn transform(&mut self, transform: &Transform, spare: &mut Vec<Slot>) -> Result<()> {
-        let Transform { rows, len, signal_len, input, mut output, table } = *transform;
+    fn transform(&mut self, transform: &ForwardTransform, spare: &mut Vec<BufferSlot>) -> Result<()> {
+        let ForwardTransform { rows, len, signal_len, input, mut output, table } = *transform;
         let (ty, index) = (self.ty, self.capabilities.index_type(2 * rows * (len + 1))?);
         let sizes = pass::sizes(self.capabilities, ty, len);
         let mut between = |planner: &mut Self, pass: usize| {
@@ -124,10 +124,12 @@ impl Planner<'_> {
         let (mut from, mut done) = (input, 1);
         for (number, &size) in sizes.iter().enumerate() {
             let to = if number + 1 == sizes.len() { output } else { between(self, number) };
-            let pass = Pass::new(self.capabilities, ty, index, [len, done, size], from.1, to.1);
+            let pass = FftPass::new(self.capabilities, ty, index, [len, done, size], from.1, to.1);
             let mut buffers = vec![from.0, to.0];
             let tables = [from.1, to.1].into_iter().zip(table.into_iter().flatten());
-            buffers.extend(tables.filter(|(end, _)| end.factor != Factor::None).map(|(_, table)| table));
+            buffers.extend(
+                tables.filter(|(end, _)| end.factor != BluesteinFactor::None).map(|(_, table)| table),
+            );
             let transforms = rows * (len / size);
             let mut parameters =
                 Parameters::of(index, [transforms]).and(RegisterType::U32, [len, signal_len, done]);
@@ -160,8 +162,8 @@ impl Planner<'_> {
         &mut self,
         rows: usize,
         signal_len: usize,
-        input: (Slot, End),
-        output: (Slot, End),
+        input: (BufferSlot, End),
+        output: (BufferSlot, End),
     ) -> Result<()> {
         let len = (2 * signal_len - 1).next_power_of_two();
         let [chirp, filter, product] = [len, len, rows * len].map(|elements| self.scratch(elements));
@@ -169,14 +171,21 @@ impl Planner<'_> {
         push_float(&mut parameters, self.ty, complex::unit(2 * signal_len));
         self.launches.add("fft: chirp", Chirp(self.ty), self.grid(len)?, &[chirp], parameters);
 
-        let with = |(slot, end): (Slot, End), factor| (slot, End { factor, ..end });
+        let with = |(slot, end): (BufferSlot, End), factor| (slot, End { factor, ..end });
         let plain = |slot| (slot, End::PLAIN);
-        let base = |rows, input, output, table| Transform { rows, len, signal_len, input, output, table };
-        let filtered = with(plain(product), Factor::Filter);
+        let base =
+            |rows, input, output, table| ForwardTransform { rows, len, signal_len, input, output, table };
+        let filtered = with(plain(product), BluesteinFactor::Filter);
         let mut spare = Vec::new();
         self.transform(&base(1, plain(chirp), plain(filter), None), &mut Vec::new())?;
-        self.transform(&base(rows, with(input, Factor::Chirp), filtered, Some([chirp, filter])), &mut spare)?;
-        self.transform(&base(rows, plain(product), with(output, Factor::Chirp), Some([chirp; 2])), &mut spare)
+        self.transform(
+            &base(rows, with(input, BluesteinFactor::Chirp), filtered, Some([chirp, filter])),
+            &mut spare,
+        )?;
+        self.transform(
+            &base(rows, plain(product), with(output, BluesteinFactor::Chirp), Some([chirp; 2])),
+            &mut spare,
+        )
     }
 }
 

@@ -4,11 +4,11 @@
 use fusor_core::Result;
 use fusor_core::ir::{Matmul, Reduction, RegisterType, Storage};
 
-use super::{Product, Signature, has_vectors, matrices};
+use super::{MatmulSignature, ProductView, has_vectors, matrices};
 use crate::algorithms::team::Monoid;
 use crate::algorithms::workgroup;
-use crate::kernel::{Builder, Val};
-use crate::{Capabilities, Kernel, LaunchList, Parameters, Slot, Source, Work};
+use crate::kernel::{SourceBuilder, Val};
+use crate::{BufferSlot, Capabilities, GpuWork, KernelSource, KernelSpec, LaunchList, Parameters};
 
 /// The accesses that a thread has in flight, each with a sum of its own.
 const UNROLL: usize = 4;
@@ -37,7 +37,7 @@ impl Teams {
     }
 
     /// This thread's team, and its number in that.
-    fn place(self, k: &Builder, index: RegisterType) -> [Val<'_>; 2] {
+    fn place(self, k: &SourceBuilder, index: RegisterType) -> [Val<'_>; 2] {
         match self.adjacent {
             true => [k.thread() / self.size, k.thread() % self.size],
             false => [k.thread() % self.count(), k.thread() / self.count()],
@@ -69,18 +69,18 @@ impl Teams {
 
         let monoid = Monoid { op: Reduction::Sum, ty };
         let mut sum = monoid.reduce(&sums.map(|sum| sum.get()));
-        let (board, spacing) = (k.shared(ty, self.threads), if self.adjacent { 1 } else { self.count() });
+        let (shared, spacing) = (k.shared(ty, self.threads), if self.adjacent { 1 } else { self.count() });
         let mut members = self.size;
         while members > 1 {
             let ways = members.min(8);
             members /= ways;
             // A thread overwrites only the element that it alone reads.
-            k.when(member.lt(members * ways), || board.store(k.thread(), sum));
+            k.when(member.lt(members * ways), || shared.store(k.thread(), sum));
             k.barrier();
             sum = k.guarded(member.lt(members), sum, || {
                 monoid.reduce(
                     &(0..ways)
-                        .map(|way| board.skip(way * members * spacing).load(k.thread()))
+                        .map(|way| shared.skip(way * members * spacing).load(k.thread()))
                         .collect::<Vec<_>>(),
                 )
             });
@@ -121,7 +121,7 @@ impl Dots {
     }
 
     /// A workgroup's work for each term of its sums.
-    pub fn work(&self, task: &Matmul) -> Work {
+    pub fn work(&self, task: &Matmul) -> GpuWork {
         super::work(task, 1, 2) * self.teams.count()
     }
 
@@ -133,11 +133,11 @@ impl Dots {
     }
 }
 
-impl Kernel for (Dots, Signature) {
-    fn source(&self, capabilities: &Capabilities) -> Source {
+impl KernelSpec for (Dots, MatmulSignature) {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
         let (Dots { teams, lanes }, signature) = *self;
-        let k = &Builder::new(capabilities, teams.threads as u32);
-        let product = Product::new(k, signature);
+        let k = &SourceBuilder::new(capabilities, teams.threads as u32);
+        let product = ProductView::new(k, signature);
         let results = product.results();
         let (part, group) = k.flat_group().cast(signature.index).div_rem(results.div_ceil(teams.count()));
         let (start, end) = product.range_of(part);
@@ -162,10 +162,10 @@ impl Kernel for (Dots, Signature) {
 pub fn add_sum(
     launches: &mut LaunchList,
     capabilities: &Capabilities,
-    signature: Signature,
+    signature: MatmulSignature,
     parts: usize,
     results: usize,
-    input: Slot,
+    input: BufferSlot,
 ) -> Result<()> {
     let teams = Teams::new(capabilities, results, parts, results == 1);
     let grid = capabilities.flat_grid(results.div_ceil(teams.count()))?;
@@ -174,19 +174,19 @@ pub fn add_sum(
         "matmul: sum the parts",
         SumParts(teams, signature),
         grid,
-        &[input, Slot::Task(2)],
+        &[input, BufferSlot::Task(2)],
         parameters,
     );
     Ok(())
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct SumParts(Teams, Signature);
+struct SumParts(Teams, MatmulSignature);
 
-impl Kernel for SumParts {
-    fn source(&self, capabilities: &Capabilities) -> Source {
+impl KernelSpec for SumParts {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
         let Self(teams, signature) = *self;
-        let k = &Builder::new(capabilities, teams.threads as u32);
+        let k = &SourceBuilder::new(capabilities, teams.threads as u32);
         let (input, output) =
             (k.input(Storage::of(signature.input)), k.output(Storage::of(signature.output)));
         let [parts, results] = k.parameters(signature.index);

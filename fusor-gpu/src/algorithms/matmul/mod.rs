@@ -14,16 +14,16 @@ use fusor_core::{DType, Result};
 use self::dots::Dots;
 use self::shallow::Shallow;
 use self::tiled::Tiled;
-use crate::kernel::{Array, Builder, Lanes, Operand, Val};
-use crate::{Capabilities, LaunchList, Parameters, Slot, Work};
+use crate::kernel::{IntoVal, KernelArray, Lanes, SourceBuilder, Val};
+use crate::{BufferSlot, Capabilities, GpuWork, LaunchList, Parameters};
 
-enum Method {
+enum MatmulMethod {
     Shallow(Shallow),
     Dots(Dots),
     Tiled(Tiled),
 }
 
-impl Method {
+impl MatmulMethod {
     fn new(capabilities: &Capabilities, task: &Matmul) -> Self {
         let thin = task.m.min(task.n) <= 2 || task.m.max(task.n) <= 8;
         let tiled = || if thin { None } else { Tiled::new(capabilities, task).map(Self::Tiled) };
@@ -33,14 +33,16 @@ impl Method {
 }
 
 pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Matmul) -> Result<()> {
-    let method = Method::new(capabilities, task);
+    let method = MatmulMethod::new(capabilities, task);
     // A workgroup's work is for each step along the contracted axis.
     let (groups, work, part_len) = match method {
-        Method::Shallow(shallow) => {
+        MatmulMethod::Shallow(shallow) => {
             (shallow.groups(capabilities, task), shallow.work(capabilities, task), task.k)
         }
-        Method::Dots(dots) => (dots.groups(task), dots.work(task), dots.part_len(capabilities, task)),
-        Method::Tiled(tiled) => (tiled.groups(task), tiled.work(task), tiled.part_len(capabilities, task)),
+        MatmulMethod::Dots(dots) => (dots.groups(task), dots.work(task), dots.part_len(capabilities, task)),
+        MatmulMethod::Tiled(tiled) => {
+            (tiled.groups(task), tiled.work(task), tiled.part_len(capabilities, task))
+        }
     };
     let parts = task.k.div_ceil(part_len);
 
@@ -52,28 +54,31 @@ pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Matmul
     let index = capabilities.index_type(spans[0].max(spans[1]).max(parts * results).max(task.k))?;
     let wide = if task.dtype == DType::F64 { DType::F64 } else { DType::F32 };
     let (output, slot) = match parts {
-        1 => (task.dtype, Slot::Task(2)),
+        1 => (task.dtype, BufferSlot::Task(2)),
         _ => (wide, launches.add_scratch(parts * results * wide.size())),
     };
 
-    let signature = Signature { input: task.dtype, output, index, batch_axes: task.batch.len() };
-    let (buffers, parameters) = ([Slot::Task(0), Slot::Task(1), slot], parameters(task, index, part_len));
+    let signature = MatmulSignature { input: task.dtype, output, index, batch_axes: task.batch.len() };
+    let (buffers, parameters) =
+        ([BufferSlot::Task(0), BufferSlot::Task(1), slot], parameters(task, index, part_len));
     let grid = capabilities.flat_grid(groups * parts)?;
     match method {
-        Method::Shallow(shallow) => {
+        MatmulMethod::Shallow(shallow) => {
             launches.add("matmul by short sums", (shallow, signature), grid, &buffers, parameters);
         }
-        Method::Dots(dots) => {
+        MatmulMethod::Dots(dots) => {
             launches.add("matmul by dot products", (dots, signature), grid, &buffers, parameters);
         }
-        Method::Tiled(tiled) => launches.add(tiled.name(), (tiled, signature), grid, &buffers, parameters),
+        MatmulMethod::Tiled(tiled) => {
+            launches.add(tiled.name(), (tiled, signature), grid, &buffers, parameters)
+        }
     }
     launches.weigh_groups(work * part_len.min(task.k));
     if parts > 1 {
         dots::add_sum(
             launches,
             capabilities,
-            Signature { input: wide, output: task.dtype, index, batch_axes: 0 },
+            MatmulSignature { input: wide, output: task.dtype, index, batch_axes: 0 },
             parts,
             results,
             slot,
@@ -87,13 +92,13 @@ fn matrices(task: &Matmul) -> usize {
 }
 
 /// The work of `products` terms of sums, whose factors take `loads` elements from memory.
-fn work(task: &Matmul, products: usize, loads: usize) -> Work {
+fn work(task: &Matmul, products: usize, loads: usize) -> GpuWork {
     let ty = if task.dtype == DType::F64 { RegisterType::F64 } else { RegisterType::F32 };
-    Work::instructions(products, ty) + Work::bytes(task.dtype.size()) * loads
+    GpuWork::instructions(products, ty) + GpuWork::bytes(task.dtype.size()) * loads
 }
 
 /// The work of a library's product, whose tiles are taken to be at least 64 wide.
-pub fn library_work(task: &Matmul) -> Work {
+pub fn library_work(task: &Matmul) -> GpuWork {
     const SIDE: usize = 64;
     work(task, SIDE * SIDE, SIDE) * task.m.div_ceil(SIDE) * task.n.div_ceil(SIDE) * task.k * matrices(task)
 }
@@ -132,14 +137,14 @@ fn parameters(task: &Matmul, index: RegisterType, part_len: usize) -> Parameters
 
 /// What every kind of kernel takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Signature {
+struct MatmulSignature {
     input: DType,
     output: DType,
     index: RegisterType,
     batch_axes: usize,
 }
 
-impl Signature {
+impl MatmulSignature {
     /// The type of the products and sums.
     fn ty(self) -> RegisterType {
         if self.input == DType::F64 { RegisterType::F64 } else { RegisterType::F32 }
@@ -167,25 +172,25 @@ impl Signature {
 
 /// One input, as lines along the contracted axis: the left's rows, or the right's columns.
 #[derive(Clone, Copy)]
-struct Side<'k> {
-    buffer: Array<'k>,
+struct MatmulSide<'k> {
+    buffer: KernelArray<'k>,
     offset: Val<'k>,
     line_stride: Val<'k>,
     depth_stride: Val<'k>,
 }
 
-impl<'k> Side<'k> {
+impl<'k> MatmulSide<'k> {
     /// Consecutive elements, from this depth of the first line on.
-    fn load(&self, depth: impl Operand<'k>, lanes: usize) -> Lanes<'k> {
+    fn load(&self, depth: impl IntoVal<'k>, lanes: usize) -> Lanes<'k> {
         self.buffer.load_vector(self.offset + self.depth_stride * depth, lanes)
     }
 }
 
 /// A product, as a kernel sees it.
-struct Product<'k> {
-    sides: [Side<'k>; 2],
+struct ProductView<'k> {
+    sides: [MatmulSide<'k>; 2],
     /// `[parts, batch.., m, n]`.
-    output: Array<'k>,
+    output: KernelArray<'k>,
     matrices: Val<'k>,
     m: Val<'k>,
     n: Val<'k>,
@@ -195,12 +200,12 @@ struct Product<'k> {
     batch: Vec<[Val<'k>; 3]>,
 }
 
-impl<'k> Product<'k> {
-    fn new(k: &'k Builder, signature: Signature) -> Self {
+impl<'k> ProductView<'k> {
+    fn new(k: &'k SourceBuilder, signature: MatmulSignature) -> Self {
         let [matrices, m, n, depth, part_len] = k.parameters(signature.index);
         let sides = [(); 2].map(|()| {
             let [offset, line_stride, depth_stride] = k.parameters(signature.index);
-            Side { buffer: k.input(Storage::of(signature.input)), offset, line_stride, depth_stride }
+            MatmulSide { buffer: k.input(Storage::of(signature.input)), offset, line_stride, depth_stride }
         });
         let batch = (0..signature.batch_axes).map(|_| k.parameters(signature.index)).collect();
         Self {
@@ -216,7 +221,7 @@ impl<'k> Product<'k> {
     }
 
     /// The inputs of one matrix of the batch.
-    fn sides_of(&self, mut matrix: Val<'k>) -> [Side<'k>; 2] {
+    fn sides_of(&self, mut matrix: Val<'k>) -> [MatmulSide<'k>; 2] {
         let mut sides = self.sides;
         for (axis, &[extent, left, right]) in self.batch.iter().enumerate() {
             let (rest, coordinate) =
@@ -233,12 +238,12 @@ impl<'k> Product<'k> {
     }
 
     /// The inputs, from the row and the column of one element of the result on.
-    fn lines_of(&self, result: Val<'k>) -> [Side<'k>; 2] {
+    fn lines_of(&self, result: Val<'k>) -> [MatmulSide<'k>; 2] {
         let (rest, column) = result.div_rem(self.n);
         let (matrix, row) = if self.batch.is_empty() { (rest, rest) } else { rest.div_rem(self.m) };
         let [left, right] = self.sides_of(matrix);
         [(left, row), (right, column)]
-            .map(|(side, line)| Side { offset: side.offset + line * side.line_stride, ..side })
+            .map(|(side, line)| MatmulSide { offset: side.offset + line * side.line_stride, ..side })
     }
 
     /// The range of the contracted axis in a part. It ends a workgroup that is past the last.

@@ -3,10 +3,10 @@
 
 use fusor_core::ir::Matmul;
 
-use super::{Product, Signature, has_vectors, matrices};
+use super::{MatmulSignature, ProductView, has_vectors, matrices};
 use crate::algorithms::workgroup;
-use crate::kernel::{Builder, Lanes, Val};
-use crate::{Capabilities, Kernel, Source, Work};
+use crate::kernel::{Lanes, SourceBuilder, Val};
+use crate::{Capabilities, GpuWork, KernelSource, KernelSpec};
 
 /// The most terms of a sum, and the most rows or columns on the result's shorter side.
 const FEW: usize = 8;
@@ -27,7 +27,7 @@ impl Shallow {
     }
 
     /// A workgroup's work for each term of its sums, with the storing of them.
-    pub fn work(&self, capabilities: &Capabilities, task: &Matmul) -> Work {
+    pub fn work(&self, capabilities: &Capabilities, task: &Matmul) -> GpuWork {
         super::work(task, 1, 2) * (workgroup(capabilities) * self.lanes[1])
     }
 
@@ -36,11 +36,11 @@ impl Shallow {
     }
 }
 
-impl Kernel for (Shallow, Signature) {
-    fn source(&self, capabilities: &Capabilities) -> Source {
+impl KernelSpec for (Shallow, MatmulSignature) {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
         let (Shallow { depth, lanes }, signature) = *self;
-        let k = &Builder::new(capabilities, workgroup(capabilities) as u32);
-        let product = Product::new(k, signature);
+        let k = &SourceBuilder::new(capabilities, workgroup(capabilities) as u32);
+        let product = ProductView::new(k, signature);
         let result = k.global_thread(signature.index) * lanes[1];
         k.return_if(result.ge(product.results()));
         let [left, right] = product.lines_of(result);

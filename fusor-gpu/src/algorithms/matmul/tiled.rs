@@ -6,9 +6,9 @@
 use fusor_core::DType;
 use fusor_core::ir::{Matmul, Matrices, RegisterType, Storage};
 
-use super::{Product, Side, Signature, has_vectors, matrices};
-use crate::kernel::{Array, Builder, Lanes, Val, Var};
-use crate::{Capabilities, Dialect, Kernel, Source, Work};
+use super::{MatmulSide, MatmulSignature, ProductView, has_vectors, matrices};
+use crate::kernel::{KernelArray, Lanes, SourceBuilder, Val, Var};
+use crate::{Capabilities, Dialect, GpuWork, KernelSource, KernelSpec};
 
 const BLOCK: usize = 4;
 
@@ -88,7 +88,7 @@ impl Tiled {
     }
 
     /// A workgroup's work for each term of its sums.
-    pub fn work(&self, task: &Matmul) -> Work {
+    pub fn work(&self, task: &Matmul) -> GpuWork {
         let [rows, columns] = self.tile;
         // A short sum still has a whole slab multiplied, and its result stored.
         let ends = super::work(task, self.slab_depth, 1) * (rows * columns);
@@ -98,7 +98,7 @@ impl Tiled {
     pub fn part_len(&self, capabilities: &Capabilities, task: &Matmul) -> usize {
         let for_device =
             super::part_len(capabilities, task, self.groups(task), 512 / self.threads(), self.slab_depth);
-        let parts = task.k.div_ceil(Work::LONGEST_GROUP.fits(self.work(task)));
+        let parts = task.k.div_ceil(GpuWork::LONGEST_GROUP.fits(self.work(task)));
         for_device.min(task.k.div_ceil(parts).next_multiple_of(self.slab_depth))
     }
 
@@ -112,7 +112,7 @@ impl Tiled {
     }
 
     /// The first row and column of a thread's first block.
-    fn corner<'k>(&self, k: &'k Builder) -> [Val<'k>; 2] {
+    fn corner<'k>(&self, k: &'k SourceBuilder) -> [Val<'k>; 2] {
         // 32 threads that run together cover 4 × 8 blocks, which takes the fewest shared loads.
         let (across, patch_width) = (self.threads_along(1), self.threads_along(1).min(8));
         let patch_height = (32 / patch_width).min(self.threads_along(0));
@@ -124,12 +124,12 @@ impl Tiled {
 }
 
 /// The way of one input's slabs from its buffer, through registers, to shared memory.
-struct Feed<'k> {
-    side: Side<'k>,
-    signature: Signature,
+struct SlabLoader<'k> {
+    side: MatmulSide<'k>,
+    signature: MatmulSignature,
     reading: Reading,
     /// Two slabs, each by depth and then by line.
-    shared: Array<'k>,
+    shared: KernelArray<'k>,
     pitch: usize,
     slab_len: usize,
     /// The accesses of all threads to one slab.
@@ -145,12 +145,12 @@ struct Fetch<'k> {
     held: Vec<Var<'k>>,
 }
 
-impl<'k> Feed<'k> {
+impl<'k> SlabLoader<'k> {
     fn new(
         tiled: &Tiled,
-        signature: Signature,
+        signature: MatmulSignature,
         axis: usize,
-        side: Side<'k>,
+        side: MatmulSide<'k>,
         first_line: Val<'k>,
         lines: Val<'k>,
     ) -> Self {
@@ -222,12 +222,12 @@ impl<'k> Feed<'k> {
     }
 }
 
-impl Kernel for (Tiled, Signature) {
-    fn source(&self, capabilities: &Capabilities) -> Source {
+impl KernelSpec for (Tiled, MatmulSignature) {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
         let (tiled, signature) = *self;
-        let (k, index) = (&Builder::new(capabilities, tiled.threads() as u32), signature.index);
+        let (k, index) = (&SourceBuilder::new(capabilities, tiled.threads() as u32), signature.index);
         k.keep_resident(2);
-        let product = Product::new(k, signature);
+        let product = ProductView::new(k, signature);
         let extents = [product.m, product.n];
         let (rest, tile_column) = k.flat_group().cast(index).div_rem(product.n.div_ceil(tiled.tile[1]));
         let (output_matrix, tile_row) = rest.div_rem(product.m.div_ceil(tiled.tile[0]));
@@ -235,16 +235,16 @@ impl Kernel for (Tiled, Signature) {
         let (start, end) = product.range_of(part);
         let (origin, sides) =
             ([tile_row * tiled.tile[0], tile_column * tiled.tile[1]], product.sides_of(matrix));
-        let feeds =
-            [0, 1].map(|axis| Feed::new(&tiled, signature, axis, sides[axis], origin[axis], extents[axis]));
+        let loaders = [0, 1]
+            .map(|axis| SlabLoader::new(&tiled, signature, axis, sides[axis], origin[axis], extents[axis]));
 
         // The slab that falls short comes first, so that the loop checks no bounds.
         let short = (end - start - 1) % tiled.slab_depth + 1;
-        for feed in &feeds {
-            feed.advance(start);
-            feed.fetches.iter().for_each(|fetch| k.when(fetch.depth.lt(short), || feed.fetch(fetch)));
-            feed.advance(short);
-            feed.publish(k.u32(0));
+        for loader in &loaders {
+            loader.advance(start);
+            loader.fetches.iter().for_each(|fetch| k.when(fetch.depth.lt(short), || loader.fetch(fetch)));
+            loader.advance(short);
+            loader.publish(k.u32(0));
         }
         k.barrier();
 
@@ -256,18 +256,18 @@ impl Kernel for (Tiled, Signature) {
         let slabs = (end - start).div_ceil(tiled.slab_depth);
         k.for_range(0, slabs, 1, |slab| {
             k.when((slab + 1).lt(slabs), || {
-                for feed in &feeds {
-                    feed.fetches.iter().for_each(|fetch| feed.fetch(fetch));
-                    feed.advance(slab.like(tiled.slab_depth));
+                for loader in &loaders {
+                    loader.fetches.iter().for_each(|fetch| loader.fetch(fetch));
+                    loader.advance(slab.like(tiled.slab_depth));
                 }
             });
             let current = slab.cast(RegisterType::U32) & 1;
-            let firsts = [0, 1].map(|axis| current * feeds[axis].slab_len + corner[axis]);
+            let firsts = [0, 1].map(|axis| current * loaders[axis].slab_len + corner[axis]);
             let mut running: Vec<Vec<Val>> =
                 sums.iter().map(|row| row.iter().map(|sum| sum.get()).collect()).collect();
             for depth in 0..tiled.slab_depth {
                 let [left, right] = [0, 1].map(|axis| {
-                    let step = feeds[axis].shared.skip(depth * feeds[axis].pitch);
+                    let step = loaders[axis].shared.skip(depth * loaders[axis].pitch);
                     block_offsets(axis)
                         .flat_map(|offset| step.skip(offset).load_vector(firsts[axis], BLOCK))
                         .collect::<Vec<_>>()
@@ -282,7 +282,7 @@ impl Kernel for (Tiled, Signature) {
                 }
             }
             sums.iter().flatten().zip(running.into_iter().flatten()).for_each(|(sum, value)| sum.set(value));
-            feeds.iter().for_each(|feed| feed.publish(current ^ 1));
+            loaders.iter().for_each(|loader| loader.publish(current ^ 1));
             k.barrier();
         });
 

@@ -5,7 +5,7 @@
 //! at each level, the earlier siblings of its ancestor; and the last piece under a node posts it.
 
 use crate::Capabilities;
-use crate::algorithms::partial::Partial;
+use crate::algorithms::partial::PartialScan;
 use crate::algorithms::team::Monoid;
 use crate::algorithms::workgroup;
 use crate::kernel::{Lanes, Val};
@@ -32,7 +32,7 @@ pub struct Tree<'k> {
 impl<'k> Tree<'k> {
     /// Posts `total` for this workgroup's `piece`, and gives the totals of the pieces before it: one for
     /// each level, the nearest first.
-    pub fn before<P: Partial<'k>>(&self, piece: Val<'k>, total: P) -> Vec<P> {
+    pub fn before<P: PartialScan<'k>>(&self, piece: Val<'k>, total: P) -> Vec<P> {
         let (k, monoid) = (piece.builder(), self.monoid);
         let width = k.capabilities().subgroup.unwrap_or(1);
         let post = |level: usize, total: P| {
@@ -48,17 +48,17 @@ impl<'k> Tree<'k> {
         // A subgroup for each level, and a lane for each sibling.
         let (level, lane) = k.thread().div_rem(width);
         let ancestor = piece >> (level * width.ilog2()).min(31);
-        let (board, sums) =
+        let (shared, sums) =
             [width as usize, 1].map(|each| k.shared(monoid.ty, self.levels * each * P::FIELDS)).into();
         let sum_siblings = |is_due: Val<'k>| {
             k.when(is_due, || {
                 let wait = || self.wait(self.first_word::<P>(level, ancestor - ancestor % width + lane));
-                monoid.identity::<P>(k).unless(lane.lt(ancestor % width), wait).store(board, k.thread());
+                monoid.identity::<P>(k).unless(lane.lt(ancestor % width), wait).store(shared, k.thread());
             });
             k.barrier();
             k.when(is_due & lane.eq(0), || {
                 // They go in order, so that each node starts from just what the one before ends on.
-                let fields = board.load_vector(k.thread() * P::FIELDS, width as usize * P::FIELDS);
+                let fields = shared.load_vector(k.thread() * P::FIELDS, width as usize * P::FIELDS);
                 let siblings = fields.chunks(P::FIELDS).map(|fields| P::from_fields(|index| fields[index]));
                 let sum =
                     siblings.reduce(|sum, next| monoid.combine(sum, next)).expect("a subgroup has lanes");
@@ -85,14 +85,14 @@ impl<'k> Tree<'k> {
         before
     }
 
-    fn wait<P: Partial<'k>>(&self, first_word: Val<'k>) -> P {
+    fn wait<P: PartialScan<'k>>(&self, first_word: Val<'k>) -> P {
         let indices: Lanes = (0..P::FIELDS * self.words()).map(|place| first_word + place).collect();
         let words = self.mailbox.wait(&indices);
         let of_field = |field: usize| words[field * self.words()..][..self.words()].iter().copied();
         P::from_fields(|field| Val::from_words(self.monoid.ty, of_field(field)))
     }
 
-    fn first_word<P: Partial<'k>>(&self, level: Val<'k>, node: Val<'k>) -> Val<'k> {
+    fn first_word<P: PartialScan<'k>>(&self, level: Val<'k>, node: Val<'k>) -> Val<'k> {
         (level * self.all_pieces + self.row_start + node) * (P::FIELDS * self.words())
     }
 

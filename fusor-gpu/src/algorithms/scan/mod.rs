@@ -3,8 +3,8 @@
 //! A row that one workgroup cannot hold is cut into pieces: their totals are scanned, and seed a
 //! second pass. Devices that allow it do without that pass: see [`lookback`].
 
+mod buffers;
 mod contiguous;
-mod ends;
 mod lookback;
 mod strided;
 
@@ -14,11 +14,11 @@ use fusor_core::ir::{Cumulative, Reduction, RegisterType};
 use self::contiguous::Contiguous;
 use self::strided::Strided;
 use super::team::Monoid;
-use crate::{Capabilities, LaunchList, Slot, mailbox};
+use crate::{BufferSlot, Capabilities, LaunchList, mailbox};
 
 /// What a kernel does with each piece of a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Pass {
+enum ScanPass {
     /// Scans it: it is the whole row.
     Whole,
     /// Writes its total.
@@ -31,15 +31,15 @@ enum Pass {
 
 /// What the kernels of one scan have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Form {
+struct ScanForm {
     monoid: Monoid,
     index: RegisterType,
     /// Whether it scans the totals of another scan's pieces, and not elements.
     is_of_totals: bool,
 }
 
-impl Form {
-    /// Whether its totals are [`Scaled`](super::partial::Scaled).
+impl ScanForm {
+    /// Whether its totals are [`ScaledProduct`](super::partial::ScaledProduct).
     fn is_scaled(self) -> bool {
         self.monoid.op == Reduction::Prod && self.monoid.ty.is_float()
     }
@@ -60,11 +60,11 @@ pub fn add(
     launches: &mut LaunchList,
     capabilities: &Capabilities,
     task: &Cumulative,
-    input: Slot,
-    output: Slot,
+    input: BufferSlot,
+    output: BufferSlot,
 ) -> Result<()> {
     let index = capabilities.index_type(task.outer * task.len * task.inner)?;
-    let form = Form { monoid: Monoid { op: task.op, ty: task.ty }, index, is_of_totals: false };
+    let form = ScanForm { monoid: Monoid { op: task.op, ty: task.ty }, index, is_of_totals: false };
     add_passes(launches, capabilities, task, form, [input, output])
 }
 
@@ -72,8 +72,8 @@ fn add_passes(
     launches: &mut LaunchList,
     capabilities: &Capabilities,
     task: &Cumulative,
-    form: Form,
-    [input, output]: [Slot; 2],
+    form: ScanForm,
+    [input, output]: [BufferSlot; 2],
 ) -> Result<()> {
     let contiguous = Contiguous::new(capabilities, task, form);
     let strided = Strided::new(capabilities, task, form);
@@ -82,34 +82,34 @@ fn add_passes(
     } else {
         strided.piece(capabilities, task)
     });
-    let run = |launches: &mut LaunchList, pass, buffers: &[Slot]| match task.inner {
+    let run = |launches: &mut LaunchList, pass, buffers: &[BufferSlot]| match task.inner {
         1 => contiguous.add(launches, capabilities, task, pass, buffers),
         _ => strided.add(launches, capabilities, task, pass, buffers),
     };
 
     if pieces == 1 {
-        return run(launches, Pass::Whole, &[input, output]);
+        return run(launches, ScanPass::Whole, &[input, output]);
     }
     if let Some(levels) = lookback::levels(capabilities, pieces).filter(|_| task.inner == 1) {
         let mailbox =
             mailbox::add(launches, capabilities, levels * task.outer * pieces * form.total_size() / 4)?;
-        return run(launches, Pass::Chained { levels }, &[input, output, mailbox]);
+        return run(launches, ScanPass::Chained { levels }, &[input, output, mailbox]);
     }
     let [totals, seeds] =
         [(); 2].map(|()| launches.add_scratch(task.outer * pieces * task.inner * form.total_size()));
-    run(launches, Pass::Totals, &[input, totals])?;
-    let (of_totals, form) = (Cumulative { len: pieces, ..*task }, Form { is_of_totals: true, ..form });
+    run(launches, ScanPass::Totals, &[input, totals])?;
+    let (of_totals, form) = (Cumulative { len: pieces, ..*task }, ScanForm { is_of_totals: true, ..form });
     add_passes(launches, capabilities, &of_totals, form, [totals, seeds])?;
-    run(launches, Pass::Seeded, &[input, output, seeds, totals])
+    run(launches, ScanPass::Seeded, &[input, output, seeds, totals])
 }
 
-impl Pass {
+impl ScanPass {
     fn name(self) -> &'static str {
         match self {
-            Pass::Whole => "scan",
-            Pass::Totals => "scan: totals",
-            Pass::Seeded => "scan from totals",
-            Pass::Chained { .. } => "scan with look-back",
+            ScanPass::Whole => "scan",
+            ScanPass::Totals => "scan: totals",
+            ScanPass::Seeded => "scan from totals",
+            ScanPass::Chained { .. } => "scan with look-back",
         }
     }
 }

@@ -3,28 +3,28 @@
 use fusor_core::Result;
 use fusor_core::ir::Cumulative;
 
-use super::ends::Ends;
-use super::{Form, Pass};
-use crate::algorithms::partial::{Held, Partial, Scaled};
+use super::buffers::ScanBuffers;
+use super::{ScanForm, ScanPass};
+use crate::algorithms::partial::{Held, PartialScan, ScaledProduct};
 use crate::algorithms::workgroup;
-use crate::kernel::{Builder, Lanes, Val};
-use crate::{Capabilities, Kernel, LaunchList, Parameters, Slot, Source};
+use crate::kernel::{Lanes, SourceBuilder, Val};
+use crate::{BufferSlot, Capabilities, KernelSource, KernelSpec, LaunchList, Parameters};
 
 /// The longest serial run of blocks, which bounds the rounding error of a sum.
 const MOST_BLOCKS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Strided {
-    form: Form,
-    pass: Pass,
+    form: ScanForm,
+    pass: ScanPass,
     /// The elements that a thread loads together.
     block: usize,
 }
 
 impl Strided {
-    pub(super) fn new(capabilities: &Capabilities, task: &Cumulative, form: Form) -> Self {
+    pub(super) fn new(capabilities: &Capabilities, task: &Cumulative, form: ScanForm) -> Self {
         let block = if task.len <= 4 || capabilities.software { 4 } else { 8 };
-        Self { form, pass: Pass::Whole, block }
+        Self { form, pass: ScanPass::Whole, block }
     }
 
     /// As long as leaves enough threads to fill the device.
@@ -39,8 +39,8 @@ impl Strided {
         launches: &mut LaunchList,
         capabilities: &Capabilities,
         task: &Cumulative,
-        pass: Pass,
-        buffers: &[Slot],
+        pass: ScanPass,
+        buffers: &[BufferSlot],
     ) -> Result<()> {
         let piece = self.piece(capabilities, task);
         let pieces = task.len.div_ceil(piece);
@@ -58,11 +58,11 @@ impl Strided {
     }
 }
 
-impl Kernel for Strided {
-    fn source(&self, capabilities: &Capabilities) -> Source {
-        let k = &Builder::new(capabilities, workgroup(capabilities) as u32);
+impl KernelSpec for Strided {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
+        let k = &SourceBuilder::new(capabilities, workgroup(capabilities) as u32);
         if self.form.is_scaled() {
-            self.write::<Scaled>(k)
+            self.write::<ScaledProduct>(k)
         } else {
             self.write::<Val>(k)
         }
@@ -71,16 +71,16 @@ impl Kernel for Strided {
 }
 
 impl Strided {
-    fn write<'k, P: Partial<'k>>(&self, k: &'k Builder) {
-        let Self { form: form @ Form { monoid, index, .. }, pass, block } = *self;
-        let ends = Ends::new(k, form, pass);
+    fn write<'k, P: PartialScan<'k>>(&self, k: &'k SourceBuilder) {
+        let Self { form: form @ ScanForm { monoid, index, .. }, pass, block } = *self;
+        let buffers = ScanBuffers::new(k, form, pass);
         let [len, inner, piece_len, pieces, walkers] = k.parameters(index);
-        let (walker, width) = (k.global_thread(index), ends.width());
+        let (walker, width) = (k.global_thread(index), buffers.width());
         k.return_if(walker.ge(walkers));
         let (number, column) = walker.div_rem(inner);
         let (outer, piece) = number.div_rem(pieces);
         let end = (piece * piece_len + piece_len).min(len);
-        let seed = ends.seed::<P>(walker, inner, piece.eq(0));
+        let seed = buffers.seed::<P>(walker, inner, piece.eq(0));
 
         let carried = Held::new(monoid.identity::<P>(k));
         k.for_range(piece * piece_len, end, block, |position| {
@@ -88,24 +88,24 @@ impl Strided {
             let address = |i: usize| ((outer * len + (position + i).min(end - 1)) * inner + column) * width;
             let places: Vec<(Val, Val)> = (0..block).map(|i| (address(i), (position + i).lt(end))).collect();
             let load = |&(address, inside): &(Val<'k>, Val<'k>)| {
-                let numbers: Lanes = (0..width).map(|i| ends.input.skip(i).load(address)).collect();
-                ends.decode::<P>(&numbers).or_else(inside, monoid.identity(k))
+                let numbers: Lanes = (0..width).map(|i| buffers.input.skip(i).load(address)).collect();
+                buffers.decode::<P>(&numbers).or_else(inside, monoid.identity(k))
             };
             let mut values: Vec<P> = places.iter().map(load).collect();
             monoid.accumulate(&mut values);
             monoid.follow(&[carried.get()], &mut values);
             carried.set(values[block - 1]);
-            if pass != Pass::Totals {
+            if pass != ScanPass::Totals {
                 for (&(address, inside), value) in places.iter().zip(values) {
-                    let numbers = ends.encode(seed.as_ref().map_or(value, |seed| seed.apply(value)));
+                    let numbers = buffers.encode(seed.as_ref().map_or(value, |seed| seed.apply(value)));
                     k.when(inside, || {
-                        (0..width).for_each(|i| ends.output.skip(i).store(address, numbers[i]))
+                        (0..width).for_each(|i| buffers.output.skip(i).store(address, numbers[i]))
                     });
                 }
             }
         });
-        if pass == Pass::Totals {
-            carried.get().store(ends.output, walker);
+        if pass == ScanPass::Totals {
+            carried.get().store(buffers.output, walker);
         }
     }
 }

@@ -7,8 +7,8 @@ use fusor_core::Result;
 use fusor_core::ir::{RegisterType, ScatterAdd, Storage};
 
 use crate::algorithms::workgroup;
-use crate::kernel::{Array, Atomic, Builder, Val};
-use crate::{Capabilities, Kernel, LaunchList, Parameters, Slot, Source};
+use crate::kernel::{Atomic, KernelArray, SourceBuilder, Val};
+use crate::{BufferSlot, Capabilities, KernelSource, KernelSpec, LaunchList, Parameters};
 
 /// The words of a workgroup's own copy of the target, at most.
 const COPY_WORDS: usize = 4000;
@@ -29,7 +29,7 @@ pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Scatte
         if copies { "scatter_add through shared memory" } else { "scatter_add by atomics" },
         Scatter { words, index, copies, flat: outer * inner == 1 },
         capabilities.flat_grid(values.div_ceil(share))?,
-        &[0, 1, 2].map(Slot::Task),
+        &[0, 1, 2].map(BufferSlot::Task),
         Parameters::of(index, [len, count, inner, values, targets, share]),
     );
     Ok(())
@@ -46,7 +46,7 @@ struct Scatter {
 }
 
 /// Adds to an element of one word or two. The addition that wraps the low word carries.
-fn add_words<'k>(array: Array<'k>, element: Val<'k>, words: &[Val<'k>]) {
+fn add_words<'k>(array: KernelArray<'k>, element: Val<'k>, words: &[Val<'k>]) {
     let address = element * words.len();
     let before = array.atomic(Atomic::Add, address, words[0]);
     if let [low, high] = *words {
@@ -55,10 +55,10 @@ fn add_words<'k>(array: Array<'k>, element: Val<'k>, words: &[Val<'k>]) {
     }
 }
 
-impl Kernel for Scatter {
-    fn source(&self, capabilities: &Capabilities) -> Source {
+impl KernelSpec for Scatter {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
         let (Self { words, index, copies, flat }, threads) = (*self, workgroup(capabilities));
-        let (k, word) = (&Builder::new(capabilities, threads as u32), Storage::Word(RegisterType::U32));
+        let (k, word) = (&SourceBuilder::new(capabilities, threads as u32), Storage::Word(RegisterType::U32));
         let (indices, input, target) = (k.input(word), k.input(word), k.output(word));
         let [len, count, inner, values, targets, share] = k.parameters(index);
         let (thread, start) = (k.thread().cast(index), k.flat_group().cast(index) * share);

@@ -8,8 +8,8 @@ use fusor_core::Result;
 use fusor_core::ir::{RegisterType, ScatterAdd, Storage};
 
 use crate::algorithms::{sort, workgroup};
-use crate::kernel::{Builder, Val};
-use crate::{Capabilities, Kernel, LaunchList, Parameters, Slot, Source};
+use crate::kernel::{SourceBuilder, Val};
+use crate::{BufferSlot, Capabilities, KernelSource, KernelSpec, LaunchList, Parameters};
 
 const CHUNK: usize = 16;
 
@@ -17,27 +17,27 @@ pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Scatte
     let ScatterAdd { ty, outer, len, count, inner } = *task;
     let index = capabilities.index_type(outer * len.max(count) * inner)?;
     let [keys, positions] = [(); 2].map(|()| launches.add_scratch(count * 4));
-    let job = sort::Job {
+    let job = sort::SortJob {
         ty: RegisterType::U32,
         rows: 1,
         len: count,
         greatest: u32::try_from(len).unwrap_or(u32::MAX),
-        input: Slot::Task(0),
+        input: BufferSlot::Task(0),
         values: Some(keys),
         positions: Some(positions),
     };
     job.add(launches, capabilities)?;
 
-    let (mut values, mut entries, mut covered) = (Slot::Task(1), count, 1);
+    let (mut values, mut entries, mut covered) = (BufferSlot::Task(1), count, 1);
     loop {
         let chunks = entries.div_ceil(CHUNK);
         let workers = outer * chunks * inner;
         let carried = launches.add_scratch(if chunks > 1 { workers * ty.size() } else { 1 });
         launches.add(
             "scatter_add: sum runs",
-            Runs { ty, index },
+            SumRuns { ty, index },
             capabilities.flat_grid(workers.div_ceil(workgroup(capabilities)))?,
-            &[keys, positions, values, carried, Slot::Task(2)],
+            &[keys, positions, values, carried, BufferSlot::Task(2)],
             Parameters::of(index, [len, count, inner, entries, covered, workers]),
         );
         if chunks == 1 {
@@ -48,21 +48,21 @@ pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Scatte
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Runs {
+struct SumRuns {
     ty: RegisterType,
     index: RegisterType,
 }
 
-impl Kernel for Runs {
-    fn source(&self, capabilities: &Capabilities) -> Source {
-        let k = Builder::new(capabilities, workgroup(capabilities) as u32);
+impl KernelSpec for SumRuns {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
+        let k = SourceBuilder::new(capabilities, workgroup(capabilities) as u32);
         self.build(&k);
         k.finish()
     }
 }
 
-impl Runs {
-    fn build<'k>(&self, k: &'k Builder) {
+impl SumRuns {
+    fn build<'k>(&self, k: &'k SourceBuilder) {
         let Self { ty, index } = *self;
         let [keys, positions, values] =
             [RegisterType::U32, RegisterType::U32, ty].map(|ty| k.input(Storage::Word(ty)));

@@ -5,15 +5,15 @@
 use fusor_core::Result;
 use fusor_core::ir::{RegisterType, Storage};
 
-use super::{Job, key};
+use super::{SortJob, key};
 use crate::algorithms::workgroup;
-use crate::kernel::Builder;
-use crate::{Capabilities, Kernel, LaunchList, Parameters, Source};
+use crate::kernel::SourceBuilder;
+use crate::{Capabilities, KernelSource, KernelSpec, LaunchList, Parameters};
 
 pub fn add(
     launches: &mut LaunchList,
     capabilities: &Capabilities,
-    job: &Job,
+    job: &SortJob,
     index: RegisterType,
 ) -> Result<()> {
     let kernel = Merge {
@@ -40,16 +40,16 @@ struct Merge {
     positions: bool,
 }
 
-impl Kernel for Merge {
-    fn source(&self, capabilities: &Capabilities) -> Source {
+impl KernelSpec for Merge {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
         let (Self { ty, index, rounds, .. }, threads) = (*self, workgroup(capabilities));
-        let k = &Builder::new(capabilities, threads as u32);
+        let k = &SourceBuilder::new(capabilities, threads as u32);
         let input = k.input(Storage::Word(ty.unsigned()));
         let values = self.values.then(|| k.output(input.storage()));
         let positions = self.positions.then(|| k.output(Storage::Word(RegisterType::U32)));
         let (elements, [len, per_group, greatest]) = (k.parameter(index), k.parameters(RegisterType::U32));
-        // Rounds take turns at two boards. Each has room for probes past the end of the last row.
-        let boards = [(); 2].map(|()| k.shared(ty.unsigned(), 2 * threads));
+        // Rounds take turns at two shared arrays. Each has room for probes past the end of the last row.
+        let shared = [(); 2].map(|()| k.shared(ty.unsigned(), 2 * threads));
 
         let address = k.flat_group().cast(index) * per_group.cast(index) + k.thread().cast(index);
         let bits = input.load(address.min(elements - 1));
@@ -59,7 +59,7 @@ impl Kernel for Merge {
         // Spare threads sort a shorter row of their own.
         let end = (row_start + len).min(threads);
         for round in 0..rounds {
-            let (keys, run) = (boards[round as usize % 2], 1u32 << round);
+            let (keys, run) = (shared[round as usize % 2], 1u32 << round);
             keys.store(row_start + place, own);
             k.barrier();
             let (neighbour, is_second) = (place & !(run - 1) ^ run, (place & run).ne(0));

@@ -9,31 +9,31 @@ use fusor_core::{Result, error};
 
 use super::workgroup;
 use crate::kernel::Val;
-use crate::{Capabilities, LaunchList, Slot};
+use crate::{BufferSlot, Capabilities, LaunchList};
 
 pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Sort) -> Result<()> {
-    let output = Some(Slot::Task(1));
+    let output = Some(BufferSlot::Task(1));
     let (values, positions) = if task.positions { (None, output) } else { (output, None) };
     let Sort { ty, rows, len, .. } = *task;
-    Job { ty, rows, len, greatest: u32::MAX, input: Slot::Task(0), values, positions }
+    SortJob { ty, rows, len, greatest: u32::MAX, input: BufferSlot::Task(0), values, positions }
         .add(launches, capabilities)
 }
 
 /// A sort of each row of `input`.
-pub struct Job {
+pub struct SortJob {
     pub ty: RegisterType,
     pub rows: usize,
     pub len: usize,
     /// The `U32`s from this one up sort as equals, which saves the passes over their higher bits.
     pub greatest: u32,
-    pub input: Slot,
+    pub input: BufferSlot,
     /// Where the sorted elements go, if anywhere.
-    pub values: Option<Slot>,
+    pub values: Option<BufferSlot>,
     /// Where their positions go, if anywhere.
-    pub positions: Option<Slot>,
+    pub positions: Option<BufferSlot>,
 }
 
-impl Job {
+impl SortJob {
     pub fn add(&self, launches: &mut LaunchList, capabilities: &Capabilities) -> Result<()> {
         // Positions in a row overshoot its end by up to a workgroup's share.
         const LONGEST: usize = u32::MAX as usize - (1 << 24);
@@ -48,7 +48,7 @@ impl Job {
     }
 
     /// The input, then each output.
-    fn buffers(&self) -> Vec<Slot> {
+    fn buffers(&self) -> Vec<BufferSlot> {
         [Some(self.input), self.values, self.positions].into_iter().flatten().collect()
     }
 

@@ -6,20 +6,20 @@
 use fusor_core::Result;
 use fusor_core::ir::{Cumulative, Reduction, RegisterType, Storage};
 
-use super::tile::{Tile, Tiling};
-use super::{Job, last_bits};
+use super::tile::{SortTile, SortTiling};
+use super::{SortJob, last_bits};
 use crate::algorithms::scan;
-use crate::kernel::{Array, Atomic, Builder, Val};
-use crate::{Capabilities, Kernel, LaunchList, Parameters, Slot, Source};
+use crate::kernel::{Atomic, KernelArray, SourceBuilder, Val};
+use crate::{BufferSlot, Capabilities, KernelSource, KernelSpec, LaunchList, Parameters};
 
 pub fn add(
     launches: &mut LaunchList,
     capabilities: &Capabilities,
-    job: &Job,
+    job: &SortJob,
     index: RegisterType,
 ) -> Result<()> {
     let (rows, len, positions) = (job.rows, job.len, job.positions.is_some());
-    let tiling = Tiling::new(capabilities, job.ty, positions, len);
+    let tiling = SortTiling::new(capabilities, job.ty, positions, len);
     if len <= tiling.len() {
         let kernel = WholeRows { tiling, index, values: job.values.is_some(), positions };
         let parameters =
@@ -49,7 +49,7 @@ pub fn add(
     let scan_counts = launches.dispatches.split_off(earlier);
 
     // The passes alternate between two buffers, and the last one writes to the first of them.
-    let mut pair = |output: Option<Slot>, size: usize| {
+    let mut pair = |output: Option<BufferSlot>, size: usize| {
         [output, None].map(|slot| slot.unwrap_or_else(|| launches.add_scratch(rows * len * size)))
     };
     let (value_pair, position_pair) =
@@ -57,7 +57,7 @@ pub fn add(
     let passes = job.key_bits().div_ceil(tiling.digit_bits());
     for pass in 0..passes {
         let side = (passes - 1 - pass) % 2;
-        let source = |pair: [Slot; 2]| if pass == 0 { job.input } else { pair[1 - side] };
+        let source = |pair: [BufferSlot; 2]| if pass == 0 { job.input } else { pair[1 - side] };
         let moves_values = usize::from(pass + 1 < passes || job.values.is_some());
         let parameters = Parameters::of(
             RegisterType::U32,
@@ -79,11 +79,16 @@ pub fn add(
 }
 
 /// The items of a tile that starts at `address`, padded from element `len` on with bits that sort last.
-fn load_items<'k>(tiling: Tiling, array: Array<'k>, address: Val<'k>, len: Val<'k>) -> Vec<Val<'k>> {
+fn load_items<'k>(
+    tiling: SortTiling,
+    array: KernelArray<'k>,
+    address: Val<'k>,
+    len: Val<'k>,
+) -> Vec<Val<'k>> {
     let k = address.builder();
     let (first, padding) = (tiling.first_item(k), k.bits(array.storage().ty(), last_bits(tiling.ty)));
     let address = address + first.cast(address.ty());
-    let offsets = (0..tiling.items).map(|item| item * Tiling::ITEM_STEP);
+    let offsets = (0..tiling.items).map(|item| item * SortTiling::ITEM_STEP);
     offsets
         .map(|offset| k.guarded((first + offset).lt(len), padding, || array.skip(offset).load(address)))
         .collect()
@@ -91,24 +96,24 @@ fn load_items<'k>(tiling: Tiling, array: Array<'k>, address: Val<'k>, len: Val<'
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct WholeRows {
-    tiling: Tiling,
+    tiling: SortTiling,
     index: RegisterType,
     values: bool,
     positions: bool,
 }
 
-impl Kernel for WholeRows {
-    fn source(&self, capabilities: &Capabilities) -> Source {
+impl KernelSpec for WholeRows {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
         let Self { tiling, index, .. } = *self;
-        let k = &Builder::new(capabilities, tiling.threads as u32);
+        let k = &SourceBuilder::new(capabilities, tiling.threads as u32);
         let input = k.input(Storage::Word(tiling.ty.unsigned()));
         let values = self.values.then(|| k.output(input.storage()));
         let positions = self.positions.then(|| k.output(Storage::Word(RegisterType::U32)));
         let [rows, len, key_bits, greatest] = k.parameters(RegisterType::U32);
         k.return_if(k.flat_group().ge(rows));
-        let (tile, first) = (Tile::new(k, tiling), tiling.first_item(k));
+        let (tile, first) = (SortTile::new(k, tiling), tiling.first_item(k));
         let row_start = k.flat_group().cast(index) * len.cast(index);
-        let offsets = || (0..tiling.items).map(|item| first + item * Tiling::ITEM_STEP);
+        let offsets = || (0..tiling.items).map(|item| first + item * SortTiling::ITEM_STEP);
 
         let mut columns = vec![(load_items(tiling, input, row_start, len), values)];
         columns.extend(positions.map(|positions| (offsets().collect(), Some(positions))));
@@ -124,7 +129,7 @@ impl Kernel for WholeRows {
                 }
                 let items: Vec<Val> = held.iter().map(|item| item.get()).collect();
                 held.iter()
-                    .zip(tile.exchange(&items, &places, first, Tiling::ITEM_STEP))
+                    .zip(tile.exchange(&items, &places, first, SortTiling::ITEM_STEP))
                     .for_each(|(held, item)| held.set(item));
             }
         });
@@ -140,8 +145,8 @@ impl Kernel for WholeRows {
 }
 
 /// A workgroup's share of one pass over long rows.
-struct Share<'k> {
-    tiling: Tiling,
+struct RadixShare<'k> {
+    tiling: SortTiling,
     row_start: Val<'k>,
     /// Where the tile starts in its row.
     start: Val<'k>,
@@ -156,8 +161,8 @@ struct Share<'k> {
     counter: Val<'k>,
 }
 
-impl<'k> Share<'k> {
-    fn new(k: &'k Builder, tiling: Tiling, index: RegisterType) -> Self {
+impl<'k> RadixShare<'k> {
+    fn new(k: &'k SourceBuilder, tiling: SortTiling, index: RegisterType) -> Self {
         let [rows, len, tiles, shift, greatest, moves_values] = k.parameters(RegisterType::U32);
         let (row, tile) = k.flat_group().div_rem(tiles);
         k.return_if(row.ge(rows));
@@ -186,17 +191,17 @@ impl<'k> Share<'k> {
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Count {
-    tiling: Tiling,
+    tiling: SortTiling,
     index: RegisterType,
 }
 
-impl Kernel for Count {
-    fn source(&self, capabilities: &Capabilities) -> Source {
+impl KernelSpec for Count {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
         let tiling = self.tiling;
-        let k = &Builder::new(capabilities, tiling.threads as u32);
+        let k = &SourceBuilder::new(capabilities, tiling.threads as u32);
         let (input, counts) =
             (k.input(Storage::Word(tiling.ty.unsigned())), k.output(Storage::Word(RegisterType::U32)));
-        let share = Share::new(k, tiling, self.index);
+        let share = RadixShare::new(k, tiling, self.index);
         let items = load_items(tiling, input, share.address(share.start), share.rest);
         let histogram = k.shared(RegisterType::U32, tiling.threads);
         histogram.store(k.thread(), 0);
@@ -211,20 +216,20 @@ impl Kernel for Count {
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Move {
-    tiling: Tiling,
+    tiling: SortTiling,
     index: RegisterType,
     positions: bool,
 }
 
-impl Kernel for Move {
-    fn source(&self, capabilities: &Capabilities) -> Source {
+impl KernelSpec for Move {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
         let tiling = self.tiling;
-        let k = &Builder::new(capabilities, tiling.threads as u32);
+        let k = &SourceBuilder::new(capabilities, tiling.threads as u32);
         k.keep_resident(2);
         let (word, element) = (Storage::Word(RegisterType::U32), Storage::Word(tiling.ty.unsigned()));
         let (ends, input, output) = (k.input(word), k.input(element), k.output(element));
         let positions = self.positions.then(|| (k.input(word), k.output(word)));
-        let (share, tile) = (Share::new(k, tiling, self.index), Tile::new(k, tiling));
+        let (share, tile) = (RadixShare::new(k, tiling, self.index), SortTile::new(k, tiling));
         // Where the first element with this thread's digit goes.
         let first_target = k.guarded(share.entry.gt(0), k.u32(0), || ends.load(share.counter - 1));
 
@@ -243,7 +248,7 @@ impl Kernel for Move {
             .collect();
         let write = |output, items: &[_]| {
             for ((place, &target), &item) in places().zip(&targets).zip(items) {
-                k.when(place.lt(share.rest), || Array::store(output, share.address(target), item));
+                k.when(place.lt(share.rest), || KernelArray::store(output, share.address(target), item));
             }
         };
         let Some((input, output_positions)) = positions else {
@@ -254,7 +259,7 @@ impl Kernel for Move {
         let (is_later, first) = (share.shift.gt(0), share.start + tiling.first_item(k));
         let earlier = load_items(tiling, input, share.address(share.start), is_later.select(share.rest, 0));
         let positions: Vec<Val> = (0..tiling.items)
-            .map(|item| is_later.select(earlier[item], first + item * Tiling::ITEM_STEP))
+            .map(|item| is_later.select(earlier[item], first + item * SortTiling::ITEM_STEP))
             .collect();
         write(output_positions, &tile.exchange(&positions, &ranking.places, k.thread(), tiling.threads));
         k.finish()

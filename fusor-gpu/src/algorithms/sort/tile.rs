@@ -9,21 +9,21 @@ use super::key;
 use crate::Capabilities;
 use crate::algorithms::team::Monoid;
 use crate::algorithms::workgroup;
-use crate::kernel::{Array, Atomic, Builder, Shuffle, Val};
+use crate::kernel::{Atomic, KernelArray, Shuffle, SourceBuilder, Val};
 
 /// The threads of a team, which has a bit for each in a word.
 const TEAM: usize = 32;
 
 /// The shape of a tile. A workgroup has a thread for each digit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Tiling {
+pub struct SortTiling {
     pub ty: RegisterType,
     pub threads: usize,
     /// Elements for each thread.
     pub items: usize,
 }
 
-impl Tiling {
+impl SortTiling {
     /// The largest tile that suits rows of `len`.
     pub fn new(capabilities: &Capabilities, ty: RegisterType, positions: bool, len: usize) -> Self {
         let threads = workgroup(capabilities);
@@ -50,22 +50,22 @@ impl Tiling {
         (key(self.ty, bits, greatest) >> shift).cast(RegisterType::U32) % self.threads
     }
 
-    /// Where a thread's first item is in the tile, as [`Tile::rank`] takes them.
-    pub fn first_item(self, k: &Builder) -> Val<'_> {
+    /// Where a thread's first item is in the tile, as [`SortTile::rank`] takes them.
+    pub fn first_item(self, k: &SourceBuilder) -> Val<'_> {
         k.thread() / TEAM * (TEAM * self.items) + k.thread() % TEAM
     }
 
-    /// From one item to the next, as [`Tile::rank`] takes them.
+    /// From one item to the next, as [`SortTile::rank`] takes them.
     pub const ITEM_STEP: usize = TEAM;
 }
 
 /// The shared memory of a tile.
-pub struct Tile<'k> {
-    tiling: Tiling,
+pub struct SortTile<'k> {
+    tiling: SortTiling,
     /// By team, then digit.
-    pub counts: Array<'k>,
+    pub counts: KernelArray<'k>,
     /// A word of each element; and before that, room to work in.
-    stage: Array<'k>,
+    stage: KernelArray<'k>,
 }
 
 /// Where a tile's elements go.
@@ -76,8 +76,8 @@ pub struct Ranking<'k> {
     pub digit_start: Val<'k>,
 }
 
-impl<'k> Tile<'k> {
-    pub fn new(k: &'k Builder, tiling: Tiling) -> Self {
+impl<'k> SortTile<'k> {
+    pub fn new(k: &'k SourceBuilder, tiling: SortTiling) -> Self {
         let counters = tiling.threads / TEAM * tiling.threads;
         let stage = if has_ballots(k) { tiling.len() } else { tiling.len().max(counters) };
         Self {
@@ -148,14 +148,14 @@ impl<'k> Tile<'k> {
 
     fn rank_by_ballots(&self, digit: Val<'k>, counter: Val<'k>) -> Val<'k> {
         let k = digit.builder();
-        let strangers = (0..self.tiling.digit_bits())
+        let other_digits = (0..self.tiling.digit_bits())
             .fold(k.u32(0), |all, bit| all | k.lanes_that_differ(digit, 1 << bit));
-        let peers = !strangers;
+        let peers = !other_digits;
         let earlier = (peers & (lane_bit(k) - 1)).count_ones();
         let count = k.guarded(earlier.eq(0), k.u32(0), || {
             self.counts.atomic(Atomic::Add, counter, peers.count_ones())
         });
-        k.shuffle(Shuffle::Lane, count, (strangers & (peers - 1)).count_ones()) + earlier
+        k.shuffle(Shuffle::Lane, count, (other_digits & (peers - 1)).count_ones()) + earlier
     }
 
     fn rank_by_atomics(&self, counter: Val<'k>) -> Val<'k> {
@@ -172,10 +172,10 @@ impl<'k> Tile<'k> {
     }
 }
 
-fn has_ballots(k: &Builder) -> bool {
+fn has_ballots(k: &SourceBuilder) -> bool {
     k.capabilities().subgroup == Some(TEAM as u32)
 }
 
-fn lane_bit(k: &Builder) -> Val<'_> {
+fn lane_bit(k: &SourceBuilder) -> Val<'_> {
     k.u32(1) << (k.thread() % TEAM)
 }

@@ -8,7 +8,7 @@ use fusor_core::ir::Task;
 use fusor_core::ir::info::{device_id, device_info};
 use fusor_core::runtime::{Binding, Executor, Launch, Prepared};
 use fusor_gpu::driver::{Author, Direction, Driver, LibraryCall, Slice};
-use fusor_gpu::{Block, Capabilities, Dialect, GpuExecutor, Source};
+use fusor_gpu::{Capabilities, Dialect, GpuExecutor, KernelSource, ParameterBlock};
 
 use crate::harness::intercept::{Hooks, intercept};
 use crate::prelude::*;
@@ -153,15 +153,21 @@ impl Driver for Recorder {
         None
     }
 
-    fn compile(&self, _: &Source, _: Author) -> Result<((), Option<Vec<u8>>)> {
+    fn compile(&self, _: &KernelSource, _: Author) -> Result<((), Option<Vec<u8>>)> {
         Ok(((), None))
     }
 
-    unsafe fn load(&self, _: &Source, _: Author, _: &[u8]) -> Result<()> {
+    unsafe fn load(&self, _: &KernelSource, _: Author, _: &[u8]) -> Result<()> {
         Ok(())
     }
 
-    unsafe fn dispatch(&self, _: &(), _: &[Slice<'_, Self>], block: Block, grid: Grid) -> Result<()> {
+    unsafe fn dispatch(
+        &self,
+        _: &(),
+        _: &[Slice<'_, Self>],
+        block: ParameterBlock,
+        grid: Grid,
+    ) -> Result<()> {
         assert!(grid.groups.iter().zip(self.capabilities.max_groups).all(|(&groups, most)| groups <= most));
         let groups = grid.groups.iter().map(|&groups| groups as usize).product();
         self.note(Command::Launch { first: block[0] as usize, groups })

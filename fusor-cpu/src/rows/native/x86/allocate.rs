@@ -7,9 +7,9 @@
 use iced_x86::{Code, Register};
 use smallvec::SmallVec;
 
-use super::assembler::{Assembler, Label, Operand};
-use super::machine::{Arg, Bank, Inst, Kind, Machine, Part, SLOT, Section, Var};
-use super::opcodes::{COPY, Form, Opcode, STORE, STREAM};
+use super::assembler::{AsmOperand, Assembler, Label};
+use super::machine::{Arg, Bank, Inst, InstKind, MachineIr, MachineVar, Part, SLOT, Section};
+use super::opcodes::{COPY, Opcode, OperandForm, STORE, STREAM};
 use super::{Addresses, FRAME, REST, SCRATCH};
 
 const NEVER: usize = usize::MAX;
@@ -19,7 +19,7 @@ const FEWEST_TEMPORARIES: usize = 5;
 
 /// Where a virtual register is.
 #[derive(Clone, Copy, Debug)]
-struct State {
+struct VarState {
     register: Option<usize>,
     pinned: bool,
     /// Whether its place in memory has its value.
@@ -30,37 +30,37 @@ struct State {
 }
 
 /// The registers as they were where a slow path was skipped, each with whether it was saved.
-type Skip = (Label, Vec<(Var, usize, bool)>);
+type Skip = (Label, Vec<(MachineVar, usize, bool)>);
 
 pub struct Allocator<'a> {
     pub assembler: Assembler,
     pub frame_bytes: usize,
-    machine: &'a Machine,
+    machine: &'a MachineIr,
     addresses: &'a Addresses,
     avx512: bool,
-    states: Vec<State>,
+    states: Vec<VarState>,
     /// By bank, what each unpinned register holds.
-    holders: [Vec<Option<Var>>; 2],
+    holders: [Vec<Option<MachineVar>>; 2],
     skip: Option<Skip>,
 }
 
 impl<'a> Allocator<'a> {
-    pub fn new(machine: &'a Machine, addresses: &'a Addresses, avx512: bool, frame_bytes: usize) -> Self {
+    pub fn new(machine: &'a MachineIr, addresses: &'a Addresses, avx512: bool, frame_bytes: usize) -> Self {
         let assembler = Assembler::new(machine.constants.as_flattened().to_vec());
-        let state = State { register: None, pinned: false, saved: false, slot: None, next_use: NEVER };
+        let state = VarState { register: None, pinned: false, saved: false, slot: None, next_use: NEVER };
         let mut states = vec![state; machine.vars.len()];
         let registers = if avx512 { 32 } else { 16 };
         let pinned = worth_pinning(machine, registers);
         let temporaries = registers - pinned.len();
         for (register, var) in (temporaries..).zip(pinned) {
-            states[var.0] = State { register: Some(register), pinned: true, ..state };
+            states[var.0] = VarState { register: Some(register), pinned: true, ..state };
         }
         let holders = [vec![None; temporaries], vec![None; 7]];
         Self { assembler, frame_bytes, machine, addresses, avx512, states, holders, skip: None }
     }
 
     pub fn load_pinned_constants(&mut self) {
-        for var in (0..self.states.len()).map(Var) {
+        for var in (0..self.states.len()).map(MachineVar) {
             if let (Some(register), Some(_)) =
                 (self.states[var.0].register, self.machine.vars[var.0].constant)
             {
@@ -77,7 +77,7 @@ impl<'a> Allocator<'a> {
         let mut later: Vec<usize> = Vec::with_capacity(4 * insts.len());
         for (position, inst) in insts.iter().enumerate().rev() {
             later.extend(inst.result.map(|var| self.states[var.0].next_use));
-            let reads: SmallVec<[Var; 4]> = inst.reads().collect();
+            let reads: SmallVec<[MachineVar; 4]> = inst.reads().collect();
             later.extend(reads.iter().rev().map(|var| self.states[var.0].next_use));
             reads.iter().for_each(|var| self.states[var.0].next_use = position);
         }
@@ -92,30 +92,30 @@ impl<'a> Allocator<'a> {
     }
 
     fn instruction(&mut self, inst: &Inst, inner: bool) {
-        let reads: SmallVec<[Var; 4]> = inst.reads().collect();
+        let reads: SmallVec<[MachineVar; 4]> = inst.reads().collect();
         match (inst.kind, inst.result) {
-            (Kind::Plain(opcode), _) => self.plain(inst, opcode, &reads, inner),
-            (Kind::Move, Some(result)) => self.copy(result, reads[0]),
-            (Kind::Fma(forms), Some(result)) => self.fma(forms, result, [reads[0], reads[1], reads[2]]),
-            (Kind::Join, Some(result)) => self.join(result, reads[0]),
-            (Kind::Stream, _) => self.stream(inst.args[0], reads[0]),
+            (InstKind::Plain(opcode), _) => self.plain(inst, opcode, &reads, inner),
+            (InstKind::Move, Some(result)) => self.copy(result, reads[0]),
+            (InstKind::Fma(forms), Some(result)) => self.fma(forms, result, [reads[0], reads[1], reads[2]]),
+            (InstKind::Join, Some(result)) => self.join(result, reads[0]),
+            (InstKind::Stream, _) => self.stream(inst.args[0], reads[0]),
             _ => self.skip_if_zero(),
         }
     }
 
-    fn plain(&mut self, inst: &Inst, opcode: Opcode, reads: &[Var], inner: bool) {
+    fn plain(&mut self, inst: &Inst, opcode: Opcode, reads: &[MachineVar], inner: bool) {
         let mut args = inst.args.clone();
         let in_memory = |arg: Arg| matches!(arg, Arg::Var(var, _) if self.states[var.0].register.is_none());
-        if opcode.form == Form::Commuting && in_memory(args[0]) {
+        if opcode.form == OperandForm::Commuting && in_memory(args[0]) {
             args.swap(0, 1);
         }
         let may_be_memory = match opcode.form {
-            Form::Extracting | Form::Registers => None,
-            Form::Blending => Some(1),
+            OperandForm::Extracting | OperandForm::Registers => None,
+            OperandForm::Blending => Some(1),
             _ => args.iter().rposition(|arg| !matches!(arg, Arg::Byte(_))),
         };
         let mask = inst.mask.map_or(Register::None, |mask| self.in_register(mask, Part::Whole, reads));
-        let mut operands: SmallVec<[Operand; 5]> = SmallVec::new();
+        let mut operands: SmallVec<[AsmOperand; 5]> = SmallVec::new();
         for (position, &arg) in args.iter().enumerate() {
             operands.push(match arg {
                 Arg::Var(var, part) if may_be_memory == Some(position) => self.anywhere(var, part),
@@ -123,8 +123,8 @@ impl<'a> Allocator<'a> {
                 Arg::Stream(stream, ahead) => {
                     self.addresses.operand(&mut self.assembler, stream, ahead, inner)
                 }
-                Arg::Rest => Operand::at(FRAME, REST),
-                Arg::Byte(byte) => Operand::Byte(byte),
+                Arg::Rest => AsmOperand::at(FRAME, REST),
+                Arg::Byte(byte) => AsmOperand::Byte(byte),
             });
         }
         let code = opcode.code(self.avx512);
@@ -132,7 +132,7 @@ impl<'a> Allocator<'a> {
             return self.assembler.emit_masked(code, &operands, mask, false);
         };
         reads.iter().for_each(|&var| self.release_if_dead(var));
-        let halved = matches!(opcode.form, Form::Narrowing | Form::Extracting);
+        let halved = matches!(opcode.form, OperandForm::Narrowing | OperandForm::Extracting);
         let register = self.define(result, &[]);
         operands.insert(0, self.name(result, register, if halved { Part::Half } else { Part::Whole }).into());
         let loads = inst.mask.is_some() && matches!(args[0], Arg::Stream(..));
@@ -140,16 +140,16 @@ impl<'a> Allocator<'a> {
         self.defined(result);
     }
 
-    fn stream(&mut self, target: Arg, value: Var) {
+    fn stream(&mut self, target: Arg, value: MachineVar) {
         let Arg::Stream(stream, ahead) = target else { unreachable!("a store's first operand is a stream") };
         let value = self.in_register(value, Part::Whole, &[value]);
         let address = self.addresses.operand(&mut self.assembler, stream, ahead, true);
-        let (assembler, operands) = (&mut self.assembler, [Operand::at(SCRATCH, 0), value.into()]);
+        let (assembler, operands) = (&mut self.assembler, [AsmOperand::at(SCRATCH, 0), value.into()]);
         let (unaligned, end) = (assembler.label(), assembler.label());
         assembler.emit(Code::Lea_r64_m, &[SCRATCH.into(), address]);
         assembler.emit(
             Code::Test_rm64_imm32,
-            &[SCRATCH.into(), Operand::Number(if self.avx512 { 63 } else { 31 })],
+            &[SCRATCH.into(), AsmOperand::Number(if self.avx512 { 63 } else { 31 })],
         );
         assembler.jump(Code::Jne_rel32_64, unaligned);
         assembler.emit(STREAM.code(self.avx512), &operands);
@@ -160,7 +160,12 @@ impl<'a> Allocator<'a> {
     }
 
     /// The instruction overwrites one of its operands, so it is given one that is not needed again.
-    fn fma(&mut self, [form_132, form_213, form_231]: [Opcode; 3], result: Var, [mut a, mut b, c]: [Var; 3]) {
+    fn fma(
+        &mut self,
+        [form_132, form_213, form_231]: [Opcode; 3],
+        result: MachineVar,
+        [mut a, mut b, c]: [MachineVar; 3],
+    ) {
         let held = [a, b, c];
         if self.is_spent(b) || !self.is_spent(a) && self.states[a.0].register.is_none() {
             (a, b) = (b, a);
@@ -178,7 +183,7 @@ impl<'a> Allocator<'a> {
         self.defined(result);
     }
 
-    fn copy(&mut self, result: Var, source: Var) {
+    fn copy(&mut self, result: MachineVar, source: MachineVar) {
         match self.states[source.0].register {
             Some(register) if self.machine.vars[result.0].lasting && !self.states[result.0].pinned => {
                 self.release(result);
@@ -202,7 +207,7 @@ impl<'a> Allocator<'a> {
     }
 
     /// Ends a slow path, putting every register back as the skipped path has it.
-    fn join(&mut self, result: Var, value: Var) {
+    fn join(&mut self, result: MachineVar, value: MachineVar) {
         let (label, held) = self.skip.take().expect("a join follows a skip");
         self.copy(result, value);
         if !self.states[result.0].pinned {
@@ -222,16 +227,16 @@ impl<'a> Allocator<'a> {
     }
 
     /// Whether `var` is in a register that is free after the current instruction.
-    fn is_spent(&self, var: Var) -> bool {
+    fn is_spent(&self, var: MachineVar) -> bool {
         let state = self.states[var.0];
         state.register.is_some() && !state.pinned && state.next_use == NEVER
     }
 
-    fn is_saved(&self, var: Var) -> bool {
+    fn is_saved(&self, var: MachineVar) -> bool {
         self.states[var.0].saved || self.machine.vars[var.0].constant.is_some()
     }
 
-    fn name(&self, var: Var, register: usize, part: Part) -> Register {
+    fn name(&self, var: MachineVar, register: usize, part: Part) -> Register {
         let first = match (self.machine.vars[var.0].bank, part, self.avx512) {
             (Bank::Mask, ..) => Register::K1,
             (_, Part::Whole, true) => Register::ZMM0,
@@ -241,16 +246,16 @@ impl<'a> Allocator<'a> {
         first + register as u32
     }
 
-    fn home(&mut self, var: Var) -> Operand {
+    fn home(&mut self, var: MachineVar) -> AsmOperand {
         if let Some(constant) = self.machine.vars[var.0].constant {
-            return Operand::at(Register::RIP, constant * SLOT);
+            return AsmOperand::at(Register::RIP, constant * SLOT);
         }
         let slot = *self.states[var.0].slot.get_or_insert(self.frame_bytes);
         self.frame_bytes = self.frame_bytes.max(slot + SLOT);
-        Operand::at(FRAME, slot)
+        AsmOperand::at(FRAME, slot)
     }
 
-    fn anywhere(&mut self, var: Var, part: Part) -> Operand {
+    fn anywhere(&mut self, var: MachineVar, part: Part) -> AsmOperand {
         match self.states[var.0].register {
             Some(register) => self.name(var, register, part).into(),
             None => self.home(var),
@@ -258,7 +263,7 @@ impl<'a> Allocator<'a> {
     }
 
     /// Brings `var` into a register, which is none of `held`'s.
-    fn in_register(&mut self, var: Var, part: Part, held: &[Var]) -> Register {
+    fn in_register(&mut self, var: MachineVar, part: Part, held: &[MachineVar]) -> Register {
         let register = self.states[var.0].register.unwrap_or_else(|| {
             let register = self.vacate(var, held);
             self.load(var, register);
@@ -270,7 +275,7 @@ impl<'a> Allocator<'a> {
     }
 
     /// The register for a new value of `var`, which is none of `held`'s.
-    fn define(&mut self, var: Var, held: &[Var]) -> usize {
+    fn define(&mut self, var: MachineVar, held: &[MachineVar]) -> usize {
         let register = self.states[var.0].register.unwrap_or_else(|| self.vacate(var, held));
         if !self.states[var.0].pinned {
             self.hold(var, register);
@@ -279,7 +284,7 @@ impl<'a> Allocator<'a> {
     }
 
     /// As `define`, with the value of the vector `source` in that register.
-    fn define_as(&mut self, var: Var, source: Var, held: &[Var]) -> usize {
+    fn define_as(&mut self, var: MachineVar, source: MachineVar, held: &[MachineVar]) -> usize {
         let from = self.anywhere(source, Part::Whole);
         if let Some(register) = self.states[source.0].register
             && self.is_spent(source)
@@ -295,7 +300,7 @@ impl<'a> Allocator<'a> {
     }
 
     /// Follows the instruction that gave `var` a value.
-    fn defined(&mut self, var: Var) {
+    fn defined(&mut self, var: MachineVar) {
         self.states[var.0].saved = false;
         if self.machine.vars[var.0].lasting && !self.states[var.0].pinned {
             self.save(var);
@@ -303,7 +308,7 @@ impl<'a> Allocator<'a> {
     }
 
     /// A free register of `var`'s bank.
-    fn vacate(&mut self, var: Var, held: &[Var]) -> usize {
+    fn vacate(&mut self, var: MachineVar, held: &[MachineVar]) -> usize {
         let holders = &self.holders[self.machine.vars[var.0].bank as usize];
         if let Some(free) = holders.iter().position(Option::is_none) {
             return free;
@@ -316,12 +321,12 @@ impl<'a> Allocator<'a> {
         register
     }
 
-    fn hold(&mut self, var: Var, register: usize) {
+    fn hold(&mut self, var: MachineVar, register: usize) {
         self.holders[self.machine.vars[var.0].bank as usize][register] = Some(var);
         self.states[var.0].register = Some(register);
     }
 
-    fn release(&mut self, var: Var) {
+    fn release(&mut self, var: MachineVar) {
         let state = &mut self.states[var.0];
         if !state.pinned
             && let Some(register) = state.register.take()
@@ -330,19 +335,19 @@ impl<'a> Allocator<'a> {
         }
     }
 
-    fn release_if_dead(&mut self, var: Var) {
+    fn release_if_dead(&mut self, var: MachineVar) {
         if self.states[var.0].next_use == NEVER {
             self.release(var);
         }
     }
 
-    fn save(&mut self, var: Var) {
+    fn save(&mut self, var: MachineVar) {
         if let Some(register) = self.states[var.0].register.filter(|_| !self.is_saved(var)) {
             self.store(var, register);
         }
     }
 
-    fn store(&mut self, var: Var, register: usize) {
+    fn store(&mut self, var: MachineVar, register: usize) {
         let is_mask = self.machine.vars[var.0].bank == Bank::Mask;
         let operands = [self.home(var), self.name(var, register, Part::Whole).into()];
         self.assembler
@@ -350,7 +355,7 @@ impl<'a> Allocator<'a> {
         self.states[var.0].saved = true;
     }
 
-    fn load(&mut self, var: Var, register: usize) {
+    fn load(&mut self, var: MachineVar, register: usize) {
         let is_mask = self.machine.vars[var.0].bank == Bank::Mask;
         let operands = [self.name(var, register, Part::Whole).into(), self.home(var)];
         self.assembler
@@ -359,14 +364,14 @@ impl<'a> Allocator<'a> {
 }
 
 /// The lasting vectors that get a register of their own, out of `registers`.
-fn worth_pinning(machine: &Machine, registers: usize) -> Vec<Var> {
+fn worth_pinning(machine: &MachineIr, registers: usize) -> Vec<MachineVar> {
     let mut weights = vec![0; machine.vars.len()];
     let mut is_live = vec![false; machine.vars.len()];
     let (mut live, mut most_live, mut is_slow) = (0, 0, false);
     let hottest = if machine.has(Section::Pair) { Section::Pair } else { Section::Inner };
     for inst in machine.sections[hottest as usize].iter().rev() {
-        if matches!(inst.kind, Kind::Join | Kind::SkipIfZero) {
-            is_slow = matches!(inst.kind, Kind::Join);
+        if matches!(inst.kind, InstKind::Join | InstKind::SkipIfZero) {
+            is_slow = matches!(inst.kind, InstKind::Join);
         }
         if is_slow {
             continue;
@@ -384,7 +389,8 @@ fn worth_pinning(machine: &Machine, registers: usize) -> Vec<Var> {
         }
         most_live = most_live.max(live);
     }
-    let mut wanted: Vec<Var> = (0..weights.len()).filter(|&var| weights[var] > 0).map(Var).collect();
+    let mut wanted: Vec<MachineVar> =
+        (0..weights.len()).filter(|&var| weights[var] > 0).map(MachineVar).collect();
     wanted.sort_by_key(|var| std::cmp::Reverse(weights[var.0]));
     wanted.truncate(registers - (most_live + 2).clamp(FEWEST_TEMPORARIES, registers * 3 / 4));
     wanted

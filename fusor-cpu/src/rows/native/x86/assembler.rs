@@ -3,7 +3,7 @@
 use iced_x86::{Code, Encoder, Instruction, OpKind, Register};
 
 #[derive(Clone, Copy, Debug)]
-pub enum Operand {
+pub enum AsmOperand {
     Register(Register),
     /// `base + index * scale + displacement`. From `RIP`, the displacement is a place in the image.
     Memory {
@@ -17,13 +17,13 @@ pub enum Operand {
     Number(usize),
 }
 
-impl Operand {
+impl AsmOperand {
     pub fn at(base: Register, displacement: usize) -> Self {
         Self::Memory { base, index: Register::None, scale: 1, displacement }
     }
 }
 
-impl From<Register> for Operand {
+impl From<Register> for AsmOperand {
     fn from(register: Register) -> Self {
         Self::Register(register)
     }
@@ -48,22 +48,22 @@ impl Assembler {
         Self { encoder, len, labels: Vec::new(), jumps: Vec::new(), failed: false }
     }
 
-    pub fn emit(&mut self, code: Code, operands: &[Operand]) {
+    pub fn emit(&mut self, code: Code, operands: &[AsmOperand]) {
         self.emit_masked(code, operands, Register::None, false);
     }
 
-    pub fn emit_masked(&mut self, code: Code, operands: &[Operand], mask: Register, zeroing: bool) {
+    pub fn emit_masked(&mut self, code: Code, operands: &[AsmOperand], mask: Register, zeroing: bool) {
         let mut instruction = Instruction::new();
         instruction.set_code(code);
         instruction.set_op_mask(mask);
         instruction.set_zeroing_masking(zeroing);
         for (number, &operand) in (0..).zip(operands) {
             let kind = match operand {
-                Operand::Register(register) => {
+                AsmOperand::Register(register) => {
                     instruction.set_op_register(number, register);
                     OpKind::Register
                 }
-                Operand::Memory { base, index, scale, displacement } => {
+                AsmOperand::Memory { base, index, scale, displacement } => {
                     instruction.set_memory_base(base);
                     instruction.set_memory_index(index);
                     instruction.set_memory_index_scale(scale as u32);
@@ -76,11 +76,11 @@ impl Assembler {
                     });
                     OpKind::Memory
                 }
-                Operand::Byte(byte) => {
+                AsmOperand::Byte(byte) => {
                     instruction.set_immediate8(byte);
                     OpKind::Immediate8
                 }
-                Operand::Number(number) => {
+                AsmOperand::Number(number) => {
                     instruction.set_immediate32to64(number as i64);
                     OpKind::Immediate32to64
                 }

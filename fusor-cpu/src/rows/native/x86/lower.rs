@@ -4,31 +4,31 @@ use fusor_core::ir::math::{Arithmetic, expand, expand2};
 use fusor_core::ir::{Binary, RegisterType, Unary};
 use iced_x86::Code as X86;
 
-use super::machine::{Arg, Bank, Inst, Kind, Machine, Part, Section, Var};
+use super::machine::{Arg, Bank, Inst, InstKind, MachineIr, MachineVar, Part, Section};
 use super::opcodes::*;
 use super::pair;
 use super::select::{Selector, by_width, whole};
-use crate::rows::kernel::{Accumulation, Code, Combine, Kernel, LANES, Level, Order, Role};
+use crate::rows::kernel::{Accumulation, Code, Combine, LANES, Level, Order, StreamRole, TileKernel};
 
 /// Longer code would take over a millisecond to assemble, and outgrow the instruction cache.
 const MAX_INSTRUCTIONS: usize = 2500;
 
-pub struct Lowered {
-    pub machine: Machine,
+pub struct LoweredKernel {
+    pub machine: MachineIr,
     /// The lanes of a vector.
     pub lanes: usize,
 }
 
-pub fn lower(kernel: &Kernel, avx512: bool) -> Option<Lowered> {
+pub fn lower(kernel: &TileKernel, avx512: bool) -> Option<LoweredKernel> {
     let wide = kernel.lines.iter().any(|line| line.ty.size() == 8);
-    let mut selector = Selector { machine: Machine::new(), avx512, wide };
+    let mut selector = Selector { machine: MachineIr::new(), avx512, wide };
     let rest = selector.machine.var(Bank::Vector);
-    selector.machine.push(Inst::new(Kind::Plain(BROADCAST_32), Some(rest), [Arg::Rest]));
+    selector.machine.push(Inst::new(InstKind::Plain(BROADCAST_32), Some(rest), [Arg::Rest]));
     let lane_numbers = selector.machine.constant(4, |lane| lane as u64);
     let present = selector.compare(Binary::Lt, RegisterType::I32, lane_numbers, rest);
     let narrow =
         if selector.masks_are_wider_than(RegisterType::I32) { selector.narrowed(present) } else { present };
-    let mut lowering = Lowering { kernel, selector, lane_numbers, present: [narrow, present] };
+    let mut lowering = KernelLowering { kernel, selector, lane_numbers, present: [narrow, present] };
 
     let mut vars = Vec::with_capacity(kernel.lines.len());
     for id in 0..kernel.lines.len() {
@@ -39,7 +39,7 @@ pub fn lower(kernel: &Kernel, avx512: bool) -> Option<Lowered> {
     }
     lowering.enter(Section::Inner);
     for stream in kernel.prefetches() {
-        let prefetch = Kind::Plain(Opcode::only(Form::Same, X86::Prefetcht1_m8));
+        let prefetch = InstKind::Plain(Opcode::only(OperandForm::Same, X86::Prefetcht1_m8));
         lowering.selector.machine.push(Inst::new(prefetch, None, [Arg::Stream(stream, 0)]));
     }
     let independent = lowering.selector.machine.sections[Section::Inner as usize].len();
@@ -58,23 +58,23 @@ pub fn lower(kernel: &Kernel, avx512: bool) -> Option<Lowered> {
     if avx512 && kernel.order == Order::Along {
         pair::interleave(&mut machine, independent, |stream| lanes * kernel.streams[stream].ty.size());
     }
-    Some(Lowered { machine, lanes })
+    Some(LoweredKernel { machine, lanes })
 }
 
-struct Lowering<'a> {
-    kernel: &'a Kernel,
+struct KernelLowering<'a> {
+    kernel: &'a TileKernel,
     selector: Selector,
-    lane_numbers: Var,
+    lane_numbers: MachineVar,
     /// The mask of the lanes that the last, partial vector has: for 32-bit values, and for 64-bit.
-    present: [Var; 2],
+    present: [MachineVar; 2],
 }
 
-impl Lowering<'_> {
+impl KernelLowering<'_> {
     fn enter(&mut self, section: Section) {
         self.selector.machine.section = section;
     }
 
-    fn line(&mut self, id: usize, vars: &[Var]) -> Option<Var> {
+    fn line(&mut self, id: usize, vars: &[MachineVar]) -> Option<MachineVar> {
         let line = self.kernel.lines[id];
         self.enter(match self.kernel.order.level(line.varies) {
             Level::Call => Section::Call,
@@ -99,7 +99,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn present(&self, ty: RegisterType) -> Var {
+    fn present(&self, ty: RegisterType) -> MachineVar {
         by_width(ty, self.present[0], self.present[1])
     }
 
@@ -108,9 +108,10 @@ impl Lowering<'_> {
         if self.selector.wide && ty.size() == 4 { Part::Half } else { Part::Whole }
     }
 
-    fn load(&mut self, stream: usize) -> Var {
+    fn load(&mut self, stream: usize) -> MachineVar {
         let (ty, result) = (self.kernel.streams[stream].ty, self.selector.machine.var(Bank::Vector));
-        let load = |opcode, args: &[Arg]| Inst::new(Kind::Plain(opcode), Some(result), args.iter().copied());
+        let load =
+            |opcode, args: &[Arg]| Inst::new(InstKind::Plain(opcode), Some(result), args.iter().copied());
         let (memory, part, present) = (Arg::Stream(stream, 0), self.part(ty), self.present(ty));
         if !self.kernel.streams[stream].varies.lanes {
             self.selector.machine.push(load(by_width(ty, BROADCAST_32, BROADCAST_64), &[memory]));
@@ -120,7 +121,7 @@ impl Lowering<'_> {
             Part::Half => (LOAD_HALF, X86::VEX_Vmaskmovps_xmm_xmm_m128),
             _ => (LOAD, X86::VEX_Vmaskmovps_ymm_ymm_m256),
         };
-        let doubles = Opcode::only(Form::Same, X86::EVEX_Vmovupd_zmm_k1z_zmmm512);
+        let doubles = Opcode::only(OperandForm::Same, X86::EVEX_Vmovupd_zmm_k1z_zmmm512);
         let partial = match self.selector.avx512 {
             true => Inst { mask: Some(present), ..load(by_width(ty, opcode, doubles), &[memory]) },
             false => load(Opcode::only(opcode.form, masked), &[Arg::Var(present, part), memory]),
@@ -129,9 +130,9 @@ impl Lowering<'_> {
         result
     }
 
-    fn store(&mut self, stream: usize, value: Var) {
+    fn store(&mut self, stream: usize, value: MachineVar) {
         let ty = self.kernel.streams[stream].ty;
-        let store = |opcode, args: &[Arg]| Inst::new(Kind::Plain(opcode), None, args.iter().copied());
+        let store = |opcode, args: &[Arg]| Inst::new(InstKind::Plain(opcode), None, args.iter().copied());
         let (memory, part, present) = (Arg::Stream(stream, 0), self.part(ty), self.present(ty));
         if !self.kernel.streams[stream].varies.lanes {
             let first = [memory, Arg::Var(value, Part::Low)];
@@ -147,52 +148,54 @@ impl Lowering<'_> {
             true => Inst { mask: Some(present), ..store(by_width(ty, opcode, doubles), &[memory, value]) },
             false => store(Opcode::only(opcode.form, masked), &[memory, Arg::Var(present, part), value]),
         };
-        let is_streamed = self.kernel.streams[stream].role == Role::Streamed && part == Part::Whole;
-        let kind = if is_streamed { Kind::Stream } else { Kind::Plain(opcode) };
+        let is_streamed = self.kernel.streams[stream].role == StreamRole::Streamed && part == Part::Whole;
+        let kind = if is_streamed { InstKind::Stream } else { InstKind::Plain(opcode) };
         self.selector
             .machine
             .push(Inst { partial: Some(partial.into()), ..Inst::new(kind, None, [memory, value]) });
     }
 
     /// A variable that is `initial` at the start of each inner loop.
-    fn variable(&mut self, initial: Var) -> Var {
+    fn variable(&mut self, initial: MachineVar) -> MachineVar {
         self.enter(Section::Outer);
         let variable = self.selector.machine.var(Bank::Vector);
         self.assign(variable, initial);
         variable
     }
 
-    fn assign(&mut self, variable: Var, value: Var) {
-        self.selector.machine.push(Inst::new(Kind::Move, Some(variable), [whole(value)]));
+    fn assign(&mut self, variable: MachineVar, value: MachineVar) {
+        self.selector.machine.push(Inst::new(InstKind::Move, Some(variable), [whole(value)]));
     }
 
     /// As `assign`, for the value of the last instruction, which nothing else reads.
-    fn assign_last(&mut self, variable: Var, value: Var) {
+    fn assign_last(&mut self, variable: MachineVar, value: MachineVar) {
         let machine = &mut self.selector.machine;
         let last = machine.sections[machine.section as usize].last_mut();
         last.filter(|last| last.result == Some(value)).expect("it was computed last").result = Some(variable);
     }
 
     /// `value`, with `identity` in the lanes that a row's last vector lacks.
-    fn padded(&mut self, ty: RegisterType, value: Var, identity: Var) -> Var {
+    fn padded(&mut self, ty: RegisterType, value: MachineVar, identity: MachineVar) -> MachineVar {
         self.enter(Section::Inner);
         if self.kernel.order == Order::Across {
             return value;
         }
         let result = self.selector.machine.var(Bank::Vector);
         let partial = Some(self.selector.blend(result, ty, self.present(ty), value, identity).into());
-        self.selector.machine.push(Inst { partial, ..Inst::new(Kind::Move, Some(result), [whole(value)]) });
+        self.selector
+            .machine
+            .push(Inst { partial, ..Inst::new(InstKind::Move, Some(result), [whole(value)]) });
         result
     }
 
     /// Where a vector has fewer than [`LANES`], the accumulators of floats are a ring of several,
     /// which turns once for each vector. The order of the others does not matter.
-    fn accumulate(&mut self, accumulation: &Accumulation, op: Binary, value: Var) -> Option<()> {
+    fn accumulate(&mut self, accumulation: &Accumulation, op: Binary, value: MachineVar) -> Option<()> {
         let ty = self.kernel.lines[accumulation.value].ty;
         let identity = self.selector.constant(ty, accumulation.combine.identity(ty));
         let is_ring = self.kernel.order == Order::Along && ty.is_float();
         let count = if is_ring { LANES / self.selector.lanes() } else { 1 };
-        let mut ring: Vec<Var> = (0..count).map(|_| self.variable(identity)).collect();
+        let mut ring: Vec<MachineVar> = (0..count).map(|_| self.variable(identity)).collect();
         // A NaN is kept on the side, so that each turn waits for one instruction of the turn before.
         let nan = (ty.is_float() && matches!(op, Binary::Min | Binary::Max)).then(|| self.variable(identity));
 
@@ -241,14 +244,14 @@ impl Lowering<'_> {
         Some(())
     }
 
-    fn turn(&mut self, ring: &[Var], last: Var) {
+    fn turn(&mut self, ring: &[MachineVar], last: MachineVar) {
         for (&variable, &next) in ring.iter().zip(ring[1..].iter().chain([&last])) {
             self.assign(variable, next);
         }
     }
 
     /// For rows along the lanes, their combination: in the first lane, and for integers in all.
-    fn combine_lanes(&mut self, op: Binary, ty: RegisterType, mut value: Var) -> Option<Var> {
+    fn combine_lanes(&mut self, op: Binary, ty: RegisterType, mut value: MachineVar) -> Option<MachineVar> {
         let mut half = if self.kernel.order == Order::Along { self.selector.lanes() / 2 } else { 0 };
         while half > 0 {
             let other = self.selector.swapped(value, half * ty.size());
@@ -257,7 +260,7 @@ impl Lowering<'_> {
         Some(value)
     }
 
-    fn find_least(&mut self, accumulation: &Accumulation, value: Var) -> Option<()> {
+    fn find_least(&mut self, accumulation: &Accumulation, value: MachineVar) -> Option<()> {
         let (ty, along) = (self.kernel.lines[accumulation.value].ty, self.kernel.order == Order::Along);
         let greatest = self.selector.constant(ty, Combine::Least.identity(ty));
         let zero = self.selector.constant(RegisterType::U32, 0);

@@ -10,7 +10,7 @@ pub const SLOT: usize = 64;
 
 /// A virtual register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Var(pub usize);
+pub struct MachineVar(pub usize);
 
 /// The kinds of register. AVX2 keeps its masks in vectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub enum Part {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Arg {
-    Var(Var, Part),
+    Var(MachineVar, Part),
     /// The current word or words of a stream, and a number of bytes to add to their address.
     Stream(usize, usize),
     /// The `U32` count of the lanes after the last whole vector.
@@ -39,7 +39,7 @@ pub enum Arg {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Kind {
+pub enum InstKind {
     Plain(Opcode),
     Move,
     /// `a * b + c`, by the 132, 213 or 231 form of these.
@@ -54,21 +54,21 @@ pub enum Kind {
 
 #[derive(Clone, Debug)]
 pub struct Inst {
-    pub kind: Kind,
-    pub result: Option<Var>,
+    pub kind: InstKind,
+    pub result: Option<MachineVar>,
     pub args: SmallVec<[Arg; 3]>,
     /// AVX-512's write mask. Where it is off, a load gives zero.
-    pub mask: Option<Var>,
+    pub mask: Option<MachineVar>,
     /// What takes its place for the last, partial vector.
     pub partial: Option<Box<Inst>>,
 }
 
 impl Inst {
-    pub fn new(kind: Kind, result: Option<Var>, args: impl IntoIterator<Item = Arg>) -> Self {
+    pub fn new(kind: InstKind, result: Option<MachineVar>, args: impl IntoIterator<Item = Arg>) -> Self {
         Self { kind, result, args: args.into_iter().collect(), mask: None, partial: None }
     }
 
-    pub fn reads(&self) -> impl Iterator<Item = Var> {
+    pub fn reads(&self) -> impl Iterator<Item = MachineVar> {
         let vars =
             self.args.iter().filter_map(|arg| if let Arg::Var(var, _) = arg { Some(*var) } else { None });
         vars.chain(self.mask)
@@ -101,7 +101,7 @@ pub enum Section {
 #[derive(Clone, Copy, Debug)]
 pub struct VarInfo {
     pub bank: Bank,
-    /// Its entry in [`Machine::constants`].
+    /// Its entry in [`MachineIr::constants`].
     pub constant: Option<usize>,
     /// Whether it keeps its value from one section to another.
     pub lasting: bool,
@@ -109,29 +109,29 @@ pub struct VarInfo {
 }
 
 #[derive(Debug)]
-pub struct Machine {
+pub struct MachineIr {
     pub vars: Vec<VarInfo>,
     pub constants: Vec<[u8; SLOT]>,
     /// By [`Section`].
     pub sections: [Vec<Inst>; 7],
     /// Where new instructions go.
     pub section: Section,
-    known: FxHashMap<[u8; SLOT], Var>,
+    known: FxHashMap<[u8; SLOT], MachineVar>,
 }
 
-impl Machine {
+impl MachineIr {
     pub fn new() -> Self {
         let (vars, constants, sections, known) = Default::default();
         Self { vars, constants, sections, section: Section::Call, known }
     }
 
-    pub fn var(&mut self, bank: Bank) -> Var {
+    pub fn var(&mut self, bank: Bank) -> MachineVar {
         self.vars.push(VarInfo { bank, constant: None, lasting: false, section: self.section });
-        Var(self.vars.len() - 1)
+        MachineVar(self.vars.len() - 1)
     }
 
     /// A vector whose lanes of `size` bytes hold `lane(0)`, `lane(1)` and so on.
-    pub fn constant(&mut self, size: usize, lane: impl Fn(usize) -> u64) -> Var {
+    pub fn constant(&mut self, size: usize, lane: impl Fn(usize) -> u64) -> MachineVar {
         let mut bytes = [0; SLOT];
         for (number, word) in bytes.chunks_mut(size).enumerate() {
             word.copy_from_slice(&lane(number).to_le_bytes()[..size]);
@@ -140,7 +140,7 @@ impl Machine {
             let constant = Some(self.constants.len());
             self.constants.push(bytes);
             self.vars.push(VarInfo { bank: Bank::Vector, constant, lasting: true, section: Section::Call });
-            Var(self.vars.len() - 1)
+            MachineVar(self.vars.len() - 1)
         })
     }
 

@@ -14,16 +14,16 @@ use iced_x86::Code::*;
 use iced_x86::Register;
 
 use allocate::Allocator;
-use assembler::{Assembler, Operand, Operand::Number};
-use lower::Lowered;
-use machine::{Machine, SLOT, Section};
+use assembler::{AsmOperand, AsmOperand::Number, Assembler};
+use lower::LoweredKernel;
+use machine::{MachineIr, SLOT, Section};
 
 use super::Image;
 use crate::host::Isa;
-use crate::rows::kernel::{Cursor, Kernel, LANES, Level, Order, RUN};
+use crate::rows::kernel::{Cursor, LANES, Level, Order, RUN, TileKernel};
 
 /// Takes the cursors, the lanes, the steps and the frame. One convention serves every system.
-pub(super) type Entry = unsafe extern "sysv64" fn(*mut Cursor, usize, usize, *mut u8);
+pub(super) type EntryPoint = unsafe extern "sysv64" fn(*mut Cursor, usize, usize, *mut u8);
 
 const CURSORS: Register = Register::RDI;
 const FRAME: Register = Register::RCX;
@@ -43,13 +43,13 @@ const REST: usize = 0;
 const TURNS: usize = 8;
 const OFFSETS: usize = 16;
 
-pub(super) fn assemble(kernel: &Kernel, isa: Isa) -> Option<Image> {
+pub(super) fn assemble(kernel: &TileKernel, isa: Isa) -> Option<Image> {
     let avx512 = isa == Isa::Avx512;
-    let Lowered { machine, lanes } = lower::lower(kernel, avx512)?;
+    let LoweredKernel { machine, lanes } = lower::lower(kernel, avx512)?;
     let addresses = Addresses::new(kernel);
     let reserved = (OFFSETS + 8 * addresses.offsets.len()).next_multiple_of(SLOT);
     let allocator = Allocator::new(&machine, &addresses, avx512, reserved);
-    let mut nest = Nest { kernel, addresses: &addresses, machine: &machine, allocator, lanes };
+    let mut nest = LoopNest { kernel, addresses: &addresses, machine: &machine, allocator, lanes };
     nest.function();
     let Allocator { assembler, frame_bytes, .. } = nest.allocator;
     Some(Image { bytes: assembler.finish()?, entry: machine.constants.len() * SLOT, frame_bytes })
@@ -61,23 +61,23 @@ pub(in crate::rows) fn fence() {
     unsafe { std::arch::x86_64::_mm_sfence() }
 }
 
-fn cursor(stream: usize, field: usize) -> Operand {
-    Operand::at(CURSORS, stream * size_of::<Cursor>() + field)
+fn cursor(stream: usize, field: usize) -> AsmOperand {
+    AsmOperand::at(CURSORS, stream * size_of::<Cursor>() + field)
 }
 
 /// A stream's address is its pointer, which the outer loop moves, plus an offset that the inner
 /// loop moves and that many streams share. Each is in a register while there are any, else in memory.
 struct Addresses {
-    pointers: Vec<Operand>,
+    pointers: Vec<AsmOperand>,
     /// Each with the stream whose pace it keeps. Along the lanes there is one, which counts lanes.
-    offsets: Vec<(Operand, usize)>,
+    offsets: Vec<(AsmOperand, usize)>,
     /// For each stream that the inner loop moves, its offset and what that is multiplied by.
     moving: Vec<Option<(usize, usize)>>,
     registers: usize,
 }
 
 impl Addresses {
-    fn new(kernel: &Kernel) -> Self {
+    fn new(kernel: &TileKernel) -> Self {
         let mut paces = Vec::new();
         let moving = kernel.streams.iter().map(|stream| {
             (kernel.order.level(stream.varies) == Level::Inner).then(|| {
@@ -90,10 +90,10 @@ impl Addresses {
             })
         });
         let moving: Vec<_> = moving.collect();
-        let mut free = ADDRESSING.into_iter().map(Operand::from);
+        let mut free = ADDRESSING.into_iter().map(AsmOperand::from);
         let offsets = paces.iter().enumerate();
         let offsets =
-            offsets.map(|(n, &pace)| (free.next().unwrap_or(Operand::at(FRAME, OFFSETS + 8 * n)), pace));
+            offsets.map(|(n, &pace)| (free.next().unwrap_or(AsmOperand::at(FRAME, OFFSETS + 8 * n)), pace));
         let offsets = offsets.collect();
         let pointers = moving.iter().enumerate().map(|(stream, moving)| {
             moving.and_then(|_| free.next()).unwrap_or(cursor(stream, offset_of!(Cursor, start)))
@@ -102,38 +102,38 @@ impl Addresses {
     }
 
     /// The current address of a stream plus `ahead`, which may take instructions to form.
-    fn operand(&self, assembler: &mut Assembler, stream: usize, ahead: usize, inner: bool) -> Operand {
+    fn operand(&self, assembler: &mut Assembler, stream: usize, ahead: usize, inner: bool) -> AsmOperand {
         let base = match self.pointers[stream] {
-            Operand::Register(register) => register,
+            AsmOperand::Register(register) => register,
             memory => {
                 assembler.emit(Mov_r64_rm64, &[SCRATCH.into(), memory]);
                 SCRATCH
             }
         };
         match self.moving[stream].filter(|_| inner).map(|(offset, scale)| (self.offsets[offset].0, scale)) {
-            Some((Operand::Register(index), scale)) => {
-                Operand::Memory { base, index, scale, displacement: ahead }
+            Some((AsmOperand::Register(index), scale)) => {
+                AsmOperand::Memory { base, index, scale, displacement: ahead }
             }
             Some((memory, _)) => {
                 // Offsets get registers first, so this pointer had none either.
                 assembler.emit(Add_r64_rm64, &[SCRATCH.into(), memory]);
-                Operand::at(SCRATCH, ahead)
+                AsmOperand::at(SCRATCH, ahead)
             }
-            None => Operand::at(base, ahead),
+            None => AsmOperand::at(base, ahead),
         }
     }
 }
 
-struct Nest<'a> {
-    kernel: &'a Kernel,
+struct LoopNest<'a> {
+    kernel: &'a TileKernel,
     addresses: &'a Addresses,
-    machine: &'a Machine,
+    machine: &'a MachineIr,
     allocator: Allocator<'a>,
     /// The lanes of a vector.
     lanes: usize,
 }
 
-impl Nest<'_> {
+impl LoopNest<'_> {
     fn asm(&mut self) -> &mut Assembler {
         &mut self.allocator.assembler
     }
@@ -142,7 +142,7 @@ impl Nest<'_> {
         let borrowed = ADDRESSING.get(3..self.addresses.registers).unwrap_or_default();
         borrowed.iter().for_each(|&register| self.asm().emit(Push_r64, &[register.into()]));
         for (stream, &pointer) in self.addresses.pointers.iter().enumerate() {
-            if let Operand::Register(_) = pointer {
+            if let AsmOperand::Register(_) = pointer {
                 self.asm().emit(Mov_r64_rm64, &[pointer, cursor(stream, offset_of!(Cursor, start))]);
             }
         }
@@ -151,9 +151,9 @@ impl Nest<'_> {
         let asm = self.asm();
         asm.emit(Mov_r64_rm64, &[SCRATCH.into(), OUTER.into()]);
         asm.emit(And_rm64_imm32, &[SCRATCH.into(), Number(lanes - 1)]);
-        asm.emit(Mov_rm64_r64, &[Operand::at(FRAME, REST), SCRATCH.into()]);
-        asm.emit(Shr_rm64_imm8, &[OUTER.into(), Operand::Byte(lanes.ilog2() as u8)]);
-        asm.emit(Mov_rm64_r64, &[Operand::at(FRAME, TURNS), if along { OUTER } else { INNER }.into()]);
+        asm.emit(Mov_rm64_r64, &[AsmOperand::at(FRAME, REST), SCRATCH.into()]);
+        asm.emit(Shr_rm64_imm8, &[OUTER.into(), AsmOperand::Byte(lanes.ilog2() as u8)]);
+        asm.emit(Mov_rm64_r64, &[AsmOperand::at(FRAME, TURNS), if along { OUTER } else { INNER }.into()]);
         if along {
             asm.emit(Mov_r64_rm64, &[OUTER.into(), INNER.into()]);
         }
@@ -187,7 +187,7 @@ impl Nest<'_> {
     /// Runs `body` if there are lanes after the last whole vector.
     fn if_rest(&mut self, body: impl FnOnce(&mut Self)) {
         let end = self.asm().label();
-        self.asm().emit(Cmp_rm64_imm32, &[Operand::at(FRAME, REST), Number(0)]);
+        self.asm().emit(Cmp_rm64_imm32, &[AsmOperand::at(FRAME, REST), Number(0)]);
         self.asm().jump(Je_rel32_64, end);
         body(self);
         self.asm().place(end);
@@ -200,7 +200,7 @@ impl Nest<'_> {
         for &(offset, _) in &self.addresses.offsets {
             self.asm().emit(Mov_rm64_imm32, &[offset, Number(0)]);
         }
-        self.asm().emit(Mov_r64_rm64, &[INNER.into(), Operand::at(FRAME, TURNS)]);
+        self.asm().emit(Mov_r64_rm64, &[INNER.into(), AsmOperand::at(FRAME, TURNS)]);
         if self.machine.has(Section::Flush) {
             // Each whole run is flushed. What is left, if anything, is added when the sum is finished.
             let asm = self.asm();
@@ -218,7 +218,7 @@ impl Nest<'_> {
             self.inner_loop(INNER, partial);
         }
         if along {
-            self.asm().emit(Mov_r64_rm64, &[INNER.into(), Operand::at(FRAME, TURNS)]);
+            self.asm().emit(Mov_r64_rm64, &[INNER.into(), AsmOperand::at(FRAME, TURNS)]);
             self.if_rest(|nest| {
                 nest.allocator.section(Section::Inner, true);
                 nest.asm().emit(Inc_rm64, &[INNER.into()]);
@@ -271,9 +271,9 @@ impl Nest<'_> {
         }
     }
 
-    fn add_step(&mut self, target: Operand, stream: usize) {
+    fn add_step(&mut self, target: AsmOperand, stream: usize) {
         let step = cursor(stream, offset_of!(Cursor, step));
-        if let Operand::Register(_) = target {
+        if let AsmOperand::Register(_) = target {
             return self.asm().emit(Add_r64_rm64, &[target, step]);
         }
         self.asm().emit(Mov_r64_rm64, &[SCRATCH.into(), step]);

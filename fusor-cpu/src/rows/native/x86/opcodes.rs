@@ -4,7 +4,7 @@ use iced_x86::Code;
 
 /// How an instruction takes its operands. Unless it says otherwise, the last may be in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
+pub enum OperandForm {
     /// Whole vectors.
     Same,
     /// Two whole vectors, in either order.
@@ -23,14 +23,14 @@ pub enum Form {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Opcode {
-    pub form: Form,
+    pub form: OperandForm,
     avx2: Code,
     avx512: Code,
 }
 
 impl Opcode {
     /// An instruction of one of the two sets.
-    pub const fn only(form: Form, code: Code) -> Self {
+    pub const fn only(form: OperandForm, code: Code) -> Self {
         Self { form, avx2: code, avx512: code }
     }
 
@@ -41,7 +41,7 @@ impl Opcode {
 
 macro_rules! opcodes {
     ($($name:ident = $form:ident($avx2:ident, $avx512:ident);)*) => {
-        $(pub const $name: Opcode = Opcode { form: Form::$form, avx2: Code::$avx2, avx512: Code::$avx512 };)*
+        $(pub const $name: Opcode = Opcode { form: OperandForm::$form, avx2: Code::$avx2, avx512: Code::$avx512 };)*
     };
 }
 

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
 
-use super::machine::{Arg, Inst, Kind, Machine, Section, Var};
+use super::machine::{Arg, Inst, InstKind, MachineIr, MachineVar, Section};
 
 /// The processor overlaps shorter turns by itself, and longer ones would spill registers.
 const WORTH_PAIRING: RangeInclusive<usize> = 12..=400;
@@ -15,13 +15,13 @@ const WORTH_PAIRING: RangeInclusive<usize> = 12..=400;
 /// Fills [`Section::Pair`]. The first `independent` instructions of a turn need nothing from the
 /// turn before; the rest, which accumulate and store, keep their order. `vector_bytes` is how far a
 /// turn moves a stream.
-pub fn interleave(machine: &mut Machine, independent: usize, vector_bytes: impl Fn(usize) -> usize) {
+pub fn interleave(machine: &mut MachineIr, independent: usize, vector_bytes: impl Fn(usize) -> usize) {
     let first = machine.sections[Section::Inner as usize].clone();
     if !WORTH_PAIRING.contains(&first.len()) {
         return;
     }
-    let mut twins: FxHashMap<Var, Var> = FxHashMap::default();
-    let mut twin = |var: &mut Var| {
+    let mut twins: FxHashMap<MachineVar, MachineVar> = FxHashMap::default();
+    let mut twin = |var: &mut MachineVar| {
         let info = machine.vars[var.0];
         if !info.lasting {
             *var = *twins.entry(*var).or_insert_with(|| machine.var(info.bank));
@@ -51,8 +51,8 @@ pub fn interleave(machine: &mut Machine, independent: usize, vector_bytes: impl 
 /// How many instructions must stay together: one, or a test with the slow path that it skips.
 fn inseparable(insts: &[Inst]) -> usize {
     match insts.get(1).map(|inst| inst.kind) {
-        Some(Kind::SkipIfZero) => {
-            1 + insts.iter().take_while(|inst| !matches!(inst.kind, Kind::Join)).count()
+        Some(InstKind::SkipIfZero) => {
+            1 + insts.iter().take_while(|inst| !matches!(inst.kind, InstKind::Join)).count()
         }
         _ => 1,
     }

@@ -7,7 +7,7 @@ use fusor_core::ir::math::{MathSteps, Step};
 use fusor_core::ir::{Binary, RegisterType, Unary};
 use iced_x86::Code;
 
-use super::machine::{Arg, Bank, Inst, Kind, Machine, Part, Var};
+use super::machine::{Arg, Bank, Inst, InstKind, MachineIr, MachineVar, Part};
 use super::opcodes::*;
 
 /// Predicates of `vcmpps`; the first four are also those of `vpcmpd`.
@@ -18,13 +18,13 @@ const UNEQUAL: u8 = 4;
 const UNORDERED: u8 = 3;
 
 pub struct Selector {
-    pub machine: Machine,
+    pub machine: MachineIr,
     pub avx512: bool,
     /// Whether the kernel has a 64-bit value.
     pub wide: bool,
 }
 
-pub fn whole(var: Var) -> Arg {
+pub fn whole(var: MachineVar) -> Arg {
     Arg::Var(var, Part::Whole)
 }
 
@@ -34,7 +34,7 @@ pub fn by_width<T>(ty: RegisterType, narrow: T, wide: T) -> T {
 }
 
 fn only(code: Code) -> Opcode {
-    Opcode::only(Form::Same, code)
+    Opcode::only(OperandForm::Same, code)
 }
 
 fn sign_bit(ty: RegisterType) -> u64 {
@@ -50,23 +50,23 @@ impl Selector {
         if ty == RegisterType::Bool && self.avx512 { Bank::Mask } else { Bank::Vector }
     }
 
-    fn emit(&mut self, bank: Bank, opcode: Opcode, operands: &[Var], byte: Option<u8>) -> Var {
-        let part = if opcode.form == Form::Widening { Part::Half } else { Part::Whole };
+    fn emit(&mut self, bank: Bank, opcode: Opcode, operands: &[MachineVar], byte: Option<u8>) -> MachineVar {
+        let part = if opcode.form == OperandForm::Widening { Part::Half } else { Part::Whole };
         let args = operands.iter().map(|&var| Arg::Var(var, part)).chain(byte.map(Arg::Byte));
         let result = self.machine.var(bank);
-        self.machine.push(Inst::new(Kind::Plain(opcode), Some(result), args));
+        self.machine.push(Inst::new(InstKind::Plain(opcode), Some(result), args));
         result
     }
 
-    pub fn op(&mut self, opcode: Opcode, operands: &[Var]) -> Var {
+    pub fn op(&mut self, opcode: Opcode, operands: &[MachineVar]) -> MachineVar {
         self.emit(Bank::Vector, opcode, operands, None)
     }
 
-    fn op_with(&mut self, opcode: Opcode, operands: &[Var], byte: u8) -> Var {
+    fn op_with(&mut self, opcode: Opcode, operands: &[MachineVar], byte: u8) -> MachineVar {
         self.emit(Bank::Vector, opcode, operands, Some(byte))
     }
 
-    pub fn constant(&mut self, ty: RegisterType, bits: u64) -> Var {
+    pub fn constant(&mut self, ty: RegisterType, bits: u64) -> MachineVar {
         let vector = self.machine.constant(ty.size(), |_| bits);
         if self.bank(ty) == Bank::Vector {
             return vector;
@@ -75,23 +75,23 @@ impl Selector {
         self.compare(Binary::Ne, RegisterType::U32, vector, zero)
     }
 
-    fn float(&mut self, ty: RegisterType, value: f64) -> Var {
+    fn float(&mut self, ty: RegisterType, value: f64) -> MachineVar {
         self.constant(ty, by_width(ty, (value as f32).to_bits().into(), value.to_bits()))
     }
 
-    fn with_constant(&mut self, opcode: Opcode, a: Var, ty: RegisterType, bits: u64) -> Var {
+    fn with_constant(&mut self, opcode: Opcode, a: MachineVar, ty: RegisterType, bits: u64) -> MachineVar {
         let constant = self.constant(ty, bits);
         self.op(opcode, &[a, constant])
     }
 
     /// The lower halves of 64-bit lanes, as 32-bit lanes.
-    pub fn narrowed(&mut self, a: Var) -> Var {
+    pub fn narrowed(&mut self, a: MachineVar) -> MachineVar {
         let evens = self.machine.constant(4, |lane| 2 * lane as u64);
         self.op(PERMUTE, &[evens, a])
     }
 
     /// Exchanges each run of `bytes` with its neighbour.
-    pub fn swapped(&mut self, a: Var, bytes: usize) -> Var {
+    pub fn swapped(&mut self, a: MachineVar, bytes: usize) -> MachineVar {
         let blocks = only(Code::EVEX_Vshuff32x4_zmm_k1z_zmm_zmmm512b32_imm8);
         match bytes {
             32 => self.op_with(blocks, &[a, a], 0x4e),
@@ -102,7 +102,7 @@ impl Selector {
         }
     }
 
-    pub fn compare(&mut self, op: Binary, ty: RegisterType, a: Var, b: Var) -> Var {
+    pub fn compare(&mut self, op: Binary, ty: RegisterType, a: MachineVar, b: MachineVar) -> MachineVar {
         let predicate = match op {
             Binary::Eq => EQUAL,
             Binary::Lt => LESS,
@@ -120,7 +120,13 @@ impl Selector {
         self.emit(Bank::Mask, only(code), &[a, b], Some(predicate))
     }
 
-    fn compare_floats(&mut self, predicate: u8, ty: RegisterType, a: Var, b: Var) -> Var {
+    fn compare_floats(
+        &mut self,
+        predicate: u8,
+        ty: RegisterType,
+        a: MachineVar,
+        b: MachineVar,
+    ) -> MachineVar {
         let mask = self.emit(
             self.bank(RegisterType::Bool),
             by_width(ty, COMPARE_F32, COMPARE_F64),
@@ -131,7 +137,13 @@ impl Selector {
     }
 
     /// AVX2 compares integers only for `==` and the signed `>`.
-    fn compare_without_predicates(&mut self, op: Binary, ty: RegisterType, a: Var, b: Var) -> Var {
+    fn compare_without_predicates(
+        &mut self,
+        op: Binary,
+        ty: RegisterType,
+        a: MachineVar,
+        b: MachineVar,
+    ) -> MachineVar {
         let mask = match op {
             Binary::Ne | Binary::Le => {
                 let opposite = self.compare(if op == Binary::Ne { Binary::Eq } else { Binary::Lt }, ty, b, a);
@@ -140,7 +152,7 @@ impl Selector {
             Binary::Eq => {
                 let code =
                     by_width(ty, Code::VEX_Vpcmpeqd_ymm_ymm_ymmm256, Code::VEX_Vpcmpeqq_ymm_ymm_ymmm256);
-                self.op(Opcode::only(Form::Commuting, code), &[a, b])
+                self.op(Opcode::only(OperandForm::Commuting, code), &[a, b])
             }
             _ => {
                 let signed = [b, a]
@@ -158,20 +170,27 @@ impl Selector {
     }
 
     /// `result = if mask { a } else { b }`, where the mask's lanes are already those of `ty`.
-    pub fn blend(&self, result: Var, ty: RegisterType, mask: Var, a: Var, b: Var) -> Inst {
+    pub fn blend(
+        &self,
+        result: MachineVar,
+        ty: RegisterType,
+        mask: MachineVar,
+        a: MachineVar,
+        b: MachineVar,
+    ) -> Inst {
         if !self.avx512 {
-            let opcode = Opcode::only(Form::Blending, Code::VEX_Vblendvps_ymm_ymm_ymmm256_ymm);
-            return Inst::new(Kind::Plain(opcode), Some(result), [b, a, mask].map(whole));
+            let opcode = Opcode::only(OperandForm::Blending, Code::VEX_Vblendvps_ymm_ymm_ymmm256_ymm);
+            return Inst::new(InstKind::Plain(opcode), Some(result), [b, a, mask].map(whole));
         }
         let code = by_width(
             ty,
             Code::EVEX_Vblendmps_zmm_k1z_zmm_zmmm512b32,
             Code::EVEX_Vblendmpd_zmm_k1z_zmm_zmmm512b64,
         );
-        Inst { mask: Some(mask), ..Inst::new(Kind::Plain(only(code)), Some(result), [b, a].map(whole)) }
+        Inst { mask: Some(mask), ..Inst::new(InstKind::Plain(only(code)), Some(result), [b, a].map(whole)) }
     }
 
-    pub fn select(&mut self, ty: RegisterType, mask: Var, a: Var, b: Var) -> Var {
+    pub fn select(&mut self, ty: RegisterType, mask: MachineVar, a: MachineVar, b: MachineVar) -> MachineVar {
         if self.bank(ty) == Bank::Mask {
             let opposite = self.not(ty, mask);
             let (a, b) = (self.logic(Binary::And, ty, mask, a), self.logic(Binary::And, ty, opposite, b));
@@ -183,36 +202,45 @@ impl Selector {
         result
     }
 
-    fn not(&mut self, ty: RegisterType, a: Var) -> Var {
+    fn not(&mut self, ty: RegisterType, a: MachineVar) -> MachineVar {
         match self.bank(ty) {
             Bank::Mask => {
-                self.emit(Bank::Mask, Opcode::only(Form::Registers, Code::VEX_Knotw_kr_kr), &[a], None)
+                self.emit(Bank::Mask, Opcode::only(OperandForm::Registers, Code::VEX_Knotw_kr_kr), &[a], None)
             }
             Bank::Vector => self.with_constant(XOR, a, RegisterType::U64, u64::MAX),
         }
     }
 
-    fn logic(&mut self, op: Binary, ty: RegisterType, a: Var, b: Var) -> Var {
+    fn logic(&mut self, op: Binary, ty: RegisterType, a: MachineVar, b: MachineVar) -> MachineVar {
         let (of_vectors, of_masks) = match op {
             Binary::And => (AND, Code::VEX_Kandw_kr_kr_kr),
             Binary::Or => (OR, Code::VEX_Korw_kr_kr_kr),
             _ => (XOR, Code::VEX_Kxorw_kr_kr_kr),
         };
-        let opcode =
-            if self.bank(ty) == Bank::Mask { Opcode::only(Form::Registers, of_masks) } else { of_vectors };
+        let opcode = if self.bank(ty) == Bank::Mask {
+            Opcode::only(OperandForm::Registers, of_masks)
+        } else {
+            of_vectors
+        };
         self.emit(self.bank(ty), opcode, &[a, b], None)
     }
 
-    pub fn mul_add(&mut self, ty: RegisterType, operands: [Var; 3]) -> Var {
+    pub fn mul_add(&mut self, ty: RegisterType, operands: [MachineVar; 3]) -> MachineVar {
         let forms =
             by_width(ty, [FMA_132_F32, FMA_213_F32, FMA_231_F32], [FMA_132_F64, FMA_213_F64, FMA_231_F64]);
         let result = self.machine.var(Bank::Vector);
-        self.machine.push(Inst::new(Kind::Fma(forms), Some(result), operands.map(whole)));
+        self.machine.push(Inst::new(InstKind::Fma(forms), Some(result), operands.map(whole)));
         result
     }
 
     /// `ty` is the operands'.
-    pub fn binary(&mut self, op: Binary, ty: RegisterType, a: Var, b: Var) -> Option<Var> {
+    pub fn binary(
+        &mut self,
+        op: Binary,
+        ty: RegisterType,
+        a: MachineVar,
+        b: MachineVar,
+    ) -> Option<MachineVar> {
         let opcode = match (op, ty) {
             (Binary::Eq | Binary::Ne | Binary::Lt | Binary::Le, _) => {
                 return Some(self.compare(op, ty, a, b));
@@ -259,25 +287,25 @@ impl Selector {
     }
 
     /// The `Min` or `Max` of floats, but `b` if either is NaN.
-    pub fn extreme(&mut self, op: Binary, ty: RegisterType, a: Var, b: Var) -> Var {
+    pub fn extreme(&mut self, op: Binary, ty: RegisterType, a: MachineVar, b: MachineVar) -> MachineVar {
         if op == Binary::Min { self.lesser(ty, a, b) } else { self.greater(ty, a, b) }
     }
 
-    fn lesser(&mut self, ty: RegisterType, a: Var, b: Var) -> Var {
+    fn lesser(&mut self, ty: RegisterType, a: MachineVar, b: MachineVar) -> MachineVar {
         self.op(by_width(ty, LESSER_F32, LESSER_F64), &[a, b])
     }
 
-    fn greater(&mut self, ty: RegisterType, a: Var, b: Var) -> Var {
+    fn greater(&mut self, ty: RegisterType, a: MachineVar, b: MachineVar) -> MachineVar {
         self.op(by_width(ty, GREATER_F32, GREATER_F64), &[a, b])
     }
 
     /// All ones in each negative 64-bit lane.
-    fn signs(&mut self, a: Var) -> Var {
+    fn signs(&mut self, a: MachineVar) -> MachineVar {
         let upper_halves = self.op_with(SHUFFLE, &[a], 0xf5);
         self.with_constant(SHR_I32, upper_halves, RegisterType::U32, 31)
     }
 
-    fn multiply_64(&mut self, a: Var, b: Var) -> Var {
+    fn multiply_64(&mut self, a: MachineVar, b: MachineVar) -> MachineVar {
         let (a_upper, b_upper) = (self.swapped(a, 4), self.swapped(b, 4));
         let crossed = [self.op(MUL_LOW_HALVES, &[a_upper, b]), self.op(MUL_LOW_HALVES, &[a, b_upper])];
         let crossed = self.op(ADD_64, &crossed);
@@ -286,7 +314,7 @@ impl Selector {
         self.op(ADD_64, &parts)
     }
 
-    fn multiply_high(&mut self, a: Var, b: Var) -> Var {
+    fn multiply_high(&mut self, a: MachineVar, b: MachineVar) -> MachineVar {
         let odd_lanes =
             [a, b].map(|x| if self.machine.vars[x.0].constant.is_some() { x } else { self.swapped(x, 4) });
         let (even, odd) = (self.op(MUL_LOW_HALVES, &[a, b]), self.op(MUL_LOW_HALVES, &odd_lanes));
@@ -298,7 +326,7 @@ impl Selector {
     }
 
     /// `ty` is the operand's.
-    pub fn unary(&mut self, op: Unary, ty: RegisterType, a: Var) -> Option<Var> {
+    pub fn unary(&mut self, op: Unary, ty: RegisterType, a: MachineVar) -> Option<MachineVar> {
         // The rounding modes, with the inexact exception masked.
         let round = |selector: &mut Self, mode: u8| {
             selector.op_with(by_width(ty, ROUND_F32, ROUND_F64), &[a], mode | 8)
@@ -337,19 +365,19 @@ impl Selector {
     }
 
     /// The lower halves of 32-bit lanes, as 16-bit lanes.
-    fn halves(&mut self, a: Var) -> Var {
+    fn halves(&mut self, a: MachineVar) -> MachineVar {
         if self.avx512 {
-            return self.op(Opcode::only(Form::Extracting, Code::EVEX_Vpmovdw_ymmm256_k1z_zmm), &[a]);
+            return self.op(Opcode::only(OperandForm::Extracting, Code::EVEX_Vpmovdw_ymmm256_k1z_zmm), &[a]);
         }
         let low = self.with_constant(AND, a, RegisterType::U32, 0xffff);
         let packed = self.op(only(Code::VEX_Vpackusdw_ymm_ymm_ymmm256), &[low, low]);
         self.op_with(only(Code::VEX_Vpermq_ymm_ymmm256_imm8), &[packed], 0x08)
     }
 
-    fn cast(&mut self, from: RegisterType, to: RegisterType, a: Var) -> Option<Var> {
+    fn cast(&mut self, from: RegisterType, to: RegisterType, a: MachineVar) -> Option<MachineVar> {
         /// An `f64` whose low bits are the integer that is added to it.
         const UNIT: f64 = (1u64 << 52) as f64;
-        let narrowing = |code| Opcode::only(Form::Narrowing, code);
+        let narrowing = |code| Opcode::only(OperandForm::Narrowing, code);
         Some(match (from, to) {
             _ if from == to => a,
             (RegisterType::Bool, _) => {
@@ -432,7 +460,13 @@ impl Selector {
     }
 
     /// A float as a signed integer. The instruction gives the least one for all that is out of range.
-    fn saturated(&mut self, opcode: Opcode, from: RegisterType, to: RegisterType, a: Var) -> Var {
+    fn saturated(
+        &mut self,
+        opcode: Opcode,
+        from: RegisterType,
+        to: RegisterType,
+        a: MachineVar,
+    ) -> MachineVar {
         let limit = self.float(from, sign_bit(to) as f64);
         let (most, zero) = (self.constant(to, sign_bit(to) - 1), self.constant(to, 0));
         let (converted, above) = (self.op(opcode, &[a]), self.compare(Binary::Le, from, limit, a));
@@ -442,21 +476,21 @@ impl Selector {
     }
 
     /// A maths function, whose slow path is skipped unless a lane needs it.
-    pub fn function(&mut self, definition: &MathSteps, operands: &[Var]) -> Option<Var> {
-        let mut vars: Vec<Var> = Vec::with_capacity(definition.steps.len());
+    pub fn function(&mut self, definition: &MathSteps, operands: &[MachineVar]) -> Option<MachineVar> {
+        let mut vars: Vec<MachineVar> = Vec::with_capacity(definition.steps.len());
         let mut joined = None;
         for (id, &(step, ty)) in definition.steps.iter().enumerate() {
             if let Some(slow) = definition.slow.filter(|slow| slow.start == id) {
                 let result = self.machine.var(Bank::Vector);
-                self.machine.push(Inst::new(Kind::Move, Some(result), [whole(vars[definition.result])]));
+                self.machine.push(Inst::new(InstKind::Move, Some(result), [whole(vars[definition.result])]));
                 let test = match (self.avx512, self.wide) {
                     (true, true) => Code::VEX_Kortestb_kr_kr,
                     (true, false) => Code::VEX_Kortestw_kr_kr,
                     (false, _) => Code::VEX_Vtestps_ymm_ymmm256,
                 };
-                let test = Kind::Plain(Opcode::only(Form::Registers, test));
+                let test = InstKind::Plain(Opcode::only(OperandForm::Registers, test));
                 self.machine.push(Inst::new(test, None, [whole(vars[slow.needed]); 2]));
-                self.machine.push(Inst::new(Kind::SkipIfZero, None, []));
+                self.machine.push(Inst::new(InstKind::SkipIfZero, None, []));
                 (vars[definition.result], joined) = (result, Some((result, slow.result)));
             }
             vars.push(match step {
@@ -472,7 +506,7 @@ impl Selector {
             });
         }
         if let Some((result, slow)) = joined {
-            self.machine.push(Inst::new(Kind::Join, Some(result), [vars[slow], result].map(whole)));
+            self.machine.push(Inst::new(InstKind::Join, Some(result), [vars[slow], result].map(whole)));
         }
         Some(vars[definition.result])
     }

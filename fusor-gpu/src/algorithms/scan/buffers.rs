@@ -2,25 +2,25 @@
 
 use fusor_core::ir::Storage;
 
-use super::{Form, Pass};
-use crate::algorithms::partial::Partial;
-use crate::kernel::{Array, Builder, Lanes, Val};
+use super::{ScanForm, ScanPass};
+use crate::algorithms::partial::PartialScan;
+use crate::kernel::{KernelArray, Lanes, SourceBuilder, Val};
 
 /// The buffers of a kernel.
 #[derive(Clone, Copy)]
-pub struct Ends<'k> {
-    form: Form,
-    pub input: Array<'k>,
-    pub output: Array<'k>,
+pub struct ScanBuffers<'k> {
+    form: ScanForm,
+    pub input: KernelArray<'k>,
+    pub output: KernelArray<'k>,
     /// For a seeded pass, the scanned totals of the pieces and the totals themselves.
-    pieces: Option<[Array<'k>; 2]>,
+    pieces: Option<[KernelArray<'k>; 2]>,
 }
 
-impl<'k> Ends<'k> {
-    pub(super) fn new(k: &'k Builder, form: Form, pass: Pass) -> Self {
+impl<'k> ScanBuffers<'k> {
+    pub(super) fn new(k: &'k SourceBuilder, form: ScanForm, pass: ScanPass) -> Self {
         let storage = Storage::Word(form.monoid.ty);
         let (input, output) = (k.input(storage), k.output(storage));
-        let pieces = (pass == Pass::Seeded).then(|| [k.input(storage), k.input(storage)]);
+        let pieces = (pass == ScanPass::Seeded).then(|| [k.input(storage), k.input(storage)]);
         Self { form, input, output, pieces }
     }
 
@@ -30,7 +30,7 @@ impl<'k> Ends<'k> {
     }
 
     /// The numbers of a value that changes nothing.
-    pub fn neutral<P: Partial<'k>>(self, k: &'k Builder) -> Lanes<'k> {
+    pub fn neutral<P: PartialScan<'k>>(self, k: &'k SourceBuilder) -> Lanes<'k> {
         let monoid = self.form.monoid;
         if self.form.is_of_totals {
             monoid.identity::<P>(k).fields()
@@ -39,7 +39,7 @@ impl<'k> Ends<'k> {
         }
     }
 
-    pub fn decode<P: Partial<'k>>(self, numbers: &[Val<'k>]) -> P {
+    pub fn decode<P: PartialScan<'k>>(self, numbers: &[Val<'k>]) -> P {
         if self.form.is_of_totals {
             P::from_fields(|index| numbers[index])
         } else {
@@ -47,13 +47,13 @@ impl<'k> Ends<'k> {
         }
     }
 
-    pub fn encode<P: Partial<'k>>(self, value: P) -> Lanes<'k> {
+    pub fn encode<P: PartialScan<'k>>(self, value: P) -> Lanes<'k> {
         if self.form.is_of_totals { value.fields() } else { value.to_element().fields() }
     }
 
     /// For a seeded pass, what surrounds a piece. Its totals are number `own`, and those of the piece
     /// before are `step` earlier, unless it `is_first`.
-    pub fn seed<P: Partial<'k>>(self, own: Val<'k>, step: Val<'k>, is_first: Val<'k>) -> Option<Seed<P>> {
+    pub fn seed<P: PartialScan<'k>>(self, own: Val<'k>, step: Val<'k>, is_first: Val<'k>) -> Option<Seed<P>> {
         let ([scanned, totals], monoid) = (self.pieces?, self.form.monoid);
         let start = monoid.identity::<P>(own.builder()).unless(!is_first, || P::load(scanned, own - step));
         let end = monoid.rounds().then(|| (P::load(totals, own), P::load(scanned, own)));
@@ -63,13 +63,13 @@ impl<'k> Ends<'k> {
 
 /// What the pieces before one come to.
 pub struct Seed<P> {
-    form: Form,
+    form: ScanForm,
     start: P,
     /// If the order matters: the total of this piece, and what the next one starts from.
     end: Option<(P, P)>,
 }
 
-impl<'k, P: Partial<'k>> Seed<P> {
+impl<'k, P: PartialScan<'k>> Seed<P> {
     /// The result for a `value` that was scanned within the piece.
     ///
     /// The next piece starts from a sum that was added in another order. Lest a rising sum fall there,

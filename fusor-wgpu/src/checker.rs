@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use fusor_core::Result;
 use fusor_gpu::driver::{Author, Direction};
-use fusor_gpu::{ENTRY_POINT, Source};
+use fusor_gpu::{ENTRY_POINT, KernelSource};
 use parking_lot::Mutex;
 use wgpu::{BufferUsages, CommandEncoder, ComputePass, MapMode};
 
@@ -24,7 +24,7 @@ const SERIAL_BYTES: usize = size_of::<u32>();
 const BLOCK_BYTES: usize = 8;
 
 /// The serial number, at each step of its way.
-pub(crate) struct Ledger {
+pub(crate) struct SubmissionChecker {
     written: wgpu::Buffer,
     computed: wgpu::Buffer,
     copied: wgpu::Buffer,
@@ -41,7 +41,7 @@ pub(crate) struct Receipt {
     staging: Mutex<Option<Staging>>,
 }
 
-impl Ledger {
+impl SubmissionChecker {
     /// Whether a device's submissions are checked. Vulkan and DirectX report a failure themselves. A
     /// software device has time to spare, and keeps this code in use where there is no Metal.
     pub fn is_needed(about: &wgpu::AdapterInfo) -> bool {
@@ -56,7 +56,7 @@ impl Ledger {
              @compute @workgroup_size(1)
              fn {ENTRY_POINT}() {{ if (written == copied + 1u) {{ computed = written; }} }}"
         );
-        let source = Source {
+        let source = KernelSource {
             text,
             threads: 1,
             resident_groups: None,
