@@ -1,7 +1,9 @@
-//! Making a thread fit to call faer.
+//! Calls faer only on a thread where it can neither abort nor panic.
 //!
-//! faer packs operands into a thread-local buffer, which the thread's first product allocates. It aborts
-//! if the system refuses that buffer, and panics if the ending thread has destroyed it.
+//! faer packs operands into a thread-local buffer, which the thread's first product allocates. It aborts if
+//! the system refuses that buffer, so we look for the memory first. It panics if the ending thread has
+//! destroyed the buffer, as a product in a thread-local's destructor may find; that product moves to a new
+//! thread, or fails on Windows.
 
 use fusor_core::Result;
 use fusor_core::runtime::Account;

@@ -1,4 +1,4 @@
-//! What the processor is and can do.
+//! Describes the host: its processor, its memory and the vector instructions that it has.
 
 use std::fmt;
 

@@ -1,4 +1,5 @@
-//! The CPU backend of fusor.
+//! The CPU backend of fusor. `rows` runs fused row programs, `tasks` runs matmul, scan, sort, FFT and
+//! scatter, and `pool` has the threads for both.
 
 mod backend;
 mod faer_threads;

@@ -1,8 +1,8 @@
-//! fusor's own worker threads.
+//! The thread pool that shares one task's chunks among the cores.
 //!
-//! A caller offers a job to idle workers, works on it too, and then waits for those that
-//! took it. It never runs another caller's work, so it may hold claims or locks, or be a rayon
-//! worker.
+//! In `run(100, work)` on 4 threads, the caller offers the job to 3 idle workers. Each thread starts on its
+//! own 25 chunks and then helps with the rest, and the caller waits for the workers that joined. It never
+//! runs another caller's work, so it may hold claims or locks, or be a rayon worker.
 
 use std::any::Any;
 use std::num::NonZero;
@@ -189,7 +189,7 @@ struct Worker {
     thread: AtomicPtr<Thread>,
 }
 
-/// By rank: a thread's number in a job. The caller has rank 0.
+/// By rank: a thread's number in the pool. The caller has rank 0.
 static WORKERS: [Worker; MAX_THREADS] =
     [const { Worker { mailbox: AtomicPtr::new(ptr::null_mut()), thread: AtomicPtr::new(ptr::null_mut()) } };
         MAX_THREADS];

@@ -1,4 +1,4 @@
-//! Loads the toolkit's libraries.
+//! Finds and loads the CUDA toolkit's libraries: NVRTC, cuBLAS and cuFFT.
 //!
 //! cudarc looks only for the file names of the CUDA that it was built for, and panics on a missing
 //! symbol. Loading them here lets one binary serve CUDA 12 and 13.

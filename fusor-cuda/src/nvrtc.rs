@@ -1,4 +1,4 @@
-//! Compiles CUDA C, which needs no GPU and no driver.
+//! Compiles CUDA C with NVRTC, which needs no GPU and no driver.
 
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};

@@ -1,4 +1,4 @@
-//! What a GPU API implements to become a backend.
+//! The [`Driver`] trait: what a GPU API implements to become a backend.
 
 use std::any::Any;
 use std::time::Duration;

@@ -1,8 +1,9 @@
 //! Keeps the process's exit from tearing a driver down while it is in use.
 //!
-//! `exit` runs the drivers' static destructors while other threads go on: the user's, which may be
-//! inside a driver, and a software device's own, which may be compiling or running a kernel. So an
-//! exit handler shuts a gate that every driver call passes, and lets those already inside finish.
+//! Say `main` returns while another thread is inside a driver: one of the user's, or a software device's
+//! own, compiling or running a kernel. `exit` would run the driver's static destructors under it. So every
+//! driver call first takes a [`permit`] at a gate. An exit handler shuts the gate, and lets the calls that
+//! are already inside finish.
 //!
 //! The same gate is shut in the child of a [`fork`], which has lost its drivers.
 

@@ -1,4 +1,4 @@
-//! What a generator hands to the executor: kernels, and how to launch them.
+//! The [`LaunchList`] that a generator hands to the executor: kernels, their arguments and scratch buffers.
 
 use std::any::Any;
 use std::fmt::Debug;

@@ -1,4 +1,7 @@
-//! Words that one workgroup posts and others of the same launch wait for.
+//! Lets the workgroups of one launch pass words to each other: one posts a word, and others wait for it.
+//!
+//! `0x1234_5678` is posted as two cells, `0x1_5678` and `0x1_1234`. Each carries its own "posted" bit, so a
+//! reader needs no fence. Waiting is safe only on some devices: see [`are_available`].
 
 use fusor_core::Result;
 use fusor_core::ir::{RegisterType, Storage};

@@ -1,7 +1,8 @@
-//! Finds out what a device's compiler does to floats, by running one small kernel.
+//! Finds out how a device's compiler rewrites float arithmetic, by running one small kernel.
 //!
-//! The kernel has no guards but those that every WGSL kernel has. Its answers are exact, and stay the same
-//! whether or not a driver contracts, flushes subnormals or rounds quotients loosely.
+//! `(1 + 2^100) - 2^100` is 0 as written, so a compiler that gives 1 regroups sums. Each answer is exact
+//! like that, and stays the same whether or not a driver contracts, flushes subnormals or rounds quotients
+//! loosely. The kernel has no guards but those that every WGSL kernel has.
 
 use fusor_core::graph::custom::Grid;
 use fusor_core::ir::{Binary, Placement, RegisterType, Storage, Unary};

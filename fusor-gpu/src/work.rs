@@ -1,4 +1,4 @@
-//! Estimates of how long a slow GPU is kept busy.
+//! [`GpuWork`], an estimate of how long something keeps a slow GPU busy.
 //!
 //! Windows, macOS and Linux's drivers reset a GPU that spends about 2 s on one submission. So
 //! generators bound the work of a workgroup and say what each dispatch costs, and the executor cuts

@@ -1,4 +1,4 @@
-//! Any property of a device, by its `CL_DEVICE_*` number.
+//! Reads any property of a device, by its `CL_DEVICE_*` number.
 
 use cl3::device::*;
 use cl3::info_type::InfoType;

@@ -1,7 +1,8 @@
-//! One call at a time, for a driver that is not thread-safe as the standard demands.
+//! A lock that allows one OpenCL call at a time, for a driver that is not thread-safe as the standard
+//! demands.
 //!
-//! Oclgrind has no locks, while fusor compiles and transfers on several threads even for a program
-//! that has one. It runs queued work on the thread that waits for it, so waiting in turn is safe.
+//! Oclgrind has no locks, while fusor compiles and transfers on several threads even for a program that has
+//! one. Oclgrind runs queued work on the thread that waits for it, so it is safe to wait holding the lock.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;

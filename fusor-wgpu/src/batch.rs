@@ -1,9 +1,9 @@
-//! Gathers dispatches into submissions.
+//! Gathers dispatches into submissions, since one submission costs as much as several dispatches.
 //!
-//! A submission costs as much as several dispatches. So a dispatch is only noted, and a thread of the
-//! device's own submits all that is noted each time it is woken. Work starts at once on an idle
-//! device, and batches grow by themselves when the caller outruns that thread. The executor ends
-//! a batch with a fence before it holds too much work.
+//! A dispatch is only noted in a list. Each device has a thread that submits the whole list whenever it is
+//! woken. On an idle device the first dispatch starts at once; if ten more arrive meanwhile, they go
+//! together. So batches grow by themselves when the caller outruns that thread. The executor ends a batch
+//! with a fence before it holds too much work.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Storage buffers, and the bind groups made of them.
+//! Storage buffers, and a cache of the bind groups made of them.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

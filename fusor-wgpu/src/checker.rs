@@ -1,10 +1,11 @@
-//! Notices submissions that did not run.
+//! Detects submissions that the GPU dropped without an error.
 //!
-//! wgpu reports nothing when Metal abandons a command buffer: the wait succeeds, and buffers keep
-//! their old contents. A submission is several command buffers, any of which may fail alone: the
-//! queue's writes, the dispatches, and the copies. So its serial number is passed through all three,
-//! and is taken only if the number before it came through too. After one failure the number on the
-//! device stays behind for good, and the next receipt shows that.
+//! wgpu reports nothing when Metal abandons a command buffer: the wait succeeds, and buffers keep their old
+//! contents. So the device keeps a serial number, which submission 7 sets to 7 only if it is 6. If 7 is
+//! dropped the number stays behind for good, and the next read of it, a [`Receipt`], shows that.
+//!
+//! A submission is several command buffers, any of which may fail alone: the queue's writes, the
+//! dispatches, and the copies. The number therefore passes through all three.
 
 use std::sync::Arc;
 

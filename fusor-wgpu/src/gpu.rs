@@ -1,6 +1,5 @@
-//! A wgpu device whose failures are values.
-//!
-//! wgpu reports them through scopes, callbacks and panics.
+//! Wraps a wgpu device so that every failure is a `Result`. wgpu itself reports them through error scopes,
+//! callbacks and panics.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;

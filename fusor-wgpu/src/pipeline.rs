@@ -1,4 +1,4 @@
-//! Compiles WGSL.
+//! Compiles WGSL into a compute pipeline.
 
 use std::cell::OnceCell;
 use std::num::NonZero;

@@ -1,4 +1,4 @@
-//! The choice between the interpreter and native code, and the cache of kernels.
+//! Chooses between the interpreter and native code for each kernel, and caches the result.
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,5 +1,9 @@
-//! A program at its sizes, reduced to what kernels need: the inner axis is unrolled, everything
-//! that comes from outside is a [`StreamSource`], and each value knows the axes that it really depends on.
+//! Simplifies a row program, at its sizes, into the form that kernels are made from.
+//!
+//! In `x * exp(s) + bias` over `[1000, 64]`, `x`, the scalar `s` and `bias` each become a [`StreamSource`],
+//! as does everything that comes from outside. Each value notes the axes that it really depends on: only
+//! the last for `bias`, and none for `exp(s)`, which can therefore leave the loops. The inner axis, which
+//! is a short reduction within each element, is unrolled.
 
 use fusor_core::ir::{
     Access, Binary, EdgeRange, EdgeRule, Geometry, Reduction, RegisterType, RowOp, RowProgram, RowValue,

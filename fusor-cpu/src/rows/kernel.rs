@@ -1,8 +1,9 @@
 //! A kernel: the two innermost loops of one pass over a tile.
 //!
-//! One of a tile's axes is cut into vector *lanes*, and the other is walked in *steps*. A kernel
-//! sees memory only as streams of words that are contiguous or constant along the lanes; whoever
-//! calls it packs everything else. It holds no sizes or addresses, so it is the key of native code.
+//! To sum each row of a `[4, 1000]` tile, a kernel takes 4 *steps*, and in each goes through 1000 *lanes*,
+//! a vector at a time. It sees memory only as streams of words that are contiguous or constant along the
+//! lanes; whoever calls it packs everything else. It holds no sizes or addresses, so it is the key under
+//! which native code is cached.
 //!
 //! # The order of a reduction
 //!

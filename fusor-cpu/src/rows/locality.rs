@@ -1,5 +1,7 @@
-//! How a program uses the caches: what it keeps from pass to pass, fetches ahead, and writes past
-//! them. None of it changes a result.
+//! Decides how a program uses the caches. None of it changes a result.
+//!
+//! Softmax keeps its exponentials from one pass to the next, if its rows fit the cache. A large input is
+//! prefetched, and an output of 32 MiB or more is written past the caches.
 
 use fusor_core::ir::{RegisterType, Storage};
 

@@ -1,4 +1,4 @@
-//! Row programs.
+//! Runs row programs, the fused maps and reductions, on the CPU.
 //!
 //! A program is [flattened](flat), [tiled](tiling) and cut into [passes](pass). Each pass has one
 //! [kernel], which the [interpreter] or native code runs on the tiles that [walk] hands it.

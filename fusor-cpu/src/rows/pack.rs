@@ -1,4 +1,7 @@
-//! Copies between a buffer's own layout and the contiguous words that kernels use.
+//! Copies a tile between its buffer's layout and the contiguous words that kernels use.
+//!
+//! A kernel cannot read `u8`s, every second element or a transposed matrix directly. Those are packed into
+//! working memory before it runs, and such outputs are unpacked afterwards.
 
 use fusor_core::ir::{RegisterType, Storage};
 

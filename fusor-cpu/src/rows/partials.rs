@@ -1,7 +1,8 @@
-//! Combines the results of a row's tiles, pairwise, so that a long sum is a balanced tree.
+//! Combines the results of a row's tiles pairwise, so that a long sum is a balanced tree.
 //!
-//! A *record* holds one partial result of every reduction for each row of a row tile. Records are
-//! stacked like the digits of a binary counter, and the bottom one ends up with the totals.
+//! Four tiles `a`, `b`, `c`, `d` are summed as `(a + b) + (c + d)`. Each tile pushes a *record* on a stack:
+//! one partial result of every reduction, for each row of the tile. Two records that cover equally many
+//! tiles merge, like a carry in a binary counter, and the bottom one ends up with the totals.
 
 use fusor_core::ir::RegisterType;
 

@@ -1,4 +1,7 @@
-//! Cuts a flat program into passes, each with its kernel, and lays out a thread's working memory.
+//! Builds the kernel for each pass of a flat program, and lays out a thread's working memory.
+//!
+//! A value that needs a finished reduction goes in a later pass. Softmax has three: the maximum, the sum of
+//! the exponentials, and the division.
 
 use fusor_core::ir::RegisterType;
 

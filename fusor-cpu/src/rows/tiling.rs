@@ -1,7 +1,8 @@
-//! Picks the two axes of a tile, and cuts the domain into tiles and units of work.
+//! Cuts a program's domain into two-axis tiles, and groups those into units of work for the threads.
 //!
-//! All of it follows from the program and its sizes. Neither the processor nor the number of
-//! threads has a say, so neither can change a sum.
+//! For the row sums of a contiguous `[1000, 1000]`, vectors run along each row. For its column sums they
+//! run across neighbouring sums, so that memory is still read in order; a rough cost picks the axes. Only
+//! the program and its sizes decide, so neither the processor nor the number of threads can change a sum.
 
 use std::ops::Range;
 

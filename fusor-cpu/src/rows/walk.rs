@@ -1,4 +1,5 @@
-//! Runs a launch: shares out its units of work, and points each kernel at its tiles.
+//! Runs a prepared row program: it shares the units of work among threads, and calls each pass's kernel on
+//! each tile, packing inputs where needed.
 
 use std::cell::Cell;
 use std::ops::Range;

@@ -1,4 +1,7 @@
-//! Adding values at indices. Each target takes its values in the order of the indices.
+//! Scattered addition: `target[indices[i]] += values[i]`.
+//!
+//! Each element of the target takes its values in the order of `i`. Threads divide the target among them,
+//! not the indices, so their number changes no sum.
 
 use std::marker::PhantomData;
 use std::num::Wrapping;

@@ -1,4 +1,4 @@
-//! Each task against a naive version of it, at sizes that reach every way of cutting it.
+//! Tests each task against a naive version of it, at sizes that reach every way of cutting it.
 
 use bytemuck::Pod;
 use fusor_core::DType;

@@ -1,6 +1,7 @@
 //! The tasks that are not row programs, each written once for every dialect.
 //!
-//! Each module's `add` appends its kernels to a recipe, so that one algorithm can use another.
+//! Each module's `add` appends its kernels to a launch list, so that one algorithm can use another: a sort
+//! adds a scan of its digit counts.
 
 pub mod fft;
 pub mod matmul;

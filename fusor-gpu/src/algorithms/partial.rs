@@ -1,4 +1,5 @@
-//! What the threads of a scan pass to one another: a number, or a product with its exponent apart.
+//! The running value that the threads of a scan pass to one another. It is one number, except in a product
+//! of floats, which keeps its exponent apart so that no part overflows alone.
 
 use std::marker::PhantomData;
 

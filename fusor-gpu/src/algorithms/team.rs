@@ -1,4 +1,5 @@
-//! Scans across a team: a power of two of consecutive threads. The whole workgroup must run them.
+//! Scans across a *team*, which is 2, 4, 8 or more consecutive threads: always a power of two. The whole
+//! workgroup must run them.
 //!
 //! Floats round, so the order matters. If one thread ends on `a + (b + c)` and the next starts from
 //! `(a + b) + c`, a sum of positive numbers can fall between them. So each value takes in the totals

@@ -1,4 +1,5 @@
-//! Device memory, as the pool holds it.
+//! Allocates device memory for the pool, within the device's capacity, and tracks whether queued work still
+//! uses each buffer.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;

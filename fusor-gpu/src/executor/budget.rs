@@ -1,4 +1,5 @@
-//! How much work a device is given at once.
+//! Decides how much work one submission may hold, from the device's likely speed or `FUSOR_GPU_GFLOPS`, so
+//! that no watchdog resets the device.
 
 use std::ffi::OsString;
 

@@ -1,7 +1,7 @@
 //! Compiled kernels, kept on disk between runs.
 //!
-//! An entry is one file: a checksum, the whole key, then the binary. Whatever goes wrong with the
-//! folder or a file is a miss.
+//! An entry is one file: a checksum, the whole key, then the binary. Any failure of the folder or a file
+//! counts as a miss.
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hasher};

@@ -1,7 +1,7 @@
-//! Generating a task again for smaller workgroups.
+//! Generates a task again with smaller workgroups, if the driver refuses one of its kernels.
 //!
-//! A kernel that needs many registers may be allowed fewer threads than its device's limit, which a
-//! driver tells only once it has compiled the kernel.
+//! A device may allow 1024 threads, but only 384 for a kernel that needs many registers. The driver tells
+//! that only once it has compiled the kernel, so the task is then generated for 256.
 
 use fusor_core::ir::Task;
 use fusor_core::{Error, Result, error};

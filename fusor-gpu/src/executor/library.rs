@@ -1,4 +1,7 @@
-//! Tasks that a vendor's library does, in calls that are each within the device's budget.
+//! Runs a task by a vendor's library, such as cuBLAS, in calls that are each within the device's budget.
+//!
+//! A matrix product that is too long is cut by matrices or by rows. Any other such task is left to
+//! generated kernels, which can be cut.
 
 use std::sync::Arc;
 

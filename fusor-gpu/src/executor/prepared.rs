@@ -1,4 +1,4 @@
-//! Recipes that are ready to launch.
+//! A launch list with its kernels compiled, and the code that queues them.
 
 use std::sync::Arc;
 
@@ -94,7 +94,8 @@ impl<D: Driver> Prepared for PreparedLaunches<D> {
                 let buffers: SmallVec<[_; USUAL]> = dispatch.buffers.iter().map(slice).collect();
                 let block = dispatch.parameters.block(launch.scalars);
                 let enqueue = |block: ParameterBlock, grid: Grid, share: WindowShare| {
-                    // SAFETY: the list gave this kernel these arguments, and the caller vouches for the bindings.
+                    // SAFETY: the list gave this kernel these arguments, and the caller vouches for the
+                    // bindings.
                     self.queue.command(share, |driver| unsafe {
                         driver.dispatch(&dispatch.compiled.kernel, &buffers, block, grid)
                     })

@@ -1,4 +1,7 @@
-//! A driver, with what is known of the work in its queue.
+//! Wraps a driver's queue: it ends submissions, tracks which work has finished, and waits for it.
+//!
+//! Commands fill a *window* of 256 shares. A tiny kernel takes one share, and one as long as the device's
+//! budget takes all. A full window is submitted with a fence, and the host may run four windows ahead.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;

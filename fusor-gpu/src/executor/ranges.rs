@@ -1,7 +1,8 @@
 //! Cuts a long dispatch into launches of consecutive workgroups.
 //!
-//! Each workgroup gets the number that it has in the whole grid and runs the same kernel, so no bit
-//! of a result depends on the cut. The ranges run in order, so a workgroup may wait for earlier ones.
+//! If only 400 of its 1000 workgroups fit the budget, it may run as `0..400`, `400..800` and `800..1000`.
+//! Each workgroup keeps its number and runs the same kernel, so no bit of a result depends on the cut. The
+//! ranges run in order, so a workgroup may wait for earlier ones.
 
 use crate::{Capabilities, Dispatch, GpuWork};
 

@@ -1,7 +1,7 @@
-//! Uploads and downloads, in chunks through pinned memory.
+//! Uploads and downloads, in chunks of 2 MiB through pinned memory.
 //!
-//! One core copies several times slower than the bus, so a large transfer is split into lanes, a
-//! thread for each. A lane copies one chunk on the host while the device moves another.
+//! One core copies several times slower than the bus, so a large transfer is shared among up to 8 threads,
+//! called *lanes*. A lane copies one chunk on the host while the device moves another.
 
 use std::collections::VecDeque;
 use std::num::NonZero;

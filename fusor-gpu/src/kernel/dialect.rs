@@ -1,7 +1,7 @@
-//! How each dialect spells things.
+//! How WGSL, OpenCL C and CUDA C each spell types and operations.
 //!
-//! In a template, `$0` and up are the operands, `$T` is the result's type, and `$U` the unsigned
-//! type of its size.
+//! A selection is the template `select($2, $1, $0)` in WGSL, and `$0 ? $1 : $2` in C. `$0` and up are the
+//! operands, `$T` is the result's type, and `$U` the unsigned type of its size.
 
 use std::borrow::Cow;
 

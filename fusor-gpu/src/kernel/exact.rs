@@ -1,4 +1,7 @@
-//! The operations of [`fusor_core::ir`] with their full meaning, made of what the dialects have.
+//! The operations of [`fusor_core::ir`], with the same edge cases on every device.
+//!
+//! An integer `x / 0` is 0 in fusor, and `min` keeps a NaN, but the dialects' own operations promise
+//! neither. This builds each operation from what they do promise.
 
 use fusor_core::ir::{Binary, Reduction, RegisterType, Unary};
 

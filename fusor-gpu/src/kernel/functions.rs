@@ -1,4 +1,5 @@
-//! Transcendental functions: the device's own where they are within 4 ulp, else [`math`]'s.
+//! Maths functions such as `exp`: the device's own where it is within 4 ulp, and else [`math`]'s
+//! definition.
 
 use fusor_core::ir::math::{Arithmetic, Step};
 use fusor_core::ir::{Binary, MathFn, MathFn2, RegisterType, math};

@@ -1,7 +1,8 @@
-//! Keeps a compiler from taking its [`Liberties`](crate::Liberties) with floats.
+//! Stops a compiler from rewriting float arithmetic in the ways that [`Liberties`](crate::Liberties) lists.
 //!
-//! Each guard passes a number's bits through a zero that is known only at run time. A compiler can then
-//! do no algebra across it, and assume nothing about it.
+//! A compiler may turn `(x + a) + b` into `x + (a + b)`, which rounds differently. So the bits of `x + a`
+//! are first combined with a zero that is known only at run time. The compiler can then do no algebra
+//! across that guard, and assume nothing about the number.
 
 use fusor_core::ir::{Binary, RegisterType, Unary};
 

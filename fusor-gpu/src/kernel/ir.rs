@@ -1,4 +1,4 @@
-//! A kernel between the builder and the printer.
+//! A kernel as a list of statements, which the builder writes and the printer reads.
 
 use std::collections::HashMap;
 

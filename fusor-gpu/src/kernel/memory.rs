@@ -1,4 +1,4 @@
-//! Buffers and shared arrays.
+//! A kernel's buffers and shared arrays, with their loads, stores and atomics.
 
 use fusor_core::ir::{RegisterType, Storage};
 use smallvec::SmallVec;
@@ -87,7 +87,8 @@ impl<'k> KernelArray<'k> {
         self.load_cells(self.address(index), 1)[0]
     }
 
-    /// Starts to bring an element of a buffer into cache. It takes [`Capabilities::ptx`](crate::Capabilities::ptx).
+    /// Starts to bring an element of a buffer into cache.
+    /// It takes [`Capabilities::ptx`](crate::Capabilities::ptx).
     pub fn prefetch(self, index: Val<'k>) {
         self.builder.emit(Statement::Prefetch(self.address(index)));
     }

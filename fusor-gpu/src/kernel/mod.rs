@@ -1,4 +1,4 @@
-//! A small typed builder of kernels.
+//! A small typed builder that writes a kernel once, for WGSL, OpenCL C or CUDA C.
 //!
 //! Each operation appends one statement to the block that is open, so a [`Val`] can be used in that
 //! block and those within it; constants, parameters and thread numbers can be used anywhere. Rust
@@ -11,7 +11,8 @@
 //!
 //! let capabilities = Capabilities::baseline(Dialect::Wgsl);
 //! let k = SourceBuilder::new(&capabilities, 256);
-//! let (input, output) = (k.input(Storage::Word(RegisterType::F32)), k.output(Storage::Word(RegisterType::F32)));
+//! let floats = Storage::Word(RegisterType::F32);
+//! let (input, output) = (k.input(floats), k.output(floats));
 //! let len = k.parameter(RegisterType::U32);
 //! let i = k.flat_group() * 256 + k.thread();
 //! k.when(i.lt(len), || output.store(i, input.load(i) * 2.0));

@@ -1,6 +1,7 @@
-//! The arithmetic of a 64-bit integer that is held as two words.
+//! Arithmetic on 64-bit integers that are held as two 32-bit words, for devices that lack them.
 //!
-//! Nothing here loops or branches, so a kernel's budget of iterations is what it is with native integers.
+//! Nothing here loops or branches, so a device that limits a thread's loop iterations allows a kernel as
+//! many as with native integers.
 
 use std::ops;
 

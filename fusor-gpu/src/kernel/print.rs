@@ -1,4 +1,4 @@
-//! The one printer.
+//! Prints a kernel's statements as WGSL, OpenCL C or CUDA C.
 
 use fusor_core::ir::{RegisterType, Storage, Unary};
 use fusor_core::runtime::BINDING_ALIGNMENT;

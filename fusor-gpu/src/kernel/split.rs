@@ -1,4 +1,4 @@
-//! Rewrites a finished kernel for a device without 64-bit integers: each becomes a [`WordPair`] of words.
+//! Rewrites a finished kernel for a device without 64-bit integers: each becomes a [`WordPair`].
 //!
 //! Memory and the parameter block keep their layout, with the low word first.
 

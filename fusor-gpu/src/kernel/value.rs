@@ -1,4 +1,5 @@
-//! Values and variables, with the arithmetic that indices need.
+//! A kernel's values and variables. Rust's operators on them write statements: `i * 4 + 1` appends a
+//! multiplication and an addition to the kernel.
 
 use std::ops;
 

@@ -1,4 +1,5 @@
-//! The numbers that a kernel is given. One list orders both their declarations and their values.
+//! A row kernel's parameters: extents, strides, offsets and scalars. One list orders both their
+//! declarations and their values, so the two cannot disagree.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,7 @@
-//! Bands of rows that take turns at one scratch buffer, where all rows at once would need too much.
+//! Runs a program on one band of its rows at a time, to bound its scratch memory.
+//!
+//! If the partial results of 1024 rows would take 128 MiB, four bands of 256 take turns at one buffer of 32
+//! MiB.
 
 use fusor_core::ir::{Geometry, RowProgram};
 

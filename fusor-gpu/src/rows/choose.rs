@@ -1,4 +1,7 @@
-//! Picks a tiling from a program's extents and strides.
+//! Picks how threads share a program's domain, from its extents and strides.
+//!
+//! For the row sums of a contiguous matrix, neighbouring threads take neighbouring elements of one row. For
+//! its column sums they take neighbouring sums. Either way they read adjacent memory.
 
 use smallvec::smallvec;
 

@@ -1,4 +1,7 @@
-//! Sorts accesses into the classes that a kernel is specialised for. All else is an argument.
+//! Decides what a kernel knows of each access when it is compiled. All else is an argument.
+//!
+//! Slices at offsets 4 and 400 share a kernel, which knows only that the stride is 1 and that vectors of 4
+//! are aligned. A slice at offset 5 is in another class, so it gets another kernel.
 
 use fusor_core::ir::{Access, Geometry, RowOp, RowProgram};
 use smallvec::SmallVec;

@@ -1,4 +1,5 @@
-//! The work of a row kernel's workgroup.
+//! Estimates the work of one workgroup of a row kernel, so that its loop and its launches can be kept
+//! short.
 
 use fusor_core::ir::{Binary, RegisterType, RowInstruction, RowOp, RowProgram, Scope, Unary};
 

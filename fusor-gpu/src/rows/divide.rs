@@ -1,7 +1,8 @@
-//! Correctly rounded `f32` quotients and roots of several values at once.
+//! Correctly rounded `f32` quotients and square roots of several values at once.
 //!
-//! A GPU's own division and root each branch on the range of their operands. These do the same
-//! arithmetic with one branch for all the values, and leave the rare ones to the device.
+//! A GPU's own division and root each branch on the range of their operands, so 8 quotients take 8
+//! branches. These do the same arithmetic with one branch for all the values, and leave the rare ranges to
+//! the device.
 
 use fusor_core::ir::{RegisterType, Unary};
 

@@ -1,4 +1,5 @@
-//! Writes a row program's passes over a thread's tile.
+//! Writes a row program's kernel. In each pass a thread computes the values at its own points, then the
+//! threads of a row combine their reductions.
 
 use fusor_core::ir::{Binary, Reduction, RegisterType, RowOp, RowValue, Scope, Storage, Store, Unary};
 

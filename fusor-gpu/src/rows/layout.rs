@@ -1,4 +1,7 @@
-//! How a program's domain is dealt out to workgroups, threads and registers.
+//! How a program's domain is divided among workgroups, threads and registers.
+//!
+//! Take a dimension with 256 lanes, an unroll of 2 and a vector of 4. A workgroup covers 2048 coordinates
+//! of it, and its thread 1 holds `4..8` and `1028..1032`.
 
 use std::fmt;
 

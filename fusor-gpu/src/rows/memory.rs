@@ -1,4 +1,5 @@
-//! Loads and stores, gathered into vectors wherever a thread's addresses are adjacent and aligned.
+//! A row kernel's loads and stores. Where a thread's addresses are adjacent and aligned, such as 8 to 11,
+//! they become one vector access.
 
 use std::collections::HashMap;
 

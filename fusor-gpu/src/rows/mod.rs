@@ -1,16 +1,17 @@
-//! Kernels for row programs.
+//! Generates kernels for row programs, the fused maps and reductions.
 //!
 //! There is one emitter. A [`ThreadLayout`] groups the domain's axes into a few dimensions, and says for
 //! each how many threads lie along it, how many coordinates each thread holds in registers, and
 //! whether it loops. Maps, stencils, transposes, row and column reductions and all-pairs sums differ
 //! only in those numbers, which `choose` picks from the extents and strides.
 //!
-//! A value is computed once for each point of a thread's tile along the dimensions that it varies
-//! on, which both hoists it and shares it across the tile. Workgroups that share a row hand on their
-//! results through `parts`.
+//! If a thread holds 4 × 4 points of `exp(a[i]) * b[j]`, it computes 4 exponentials and 16 products: a
+//! value is computed only along the dimensions that it varies on, which also hoists it out of loops.
+//! Workgroups that share a row combine their results through `parts`.
 //!
-//! A huge domain is bounded in three ways. A workgroup's loop ends at a set `cost`, rows go in `bands`
-//! if their partial results would take much memory, and `spill` takes apart what those cannot bound.
+//! Three things keep a huge domain within a device's limits. A workgroup's loop ends at a set `cost`. Rows
+//! go in `bands` if their partial results would take much memory. If those are not enough, `spill` splits
+//! the program into several.
 
 mod arguments;
 mod bands;

@@ -1,7 +1,8 @@
-//! How workgroups that share a row hand on their parts of its reductions.
+//! Combines the results of workgroups that share a row.
 //!
-//! Either they leave them for a second stage, or they meet: each waits for the others' parts and goes
-//! on, so that a row too long for one workgroup still stays in registers from pass to pass.
+//! Say four workgroups each sum a quarter of a row. Either they *leave* their sums in a buffer, for a
+//! second stage to add. Or they *meet*: each posts its sum, waits for the other three and goes on, so that
+//! a row too long for one workgroup still stays in registers from pass to pass.
 
 use fusor_core::ir::RegisterType;
 

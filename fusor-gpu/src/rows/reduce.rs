@@ -1,4 +1,4 @@
-//! Reductions within a thread, along its loop, and among the threads of a workgroup.
+//! Reductions within a workgroup: over a thread's registers, along its loop, and then among the threads.
 
 use fusor_core::ir::{Reduction, RegisterType};
 

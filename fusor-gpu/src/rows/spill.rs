@@ -1,7 +1,10 @@
-//! Takes a program apart into several that hand on their reductions through a buffer.
+//! Splits a row program into several, which pass their reductions on through a buffer.
 //!
-//! The buffer is bound after the program's own. Like a split reduction's, it is planes of 32-bit
-//! words: each `Reduce` in turn has a plane for each word of its result, with a word for each row.
+//! A softmax of one huge row is too much work for one workgroup. As three programs (the maximum, the sum,
+//! the division), each can share the row among many.
+//!
+//! The buffer is bound after the program's own. Like a split reduction's, it is planes of 32-bit words:
+//! each `Reduce` in turn has a plane for each word of its result, with a word for each row.
 
 use fusor_core::ir::{
     Access, Binary, BufferUse, Geometry, RegisterType, RowInstruction, RowOp, RowProgram, RowValue, Scope,

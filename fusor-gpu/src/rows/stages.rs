@@ -1,4 +1,7 @@
-//! The second stage of a split reduction, which is itself a row program.
+//! Builds the second stage of a reduction whose rows were split among workgroups.
+//!
+//! If 8 workgroups share each of 100 rows, they leave `[100, 8]` partial results. The second stage is an
+//! ordinary row program that reduces those, and does the stores of each row.
 
 use fusor_core::ir::{
     Access, Binary, BufferUse, Geometry, RegisterType, RowInstruction, RowOp, RowProgram, RowValue, Scope,

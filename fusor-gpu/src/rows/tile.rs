@@ -1,7 +1,8 @@
 //! The points of the domain that one thread holds: their coordinates and addresses.
 //!
-//! Points past the end of a dimension are moved back to its last vector, so that every load is
-//! within bounds without a branch. Stores and reductions leave out those that are not `valid`.
+//! With an extent of 1000 and vectors of 4, the thread that would start at 1004 reads `996..1000` instead.
+//! Every point past the end is moved back to the last vector like that, so loads stay in bounds without a
+//! branch. Stores and reductions leave out those points, which are not `valid`.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! What a program reads and writes, as far as that bears on its layout.
+//! Summarises a program's loads and stores for the choice of a layout: how large each is, and how far it
+//! moves along each axis.
 
 use fusor_core::ir::{Geometry, Reduction, RowOp, RowProgram, Scope};
 use smallvec::SmallVec;

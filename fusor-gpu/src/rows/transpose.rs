@@ -1,4 +1,7 @@
-//! Hands a loaded tile from the threads that read it to those that use it, through shared memory.
+//! Transposes a tile through shared memory.
+//!
+//! In `a + transpose(b)`, threads read `b` in its own memory order, and then swap values so that each has
+//! those that match its elements of `a`. Both arrays are thus read in whole lines.
 
 use fusor_core::ir::RegisterType;
 

@@ -1,4 +1,5 @@
-//! The interpreter's reductions, in the order that [`crate::rows::kernel`] lays down.
+//! The interpreter's reductions. They combine values in the order that [`crate::rows::kernel`] describes,
+//! so that they give the same bits as native code.
 
 use std::slice;
 

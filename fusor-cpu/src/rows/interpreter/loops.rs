@@ -1,4 +1,5 @@
-//! One loop for each operation and type, compiled for each instruction set.
+//! The interpreter's inner loops: one for each operation and type, such as adding `f32`s, compiled for each
+//! instruction set.
 
 use fusor_core::ir::math::Native;
 use fusor_core::ir::{Binary, MathFn, MathFn2, RegisterType, Unary};

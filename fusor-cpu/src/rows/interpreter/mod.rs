@@ -1,5 +1,8 @@
-//! The block interpreter: it runs a kernel one line at a time, on blocks of lanes that stay in the
-//! first cache. Loads are read in place, and a value that is the same in all lanes is one vector.
+//! The block interpreter, which runs a kernel without generating code.
+//!
+//! For `a * b + c` it multiplies 256 lanes, then adds 256, then moves to the next block. So it decodes a
+//! line once for each block, and the block stays in the first cache. Loads are read in place, and a value
+//! that is the same in all lanes is one vector.
 
 mod accumulate;
 mod loops;
@@ -44,7 +47,7 @@ struct PreparedLine {
     register: usize,
 }
 
-/// A kernel as the interpreter runs it. Its frame starts with an [`LoopOperand`] for each line.
+/// A kernel as the interpreter runs it. Its frame starts with a [`LoopOperand`] for each line.
 pub(super) struct Interpreted {
     order: Order,
     isa: Isa,

@@ -1,7 +1,7 @@
-//! Kernels assembled into native loops, with their values in registers.
+//! Assembles kernels into native loops that keep their values in registers.
 //!
-//! An architecture is a module with an `assemble` function that gives an [`Image`], or nothing for a
-//! kernel that it does not cover, an `EntryPoint` type and a `fence`.
+//! Each architecture is a module with an `EntryPoint` type, a `fence`, and an `assemble` function. That
+//! gives an [`Image`], or nothing for a kernel that it does not cover, which the interpreter then runs.
 
 mod x86;
 

@@ -1,4 +1,4 @@
-//! Every engine against the others and a naive evaluator, with guard pages round the buffers.
+//! Tests every engine against the others and against a naive evaluator, with guard pages round the buffers.
 
 mod guarded;
 mod naive;

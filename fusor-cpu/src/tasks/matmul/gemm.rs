@@ -1,4 +1,4 @@
-//! One matrix product on one thread, by a library.
+//! One matrix product on one thread: by faer or matrixmultiply, or by a plain loop if it is tiny.
 
 use std::ops::{Add, Mul, Range};
 

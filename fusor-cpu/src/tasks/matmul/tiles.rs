@@ -1,7 +1,8 @@
-//! Cuts a product into tiles.
+//! Cuts an `[m, k] × [k, n]` product into tiles for the threads.
 //!
-//! The cut along `k` changes the rounding, so it follows from the shape alone. Those along `m` and
-//! `n` may follow the thread count, because they fall between the libraries' own register tiles.
+//! A cut along `k` splits each sum into parts and so changes the rounding. It therefore follows from the
+//! shape alone. Cuts along `m` and `n` may follow the thread count: they fall between the libraries' own
+//! register tiles, and change no sum.
 
 use std::ops::Range;
 

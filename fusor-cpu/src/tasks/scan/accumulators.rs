@@ -1,4 +1,5 @@
-//! What a scan carries from one element to the next.
+//! The running values of scans, one type for each operation. Float ones hold more than an element does: an
+//! `f32` sum runs in `f64`, an `f64` sum keeps its rounding error, and a product keeps its exponent apart.
 
 use std::marker::PhantomData;
 

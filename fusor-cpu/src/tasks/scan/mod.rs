@@ -1,5 +1,8 @@
-//! Scans. A long axis is cut into segments: their totals come first, and then each is scanned from
-//! what precedes it.
+//! Scans, such as cumulative sums.
+//!
+//! A long axis is cut into segments, so that threads can share it. For `[1, 2 | 3, 4]`, a first pass finds
+//! the totals 3 and 7. A second scans each segment from what precedes it, 0 and 3, to give
+//! `[1, 3 | 6, 10]`.
 
 mod accumulators;
 

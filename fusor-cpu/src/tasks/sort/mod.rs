@@ -1,4 +1,5 @@
-//! Stable sorts. Values become unsigned keys in the same order, which [`radix`] sorts.
+//! Stable sorts. Each value becomes an unsigned key that orders the same way, which [`radix`] sorts. For an
+//! `i32` that means flipping the sign bit: -1 becomes `0x7fff_ffff`, and 0 becomes `0x8000_0000`.
 
 mod radix;
 

@@ -1,5 +1,5 @@
-//! Stable radix sorts: one for what fits in a cache, and one that first deals a long row into
-//! buckets that do.
+//! Stable radix sorts. A row that fits in a cache is sorted by one thread. A longer one is first split by
+//! key into buckets that do fit, whose bounds come from a sample, and threads sort those.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! Complex values of a kernel, roots of unity, and transforms of a few registers.
+//! Complex arithmetic for FFT kernels: values, roots of unity, and small transforms held in registers.
 
 use std::f64::consts::{FRAC_PI_2, TAU};
 use std::ops::{Add, Mul, Sub};
@@ -99,7 +99,7 @@ pub struct Roots<'k> {
 }
 
 impl<'k> Roots<'k> {
-    /// `unit` is [`unit`] of `order`.
+    /// `unit` is [`unit()`] of `order`.
     pub fn new(order: Val<'k>, unit: Val<'k>) -> Self {
         Self { order, unit }
     }

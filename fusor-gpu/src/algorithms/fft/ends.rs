@@ -1,4 +1,7 @@
-//! What becomes of elements as a transform reads and writes them, which saves passes of their own.
+//! Conversions that an FFT pass applies as it loads and stores, so that they need no kernel of their own.
+//!
+//! An inverse transform is a forward one that conjugates its input and its output. Real rows, half spectra
+//! and Bluestein's multiplications are handled at the same two ends.
 
 use fusor_core::ir::{RegisterType, Storage};
 

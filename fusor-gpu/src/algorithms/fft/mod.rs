@@ -1,8 +1,9 @@
 //! Fourier transforms.
 //!
-//! A length with small prime factors takes one [`FftPass`] through shared memory, or a few if it is
-//! long. Any other becomes a convolution of such a length, by Bluestein's algorithm. A real signal
-//! of even length is transformed as half as many complex numbers.
+//! A length with no prime factor above 13, such as 1000, takes one [`FftPass`] through shared memory, or a
+//! few if it is long. Any other becomes a convolution of such a length, by Bluestein's algorithm: 1009
+//! becomes 2048. A real signal of even length and small factors is transformed as half as many complex
+//! numbers.
 
 mod complex;
 mod ends;

@@ -1,8 +1,11 @@
-//! One pass of Stockham's algorithm over whole rows, made of stages of it over shared memory.
+//! One kernel of an FFT, by Stockham's algorithm.
 //!
-//! A step of radix `r` over `n` elements, after steps whose radices multiply to `done`, takes for
-//! each `j` below `n / r` the elements `j + i × n / r`, turns them by `i × (j % done) / (done × r)`,
-//! transforms them, and puts them at `(j - j % done) × r + j % done + i × done`.
+//! A row of 65,536 is too long for shared memory, so it may take two passes of radix 256. Within a pass,
+//! each transform of 256 is the same algorithm again, in shared memory: say two stages of radix 16.
+//!
+//! A pass or stage of radix `r` over `n` elements, after ones whose radices multiply to `done`, takes for
+//! each `j` below `n / r` the elements `j + i × n / r`. It rotates them by `i × (j % done) / (done × r)` of
+//! a turn, transforms them, and puts them at `(j - j % done) × r + j % done + i × done`.
 
 use fusor_core::ir::{RegisterType, Storage};
 

@@ -1,5 +1,5 @@
-//! Products that reuse too little to tile, such as of a matrix and a vector: a team of threads
-//! computes each element straight from the buffers.
+//! Matrix products as separate dot products, for shapes that reuse too little to tile, such as a matrix
+//! times a vector. A team of threads computes each element straight from the buffers.
 
 use fusor_core::Result;
 use fusor_core::ir::{Matmul, Reduction, RegisterType, Storage};

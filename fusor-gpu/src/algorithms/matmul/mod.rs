@@ -1,5 +1,8 @@
-//! Matrix products: by register tiles; by dot products where a side is too thin to tile; and element
-//! by element where those are short.
+//! Matrix products, by one of three kernels.
+//!
+//! `[1024, 1024] × [1024, 1024]` goes by register tiles (`tiled`). `[1024, 1024] × [1024, 1]` is too thin
+//! to tile, and goes by dot products (`dots`). `[1024, 3] × [3, 3]` has such short sums that it goes
+//! element by element (`shallow`).
 //!
 //! A result with too few tiles to fill the device splits the contracted axis, and a second kernel
 //! adds up the parts. So does one whose sums would keep a workgroup busy for too long.

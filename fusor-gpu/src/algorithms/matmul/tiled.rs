@@ -1,7 +1,8 @@
-//! The register-tiled product.
+//! The general matrix product, in tiles held in registers.
 //!
-//! A workgroup owns a tile of the result, and each thread some 4 × 4 blocks of it. Slabs of both
-//! inputs pass through shared memory, two at a time: the next is fetched while one is multiplied.
+//! A workgroup owns a tile of the result, say 64 × 64, and each thread one or more 4 × 4 blocks of it. It
+//! goes along the contracted axis in *slabs* of 8 or 16 steps. Shared memory holds two slabs of each input,
+//! so that the next is fetched while one is multiplied.
 
 use fusor_core::DType;
 use fusor_core::ir::{Matmul, Matrices, RegisterType, Storage};

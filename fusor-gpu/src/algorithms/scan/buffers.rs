@@ -1,4 +1,5 @@
-//! Where a scan's kernel reads and writes: its elements, and what it knows of the other pieces.
+//! The buffers of a scan's kernel: its input, its output and, in a second pass, the totals of the row's
+//! other pieces.
 
 use fusor_core::ir::Storage;
 

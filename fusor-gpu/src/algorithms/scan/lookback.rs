@@ -1,8 +1,10 @@
-//! A scan in one pass, where each workgroup waits for totals that earlier ones post.
+//! A scan of a long row in one pass: each workgroup scans a piece, and waits for the totals of earlier
+//! ones.
 //!
-//! The usual decoupled look-back combines whatever happens to be ready, so its rounding varies from
-//! run to run. Here the totals form a fixed tree, as wide as a subgroup. What precedes a piece is,
-//! at each level, the earlier siblings of its ancestor; and the last piece under a node posts it.
+//! The usual decoupled look-back combines whatever happens to be ready, so its rounding varies from run to
+//! run. Here the totals form a fixed tree, as wide as a subgroup. At a width of 32, piece 70 takes the
+//! totals of pieces 64 to 69, and of the two nodes over 0 to 31 and 32 to 63. So at each level a piece
+//! takes the earlier siblings of its ancestor, and the last piece under a node posts that node's total.
 
 use crate::Capabilities;
 use crate::algorithms::partial::PartialScan;
@@ -68,7 +70,8 @@ impl<'k> Tree<'k> {
                 }
             });
         };
-        // The last piece under a node posts it before waiting for other nodes, or each would wait for the last.
+        // The last piece under a node posts it before waiting for other nodes, or each would wait for
+        // the last.
         let (is_used, posts_node) = (level.lt(self.levels), (piece % width).eq(width - 1));
         sum_siblings(is_used & (level.eq(0) | !posts_node));
         if self.levels > 1 {

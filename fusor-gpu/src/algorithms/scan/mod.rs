@@ -1,7 +1,9 @@
-//! Scans. The order of every combination depends on the extents alone, so each run gives the same bits.
+//! Scans, such as cumulative sums.
 //!
-//! A row that one workgroup cannot hold is cut into pieces: their totals are scanned, and seed a
-//! second pass. Devices that allow it do without that pass: see [`lookback`].
+//! A row that one workgroup cannot hold is cut into pieces. For `[1, 2 | 3, 4]`, one pass writes the totals
+//! `[3, 7]`, those are scanned, and a second pass scans the pieces from 0 and from 3. Devices that allow it
+//! need only one pass: see [`lookback`]. The order of every combination depends on the extents alone, so
+//! each run gives the same bits.
 
 mod buffers;
 mod contiguous;

@@ -1,4 +1,5 @@
-//! A scan along an inner axis: neighbouring threads walk down neighbouring columns.
+//! A scan along any axis but the last, as down the columns of a matrix. Neighbouring threads take
+//! neighbouring columns, so together they read memory in order.
 
 use fusor_core::Result;
 use fusor_core::ir::Cumulative;

@@ -1,7 +1,7 @@
-//! Integers: their sum is the same in any order, so atomics serve.
+//! Scattered addition of integers, by atomics, since their sum is the same in any order.
 //!
-//! Many additions to a small target would queue for its few words, so there each workgroup first
-//! adds up its share in shared memory.
+//! A million additions to 256 bins would queue for those few words. So for a small target, each workgroup
+//! first adds up its share in a copy in shared memory.
 
 use fusor_core::Result;
 use fusor_core::ir::{RegisterType, ScatterAdd, Storage};

@@ -1,4 +1,4 @@
-//! Scattered addition, with the same bits on every run.
+//! Scattered addition, `target[indices[i]] += values[i]`, with the same bits on every run.
 
 mod atomic;
 mod sorted;

@@ -1,8 +1,10 @@
-//! Floats: sort the indices, then add up each run of equal ones.
+//! Scattered addition of floats. Atomics would add in a different order on each run, so this sorts the
+//! indices and adds up each run of equal ones.
 //!
-//! A thread takes a chunk of the sorted entries. It adds to the target the runs that end within the
-//! chunk, which no other thread of that level does, and leaves the sum of the last run as one entry
-//! of the next level. So the work is linear however the indices collide, and long runs add in a tree.
+//! A thread takes a chunk of 16 sorted entries. With the indices `[2, 2, 5, 7, .., 7]`, it adds the runs of
+//! 2 and 5 to the target: they end within its chunk, so no other thread of that level writes there. The run
+//! of 7 may go on, so its sum becomes one entry of the next level. The work is linear however the indices
+//! collide, and long runs add in a tree.
 
 use fusor_core::Result;
 use fusor_core::ir::{RegisterType, ScatterAdd, Storage};

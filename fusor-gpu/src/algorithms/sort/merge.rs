@@ -1,6 +1,8 @@
-//! Short rows: a merge sort in which each thread follows one element.
+//! A merge sort for rows no longer than a workgroup, in which each thread follows one element.
 //!
-//! In each round an element finds, by bisection, how many of the neighbouring run go before it.
+//! In each round an element finds, by bisection, how many of the neighbouring run go before it. Merging
+//! `[1, 5]` with `[2, 3]`, the 5 has one before it in its own run and two in the other, so it goes to place
+//! 3.
 
 use fusor_core::Result;
 use fusor_core::ir::{RegisterType, Storage};

@@ -1,4 +1,7 @@
-//! Stable sorts. Elements move as their bits, and are compared by a key that is made from them.
+//! Stable sorts: a merge sort for short rows, and a radix sort for the rest.
+//!
+//! Elements are compared by an unsigned key made from their bits, but the bits themselves are moved. So
+//! `-0.0` sorts as equal to `0.0`, and keeps its sign.
 
 mod merge;
 mod radix;

@@ -1,4 +1,4 @@
-//! A radix sort, from the lowest digit up.
+//! A radix sort, from the lowest digit up. With 256 threads a digit has 8 bits, so `u32`s take four passes.
 //!
 //! A row that fits a tile is sorted by one workgroup. Of a longer one, each pass counts every
 //! tile's digits, scans the counts, and moves the elements.

@@ -1,7 +1,8 @@
-//! One stable pass of a radix sort over the tile that a workgroup holds in registers.
+//! Sorts a workgroup's tile stably by one digit: one pass of a radix sort, with the elements in registers.
 //!
-//! Each team of 32 threads has consecutive elements, and takes them 32 at a time. An element's place
-//! is its rank among its team's elements of that digit, after those of earlier teams and lower digits.
+//! Each team of 32 threads has consecutive elements, and takes them 32 at a time. An element with the digit
+//! 5 goes after all those with digits 0 to 4, after the 5s of earlier teams, and after its own team's
+//! earlier 5s.
 
 use fusor_core::ir::{Reduction, RegisterType};
 

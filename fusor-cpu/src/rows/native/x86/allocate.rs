@@ -1,8 +1,9 @@
-//! Gives virtual registers real ones, and emits the sections.
+//! The register allocator: it maps virtual registers to real ones, and emits the instructions.
 //!
-//! The inner loop keeps as many registers as its own values need. The rest are pinned to the
-//! accumulators and invariants that it uses most; other lasting values live in the frame. Within a
-//! section, the value whose next use is furthest away gives up its register first.
+//! The inner loop gets as many registers as its own values need. In `sum(x * s)` that leaves plenty, so the
+//! sum and `s` each keep one throughout. The spare registers are pinned like that to the accumulators and
+//! invariants that the loop uses most; other lasting values live in the frame. When a section runs out, the
+//! value whose next use is furthest away gives up its register first.
 
 use iced_x86::{Code, Register};
 use smallvec::SmallVec;

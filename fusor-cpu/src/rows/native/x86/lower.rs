@@ -1,4 +1,7 @@
-//! Turns a kernel into the sections of its loops: its lines, its loads and stores, its reductions.
+//! Turns a kernel's lines, loads, stores and reductions into instructions on virtual registers.
+//!
+//! Each goes in the outermost section of the loops that it can. In `x - row_max`, with lanes along the
+//! rows, `row_max` is loaded before the inner loop and `x` inside it.
 
 use fusor_core::ir::math::{Arithmetic, expand, expand2};
 use fusor_core::ir::{Binary, RegisterType, Unary};

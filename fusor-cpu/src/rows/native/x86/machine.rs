@@ -1,4 +1,4 @@
-//! Vector instructions on virtual registers: what lies between a kernel and its bytes.
+//! The form between a kernel and its machine code: vector instructions on unlimited virtual registers.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;

@@ -1,4 +1,5 @@
-//! Native loops for AVX2 and AVX-512. This file has the loops themselves and their addresses.
+//! Native code for AVX2 and AVX-512. This file emits the loops and their address arithmetic; `lower` picks
+//! the instructions inside them, and `allocate` gives those registers.
 
 mod allocate;
 mod assembler;

@@ -1,4 +1,4 @@
-//! The instructions that AVX2 and AVX-512 both have, at each one's full width.
+//! A table of the instructions that AVX2 and AVX-512 both have, each at its set's full width.
 
 use iced_x86::Code;
 
@@ -41,7 +41,8 @@ impl Opcode {
 
 macro_rules! opcodes {
     ($($name:ident = $form:ident($avx2:ident, $avx512:ident);)*) => {
-        $(pub const $name: Opcode = Opcode { form: OperandForm::$form, avx2: Code::$avx2, avx512: Code::$avx512 };)*
+        $(pub const $name: Opcode =
+            Opcode { form: OperandForm::$form, avx2: Code::$avx2, avx512: Code::$avx512 };)*
     };
 }
 

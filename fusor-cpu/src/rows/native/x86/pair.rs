@@ -1,7 +1,8 @@
-//! Interleaves two turns of the inner loop.
+//! Interleaves two iterations of the inner loop, so that the processor overlaps them.
 //!
-//! A maths function is one long chain of dependent instructions, longer than the processor looks
-//! ahead, so alone it leaves most of the vector units idle.
+//! A maths function such as `exp` is one long chain of dependent instructions, longer than the processor
+//! looks ahead, so alone it leaves most of the vector units idle. Two chains `a` and `b` are therefore
+//! emitted as `a1 b1 a2 b2 ..`.
 
 use std::ops::RangeInclusive;
 

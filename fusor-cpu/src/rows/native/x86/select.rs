@@ -1,7 +1,8 @@
-//! Picks the instructions of each operation. Whatever gives `None` is left to the interpreter.
+//! Picks the x86 instructions for each operation. One that gives `None`, such as integer division, sends
+//! its kernel to the interpreter.
 //!
-//! In a kernel with any 64-bit value, a vector has as many lanes as it holds of those, and 32-bit
-//! values fill its lower half. AVX2's masks then have 64-bit lanes.
+//! An AVX2 vector has 8 lanes in an `f32` kernel, but only 4 once the kernel has any 64-bit value. Its
+//! 32-bit values then fill the lower half of a vector, and AVX2's masks have 64-bit lanes.
 
 use fusor_core::ir::math::{MathSteps, Step};
 use fusor_core::ir::{Binary, RegisterType, Unary};
