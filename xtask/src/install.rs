@@ -13,6 +13,7 @@ use crate::features;
 const CRATES: &[&str] = &[
     "fusor",
     "fusor-core",
+    "fusor-ops",
     "fusor-cpu",
     "fusor-fft",
     "fusor-linalg",

@@ -20,13 +20,11 @@ use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use crate::eval::PendingCost;
-use crate::ir::{
-    Binary, EdgeRule, FftKind, INLINE_BYTES, Layout, MathFn, MathFn2, Placement, Reduction, Shape, Unary,
-    ViewMap, shape_of,
-};
+use crate::ir::{INLINE_BYTES, Layout, Placement, Shape, shape_of};
 use crate::runtime::{BINDING_ALIGNMENT, Buffer, Device};
 use crate::{DType, eval};
 
+pub(crate) use crate::ir::{MapOp, Op};
 pub use heavy::Piece;
 
 /// Pending work below this height is dropped by plain recursion.
@@ -96,86 +94,6 @@ impl Stored {
     }
 }
 
-/// An elementwise operation. Its inputs broadcast to the node's shape.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum MapOp {
-    Copy,
-    Cast,
-    Bitcast,
-    Unary(Unary),
-    Binary(Binary),
-    MathFn(MathFn),
-    MathFn2(MathFn2),
-    MulAdd,
-    Select,
-    Real,
-    Imaginary,
-    Complex,
-    /// This word of Philox 4×32-10 of four counter words and two key words.
-    Philox(u8),
-}
-
-/// How a pending node follows from its inputs.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Op {
-    /// The row-major position.
-    Iota,
-    /// Whether `start` plus the coordinate along `axis` is within `0..len`.
-    Inside {
-        axis: usize,
-        start: isize,
-        len: usize,
-    },
-    Map(MapOp),
-    View(Box<ViewMap>),
-    /// The same elements in the same order.
-    Reshape,
-    /// The input at `start` plus the coordinate along `axis`, folded into range.
-    Shifted {
-        axis: usize,
-        kind: EdgeRule,
-        start: isize,
-    },
-    /// Of positions and a source, which both broadcast along the other axes.
-    Gather {
-        axis: usize,
-    },
-    /// `axes` is a bit set of axes longer than 1, which the node keeps with extent 1.
-    Reduce {
-        op: Reduction,
-        axes: u64,
-    },
-    /// Writes a region from each input. A base to start from, if there is one, is the last input.
-    Assemble(Vec<Layout>),
-    Matmul,
-    Cumulative {
-        op: Reduction,
-        axis: usize,
-    },
-    Sort {
-        positions: bool,
-    },
-    Fft {
-        kind: FftKind,
-        len: usize,
-    },
-    /// Of positions, values and a base.
-    ScatterAdd {
-        axis: usize,
-    },
-}
-
-impl Op {
-    /// Whether it is a task of its own, and never part of a row program.
-    pub(crate) fn needs_own_task(&self) -> bool {
-        use Op::*;
-        matches!(
-            self,
-            Assemble(_) | Matmul | Cumulative { .. } | Sort { .. } | Fft { .. } | ScatterAdd { .. }
-        )
-    }
-}
-
 impl Node {
     /// Inlined, so that the parts are written straight to the heap: moving them about the stack first
     /// doubles the cost of recording an operation.
@@ -218,6 +136,27 @@ impl Node {
             eval::flush_if_large(&node);
         }
         node
+    }
+
+    /// Records an operation on `inputs`.
+    pub fn record(device: Device, dtype: DType, shape: &[usize], op: Op, inputs: &[&Node]) -> Self {
+        match &op {
+            Op::View(map) => inputs[0].view("view", shape, map).expect("it was checked"),
+            Op::Reshape => inputs[0].reshape("reshape", shape).expect("it was checked"),
+            Op::Reduce { .. } => {
+                let reduced = Self::pending(device, dtype, shape, op, inputs);
+                eval::track_unread_reduction(&reduced, inputs[0].bytes());
+                reduced
+            }
+            Op::Matmul => Self::matmul("matmul", inputs[0], inputs[1]).expect("it was checked"),
+            _ if op.needs_own_task() => {
+                let pieces = if let Op::Assemble(regions) = &op { regions.len() } else { 0 };
+                let dense = |(at, &input): (usize, &&Node)| if at < pieces { input.clone() } else { input.dense() };
+                let inputs: Vec<Node> = inputs.iter().enumerate().map(dense).collect();
+                Self::pending(device, dtype, shape, op, &Vec::from_iter(&inputs))
+            }
+            _ => Self::pending(device, dtype, shape, op, inputs),
+        }
     }
 
     /// Records an operation on this node alone.

@@ -156,6 +156,26 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
+/// The `op` of an error from deep inside an operation, which cannot know what the user called.
+pub const UNNAMED: &str = "fusor";
+
+/// Gives an [`UNNAMED`] error the name of the call that failed. `take_with` is called `take`.
+#[cold]
+pub fn named(call: &'static str, mut error: Error) -> Error {
+    if let Error::ShapeMismatch { op, .. }
+    | Error::InvalidAxis { op, .. }
+    | Error::IndexOutOfRange { op, .. }
+    | Error::InvalidArgument { op, .. }
+    | Error::DeviceMismatch { op, .. }
+    | Error::TooLarge { op, .. }
+    | Error::Linalg { op, .. } = &mut error
+        && *op == UNNAMED
+    {
+        *op = call.trim_start_matches("try_").trim_end_matches("_with");
+    }
+    error
+}
+
 // The variants are closed to other crates, so fusor's own build them here, out of users' sight.
 
 /// [`Error::ShapeMismatch`].

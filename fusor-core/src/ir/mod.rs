@@ -5,9 +5,10 @@ pub mod error;
 pub mod info;
 mod layout;
 pub mod math;
+mod op;
 mod placement;
 mod rows;
 mod scalar;
 mod task;
 
-pub use self::{dtype::*, layout::*, placement::*, rows::*, scalar::*, task::*};
+pub use self::{dtype::*, layout::*, op::*, placement::*, rows::*, scalar::*, task::*};

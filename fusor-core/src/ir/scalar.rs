@@ -83,6 +83,7 @@ impl Binary {
 }
 
 /// Hands `$then` each [`MathFn`] with its definition in [`crate::ir::math`].
+#[macro_export]
 macro_rules! with_functions {
     ($then:ident) => {
         $then! {
@@ -122,6 +123,7 @@ macro_rules! with_functions {
 }
 
 /// Hands `$then` each [`MathFn2`] with its definition in [`crate::ir::math`].
+#[macro_export]
 macro_rules! with_functions2 {
     ($then:ident) => {
         $then! {
@@ -136,7 +138,7 @@ macro_rules! with_functions2 {
     };
 }
 
-pub(crate) use {with_functions, with_functions2};
+pub use {with_functions, with_functions2};
 
 macro_rules! declare {
     ($(#[$doc:meta])* $name:ident: $($variant:ident => $definition:ident,)*) => {

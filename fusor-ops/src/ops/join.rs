@@ -1,0 +1,176 @@
+//! Joining, padding, repeating and splitting.
+//!
+//! A join of `a` and `b` is `select(position < a.len(), a, b)`, with each part shifted into place, so it
+//! fuses with the work before and after it. Padding is the same, or only the shift.
+
+use fusor_core::graph::Node;
+use fusor_core::ir::{EdgeRule, Op, Shape, ViewMap};
+use fusor_core::{DType, Result};
+
+use super::check::{check_positions, checked_len, invalid, mismatch, out_of_range, too_large};
+use crate::{Tensor, line};
+
+/// A fused join reads every part at every position, so more parts than this are copied instead.
+const MOST_FUSED_PARTS: usize = 4;
+const MOST_SECTIONS: usize = 1 << 24;
+
+/// The shape that the axis of a join refers to.
+pub fn first_shape<'a>(parts: &[&'a Tensor]) -> Result<&'a [usize]> {
+    parts.first().map(|first| first.shape()).ok_or_else(|| invalid("there are no arrays; give at least one"))
+}
+
+/// Joins at least one part along a new axis.
+pub fn stack(parts: &[&Tensor], axis: usize) -> Result<Tensor> {
+    if let Some(odd) = parts.iter().find(|part| part.shape() != parts[0].shape()) {
+        return Err(mismatch(parts[0].shape(), odd.shape(), "all must be the same"));
+    }
+    let parts = parts.iter().map(|part| part.expand_dims(axis)).collect::<Result<Vec<_>>>()?;
+    concat(&Vec::from_iter(&parts), axis)
+}
+
+/// Joins at least one part along an axis of the first.
+pub fn concat(parts: &[&Tensor], axis: usize) -> Result<Tensor> {
+    let (first, mut placed) = (parts[0], Vec::with_capacity(parts.len()));
+    let mut shape = first.shape_with(axis, &[0]);
+    for &part in parts {
+        first.check_same_device(part)?;
+        let agrees = |other: usize| other == axis || part.shape()[other] == shape[other];
+        if part.rank() != first.rank() || !(0..first.rank()).all(agrees) {
+            let expected = "they must be the same along every axis but the joined one";
+            return Err(mismatch(first.shape(), part.shape(), expected));
+        }
+        placed.extend((!part.is_empty()).then_some((shape[axis], part)));
+        shape[axis] = shape[axis].saturating_add(part.shape()[axis]);
+    }
+    checked_len(&shape)?;
+    match placed.split_last() {
+        None => Ok(first.zeros(first.dtype(), &shape)),
+        Some((&(start, last), others)) if others.len() < MOST_FUSED_PARTS => {
+            let rest = last.stretched(axis, start, shape[axis])?;
+            others.iter().try_rfold(rest, |rest, &(start, part)| part.laid_over(axis, start, shape[axis], &rest))
+        }
+        Some(_) => {
+            let piece = |(start, part)| {
+                let mut region = ViewMap::permuting(0..shape.len());
+                region.starts[axis] = start;
+                (region, part)
+            };
+            Tensor::assemble(&shape, placed.into_iter().map(piece).collect(), None)
+        }
+    }
+}
+
+/// What lies beyond the ends of an axis.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Boundary<T> {
+    /// This value: `0 0 | 1 2 3 | 0 0`.
+    Constant(T),
+    /// The other end: `2 3 | 1 2 3 | 1 2`.
+    Wrap,
+    /// The nearer end: `1 1 | 1 2 3 | 3 3`.
+    Edge,
+    /// The mirror image in the nearer end: `3 2 | 1 2 3 | 2 1`.
+    Reflect,
+}
+
+/// Where to split: into a count of equal parts, or before some positions.
+pub enum Cuts<'a> {
+    Equal(usize),
+    At(&'a [usize]),
+}
+
+impl Tensor {
+    /// Placed at `start` of an axis of `extent`, with its ends repeated beyond it. A single slice is
+    /// left to broadcast.
+    fn stretched(&self, axis: usize, start: usize, extent: usize) -> Result<Self> {
+        if [1, extent].contains(&self.shape()[axis]) {
+            return Ok(self.clone());
+        }
+        self.shifted(axis, EdgeRule::Clamp, -(start as isize), extent)
+    }
+
+    /// Placed at `start` of an axis of `extent`, with `rest` beyond it. It must not be empty.
+    fn laid_over(&self, axis: usize, start: usize, extent: usize, rest: &Self) -> Result<Self> {
+        let inside = Op::Inside { axis, start: -(start as isize), len: self.shape()[axis] };
+        let inside = Node::record(self.device(), DType::Bool, &line(self.rank(), axis, extent), inside, &[]);
+        Self::from(inside).try_select(&self.stretched(axis, start, extent)?, rest)
+    }
+
+    pub fn pad<T: bytemuck::NoUninit>(&self, widths: &[(usize, usize)], boundary: &Boundary<T>) -> Result<Self> {
+        match boundary {
+            Boundary::Constant(value) => self.pad_by(widths, Err(bytemuck::bytes_of(value))),
+            Boundary::Wrap => self.pad_by(widths, Ok(EdgeRule::Wrap)),
+            Boundary::Edge => self.pad_by(widths, Ok(EdgeRule::Clamp)),
+            Boundary::Reflect => self.pad_by(widths, Ok(EdgeRule::Reflect)),
+        }
+    }
+
+    /// Pads by a rule, or else with one element's native bytes.
+    fn pad_by(&self, widths: &[(usize, usize)], rule: Result<EdgeRule, &[u8]>) -> Result<Self> {
+        let (own, splat) = (self.shape(), |shape, bytes| Self::splat(self.device(), self.dtype(), shape, bytes));
+        if widths.len() != self.rank() {
+            return Err(invalid(format_args!("give a (before, after) for each axis of shape {own:?}, not {widths:?}")));
+        }
+        let grown = |(len, &(before, after)): (&usize, &(usize, usize))| len.saturating_add(before).saturating_add(after);
+        let shape: Shape = own.iter().zip(widths).map(grown).collect();
+        checked_len(&shape)?;
+        (0..self.rank()).filter(|&axis| widths[axis] != (0, 0)).try_fold(self.clone(), |padded, axis| {
+            let ((before, after), len, extent) = (widths[axis], own[axis], shape[axis]);
+            let shifted = |rule| padded.shifted(axis, rule, -(before as isize), extent);
+            match rule {
+                Err(bytes) if self.is_empty() => Ok(splat(&shape, bytes)),
+                Err(bytes) => padded.laid_over(axis, before, extent, &splat(&[], bytes)),
+                _ if len == 0 => Err(invalid(format_args!("axis {axis} of shape {own:?} is empty; pad it with a constant"))),
+                Ok(EdgeRule::Wrap) if before.max(after) <= len => shifted(EdgeRule::Wrap),
+                Ok(EdgeRule::Reflect) if before.max(after) < len => shifted(EdgeRule::Reflect),
+                Ok(EdgeRule::Wrap) if len > 1 => padded.periodic(axis, len, before, extent),
+                Ok(EdgeRule::Reflect) if len > 1 => padded.periodic(axis, 2 * (len - 1), before, extent),
+                _ => shifted(EdgeRule::Clamp),
+            }
+        })
+    }
+
+    /// Padding wider than its axis. What a period has beyond the axis is the axis mirrored.
+    fn periodic(&self, axis: usize, period: usize, before: usize, extent: usize) -> Result<Self> {
+        let (len, lead) = (self.shape()[axis], period - before % period);
+        check_positions(extent + lead)?;
+        let phase = (Self::iota(self.device(), &line(self.rank(), axis, extent)) + lead as f64) % period as f64;
+        self.gather(axis, &phase.ge(len as f64).select(period as f64 - &phase, &phase))
+    }
+
+    /// Repeats along `axis`: as a whole if `at` is `axis`, and slice by slice if it is `axis + 1`.
+    fn repeated(&self, axis: usize, at: usize, count: usize) -> Result<Self> {
+        if count == 1 {
+            return Ok(self.clone());
+        }
+        let (spread, len) = (self.expand_dims(at)?, self.shape()[axis].saturating_mul(count));
+        spread.broadcast_to(&spread.shape_with(at, &[count]))?.reshape(&self.shape_with(axis, &[len]))
+    }
+
+    pub fn repeat(&self, count: usize, axis: usize) -> Result<Self> {
+        self.repeated(axis, axis + 1, count)
+    }
+
+    pub fn tile(&self, counts: &[usize]) -> Result<Self> {
+        let rank = self.rank().max(counts.len());
+        (rank - counts.len()..).zip(counts).try_fold(self.with_rank(rank)?, |x, (axis, &count)| x.repeated(axis, axis, count))
+    }
+
+    pub fn split(&self, cuts: Cuts<'_>, axis: usize) -> Result<Vec<Self>> {
+        let (len, shape) = (self.shape()[axis], self.shape());
+        let edges: Vec<usize> = match cuts {
+            Cuts::Equal(count) if count == 0 || !len.is_multiple_of(count) => {
+                let reason = format_args!("axis {axis} of shape {shape:?} does not make {count} equal parts; give positions");
+                return Err(invalid(reason));
+            }
+            Cuts::Equal(count) if count > MOST_SECTIONS => return Err(too_large(count, MOST_SECTIONS as u128, "parts")),
+            Cuts::Equal(count) => (0..=count).map(|part| part * (len / count)).collect(),
+            Cuts::At(positions) => [&[0], positions, &[len]].concat(),
+        };
+        if let Some(&outside) = edges.iter().find(|&&edge| edge > len) {
+            return Err(out_of_range(outside as i128, len));
+        }
+        Ok(edges.windows(2).map(|ends| self.slice_axis(axis, ends[0], 1, ends[1].saturating_sub(ends[0]))).collect())
+    }
+}

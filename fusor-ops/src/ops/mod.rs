@@ -1,0 +1,21 @@
+//! The operations, by subject. Axes arrive as positions in the shape, already checked.
+
+mod axes;
+mod bounds;
+mod check;
+mod elementwise;
+mod exact;
+mod join;
+mod make;
+mod matmul;
+mod oversized;
+mod ranges;
+mod read;
+mod reduce;
+mod slice;
+mod tasks;
+mod tensor;
+mod view;
+
+pub use self::{axes::*, exact::*, join::*, make::*, ranges::*, slice::*, tensor::*};
+pub use self::{bounds::Bounds, reduce::product::Scaled};
