@@ -7,17 +7,18 @@ mod executor;
 pub mod exit;
 mod generate;
 pub mod kernel;
-mod posts;
+mod launch_list;
+mod mailbox;
 mod probe;
-mod recipe;
 mod rows;
 mod work;
 
 pub use capabilities::{Capabilities, Dialect, Liberties};
 pub use executor::{GpuExecutor, is_speed_given, too_many_threads};
 pub use generate::generate;
-pub use probe::{is_maths_in_doubt, probe};
-pub use recipe::{
-    Block, Dispatch, ENTRY_POINT, Kernel, KernelKey, LaunchList, Parameters, Slot, Source, append_offsets,
+pub use launch_list::{
+    BufferSlot, Dispatch, ENTRY_POINT, KernelKey, KernelSource, KernelSpec, LaunchList, ParameterBlock,
+    Parameters, append_offsets,
 };
-pub use work::Work;
+pub use probe::{is_maths_in_doubt, probe};
+pub use work::GpuWork;

@@ -1,15 +1,16 @@
-//! Finds out what a device's compiler does to floats, by running one small kernel.
+//! Finds out how a device's compiler rewrites float arithmetic, by running one small kernel.
 //!
-//! The kernel has no guards but those that every WGSL kernel has. Its answers are exact, and stay the same
-//! whether or not a driver contracts, flushes subnormals or rounds quotients loosely.
+//! `(1 + 2^100) - 2^100` is 0 as written, so a compiler that gives 1 regroups sums. Each answer is exact
+//! like that, and stays the same whether or not a driver contracts, flushes subnormals or rounds quotients
+//! loosely. The kernel has no guards but those that every WGSL kernel has.
 
 use fusor_core::graph::custom::Grid;
 use fusor_core::ir::{Binary, Placement, RegisterType, Storage, Unary};
 use fusor_core::{Error, Result, error};
 
 use crate::driver::{Author, Direction, Driver};
-use crate::kernel::{Builder, Val};
-use crate::{Capabilities, Dialect, Liberties, Parameters, Source, append_offsets};
+use crate::kernel::{SourceBuilder, Val};
+use crate::{Capabilities, Dialect, KernelSource, Liberties, Parameters, append_offsets};
 
 const SETTING: &str = "FUSOR_GPU_MATHS";
 /// Each thread has operands of its own, as elements of an array are. The first one's answers count.
@@ -114,9 +115,11 @@ pub fn probe(driver: &impl Driver) -> Result<Liberties> {
     Ok(liberties)
 }
 
-fn source(capabilities: &Capabilities) -> Source {
-    let k =
-        Builder::new(&Capabilities { liberties: Liberties::NONE, ..capabilities.clone() }, THREADS as u32);
+fn source(capabilities: &Capabilities) -> KernelSource {
+    let k = SourceBuilder::new(
+        &Capabilities { liberties: Liberties::NONE, ..capabilities.clone() },
+        THREADS as u32,
+    );
     let answers = k.output(Storage::Word(RegisterType::F32));
     for (number, (formula, ..)) in questions().enumerate() {
         // No two questions share an operand, because a compiler leaves shared work alone.

@@ -1,14 +1,15 @@
-//! Combines the results of a row's tiles, pairwise, so that a long sum is a balanced tree.
+//! Combines the results of a row's tiles pairwise, so that a long sum is a balanced tree.
 //!
-//! A *record* holds one partial result of every reduction for each row of a row tile. Records are
-//! stacked like the digits of a binary counter, and the bottom one ends up with the totals.
+//! Four tiles `a`, `b`, `c`, `d` are summed as `(a + b) + (c + d)`. Each tile pushes a *record* on a stack:
+//! one partial result of every reduction, for each row of the tile. Two records that cover equally many
+//! tiles merge, like a carry in a binary counter, and the bottom one ends up with the totals.
 
 use fusor_core::ir::RegisterType;
 
 use super::flat::Flat;
-use super::interpreter::{Loop, Operand, binary_loop};
+use super::interpreter::{Loop, LoopOperand, binary_loop};
 use super::kernel::{Combine, LANES};
-use super::pass::Space;
+use super::pass::SpaceAllocator;
 use crate::host::Isa;
 
 /// Where one reduction is in a record.
@@ -31,7 +32,7 @@ pub(super) struct Records {
 
 impl Records {
     pub fn new(flat: &Flat, rows: usize, isa: Isa) -> Self {
-        let (rows, mut record) = (rows.next_multiple_of(LANES), Space::default());
+        let (rows, mut record) = (rows.next_multiple_of(LANES), SpaceAllocator::default());
         let fields = flat.reductions.iter().map(|reduce| {
             let ty = flat.nodes[reduce.value].ty;
             let values = record.take(rows * ty.size());
@@ -107,7 +108,7 @@ impl<'a> Stack<'a> {
         let (lower, upper) = (self.record(level - 1), self.record(level));
         for field in self.reductions.iter().map(|&number| self.records.fields[number]) {
             let [total, next] =
-                [lower, upper].map(|record| Operand::lanes(record.wrapping_add(field.values)));
+                [lower, upper].map(|record| LoopOperand::lanes(record.wrapping_add(field.values)));
             // SAFETY: both records hold this field, with its rows padded to whole vectors.
             unsafe {
                 match field.combine {

@@ -1,12 +1,12 @@
-//! Generating a task again for smaller workgroups.
+//! Generates a task again with smaller workgroups, if the driver refuses one of its kernels.
 //!
-//! A kernel that needs many registers may be allowed fewer threads than its device's limit, which a
-//! driver tells only once it has compiled the kernel.
+//! A device may allow 1024 threads, but only 384 for a kernel that needs many registers. The driver tells
+//! that only once it has compiled the kernel, so the task is then generated for 256.
 
 use fusor_core::ir::Task;
 use fusor_core::{Error, Result, error};
 
-use crate::{Capabilities, Kernel, KernelKey, LaunchList, Source};
+use crate::{Capabilities, KernelKey, KernelSource, KernelSpec, LaunchList};
 
 const UNIT: &str = "threads in a workgroup of this kernel";
 
@@ -26,7 +26,7 @@ fn fewest_threads(task: &Task) -> u32 {
     }
 }
 
-/// What `compile` makes of the first recipe for `task` whose workgroups the driver accepts.
+/// What `compile` makes of the first launch list for `task` whose workgroups the driver accepts.
 pub(super) fn prepare<R>(
     task: &Task,
     device: &Capabilities,
@@ -37,13 +37,13 @@ pub(super) fn prepare<R>(
         if max_threads < fewest_threads(task) {
             return Err(too_many_threads(fewest_threads(task), max_threads));
         }
-        let mut recipe = crate::generate(task, &Capabilities { max_threads, ..device.clone() })?;
+        let mut launches = crate::generate(task, &Capabilities { max_threads, ..device.clone() })?;
         if max_threads < device.max_threads {
-            for dispatch in &mut recipe.dispatches {
+            for dispatch in &mut launches.dispatches {
                 dispatch.kernel = KernelKey::new(Narrowed { kernel: dispatch.kernel.clone(), max_threads });
             }
         }
-        match compile(recipe) {
+        match compile(launches) {
             Err(Error::TooLarge { limit, unit: UNIT, .. }) if (1..max_threads.into()).contains(&limit) => {
                 max_threads = 1 << limit.ilog2();
             }
@@ -59,8 +59,8 @@ struct Narrowed {
     max_threads: u32,
 }
 
-impl Kernel for Narrowed {
-    fn source(&self, capabilities: &Capabilities) -> Source {
+impl KernelSpec for Narrowed {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
         self.kernel.source(&Capabilities { max_threads: self.max_threads, ..capabilities.clone() })
     }
 }

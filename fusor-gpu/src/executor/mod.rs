@@ -30,10 +30,10 @@ pub use self::budget::is_speed_given;
 pub use self::fit::too_many_threads;
 use self::kernels::Kernels;
 use self::library::PreparedCalls;
-use self::prepared::PreparedRecipe;
+use self::prepared::PreparedLaunches;
 use self::queue::Queue;
 use self::transfer::Transfers;
-use crate::Work;
+use crate::GpuWork;
 use crate::driver::{Author, Driver};
 
 /// A device, as the planner uses it.
@@ -94,7 +94,7 @@ impl<D: Driver> Executor for GpuExecutor<D> {
     fn copy(&self, source: Binding<'_>, target: Binding<'_>, bytes: usize) -> Result<()> {
         let queue = &*self.queue;
         let (from, to) = (Allocation::of(source, queue)?, Allocation::of(target, queue)?);
-        let work = |bytes: usize| Work::bytes(2) * bytes;
+        let work = |bytes: usize| GpuWork::bytes(2) * bytes;
         let longest = queue.budget.fits(work(BINDING_ALIGNMENT)).max(1).saturating_mul(BINDING_ALIGNMENT);
         let result = (0..bytes).step_by(longest).try_for_each(|start| {
             let (from, to) = (from.at(source.offset + start), to.at(target.offset + start));
@@ -110,13 +110,13 @@ impl<D: Driver> Executor for GpuExecutor<D> {
         if let Some(calls) = PreparedCalls::new(&self.queue, task)? {
             return Ok(Box::new(calls));
         }
-        let compile = |recipe| PreparedRecipe::new(&self.kernels, recipe, Author::Fusor, None);
+        let compile = |recipe| PreparedLaunches::new(&self.kernels, recipe, Author::Fusor, None);
         Ok(Box::new(fit::prepare(task, self.queue.driver.capabilities(), compile)?))
     }
 
     fn prepare_custom(&self, kernel: &Arc<CustomKernel>, grid: Grid) -> Result<Box<dyn Prepared>> {
         let recipe = custom::recipe(kernel, grid, self.queue.driver.capabilities(), &self.info)?;
-        Ok(Box::new(PreparedRecipe::new(&self.kernels, recipe, Author::User, Some(grid.threads))?))
+        Ok(Box::new(PreparedLaunches::new(&self.kernels, recipe, Author::User, Some(grid.threads))?))
     }
 
     fn submit(&self) -> Result<()> {

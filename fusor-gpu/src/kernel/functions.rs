@@ -1,13 +1,14 @@
-//! Transcendental functions: the device's own where they are within 4 ulp, else [`math`]'s.
+//! Maths functions such as `exp`: the device's own where it is within 4 ulp, and else [`math`]'s
+//! definition.
 
 use fusor_core::ir::math::{Arithmetic, Step};
 use fusor_core::ir::{Binary, MathFn, MathFn2, RegisterType, math};
 
-use super::ir::Native;
-use super::{Builder, Val};
+use super::ir::NativeOp;
+use super::{SourceBuilder, Val};
 use crate::Dialect;
 
-impl Builder {
+impl SourceBuilder {
     /// See [`MathFn`].
     pub fn function<'k>(&'k self, function: MathFn, a: Val<'k>) -> Val<'k> {
         use MathFn::*;
@@ -24,7 +25,7 @@ impl Builder {
             _ => false,
         };
         match native {
-            true => self.native(Native::MathFn(function), a.ty(), &[a]),
+            true => self.native(NativeOp::MathFn(function), a.ty(), &[a]),
             false => self.seal(self.follow(math::expand(function, a.ty(), self.arithmetic()), &[a])),
         }
     }
@@ -40,7 +41,7 @@ impl Builder {
             MathFn2::Ldexp => false,
         };
         match native {
-            true => self.native(Native::MathFn2(function), a.ty(), &[a, a.like(b)]),
+            true => self.native(NativeOp::MathFn2(function), a.ty(), &[a, a.like(b)]),
             false => {
                 self.seal(self.follow(math::expand2(function, a.ty(), self.arithmetic()), &[a, a.like(b)]))
             }
@@ -51,17 +52,17 @@ impl Builder {
         if self.capabilities.is_loose() { Arithmetic::Loose } else { Arithmetic::Ieee }
     }
 
-    fn follow<'k>(&'k self, recipe: &math::MathSteps, operands: &[Val<'k>]) -> Val<'k> {
-        let mut values = Vec::with_capacity(recipe.steps.len());
+    fn follow<'k>(&'k self, definition: &math::MathSteps, operands: &[Val<'k>]) -> Val<'k> {
+        let mut values = Vec::with_capacity(definition.steps.len());
         let run_to = |values: &mut Vec<Val<'k>>, end: usize| {
-            for &(step, ty) in &recipe.steps[values.len()..end] {
+            for &(step, ty) in &definition.steps[values.len()..end] {
                 values.push(self.step(step, ty, operands, values));
             }
         };
-        run_to(&mut values, recipe.slow.map_or(recipe.steps.len(), |slow| slow.start));
-        let Some(slow) = recipe.slow else { return values[recipe.result] };
-        self.guarded(values[slow.needed], values[recipe.result], || {
-            run_to(&mut values, recipe.steps.len());
+        run_to(&mut values, definition.slow.map_or(definition.steps.len(), |slow| slow.start));
+        let Some(slow) = definition.slow else { return values[definition.result] };
+        self.guarded(values[slow.needed], values[definition.result], || {
+            run_to(&mut values, definition.steps.len());
             values[slow.result]
         })
     }
@@ -74,7 +75,7 @@ impl Builder {
             Step::Binary(op @ (Binary::Shl | Binary::Shr), a, count) => {
                 values[a].bare(op, values[count].cast(RegisterType::U32))
             }
-            // A recipe has its own guards wherever the order of its arithmetic matters.
+            // A definition has its own guards wherever the order of its arithmetic matters.
             Step::Binary(op @ (Binary::Add | Binary::Sub | Binary::Mul), a, b) if ty.is_float() => {
                 values[a].bare(op, values[b])
             }

@@ -1,15 +1,16 @@
-//! The numbers that a kernel is given. One list orders both their declarations and their values.
+//! A row kernel's parameters: extents, strides, offsets and scalars. One list orders both their
+//! declarations and their values, so the two cannot disagree.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use fusor_core::ir::{Geometry, RegisterType, RowOp};
 
-use super::class::{Stride, Walk};
-use super::layout::{Fit, Role, Tiling};
+use super::class::{DimWalk, Stride};
+use super::layout::{DimRole, LaunchTiling, VectorFit};
 use super::stages::Partials;
 use super::{Needs, RowKernel};
 use crate::Parameters;
-use crate::kernel::{Builder, Val};
+use crate::kernel::{SourceBuilder, Val};
 
 /// An argument that numbers are divided by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,7 +23,7 @@ pub(super) enum Divisor {
 
 /// A parameter of the kernel. Unless it says otherwise, it is of the kernel's index type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Argument {
+pub(super) enum RowArgument {
     /// An entry of the launch's scalars, of its own type.
     Scalar(usize),
     /// Of a dimension.
@@ -34,7 +35,7 @@ pub(super) enum Argument {
     Shift(Divisor),
     /// The tiles that a workgroup loops through.
     Steps,
-    /// See [`Tiling::ahead`].
+    /// See [`LaunchTiling::ahead`].
     Ahead,
     /// Of an access.
     Origin(usize),
@@ -42,25 +43,25 @@ pub(super) enum Argument {
         access: usize,
         axis: usize,
     },
-    FoldStride {
+    EdgeStride {
         access: usize,
         entry: usize,
     },
     IndexStride(usize),
-    FoldStart(usize),
-    FoldStep(usize),
-    FoldLen(usize),
+    EdgeStart(usize),
+    EdgeStep(usize),
+    EdgeLen(usize),
     /// The fields of [`Partials`].
     Plane,
     PartStride,
     RowStride,
 }
 
-impl Argument {
+impl RowArgument {
     fn ty(self, kernel: &RowKernel) -> RegisterType {
         match self {
-            Argument::Scalar(scalar) => kernel.program.scalars[scalar],
-            Argument::Multiplier(_) | Argument::Shift(_) => RegisterType::U32,
+            RowArgument::Scalar(scalar) => kernel.program.scalars[scalar],
+            RowArgument::Multiplier(_) | RowArgument::Shift(_) => RegisterType::U32,
             _ => kernel.index,
         }
     }
@@ -72,61 +73,67 @@ fn reciprocal(divisor: u64) -> (u64, u64) {
     ((1u128 << (31 + shift)).div_ceil(divisor.into()) as u64, shift.into())
 }
 
-fn list(kernel: &RowKernel, needs: &Needs) -> BTreeSet<Argument> {
+fn list(kernel: &RowKernel, needs: &Needs) -> BTreeSet<RowArgument> {
     let mut list = BTreeSet::new();
     let layout = &kernel.layout;
-    for (index, dim) in layout.dims.iter().enumerate().filter(|(_, dim)| dim.fit != Fit::Exact) {
-        list.insert(Argument::Extent(index));
-        let groups = (dim.role == Role::Row || layout.split).then_some(Divisor::Groups(index));
+    for (index, dim) in layout.dims.iter().enumerate().filter(|(_, dim)| dim.fit != VectorFit::Exact) {
+        list.insert(RowArgument::Extent(index));
+        let groups = (dim.role == DimRole::Row || layout.split).then_some(Divisor::Groups(index));
         for divisor in dim.axes[1..].iter().map(|&axis| Divisor::Axis(axis)).chain(groups) {
-            list.extend([Argument::Divisor, Argument::Multiplier, Argument::Shift].map(|of| of(divisor)));
+            list.extend(
+                [RowArgument::Divisor, RowArgument::Multiplier, RowArgument::Shift].map(|of| of(divisor)),
+            );
         }
-        list.extend(dim.looped.then_some(Argument::Steps));
+        list.extend(dim.looped.then_some(RowArgument::Steps));
     }
     if layout.split {
-        list.extend([Argument::Plane, Argument::PartStride, Argument::RowStride]);
+        list.extend([RowArgument::Plane, RowArgument::PartStride, RowArgument::RowStride]);
     }
-    list.extend(layout.meets.then_some(Argument::Ahead));
+    list.extend(layout.meets.then_some(RowArgument::Ahead));
     let mut accesses: Vec<usize> = kernel.stores().map(|store| store.access).collect();
-    let mut folds = Vec::new();
+    let mut edges = Vec::new();
     for (line, _) in kernel.program.body.iter().zip(&needs.values).filter(|(_, needed)| **needed) {
         match line.op {
-            RowOp::Scalar(scalar) => list.extend([Argument::Scalar(scalar)]),
+            RowOp::Scalar(scalar) => list.extend([RowArgument::Scalar(scalar)]),
             RowOp::Load { access, index, .. } => {
                 accesses.push(access);
-                list.extend(index.map(|_| Argument::IndexStride(access)));
+                list.extend(index.map(|_| RowArgument::IndexStride(access)));
             }
             RowOp::Address(access) => accesses.push(access),
-            RowOp::Inside(fold) => folds.push(fold),
+            RowOp::Inside(edge) => edges.push(edge),
             _ => {}
         }
     }
     for class in accesses.into_iter().map(|access| &kernel.accesses[access]) {
         let access = class.like;
-        list.insert(Argument::Origin(class.origin));
+        list.insert(RowArgument::Origin(class.origin));
         for (walk, dim) in class.walks.iter().zip(&layout.dims) {
             let given = match walk {
-                Walk::Flat(stride) => std::slice::from_ref(stride),
-                Walk::Run => &[],
-                Walk::Axes(strides) => strides,
+                DimWalk::Flat(stride) => std::slice::from_ref(stride),
+                DimWalk::Run => &[],
+                DimWalk::Axes(strides) => strides,
             };
             let given = given.iter().rev().zip(dim.axes.iter().rev()).filter(|pair| *pair.0 == Stride::Given);
-            list.extend(given.map(|(_, &axis)| Argument::Stride { access, axis }));
+            list.extend(given.map(|(_, &axis)| RowArgument::Stride { access, axis }));
         }
-        for (entry, &(fold, stride)) in class.folds.iter().enumerate() {
-            folds.push(fold);
-            list.extend((stride == Stride::Given).then_some(Argument::FoldStride { access, entry }));
+        for (entry, &(edge, stride)) in class.edges.iter().enumerate() {
+            edges.push(edge);
+            list.extend((stride == Stride::Given).then_some(RowArgument::EdgeStride { access, entry }));
         }
     }
-    for fold in folds {
-        list.extend([Argument::FoldStart(fold), Argument::FoldLen(fold)]);
-        list.extend((kernel.fold_steps[fold] == Stride::Given).then_some(Argument::FoldStep(fold)));
+    for edge in edges {
+        list.extend([RowArgument::EdgeStart(edge), RowArgument::EdgeLen(edge)]);
+        list.extend((kernel.edge_steps[edge] == Stride::Given).then_some(RowArgument::EdgeStep(edge)));
     }
     list
 }
 
 /// Declares the kernel's parameters.
-pub(super) fn declare<'k>(k: &'k Builder, kernel: &RowKernel, needs: &Needs) -> BTreeMap<Argument, Val<'k>> {
+pub(super) fn declare<'k>(
+    k: &'k SourceBuilder,
+    kernel: &RowKernel,
+    needs: &Needs,
+) -> BTreeMap<RowArgument, Val<'k>> {
     list(kernel, needs).into_iter().map(|argument| (argument, k.parameter(argument.ty(kernel)))).collect()
 }
 
@@ -135,39 +142,39 @@ pub(super) fn parameters(
     kernel: &RowKernel,
     needs: &Needs,
     geometry: &Geometry,
-    tiling: &Tiling,
+    tiling: &LaunchTiling,
     partials: Option<&Partials>,
 ) -> Parameters {
     let mut parameters = Parameters::default();
-    let (dims, accesses, folds) = (&kernel.layout.dims, &geometry.accesses, &geometry.folds);
+    let (dims, accesses, edges) = (&kernel.layout.dims, &geometry.accesses, &geometry.folds);
     let number = |divisor: Divisor| match divisor {
         Divisor::Axis(axis) => geometry.extents[axis] as u64,
         Divisor::Groups(dim) => tiling.groups_along(&dims[dim], geometry) as u64,
     };
     for argument in list(kernel, needs) {
         let bits = match argument {
-            Argument::Scalar(scalar) => {
+            RowArgument::Scalar(scalar) => {
                 parameters.push_scalar(argument.ty(kernel), scalar);
                 continue;
             }
-            Argument::Extent(dim) => dims[dim].extent(geometry) as u64,
-            Argument::Divisor(divisor) => number(divisor),
-            Argument::Multiplier(divisor) => reciprocal(number(divisor)).0,
-            Argument::Shift(divisor) => reciprocal(number(divisor)).1,
-            Argument::Steps => tiling.steps as u64,
-            Argument::Ahead => tiling.ahead as u64,
-            Argument::Origin(access) => {
+            RowArgument::Extent(dim) => dims[dim].extent(geometry) as u64,
+            RowArgument::Divisor(divisor) => number(divisor),
+            RowArgument::Multiplier(divisor) => reciprocal(number(divisor)).0,
+            RowArgument::Shift(divisor) => reciprocal(number(divisor)).1,
+            RowArgument::Steps => tiling.steps as u64,
+            RowArgument::Ahead => tiling.ahead as u64,
+            RowArgument::Origin(access) => {
                 (accesses[access].offset - isize::from(kernel.accesses[access].lead)) as u64
             }
-            Argument::Stride { access, axis } => accesses[access].strides[axis] as u64,
-            Argument::FoldStride { access, entry } => accesses[access].folds[entry].1 as u64,
-            Argument::IndexStride(access) => accesses[access].index_stride as u64,
-            Argument::FoldStart(fold) => folds[fold].start as u64,
-            Argument::FoldStep(fold) => folds[fold].step as u64,
-            Argument::FoldLen(fold) => folds[fold].len as u64,
-            Argument::Plane => partials.map_or(0, |partials| partials.plane as u64),
-            Argument::PartStride => partials.map_or(0, |partials| partials.part_stride as u64),
-            Argument::RowStride => partials.map_or(0, |partials| partials.row_stride as u64),
+            RowArgument::Stride { access, axis } => accesses[access].strides[axis] as u64,
+            RowArgument::EdgeStride { access, entry } => accesses[access].folds[entry].1 as u64,
+            RowArgument::IndexStride(access) => accesses[access].index_stride as u64,
+            RowArgument::EdgeStart(edge) => edges[edge].start as u64,
+            RowArgument::EdgeStep(edge) => edges[edge].step as u64,
+            RowArgument::EdgeLen(edge) => edges[edge].len as u64,
+            RowArgument::Plane => partials.map_or(0, |partials| partials.plane as u64),
+            RowArgument::PartStride => partials.map_or(0, |partials| partials.part_stride as u64),
+            RowArgument::RowStride => partials.map_or(0, |partials| partials.row_stride as u64),
         };
         parameters.push(argument.ty(kernel), bits);
     }

@@ -1,4 +1,7 @@
-//! Bands of rows that take turns at one scratch buffer, where all rows at once would need too much.
+//! Runs a program on one band of its rows at a time, to bound its scratch memory.
+//!
+//! If the partial results of 1024 rows would take 128 MiB, four bands of 256 take turns at one buffer of 32
+//! MiB.
 
 use fusor_core::ir::{Geometry, RowProgram};
 
@@ -27,7 +30,7 @@ pub(super) fn cut<'a>(
         for access in &mut band.accesses {
             access.offset += access.strides[axis] * first as isize;
         }
-        for (range, _) in band.folds.iter_mut().zip(&program.folds).filter(|(_, fold)| fold.axis == axis) {
+        for (range, _) in band.folds.iter_mut().zip(&program.folds).filter(|(_, edge)| edge.axis == axis) {
             range.start += range.step * first as isize;
         }
         (program.clone(), band)

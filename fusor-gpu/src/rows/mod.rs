@@ -1,16 +1,17 @@
-//! Kernels for row programs.
+//! Generates kernels for row programs, the fused maps and reductions.
 //!
-//! There is one emitter. A [`Layout`] groups the domain's axes into a few dimensions, and says for
+//! There is one emitter. A [`ThreadLayout`] groups the domain's axes into a few dimensions, and says for
 //! each how many threads lie along it, how many coordinates each thread holds in registers, and
 //! whether it loops. Maps, stencils, transposes, row and column reductions and all-pairs sums differ
 //! only in those numbers, which `choose` picks from the extents and strides.
 //!
-//! A value is computed once for each point of a thread's tile along the dimensions that it varies
-//! on, which both hoists it and shares it across the tile. Workgroups that share a row hand on their
-//! results through `parts`.
+//! If a thread holds 4 × 4 points of `exp(a[i]) * b[j]`, it computes 4 exponentials and 16 products: a
+//! value is computed only along the dimensions that it varies on, which also hoists it out of loops.
+//! Workgroups that share a row combine their results through `parts`.
 //!
-//! A huge domain is bounded in three ways. A workgroup's loop ends at a set `cost`, rows go in `bands`
-//! if their partial results would take much memory, and `spill` takes apart what those cannot bound.
+//! Three things keep a huge domain within a device's limits. A workgroup's loop ends at a set `cost`. Rows
+//! go in `bands` if their partial results would take much memory. If those are not enough, `spill` splits
+//! the program into several.
 
 mod arguments;
 mod bands;
@@ -33,54 +34,55 @@ use fusor_core::ir::{Geometry, RegisterType, RowOp, RowProgram, RowValue, Scope,
 use fusor_core::{Result, error};
 use smallvec::SmallVec;
 
-use self::choose::{Machine, choose};
+use self::choose::{MachineModel, choose};
 use self::class::{AccessClass, Stride};
-use self::layout::{Layout, Role, Tiling};
+use self::layout::{DimRole, LaunchTiling, ThreadLayout};
 use self::spill::Spilled;
 use self::stages::Partials;
-use self::traffic::Traffic;
-use crate::{Capabilities, Dialect, Kernel, LaunchList, Slot, Source, Work, posts};
+use self::traffic::MemoryTraffic;
+use crate::{BufferSlot, Capabilities, Dialect, GpuWork, KernelSource, KernelSpec, LaunchList, mailbox};
 
 /// With a grid's surplus, workgroups' numbers stay below the 2^31 that their division takes.
 const MAX_GROUPS: usize = (1 << 31) - (1 << 16);
 
 /// Adds the kernels that run `program` at one size.
 pub fn add(
-    recipe: &mut LaunchList,
+    launches: &mut LaunchList,
     capabilities: &Capabilities,
     program: &RowProgram,
     geometry: &Geometry,
 ) -> Result<()> {
-    let slots = (0..program.buffers.len()).map(Slot::Task).collect();
-    add_stages(recipe, program, geometry, slots, capabilities)
+    let slots = (0..program.buffers.len()).map(BufferSlot::Task).collect();
+    add_stages(launches, program, geometry, slots, capabilities)
 }
 
 fn add_stages(
-    recipe: &mut LaunchList,
+    launches: &mut LaunchList,
     program: &RowProgram,
     geometry: &Geometry,
-    mut slots: Vec<Slot>,
+    mut slots: Vec<BufferSlot>,
     capabilities: &Capabilities,
 ) -> Result<()> {
     let phases = program.phases() as usize;
-    let traffic = Traffic::of(program, geometry);
+    let traffic = MemoryTraffic::of(program, geometry);
     // Sharing a row among workgroups takes one more buffer, which a later stage may not have left.
     let tiling = match buffers_used(program) < capabilities.max_buffers {
         true => choose(&traffic, phases == 1, machine(capabilities)),
-        false => choose(&traffic, false, Machine { max_meeting: 0, ..machine(capabilities) }),
+        false => choose(&traffic, false, MachineModel { max_meeting: 0, ..machine(capabilities) }),
     };
     let (work, iterations) = (cost::of_group(&traffic, &tiling), tiling.steps.saturating_mul(phases));
     let passed_limit = capabilities.max_loop_iterations.filter(|&limit| iterations >= limit as usize);
-    if phases > 1 && (work > Work::LONGEST_GROUP || passed_limit.is_some()) {
+    if phases > 1 && (work > GpuWork::LONGEST_GROUP || passed_limit.is_some()) {
         return match bands::cut(program, geometry, spill::words(program, geometry)) {
-            Some(bands) => add_in_turn(recipe, bands, &slots, capabilities),
-            None => add_spilled(recipe, spill::by_pass(program, geometry), slots, capabilities),
+            Some(bands) => add_in_turn(launches, bands, &slots, capabilities),
+            None => add_spilled(launches, spill::by_pass(program, geometry), slots, capabilities),
         };
     }
     if let Some(limit) = passed_limit {
         return Err(error::too_large("eval", iterations as u128, limit.into(), "steps of one thread"));
     }
-    let groups = tiling.groups(Role::Row, geometry).saturating_mul(tiling.groups(Role::Column, geometry));
+    let groups =
+        tiling.groups(DimRole::Row, geometry).saturating_mul(tiling.groups(DimRole::Column, geometry));
     if groups > MAX_GROUPS {
         return Err(error::too_large("eval", groups as u128, MAX_GROUPS as u128, "workgroups"));
     }
@@ -91,17 +93,17 @@ fn add_stages(
     let words = partials.as_ref().map_or(0, Partials::words);
     let scratch_words = words.saturating_mul(if tiling.layout.meets { 2 } else { 1 });
     if let Some(bands) = bands::cut(program, geometry, scratch_words) {
-        return add_in_turn(recipe, bands, &slots, capabilities);
+        return add_in_turn(launches, bands, &slots, capabilities);
     }
     if words > bands::SCRATCH_WORDS
         && let Some(spilled) = spill::by_axis(program, geometry, &tiling, words)
     {
-        return add_spilled(recipe, spilled, slots, capabilities);
+        return add_spilled(launches, spilled, slots, capabilities);
     }
     let kernel = RowKernel {
         program: program.clone(),
         accesses: class::classify(program, &traffic, &tiling.layout),
-        fold_steps: geometry.folds.iter().map(|range| class::known(range.step, 1..=1)).collect(),
+        edge_steps: geometry.folds.iter().map(|range| class::known(range.step, 1..=1)).collect(),
         index: index_type(program, geometry, &tiling, words.saturating_mul(2)),
         layout: tiling.layout.clone(),
         leaves_partials: partials.is_some() && !tiling.layout.meets,
@@ -113,47 +115,47 @@ fn add_stages(
             [parameters.bytes(), capabilities.max_parameter_bytes].map(|bytes| bytes as u128);
         return Err(error::too_large("eval", bytes, limit, "bytes of kernel arguments"));
     }
-    let mut bound: SmallVec<[Slot; 8]> = needs.buffers().map(|(buffer, _)| slots[buffer]).collect();
+    let mut bound: SmallVec<[BufferSlot; 8]> = needs.buffers().map(|(buffer, _)| slots[buffer]).collect();
     if tiling.layout.meets {
-        bound.push(posts::add(recipe, capabilities, words)?);
+        bound.push(mailbox::add(launches, capabilities, words)?);
     } else if partials.is_some() {
-        slots.push(recipe.add_scratch(words.saturating_mul(4)));
+        slots.push(launches.add_scratch(words.saturating_mul(4)));
         bound.extend(slots.last().copied());
     }
-    recipe.add(tiling.to_string(), kernel, grid, &bound, parameters);
-    let dispatch = recipe.weigh_groups(work);
+    launches.add(tiling.to_string(), kernel, grid, &bound, parameters);
+    let dispatch = launches.weigh_groups(work);
     if tiling.layout.meets {
-        dispatch.together = tiling.groups(Role::Column, geometry);
+        dispatch.together = tiling.groups(DimRole::Column, geometry);
     }
 
     let Some(partials) = partials.filter(|_| !tiling.layout.meets) else { return Ok(()) };
     let (program, geometry) = stages::second_stage(program, geometry, &tiling, &partials);
-    add_stages(recipe, &program, &geometry, slots, capabilities)
+    add_stages(launches, &program, &geometry, slots, capabilities)
 }
 
 /// Adds `programs`, each of which takes over the scratch that the one before added.
 fn add_in_turn(
-    recipe: &mut LaunchList,
+    launches: &mut LaunchList,
     programs: impl IntoIterator<Item = (RowProgram, Geometry)>,
-    slots: &[Slot],
+    slots: &[BufferSlot],
     capabilities: &Capabilities,
 ) -> Result<()> {
-    let earlier = recipe.scratch.clone();
+    let earlier = launches.scratch.clone();
     programs.into_iter().try_for_each(|(program, geometry)| {
         let mut own = LaunchList { scratch: earlier.clone(), dispatches: Vec::new() };
         add_stages(&mut own, &program, &geometry, slots.to_vec(), capabilities)
-            .map(|()| recipe.follow_with(own))
+            .map(|()| launches.follow_with(own))
     })
 }
 
 fn add_spilled(
-    recipe: &mut LaunchList,
+    launches: &mut LaunchList,
     spilled: Spilled,
-    mut slots: Vec<Slot>,
+    mut slots: Vec<BufferSlot>,
     capabilities: &Capabilities,
 ) -> Result<()> {
-    slots.push(recipe.add_scratch(spilled.words.saturating_mul(4)));
-    add_in_turn(recipe, spilled.programs, &slots, capabilities)
+    slots.push(launches.add_scratch(spilled.words.saturating_mul(4)));
+    add_in_turn(launches, spilled.programs, &slots, capabilities)
 }
 
 /// A later stage or pass lists every buffer of the first, and uses only some.
@@ -165,7 +167,7 @@ fn buffers_used(program: &RowProgram) -> usize {
     (0..program.buffers.len()).filter(is_used).count()
 }
 
-fn machine(capabilities: &Capabilities) -> Machine {
+fn machine(capabilities: &Capabilities) -> MachineModel {
     let (threads, resident) = match capabilities.software {
         true => (256, 16 << 10),
         false => (1024, capabilities.compute_units.max(1) as usize * 2048),
@@ -174,8 +176,8 @@ fn machine(capabilities: &Capabilities) -> Machine {
     let max_threads = 1 << fitting.min(capabilities.max_threads as usize).clamp(1, threads).ilog2();
     // A multiprocessor holds a workgroup at least. The margin is for kernels of other streams.
     let max_meeting =
-        if posts::are_available(capabilities) { capabilities.compute_units as usize / 2 } else { 0 };
-    Machine {
+        if mailbox::are_available(capabilities) { capabilities.compute_units as usize / 2 } else { 0 };
+    MachineModel {
         max_threads,
         resident,
         shared_bytes: capabilities.max_shared_bytes,
@@ -188,13 +190,13 @@ fn machine(capabilities: &Capabilities) -> Machine {
 fn index_type(
     program: &RowProgram,
     geometry: &Geometry,
-    tiling: &Tiling,
+    tiling: &LaunchTiling,
     scratch_words: usize,
 ) -> RegisterType {
     let reach = |stride: isize, extent: usize| stride.unsigned_abs().saturating_mul(extent);
     let extents = tiling.layout.dims.iter().map(|dim| dim.extent(geometry));
-    let positions = program.folds.iter().zip(&geometry.folds).map(|(fold, range)| {
-        let last = range.start + range.step * (geometry.extents[fold.axis] - 1) as isize;
+    let positions = program.folds.iter().zip(&geometry.folds).map(|(edge, range)| {
+        let last = range.start + range.step * (geometry.extents[edge.axis] - 1) as isize;
         range.len.max(range.start.unsigned_abs()).max(last.unsigned_abs())
     });
     let wide_addresses = program.body.iter().filter_map(|line| match line.op {
@@ -204,8 +206,8 @@ fn index_type(
     let addresses = wide_addresses.map(|access| {
         let along =
             access.strides.iter().zip(&geometry.extents).map(|(&stride, &extent)| reach(stride, extent));
-        let folded = access.folds.iter().map(|&(fold, stride)| reach(stride, geometry.folds[fold].len));
-        along.chain(folded).fold(access.offset.unsigned_abs(), usize::saturating_add)
+        let mapped = access.folds.iter().map(|&(edge, stride)| reach(stride, geometry.folds[edge].len));
+        along.chain(mapped).fold(access.offset.unsigned_abs(), usize::saturating_add)
     });
     let spans = geometry.spans.iter().copied();
     // WGSL's buffers are too small to need 64 bits, but a domain may.
@@ -217,16 +219,16 @@ fn index_type(
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct RowKernel {
     program: RowProgram,
-    layout: Layout,
+    layout: ThreadLayout,
     accesses: Vec<AccessClass>,
-    fold_steps: SmallVec<[Stride; 8]>,
+    edge_steps: SmallVec<[Stride; 8]>,
     index: RegisterType,
     /// Whether it stores its reductions for a second stage, which then does the per-row stores.
     leaves_partials: bool,
 }
 
-impl Kernel for RowKernel {
-    fn source(&self, capabilities: &Capabilities) -> Source {
+impl KernelSpec for RowKernel {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
         emit::emit(self, capabilities)
     }
 }

@@ -1,11 +1,14 @@
-//! The second stage of a split reduction, which is itself a row program.
+//! Builds the second stage of a reduction whose rows were split among workgroups.
+//!
+//! If 8 workgroups share each of 100 rows, they leave `[100, 8]` partial results. The second stage is an
+//! ordinary row program that reduces those, and does the stores of each row.
 
 use fusor_core::ir::{
     Access, Binary, BufferUse, Geometry, RegisterType, RowInstruction, RowOp, RowProgram, RowValue, Scope,
     Storage, Store, Unary,
 };
 
-use super::layout::{Role, Tiling};
+use super::layout::{DimRole, LaunchTiling};
 
 /// Where workgroups that share rows put their results: planes of 32-bit words, so that one buffer holds every
 /// type. Each `Reduce` in turn has a plane for each word of its value, then one for any position.
@@ -22,9 +25,9 @@ pub(super) struct Partials {
 }
 
 impl Partials {
-    pub fn of(program: &RowProgram, geometry: &Geometry, tiling: &Tiling) -> Self {
+    pub fn of(program: &RowProgram, geometry: &Geometry, tiling: &LaunchTiling) -> Self {
         let rows: usize = geometry.extents[..program.row_axes].iter().product();
-        let parts = tiling.groups(Role::Column, geometry);
+        let parts = tiling.groups(DimRole::Column, geometry);
         let (part_stride, row_stride) =
             if rows > parts && !tiling.layout.meets { (rows, 1) } else { (1, parts) };
         let plane = rows.saturating_mul(parts).saturating_add(3) & !3;
@@ -51,11 +54,11 @@ pub(super) fn planes_of(program: &RowProgram, lines: &[RowInstruction]) -> usize
 pub(super) fn second_stage(
     program: &RowProgram,
     geometry: &Geometry,
-    tiling: &Tiling,
+    tiling: &LaunchTiling,
     partials: &Partials,
 ) -> (RowProgram, Geometry) {
     let row_axes = program.row_axes;
-    let mut stage = Stage {
+    let mut stage = StageBuilder {
         program: RowProgram::default(),
         geometry: geometry.clone(),
         source: program.buffers.len(),
@@ -73,14 +76,14 @@ pub(super) fn second_stage(
         access.strides.drain(columns.clone());
         access.strides.insert(row_axes, 0);
     }
-    for fold in stage.program.folds.iter_mut().filter(|fold| fold.axis >= row_axes) {
-        fold.axis = if columns.contains(&fold.axis) { row_axes } else { row_axes + 1 };
+    for edge in stage.program.folds.iter_mut().filter(|edge| edge.axis >= row_axes) {
+        edge.axis = if columns.contains(&edge.axis) { row_axes } else { row_axes + 1 };
     }
 
     let mut along =
         Access { strides: stage.geometry.extents.iter().map(|_| 0).collect(), ..Access::default() };
     let mut stride = partials.row_stride;
-    let row_dims = tiling.layout.dims.iter().filter(|dim| dim.role == Role::Row);
+    let row_dims = tiling.layout.dims.iter().filter(|dim| dim.role == DimRole::Row);
     for &axis in row_dims.flat_map(|dim| dim.axes.iter().rev()) {
         along.strides[axis] = stride as isize;
         stride *= geometry.extents[axis];
@@ -121,7 +124,7 @@ pub(super) fn second_stage(
 }
 
 /// A program being made from another.
-pub(super) struct Stage {
+pub(super) struct StageBuilder {
     pub program: RowProgram,
     pub geometry: Geometry,
     /// The buffer of earlier results.
@@ -130,7 +133,7 @@ pub(super) struct Stage {
     pub scope: Scope,
 }
 
-impl Stage {
+impl StageBuilder {
     pub fn push(&mut self, op: RowOp, ty: RegisterType, scope: Scope, phase: u32) -> RowValue {
         self.program.body.push(RowInstruction { op, ty, scope, phase });
         RowValue(self.program.body.len() as u32 - 1)

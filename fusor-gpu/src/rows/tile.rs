@@ -1,17 +1,18 @@
 //! The points of the domain that one thread holds: their coordinates and addresses.
 //!
-//! Points past the end of a dimension are moved back to its last vector, so that every load is
-//! within bounds without a branch. Stores and reductions leave out those that are not `valid`.
+//! With an extent of 1000 and vectors of 4, the thread that would start at 1004 reads `996..1000` instead.
+//! Every point past the end is moved back to the last vector like that, so loads stay in bounds without a
+//! branch. Stores and reductions leave out those points, which are not `valid`.
 
 use std::collections::BTreeMap;
 
 use fusor_core::ir::{Binary, EdgeRule, RegisterType};
 
 use super::RowKernel;
-use super::arguments::{Argument, Divisor};
-use super::class::{Stride, Walk};
-use super::layout::{Dim, Fit, MAX_DIMS, Role};
-use crate::kernel::{Builder, Val};
+use super::arguments::{Divisor, RowArgument};
+use super::class::{DimWalk, Stride};
+use super::layout::{Dim, DimRole, MAX_DIMS, VectorFit};
+use crate::kernel::{SourceBuilder, Val};
 
 /// A slot along each dimension.
 pub(super) type Point = [u32; MAX_DIMS];
@@ -41,10 +42,10 @@ impl<'k> Sum<'k> {
 }
 
 #[derive(Clone)]
-pub(super) struct Tile<'k> {
-    pub k: &'k Builder,
+pub(super) struct ThreadTile<'k> {
+    pub k: &'k SourceBuilder,
     pub kernel: &'k RowKernel,
-    arguments: &'k BTreeMap<Argument, Val<'k>>,
+    arguments: &'k BTreeMap<RowArgument, Val<'k>>,
     /// The workgroup's number along each dimension.
     pub groups: [Val<'k>; MAX_DIMS],
     /// The first coordinate of the tile along each dimension.
@@ -52,14 +53,18 @@ pub(super) struct Tile<'k> {
     /// The thread's number along each dimension.
     pub lanes: [Val<'k>; MAX_DIMS],
     dims: &'k [Dim],
-    /// Whether its points are known to be in the domain, and no fold to act on them.
+    /// Whether its points are known to be in the domain, and every edge index to be in range.
     pub is_interior: bool,
 }
 
-impl<'k> Tile<'k> {
-    pub fn new(k: &'k Builder, kernel: &'k RowKernel, arguments: &'k BTreeMap<Argument, Val<'k>>) -> Self {
+impl<'k> ThreadTile<'k> {
+    pub fn new(
+        k: &'k SourceBuilder,
+        kernel: &'k RowKernel,
+        arguments: &'k BTreeMap<RowArgument, Val<'k>>,
+    ) -> Self {
         let (zeros, dims) = ([k.bits(kernel.index, 0); MAX_DIMS], &kernel.layout.dims);
-        let mut tile = Tile {
+        let mut tile = ThreadTile {
             k,
             kernel,
             arguments,
@@ -69,9 +74,10 @@ impl<'k> Tile<'k> {
             dims,
             is_interior: false,
         };
-        tile.deal(0..dims.len());
-        let grid =
-            tile.dims_where(|dim| dim.role == Role::Row || (kernel.layout.split && dim.role == Role::Column));
+        tile.distribute(0..dims.len());
+        let grid = tile.dims_where(|dim| {
+            dim.role == DimRole::Row || (kernel.layout.split && dim.role == DimRole::Column)
+        });
         let mut group = k.flat_group();
         for (index, dim) in tile.members(grid) {
             // The grid's surplus lands past the end of the last dimension.
@@ -80,14 +86,14 @@ impl<'k> Tile<'k> {
                 (group, own) = tile.divide(group, Divisor::Groups(index));
             }
             tile.groups[index] = own.cast(kernel.index);
-            let steps = if dim.looped { tile.argument(Argument::Steps) } else { tile.index(1) };
+            let steps = if dim.looped { tile.argument(RowArgument::Steps) } else { tile.index(1) };
             tile.move_to(index, tile.groups[index] * steps);
         }
         tile
     }
 
     /// Numbers the threads along these dimensions, the first changing fastest.
-    fn deal(&mut self, order: impl IntoIterator<Item = usize>) {
+    fn distribute(&mut self, order: impl IntoIterator<Item = usize>) {
         let mut below = 1;
         for index in order {
             let (lanes, lane) = (self.dims[index].lanes, self.k.thread() / below);
@@ -100,25 +106,25 @@ impl<'k> Tile<'k> {
     /// This thread's part of the same tile in the layout's `crosswise` dimensions.
     pub fn crosswise(&self) -> Self {
         let dims = self.kernel.layout.crosswise.as_ref().expect("only such a layout has crosswise loads");
-        let mut tile = Tile { dims, ..self.clone() };
-        tile.deal([1, 0]);
+        let mut tile = ThreadTile { dims, ..self.clone() };
+        tile.distribute([1, 0]);
         tile
     }
 
     /// The tile without its boundary logic, for where [`is_clear_of`](Self::is_clear_of) holds.
     pub fn interior(&self) -> Self {
-        Tile { is_interior: true, ..self.clone() }
+        ThreadTile { is_interior: true, ..self.clone() }
     }
 
-    /// Whether the thread's points of `access` are all in the domain, and none of them is folded.
+    /// Whether the thread's points of `access` are all in the domain, and no edge rule moves one.
     pub fn is_clear_of(&self, access: usize) -> Val<'k> {
         let last: Point = std::array::from_fn(|index| self.dims.get(index).map_or(0, |dim| dim.slots() - 1));
         let (interior, mut is_clear) = (self.interior(), self.valid(last, self.access_dims(access)));
-        for &(fold, _) in &self.kernel.accesses[access].folds {
-            let dims = self.fold_dims(fold);
+        for &(edge, _) in &self.kernel.accesses[access].edges {
+            let dims = self.edge_dims(edge);
             let is_monotonic = self.members(dims).all(|(_, dim)| dim.axes.len() == 1);
             for point in if is_monotonic { vec![[0; MAX_DIMS], last] } else { self.points(dims) } {
-                is_clear = is_clear & interior.is_inside(fold, point);
+                is_clear = is_clear & interior.is_inside(edge, point);
             }
         }
         is_clear
@@ -131,16 +137,17 @@ impl<'k> Tile<'k> {
 
     /// The quotient and the remainder.
     fn divide(&self, number: Val<'k>, divisor: Divisor) -> (Val<'k>, Val<'k>) {
-        let whole = self.argument(Argument::Divisor(divisor)).cast(number.ty());
+        let whole = self.argument(RowArgument::Divisor(divisor)).cast(number.ty());
         if number.ty() != RegisterType::U32 {
             return number.div_rem(whole);
         }
-        let high = self.k.binary(Binary::MulHigh, number << 1, self.argument(Argument::Multiplier(divisor)));
-        let quotient = high >> self.argument(Argument::Shift(divisor));
+        let high =
+            self.k.binary(Binary::MulHigh, number << 1, self.argument(RowArgument::Multiplier(divisor)));
+        let quotient = high >> self.argument(RowArgument::Shift(divisor));
         (quotient, number - quotient * whole)
     }
 
-    pub fn argument(&self, argument: Argument) -> Val<'k> {
+    pub fn argument(&self, argument: RowArgument) -> Val<'k> {
         self.arguments[&argument]
     }
 
@@ -156,7 +163,7 @@ impl<'k> Tile<'k> {
         self.dims().iter().rev().fold(0, |set, dim| set << 1 | DimSet::from(wanted(dim)))
     }
 
-    pub fn dims_of(&self, role: Role) -> DimSet {
+    pub fn dims_of(&self, role: DimRole) -> DimSet {
         self.dims_where(|dim| dim.role == role)
     }
 
@@ -211,10 +218,10 @@ impl<'k> Tile<'k> {
         self.members(set).fold(self.k.bits(RegisterType::Bool, 1), |valid, (index, dim)| {
             let coordinate = self.unclamped(index, point);
             match dim.fit {
-                Fit::Exact => valid,
+                VectorFit::Exact => valid,
                 _ if dim.is_inside(point[index]) => valid,
-                Fit::Whole => valid & coordinate.base.lt(self.argument(Argument::Extent(index))),
-                Fit::Ragged => valid & coordinate.value().lt(self.argument(Argument::Extent(index))),
+                VectorFit::Whole => valid & coordinate.base.lt(self.argument(RowArgument::Extent(index))),
+                VectorFit::Ragged => valid & coordinate.value().lt(self.argument(RowArgument::Extent(index))),
             }
         })
     }
@@ -233,10 +240,10 @@ impl<'k> Tile<'k> {
             _ if self.is_plain(index, point) => {
                 return Sum::of(self.starts[index]).plus(self.within(index, point));
             }
-            Fit::Exact => return coordinate,
+            VectorFit::Exact => return coordinate,
             _ if self.is_interior => return coordinate,
-            Fit::Whole => self.argument(Argument::Extent(index)) - vector,
-            Fit::Ragged => (self.argument(Argument::Extent(index)) - 1) / vector * vector,
+            VectorFit::Whole => self.argument(RowArgument::Extent(index)) - vector,
+            VectorFit::Ragged => (self.argument(RowArgument::Extent(index)) - 1) / vector * vector,
         };
         Sum { base: coordinate.base.min(last), ..coordinate }
     }
@@ -245,10 +252,10 @@ impl<'k> Tile<'k> {
     pub fn flat(&self, index: usize, point: Point) -> Sum<'k> {
         match self.dims()[index].fit {
             _ if self.is_plain(index, point) => self.in_vector(index, point),
-            Fit::Exact | Fit::Whole => self.in_vector(index, point),
-            Fit::Ragged => {
-                Sum::of(self.unclamped(index, point).value().min(self.argument(Argument::Extent(index)) - 1))
-            }
+            VectorFit::Exact | VectorFit::Whole => self.in_vector(index, point),
+            VectorFit::Ragged => Sum::of(
+                self.unclamped(index, point).value().min(self.argument(RowArgument::Extent(index)) - 1),
+            ),
         }
     }
 
@@ -272,20 +279,20 @@ impl<'k> Tile<'k> {
         self.dims_where(|dim| dim.axes.contains(&axis))
     }
 
-    /// The dimension that a fold varies along, if any.
-    pub fn fold_dims(&self, fold: usize) -> DimSet {
-        self.dims_with(self.kernel.program.folds[fold].axis)
+    /// The dimension that an edge index varies along, if any.
+    pub fn edge_dims(&self, edge: usize) -> DimSet {
+        self.dims_with(self.kernel.program.folds[edge].axis)
     }
 
     /// The dimensions that an access varies along.
     pub fn access_dims(&self, access: usize) -> DimSet {
         let class = &self.kernel.accesses[access];
         let walked =
-            class.walks.iter().rev().fold(0, |set, walk| set << 1 | DimSet::from(*walk != Walk::STILL));
-        class.folds.iter().fold(walked, |set, &(fold, _)| set | self.fold_dims(fold))
+            class.walks.iter().rev().fold(0, |set, walk| set << 1 | DimSet::from(*walk != DimWalk::STILL));
+        class.edges.iter().fold(walked, |set, &(edge, _)| set | self.edge_dims(edge))
     }
 
-    fn times(&self, coordinate: Sum<'k>, stride: Stride, given: Argument) -> Sum<'k> {
+    fn times(&self, coordinate: Sum<'k>, stride: Stride, given: RowArgument) -> Sum<'k> {
         match stride {
             Stride::Known(stride) => Sum {
                 base: coordinate.base * isize::from(stride),
@@ -295,21 +302,21 @@ impl<'k> Tile<'k> {
         }
     }
 
-    /// A fold's position before folding.
-    fn position(&self, fold: usize, point: Point) -> Sum<'k> {
-        let coordinate = self.coordinate(self.kernel.program.folds[fold].axis, point);
-        let moved = self.times(coordinate, self.kernel.fold_steps[fold], Argument::FoldStep(fold));
-        moved.plus(Sum::of(self.argument(Argument::FoldStart(fold))))
+    /// An edge index's position before its rule wraps, clamps or reflects it.
+    fn position(&self, edge: usize, point: Point) -> Sum<'k> {
+        let coordinate = self.coordinate(self.kernel.program.folds[edge].axis, point);
+        let moved = self.times(coordinate, self.kernel.edge_steps[edge], RowArgument::EdgeStep(edge));
+        moved.plus(Sum::of(self.argument(RowArgument::EdgeStart(edge))))
     }
 
-    pub fn is_inside(&self, fold: usize, point: Point) -> Val<'k> {
-        self.position(fold, point).value().lt(self.argument(Argument::FoldLen(fold)))
+    pub fn is_inside(&self, edge: usize, point: Point) -> Val<'k> {
+        self.position(edge, point).value().lt(self.argument(RowArgument::EdgeLen(edge)))
     }
 
-    fn folded(&self, fold: usize, point: Point) -> Val<'k> {
-        let (position, len) = (self.position(fold, point).value(), self.argument(Argument::FoldLen(fold)));
+    fn mapped(&self, edge: usize, point: Point) -> Val<'k> {
+        let (position, len) = (self.position(edge, point).value(), self.argument(RowArgument::EdgeLen(edge)));
         // Read as unsigned, a negative number is greater than any position.
-        match self.kernel.program.folds[fold].kind {
+        match self.kernel.program.folds[edge].kind {
             EdgeRule::Wrap => position.min(position + len).min(position - len),
             EdgeRule::Clamp => {
                 let is_negative = position.gt(u64::MAX >> (65 - 8 * self.kernel.index.size()));
@@ -325,20 +332,20 @@ impl<'k> Tile<'k> {
     /// The address of `access` at `point`.
     pub fn address(&self, access: usize, point: Point) -> Sum<'k> {
         let class = &self.kernel.accesses[access];
-        let given = |axis: usize| Argument::Stride { access: class.like, axis };
+        let given = |axis: usize| RowArgument::Stride { access: class.like, axis };
         let mut address =
-            Sum { base: self.argument(Argument::Origin(class.origin)), constant: class.lead.into() };
+            Sum { base: self.argument(RowArgument::Origin(class.origin)), constant: class.lead.into() };
         // What changes from one step of the loop to the next goes last, so the rest can be hoisted.
         let looped = self.dims_where(|dim| dim.looped);
         for (index, dim) in self.members(!looped).chain(self.members(looped)) {
             match &class.walks[index] {
-                &Walk::STILL => {}
-                Walk::Run => address = address.plus(self.in_vector(index, point)),
-                &Walk::Flat(stride) => {
+                &DimWalk::STILL => {}
+                DimWalk::Run => address = address.plus(self.in_vector(index, point)),
+                &DimWalk::Flat(stride) => {
                     let last = dim.axes[dim.axes.len() - 1];
                     address = address.plus(self.times(self.flat(index, point), stride, given(last)));
                 }
-                Walk::Axes(strides) => {
+                DimWalk::Axes(strides) => {
                     for (&axis, &stride) in
                         dim.axes.iter().zip(strides).filter(|pair| *pair.1 != Stride::Known(0))
                     {
@@ -347,15 +354,15 @@ impl<'k> Tile<'k> {
                 }
             }
         }
-        for (entry, &(fold, stride)) in class.folds.iter().enumerate() {
+        for (entry, &(edge, stride)) in class.edges.iter().enumerate() {
             let position = match self.is_interior {
-                true => self.position(fold, point),
-                false => Sum::of(self.folded(fold, point)),
+                true => self.position(edge, point),
+                false => Sum::of(self.mapped(edge, point)),
             };
             address = address.plus(self.times(
                 position,
                 stride,
-                Argument::FoldStride { access: class.like, entry },
+                RowArgument::EdgeStride { access: class.like, entry },
             ));
         }
         address

@@ -8,14 +8,14 @@ use super::random::Case;
 
 /// A value widened without loss.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-enum Number {
+enum WideNumber {
     Whole(i128),
     Real(f64),
 }
 
-use Number::{Real, Whole};
+use WideNumber::{Real, Whole};
 
-fn decode(bits: u64, ty: RegisterType) -> Number {
+fn decode(bits: u64, ty: RegisterType) -> WideNumber {
     match ty {
         RegisterType::F32 => Real(f32::from_bits(bits as u32).into()),
         RegisterType::F64 => Real(f64::from_bits(bits)),
@@ -26,7 +26,7 @@ fn decode(bits: u64, ty: RegisterType) -> Number {
 }
 
 /// Rust's `as`. Rounding an `f64` result of `+ - * / sqrt` to `f32` rounds correctly.
-fn encode(number: Number, ty: RegisterType) -> u64 {
+fn encode(number: WideNumber, ty: RegisterType) -> u64 {
     macro_rules! cast {
         ($value:expr) => {
             match ty {
@@ -134,9 +134,9 @@ pub fn evaluate(case: &Case, buffers: &mut [Vec<u64>]) {
         for (axis, stride) in access.strides.iter().enumerate() {
             address += stride * coordinate(scope, point, axis) as isize;
         }
-        for &(fold, stride) in &access.folds {
-            let at = coordinate(scope, point, program.folds[fold].axis);
-            address += stride * geometry.folds[fold].at(program.folds[fold].kind, at);
+        for &(edge, stride) in &access.folds {
+            let at = coordinate(scope, point, program.folds[edge].axis);
+            address += stride * geometry.folds[edge].at(program.folds[edge].kind, at);
         }
         address
     };
@@ -166,8 +166,8 @@ pub fn evaluate(case: &Case, buffers: &mut [Vec<u64>]) {
                     buffers[buffer][(address(access, line.scope, point) + moved) as usize]
                 }
                 (RowOp::Address(access), _) => address(access, line.scope, point) as u64,
-                (RowOp::Inside(fold), _) => {
-                    let (range, axis) = (geometry.folds[fold], program.folds[fold].axis);
+                (RowOp::Inside(edge), _) => {
+                    let (range, axis) = (geometry.folds[edge], program.folds[edge].axis);
                     let position = range.start + range.step * coordinate(line.scope, point, axis) as isize;
                     (0..range.len as isize).contains(&position).into()
                 }

@@ -1,7 +1,8 @@
-//! Cuts a product into tiles.
+//! Cuts an `[m, k] × [k, n]` product into tiles for the threads.
 //!
-//! The cut along `k` changes the rounding, so it follows from the shape alone. Those along `m` and
-//! `n` may follow the thread count, because they fall between the libraries' own register tiles.
+//! A cut along `k` splits each sum into parts and so changes the rounding. It therefore follows from the
+//! shape alone. Cuts along `m` and `n` may follow the thread count: they fall between the libraries' own
+//! register tiles, and change no sum.
 
 use std::ops::Range;
 
@@ -73,13 +74,13 @@ impl Bands {
     }
 }
 
-pub(super) struct Tiles {
+pub(super) struct MatmulTiles {
     pub batches: Pieces,
     pub rows: Bands,
     pub columns: Bands,
 }
 
-impl Tiles {
+impl MatmulTiles {
     pub fn new(task: &Matmul, batches: usize, depths: Pieces, threads: usize) -> Self {
         let [tall, wide] = LIBRARY.tile;
         // A few rows reuse nothing, and read memory fastest in long lines.

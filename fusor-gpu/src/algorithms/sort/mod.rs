@@ -1,4 +1,7 @@
-//! Stable sorts. Elements move as their bits, and are compared by a key that is made from them.
+//! Stable sorts: a merge sort for short rows, and a radix sort for the rest.
+//!
+//! Elements are compared by an unsigned key made from their bits, but the bits themselves are moved. So
+//! `-0.0` sorts as equal to `0.0`, and keeps its sign.
 
 mod merge;
 mod radix;
@@ -9,32 +12,32 @@ use fusor_core::{Result, error};
 
 use super::workgroup;
 use crate::kernel::Val;
-use crate::{Capabilities, LaunchList, Slot};
+use crate::{BufferSlot, Capabilities, LaunchList};
 
-pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, task: &Sort) -> Result<()> {
-    let output = Some(Slot::Task(1));
+pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Sort) -> Result<()> {
+    let output = Some(BufferSlot::Task(1));
     let (values, positions) = if task.positions { (None, output) } else { (output, None) };
     let Sort { ty, rows, len, .. } = *task;
-    Job { ty, rows, len, greatest: u32::MAX, input: Slot::Task(0), values, positions }
-        .add(recipe, capabilities)
+    SortJob { ty, rows, len, greatest: u32::MAX, input: BufferSlot::Task(0), values, positions }
+        .add(launches, capabilities)
 }
 
 /// A sort of each row of `input`.
-pub struct Job {
+pub struct SortJob {
     pub ty: RegisterType,
     pub rows: usize,
     pub len: usize,
     /// The `U32`s from this one up sort as equals, which saves the passes over their higher bits.
     pub greatest: u32,
-    pub input: Slot,
+    pub input: BufferSlot,
     /// Where the sorted elements go, if anywhere.
-    pub values: Option<Slot>,
+    pub values: Option<BufferSlot>,
     /// Where their positions go, if anywhere.
-    pub positions: Option<Slot>,
+    pub positions: Option<BufferSlot>,
 }
 
-impl Job {
-    pub fn add(&self, recipe: &mut LaunchList, capabilities: &Capabilities) -> Result<()> {
+impl SortJob {
+    pub fn add(&self, launches: &mut LaunchList, capabilities: &Capabilities) -> Result<()> {
         // Positions in a row overshoot its end by up to a workgroup's share.
         const LONGEST: usize = u32::MAX as usize - (1 << 24);
         if self.len > LONGEST {
@@ -42,13 +45,13 @@ impl Job {
         }
         let index = capabilities.index_type(self.rows * self.len)?;
         match self.len <= workgroup(capabilities) {
-            true => merge::add(recipe, capabilities, self, index),
-            false => radix::add(recipe, capabilities, self, index),
+            true => merge::add(launches, capabilities, self, index),
+            false => radix::add(launches, capabilities, self, index),
         }
     }
 
     /// The input, then each output.
-    fn buffers(&self) -> Vec<Slot> {
+    fn buffers(&self) -> Vec<BufferSlot> {
         [Some(self.input), self.values, self.positions].into_iter().flatten().collect()
     }
 

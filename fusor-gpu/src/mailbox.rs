@@ -1,10 +1,13 @@
-//! Words that one workgroup posts and others of the same launch wait for.
+//! Lets the workgroups of one launch pass words to each other: one posts a word, and others wait for it.
+//!
+//! `0x1234_5678` is posted as two cells, `0x1_5678` and `0x1_1234`. Each carries its own "posted" bit, so a
+//! reader needs no fence. Waiting is safe only on some devices: see [`are_available`].
 
 use fusor_core::Result;
 use fusor_core::ir::{RegisterType, Storage};
 
-use crate::kernel::{Array, Builder, Lanes, Val};
-use crate::{Capabilities, Kernel, LaunchList, Parameters, Slot, Source};
+use crate::kernel::{KernelArray, Lanes, SourceBuilder, Val};
+use crate::{BufferSlot, Capabilities, KernelSource, KernelSpec, LaunchList, Parameters};
 
 /// A cell holds half of a word and this flag, so that it needs no fence to be trusted.
 const POSTED: u32 = 1 << 16;
@@ -16,13 +19,13 @@ pub fn are_available(capabilities: &Capabilities) -> bool {
 }
 
 /// Adds a buffer for this many `words`, with none of them posted.
-pub fn add(recipe: &mut LaunchList, capabilities: &Capabilities, words: usize) -> Result<Slot> {
+pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, words: usize) -> Result<BufferSlot> {
     let cells = words.saturating_mul(2);
     let index = capabilities.index_type(cells)?;
-    let posts = recipe.add_scratch(cells.saturating_mul(4));
+    let mailbox = launches.add_scratch(cells.saturating_mul(4));
     let grid = capabilities.flat_grid(cells.div_ceil(4 * CLEARING_THREADS as usize))?;
-    recipe.add("clear posts", Clear { index }, grid, &[posts], Parameters::of(index, [cells]));
-    Ok(posts)
+    launches.add("clear posts", Clear { index }, grid, &[mailbox], Parameters::of(index, [cells]));
+    Ok(mailbox)
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -30,23 +33,23 @@ struct Clear {
     index: RegisterType,
 }
 
-impl Kernel for Clear {
-    fn source(&self, capabilities: &Capabilities) -> Source {
-        let k = Builder::new(capabilities, CLEARING_THREADS);
-        let (posts, cells) = (k.output(Storage::Word(RegisterType::U32)), k.parameter(self.index));
+impl KernelSpec for Clear {
+    fn source(&self, capabilities: &Capabilities) -> KernelSource {
+        let k = SourceBuilder::new(capabilities, CLEARING_THREADS);
+        let (mailbox, cells) = (k.output(Storage::Word(RegisterType::U32)), k.parameter(self.index));
         let first = k.global_thread(self.index) * 4;
-        k.when(first.lt(cells), || posts.store_vector(first, &[k.u32(0); 4]));
+        k.when(first.lt(cells), || mailbox.store_vector(first, &[k.u32(0); 4]));
         k.finish()
     }
 }
 
 /// The buffer that [`add`] gave, within a kernel. Each word is posted once at most.
 #[derive(Clone, Copy)]
-pub struct WorkgroupMailbox<'k>(Array<'k>);
+pub struct WorkgroupMailbox<'k>(KernelArray<'k>);
 
 impl<'k> WorkgroupMailbox<'k> {
     /// Takes the kernel's next buffer.
-    pub fn new(k: &'k Builder) -> Self {
+    pub fn new(k: &'k SourceBuilder) -> Self {
         WorkgroupMailbox(k.coherent())
     }
 

@@ -1,16 +1,17 @@
-//! Notices submissions that did not run.
+//! Detects submissions that the GPU dropped without an error.
 //!
-//! wgpu reports nothing when Metal abandons a command buffer: the wait succeeds, and buffers keep
-//! their old contents. A submission is several command buffers, any of which may fail alone: the
-//! queue's writes, the dispatches, and the copies. So its serial number is passed through all three,
-//! and is taken only if the number before it came through too. After one failure the number on the
-//! device stays behind for good, and the next receipt shows that.
+//! wgpu reports nothing when Metal abandons a command buffer: the wait succeeds, and buffers keep their old
+//! contents. So the device keeps a serial number, which submission 7 sets to 7 only if it is 6. If 7 is
+//! dropped the number stays behind for good, and the next read of it, a [`Receipt`], shows that.
+//!
+//! A submission is several command buffers, any of which may fail alone: the queue's writes, the
+//! dispatches, and the copies. The number therefore passes through all three.
 
 use std::sync::Arc;
 
 use fusor_core::Result;
 use fusor_gpu::driver::{Author, Direction};
-use fusor_gpu::{ENTRY_POINT, Source};
+use fusor_gpu::{ENTRY_POINT, KernelSource};
 use parking_lot::Mutex;
 use wgpu::{BufferUsages, CommandEncoder, ComputePass, MapMode};
 
@@ -24,7 +25,7 @@ const SERIAL_BYTES: usize = size_of::<u32>();
 const BLOCK_BYTES: usize = 8;
 
 /// The serial number, at each step of its way.
-pub(crate) struct Ledger {
+pub(crate) struct SubmissionChecker {
     written: wgpu::Buffer,
     computed: wgpu::Buffer,
     copied: wgpu::Buffer,
@@ -41,7 +42,7 @@ pub(crate) struct Receipt {
     staging: Mutex<Option<Staging>>,
 }
 
-impl Ledger {
+impl SubmissionChecker {
     /// Whether a device's submissions are checked. Vulkan and DirectX report a failure themselves. A
     /// software device has time to spare, and keeps this code in use where there is no Metal.
     pub fn is_needed(about: &wgpu::AdapterInfo) -> bool {
@@ -56,7 +57,7 @@ impl Ledger {
              @compute @workgroup_size(1)
              fn {ENTRY_POINT}() {{ if (written == copied + 1u) {{ computed = written; }} }}"
         );
-        let source = Source {
+        let source = KernelSource {
             text,
             threads: 1,
             resident_groups: None,
