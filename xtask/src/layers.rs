@@ -110,19 +110,19 @@ impl Checker {
                 path.insert(0, &module[0]);
             }
             let name = found.alias.as_deref().unwrap_or(path[path.len() - 1]);
-            if name != "*" {
-                self.exports.insert(format!("{}::{name}", module[0]), self.reached_by(&path));
-            }
+            let reached = self.reached_by(&path);
+            self.exports.entry(format!("{}::{name}", module[0])).or_default().extend(reached);
         }
         Ok(())
     }
 
     /// The layers that an absolute path gives access to. `use fusor_core::*` and `use fusor_core as c`
-    /// reach all four, as does a name at the root that no layer owns.
+    /// reach all four. A name that the root does not list may come from any of the root's globs.
     fn reached_by(&self, path: &[&str]) -> Layers {
-        let owners = path.get(1).and_then(|name| match module_layer(path[0], name) {
-            Some(layer) => Some(vec![layer]),
-            None => self.exports.get(&format!("{}::{name}", path[0])).cloned(),
+        let exported = |name| self.exports.get(&format!("{}::{name}", path[0])).cloned();
+        let owners = path.get(1).filter(|&&name| name != "*").and_then(|&name| {
+            let layer = module_layer(path[0], name).map(|layer| vec![layer]);
+            layer.or_else(|| exported(name)).or_else(|| exported("*"))
         });
         owners.unwrap_or_else(|| crate_layers(path[0]))
     }
@@ -238,7 +238,7 @@ mod tests {
     fn faults(file: &str, source: &str) -> Vec<String> {
         let mut checker = Checker::default();
         let core = "pub use ir::DType; pub use ir::error::{self, Error, Result}; pub use graph::Node as N;";
-        let ops = "pub use fusor_core::Result; pub use crate::{ops::Tensor, transform::grad};";
+        let ops = "pub use fusor_core::Result; pub use ops::*; pub use crate::transform::grad;";
         checker.learn_exports(Path::new("fusor-core/src/lib.rs"), core).unwrap();
         checker.learn_exports(Path::new("fusor-ops/src/lib.rs"), ops).unwrap();
         checker.learn_exports(Path::new(file), source).unwrap();
@@ -324,7 +324,11 @@ mod tests {
     #[test]
     fn a_re_export_belongs_to_the_layer_that_defines_it() {
         refuses("fusor-core/src/ir/task.rs", "use crate::{DType, Error, N, Result, error};", &["crate::N"]);
-        refuses("fusor-ops/src/ops/sum.rs", "use crate::{Result, Tensor, grad};", &["crate::grad"]);
+        refuses(
+            "fusor-ops/src/ops/sum.rs",
+            "use crate::{Result, Tensor, grad, *};",
+            &["crate::grad", "crate::*"],
+        );
         refuses(PLAN, "\n#[macro_export]\nmacro_rules! m { () => { $crate::m!() } }", &[]);
     }
 
