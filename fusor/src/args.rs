@@ -189,6 +189,13 @@ shapes! {
     [] (usize, usize, usize, usize), &(a, b, c, d) => &[a, b, c, d];
 }
 
+/// The axes of `shape` that `axes` name, and whether they were wrapped in [`Keep`].
+#[inline]
+pub(crate) fn chosen_axes(axes: impl Axes, shape: &[usize]) -> Result<(Dims, bool)> {
+    let AxesRequest { axes, keep } = axes.to_request();
+    Ok((fusor_ops::axes_of(axes.as_deref(), shape)?, keep))
+}
+
 /// The position that `index` means among `len`, counting from the end when negative.
 pub(crate) fn position(index: i128, len: usize) -> Option<usize> {
     let from_start = if index < 0 { index + len as i128 } else { index };

@@ -4,8 +4,8 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use fusor_core::graph::Node;
+use fusor_ops::Tensor;
 
-use crate::bounds::Bounds;
 use crate::{BackendKind, DType, Device, Element, Placement};
 
 /// A lazy row-major array of 0 to 32 axes, on one [`Device`].
@@ -31,27 +31,25 @@ use crate::{BackendKind, DType, Device, Element, Placement};
 /// and broadcast as NumPy does. They cannot return an error, so they **panic** when the shapes do
 /// not broadcast or the devices differ. [`try_add`](Self::try_add) and its siblings return it.
 pub struct Array<T> {
-    pub(crate) node: Node,
-    pub(crate) bounds: Option<Bounds>,
+    pub(crate) tensor: Tensor,
     element: PhantomData<T>,
 }
 
 impl<T> Clone for Array<T> {
     fn clone(&self) -> Self {
-        Self { node: self.node.clone(), bounds: self.bounds, element: PhantomData }
+        Self { tensor: self.tensor.clone(), element: PhantomData }
     }
 }
 
-// A node's value never changes, so a panic cannot leave it half written.
 impl<T> std::panic::UnwindSafe for Array<T> {}
 impl<T> std::panic::RefUnwindSafe for Array<T> {}
 
 impl<T: Element> Array<T> {
-    /// Wraps a node of `T`'s dtype.
+    /// Wraps a tensor of `T`'s dtype.
     #[inline]
-    pub(crate) fn from_node(node: Node) -> Self {
-        debug_assert_eq!(node.dtype(), T::DTYPE);
-        Self { node, bounds: None, element: PhantomData }
+    pub(crate) fn of(tensor: Tensor) -> Self {
+        debug_assert_eq!(tensor.dtype(), T::DTYPE);
+        Self { tensor, element: PhantomData }
     }
 }
 
@@ -66,32 +64,32 @@ impl<T> Array<T> {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn shape(&self) -> &[usize] {
-        self.node.shape()
+        self.tensor.shape()
     }
 
     /// The number of axes.
     pub fn ndim(&self) -> usize {
-        self.node.rank()
+        self.tensor.rank()
     }
 
     /// The number of elements, over all axes.
     pub fn len(&self) -> usize {
-        self.node.len()
+        self.tensor.len()
     }
 
     /// Whether it has no elements.
     pub fn is_empty(&self) -> bool {
-        self.node.is_empty()
+        self.tensor.is_empty()
     }
 
     /// The type of its elements.
     pub fn dtype(&self) -> DType {
-        self.node.dtype()
+        self.tensor.dtype()
     }
 
     /// The device that computes with it.
     pub fn device(&self) -> Device {
-        Device(self.node.device())
+        Device(self.tensor.device())
     }
 
     /// The backend of its device.
@@ -106,14 +104,14 @@ impl<T> Array<T> {
 
     /// The kind of memory that its elements are in, or will be once it is evaluated.
     pub fn placement(&self) -> Placement {
-        self.node.placement()
+        self.tensor.node.placement()
     }
 }
 
 /// Prints the dtype, shape and device. It never evaluates.
 impl<T> fmt::Debug for Array<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        describe("Array", &self.node, f)
+        describe("Array", &self.tensor.node, f)
     }
 }
 

@@ -34,12 +34,12 @@ impl<T: Element> fmt::Display for Array<T> {
 }
 
 fn shown<T: Element>(array: &Array<T>) -> Result<Vec<Exact>> {
-    let array = Array::<T>::from_node(oversized::readable(&array.node)?);
+    let array = Array::<T>::from_node(oversized::readable(&array.tensor.node)?);
     // Without its axes of length 1, any array has room for the one more that `edges` takes.
     let shape: Vec<usize> = array.shape().iter().copied().filter(|&len| len != 1).collect();
     let mut cut_axes = (0..shape.len()).filter(|&axis| array.len() > MOST_SHOWN && shape[axis] > 2 * EDGE);
     let edges = cut_axes.try_fold(array.reshape(&shape)?, |array, axis| edges(&array, axis))?;
-    Ok(edges.to_vec()?.into_iter().map(T::to_exact).collect())
+    Ok(edges.to_vec()?.into_iter().map(crate::element::exact).collect())
 }
 
 /// Both ends of an axis as one view, so that a pending array is computed only there.

@@ -4,21 +4,21 @@ use std::fmt;
 use std::sync::Arc;
 
 use fusor_core::error;
-use fusor_core::graph::{Node, transfer};
+use fusor_core::graph::Node;
+use fusor_ops::Tensor;
 
 use crate::element::with_element;
 use crate::io::origin::Origin;
-use crate::slice::Selection;
-use crate::{Array, BackendKind, DType, Device, Element, Placement, Result, SliceItem, oversized};
+use crate::slice::picks;
+use crate::wrappers::Typed;
+use crate::{Array, BackendKind, DType, Device, Element, Placement, Result, SliceItem};
 
 mod sealed {
-    use fusor_core::graph::Node;
-
     /// Only this crate can make one, so only it can reach the node.
     pub struct Key;
 
     pub trait Sealed {
-        fn untyped(&self, key: Key) -> &Node;
+        fn untyped(&self, key: Key) -> &fusor_ops::Tensor;
     }
 }
 
@@ -26,33 +26,37 @@ mod sealed {
 pub trait AnyArray: sealed::Sealed + fmt::Debug + Send + Sync {
     /// The extent of each axis.
     fn shape(&self) -> &[usize] {
-        node_of(self).shape()
+        tensor_of(self).shape()
     }
 
     /// The type of its elements.
     fn dtype(&self) -> DType {
-        node_of(self).dtype()
+        tensor_of(self).dtype()
     }
 
     /// The device that computes with it.
     fn device(&self) -> Device {
-        Device(node_of(self).device())
+        Device(tensor_of(self).device())
     }
 
     /// The same array, sharing its elements, without its static type.
     fn to_dyn(&self) -> DynArray {
-        DynArray::new(node_of(self).clone())
+        DynArray::new(tensor_of(self).clone())
     }
 }
 
-pub(crate) fn node_of(array: &(impl AnyArray + ?Sized)) -> &Node {
+pub(crate) fn tensor_of(array: &(impl AnyArray + ?Sized)) -> &Tensor {
     array.untyped(sealed::Key)
+}
+
+pub(crate) fn node_of(array: &(impl AnyArray + ?Sized)) -> &Node {
+    &tensor_of(array).node
 }
 
 impl<T: Element> AnyArray for Array<T> {}
 impl<T: Element> sealed::Sealed for Array<T> {
-    fn untyped(&self, _: sealed::Key) -> &Node {
-        &self.node
+    fn untyped(&self, _: sealed::Key) -> &Tensor {
+        &self.tensor
     }
 }
 
@@ -62,8 +66,8 @@ impl AnyArray for DynArray {
     }
 }
 impl sealed::Sealed for DynArray {
-    fn untyped(&self, _: sealed::Key) -> &Node {
-        &self.node
+    fn untyped(&self, _: sealed::Key) -> &Tensor {
+        &self.tensor
     }
 }
 
@@ -73,7 +77,7 @@ impl<A: AnyArray + ?Sized> AnyArray for &A {
     }
 }
 impl<A: AnyArray + ?Sized> sealed::Sealed for &A {
-    fn untyped(&self, key: sealed::Key) -> &Node {
+    fn untyped(&self, key: sealed::Key) -> &Tensor {
         A::untyped(self, key)
     }
 }
@@ -95,18 +99,17 @@ impl<A: AnyArray + ?Sized> sealed::Sealed for &A {
 /// tells, until [`cast`](Self::cast) or [`slice`](Self::slice) gives what the device can hold.
 #[derive(Clone)]
 pub struct DynArray {
-    pub(crate) node: Node,
+    pub(crate) tensor: Tensor,
     /// The file that it was loaded from, if any.
     pub(crate) origin: Option<Arc<Origin>>,
 }
 
-// A node's value never changes, so a panic cannot leave it half written.
 impl std::panic::UnwindSafe for DynArray {}
 impl std::panic::RefUnwindSafe for DynArray {}
 
 impl DynArray {
-    pub(crate) fn new(node: Node) -> Self {
-        Self { node, origin: None }
+    pub(crate) fn new(tensor: impl Into<Tensor>) -> Self {
+        Self { tensor: tensor.into(), origin: None }
     }
 
     /// The same array with its type known, sharing its elements.
@@ -125,7 +128,7 @@ impl DynArray {
             )),
             None => cause,
         })?;
-        Ok(Array::from_node(self.node.clone()))
+        Ok(Array::of(self.tensor.clone()))
     }
 
     /// Converts whatever it holds, as [`Array::cast`] does. Its device need only have `T`.
@@ -136,7 +139,7 @@ impl DynArray {
         if self.dtype() == T::DTYPE {
             return self.typed();
         }
-        oversized::derive(&self.node, |node| node.cast(T::DTYPE)).map(Array::from_node)
+        Typed::typed("cast", self.tensor.try_cast(T::DTYPE))
     }
 
     /// The part of it that [`s!`](crate::s) describes, as [`Array::slice`] gives.
@@ -151,12 +154,9 @@ impl DynArray {
     /// # Errors
     /// As [`Array::slice`].
     pub fn slice(&self, items: impl AsRef<[SliceItem]>) -> Result<Self> {
-        let Selection { map, shape } = Selection::of("slice", items.as_ref(), self.shape())?;
-        let view = |node: &Node| node.view("slice", &shape, &map);
-        // No part of a dtype that the device lacks can go there yet.
-        let can_move = self.device().supports(self.dtype());
-        let node = if can_move { oversized::derive(&self.node, view)? } else { view(&self.node)? };
-        Ok(Self { node, origin: self.origin.clone() })
+        let tensor =
+            self.tensor.slice(&picks(items.as_ref())).map_err(|cause| error::named("slice", cause))?;
+        Ok(Self { tensor, origin: self.origin.clone() })
     }
 
     /// The same array on `device`, as [`Array::to_device`] gives. The CPU shares what is on the host.
@@ -164,38 +164,38 @@ impl DynArray {
     /// # Errors
     /// If `device` lacks the dtype or the room, or either device fails.
     pub fn to_device(&self, device: &Device) -> Result<Self> {
-        let node = pollster::block_on(transfer::to_device(&oversized::readable(&self.node)?, device.0))?;
-        Ok(Self { node, origin: self.origin.clone() })
+        let tensor = pollster::block_on(self.tensor.readable()?.to_device(device.0))?;
+        Ok(Self { tensor, origin: self.origin.clone() })
     }
 
     /// The extent of each axis.
     pub fn shape(&self) -> &[usize] {
-        self.node.shape()
+        self.tensor.shape()
     }
 
     /// The number of axes.
     pub fn ndim(&self) -> usize {
-        self.node.rank()
+        self.tensor.rank()
     }
 
     /// The number of elements, over all axes.
     pub fn len(&self) -> usize {
-        self.node.len()
+        self.tensor.len()
     }
 
     /// Whether it has no elements.
     pub fn is_empty(&self) -> bool {
-        self.node.is_empty()
+        self.tensor.is_empty()
     }
 
     /// The type of its elements.
     pub fn dtype(&self) -> DType {
-        self.node.dtype()
+        self.tensor.dtype()
     }
 
     /// The device that computes with it.
     pub fn device(&self) -> Device {
-        Device(self.node.device())
+        Device(self.tensor.device())
     }
 
     /// The backend of its device.
@@ -210,13 +210,13 @@ impl DynArray {
 
     /// The kind of memory that its elements are in, or will be once it is evaluated.
     pub fn placement(&self) -> Placement {
-        self.node.placement()
+        self.tensor.node.placement()
     }
 }
 
 impl<T: Element> From<Array<T>> for DynArray {
     fn from(array: Array<T>) -> Self {
-        Self::new(array.node)
+        Self::new(array.tensor)
     }
 }
 
@@ -229,13 +229,13 @@ impl<T: Element> From<&Array<T>> for DynArray {
 /// Prints the dtype, shape and device. It never evaluates.
 impl fmt::Debug for DynArray {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        crate::array::describe("DynArray", &self.node, f)
+        crate::array::describe("DynArray", &self.tensor.node, f)
     }
 }
 
 /// Prints as an [`Array`] does.
 impl fmt::Display for DynArray {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        with_element!(self.dtype(), T => fmt::Display::fmt(&Array::<T>::from_node(self.node.clone()), f))
+        with_element!(self.dtype(), T => fmt::Display::fmt(&Array::<T>::of(self.tensor.clone()), f))
     }
 }

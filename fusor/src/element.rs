@@ -6,18 +6,9 @@ use fusor_core::DType;
 use half::{bf16, f16};
 use num_complex::Complex;
 
-pub(crate) use sealed::Exact;
+pub(crate) use fusor_ops::{Exact, is_signed, sum_type, working};
 
 mod sealed {
-    /// An element of any type, unrounded.
-    #[derive(Clone, Copy, Debug, PartialEq)]
-    pub enum Exact {
-        Bool(bool),
-        Integer(i128),
-        Real(f64),
-        Complex(f64, f64),
-    }
-
     /// The types that a float literal can have.
     pub trait Literal {}
     impl Literal for f32 {}
@@ -28,8 +19,6 @@ mod sealed {
         type Raw: bytemuck::Pod + Send;
 
         fn from_raw_vec(raw: Vec<Self::Raw>) -> Vec<Self>;
-
-        fn to_exact(self) -> Exact;
     }
 }
 
@@ -85,10 +74,6 @@ impl sealed::Sealed for bool {
     fn from_raw_vec(raw: Vec<u8>) -> Vec<bool> {
         raw.into_iter().map(|byte| byte != 0).collect()
     }
-
-    fn to_exact(self) -> Exact {
-        Exact::Bool(self)
-    }
 }
 
 impl Element for bool {
@@ -102,17 +87,12 @@ impl Element for bool {
 impl Bitwise for bool {}
 
 macro_rules! numbers {
-    ($($type:ty: $dtype:ident, [$($family:ident),*], $from_f64:expr, $to_exact:expr;)*) => {$(
+    ($($type:ty: $dtype:ident, [$($family:ident),*], $from_f64:expr;)*) => {$(
         impl sealed::Sealed for $type {
             type Raw = Self;
 
             fn from_raw_vec(raw: Vec<Self>) -> Vec<Self> {
                 raw
-            }
-
-            #[inline]
-            fn to_exact(self) -> Exact {
-                $to_exact(self)
             }
         }
 
@@ -129,33 +109,21 @@ macro_rules! numbers {
     )*};
 }
 
-fn integer(value: impl Into<i128>) -> Exact {
-    Exact::Integer(value.into())
-}
-
-fn real(value: impl Into<f64>) -> Exact {
-    Exact::Real(value.into())
-}
-
-fn complex(value: Complex<impl Into<f64>>) -> Exact {
-    Exact::Complex(value.re.into(), value.im.into())
-}
-
 numbers! {
-    i8: I8, [Bitwise, Integer], |x| x as i8, integer;
-    i16: I16, [Bitwise, Integer], |x| x as i16, integer;
-    i32: I32, [Bitwise, Integer], |x| x as i32, integer;
-    i64: I64, [Bitwise, Integer], |x| x as i64, integer;
-    u8: U8, [Bitwise, Integer], |x| x as u8, integer;
-    u16: U16, [Bitwise, Integer], |x| x as u16, integer;
-    u32: U32, [Bitwise, Integer], |x| x as u32, integer;
-    u64: U64, [Bitwise, Integer], |x| x as u64, integer;
-    f16: F16, [Float], f16::from_f64, real;
-    bf16: BF16, [Float], bf16::from_f64, real;
-    f32: F32, [Float], |x| x as f32, real;
-    f64: F64, [Float], |x| x, real;
-    Complex<f32>: Complex64, [], |x| Complex::from(x as f32), complex;
-    Complex<f64>: Complex128, [], Complex::from, complex;
+    i8: I8, [Bitwise, Integer], |x| x as i8;
+    i16: I16, [Bitwise, Integer], |x| x as i16;
+    i32: I32, [Bitwise, Integer], |x| x as i32;
+    i64: I64, [Bitwise, Integer], |x| x as i64;
+    u8: U8, [Bitwise, Integer], |x| x as u8;
+    u16: U16, [Bitwise, Integer], |x| x as u16;
+    u32: U32, [Bitwise, Integer], |x| x as u32;
+    u64: U64, [Bitwise, Integer], |x| x as u64;
+    f16: F16, [Float], f16::from_f64;
+    bf16: BF16, [Float], bf16::from_f64;
+    f32: F32, [Float], |x| x as f32;
+    f64: F64, [Float], |x| x;
+    Complex<f32>: Complex64, [], |x| Complex::from(x as f32);
+    Complex<f64>: Complex128, [], Complex::from;
 }
 
 macro_rules! sums {
@@ -215,26 +183,7 @@ macro_rules! with_element {
 }
 pub(crate) use with_element;
 
-/// Whether `dtype` is a signed integer type.
-pub(crate) fn is_signed(dtype: DType) -> bool {
-    matches!(dtype, DType::I8 | DType::I16 | DType::I32 | DType::I64)
-}
-
-/// The type that a composite of several steps works in, so that a 16-bit float is rounded once.
-pub(crate) fn working(dtype: DType) -> DType {
-    if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
-}
-
-/// [`Number::Sum`], at run time.
-pub(crate) fn sum_type(dtype: DType) -> DType {
-    match dtype {
-        _ if is_signed(dtype) => DType::I64,
-        _ if dtype.is_integer() => DType::U64,
-        _ => dtype,
-    }
-}
-
-/// The element of `dtype` that has these native bytes.
-pub(crate) fn exact_from_bytes(dtype: DType, bytes: &[u8]) -> Exact {
-    with_element!(dtype, T => sealed::Sealed::to_exact(bytemuck::checked::pod_read_unaligned::<T>(bytes)))
+/// The value of an element, without its type.
+pub(crate) fn exact<T: Element>(value: T) -> Exact {
+    Exact::from_bytes(T::DTYPE, bytemuck::bytes_of(&value))
 }

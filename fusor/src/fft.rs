@@ -42,7 +42,7 @@ pub fn fft<T: Inexact>(a: &Array<T>, axis: impl Int) -> Result<Array<Complex<T::
 where
     Complex<T::Part>: Inexact,
 {
-    forward("fft", &a.node, &[axis_of("fft", axis, a.shape())?]).map(Array::from_node)
+    forward("fft", &a.tensor.node, &[axis_of("fft", axis, a.shape())?]).map(Array::from_node)
 }
 
 /// The inverse of [`fft`].
@@ -57,7 +57,7 @@ pub fn ifft<T: Inexact>(a: &Array<T>, axis: impl Int) -> Result<Array<Complex<T:
 where
     Complex<T::Part>: Inexact,
 {
-    inverse("ifft", &a.node, &[axis_of("ifft", axis, a.shape())?]).map(Array::from_node)
+    inverse("ifft", &a.tensor.node, &[axis_of("ifft", axis, a.shape())?]).map(Array::from_node)
 }
 
 /// [`fft`] along each of `axes`: `..` for all, or a list such as `[-2, -1]`.
@@ -75,7 +75,7 @@ pub fn fftn<T: Inexact>(a: &Array<T>, axes: impl Axes) -> Result<Array<Complex<T
 where
     Complex<T::Part>: Inexact,
 {
-    forward("fftn", &a.node, &ChosenAxes::of("fftn", axes, a.shape())?.axes).map(Array::from_node)
+    forward("fftn", &a.tensor.node, &ChosenAxes::of("fftn", axes, a.shape())?.axes).map(Array::from_node)
 }
 
 /// The inverse of [`fftn`].
@@ -90,7 +90,7 @@ pub fn ifftn<T: Inexact>(a: &Array<T>, axes: impl Axes) -> Result<Array<Complex<
 where
     Complex<T::Part>: Inexact,
 {
-    inverse("ifftn", &a.node, &ChosenAxes::of("ifftn", axes, a.shape())?.axes).map(Array::from_node)
+    inverse("ifftn", &a.tensor.node, &ChosenAxes::of("ifftn", axes, a.shape())?.axes).map(Array::from_node)
 }
 
 /// The first `n / 2 + 1` terms of the [`fft`] of `n` real elements. The others are their conjugates.
@@ -105,7 +105,7 @@ pub fn rfft<T: Float>(a: &Array<T>, axis: impl Int) -> Result<Array<Complex<T>>>
 where
     Complex<T>: Inexact,
 {
-    real_forward("rfft", &a.node, &[axis_of("rfft", axis, a.shape())?]).map(Array::from_node)
+    real_forward("rfft", &a.tensor.node, &[axis_of("rfft", axis, a.shape())?]).map(Array::from_node)
 }
 
 /// The `len` real elements whose [`rfft`] is `a`, which is cut or padded with zeros to `len / 2 + 1`
@@ -121,7 +121,7 @@ where
 /// # Errors
 /// If `axis` is out of range, or `len` is 0 or too large.
 pub fn irfft<T: Float>(a: &Array<Complex<T>>, len: usize, axis: impl Int) -> Result<Array<T>> {
-    real_inverse("irfft", &a.node, &[len], &[axis_of("irfft", axis, a.shape())?]).map(Array::from_node)
+    real_inverse("irfft", &a.tensor.node, &[len], &[axis_of("irfft", axis, a.shape())?]).map(Array::from_node)
 }
 
 /// [`rfft`] along the last of `axes`, and then [`fft`] along the others.
@@ -138,7 +138,8 @@ pub fn rfftn<T: Float>(a: &Array<T>, axes: impl Axes) -> Result<Array<Complex<T>
 where
     Complex<T>: Inexact,
 {
-    real_forward("rfftn", &a.node, &ChosenAxes::of("rfftn", axes, a.shape())?.axes).map(Array::from_node)
+    real_forward("rfftn", &a.tensor.node, &ChosenAxes::of("rfftn", axes, a.shape())?.axes)
+        .map(Array::from_node)
 }
 
 /// The inverse of [`rfftn`]. The result has `lens` along `axes`, and `a` is cut or padded with zeros
@@ -157,7 +158,7 @@ where
 /// least 1 for each.
 pub fn irfftn<T: Float>(a: &Array<Complex<T>>, lens: impl Shape, axes: impl Axes) -> Result<Array<T>> {
     let axes = ChosenAxes::of("irfftn", axes, a.shape())?.axes;
-    real_inverse("irfftn", &a.node, &lens.to_dims(), &axes).map(Array::from_node)
+    real_inverse("irfftn", &a.tensor.node, &lens.to_dims(), &axes).map(Array::from_node)
 }
 
 /// Rolls each of `axes` so that frequency 0 is in the middle.

@@ -52,6 +52,9 @@
 //! | `serde` | no | `Serialize` and `Deserialize` for [`Array`], [`DynArray`] and [`Rng`]. |
 //! | `mpi` | no | `dist::World::mpi`. It links the system's MPI, and needs libclang to build. |
 
+#[macro_use]
+mod wrappers;
+
 mod args;
 mod array;
 mod backends;
@@ -98,10 +101,11 @@ pub use fusor_core::runtime::Stats;
 pub use fusor_core::runtime::profile::{KernelProfile, Profile};
 pub use fusor_core::{DType, Error, Result};
 pub use fusor_cpu::{set_threads, threads};
+pub use fusor_ops::{Boundary, Indexing};
 pub use half::{self, bf16, f16};
 pub use index::OutOfRange;
-pub use join::{Boundary, Sections, concat, stack};
-pub use make::{Indexing, meshgrid};
+pub use join::{Sections, concat, stack};
+pub use make::meshgrid;
 pub use num_complex::{self, Complex};
 pub use order::Side;
 pub use random::Rng;

@@ -10,7 +10,7 @@ use crate::elementwise::expr::Expr;
 use crate::view::with_new_axis;
 use crate::{Array, Number, Result};
 
-impl<T: Number> Array<T> {
+wrappers! { impl<T: Number> Array<T>:
     /// The matrix product over the last two axes; the axes before them broadcast.
     ///
     /// A 1-d array is a row on the left and a column on the right, and its axis is not in the result.
@@ -27,9 +27,7 @@ impl<T: Number> Array<T> {
     /// # Errors
     /// If either is 0-d, the inner extents differ, the leading axes do not broadcast, or the devices
     /// differ.
-    pub fn matmul(&self, other: &Self) -> Result<Self> {
-        matmul("matmul", &self.node, &other.node).map(Self::from_node)
-    }
+    pub fn matmul(&self, other: &Self) -> Result<Self> = self.tensor.matmul(&other.tensor);
 }
 
 /// NumPy's `matmul`, of two nodes of one numeric dtype.

@@ -24,12 +24,11 @@ impl<T: Element> Array<T> {
 
     /// [`to_vec`](Self::to_vec), without blocking while a GPU works.
     pub async fn to_vec_async(&self) -> Result<Vec<T>> {
-        let (host, bytes) = (self.node.device().host(), self.node.bytes());
+        let (host, bytes) = (self.tensor.node.device().host(), self.tensor.node.bytes());
         host.check_fits("to_vec", bytes)?;
         let mut raw: Vec<T::Raw> =
             host.account().obtain(host.id(), bytes, || bytemuck::try_zeroed_vec(self.len()).ok())?;
-        transfer::download(&crate::oversized::readable(&self.node)?, bytemuck::cast_slice_mut(&mut raw))
-            .await?;
+        transfer::download(&self.tensor.readable()?.node, bytemuck::cast_slice_mut(&mut raw)).await?;
         Ok(T::from_raw_vec(raw))
     }
 
@@ -49,7 +48,7 @@ impl<T: Element> Array<T> {
 
     /// [`item`](Self::item), without blocking while a GPU works.
     pub async fn item_async(&self) -> Result<T> {
-        check_single(&self.node)?;
+        check_single(&self.tensor.node)?;
         Ok(self.to_vec_async().await?[0])
     }
 
@@ -67,7 +66,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// As [`to_vec`](Self::to_vec).
     pub fn eval(&self) -> Result<()> {
-        eval::evaluate(self.node.device(), &[&self.node])
+        self.tensor.evaluate()
     }
 
     /// The kernels that evaluating the array would run, with their source, or why they cannot be
@@ -80,7 +79,7 @@ impl<T: Element> Array<T> {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn explain(&self) -> String {
-        eval::explain(&self.node).unwrap_or_else(|error| error.to_string())
+        eval::explain(&self.tensor.node).unwrap_or_else(|error| error.to_string())
     }
 
     /// The same array on `device`. It costs nothing where [`needs_copy`](Self::needs_copy) says so.
@@ -100,7 +99,7 @@ impl<T: Element> Array<T> {
 
     /// [`to_device`](Self::to_device), without blocking while a GPU works.
     pub async fn to_device_async(&self, device: &Device) -> Result<Self> {
-        Ok(self.rearranged(transfer::to_device(&self.node, device.0).await?))
+        self.tensor.to_device(device.0).await.map(Self::of)
     }
 
     /// The same array in another kind of memory of its device.
@@ -121,13 +120,13 @@ impl<T: Element> Array<T> {
 
     /// [`to_placement`](Self::to_placement), without blocking while a GPU works.
     pub async fn to_placement_async(&self, placement: Placement) -> Result<Self> {
-        Ok(self.rearranged(transfer::place(&self.node, self.node.device(), placement).await?))
+        self.tensor.placed(self.tensor.device(), placement).await.map(Self::of)
     }
 
     /// Whether the elements must be copied to serve as `placement` on `device`: the rule of
     /// [`Placement::needs_copy_to`], minding which devices can read one another's memory.
     pub fn needs_copy(&self, device: &Device, placement: Placement) -> bool {
-        transfer::needs_copy(&self.node, device.0, placement)
+        transfer::needs_copy(&self.tensor.node, device.0, placement)
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
-use fusor_core::ir::{Term, ViewMap};
-use fusor_core::{Result, error};
+use fusor_ops::Pick;
+use smallvec::SmallVec;
 
-use crate::args::{Dims, Int, position};
+use crate::args::Int;
 
 /// Describes a part of an array, for [`slice`](crate::Array::slice) and
 /// [`assign`](crate::Array::assign).
@@ -53,24 +53,11 @@ pub struct NewAxis;
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct SliceItem(Item);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Item {
-    Position(i128),
-    Range(sealed::Bounds, i128),
-    NewAxis,
-}
+pub struct SliceItem(Pick);
 
 mod sealed {
-    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-    pub struct Bounds {
-        pub(super) start: i128,
-        pub(super) end: std::ops::Bound<i128>,
-    }
-
     pub trait SliceRange {
-        fn bounds(self) -> Bounds;
+        fn with_step(self, step: i128) -> fusor_ops::Pick;
     }
 }
 
@@ -80,19 +67,19 @@ pub trait SliceRange: sealed::SliceRange {}
 impl SliceItem {
     /// What `range;step` is in [`s!`].
     pub fn stepped(range: impl SliceRange, step: impl Int) -> Self {
-        Self(Item::Range(range.bounds(), step.widen()))
+        Self(range.with_step(step.widen()))
     }
 }
 
 impl From<NewAxis> for SliceItem {
     fn from(_: NewAxis) -> Self {
-        Self(Item::NewAxis)
+        Self(Pick::NewAxis)
     }
 }
 
 impl<I: Int> From<I> for SliceItem {
     fn from(position: I) -> Self {
-        Self(Item::Position(position.widen()))
+        Self(Pick::Position(position.widen()))
     }
 }
 
@@ -100,10 +87,10 @@ macro_rules! ranges {
     ($([$($generics:tt)*] $type:ty, $range:pat => $start:expr, $end:expr;)*) => {$(
         impl<$($generics)*> SliceRange for $type {}
         impl<$($generics)*> sealed::SliceRange for $type {
-            fn bounds(self) -> sealed::Bounds {
+            fn with_step(self, step: i128) -> Pick {
                 use std::ops::Bound::*;
                 let $range = self;
-                sealed::Bounds { start: $start, end: $end }
+                Pick::Range($start, $end, step)
             }
         }
         impl<$($generics)*> From<$type> for SliceItem {
@@ -123,72 +110,6 @@ ranges! {
     [I: Int] RangeToInclusive<I>, range => 0, Included(range.end.widen());
 }
 
-/// The positions `first + step * i` of one axis, for `i` in `0..len`.
-struct Span {
-    first: usize,
-    step: isize,
-    len: usize,
-}
-
-/// A slice of one shape, checked.
-pub(crate) struct Selection {
-    /// From the slice's coordinates to its source's.
-    pub map: ViewMap,
-    pub shape: Dims,
-}
-
-impl Selection {
-    pub fn of(op: &'static str, items: &[SliceItem], source: &[usize]) -> Result<Self> {
-        let used = items.iter().filter(|item| item.0 != Item::NewAxis).count();
-        let Some(left_over) = source.len().checked_sub(used) else {
-            let reason = format_args!("{used} axes are indexed, but shape {source:?} has {}", source.len());
-            return Err(error::invalid(op, reason));
-        };
-        let (mut map, mut shape) = (ViewMap::permuting(0..0), Dims::new());
-        for item in items.iter().copied().chain(std::iter::repeat_n(SliceItem::from(..), left_over)) {
-            let input = map.starts.len();
-            match item.0 {
-                Item::NewAxis => shape.push(1),
-                Item::Position(index) => {
-                    let outside = || error::index_out_of_range(op, index, source[input]);
-                    map.starts.push(position(index, source[input]).ok_or_else(outside)?);
-                }
-                Item::Range(bounds, step) => {
-                    let Span { first, step, len } = span(op, bounds, step, source[input])?;
-                    map.starts.push(first);
-                    map.terms.push(Term { output: shape.len(), input, step });
-                    shape.push(len);
-                }
-            }
-        }
-        Ok(Self { map, shape })
-    }
-}
-
-fn span(op: &'static str, bounds: sealed::Bounds, step: i128, len: usize) -> Result<Span> {
-    use std::ops::Bound::*;
-    if step == 0 {
-        return Err(error::invalid(op, "a step cannot be 0"));
-    }
-    let edge = |bound: i128, past: i128| {
-        let edge = past + if bound < 0 { bound + len as i128 } else { bound };
-        (0..=len as i128)
-            .contains(&edge)
-            .then_some(edge)
-            .ok_or_else(|| error::index_out_of_range(op, bound, len))
-    };
-    let start = edge(bounds.start, 0)?;
-    let end = match bounds.end {
-        Unbounded => len as i128,
-        Excluded(end) => edge(end, 0)?,
-        Included(end) => edge(end, 1)?,
-    };
-    let len = ((end - start).max(0) as u128).div_ceil(step.unsigned_abs()) as usize;
-    let first = if step > 0 { start } else { end - 1 };
-    // A step that is never taken may be too large for a stride.
-    Ok(match len {
-        0 => Span { first: 0, step: 1, len },
-        1 => Span { first: first as usize, step: 1, len },
-        _ => Span { first: first as usize, step: step as isize, len },
-    })
+pub(crate) fn picks(items: &[SliceItem]) -> SmallVec<[Pick; 4]> {
+    items.iter().map(|item| item.0).collect()
 }

@@ -1,14 +1,14 @@
 //! Arrays that show another's elements in a new arrangement. None copies when it can fuse.
 
-use fusor_core::error;
 use fusor_core::graph::Node;
-use fusor_core::ir::{EdgeRule, Term, ViewMap};
+use fusor_core::ir::{Term, ViewMap};
+use fusor_ops::{axes_of, new_axis_of};
 
-use crate::args::{ChosenAxes, Dims, axis_of, distinct_axes_of, new_axis_of};
-use crate::slice::Selection;
-use crate::{Array, Axes, Element, Int, Ints, Result, Shape, SliceItem, oversized};
+use crate::args::Dims;
+use crate::slice::picks;
+use crate::{Array, Axes, Element, Int, Ints, Result, Shape, SliceItem};
 
-impl<T: Element> Array<T> {
+wrappers! { impl<T: Element> Array<T>:
     /// The same elements in the same row-major order, in another shape. One extent may be -1, for
     /// whatever is left.
     ///
@@ -20,9 +20,8 @@ impl<T: Element> Array<T> {
     ///
     /// # Errors
     /// If `shape` cannot have as many elements.
-    pub fn reshape(&self, shape: impl Ints) -> Result<Self> {
-        Ok(self.rearranged(self.node.reshape("reshape", &inferred(&self.node, &shape.widen_all())?)?))
-    }
+    pub fn reshape(&self, shape: impl Ints) -> Result<Self> =
+        self.tensor.reshape_inferring(&shape.widen_all());
 
     /// The same elements in the same order, along one axis.
     ///
@@ -32,9 +31,7 @@ impl<T: Element> Array<T> {
     /// # Ok::<(), Error>(())
     /// ```
     #[must_use]
-    pub fn flatten(&self) -> Self {
-        self.rearranged(self.node.reshape("flatten", &[self.len()]).expect("the length is the same"))
-    }
+    pub fn flatten(&self) -> Self = self.tensor.flatten();
 
     /// The transpose: all axes in reverse order. For a stack of matrices, use `swap_axes(-1, -2)`.
     ///
@@ -45,9 +42,7 @@ impl<T: Element> Array<T> {
     /// # Ok::<(), Error>(())
     /// ```
     #[must_use]
-    pub fn t(&self) -> Self {
-        self.rearranged(self.node.permute(&(0..self.ndim()).rev().collect::<Dims>()))
-    }
+    pub fn t(&self) -> Self = self.tensor.permuted((0..self.ndim()).rev());
 
     /// Exchanges two axes.
     ///
@@ -60,10 +55,8 @@ impl<T: Element> Array<T> {
     ///
     /// # Errors
     /// If either is out of range.
-    pub fn swap_axes(&self, a: impl Int, b: impl Int) -> Result<Self> {
-        let (a, b) = (axis_of("swap_axes", a, self.shape())?, axis_of("swap_axes", b, self.shape())?);
-        Ok(self.rearranged(self.node.swap_axes(a, b)))
-    }
+    pub fn swap_axes(&self, a: impl Int, b: impl Int) -> Result<Self> =
+        Ok(self.tensor.swap_axes(self.axis(a)?, self.axis(b)?));
 
     /// Moves one axis to position `to`, and keeps the others in order.
     ///
@@ -75,12 +68,8 @@ impl<T: Element> Array<T> {
     ///
     /// # Errors
     /// If either is out of range.
-    pub fn move_axis(&self, from: impl Int, to: impl Int) -> Result<Self> {
-        let from = axis_of("move_axis", from, self.shape())?;
-        let mut order: Dims = (0..self.ndim()).filter(|&axis| axis != from).collect();
-        order.insert(axis_of("move_axis", to, self.shape())?, from);
-        Ok(self.rearranged(self.node.permute(&order)))
-    }
+    pub fn move_axis(&self, from: impl Int, to: impl Int) -> Result<Self> =
+        Ok(self.tensor.move_axis(self.axis(from)?, self.axis(to)?));
 
     /// Reorders the axes: axis `i` of the result is axis `order[i]` of this array.
     ///
@@ -92,16 +81,8 @@ impl<T: Element> Array<T> {
     ///
     /// # Errors
     /// Unless `order` names each axis once.
-    pub fn permute(&self, order: impl Ints) -> Result<Self> {
-        let (order, shape) = (distinct_axes_of("permute", &order.widen_all(), self.shape())?, self.shape());
-        if order.len() != self.ndim() {
-            return Err(error::invalid(
-                "permute",
-                format_args!("{order:?} must name every axis of shape {shape:?}"),
-            ));
-        }
-        Ok(self.rearranged(self.node.permute(&order)))
-    }
+    pub fn permute(&self, order: impl Ints) -> Result<Self> =
+        self.tensor.permute(&axes_of(Some(&order.widen_all()), self.shape())?);
 
     /// Repeats the array along new leading axes and along axes of length 1, without copying.
     ///
@@ -113,9 +94,8 @@ impl<T: Element> Array<T> {
     ///
     /// # Errors
     /// If it does not broadcast to `shape`.
-    pub fn broadcast_to(&self, shape: impl Shape) -> Result<Self> {
-        Ok(self.rearranged(self.node.broadcast_to("broadcast_to", &shape.to_dims())?))
-    }
+    pub fn broadcast_to(&self, shape: impl Shape) -> Result<Self> =
+        self.tensor.broadcast_to(&shape.to_dims());
 
     /// Inserts an axis of length 1, which is `axis` of the result.
     ///
@@ -128,10 +108,8 @@ impl<T: Element> Array<T> {
     ///
     /// # Errors
     /// If `axis` is out of range.
-    pub fn expand_dims(&self, axis: impl Int) -> Result<Self> {
-        let axis = new_axis_of("expand_dims", axis, self.shape())?;
-        Ok(self.rearranged(with_new_axis("expand_dims", &self.node, axis)?))
-    }
+    pub fn expand_dims(&self, axis: impl Int) -> Result<Self> =
+        self.tensor.expand_dims(new_axis_of(axis.widen(), self.shape())?);
 
     /// Removes an axis of length 1, or several.
     ///
@@ -143,16 +121,8 @@ impl<T: Element> Array<T> {
     ///
     /// # Errors
     /// If one is out of range, or has another length.
-    pub fn squeeze(&self, axes: impl Ints) -> Result<Self> {
-        let (axes, shape) = (distinct_axes_of("squeeze", &axes.widen_all(), self.shape())?, self.shape());
-        if let Some(axis) = axes.iter().find(|&&axis| shape[axis] != 1) {
-            return Err(error::invalid(
-                "squeeze",
-                format_args!("axis {axis} of shape {shape:?} is not of length 1"),
-            ));
-        }
-        Ok(self.rearranged(self.node.reshape("squeeze", &ChosenAxes { axes, keep: false }.reduced(shape))?))
-    }
+    pub fn squeeze(&self, axes: impl Ints) -> Result<Self> =
+        self.tensor.squeeze(&axes_of(Some(&axes.widen_all()), self.shape())?);
 
     /// Reverses the elements along one axis, several, or `..` for all.
     ///
@@ -164,13 +134,7 @@ impl<T: Element> Array<T> {
     ///
     /// # Errors
     /// If an axis is out of range or named twice.
-    pub fn flip(&self, axes: impl Axes) -> Result<Self> {
-        let mut map = ViewMap::permuting(0..self.ndim());
-        for axis in ChosenAxes::of("flip", axes, self.shape())?.axes {
-            (map.starts[axis], map.terms[axis].step) = (self.shape()[axis].saturating_sub(1), -1);
-        }
-        Ok(self.rearranged(self.node.view("flip", self.shape(), &map)?))
-    }
+    pub fn flip(&self, axes: impl Axes) -> Result<Self> = self.tensor.flip(&self.axes(axes)?);
 
     /// Moves the elements `shift` places along `axis`; those that leave one end enter the other.
     ///
@@ -182,9 +146,8 @@ impl<T: Element> Array<T> {
     ///
     /// # Errors
     /// If `axis` is out of range.
-    pub fn roll(&self, shift: impl Int, axis: impl Int) -> Result<Self> {
-        Ok(self.rearranged(roll(&self.node, shift.widen(), axis_of("roll", axis, self.shape())?)?))
-    }
+    pub fn roll(&self, shift: impl Int, axis: impl Int) -> Result<Self> =
+        self.tensor.roll(shift.widen(), self.axis(axis)?);
 
     /// The part of the array that [`s!`](crate::s) describes.
     ///
@@ -198,10 +161,8 @@ impl<T: Element> Array<T> {
     ///
     /// # Errors
     /// If a position or bound is outside its axis, a step is 0, or there are more items than axes.
-    pub fn slice(&self, items: impl AsRef<[SliceItem]>) -> Result<Self> {
-        let Selection { map, shape } = Selection::of("slice", items.as_ref(), self.shape())?;
-        Ok(self.part(oversized::derive(&self.node, |node| node.view("slice", &shape, &map))?))
-    }
+    pub fn slice(&self, items: impl AsRef<[SliceItem]>) -> Result<Self> =
+        self.tensor.slice(&picks(items.as_ref()));
 
     /// The elements at `i` along axis `first` and `i + offset` along axis `second`. Those two axes
     /// are replaced by one at the end.
@@ -216,10 +177,8 @@ impl<T: Element> Array<T> {
     ///
     /// # Errors
     /// If an axis is out of range, or the two are the same.
-    pub fn diagonal(&self, offset: impl Int, first: impl Int, second: impl Int) -> Result<Self> {
-        let axes = distinct_axes_of("diagonal", &[first.widen(), second.widen()], self.shape())?;
-        Ok(self.part(diagonal(&self.node, offset.widen(), [axes[0], axes[1]])?))
-    }
+    pub fn diagonal(&self, offset: impl Int, first: impl Int, second: impl Int) -> Result<Self> =
+        self.tensor.diagonal(offset.widen(), &self.axes((first, second))?);
 
     /// Every run of `window` neighbours along `axis`, on a new last axis, without copying.
     ///
@@ -232,37 +191,8 @@ impl<T: Element> Array<T> {
     ///
     /// # Errors
     /// If `axis` is out of range or shorter than `window`.
-    pub fn sliding_window_view(&self, window: usize, axis: impl Int) -> Result<Self> {
-        const OP: &str = "sliding_window_view";
-        let (axis, mut shape) = (axis_of(OP, axis, self.shape())?, Dims::from_slice(self.shape()));
-        let Some(spare) = shape[axis].checked_sub(window) else {
-            let reason =
-                format_args!("a window of {window} is longer than axis {axis} of shape {:?}", self.shape());
-            return Err(error::invalid(OP, reason));
-        };
-        shape[axis] = spare + 1;
-        shape.push(window);
-        let mut map = ViewMap::permuting(0..self.ndim());
-        map.terms.push(Term { output: self.ndim(), input: axis, step: 1 });
-        Ok(self.rearranged(self.node.view(OP, &shape, &map)?))
-    }
-}
-
-/// The shape that `wanted` means for `x`, with its -1 filled in.
-fn inferred(x: &Node, wanted: &[i128]) -> Result<Dims> {
-    let refuse = |why| {
-        error::invalid("reshape", format_args!("shape {:?} cannot become {wanted:?}: {why}", x.shape()))
-    };
-    let unknowns = wanted.iter().filter(|&&extent| extent == -1).count();
-    if unknowns > 1 || wanted.iter().any(|&extent| extent < -1) {
-        return Err(refuse("one extent may be -1, and no other negative"));
-    }
-    let known =
-        wanted.iter().fold(1_usize, |known, extent| known.saturating_mul(extent.unsigned_abs() as usize));
-    if unknowns == 1 && (known == 0 || !x.len().is_multiple_of(known)) {
-        return Err(refuse("no one extent in place of -1 gives as many elements"));
-    }
-    Ok(wanted.iter().map(|&extent| usize::try_from(extent).unwrap_or_else(|_| x.len() / known)).collect())
+    pub fn sliding_window_view(&self, window: usize, axis: impl Int) -> Result<Self> =
+        self.tensor.sliding_window_view(window, self.axis(axis)?);
 }
 
 /// `x` with an axis of length 1 inserted at `axis`.
@@ -280,17 +210,6 @@ pub(crate) fn with_rank(op: &'static str, x: &Node, rank: usize) -> Result<Node>
 /// A shape of `rank` axes with `extent` along `axis`, and 1 along the others.
 pub(crate) fn line(rank: usize, axis: usize, extent: usize) -> Dims {
     (0..rank).map(|other| if other == axis { extent } else { 1 }).collect()
-}
-
-fn roll(x: &Node, shift: i128, axis: usize) -> Result<Node> {
-    let len = x.shape()[axis] as isize;
-    // Going the shorter way round leaves the fewest positions to wrap.
-    let start = match shift.checked_rem_euclid(len as i128).unwrap_or(0) as isize {
-        0 => return Ok(x.clone()),
-        shift if shift <= len / 2 => -shift,
-        shift => len - shift,
-    };
-    x.fold("roll", axis, EdgeRule::Wrap, start, len as usize)
 }
 
 pub(crate) fn diagonal(x: &Node, offset: i128, axes: [usize; 2]) -> Result<Node> {

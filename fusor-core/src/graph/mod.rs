@@ -151,7 +151,8 @@ impl Node {
             Op::Matmul => Self::matmul("matmul", inputs[0], inputs[1]).expect("it was checked"),
             _ if op.needs_own_task() => {
                 let pieces = if let Op::Assemble(regions) = &op { regions.len() } else { 0 };
-                let dense = |(at, &input): (usize, &&Node)| if at < pieces { input.clone() } else { input.dense() };
+                let dense =
+                    |(at, &input): (usize, &&Node)| if at < pieces { input.clone() } else { input.dense() };
                 let inputs: Vec<Node> = inputs.iter().enumerate().map(dense).collect();
                 Self::pending(device, dtype, shape, op, &Vec::from_iter(&inputs))
             }

@@ -1,8 +1,8 @@
 //! From axes as users write them to positions in a shape: -1 of a matrix is axis 1.
 
+use fusor_core::Result;
 use fusor_core::error::{self, UNNAMED};
 use fusor_core::ir::Shape;
-use fusor_core::Result;
 
 use super::check::invalid;
 use crate::Tensor;

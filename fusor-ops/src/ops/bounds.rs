@@ -46,7 +46,8 @@ impl Bounds {
             DType::U16 => extremes::<u16>(bytes),
             DType::U32 => extremes::<u32>(bytes),
             DType::U64 => extremes::<u64>(bytes),
-            _ => Self::new(-ORDINARY as i128, ORDINARY as i128, false).filter(|_| floats_count && are_ordinary(dtype, bytes)),
+            _ => Self::new(-ORDINARY as i128, ORDINARY as i128, false)
+                .filter(|_| floats_count && are_ordinary(dtype, bytes)),
         }
     }
 
@@ -104,11 +105,13 @@ impl Tensor {
 
     /// Whether every element is known to be finite and of modest size, without running or waiting for
     /// anything. That is known of integers, of floats with bounds, and of those that the CPU has stored.
-    pub(crate) fn is_ordinary(&self) -> bool {
+    pub fn is_ordinary(&self) -> bool {
         if self.dtype().is_integer() || self.bounds.is_some() {
             return true;
         }
-        let Some(Stored { buffer, .. }) = self.node.as_stored().filter(|_| self.device().is_cpu()) else { return false };
+        let Some(Stored { buffer, .. }) = self.node.as_stored().filter(|_| self.device().is_cpu()) else {
+            return false;
+        };
         // SAFETY: no step writes to a buffer that a handle reaches, and this is such a handle.
         let bytes = unsafe { buffer.host_bytes() };
         // The whole buffer is read, whatever the layout, so it must not be much more than the tensor.

@@ -47,7 +47,9 @@ pub fn concat(parts: &[&Tensor], axis: usize) -> Result<Tensor> {
         None => Ok(first.zeros(first.dtype(), &shape)),
         Some((&(start, last), others)) if others.len() < MOST_FUSED_PARTS => {
             let rest = last.stretched(axis, start, shape[axis])?;
-            others.iter().try_rfold(rest, |rest, &(start, part)| part.laid_over(axis, start, shape[axis], &rest))
+            others
+                .iter()
+                .try_rfold(rest, |rest, &(start, part)| part.laid_over(axis, start, shape[axis], &rest))
         }
         Some(_) => {
             let piece = |(start, part)| {
@@ -97,7 +99,11 @@ impl Tensor {
         Self::from(inside).try_select(&self.stretched(axis, start, extent)?, rest)
     }
 
-    pub fn pad<T: bytemuck::NoUninit>(&self, widths: &[(usize, usize)], boundary: &Boundary<T>) -> Result<Self> {
+    pub fn pad<T: bytemuck::NoUninit>(
+        &self,
+        widths: &[(usize, usize)],
+        boundary: &Boundary<T>,
+    ) -> Result<Self> {
         match boundary {
             Boundary::Constant(value) => self.pad_by(widths, Err(bytemuck::bytes_of(value))),
             Boundary::Wrap => self.pad_by(widths, Ok(EdgeRule::Wrap)),
@@ -108,11 +114,16 @@ impl Tensor {
 
     /// Pads by a rule, or else with one element's native bytes.
     fn pad_by(&self, widths: &[(usize, usize)], rule: Result<EdgeRule, &[u8]>) -> Result<Self> {
-        let (own, splat) = (self.shape(), |shape, bytes| Self::splat(self.device(), self.dtype(), shape, bytes));
+        let (own, splat) =
+            (self.shape(), |shape, bytes| Self::splat(self.device(), self.dtype(), shape, bytes));
         if widths.len() != self.rank() {
-            return Err(invalid(format_args!("give a (before, after) for each axis of shape {own:?}, not {widths:?}")));
+            return Err(invalid(format_args!(
+                "give a (before, after) for each axis of shape {own:?}, not {widths:?}"
+            )));
         }
-        let grown = |(len, &(before, after)): (&usize, &(usize, usize))| len.saturating_add(before).saturating_add(after);
+        let grown = |(len, &(before, after)): (&usize, &(usize, usize))| {
+            len.saturating_add(before).saturating_add(after)
+        };
         let shape: Shape = own.iter().zip(widths).map(grown).collect();
         checked_len(&shape)?;
         (0..self.rank()).filter(|&axis| widths[axis] != (0, 0)).try_fold(self.clone(), |padded, axis| {
@@ -121,7 +132,9 @@ impl Tensor {
             match rule {
                 Err(bytes) if self.is_empty() => Ok(splat(&shape, bytes)),
                 Err(bytes) => padded.laid_over(axis, before, extent, &splat(&[], bytes)),
-                _ if len == 0 => Err(invalid(format_args!("axis {axis} of shape {own:?} is empty; pad it with a constant"))),
+                _ if len == 0 => Err(invalid(format_args!(
+                    "axis {axis} of shape {own:?} is empty; pad it with a constant"
+                ))),
                 Ok(EdgeRule::Wrap) if before.max(after) <= len => shifted(EdgeRule::Wrap),
                 Ok(EdgeRule::Reflect) if before.max(after) < len => shifted(EdgeRule::Reflect),
                 Ok(EdgeRule::Wrap) if len > 1 => padded.periodic(axis, len, before, extent),
@@ -135,7 +148,8 @@ impl Tensor {
     fn periodic(&self, axis: usize, period: usize, before: usize, extent: usize) -> Result<Self> {
         let (len, lead) = (self.shape()[axis], period - before % period);
         check_positions(extent + lead)?;
-        let phase = (Self::iota(self.device(), &line(self.rank(), axis, extent)) + lead as f64) % period as f64;
+        let phase =
+            (Self::iota(self.device(), &line(self.rank(), axis, extent)) + lead as f64) % period as f64;
         self.gather(axis, &phase.ge(len as f64).select(period as f64 - &phase, &phase))
     }
 
@@ -154,23 +168,32 @@ impl Tensor {
 
     pub fn tile(&self, counts: &[usize]) -> Result<Self> {
         let rank = self.rank().max(counts.len());
-        (rank - counts.len()..).zip(counts).try_fold(self.with_rank(rank)?, |x, (axis, &count)| x.repeated(axis, axis, count))
+        (rank - counts.len()..)
+            .zip(counts)
+            .try_fold(self.with_rank(rank)?, |x, (axis, &count)| x.repeated(axis, axis, count))
     }
 
     pub fn split(&self, cuts: Cuts<'_>, axis: usize) -> Result<Vec<Self>> {
         let (len, shape) = (self.shape()[axis], self.shape());
         let edges: Vec<usize> = match cuts {
             Cuts::Equal(count) if count == 0 || !len.is_multiple_of(count) => {
-                let reason = format_args!("axis {axis} of shape {shape:?} does not make {count} equal parts; give positions");
+                let reason = format_args!(
+                    "axis {axis} of shape {shape:?} does not make {count} equal parts; give positions"
+                );
                 return Err(invalid(reason));
             }
-            Cuts::Equal(count) if count > MOST_SECTIONS => return Err(too_large(count, MOST_SECTIONS as u128, "parts")),
+            Cuts::Equal(count) if count > MOST_SECTIONS => {
+                return Err(too_large(count, MOST_SECTIONS as u128, "parts"));
+            }
             Cuts::Equal(count) => (0..=count).map(|part| part * (len / count)).collect(),
             Cuts::At(positions) => [&[0], positions, &[len]].concat(),
         };
         if let Some(&outside) = edges.iter().find(|&&edge| edge > len) {
             return Err(out_of_range(outside as i128, len));
         }
-        Ok(edges.windows(2).map(|ends| self.slice_axis(axis, ends[0], 1, ends[1].saturating_sub(ends[0]))).collect())
+        Ok(edges
+            .windows(2)
+            .map(|ends| self.slice_axis(axis, ends[0], 1, ends[1].saturating_sub(ends[0])))
+            .collect())
     }
 }

@@ -61,6 +61,7 @@ pub fn meshgrid(coordinates: &[&Tensor], indexing: Indexing) -> Result<Vec<Tenso
     let axis_of = |i: usize| if indexing == Indexing::Xy && rank > 1 && i < 2 { 1 - i } else { i };
     let shape: Shape = (0..rank).map(|axis| coordinates[axis_of(axis)].len()).collect();
     checked_len(&shape)?;
-    let spread = |(i, x): (usize, &&Tensor)| x.reshape(&line(rank, axis_of(i), x.len()))?.broadcast_to(&shape);
+    let spread =
+        |(i, x): (usize, &&Tensor)| x.reshape(&line(rank, axis_of(i), x.len()))?.broadcast_to(&shape);
     coordinates.iter().enumerate().map(spread).collect()
 }

@@ -30,7 +30,8 @@ impl Tensor {
             }
             // With a vector on either side there is nothing for tiles to reuse, and a plain sum fuses
             // with the work around it.
-            let (rows, columns) = (a.expand_dims(a.rank())?.widened(), b.expand_dims(b.rank() - 2)?.widened());
+            let (rows, columns) =
+                (a.expand_dims(a.rank())?.widened(), b.expand_dims(b.rank() - 2)?.widened());
             let products = rows.try_binary(Binary::Mul, &columns)?;
             products.wrapping_sum(&[products.rank() - 2])?.cast(a.dtype()).reshape(&shape)
         };

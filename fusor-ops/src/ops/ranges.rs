@@ -71,9 +71,7 @@ pub fn linspace(device: Device, dtype: DType, start: Exact, stop: Exact, n: usiz
     };
     Ok(match (start, stop) {
         (Exact::Real(start), Exact::Real(stop)) => spaced(start, stop).cast(dtype),
-        (Exact::Complex(a, b), Exact::Complex(c, d)) => {
-            Tensor::complex(&spaced(a, c), &spaced(b, d))?
-        }
+        (Exact::Complex(a, b), Exact::Complex(c, d)) => Tensor::complex(&spaced(a, c), &spaced(b, d))?,
         _ => unreachable!("both ends are of one inexact type"),
     })
 }

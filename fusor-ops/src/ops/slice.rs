@@ -22,15 +22,21 @@ impl Tensor {
     pub fn selection(&self, picks: &[Pick]) -> Result<(Shape, ViewMap)> {
         let (source, used) = (self.shape(), picks.iter().filter(|&&pick| pick != Pick::NewAxis).count());
         let Some(left_over) = source.len().checked_sub(used) else {
-            return Err(invalid(format_args!("{used} axes are indexed, but shape {source:?} has {}", source.len())));
+            return Err(invalid(format_args!(
+                "{used} axes are indexed, but shape {source:?} has {}",
+                source.len()
+            )));
         };
         let (mut map, mut shape) = (ViewMap::permuting(0..0), Shape::new());
-        for pick in picks.iter().copied().chain(std::iter::repeat_n(Pick::Range(0, Unbounded, 1), left_over)) {
+        for pick in picks.iter().copied().chain(std::iter::repeat_n(Pick::Range(0, Unbounded, 1), left_over))
+        {
             let input = map.starts.len();
             match pick {
                 Pick::NewAxis => shape.push(1),
                 Pick::Position(index) => {
-                    map.starts.push(position(index, source[input]).ok_or_else(|| out_of_range(index, source[input]))?);
+                    map.starts.push(
+                        position(index, source[input]).ok_or_else(|| out_of_range(index, source[input]))?,
+                    );
                 }
                 Pick::Range(start, end, step) => {
                     let (first, step, len) = span(start, end, step, source[input])?;

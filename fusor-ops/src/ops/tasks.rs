@@ -21,10 +21,14 @@ impl Tensor {
     /// elements may meet, and without a base the pieces must cover all.
     pub fn assemble(shape: &[usize], pieces: Vec<(ViewMap, &Self)>, base: Option<&Self>) -> Result<Self> {
         checked_len(shape)?;
-        let (first, mut regions, mut operands) = (base.unwrap_or_else(|| pieces[0].1), Vec::new(), Vec::new());
+        let (first, mut regions, mut operands) =
+            (base.unwrap_or_else(|| pieces[0].1), Vec::new(), Vec::new());
         for (mut region, value) in pieces {
             first.check_same_device(value)?;
-            assert!(!value.is_empty() && region.is_within(shape, value.shape()), "the region leaves its array");
+            assert!(
+                !value.is_empty() && region.is_within(shape, value.shape()),
+                "the region leaves its array"
+            );
             region.terms.retain(|term| value.shape()[term.output] > 1);
             regions.push(Layout::contiguous(shape).viewed(&region, value.rank()));
             operands.push(value);
@@ -54,7 +58,8 @@ impl Tensor {
         check_positions(len)?;
         let rows = self.at_least_32_bits().swap_axes(axis, last);
         let dtype = if positions { DType::U32 } else { rows.dtype() };
-        let sorted = Self::record(Op::Sort { positions }, &[&rows], dtype, rows.shape()).swap_axes(axis, last);
+        let sorted =
+            Self::record(Op::Sort { positions }, &[&rows], dtype, rows.shape()).swap_axes(axis, last);
         Ok(if positions { sorted.positions_below(len) } else { self.rearranged(sorted.cast(self.dtype())) })
     }
 

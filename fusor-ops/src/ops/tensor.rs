@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
+use fusor_core::DType;
 use fusor_core::graph::Node;
 use fusor_core::ir::{Op, Shape, part_of};
 use fusor_core::runtime::Device;
-use fusor_core::DType;
 use smallvec::SmallVec;
 
 use super::bounds::Bounds;
@@ -19,7 +19,7 @@ use crate::Exact;
 #[derive(Clone)]
 pub struct Tensor {
     pub node: Node,
-    pub(crate) bounds: Option<Bounds>,
+    pub bounds: Option<Bounds>,
 }
 
 // A node's value never changes, so a panic cannot leave it half written.

@@ -35,7 +35,8 @@ impl Tensor {
         if unknowns > 1 || wanted.iter().any(|&extent| extent < -1) {
             return Err(refuse("one extent may be -1, and no other negative"));
         }
-        let known = wanted.iter().fold(1_usize, |known, extent| known.saturating_mul(extent.unsigned_abs() as usize));
+        let known =
+            wanted.iter().fold(1_usize, |known, extent| known.saturating_mul(extent.unsigned_abs() as usize));
         if unknowns == 1 && (known == 0 || !self.len().is_multiple_of(known)) {
             return Err(refuse("no one extent in place of -1 gives as many elements"));
         }
@@ -48,7 +49,9 @@ impl Tensor {
     }
 
     pub fn expand_dims(&self, axis: usize) -> Result<Self> {
-        self.reshape(&self.shape()[..axis].iter().chain(&[1]).chain(&self.shape()[axis..]).copied().collect::<Shape>())
+        self.reshape(
+            &self.shape()[..axis].iter().chain(&[1]).chain(&self.shape()[axis..]).copied().collect::<Shape>(),
+        )
     }
 
     /// With leading axes of extent 1, up to `rank` in all.
@@ -80,7 +83,15 @@ impl Tensor {
     }
 
     pub fn swap_axes(&self, a: usize, b: usize) -> Self {
-        self.permuted((0..self.rank()).map(|axis| if axis == a { b } else if axis == b { a } else { axis }))
+        self.permuted((0..self.rank()).map(|axis| {
+            if axis == a {
+                b
+            } else if axis == b {
+                a
+            } else {
+                axis
+            }
+        }))
     }
 
     pub fn move_axis(&self, from: usize, to: usize) -> Self {
@@ -131,7 +142,9 @@ impl Tensor {
     pub fn sliding_window_view(&self, window: usize, axis: usize) -> Result<Self> {
         let (shape, mut map) = (self.shape(), ViewMap::permuting(0..self.rank()));
         let Some(spare) = shape[axis].checked_sub(window) else {
-            return Err(invalid(format_args!("a window of {window} is longer than axis {axis} of shape {shape:?}")));
+            return Err(invalid(format_args!(
+                "a window of {window} is longer than axis {axis} of shape {shape:?}"
+            )));
         };
         map.terms.push(Term { output: self.rank(), input: axis, step: 1 });
         Ok(self.rearranged(self.view(&[&self.shape_with(axis, &[spare + 1]), &[window][..]].concat(), map)?))
@@ -169,7 +182,8 @@ impl Tensor {
         self.check_same_device(positions)?;
         let (len, shape) = (self.shape()[axis], broadcast(&self.shape_with(axis, &[1]), positions.shape()));
         let Some(shape) = shape.ok().filter(|_| positions.rank() == self.rank()) else {
-            let expected = "the positions need the array's rank, and must broadcast with it along the other axes";
+            let expected =
+                "the positions need the array's rank, and must broadcast with it along the other axes";
             return Err(mismatch(self.shape(), positions.shape(), expected));
         };
         if checked_len(&shape)? > 0 && len == 0 {

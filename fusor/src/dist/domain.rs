@@ -153,7 +153,7 @@ impl Domain {
         let mut outcome = Ok(());
         if let Some((whole, mut staging)) = source {
             for rank in 0..world.size() {
-                let part = grid.block(rank).of(&whole.node);
+                let part = grid.block(rank).of(&whole.tensor.node);
                 let bytes =
                     &mut if rank == root { &mut own } else { &mut staging }.bytes_mut()[..part.bytes()];
                 outcome = outcome.and_then(|()| download(&part, bytes));

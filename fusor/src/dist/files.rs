@@ -99,7 +99,7 @@ impl<T: Element> Shard<T> {
             let header = Header::bytes_for(T::DTYPE, &grid.shape)?;
             let len = header.len() + elements::size(T::DTYPE, &grid.shape)?;
             let draft = (world.rank() == 0).then(|| empty_draft(path, len)).transpose()?;
-            Ok((header, draft, to_host(&self.local().node)?))
+            Ok((header, draft, to_host(&self.local().tensor.node)?))
         };
         let (header, draft, mut own) = world.agree(&call, prepare().map_err(at_path))?;
 

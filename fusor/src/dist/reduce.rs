@@ -106,12 +106,12 @@ impl ReduceOp {
             } else {
                 array.clone()
             };
-            let share = self.share(OP, &array.node, &Vec::from_iter(0..array.ndim()))?;
+            let share = self.share(OP, &array.tensor.node, &Vec::from_iter(0..array.ndim()))?;
             share.reshape(OP, &[1, share.len()])
         };
         let partials = arrays.iter().map(partial).collect::<Result<Vec<_>>>()?;
         let values = if partials.is_empty() {
-            self.share(OP, &Device::cpu().zeros::<T>([0])?.node, &[])?
+            self.share(OP, &Device::cpu().zeros::<T>([0])?.tensor.node, &[])?
         } else {
             concatenate(OP, &partials.iter().collect::<Vec<_>>(), 0)?
         };
@@ -157,7 +157,7 @@ impl World {
     /// If the ranks' shapes differ, for `Min` or `Max` of complex numbers, if an integer result does
     /// not fit its type, and those of any [collective call](super#collective-calls).
     pub fn all_reduce<T: Number>(&self, array: &Array<T>, op: ReduceOp) -> Result<Array<T>> {
-        let own = op.share("all_reduce", &array.node, &[]);
+        let own = op.share("all_reduce", &array.tensor.node, &[]);
         let own = own.map(|values| Share { values, shape: array.shape().to_vec() });
         self.combine("all_reduce", own, op, &array.device())
     }

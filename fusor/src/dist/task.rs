@@ -200,7 +200,7 @@ impl<T: Element, U: Element> AnyTask<'_, T, U> {
 /// Starts the work of `arrays`, which are on one device, as one plan.
 fn started<T: Element>(arrays: Vec<Array<T>>) -> Result<Vec<Array<T>>> {
     if let Some(first) = arrays.first() {
-        eval::evaluate(first.device().0, &arrays.iter().map(|array| &array.node).collect::<Vec<_>>())?;
+        eval::evaluate(first.device().0, &arrays.iter().map(|array| &array.tensor.node).collect::<Vec<_>>())?;
     }
     Ok(arrays)
 }

@@ -6,9 +6,8 @@ use fusor_core::{DType, Result, error};
 
 use super::complex::Parts;
 use super::expr::{Expr, check_together};
-use super::{Source, real};
+use super::real;
 use crate::args::Dims;
-use crate::element::{Exact, exact_from_bytes};
 
 /// Of two operands of one dtype. `Rem` takes floats too, and complex numbers take all that they can.
 pub fn binary(op: &'static str, binary: Binary, left: &Node, right: &Node) -> Result<Node> {
@@ -137,36 +136,4 @@ pub fn powi(x: &Node, exponent: i128) -> Node {
         return filled(x, 1.0);
     }
     either(x, |x| formula(x, |x| real::powi(x, exponent)), |z| z.powi(exponent).join())
-}
-
-/// A scalar exponent that multiplying serves better than the general power does.
-fn whole_exponent(dtype: DType, bytes: &[u8]) -> Option<i128> {
-    match exact_from_bytes(dtype, bytes) {
-        Exact::Integer(exponent) => Some(exponent),
-        Exact::Real(2.0) | Exact::Complex(2.0, 0.0) => Some(2),
-        _ => None,
-    }
-}
-
-pub fn pow(base: &Node, exponent: Source<'_>) -> Result<Node> {
-    if let Source::Scalar(bytes) = exponent
-        && let Some(exponent) = whole_exponent(base.dtype(), bytes)
-    {
-        return Ok(powi(base, exponent));
-    }
-    let exponent = &*exponent.beside(base);
-    match base.dtype() {
-        dtype if dtype.is_float() => Node::function2("pow", MathFn2::Pow, base, exponent),
-        dtype if dtype.is_integer() => formula2("pow", base, exponent, real::integer_pow),
-        _ => check_together("pow", &[base, exponent])
-            .map(|()| Parts::of(base).pow(&Parts::of(exponent)).join()),
-    }
-}
-
-pub fn mul_add(a: &Node, b: &Node, c: &Node) -> Result<Node> {
-    const OP: &str = "mul_add";
-    if a.dtype().is_complex() {
-        return binary(OP, Binary::Add, &binary(OP, Binary::Mul, a, b)?, c);
-    }
-    Node::mul_add(OP, a, b, c)
 }

@@ -1,21 +1,20 @@
 //! The methods of an array with other arrays or scalars.
 
-use fusor_core::graph::Node;
 use fusor_core::ir::Binary::*;
 use fusor_core::ir::MathFn2::*;
+use fusor_ops::Tensor;
 
-use super::arithmetic::{self, binary, formula2, reversed};
-use super::expr::Expr;
-use super::{Operand, Source, real, source};
+use super::{Operand, source};
+use crate::wrappers::Typed;
 use crate::{Array, Complex, Element, Float, Inexact, Number, Result};
 
-/// A row is a method's name, its example's elements, operand and printed result, and its untyped body.
+/// A row is a method's name, its example's elements, operand and printed result, and what it calls.
 macro_rules! methods {
     ($($family:ident -> $output:ty {$(
         $(#[$doc:meta])*
-        $name:ident $example:literal $operand:literal $printed:literal = $body:expr;
+        $name:ident $example:literal $operand:literal $printed:literal = $method:ident($($which:expr)?);
     )*})*) => {$(
-        impl<T: $family> Array<T> {$(
+        wrappers! { impl<T: $family> Array<T>: $(
             $(#[$doc])*
             ///
             /// ```
@@ -29,13 +28,8 @@ macro_rules! methods {
             ///
             /// # Errors
             /// If the shapes do not broadcast or the devices differ.
-            pub fn $name(&self, other: impl Operand<T>) -> Result<Array<$output>> {
-                fn untyped(a: &Node, b: Source<'_>) -> Result<Node> {
-                    let body: fn(&'static str, &Node, &Node) -> Result<Node> = $body;
-                    body(stringify!($name), a, &b.beside(a))
-                }
-                untyped(&self.node, source(&other)).map(Array::from_node)
-            }
+            pub fn $name(&self, other: impl Operand<T>) -> Result<Array<$output>> =
+                self.tensor.$method($($which,)? &self.operand(&other));
         )*}
     )*};
 }
@@ -43,44 +37,44 @@ macro_rules! methods {
 methods! {
     Element -> bool {
         /// Whether each element equals `other`. NaN equals nothing.
-        eq "[1, 2]" "2" "[False  True]" = |op, a, b| binary(op, Eq, a, b);
+        eq "[1, 2]" "2" "[False  True]" = try_binary(Eq);
         /// Whether each element differs from `other`. NaN differs from everything.
-        ne "[1, 2]" "2" "[ True False]" = |op, a, b| binary(op, Ne, a, b);
+        ne "[1, 2]" "2" "[ True False]" = try_binary(Ne);
         /// Whether each element is less than `other`. Complex numbers are ordered as in NumPy: by
         /// their real parts, then by their imaginary parts.
-        lt "[1, 2]" "2" "[ True False]" = |op, a, b| binary(op, Lt, a, b);
+        lt "[1, 2]" "2" "[ True False]" = try_binary(Lt);
         /// Whether each element is less than or equal to `other`.
-        le "[2, 3]" "2" "[ True False]" = |op, a, b| binary(op, Le, a, b);
+        le "[2, 3]" "2" "[ True False]" = try_binary(Le);
         /// Whether each element is greater than `other`.
-        gt "[2, 3]" "2" "[False  True]" = |op, a, b| reversed(op, Lt, a, b);
+        gt "[2, 3]" "2" "[False  True]" = try_reversed(Lt);
         /// Whether each element is greater than or equal to `other`.
-        ge "[1, 2]" "2" "[False  True]" = |op, a, b| reversed(op, Le, a, b);
+        ge "[1, 2]" "2" "[False  True]" = try_reversed(Le);
     }
     Element -> T {
         /// The greater of each element and `other`. NaN propagates.
-        maximum "[-1.0f32, 2.0]" "0.0" "[0. 2.]" = |op, a, b| binary(op, Max, a, b);
+        maximum "[-1.0f32, 2.0]" "0.0" "[0. 2.]" = try_binary(Max);
         /// The lesser of each element and `other`. NaN propagates.
-        minimum "[-1.0f32, 2.0]" "0.0" "[-1.  0.]" = |op, a, b| binary(op, Min, a, b);
+        minimum "[-1.0f32, 2.0]" "0.0" "[-1.  0.]" = try_binary(Min);
     }
     Number -> T {
         /// The quotient rounded down: NumPy's `//`. Integers give 0 for a divisor of 0, and complex
         /// numbers an error.
-        floor_div "[7, -7]" "2" "[ 3 -4]" = |op, a, b| formula2(op, a, b, real::floor_div);
+        floor_div "[7, -7]" "2" "[ 3 -4]" = floor_div();
         /// The remainder with the sign of `other`: NumPy's `%`. Integers give 0 for a divisor of 0,
         /// and complex numbers an error.
-        floor_mod "[7, -7]" "3" "[1 2]" = |op, a, b| formula2(op, a, b, real::floor_mod);
+        floor_mod "[7, -7]" "3" "[1 2]" = floor_mod();
     }
     Float -> T {
         /// The angle of the point whose y is each element and whose x is `other`.
-        atan2 "[1.0f32, -1.0]" "-1.0" "[ 2.356 -2.356]" = |op, a, b| Node::function2(op, Atan2, a, b);
+        atan2 "[1.0f32, -1.0]" "-1.0" "[ 2.356 -2.356]" = try_apply2(Atan2);
         /// `sqrt(x² + other²)`, without overflow on the way.
-        hypot "[3.0f32, 0.0]" "4.0" "[5. 4.]" = |op, a, b| Node::function2(op, Hypot, a, b);
+        hypot "[3.0f32, 0.0]" "4.0" "[5. 4.]" = try_apply2(Hypot);
         /// The size of each element with the sign of `other`.
-        copysign "[1.0f32, -2.0]" "-0.0" "[-1. -2.]" = |op, a, b| formula2(op, a, b, Expr::copysign);
+        copysign "[1.0f32, -2.0]" "-0.0" "[-1. -2.]" = copysign();
     }
 }
 
-impl<T: Number> Array<T> {
+wrappers! { impl<T: Number> Array<T>:
     /// Each element to the power `exponent`. Floats follow C's `pow`. Integers wrap, and their
     /// negative powers truncate as `1 / x` does.
     ///
@@ -94,9 +88,8 @@ impl<T: Number> Array<T> {
     ///
     /// # Errors
     /// If the shapes do not broadcast or the devices differ.
-    pub fn pow(&self, exponent: impl Operand<T>) -> Result<Self> {
-        arithmetic::pow(&self.node, source(&exponent)).map(Self::from_node)
-    }
+    pub fn pow(&self, exponent: impl Operand<T>) -> Result<Self> =
+        self.tensor.pow(&self.operand(&exponent), source(&exponent).scalar(T::DTYPE));
 
     /// `self * factor + addend`, which real floats round once. Fusion never does that unasked.
     ///
@@ -109,13 +102,11 @@ impl<T: Number> Array<T> {
     ///
     /// # Errors
     /// If the shapes do not broadcast or the devices differ.
-    pub fn mul_add(&self, factor: impl Operand<T>, addend: impl Operand<T>) -> Result<Self> {
-        let (factor, addend) = (source(&factor).beside(&self.node), source(&addend).beside(&self.node));
-        arithmetic::mul_add(&self.node, &factor, &addend).map(Self::from_node)
-    }
+    pub fn mul_add(&self, factor: impl Operand<T>, addend: impl Operand<T>) -> Result<Self> =
+        self.tensor.mul_add(&self.operand(&factor), &self.operand(&addend));
 }
 
-impl<T: Element> Array<T> {
+wrappers! { impl<T: Element> Array<T>:
     /// Each element, raised to `low` and then lowered to `high`. NaN propagates.
     ///
     /// ```
@@ -126,13 +117,11 @@ impl<T: Element> Array<T> {
     ///
     /// # Errors
     /// If the shapes do not broadcast or the devices differ.
-    pub fn clip(&self, low: impl Operand<T>, high: impl Operand<T>) -> Result<Self> {
-        let raised = binary("clip", Max, &self.node, &source(&low).beside(&self.node))?;
-        binary("clip", Min, &raised, &source(&high).beside(&self.node)).map(Self::from_node)
-    }
+    pub fn clip(&self, low: impl Operand<T>, high: impl Operand<T>) -> Result<Self> =
+        self.tensor.clip(&self.operand(&low), &self.operand(&high));
 }
 
-impl Array<bool> {
+wrappers! { impl Array<bool>:
     /// `chosen` where this mask is true, and `other` elsewhere: NumPy's `where`.
     ///
     /// ```
@@ -144,13 +133,8 @@ impl Array<bool> {
     ///
     /// # Errors
     /// If the shapes do not broadcast, the devices differ, or the device lacks `T`.
-    pub fn select<T: Element>(&self, chosen: impl Operand<T>, other: impl Operand<T>) -> Result<Array<T>> {
-        let device = self.node.device();
-        let (chosen, other) = (source(&chosen).on(device, T::DTYPE), source(&other).on(device, T::DTYPE));
-        let selected = Node::select("select", &self.node, &chosen, &other)?;
-        device.check_dtype(T::DTYPE)?;
-        Ok(Array::from_node(selected))
-    }
+    pub fn select<T: Element>(&self, chosen: impl Operand<T>, other: impl Operand<T>) -> Result<Array<T>> =
+        self.tensor.try_select(&self.operand(&chosen), &self.operand(&other));
 }
 
 impl<T: Float> Array<Complex<T>>
@@ -169,7 +153,6 @@ where
     /// # Errors
     /// If the shapes do not broadcast or the devices differ.
     pub fn from_parts(real: &Array<T>, imag: impl Operand<T>) -> Result<Self> {
-        real.node.device().check_dtype(Complex::<T>::DTYPE)?;
-        Node::complex("from_parts", &real.node, &source(&imag).beside(&real.node)).map(Self::from_node)
+        Typed::typed("from_parts", Tensor::complex(&real.tensor, &real.operand(&imag)))
     }
 }

@@ -5,24 +5,22 @@ use std::borrow::Cow;
 use fusor_core::DType;
 use fusor_core::graph::Node;
 use fusor_core::runtime::Device;
+use fusor_ops::{Exact, Tensor};
 
-use crate::args::Dims;
 use crate::{Array, Element};
 
 pub(crate) use sealed::Source;
 
 mod sealed {
-    use fusor_core::graph::Node;
-
     /// An operand without its type.
     #[derive(Clone, Copy)]
     pub enum Source<'a> {
-        Array(&'a Node),
+        Array(&'a fusor_ops::Tensor),
         /// One element's native bytes.
         Scalar(&'a [u8]),
     }
 
-    /// Only this crate can make one, so only it can reach the node.
+    /// Only this crate can make one, so only it can reach the tensor.
     pub struct Key;
 
     pub trait Sealed<T> {
@@ -45,17 +43,19 @@ pub(crate) fn source<T>(operand: &impl Operand<T>) -> Source<'_> {
 impl<'a> Source<'a> {
     /// The array, or the scalar as a 0-d array on `device`.
     #[inline]
-    pub(crate) fn on(self, device: Device, dtype: DType) -> Cow<'a, Node> {
+    pub(crate) fn on(self, device: Device, dtype: DType) -> Cow<'a, Tensor> {
         match self {
-            Self::Array(node) => Cow::Borrowed(node),
-            Self::Scalar(bytes) => Cow::Owned(Node::splat(device, dtype, Dims::new(), bytes)),
+            Self::Array(tensor) => Cow::Borrowed(tensor),
+            Self::Scalar(bytes) => Cow::Owned(Tensor::splat(device, dtype, &[], bytes)),
         }
     }
 
-    /// The array, or the scalar as a 0-d array of `other`'s device and dtype.
-    #[inline]
-    pub(crate) fn beside(self, other: &Node) -> Cow<'a, Node> {
-        self.on(other.device(), other.dtype())
+    pub(crate) fn scalar(self, dtype: DType) -> Option<Exact> {
+        if let Self::Scalar(bytes) = self { Some(Exact::from_bytes(dtype, bytes)) } else { None }
+    }
+
+    pub(crate) fn beside(self, other: &Node) -> Node {
+        self.on(other.device(), other.dtype()).node.clone()
     }
 }
 
@@ -75,8 +75,8 @@ macro_rules! operands {
 operands! {
     T, scalar => Source::Scalar(bytemuck::bytes_of(scalar));
     &T, scalar => Source::Scalar(bytemuck::bytes_of(*scalar));
-    Array<T>, array => Source::Array(&array.node);
-    &Array<T>, array => Source::Array(&array.node);
-    &&Array<T>, array => Source::Array(&array.node);
-    &mut Array<T>, array => Source::Array(&array.node);
+    Array<T>, array => Source::Array(&array.tensor);
+    &Array<T>, array => Source::Array(&array.tensor);
+    &&Array<T>, array => Source::Array(&array.tensor);
+    &mut Array<T>, array => Source::Array(&array.tensor);
 }

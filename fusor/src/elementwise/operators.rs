@@ -2,26 +2,23 @@
 
 use std::ops;
 
-use fusor_core::graph::Node;
-use fusor_core::ir::{Binary, Unary};
+use fusor_core::error;
+use fusor_core::ir::Binary;
+use fusor_ops::Tensor;
 
-use super::{Operand, Source, arithmetic, source};
+use super::{Operand, Source, source};
 use crate::{Array, Bitwise, Complex, Integer, Number, Result, bf16, f16};
 
-fn try_apply(op: &'static str, binary: Binary, left: &Node, right: Source<'_>) -> Result<Node> {
-    arithmetic::binary(op, binary, left, &right.beside(left))
-}
-
 #[track_caller]
-fn apply(op: &'static str, binary: Binary, left: &Node, right: Source<'_>) -> Node {
-    match try_apply(op, binary, left, right) {
-        Ok(node) => node,
-        Err(error) => panic!("{error}"),
+fn apply(call: &'static str, binary: Binary, left: &Tensor, right: Source<'_>) -> Tensor {
+    match left.try_binary(binary, &right.on(left.device(), left.dtype())) {
+        Ok(result) => result,
+        Err(cause) => panic!("{}", error::named(call, cause)),
     }
 }
 
-fn apply_to_scalar(op: &'static str, binary: Binary, left: Source<'_>, right: &Node) -> Node {
-    apply(op, binary, &left.beside(right), Source::Array(right))
+fn apply_to_scalar(binary: Binary, left: Source<'_>, right: &Tensor) -> Tensor {
+    left.on(right.device(), right.dtype()).binary(binary, right)
 }
 
 macro_rules! operators {
@@ -30,7 +27,7 @@ macro_rules! operators {
         $trait:ident $method:ident, $assign_trait:ident $assign:ident, $try:ident = $binary:ident,
         $left:literal, $right:literal => $result:literal;
     )*) => {$(
-        impl<T: $family> Array<T> {
+        wrappers! { impl<T: $family> Array<T>:
             $(#[$doc])*
             ///
             /// ```
@@ -42,9 +39,8 @@ macro_rules! operators {
             ///
             /// # Errors
             /// If the shapes do not broadcast or the devices differ, where the operator panics.
-            pub fn $try(&self, other: impl Operand<T>) -> Result<Self> {
-                try_apply(stringify!($method), Binary::$binary, &self.node, source(&other)).map(Self::from_node)
-            }
+            pub fn $try(&self, other: impl Operand<T>) -> Result<Self> =
+                self.tensor.try_binary(Binary::$binary, &self.operand(&other));
         }
 
         operators!(@array Array<T>, $family, $trait $method $binary);
@@ -65,7 +61,7 @@ macro_rules! operators {
 
             #[track_caller]
             fn $method(self, other: R) -> Array<T> {
-                Array::from_node(apply(stringify!($method), Binary::$binary, &self.node, source(&other)))
+                Array::of(apply(stringify!($method), Binary::$binary, &self.tensor, source(&other)))
             }
         }
     };
@@ -79,8 +75,7 @@ macro_rules! operators {
 
             #[inline]
             fn $method(self, array: $array) -> Array<$scalar> {
-                let scalar = source::<$scalar>(&self);
-                Array::from_node(apply_to_scalar(stringify!($method), Binary::$binary, scalar, &array.node))
+                Array::of(apply_to_scalar(Binary::$binary, source::<$scalar>(&self), &array.tensor))
             }
         }
     };
@@ -119,26 +114,15 @@ operators! {
 }
 
 macro_rules! prefixes {
-    ($($family:ident, $trait:ident $method:ident = $apply:expr;)*) => {$(
-        impl<T: $family> ops::$trait for &Array<T> {
+    ($($family:ident $trait:ident $method:ident $type:ty,)*) => {$(
+        impl<T: $family> ops::$trait for $type {
             type Output = Array<T>;
 
             fn $method(self) -> Array<T> {
-                Array::from_node($apply(&self.node))
-            }
-        }
-
-        impl<T: $family> ops::$trait for Array<T> {
-            type Output = Array<T>;
-
-            fn $method(self) -> Array<T> {
-                ops::$trait::$method(&self)
+                Array::of(ops::$trait::$method(&self.tensor))
             }
         }
     )*};
 }
 
-prefixes! {
-    Number, Neg neg = arithmetic::neg;
-    Bitwise, Not not = |node: &Node| node.unary(Unary::Not);
-}
+prefixes! { Number Neg neg Array<T>, Number Neg neg &Array<T>, Bitwise Not not Array<T>, Bitwise Not not &Array<T>, }

@@ -29,7 +29,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// If the array has more than `u32::MAX` elements, or the device fails.
     pub fn nonzero(&self) -> Result<Array<u32>> {
-        Ok(Array::positions(nonzero(&self.node)?, self.shape().iter().copied().max().unwrap_or(0)))
+        Ok(Array::positions(nonzero(&self.tensor.node)?, self.shape().iter().copied().max().unwrap_or(0)))
     }
 
     /// As [`nonzero`](Self::nonzero), with a row-major position for each element.
@@ -41,7 +41,7 @@ impl<T: Element> Array<T> {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn flatnonzero(&self) -> Result<Array<u32>> {
-        Ok(Array::positions(Tally::of("flatnonzero", &self.node)?.positions()?, self.len()))
+        Ok(Array::positions(Tally::of("flatnonzero", &self.tensor.node)?.positions()?, self.len()))
     }
 
     /// The elements where `mask` is true, in row-major order: NumPy's `a[mask]`. A mask of only the
@@ -58,8 +58,8 @@ impl<T: Element> Array<T> {
     /// If the array's shape does not begin with the mask's, the devices differ, or the device fails.
     pub fn extract(&self, mask: &Array<bool>) -> Result<Self> {
         const OP: &str = "extract";
-        let slices = masked_slices(OP, &self.node, &mask.node)?;
-        Ok(self.part(take_positions(OP, &slices, &Tally::of(OP, &mask.node)?.positions()?, 0)?))
+        let slices = masked_slices(OP, &self.tensor.node, &mask.tensor.node)?;
+        Ok(self.part(take_positions(OP, &slices, &Tally::of(OP, &mask.tensor.node)?.positions()?, 0)?))
     }
 
     /// The slices along `axis` where the 1-d `mask` is true. It waits for their number.
@@ -77,7 +77,7 @@ impl<T: Element> Array<T> {
     pub fn compress(&self, mask: &Array<bool>, axis: impl Int) -> Result<Self> {
         const OP: &str = "compress";
         let axis = axis_of(OP, axis, self.shape())?;
-        self.node.device().check_same(OP, mask.node.device())?;
+        self.tensor.node.device().check_same(OP, mask.tensor.node.device())?;
         if mask.shape() != [self.shape()[axis]] {
             return Err(error::shape_mismatch(
                 OP,
@@ -86,7 +86,12 @@ impl<T: Element> Array<T> {
                 "the mask must be 1-d, and as long as the axis",
             ));
         }
-        Ok(self.part(take_positions(OP, &self.node, &Tally::of(OP, &mask.node)?.positions()?, axis)?))
+        Ok(self.part(take_positions(
+            OP,
+            &self.tensor.node,
+            &Tally::of(OP, &mask.tensor.node)?.positions()?,
+            axis,
+        )?))
     }
 
     /// Where `mask` is true, writes the element of `value` at the same position. Both broadcast to the
@@ -105,10 +110,10 @@ impl<T: Element> Array<T> {
     pub fn putmask(&mut self, mask: &Array<bool>, value: impl Operand<T>) -> Result<()> {
         const OP: &str = "putmask";
         let (mask, value) = (
-            mask.node.broadcast_to(OP, self.shape())?,
-            fitted(OP, &self.node, source(&value), self.shape())?,
+            mask.tensor.node.broadcast_to(OP, self.shape())?,
+            fitted(OP, &self.tensor.node, source(&value), self.shape())?,
         );
-        *self = Self::from_node(Node::select(OP, &mask, &value, &self.node)?);
+        *self = Self::from_node(Node::select(OP, &mask, &value, &self.tensor.node)?);
         Ok(())
     }
 
@@ -126,7 +131,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// As `extract`, and if `values` does not broadcast to what that would give.
     pub fn place(&mut self, mask: &Array<bool>, values: impl Operand<T>) -> Result<()> {
-        *self = Self::from_node(place(&self.node, &mask.node, source(&values))?);
+        *self = Self::from_node(place(&self.tensor.node, &mask.tensor.node, source(&values))?);
         Ok(())
     }
 }

@@ -30,7 +30,7 @@ pub(super) struct Indices<'a> {
 
 impl<'a> Indices<'a> {
     pub fn of<I>(array: &'a Array<I>, rule: Option<OutOfRange>) -> Self {
-        Self { node: &array.node, bounds: array.bounds, rule }
+        Self { node: &array.tensor.node, bounds: array.tensor.bounds, rule }
     }
 
     /// The positions that they mean along `axis` of `target`.
@@ -88,7 +88,7 @@ fn extremes(op: &'static str, indices: &Node) -> Result<[i128; 2]> {
 pub(super) fn read_integer(node: &Node) -> Result<i128> {
     let bytes = &mut [0; 8][..node.bytes()];
     pollster::block_on(transfer::download(node, bytes))?;
-    match crate::element::exact_from_bytes(node.dtype(), bytes) {
+    match fusor_ops::Exact::from_bytes(node.dtype(), bytes) {
         crate::element::Exact::Integer(value) => Ok(value),
         other => unreachable!("{other:?} is not an integer"),
     }

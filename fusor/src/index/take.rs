@@ -27,7 +27,7 @@ impl<T: Element> Array<T> {
     /// If `axis` or an index is out of range, or the devices differ.
     pub fn take<I: Integer>(&self, indices: &Array<I>, axis: impl Int) -> Result<Self> {
         let axis = axis_of("take", axis, self.shape())?;
-        Ok(self.part(take(&self.node, Indices::of(indices, None), axis)?))
+        Ok(self.part(take(&self.tensor.node, Indices::of(indices, None), axis)?))
     }
 
     /// As [`take`](Self::take), with a rule for indices outside the axis in place of the check.
@@ -49,7 +49,7 @@ impl<T: Element> Array<T> {
         rule: OutOfRange,
     ) -> Result<Self> {
         let axis = axis_of("take", axis, self.shape())?;
-        Ok(self.part(take(&self.node, Indices::of(indices, Some(rule)), axis)?))
+        Ok(self.part(take(&self.tensor.node, Indices::of(indices, Some(rule)), axis)?))
     }
 
     /// From each line along `axis`, the elements at that line's own `indices`, which have the array's
@@ -89,7 +89,7 @@ impl<T: Element> Array<T> {
     fn take_along(&self, indices: Indices<'_>, axis: impl Int) -> Result<Self> {
         const OP: &str = "take_along_axis";
         let axis = axis_of(OP, axis, self.shape())?;
-        Ok(self.part(gather(OP, &self.node, axis, &indices.positions(OP, &self.node, axis)?)?))
+        Ok(self.part(gather(OP, &self.tensor.node, axis, &indices.positions(OP, &self.tensor.node, axis)?)?))
     }
 }
 

@@ -21,7 +21,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// If the array has fewer than two axes.
     pub fn tril(&self, k: impl Int) -> Result<Self> {
-        band("tril", &self.node, i128::MIN, k.widen()).map(Self::from_node)
+        band("tril", &self.tensor.node, i128::MIN, k.widen()).map(Self::from_node)
     }
 
     /// Each matrix with zeros below diagonal `k`, as [`tril`](Self::tril) has them above.
@@ -33,7 +33,7 @@ impl<T: Element> Array<T> {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn triu(&self, k: impl Int) -> Result<Self> {
-        band("triu", &self.node, k.widen(), i128::MAX).map(Self::from_node)
+        band("triu", &self.tensor.node, k.widen(), i128::MAX).map(Self::from_node)
     }
 
     /// The square matrix with the flattened array on diagonal `k`, and zeros elsewhere.
@@ -51,7 +51,7 @@ impl<T: Element> Array<T> {
         let padding = if k < 0 { (gap, 0) } else { (0, gap) };
         let column =
             self.flatten().pad(&[padding], crate::Boundary::Constant(T::default()))?.expand_dims(1)?;
-        band("diagflat", &column.node.broadcast_to("diagflat", &[column.len(); 2])?, k, k)
+        band("diagflat", &column.tensor.node.broadcast_to("diagflat", &[column.len(); 2])?, k, k)
             .map(Self::from_node)
     }
 }

@@ -10,7 +10,7 @@ use crate::args::{Dims, axis_of};
 use crate::elementwise::complex::Parts;
 use crate::elementwise::expr::Expr;
 use crate::elementwise::{Source, source};
-use crate::slice::Selection;
+use crate::slice::picks;
 use crate::view::line;
 use crate::{Array, DType, Element, Int, Integer, Number, Operand, Result, SliceItem};
 
@@ -32,7 +32,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// As [`slice`](Self::slice), and if `value` does not broadcast to the part or the devices differ.
     pub fn assign(&mut self, items: impl AsRef<[SliceItem]>, value: impl Operand<T>) -> Result<()> {
-        *self = Self::from_node(assign(&self.node, items.as_ref(), source(&value))?);
+        *self = Self::from_node(assign(&self.tensor.node, items.as_ref(), source(&value))?);
         Ok(())
     }
 
@@ -88,8 +88,8 @@ impl<T: Element> Array<T> {
         values: Source<'_>,
         axis: impl Int,
     ) -> Result<()> {
-        let slices = Slices::of(op, &self.node, indices, values, axis_of(op, axis, self.shape())?)?;
-        *self = Self::from_node(how(&self.node, slices)?);
+        let slices = Slices::of(op, &self.tensor.node, indices, values, axis_of(op, axis, self.shape())?)?;
+        *self = Self::from_node(how(&self.tensor.node, slices)?);
         Ok(())
     }
 }
@@ -152,7 +152,9 @@ pub(super) fn fitted(op: &'static str, target: &Node, value: Source<'_>, shape: 
 }
 
 fn assign(x: &Node, items: &[SliceItem], value: Source<'_>) -> Result<Node> {
-    let Selection { map, shape } = Selection::of("assign", items, x.shape())?;
+    let (shape, map) = fusor_ops::Tensor::from(x.clone())
+        .selection(&picks(items))
+        .map_err(|cause| fusor_core::error::named("assign", cause))?;
     let value = fitted("assign", x, value, &shape)?;
     if value.len() == x.len() && map.terms.iter().all(|term| term.step == 1) {
         return value.reshape("assign", x.shape());

@@ -74,7 +74,7 @@ impl DynArray {
     /// As [`Array::from_image`].
     pub fn from_image(image: DynamicImage) -> Result<Self> {
         let samples = with_device(&Device::cpu(), || Self::samples_of(image))?;
-        oversized::move_to(&samples.node, get_active_device()?.0).map(Self::new)
+        oversized::move_to(&samples.tensor.node, get_active_device()?.0).map(Self::new)
     }
 
     fn samples_of(image: DynamicImage) -> Result<Self> {

@@ -35,7 +35,7 @@ impl<T: Element> Array<T> {
         let (memory, start) = array.into_raw_vec_and_offset();
         let (len, map) = (memory.len(), ViewMap { starts: start.into_iter().collect(), terms });
         let memory = device.from_vec(memory, len)?;
-        Ok(memory.part(memory.node.view("from_ndarray", &shape, &map)?))
+        Ok(memory.part(memory.tensor.node.view("from_ndarray", &shape, &map)?))
     }
 
     /// Evaluates the array and copies it into an `ndarray` array. Needs the feature `ndarray`.
@@ -80,7 +80,7 @@ impl<T: Element> Array<T> {
     }
 
     fn host_view(&self) -> Option<ArrayViewD<'_, T>> {
-        let Stored { buffer, layout, .. } = self.node.as_stored().filter(|_| !self.is_empty())?;
+        let Stored { buffer, layout, .. } = self.tensor.node.as_stored().filter(|_| !self.is_empty())?;
         let reaches = self.shape().iter().zip(&layout.strides).map(|(&len, step)| (len as isize - 1) * step);
         let lowest = layout.offset - reaches.map(|reach| reach.min(0).unsigned_abs()).sum::<usize>();
         // SAFETY: a stored node keeps its buffer for good, and no step writes to a buffer that a handle

@@ -28,7 +28,7 @@ macro_rules! elements {
 
         impl Record {
             fn of(array: &DynArray) -> Result<Self> {
-                let array = DynArray::new(oversized::readable(&array.node)?);
+                let array = DynArray::new(oversized::readable(&array.tensor.node)?);
                 let data = match array.dtype() {
                     $(DType::$dtype => {
                         Elements::$dtype(array.typed::<$element>()?.to_vec()?.into_iter().map($write).collect())

@@ -228,7 +228,9 @@ pub(super) fn write(
             }
             Body::Inserted(array) => {
                 archive.start_file(format!("{name}{SUFFIX}"), options)?;
-                npy::write(&array.node, &mut |bytes| archive.write_all(bytes).and_then(|()| failure.check()))
+                npy::write(&array.tensor.node, &mut |bytes| {
+                    archive.write_all(bytes).and_then(|()| failure.check())
+                })
             }
         };
         write_member().and_then(|()| Ok(failure.check()?)).map_err(|fault| fault.in_array(name))?;

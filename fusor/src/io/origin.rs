@@ -20,7 +20,7 @@ pub(crate) struct Origin {
 
 impl Origin {
     pub(super) fn of(self, node: Node) -> DynArray {
-        DynArray { node, origin: Some(Arc::new(self)) }
+        DynArray { tensor: node.into(), origin: Some(Arc::new(self)) }
     }
 
     /// An error that names the file and the array.

@@ -242,8 +242,10 @@ pub(super) fn write(
         let written = match body {
             Body::Kept(index) => old.expect("a kept member has a file").copy(*index, file),
             Body::Inserted(array) => match float8_of(array).map(Float8::narrower) {
-                Some(narrow) => elements::write(&array.node, &mut |bytes| file.write_all(narrow(bytes))),
-                None => elements::write(&array.node, &mut |bytes| file.write_all(bytes)),
+                Some(narrow) => {
+                    elements::write(&array.tensor.node, &mut |bytes| file.write_all(narrow(bytes)))
+                }
+                None => elements::write(&array.tensor.node, &mut |bytes| file.write_all(bytes)),
             },
         };
         written.map_err(|fault| fault.in_array(name))?;

@@ -56,13 +56,13 @@ impl Call {
 
     fn find_array<T: Element>(&self, name: &str, role: Role, array: &Array<T>) -> Result<usize> {
         let position = self.kernel.signature.find(name, role, Some(T::DTYPE))?;
-        self.device.check_same(OP, array.node.device()).map(|()| position)
+        self.device.check_same(OP, array.tensor.node.device()).map(|()| position)
     }
 
     /// Gives an input. It may be pending, or any view.
     pub fn input<T: Element>(self, name: &str, array: &Array<T>) -> Self {
         let position = self.find_array(name, Role::Input, array);
-        self.give(name, position, Argument::Input(array.node.clone()))
+        self.give(name, position, Argument::Input(array.tensor.node.clone()))
     }
 
     /// Gives a scalar, of exactly its declared type.
@@ -83,7 +83,7 @@ impl Call {
     /// elements. `array` itself does not change.
     pub fn output_from<T: Element>(self, name: &str, array: &Array<T>) -> Self {
         let position = self.find_array(name, Role::Output, array);
-        self.give(name, position, Argument::Output(array.shape().into(), Some(array.node.clone())))
+        self.give(name, position, Argument::Output(array.shape().into(), Some(array.tensor.node.clone())))
     }
 
     /// Runs `groups` workgroups of `size` threads, each given along one to three axes, x first.

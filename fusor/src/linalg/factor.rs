@@ -32,7 +32,7 @@ pub struct Lu<T> {
 /// # Errors
 /// If `a` has fewer than two axes or is not finite, as for every factorisation.
 pub fn lu<T: Inexact>(a: &Array<T>) -> Result<Lu<T>> {
-    let [p, l, u] = factorise("lu", Job::Lu, &a.node)?;
+    let [p, l, u] = factorise("lu", Job::Lu, &a.tensor.node)?;
     Ok(Lu { p: Array::positions(p, a.shape()[a.ndim() - 2]), l: Array::from_node(l), u: Array::from_node(u) })
 }
 
@@ -49,7 +49,7 @@ pub fn lu<T: Inexact>(a: &Array<T>) -> Result<Lu<T>> {
 /// # Errors
 /// If a matrix is not square, or not positive definite.
 pub fn cholesky<T: Inexact>(a: &Array<T>) -> Result<Array<T>> {
-    factorise("cholesky", Job::Cholesky, &a.node).map(|[l]| Array::from_node(l))
+    factorise("cholesky", Job::Cholesky, &a.tensor.node).map(|[l]| Array::from_node(l))
 }
 
 /// How many vectors an orthonormal factor has.
@@ -93,7 +93,7 @@ pub fn qr<T: Inexact>(a: &Array<T>) -> Result<Qr<T>> {
 /// # Ok::<(), Error>(())
 /// ```
 pub fn qr_with<T: Inexact>(a: &Array<T>, basis: Basis) -> Result<Qr<T>> {
-    let [q, r] = factorise("qr", Job::Qr { is_complete: basis == Basis::Complete }, &a.node)?;
+    let [q, r] = factorise("qr", Job::Qr { is_complete: basis == Basis::Complete }, &a.tensor.node)?;
     Ok(Qr { q: Array::from_node(q), r: Array::from_node(r) })
 }
 
@@ -133,7 +133,7 @@ pub fn svd<T: Inexact>(a: &Array<T>) -> Result<Svd<T>> {
 /// # Ok::<(), Error>(())
 /// ```
 pub fn svd_with<T: Inexact>(a: &Array<T>, basis: Basis) -> Result<Svd<T>> {
-    let [u, s, vh] = factorise("svd", Job::Svd { is_complete: basis == Basis::Complete }, &a.node)?;
+    let [u, s, vh] = factorise("svd", Job::Svd { is_complete: basis == Basis::Complete }, &a.tensor.node)?;
     Ok(Svd { u: Array::from_node(u), s: Array::from_node(s), vh: Array::from_node(vh) })
 }
 
@@ -146,7 +146,7 @@ pub fn svd_with<T: Inexact>(a: &Array<T>, basis: Basis) -> Result<Svd<T>> {
 /// # Ok::<(), Error>(())
 /// ```
 pub fn svdvals<T: Inexact>(a: &Array<T>) -> Result<Array<T::Real>> {
-    singular_values("svdvals", &a.node).map(Array::from_node)
+    singular_values("svdvals", &a.tensor.node).map(Array::from_node)
 }
 
 pub(super) fn singular_values(op: &'static str, a: &Node) -> Result<Node> {
@@ -178,7 +178,7 @@ pub struct Eigh<T: Inexact> {
 /// # Errors
 /// If the matrices are not square.
 pub fn eigh<T: Inexact>(a: &Array<T>) -> Result<Eigh<T>> {
-    let [values, vectors] = factorise("eigh", Job::Eigh { has_vectors: true }, &a.node)?;
+    let [values, vectors] = factorise("eigh", Job::Eigh { has_vectors: true }, &a.tensor.node)?;
     Ok(Eigh { eigenvalues: Array::from_node(values), eigenvectors: Array::from_node(vectors) })
 }
 
@@ -190,5 +190,6 @@ pub fn eigh<T: Inexact>(a: &Array<T>) -> Result<Eigh<T>> {
 /// # Ok::<(), Error>(())
 /// ```
 pub fn eigvalsh<T: Inexact>(a: &Array<T>) -> Result<Array<T::Real>> {
-    factorise("eigvalsh", Job::Eigh { has_vectors: false }, &a.node).map(|[values]| Array::from_node(values))
+    factorise("eigvalsh", Job::Eigh { has_vectors: false }, &a.tensor.node)
+        .map(|[values]| Array::from_node(values))
 }

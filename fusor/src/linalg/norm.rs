@@ -40,7 +40,7 @@ pub fn norm<T: Inexact>(a: &Array<T>, axes: impl Axes) -> Result<Array<T::Real>>
 /// # Errors
 /// As [`norm`], and if `p` is NaN.
 pub fn norm_with<T: Inexact>(a: &Array<T>, axes: impl Axes, p: f64) -> Result<Array<T::Real>> {
-    a.reduced("norm", axes, |op, x, axes| vector_norm(op, x, axes, p)?.cast(T::Real::DTYPE))
+    a.reduced_node("norm", axes, |op, x, axes| vector_norm(op, x, axes, p)?.cast(T::Real::DTYPE))
 }
 
 /// The norm in the working type, with `axes` kept.
@@ -115,7 +115,7 @@ pub enum MatrixNorm {
 /// If there are fewer than two axes. `Spectral` and `Nuclear` fail as `svdvals` does, and without the
 /// feature `linalg`.
 pub fn matrix_norm<T: Inexact>(a: &Array<T>, kind: MatrixNorm) -> Result<Array<T::Real>> {
-    untyped_matrix_norm(&a.node, kind)?.cast(T::Real::DTYPE).map(Array::from_node)
+    untyped_matrix_norm(&a.tensor.node, kind)?.cast(T::Real::DTYPE).map(Array::from_node)
 }
 
 fn untyped_matrix_norm(a: &Node, kind: MatrixNorm) -> Result<Node> {

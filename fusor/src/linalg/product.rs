@@ -25,7 +25,7 @@ use crate::{Array, Number, Result};
 /// # Errors
 /// If those two axes differ in length, or the devices differ.
 pub fn dot<T: Number>(a: &Array<T>, b: &Array<T>) -> Result<Array<T>> {
-    untyped_dot(&a.node, &b.node).map(Array::from_node)
+    untyped_dot(&a.tensor.node, &b.tensor.node).map(Array::from_node)
 }
 
 fn untyped_dot(a: &Node, b: &Node) -> Result<Node> {
@@ -63,7 +63,7 @@ pub fn vdot<T: Number>(a: &Array<T>, b: &Array<T>) -> Result<Array<T>> {
     if a.len() != b.len() {
         return Err(error::shape_mismatch("vdot", a.shape(), b.shape(), "both must have as many elements"));
     }
-    matmul("vdot", &a.flatten().conj().node, &b.flatten().node).map(Array::from_node)
+    matmul("vdot", &a.flatten().conj().tensor.node, &b.flatten().tensor.node).map(Array::from_node)
 }
 
 /// The matrix of each element of `a` times each element of `b`.
@@ -78,7 +78,7 @@ pub fn vdot<T: Number>(a: &Array<T>, b: &Array<T>) -> Result<Array<T>> {
 /// # Errors
 /// If the devices differ.
 pub fn outer<T: Number>(a: &Array<T>, b: &Array<T>) -> Result<Array<T>> {
-    binary("outer", Binary::Mul, &a.node.reshape("outer", &[a.len(), 1])?, &b.flatten().node)
+    binary("outer", Binary::Mul, &a.tensor.node.reshape("outer", &[a.len(), 1])?, &b.flatten().tensor.node)
         .map(Array::from_node)
 }
 
@@ -93,7 +93,7 @@ pub fn outer<T: Number>(a: &Array<T>, b: &Array<T>) -> Result<Array<T>> {
 /// # Errors
 /// If there are fewer than two axes.
 pub fn trace<T: Number>(a: &Array<T>) -> Result<Array<T::Sum>> {
-    matrices("trace", &a.node)?;
+    matrices("trace", &a.tensor.node)?;
     a.diagonal(0, -2, -1)?.sum(-1)
 }
 
@@ -118,6 +118,6 @@ pub fn trace<T: Number>(a: &Array<T>) -> Result<Array<T::Sum>> {
 /// If the subscripts are malformed or do not fit the shapes, there are more than 64 operands, or the
 /// devices differ.
 pub fn einsum<T: Number>(subscripts: &str, operands: &[&Array<T>]) -> Result<Array<T>> {
-    let nodes: Vec<_> = operands.iter().map(|operand| &operand.node).collect();
+    let nodes: Vec<_> = operands.iter().map(|operand| &operand.tensor.node).collect();
     subscripts::einsum(subscripts, &nodes).map(Array::from_node)
 }

@@ -23,7 +23,7 @@ use crate::{Array, Inexact, bf16, f16};
 /// If `a` is not square, `b` does not have its rows, or the devices differ. `Linalg` if a matrix is
 /// singular, which includes one whose pivot is lost in the rounding of double precision.
 pub fn solve<T: Inexact>(a: &Array<T>, b: &Array<T>) -> Result<Array<T>> {
-    host::solve("solve", Job::Solve, &a.node, &b.node, 1).map(|[x]| Array::from_node(x))
+    host::solve("solve", Job::Solve, &a.tensor.node, &b.tensor.node, 1).map(|[x]| Array::from_node(x))
 }
 
 /// The elements of a square matrix that are on its diagonal and to one side of it.
@@ -47,7 +47,7 @@ pub enum Triangle {
 /// ```
 pub fn solve_triangular<T: Inexact>(a: &Array<T>, b: &Array<T>, triangle: Triangle) -> Result<Array<T>> {
     let job = Job::SolveTriangular { is_lower: triangle == Triangle::Lower };
-    host::solve("solve_triangular", job, &a.node, &b.node, 1).map(|[x]| Array::from_node(x))
+    host::solve("solve_triangular", job, &a.tensor.node, &b.tensor.node, 1).map(|[x]| Array::from_node(x))
 }
 
 /// The inverse of each matrix. [`solve`] is faster and more accurate than multiplying by it.
@@ -63,7 +63,7 @@ pub fn solve_triangular<T: Inexact>(a: &Array<T>, b: &Array<T>, triangle: Triang
 /// # Errors
 /// If a matrix is not square, or is singular as for `solve`.
 pub fn inv<T: Inexact>(a: &Array<T>) -> Result<Array<T>> {
-    factorise("inv", Job::Inverse, &a.node).map(|[inverse]| Array::from_node(inverse))
+    factorise("inv", Job::Inverse, &a.tensor.node).map(|[inverse]| Array::from_node(inverse))
 }
 
 /// The determinant of each matrix.
@@ -77,7 +77,7 @@ pub fn inv<T: Inexact>(a: &Array<T>) -> Result<Array<T>> {
 /// # Errors
 /// If the matrices are not square.
 pub fn det<T: Inexact>(a: &Array<T>) -> Result<Array<T>> {
-    factorise("det", Job::Determinant, &a.node).map(|[value]| Array::from_node(value))
+    factorise("det", Job::Determinant, &a.tensor.node).map(|[value]| Array::from_node(value))
 }
 
 /// The sign of each [`det`] and the natural logarithm of its size, which do not overflow. The sign
@@ -90,7 +90,7 @@ pub fn det<T: Inexact>(a: &Array<T>) -> Result<Array<T>> {
 /// # Ok::<(), Error>(())
 /// ```
 pub fn slogdet<T: Inexact>(a: &Array<T>) -> Result<(Array<T>, Array<T::Real>)> {
-    let [_, sign, log] = factorise("slogdet", Job::Determinant, &a.node)?;
+    let [_, sign, log] = factorise("slogdet", Job::Determinant, &a.tensor.node)?;
     Ok((Array::from_node(sign), Array::from_node(log)))
 }
 
@@ -125,7 +125,7 @@ pub struct LeastSquares<T: Inexact> {
 /// # Errors
 /// If `a` has fewer than two axes or is not finite, `b` does not have its rows, or the devices differ.
 pub fn lstsq<T: Inexact>(a: &Array<T>, b: &Array<T>) -> Result<LeastSquares<T>> {
-    lstsq_with(a, b, usual_tolerance("lstsq", &a.node)?)
+    lstsq_with(a, b, usual_tolerance("lstsq", &a.tensor.node)?)
 }
 
 /// [`lstsq`], where a singular value counts as 0 unless it is above `tolerance` times the greatest.
@@ -141,7 +141,7 @@ pub fn lstsq<T: Inexact>(a: &Array<T>, b: &Array<T>) -> Result<LeastSquares<T>> 
 /// As `lstsq`, and if `tolerance` is negative or NaN.
 pub fn lstsq_with<T: Inexact>(a: &Array<T>, b: &Array<T>, tolerance: f64) -> Result<LeastSquares<T>> {
     let job = Job::LeastSquares { tolerance: checked("lstsq", tolerance)? };
-    let [solution, residuals, rank, values] = host::solve("lstsq", job, &a.node, &b.node, 2)?;
+    let [solution, residuals, rank, values] = host::solve("lstsq", job, &a.tensor.node, &b.tensor.node, 2)?;
     Ok(LeastSquares {
         solution: Array::from_node(solution),
         residuals: Array::from_node(residuals).squeeze(if b.ndim() == 1 { -1 } else { -2 })?,
@@ -161,7 +161,7 @@ pub fn lstsq_with<T: Inexact>(a: &Array<T>, b: &Array<T>, tolerance: f64) -> Res
 /// # Errors
 /// If `a` has fewer than two axes or is not finite.
 pub fn pinv<T: Inexact>(a: &Array<T>) -> Result<Array<T>> {
-    pinv_with(a, usual_tolerance("pinv", &a.node)?)
+    pinv_with(a, usual_tolerance("pinv", &a.tensor.node)?)
 }
 
 /// [`pinv`], with the `tolerance` of [`lstsq_with`].
@@ -174,7 +174,7 @@ pub fn pinv<T: Inexact>(a: &Array<T>) -> Result<Array<T>> {
 /// ```
 pub fn pinv_with<T: Inexact>(a: &Array<T>, tolerance: f64) -> Result<Array<T>> {
     let job = Job::PseudoInverse { tolerance: checked("pinv", tolerance)? };
-    factorise("pinv", job, &a.node).map(|[inverse]| Array::from_node(inverse))
+    factorise("pinv", job, &a.tensor.node).map(|[inverse]| Array::from_node(inverse))
 }
 
 /// For each matrix, the number of singular values that rounding alone cannot explain.
@@ -193,7 +193,7 @@ pub fn pinv_with<T: Inexact>(a: &Array<T>, tolerance: f64) -> Result<Array<T>> {
 /// # Errors
 /// If `a` has fewer than two axes or is not finite.
 pub fn matrix_rank<T: Inexact>(a: &Array<T>) -> Result<Array<u32>> {
-    matrix_rank_with(a, usual_tolerance("matrix_rank", &a.node)?)
+    matrix_rank_with(a, usual_tolerance("matrix_rank", &a.tensor.node)?)
 }
 
 /// [`matrix_rank`], with the `tolerance` of [`lstsq_with`].
@@ -206,7 +206,7 @@ pub fn matrix_rank<T: Inexact>(a: &Array<T>) -> Result<Array<u32>> {
 /// ```
 pub fn matrix_rank_with<T: Inexact>(a: &Array<T>, tolerance: f64) -> Result<Array<u32>> {
     let job = Job::SingularValues { tolerance: checked("matrix_rank", tolerance)? };
-    factorise("matrix_rank", job, &a.node).map(|[_, rank]| Array::from_node(rank))
+    factorise("matrix_rank", job, &a.tensor.node).map(|[_, rank]| Array::from_node(rank))
 }
 
 /// The greater of what the factorisation's rounding and the elements' own can add to a singular value,

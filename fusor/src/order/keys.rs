@@ -91,7 +91,8 @@ impl<T: Element> Array<T> {
         axis: impl Int,
     ) -> Result<(Array<K>, Array<U>)> {
         let axis = axis_of(op, axis, self.shape())?;
-        let (run_keys, totals) = by_key(op, reduction, &self.node.cast(U::DTYPE)?, &keys.node, axis)?;
+        let (run_keys, totals) =
+            by_key(op, reduction, &self.tensor.node.cast(U::DTYPE)?, &keys.tensor.node, axis)?;
         Ok((keys.rearranged(run_keys), Array::from_node(totals)))
     }
 }
@@ -136,7 +137,7 @@ impl Runs {
             let differs = Expr(binary(op, Binary::Ne, elements, &before)?);
             position.eq(0.0) | (differs & !(is_nan(elements) & is_nan(&before)))
         };
-        let starts = Expr(Array::<bool>::from_node(is_start.0.clone()).flatnonzero()?.node);
+        let starts = Expr(Array::<bool>::from_node(is_start.0.clone()).flatnonzero()?.tensor.node);
         Ok(Self { op, elements: elements.clone(), is_start, starts })
     }
 

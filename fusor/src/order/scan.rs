@@ -104,7 +104,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// If `axis` is out of range.
     pub fn diff(&self, n: usize, axis: impl Int) -> Result<Self> {
-        diff(&self.node, n, axis_of("diff", axis, self.shape())?).map(Self::from_node)
+        diff(&self.tensor.node, n, axis_of("diff", axis, self.shape())?).map(Self::from_node)
     }
 
     /// A running operation, computed in `U`.
@@ -115,7 +115,7 @@ impl<T: Element> Array<T> {
         axis: impl Int,
     ) -> Result<Array<U>> {
         let axis = axis_of(op, axis, self.shape())?;
-        running(op, reduction, &self.node.cast(U::DTYPE)?, axis).map(Array::from_node)
+        running(op, reduction, &self.tensor.node.cast(U::DTYPE)?, axis).map(Array::from_node)
     }
 }
 

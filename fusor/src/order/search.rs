@@ -8,7 +8,6 @@ use super::sort::nan_class;
 use crate::args::Dims;
 use crate::elementwise::complex::Parts;
 use crate::elementwise::expr::Expr;
-use crate::elementwise::source;
 use crate::view::with_rank;
 use crate::{Array, Element, Operand, Result};
 
@@ -42,7 +41,7 @@ impl<T: Element> Array<T> {
     /// If the array is 0-d or its last axis longer than `u32::MAX`, the axes before do not broadcast,
     /// or the devices differ.
     pub fn searchsorted(&self, values: impl Operand<T>, side: Side) -> Result<Array<u32>> {
-        let found = search("searchsorted", &self.node, &source(&values).beside(&self.node), side)?;
+        let found = search("searchsorted", &self.tensor.node, &self.operand(&values).node, side)?;
         Ok(Array::positions(found.0, self.shape()[self.ndim() - 1] + 1))
     }
 }

@@ -25,7 +25,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// If the array has more than `u32::MAX` elements, or the device fails.
     pub fn unique(&self) -> Result<Self> {
-        Ok(self.rearranged(sorted_runs("unique", &self.node)?.keys()?))
+        Ok(self.rearranged(sorted_runs("unique", &self.tensor.node)?.keys()?))
     }
 
     /// The [`unique`](Self::unique) elements, and how often each occurs.
@@ -40,7 +40,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// As `unique`.
     pub fn unique_counts(&self) -> Result<(Self, Array<u32>)> {
-        let runs = sorted_runs("unique_counts", &self.node)?;
+        let runs = sorted_runs("unique_counts", &self.tensor.node)?;
         Ok((self.rearranged(runs.keys()?), Array::from_node(runs.lengths()?)))
     }
 
@@ -58,7 +58,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// As `unique`.
     pub fn unique_inverse(&self) -> Result<(Self, Array<u32>)> {
-        let (values, inverse) = unique_inverse(&self.node)?;
+        let (values, inverse) = unique_inverse(&self.tensor.node)?;
         let inverse = Array::positions(inverse, values.len());
         Ok((self.rearranged(values), inverse))
     }
@@ -75,7 +75,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// As `unique`, and if the devices differ.
     pub fn union1d(&self, other: &Self) -> Result<Self> {
-        let both = concatenate("union1d", &[&self.flatten().node, &other.flatten().node], 0)?;
+        let both = concatenate("union1d", &[&self.flatten().tensor.node, &other.flatten().tensor.node], 0)?;
         sorted_runs("union1d", &both)?.keys().map(Self::from_node)
     }
 
@@ -91,7 +91,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// As `unique`, and if the devices differ.
     pub fn intersect1d(&self, other: &Self) -> Result<Self> {
-        Ok(self.part(unique_by_membership("intersect1d", &self.node, &other.node, true)?))
+        Ok(self.part(unique_by_membership("intersect1d", &self.tensor.node, &other.tensor.node, true)?))
     }
 
     /// The [`unique`](Self::unique) elements that are not in `other`.
@@ -106,7 +106,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// As `unique`, and if the devices differ.
     pub fn setdiff1d(&self, other: &Self) -> Result<Self> {
-        Ok(self.part(unique_by_membership("setdiff1d", &self.node, &other.node, false)?))
+        Ok(self.part(unique_by_membership("setdiff1d", &self.tensor.node, &other.tensor.node, false)?))
     }
 
     /// Whether each element equals any of `members`; NaN equals none. Nothing waits.
@@ -121,7 +121,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// If there are more than `u32::MAX` members, or the devices differ.
     pub fn isin(&self, members: &Self) -> Result<Array<bool>> {
-        is_in("isin", &self.node, &members.node).map(Array::from_node)
+        is_in("isin", &self.tensor.node, &members.tensor.node).map(Array::from_node)
     }
 }
 
@@ -158,5 +158,5 @@ fn unique_by_membership(op: &'static str, x: &Node, members: &Node, is_member: b
     let distinct = sorted_runs(op, x)?.keys()?;
     let found = Expr(is_in(op, &distinct, members)?);
     let wanted = Array::<bool>::from_node(if is_member { found } else { !found }.0);
-    distinct.gather(op, 0, &wanted.flatnonzero()?.node)
+    distinct.gather(op, 0, &wanted.flatnonzero()?.tensor.node)
 }

@@ -29,7 +29,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// If `axis` is out of range, or longer than `u32::MAX`.
     pub fn sort(&self, axis: impl Int) -> Result<Self> {
-        Ok(self.rearranged(sort("sort", &self.node, axis_of("sort", axis, self.shape())?)?))
+        Ok(self.rearranged(sort("sort", &self.tensor.node, axis_of("sort", axis, self.shape())?)?))
     }
 
     /// The positions along `axis` that [`sort`](Self::sort) the array. Equal elements keep their order.
@@ -47,7 +47,7 @@ impl<T: Element> Array<T> {
     /// As [`sort`](Self::sort).
     pub fn argsort(&self, axis: impl Int) -> Result<Array<u32>> {
         let axis = axis_of("argsort", axis, self.shape())?;
-        Ok(Array::positions(argsort("argsort", &self.node, axis)?, self.shape()[axis]))
+        Ok(Array::positions(argsort("argsort", &self.tensor.node, axis)?, self.shape()[axis]))
     }
 
     /// The `k` greatest elements along `axis`, from the greatest down, and their positions. NaN is
@@ -65,8 +65,8 @@ impl<T: Element> Array<T> {
     /// As [`sort`](Self::sort), and if the axis is shorter than `k`.
     pub fn top_k(&self, k: usize, axis: impl Int) -> Result<(Self, Array<u32>)> {
         let axis = axis_of(TOP_K, axis, self.shape())?;
-        let positions = top_positions(&self.node, k, axis)?;
-        let values = self.node.gather(TOP_K, axis, &positions)?;
+        let positions = top_positions(&self.tensor.node, k, axis)?;
+        let values = self.tensor.node.gather(TOP_K, axis, &positions)?;
         Ok((self.part(values), Array::positions(positions, self.shape()[axis])))
     }
 }

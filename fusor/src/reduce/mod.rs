@@ -5,11 +5,10 @@ mod spread;
 
 use fusor_core::DType;
 use fusor_core::graph::Node;
-use fusor_core::ir::{Reduction, check_positions};
+use fusor_core::ir::Reduction;
+use fusor_ops::Tensor;
 
-use crate::args::ChosenAxes;
-use crate::element::sum_type;
-use crate::elementwise::arithmetic::{self, each_part, is_nonzero, try_each_part};
+use crate::elementwise::arithmetic::try_each_part;
 use crate::elementwise::complex::Parts;
 use crate::elementwise::expr::Expr;
 use crate::{Array, Axes, Element, Inexact, Integer, Number, Result};
@@ -17,7 +16,7 @@ use crate::{Array, Axes, Element, Inexact, Integer, Number, Result};
 pub(crate) use product::Scaled;
 pub(crate) use spread::{Counted, Spread, safe_share};
 
-impl<T: Number> Array<T> {
+wrappers! { impl<T: Number> Array<T>:
     /// The sum along `axes`: `..` for all, `1`, `-1`, `[0, 2]`, or any of them in [`Keep`](crate::Keep).
     ///
     /// Integers add as `i64` or `u64`. Floats add in a tree, 16-bit ones in `f32`. The sum of nothing is 0.
@@ -34,9 +33,7 @@ impl<T: Number> Array<T> {
     ///
     /// # Errors
     /// If an axis is out of range or named twice, as for every reduction.
-    pub fn sum(&self, axes: impl Axes) -> Result<Array<T::Sum>> {
-        self.reduced("sum", axes, |op, x, axes| total(op, Reduction::Sum, x, axes))
-    }
+    pub fn sum(&self, axes: impl Axes) -> Result<Array<T::Sum>> = self.reduced(axes, Tensor::sum);
 
     /// The product along `axes`, which is 1 of nothing. Integers multiply as `i64` or `u64`. Floats
     /// overflow or vanish only if the whole product does.
@@ -46,12 +43,10 @@ impl<T: Number> Array<T> {
     /// assert_eq!(Array::arange(1i32, 5, 1)?.prod(..)?.item()?, 24);
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn prod(&self, axes: impl Axes) -> Result<Array<T::Sum>> {
-        self.reduced("prod", axes, |op, x, axes| total(op, Reduction::Prod, x, axes))
-    }
+    pub fn prod(&self, axes: impl Axes) -> Result<Array<T::Sum>> = self.reduced(axes, Tensor::prod);
 }
 
-impl<T: Integer> Array<T> {
+wrappers! { impl<T: Integer> Array<T>:
     /// [`sum`](Self::sum) in the elements' own type, in which it wraps.
     ///
     /// ```
@@ -59,9 +54,7 @@ impl<T: Integer> Array<T> {
     /// assert_eq!(Array::from_slice(&[200u8, 100], [2])?.wrapping_sum(..)?.item()?, 44u8);
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn wrapping_sum(&self, axes: impl Axes) -> Result<Self> {
-        self.reduced("wrapping_sum", axes, |op, x, axes| reduce(op, Reduction::Sum, x, axes))
-    }
+    pub fn wrapping_sum(&self, axes: impl Axes) -> Result<Self> = self.reduced(axes, Tensor::wrapping_sum);
 
     /// [`prod`](Self::prod) in the elements' own type, in which it wraps.
     ///
@@ -70,12 +63,10 @@ impl<T: Integer> Array<T> {
     /// assert_eq!(Array::from_slice(&[20u8, 15], [2])?.wrapping_prod(..)?.item()?, 44u8);
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn wrapping_prod(&self, axes: impl Axes) -> Result<Self> {
-        self.reduced("wrapping_prod", axes, |op, x, axes| reduce(op, Reduction::Prod, x, axes))
-    }
+    pub fn wrapping_prod(&self, axes: impl Axes) -> Result<Self> = self.reduced(axes, Tensor::wrapping_prod);
 }
 
-impl<T: Inexact> Array<T> {
+wrappers! { impl<T: Inexact> Array<T>:
     /// The mean along `axes`; NaN of nothing. [`cast`](Self::cast) integers first.
     ///
     /// ```
@@ -83,9 +74,7 @@ impl<T: Inexact> Array<T> {
     /// assert_eq!(Array::arange(1.0f32, 5.0, 1.0)?.mean(..)?.item()?, 2.5);
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn mean(&self, axes: impl Axes) -> Result<Self> {
-        self.reduced("mean", axes, mean)
-    }
+    pub fn mean(&self, axes: impl Axes) -> Result<Self> = self.reduced(axes, Tensor::mean);
 
     /// The variance along `axes`: the sum of squared distances from the mean, over the count less
     /// `ddof`. That is 0 for a population, and 1 for a sample. Equal elements give exactly 0.
@@ -96,9 +85,8 @@ impl<T: Inexact> Array<T> {
     /// assert_eq!(a.var(.., 1)?.item()?, 4.0);
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn var(&self, axes: impl Axes, ddof: usize) -> Result<Array<T::Real>> {
-        self.reduced("var", axes, |op, x, axes| spread::variance(op, x, axes, ddof)?.cast(T::Real::DTYPE))
-    }
+    pub fn var(&self, axes: impl Axes, ddof: usize) -> Result<Array<T::Real>> =
+        self.reduced(axes, |x, axes| x.var(axes, ddof));
 
     /// The standard deviation along `axes`: the square root of [`var`](Self::var).
     ///
@@ -108,12 +96,11 @@ impl<T: Inexact> Array<T> {
     /// assert_eq!(a.std(.., 1)?.item()?, 2.0);
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn std(&self, axes: impl Axes, ddof: usize) -> Result<Array<T::Real>> {
-        self.reduced("std", axes, |op, x, axes| spread::deviation(op, x, axes, ddof)?.cast(T::Real::DTYPE))
-    }
+    pub fn std(&self, axes: impl Axes, ddof: usize) -> Result<Array<T::Real>> =
+        self.reduced(axes, |x, axes| x.std(axes, ddof));
 }
 
-impl<T: Element> Array<T> {
+wrappers! { impl<T: Element> Array<T>:
     /// The least element along `axes`. NaN propagates.
     ///
     /// ```
@@ -125,9 +112,7 @@ impl<T: Element> Array<T> {
     ///
     /// # Errors
     /// If there are no elements along `axes`, or an axis is out of range or named twice.
-    pub fn min(&self, axes: impl Axes) -> Result<Self> {
-        self.reduced("min", axes, |op, x, axes| reduce(op, Reduction::Min, x, axes))
-    }
+    pub fn min(&self, axes: impl Axes) -> Result<Self> = self.reduced(axes, Tensor::min);
 
     /// The greatest element along `axes`, as [`min`](Self::min) is the least.
     ///
@@ -137,9 +122,7 @@ impl<T: Element> Array<T> {
     /// assert_eq!(a.max(..)?.item()?, 9);
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn max(&self, axes: impl Axes) -> Result<Self> {
-        self.reduced("max", axes, |op, x, axes| reduce(op, Reduction::Max, x, axes))
-    }
+    pub fn max(&self, axes: impl Axes) -> Result<Self> = self.reduced(axes, Tensor::max);
 
     /// The position of the first NaN along `axes`, or else of the first least element. Over several
     /// axes it is a row-major position among them.
@@ -153,9 +136,7 @@ impl<T: Element> Array<T> {
     ///
     /// # Errors
     /// As [`min`](Self::min), and if a position could be past `u32::MAX`.
-    pub fn argmin(&self, axes: impl Axes) -> Result<Array<u32>> {
-        self.position("argmin", Reduction::ArgMin, axes)
-    }
+    pub fn argmin(&self, axes: impl Axes) -> Result<Array<u32>> = self.reduced(axes, Tensor::argmin);
 
     /// The position of the greatest element, as [`argmin`](Self::argmin) is of the least.
     ///
@@ -165,9 +146,7 @@ impl<T: Element> Array<T> {
     /// assert_eq!(a.argmax(0)?.to_vec()?, [0, 1, 1]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn argmax(&self, axes: impl Axes) -> Result<Array<u32>> {
-        self.position("argmax", Reduction::ArgMax, axes)
-    }
+    pub fn argmax(&self, axes: impl Axes) -> Result<Array<u32>> = self.reduced(axes, Tensor::argmax);
 
     /// Whether every element along `axes` is true, or other than 0. It is true of nothing.
     ///
@@ -177,9 +156,7 @@ impl<T: Element> Array<T> {
     /// assert_eq!(a.all(1)?.to_vec()?, [false, true]);
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn all(&self, axes: impl Axes) -> Result<Array<bool>> {
-        self.reduced("all", axes, |op, x, axes| truth(op, Reduction::Min, x, axes))
-    }
+    pub fn all(&self, axes: impl Axes) -> Result<Array<bool>> = self.reduced(axes, Tensor::all);
 
     /// Whether any element along `axes` is true, or other than 0. It is false of nothing.
     ///
@@ -189,9 +166,7 @@ impl<T: Element> Array<T> {
     /// assert!(a.any(..)?.item()?);
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn any(&self, axes: impl Axes) -> Result<Array<bool>> {
-        self.reduced("any", axes, |op, x, axes| truth(op, Reduction::Max, x, axes))
-    }
+    pub fn any(&self, axes: impl Axes) -> Result<Array<bool>> = self.reduced(axes, Tensor::any);
 
     /// How many elements along `axes` are true, or other than 0.
     ///
@@ -203,36 +178,12 @@ impl<T: Element> Array<T> {
     ///
     /// # Errors
     /// If a count could be past `u32::MAX`, or an axis is out of range or named twice.
-    pub fn count_nonzero(&self, axes: impl Axes) -> Result<Array<u32>> {
-        self.reduced("count_nonzero", axes, count_nonzero)
-    }
-
-    /// Applies a reduction that keeps its axes, and drops them unless the caller asked otherwise.
-    pub(crate) fn reduced<U: Element>(
-        &self,
-        op: &'static str,
-        axes: impl Axes,
-        reduction: impl FnOnce(&'static str, &Node, &[usize]) -> Result<Node>,
-    ) -> Result<Array<U>> {
-        let axes = ChosenAxes::of(op, axes, self.shape())?;
-        reduction(op, &self.node, &axes.axes)?.reshape(op, &axes.reduced(self.shape())).map(Array::from_node)
-    }
-
-    fn position(&self, op: &'static str, reduction: Reduction, axes: impl Axes) -> Result<Array<u32>> {
-        let axes = ChosenAxes::of(op, axes, self.shape())?;
-        let positions =
-            reduce(op, reduction, &self.node, &axes.axes)?.reshape(op, &axes.reduced(self.shape()))?;
-        Ok(Array::positions(positions, axes.count(self.shape())))
-    }
+    pub fn count_nonzero(&self, axes: impl Axes) -> Result<Array<u32>> =
+        self.reduced(axes, Tensor::count_nonzero);
 }
 
 fn count(x: &Node, axes: &[usize]) -> usize {
     axes.iter().map(|&axis| x.shape()[axis]).product()
-}
-
-/// A sum or product, in the [`sum_type`].
-fn total(op: &'static str, reduction: Reduction, x: &Node, axes: &[usize]) -> Result<Node> {
-    reduce(op, reduction, &x.cast(sum_type(x.dtype()))?, axes)
 }
 
 /// Reduces a node of any dtype along distinct `axes`, keeping each with extent 1.
@@ -261,24 +212,4 @@ fn complex_extreme(op: &'static str, reduction: Reduction, z: &Parts, axes: &[us
     let loser = if reduction == Reduction::Min { f64::INFINITY } else { f64::NEG_INFINITY };
     let im = Expr(z.re.ne(&re).select(loser, z.im.clone()).0.reduce(op, reduction, axes)?);
     Ok(Parts { im: re.is_nan().select(&re, im), re })
-}
-
-/// The plain sum over the count. [`Counted::mean`] would survive that sum's overflow, but its second sum
-/// slows a layer norm by a tenth on a CPU, and by more on a GPU's longest rows.
-fn mean(op: &'static str, x: &Node, axes: &[usize]) -> Result<Node> {
-    let sum = reduce(op, Reduction::Sum, &Expr::widened(x).0, axes)?;
-    each_part(&sum, &|part| part / count(x, axes) as f64).cast(x.dtype())
-}
-
-fn truth(op: &'static str, reduction: Reduction, x: &Node, axes: &[usize]) -> Result<Node> {
-    if count(x, axes) == 0 {
-        let none = count_nonzero(op, x, axes)?.cast(DType::Bool)?;
-        return Ok(arithmetic::filled(&none, f64::from(reduction == Reduction::Min)));
-    }
-    is_nonzero(x).reduce(op, reduction, axes)
-}
-
-fn count_nonzero(op: &'static str, x: &Node, axes: &[usize]) -> Result<Node> {
-    check_positions(op, count(x, axes))?;
-    is_nonzero(x).cast(DType::U32)?.reduce(op, Reduction::Sum, axes)
 }

@@ -2,7 +2,6 @@
 
 use fusor_core::Result;
 use fusor_core::graph::Node;
-use fusor_core::ir::MathFn2::Hypot;
 use fusor_core::ir::Reduction::Sum;
 
 use super::count;
@@ -105,18 +104,4 @@ impl Spread {
     pub fn deviation(&self, ddof: usize) -> Expr {
         self.mean_square(ddof).sqrt().times_two_to(&self.exponent)
     }
-}
-
-/// The variance of a real or complex node, in the working type.
-pub(super) fn variance(op: &'static str, x: &Node, axes: &[usize], ddof: usize) -> Result<Node> {
-    let parts = Spread::of_parts(op, x, axes)?.into_iter().map(|part| part.variance(ddof));
-    Ok(parts.reduce(|re, im| re + im).expect("a number has a part").0)
-}
-
-/// The square root of [`variance`], which has twice its range.
-pub(super) fn deviation(op: &'static str, x: &Node, axes: &[usize], ddof: usize) -> Result<Node> {
-    let parts = Spread::of_parts(op, x, axes)?.into_iter().map(|part| part.deviation(ddof));
-    // `hypot` would let an infinite part hide a NaN.
-    let join = |re: Expr, im: Expr| (re.is_nan() | im.is_nan()).select(f64::NAN, re.apply2(Hypot, im));
-    Ok(parts.reduce(join).expect("a number has a part").0)
 }

@@ -101,7 +101,7 @@ pub fn conv2d<T: Number>(images: &Array<T>, filters: &Array<T>) -> Result<Array<
 /// # Errors
 /// As `conv2d`, and if the stride, dilation or group count is 0, or the groups are uneven.
 pub fn conv2d_with<T: Number>(images: &Array<T>, filters: &Array<T>, options: Conv2d) -> Result<Array<T>> {
-    layer(&images.node, &filters.node, filters.bounds, options).map(Array::from_node)
+    layer(&images.tensor.node, &filters.tensor.node, filters.tensor.bounds, options).map(Array::from_node)
 }
 
 // The axes of the windows.

@@ -57,7 +57,7 @@ pub enum Method {
 /// # Errors
 /// If one of those axes is empty, the devices differ, or in `Valid` mode neither lies within the other.
 pub fn convolve<T: Number>(a: &Array<T>, kernel: &Array<T>, mode: Mode) -> Result<Array<T>> {
-    convolve_with(a, kernel, mode, shared_axes(&a.node, &kernel.node), Method::Auto)
+    convolve_with(a, kernel, mode, shared_axes(&a.tensor.node, &kernel.tensor.node), Method::Auto)
 }
 
 /// [`convolve`] along `axes`, by a chosen method. The other axes broadcast, so each signal can have
@@ -82,9 +82,15 @@ pub fn convolve_with<T: Number>(
     axes: impl Axes,
     method: Method,
 ) -> Result<Array<T>> {
-    Convolution::new("convolve", &a.node, &kernel.node, [a.bounds, kernel.bounds], axes)?
-        .compute(mode, method)
-        .map(Array::from_node)
+    Convolution::new(
+        "convolve",
+        &a.tensor.node,
+        &kernel.tensor.node,
+        [a.tensor.bounds, kernel.tensor.bounds],
+        axes,
+    )?
+    .compute(mode, method)
+    .map(Array::from_node)
 }
 
 /// The cross-correlation: [`convolve`] with the kernel reversed and conjugated.
@@ -96,7 +102,7 @@ pub fn convolve_with<T: Number>(
 /// # Ok::<(), Error>(())
 /// ```
 pub fn correlate<T: Number>(a: &Array<T>, kernel: &Array<T>, mode: Mode) -> Result<Array<T>> {
-    correlate_with(a, kernel, mode, shared_axes(&a.node, &kernel.node), Method::Auto)
+    correlate_with(a, kernel, mode, shared_axes(&a.tensor.node, &kernel.tensor.node), Method::Auto)
 }
 
 /// [`correlate`], with the choices of [`convolve_with`].
@@ -115,8 +121,13 @@ pub fn correlate_with<T: Number>(
     axes: impl Axes,
     method: Method,
 ) -> Result<Array<T>> {
-    let mut convolution =
-        Convolution::new("correlate", &a.node, &kernel.node, [a.bounds, kernel.bounds], axes)?;
+    let mut convolution = Convolution::new(
+        "correlate",
+        &a.tensor.node,
+        &kernel.tensor.node,
+        [a.tensor.bounds, kernel.tensor.bounds],
+        axes,
+    )?;
     convolution.kernel = conj(&convolution.reversed(&convolution.kernel));
     convolution.compute(mode, method).map(Array::from_node)
 }

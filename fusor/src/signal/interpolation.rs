@@ -28,7 +28,7 @@ use crate::{Array, Float, Operand, Result};
 /// If `xp` and `fp` differ in their number of points or have none, the other axes do not broadcast,
 /// or the devices differ.
 pub fn interp<T: Float>(x: impl Operand<T>, xp: &Array<T>, fp: &Array<T>) -> Result<Array<T>> {
-    interpolate(&source(&x).beside(&xp.node), &xp.node, &fp.node).map(Array::from_node)
+    interpolate(&source(&x).beside(&xp.tensor.node), &xp.tensor.node, &fp.tensor.node).map(Array::from_node)
 }
 
 fn interpolate(x: &Node, xp: &Node, fp: &Node) -> Result<Node> {

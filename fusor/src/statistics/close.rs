@@ -6,7 +6,6 @@ use fusor_core::ir::Binary;
 
 use crate::elementwise::arithmetic::{abs, binary, classify};
 use crate::elementwise::expr::Expr;
-use crate::elementwise::source;
 use crate::{Array, Inexact, Operand, Result};
 
 impl<T: Inexact> Array<T> {
@@ -23,7 +22,7 @@ impl<T: Inexact> Array<T> {
     /// # Errors
     /// If the shapes do not broadcast, the devices differ, or a tolerance is negative or NaN.
     pub fn isclose(&self, other: impl Operand<T>, relative: f64, absolute: f64) -> Result<Array<bool>> {
-        is_close("isclose", &self.node, &source(&other).beside(&self.node), relative, absolute)
+        is_close("isclose", &self.tensor.node, &self.operand(&other).node, relative, absolute)
     }
 
     /// Whether [`isclose`](Self::isclose) holds everywhere. It waits for the answer.
@@ -38,7 +37,7 @@ impl<T: Inexact> Array<T> {
     /// # Errors
     /// As `isclose`, and if the device fails.
     pub fn allclose(&self, other: impl Operand<T>, relative: f64, absolute: f64) -> Result<bool> {
-        is_close("allclose", &self.node, &source(&other).beside(&self.node), relative, absolute)?
+        is_close("allclose", &self.tensor.node, &self.operand(&other).node, relative, absolute)?
             .all(..)?
             .item()
     }

@@ -54,7 +54,7 @@ impl<T: Float> Array<T> {
     /// # Errors
     /// As `histogram`, and if the shapes differ.
     pub fn histogram_weighted(&self, bins: Bins<'_, T>, weights: &Self) -> Result<(Self, Self)> {
-        self.count_in_bins("histogram_weighted", bins, Some(&weights.node))
+        self.count_in_bins("histogram_weighted", bins, Some(&weights.tensor.node))
     }
 
     fn count_in_bins<W: Element>(
@@ -64,13 +64,14 @@ impl<T: Float> Array<T> {
         weights: Option<&Node>,
     ) -> Result<(Array<W>, Self)> {
         let (edges, spacing) = self.edges(op, bins)?;
-        let positions = bin_of(op, &self.flatten().node, &edges.node, spacing)?.reshape(op, self.shape())?;
+        let positions = bin_of(op, &self.flatten().tensor.node, &edges.tensor.node, spacing)?
+            .reshape(op, self.shape())?;
         Ok((Array::from_node(tally(op, &positions, weights, edges.len() - 1)?), edges))
     }
 
     fn edges(&self, op: &'static str, bins: Bins<'_, T>) -> Result<(Self, Option<Spacing>)> {
         let (count, [low, high]) = match bins {
-            Bins::Edges(edges) => return check_edges(op, &edges.node).map(|()| (edges.clone(), None)),
+            Bins::Edges(edges) => return check_edges(op, &edges.tensor.node).map(|()| (edges.clone(), None)),
             Bins::Range(count, low, high) => (count, [low, high]),
             Bins::Count(count) => (count, self.extremes()?.unwrap_or([T::zero(), T::one()])),
         };
@@ -86,7 +87,7 @@ impl<T: Float> Array<T> {
         let rounding = (T::epsilon() * low.abs().max(high.abs())).max(T::min_positive_value());
         let is_wide = width > T::from_f64(16.0) * rounding;
         let edges = self.device().linspace(low, high, count.saturating_add(1))?;
-        if !is_wide && !neighbours_are(Expr::lt, &edges.node)? {
+        if !is_wide && !neighbours_are(Expr::lt, &edges.tensor.node)? {
             let reason = format_args!(
                 "the range from {low} to {high} is too narrow for {count} bins of {}: their edges would meet; \
                  give fewer bins or a wider `Bins::Range`",
@@ -128,7 +129,7 @@ impl<T: Integer> Array<T> {
     /// # Errors
     /// As `bincount`, and if the shapes or devices differ.
     pub fn bincount_weighted<W: Float>(&self, min_len: usize, weights: &Array<W>) -> Result<Array<W>> {
-        self.count_values("bincount_weighted", Some(&weights.node), min_len)
+        self.count_values("bincount_weighted", Some(&weights.tensor.node), min_len)
     }
 
     fn count_values<W: Element>(
@@ -137,14 +138,14 @@ impl<T: Integer> Array<T> {
         weights: Option<&Node>,
         min_len: usize,
     ) -> Result<Array<W>> {
-        let len = match self.extremes()?.map(|ends| ends.map(T::to_exact)) {
+        let len = match self.extremes()?.map(|ends| ends.map(crate::element::exact)) {
             Some([Exact::Integer(least), _]) if least < 0 => {
                 return Err(error::invalid(op, format_args!("the element {least} is negative")));
             }
             Some([_, Exact::Integer(greatest)]) => usize::try_from(greatest + 1).unwrap_or(usize::MAX),
             _ => 0,
         };
-        tally(op, &self.node.cast(DType::U32)?, weights, len.max(min_len)).map(Array::from_node)
+        tally(op, &self.tensor.node.cast(DType::U32)?, weights, len.max(min_len)).map(Array::from_node)
     }
 }
 

@@ -29,7 +29,7 @@ impl<T: Inexact> Array<T> {
     /// # Errors
     /// If an axis is out of range or named twice, `weights` has another shape, or the devices differ.
     pub fn average(&self, axes: impl Axes, weights: &Array<T::Real>) -> Result<Self> {
-        self.reduced("average", axes, |op, x, axes| average(op, x, axes, &weights.node))
+        self.reduced_node("average", axes, |op, x, axes| average(op, x, axes, &weights.tensor.node))
     }
 
     /// The covariance of each row with each row: the last axis holds a variable's observations, and
@@ -47,7 +47,7 @@ impl<T: Inexact> Array<T> {
     /// # Errors
     /// If the array is 0-d.
     pub fn cov(&self, ddof: usize) -> Result<Self> {
-        covariance(&self.node, ddof).map(Self::from_node)
+        covariance(&self.tensor.node, ddof).map(Self::from_node)
     }
 
     /// Pearson's correlation of each row with each row, arranged as in [`cov`](Self::cov). A constant
@@ -60,7 +60,7 @@ impl<T: Inexact> Array<T> {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn corrcoef(&self) -> Result<Self> {
-        correlation(&self.node).map(Self::from_node)
+        correlation(&self.tensor.node).map(Self::from_node)
     }
 }
 

@@ -21,7 +21,7 @@ macro_rules! reductions {
         /// # Ok::<(), Error>(())
         /// ```
         pub fn $name(&self, axes: impl Axes $(, $parameter: usize)?) -> Result<Self> {
-            self.reduced(stringify!($name), axes, |op, x, axes| {
+            self.reduced_node(stringify!($name), axes, |op, x, axes| {
                 Ok($body(Present::of(op, x, axes))?.cast(x.dtype()).0)
             })
         }
@@ -57,7 +57,7 @@ impl<T: Float> Array<T> {
     /// # Errors
     /// As [`argmin`](Self::argmin), and if all the elements that make one result are NaN.
     pub fn nanargmin(&self, axes: impl Axes) -> Result<Array<u32>> {
-        position("nanargmin", Min, &self.node, ChosenAxes::of("nanargmin", axes, self.shape())?)
+        position("nanargmin", Min, &self.tensor.node, ChosenAxes::of("nanargmin", axes, self.shape())?)
     }
 
     /// The position of the first [`nanmax`](Self::nanmax), as [`nanargmin`](Self::nanargmin).
@@ -68,7 +68,7 @@ impl<T: Float> Array<T> {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn nanargmax(&self, axes: impl Axes) -> Result<Array<u32>> {
-        position("nanargmax", Max, &self.node, ChosenAxes::of("nanargmax", axes, self.shape())?)
+        position("nanargmax", Max, &self.tensor.node, ChosenAxes::of("nanargmax", axes, self.shape())?)
     }
 }
 

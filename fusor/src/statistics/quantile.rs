@@ -54,7 +54,7 @@ impl<T: Float> Array<T> {
         const OP: &str = "quantiles";
         let axes = ChosenAxes::of(OP, axes, self.shape())?;
         let shape = [&[qs.len()], &axes.reduced(self.shape())[..]].concat();
-        quantiles(OP, &self.node, qs, &axes, Nan::Propagates)?.reshape(OP, &shape).map(Self::from_node)
+        quantiles(OP, &self.tensor.node, qs, &axes, Nan::Propagates)?.reshape(OP, &shape).map(Self::from_node)
     }
 
     /// The [`median`](Self::median) of the elements that are not NaN.
@@ -81,7 +81,7 @@ impl<T: Float> Array<T> {
 
     fn one_quantile(&self, op: &'static str, q: f64, axes: impl Axes, nan: Nan) -> Result<Self> {
         let axes = ChosenAxes::of(op, axes, self.shape())?;
-        quantiles(op, &self.node, &[q], &axes, nan)?
+        quantiles(op, &self.tensor.node, &[q], &axes, nan)?
             .reshape(op, &axes.reduced(self.shape()))
             .map(Self::from_node)
     }

@@ -23,7 +23,7 @@ impl<T: Float> Array<T> {
     pub fn softmax(&self, axes: impl Axes) -> Result<Self> {
         const OP: &str = "softmax";
         let axes = ChosenAxes::of(OP, axes, self.shape())?.axes;
-        softmax(OP, &self.node, &axes).map(Self::from_node)
+        softmax(OP, &self.tensor.node, &axes).map(Self::from_node)
     }
 
     /// The logarithm of [`softmax`](Self::softmax), which stays finite where that rounds to 0.
@@ -37,7 +37,7 @@ impl<T: Float> Array<T> {
     pub fn log_softmax(&self, axes: impl Axes) -> Result<Self> {
         const OP: &str = "log_softmax";
         let axes = ChosenAxes::of(OP, axes, self.shape())?.axes;
-        log_softmax(OP, &self.node, &axes).map(Self::from_node)
+        log_softmax(OP, &self.tensor.node, &axes).map(Self::from_node)
     }
 
     /// The logarithm of the sum of the exponentials along `axes`, which is `-inf` for no elements.
@@ -49,7 +49,7 @@ impl<T: Float> Array<T> {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn logsumexp(&self, axes: impl Axes) -> Result<Self> {
-        self.reduced("logsumexp", axes, logsumexp)
+        self.reduced_node("logsumexp", axes, logsumexp)
     }
 }
 

@@ -306,8 +306,7 @@ impl Parts {
         let (x, y) = (self.re.abs(), &self.im);
         let distance = (1.0 - &x).apply2(Hypot, y);
         let beside_pole = (LN_2 - distance.ln()) * 0.5;
-        let re =
-            distance.lt(1e-17).select(beside_pole, (&x / &distance * 4.0 / &distance).ln_1p() * 0.25);
+        let re = distance.lt(1e-17).select(beside_pole, (&x / &distance * 4.0 / &distance).ln_1p() * 0.25);
         let im = (y * 2.0).apply2(Atan2, (1.0 - &x) * (1.0 + &x) - y * y) * 0.5;
         let is_far = (x.gt(1e18) & !y.is_nan()) | (y.abs().gt(1e18) & !x.is_nan()) | y.is_infinite();
         let im = is_far.select(y.constant(FRAC_PI_2).with_sign_of(y), im);
@@ -341,7 +340,9 @@ impl Parts {
             Asinh => self.times_i().asin().over_i(),
             Acosh => self.acosh(),
             Atanh => self.atanh(),
-            Cbrt | Erf | Erfc | Gamma | LnGamma | Exponent | Significand => unreachable!("only real arrays have {function:?}"),
+            Cbrt | Erf | Erfc | Gamma | LnGamma | Exponent | Significand => {
+                unreachable!("only real arrays have {function:?}")
+            }
         }
     }
 }

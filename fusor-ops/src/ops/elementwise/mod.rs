@@ -72,7 +72,10 @@ impl Tensor {
     pub fn bitcast(&self, dtype: DType) -> Result<Self> {
         let is_plain = |dtype: DType| dtype.is_integer() || dtype.is_float();
         if dtype.size() != self.dtype().size() || !is_plain(dtype) || !is_plain(self.dtype()) {
-            return Err(invalid(format_args!("{} and {dtype} are not real numbers of one size", self.dtype())));
+            return Err(invalid(format_args!(
+                "{} and {dtype} are not real numbers of one size",
+                self.dtype()
+            )));
         }
         self.device().check_dtype(dtype)?;
         Ok(self.map1(MapOp::Bitcast, dtype))
@@ -99,11 +102,17 @@ impl Tensor {
     /// Of two operands of one dtype; or a complex tensor and a real one, which scales both its parts.
     pub fn try_binary(&self, binary: Binary, other: &Self) -> Result<Self> {
         match self.dtype() {
-            dtype if dtype.is_complex() => self.check_fits(other).map(|()| complex::binary(binary, self, other)),
+            dtype if dtype.is_complex() => {
+                self.check_fits(other).map(|()| complex::binary(binary, self, other))
+            }
             dtype if binary == Binary::Rem && dtype.is_float() => self.try_apply2(MathFn2::Fmod, other),
             dtype => {
                 debug_assert_eq!(dtype, other.dtype());
-                Self::map(MapOp::Binary(binary), if binary.compares() { DType::Bool } else { dtype }, &[self, other])
+                Self::map(
+                    MapOp::Binary(binary),
+                    if binary.compares() { DType::Bool } else { dtype },
+                    &[self, other],
+                )
             }
         }
     }
@@ -139,7 +148,9 @@ impl Tensor {
 
     fn select_either(&self, chosen: Result<&Self, f64>, other: Result<&Self, f64>) -> Self {
         let like = chosen.or(other).expect("two constants have no dtype");
-        let whole = |side: Result<&Self, f64>| side.map_or_else(|value| like.constant(value).cast(like.dtype()), Self::clone);
+        let whole = |side: Result<&Self, f64>| {
+            side.map_or_else(|value| like.constant(value).cast(like.dtype()), Self::clone)
+        };
         self.try_select(&whole(chosen), &whole(other)).expect(CHECKED)
     }
 
@@ -155,11 +166,19 @@ impl Tensor {
     }
 
     pub fn imag(&self) -> Self {
-        if self.dtype().is_complex() { self.map1(MapOp::Imaginary, part_of(self.dtype())) } else { self.filled(0.0) }
+        if self.dtype().is_complex() {
+            self.map1(MapOp::Imaginary, part_of(self.dtype()))
+        } else {
+            self.filled(0.0)
+        }
     }
 
     /// One formula for a real tensor, and another for a complex one.
-    pub(crate) fn either(&self, real: impl FnOnce(&Self) -> Self, complex: impl FnOnce(&Parts) -> Self) -> Self {
+    pub(crate) fn either(
+        &self,
+        real: impl FnOnce(&Self) -> Self,
+        complex: impl FnOnce(&Parts) -> Self,
+    ) -> Self {
         if self.dtype().is_complex() { complex(&Parts::of(self)) } else { real(self) }
     }
 
@@ -170,7 +189,11 @@ impl Tensor {
 
     /// As [`each_part`](Self::each_part), for a formula that can fail.
     pub(crate) fn try_each_part(&self, formula: &dyn Fn(&Self) -> Result<Self>) -> Result<Self> {
-        if self.dtype().is_complex() { Self::complex(&formula(&self.real())?, &formula(&self.imag())?) } else { formula(self) }
+        if self.dtype().is_complex() {
+            Self::complex(&formula(&self.real())?, &formula(&self.imag())?)
+        } else {
+            formula(self)
+        }
     }
 
     /// The two parts of a complex tensor, or a real one alone.

@@ -48,7 +48,9 @@ impl Tensor {
     /// "All" is the `Min` of truth values, and "any" their `Max`.
     fn truth(&self, reduction: Reduction, axes: &[usize]) -> Result<Self> {
         if self.count(axes) == 0 {
-            return Ok(self.zeros(DType::Bool, &self.reduced_shape(axes, true)).filled(f64::from(reduction == Min)));
+            return Ok(self
+                .zeros(DType::Bool, &self.reduced_shape(axes, true))
+                .filled(f64::from(reduction == Min)));
         }
         self.is_nonzero().reduce(reduction, axes)
     }
@@ -56,7 +58,9 @@ impl Tensor {
     /// A reduction in this tensor's own dtype.
     pub fn reduce(&self, reduction: Reduction, axes: &[usize]) -> Result<Self> {
         match reduction {
-            Prod if !self.dtype().is_integer() && self.count(axes) != 1 => Ok(Scaled::product(self, axes)?.value().cast(self.dtype())),
+            Prod if !self.dtype().is_integer() && self.count(axes) != 1 => {
+                Ok(Scaled::product(self, axes)?.value().cast(self.dtype()))
+            }
             _ if !self.dtype().is_complex() => self.reduce_real(reduction, axes),
             Sum | Prod => self.try_each_part(&|part| part.reduce_real(reduction, axes)),
             Min | Max => {
@@ -81,9 +85,14 @@ impl Tensor {
         match (count, reduction) {
             (0, Sum) | (1, ArgMin | ArgMax) => Ok(self.zeros(dtype, &shape)),
             (0, Prod) => Ok(self.zeros(dtype, &shape).filled(1.0)),
-            (0, _) => Err(invalid(format_args!("there are no elements along axes {axes:?} of shape {:?}", self.shape()))),
+            (0, _) => Err(invalid(format_args!(
+                "there are no elements along axes {axes:?} of shape {:?}",
+                self.shape()
+            ))),
             (1, _) => Ok(self.clone()),
-            (_, ArgMin | ArgMax) if count - 1 > u32::MAX as usize => Err(too_large(count, 1 << 32, "positions")),
+            (_, ArgMin | ArgMax) if count - 1 > u32::MAX as usize => {
+                Err(too_large(count, 1 << 32, "positions"))
+            }
             _ => {
                 let long = axes.iter().filter(|&&axis| self.shape()[axis] > 1);
                 let axes = long.fold(0, |set, axis| set | 1 << axis);

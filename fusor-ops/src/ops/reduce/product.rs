@@ -53,7 +53,8 @@ impl Scaled {
                 significand: self.significand.slice_axis(axis, start, 1, extent),
                 exponent: self.exponent.slice_axis(axis, start, 1, extent),
             };
-            let (paired, odd) = (part(0, len / 2).times(&part(len / 2, len / 2)), part(len / 2 * 2 % len, len % 2));
+            let (paired, odd) =
+                (part(0, len / 2).times(&part(len / 2, len / 2)), part(len / 2 * 2 % len, len % 2));
             self = Self {
                 significand: concat(&[&paired.significand, &odd.significand], axis)?,
                 exponent: concat(&[&paired.exponent, &odd.exponent], axis)?,

@@ -23,7 +23,12 @@ impl Tensor {
         self.measure_spread(axes, &|spread| spread.deviation(ddof), join)
     }
 
-    fn measure_spread(&self, axes: &[usize], measure: &dyn Fn(&Spread) -> Self, join: fn(Self, Self) -> Self) -> Result<Self> {
+    fn measure_spread(
+        &self,
+        axes: &[usize],
+        measure: &dyn Fn(&Spread) -> Self,
+        join: fn(Self, Self) -> Self,
+    ) -> Result<Self> {
         let joined = Spread::of_parts(self, axes)?.iter().map(measure).reduce(join);
         Ok(joined.expect("a number has a part").cast(fusor_core::ir::part_of(self.dtype())))
     }
@@ -94,7 +99,11 @@ pub(crate) struct Spread {
 impl Spread {
     /// Of each part of a real or complex tensor.
     pub fn of_parts(x: &Tensor, axes: &[usize]) -> Result<Vec<Self>> {
-        x.widened().parts().into_iter().map(|values| Sample { values, is_missing: None, axes }.spread()).collect()
+        x.widened()
+            .parts()
+            .into_iter()
+            .map(|values| Sample { values, is_missing: None, axes }.spread())
+            .collect()
     }
 
     fn mean_square(&self, ddof: usize) -> Tensor {

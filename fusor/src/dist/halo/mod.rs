@@ -60,7 +60,7 @@ fn cut<T: Element>(block: &Array<T>, patch: &Patch) -> Array<T> {
     let slice = |node: Node, (axis, edge): (usize, &Edge)| {
         node.slice_axis(axis, edge.cut.start, edge.cut.step, edge.len)
     };
-    Array::from_node(axes.fold(block.node.clone(), slice))
+    Array::from_node(axes.fold(block.tensor.node.clone(), slice))
 }
 
 /// The fields of one exchange, and how their halos are laid out.
@@ -174,7 +174,7 @@ impl<'a, T: Element> Exchange<'a, T> {
             // Otherwise a pending field would be computed once for its faces and once for the body.
             plan.fields.iter().try_for_each(|field| field.eval())?;
             let faces: Vec<_> = faces.into_iter().map(|(field, patch)| cut(field, patch).flatten()).collect();
-            to_host(&concat(&faces.iter().collect::<Vec<_>>(), 0)?.node)?
+            to_host(&concat(&faces.iter().collect::<Vec<_>>(), 0)?.tensor.node)?
         };
         let bytes = |patches: &Vec<Patch>| len_of(patches) * shards.len() * T::DTYPE.size();
         let received = host_memory(incoming.values().map(bytes).sum())?;
@@ -207,7 +207,7 @@ impl<'a, T: Element> Exchange<'a, T> {
             let (shape, key) = (shape_of(patch), patch.iter().map(|edge| edge.index).collect::<Vec<_>>());
             let len: usize = shape.iter().product();
             for field in 0..plan.fields.len() {
-                let elements = all.node.slice_axis(0, start, 1, len).reshape(plan.op, &shape)?;
+                let elements = all.tensor.node.slice_axis(0, start, 1, len).reshape(plan.op, &shape)?;
                 patches.insert((field, key.clone()), Array::from_node(elements));
                 start += len;
             }

@@ -60,8 +60,9 @@ impl<T: Element> Overlap<T> {
             let starts = edge.iter().map(|side| side.start).collect();
             let region = ViewMap { starts, ..ViewMap::permuting(0..edge.len()) };
             for (output, value) in early.iter_mut().zip(exact.narrowed(edge)) {
-                *output =
-                    Array::from_node(output.node.assigned("Task", Piece { region: region.clone(), value })?);
+                *output = Array::from_node(
+                    output.tensor.node.assigned("Task", Piece { region: region.clone(), value })?,
+                );
             }
         }
         Ok(early)
@@ -69,5 +70,5 @@ impl<T: Element> Overlap<T> {
 }
 
 fn nodes<T>(arrays: &[Array<T>]) -> Vec<&Node> {
-    arrays.iter().map(|array| &array.node).collect()
+    arrays.iter().map(|array| &array.tensor.node).collect()
 }

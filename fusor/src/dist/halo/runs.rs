@@ -84,7 +84,7 @@ fn source_at<T: Element>(
             phase if phase < len => (phase, 1, isize::MAX),
             phase => (2 * len - 2 - phase, -1, 2 * len - 2 - phase),
         },
-        Boundary::Edge | Boundary::Wrap | Boundary::Reflect => (at.clamp(0, len - 1), 0, while_outside),
+        _ => (at.clamp(0, len - 1), 0, while_outside),
     };
     let owner = grid.owner(axis, position as usize);
     let span = grid.span(axis, owner);

@@ -1,0 +1,106 @@
+//! How a typed method calls its operation on `Tensor`.
+
+use std::borrow::Cow;
+
+use fusor_core::error;
+use fusor_ops::{Tensor, axis_of};
+
+use crate::args::{Dims, chosen_axes};
+use crate::elementwise::source;
+use crate::{Array, Axes, Element, Int, Operand, Result};
+
+/// Public functions whose bodies work on tensors. This row is a whole method:
+///
+/// ```text
+/// pub fn cumsum(&self, axis: impl Int) -> Result<Array<T::Sum>> = self.tensor.cumsum(self.axis(axis)?);
+/// ```
+///
+/// Each `Tensor` in the body's result becomes the `Array` that the signature has there, and an error gets
+/// the method's name. A body is compiled for every element type that a program uses, so it only
+/// converts arguments.
+macro_rules! wrappers {
+    (impl<$T:ident: $family:ident> $type:ty: $($rows:tt)*) => {
+        impl<$T: $family> $type { wrappers! { $($rows)* } }
+    };
+    (impl $type:ty: $($rows:tt)*) => {
+        impl $type { wrappers! { $($rows)* } }
+    };
+    ($(
+        $(#[$meta:meta])*
+        pub fn $name:ident $(<$($T:ident: $family:path),*>)? ($($parameters:tt)*) -> $output:ty = $body:expr;
+    )*) => {$(
+        $(#[$meta])*
+        pub fn $name $(<$($T: $family),*>)? ($($parameters)*) -> $output {
+            #[allow(clippy::redundant_closure_call, reason = "`?` in the body must not skip the naming")]
+            let untyped = (|| -> <$output as $crate::wrappers::Typed>::Untyped { $body })();
+            $crate::wrappers::Typed::typed(stringify!($name), untyped)
+        }
+    )*};
+}
+
+/// A result for the user, made from the same with tensors in place of arrays.
+pub(crate) trait Typed {
+    type Untyped;
+
+    fn typed(call: &'static str, untyped: Self::Untyped) -> Self;
+}
+
+macro_rules! typed {
+    ($([$($generics:tt)*] $type:ty = |$call:pat_param, $value:ident: $untyped:ty| $typed:expr;)*) => {$(
+        impl<$($generics)*> Typed for $type {
+            type Untyped = $untyped;
+
+            #[inline]
+            fn typed($call: &'static str, $value: $untyped) -> Self {
+                $typed
+            }
+        }
+    )*};
+}
+
+typed! {
+    [T: Element] Array<T> = |_, tensor: Tensor| Array::of(tensor);
+    [A: Typed] Vec<A> = |call, list: Vec<A::Untyped>| list.into_iter().map(|a| A::typed(call, a)).collect();
+    [A: Typed, B: Typed] (A, B) = |call, pair: (A::Untyped, B::Untyped)| (A::typed(call, pair.0), B::typed(call, pair.1));
+    [A: Typed] Result<A> = |call, result: Result<A::Untyped>| match result {
+        Ok(a) => Ok(A::typed(call, a)),
+        Err(cause) => Err(error::named(call, cause)),
+    };
+    [] () = |_, nothing: ()| nothing;
+    [] bool = |_, answer: bool| answer;
+}
+
+pub(crate) fn tensors<'a, T>(arrays: &[&'a Array<T>]) -> Vec<&'a Tensor> {
+    arrays.iter().map(|array| &array.tensor).collect()
+}
+
+impl<T: Element> Array<T> {
+    pub(crate) fn axis(&self, axis: impl Int) -> Result<usize> {
+        axis_of(axis.widen(), self.shape())
+    }
+
+    pub(crate) fn axes(&self, axes: impl Axes) -> Result<Dims> {
+        Ok(chosen_axes(axes, self.shape())?.0)
+    }
+
+    /// An array, or a scalar as a 0-d array on this one's device.
+    #[inline]
+    pub(crate) fn operand<'a, U: Element>(&self, operand: &'a impl Operand<U>) -> Cow<'a, Tensor> {
+        source(operand).on(self.tensor.device(), U::DTYPE)
+    }
+
+    /// Applies a reduction that keeps its axes, and drops them unless the caller wrote `Keep`.
+    pub(crate) fn reduced(
+        &self,
+        axes: impl Axes,
+        reduce: impl FnOnce(&Tensor, &[usize]) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let (axes, keep) = chosen_axes(axes, self.shape())?;
+        reduce(&self.tensor, &axes)?.reshape(&self.tensor.reduced_shape(&axes, keep))
+    }
+
+    /// Ends a write, which leaves the array as it was unless it succeeds.
+    pub(crate) fn set(&mut self, written: Result<Tensor>) -> Result<()> {
+        written.map(|tensor| self.tensor = tensor)
+    }
+}
