@@ -151,7 +151,7 @@ impl Tensor {
         let whole = |side: Result<&Self, f64>| {
             side.map_or_else(|value| like.constant(value).cast(like.dtype()), Self::clone)
         };
-        self.try_select(&whole(chosen), &whole(other)).expect(CHECKED)
+        Self::map(MapOp::Select, like.dtype(), &[self, &whole(chosen), &whole(other)]).expect(CHECKED)
     }
 
     /// Joins two `F32` or two `F64` parts.
