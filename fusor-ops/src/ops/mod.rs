@@ -9,6 +9,7 @@ mod join;
 mod make;
 mod matmul;
 mod oversized;
+mod random;
 mod ranges;
 mod read;
 mod reduce;
@@ -19,3 +20,4 @@ mod view;
 
 pub use self::{axes::*, exact::*, join::*, make::*, ranges::*, slice::*, tensor::*};
 pub use self::{bounds::Bounds, reduce::product::Scaled};
+pub use random::Draw;
