@@ -44,6 +44,10 @@ pub fn line(rank: usize, axis: usize, extent: usize) -> Shape {
 }
 
 impl Tensor {
+    pub(crate) fn all_axes(&self) -> Shape {
+        (0..self.rank()).collect()
+    }
+
     /// What reducing along `axes` makes of its shape. They stay with extent 1 if `keep`.
     pub fn reduced_shape(&self, axes: &[usize], keep: bool) -> Shape {
         let extent = |axis| if axes.contains(&axis) { keep.then_some(1) } else { Some(self.shape()[axis]) };

@@ -53,6 +53,12 @@ macro_rules! conversions {
 impl Exact {
     conversions!(I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64);
 
+    /// Its value, if it is known to be an integer.
+    pub(crate) fn integer(self) -> i128 {
+        let Self::Integer(value) = self else { unreachable!("{self:?} is not an integer") };
+        value
+    }
+
     /// Its real part.
     pub fn real(self) -> f64 {
         match self {

@@ -7,7 +7,7 @@ use fusor_core::runtime::{Device, HostMemory};
 use fusor_core::{DType, Result};
 
 use super::bounds::Bounds;
-use super::check::{check_new, checked_len};
+use super::check::{check_new, check_positions, checked_len};
 use crate::{Tensor, line};
 
 impl Tensor {
@@ -38,6 +38,12 @@ impl Tensor {
     pub(crate) fn iota(device: Device, shape: &[usize]) -> Self {
         let is_small = shape.iter().product::<usize>() <= u32::MAX as usize;
         Node::record(device, if is_small { DType::U32 } else { DType::U64 }, shape, Op::Iota, &[]).into()
+    }
+
+    /// The `U32` position along `axis`, which broadcasts against this tensor.
+    pub(crate) fn positions_along(&self, axis: usize) -> Result<Self> {
+        let len = self.shape()[axis];
+        check_positions(len).map(|()| Self::iota(self.device(), &line(self.rank(), axis, len)))
     }
 
     pub fn eye(device: Device, dtype: DType, n: usize) -> Result<Self> {

@@ -5,6 +5,7 @@ mod bounds;
 mod check;
 mod elementwise;
 mod exact;
+mod index;
 mod join;
 mod make;
 mod matmul;
@@ -20,4 +21,5 @@ mod view;
 
 pub use self::{axes::*, exact::*, join::*, make::*, ranges::*, slice::*, tensor::*};
 pub use self::{bounds::Bounds, reduce::product::Scaled};
+pub use index::positions::OutOfRange;
 pub use random::Draw;

@@ -1,9 +1,7 @@
 //! Reading and writing the elements that indices, masks or slices pick.
 
 mod mask;
-mod positions;
+pub(super) mod positions;
 mod take;
 mod triangle;
 mod write;
-
-pub use positions::OutOfRange;

@@ -1,0 +1,63 @@
+//! From users' indices to the `U32` positions that the graph takes.
+//!
+//! Along an axis of 5, the index -1 is position 4. The index 7 is an error, or 4 if clipped, or 2 if wrapped.
+
+use fusor_core::{DType, Result};
+
+use crate::ops::check::{check_positions, out_of_range};
+use crate::{Bounds, Tensor, is_signed};
+
+/// What an index outside its axis means. With one of these, indices need no check, so nothing waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum OutOfRange {
+    /// The nearer end. Every negative index is the first element.
+    Clip,
+    /// The index modulo the length.
+    Wrap,
+}
+
+impl Tensor {
+    /// The positions that `indices` mean along `axis`. With no `rule`, they are checked.
+    pub(super) fn positions_of(&self, indices: &Self, axis: usize, rule: Option<OutOfRange>) -> Result<Self> {
+        let (len, dtype) = (self.shape()[axis], indices.dtype());
+        self.check_same_device(indices)?;
+        if indices.is_empty() {
+            return Ok(indices.cast(DType::U32));
+        }
+        check_positions(len)?;
+        // No rule finds an element in an empty axis.
+        if rule.is_none() || len == 0 {
+            check_indices(indices, len)?;
+        }
+        let wide = match (is_signed(dtype), dtype.size() == 8) {
+            (true, false) if len <= i32::MAX as usize => DType::I32,
+            (true, _) => DType::I64,
+            (false, false) => DType::U32,
+            (false, true) => DType::U64,
+        };
+        let (index, len) = (indices.cast(wide), len as f64);
+        let position = match rule {
+            Some(OutOfRange::Clip) => index.maximum(0.0).minimum(len - 1.0),
+            Some(OutOfRange::Wrap) => index.floor_mod(&index.constant(len))?,
+            None if is_signed(dtype) => index.lt(0.0).select(&index + len, index),
+            None => index,
+        };
+        Ok(position.cast(DType::U32))
+    }
+}
+
+/// Reads their extremes only if what is known of them does not settle the matter.
+fn check_indices(indices: &Tensor, len: usize) -> Result<()> {
+    let outside = |ends: [i128; 2]| ends.into_iter().find(|end| !(-(len as i128)..len as i128).contains(end));
+    let ends_of = |bounds: Bounds| [bounds.least.into(), bounds.greatest.into()];
+    let ends = match indices.bounds.or_else(|| Bounds::of_dtype(indices.dtype())) {
+        Some(bounds) if bounds.attained || outside(ends_of(bounds)).is_none() => ends_of(bounds),
+        _ => {
+            let (least, greatest) = (indices.min(&indices.all_axes())?, indices.max(&indices.all_axes())?);
+            Tensor::evaluate_all(indices.device(), &[&least, &greatest])?;
+            [least.item()?.integer(), greatest.item()?.integer()]
+        }
+    };
+    outside(ends).map_or(Ok(()), |index| Err(out_of_range(index, len)))
+}
