@@ -28,6 +28,11 @@ impl Tensor {
         self.download(bytes).map(|()| Exact::from_bytes(self.dtype(), bytes))
     }
 
+    /// Waits to learn whether this mask is true everywhere or anywhere, by `Tensor::all` or `Tensor::any`.
+    pub(crate) fn holds(&self, reduce: fn(&Self, &[usize]) -> Result<Self>) -> Result<bool> {
+        Ok(reduce(self, &self.all_axes())?.reshape(&[])?.item()? == Exact::Bool(true))
+    }
+
     pub async fn to_device(&self, device: Device) -> Result<Self> {
         Ok(self.rearranged(transfer::to_device(&self.node, device).await?))
     }

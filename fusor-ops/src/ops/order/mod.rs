@@ -1,0 +1,8 @@
+//! Operations that depend on the order of elements, or put them in order.
+
+mod keys;
+mod scan;
+pub(super) mod search;
+mod sets;
+mod sort;
+mod top;
