@@ -27,10 +27,11 @@ macro_rules! wrappers {
     };
     ($(
         $(#[$meta:meta])*
-        pub fn $name:ident $(<$($T:ident: $family:path),*>)? ($($parameters:tt)*) -> $output:ty = $body:expr;
+        pub fn $name:ident $(<$($T:ident: $family:path),*>)? ($($parameters:tt)*) -> $output:ty
+        $(where $bounded:ty: $bound:path)? = $body:expr;
     )*) => {$(
         $(#[$meta])*
-        pub fn $name $(<$($T: $family),*>)? ($($parameters)*) -> $output {
+        pub fn $name $(<$($T: $family),*>)? ($($parameters)*) -> $output $(where $bounded: $bound)? {
             #[allow(clippy::redundant_closure_call, reason = "`?` in the body must not skip the naming")]
             let untyped = (|| -> <$output as $crate::wrappers::Typed>::Untyped { $body })();
             $crate::wrappers::Typed::typed(stringify!($name), untyped)
@@ -74,7 +75,7 @@ pub(crate) fn tensors<'a, T>(arrays: &[&'a Array<T>]) -> Vec<&'a Tensor> {
     arrays.iter().map(|array| &array.tensor).collect()
 }
 
-impl<T: Element> Array<T> {
+impl<T> Array<T> {
     pub(crate) fn axis(&self, axis: impl Int) -> Result<usize> {
         axis_of(axis.widen(), self.shape())
     }
@@ -82,7 +83,9 @@ impl<T: Element> Array<T> {
     pub(crate) fn axes(&self, axes: impl Axes) -> Result<Dims> {
         Ok(chosen_axes(axes, self.shape())?.0)
     }
+}
 
+impl<T: Element> Array<T> {
     /// An array, or a scalar as a 0-d array on this one's device.
     #[inline]
     pub(crate) fn operand<'a, U: Element>(&self, operand: &'a impl Operand<U>) -> Cow<'a, Tensor> {

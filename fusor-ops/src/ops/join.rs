@@ -94,9 +94,27 @@ impl Tensor {
 
     /// Placed at `start` of an axis of `extent`, with `rest` beyond it. It must not be empty.
     fn laid_over(&self, axis: usize, start: usize, extent: usize, rest: &Self) -> Result<Self> {
-        let inside = Op::Inside { axis, start: -(start as isize), len: self.shape()[axis] };
-        let inside = Node::record(self.device(), DType::Bool, &line(self.rank(), axis, extent), inside, &[]);
-        Self::from(inside).try_select(&self.stretched(axis, start, extent)?, rest)
+        self.inside(axis, -(start as isize), extent).try_select(&self.stretched(axis, start, extent)?, rest)
+    }
+
+    /// Which of `extent` positions from `start` on are within `axis`.
+    fn inside(&self, axis: usize, start: isize, extent: usize) -> Self {
+        let inside = Op::Inside { axis, start, len: self.shape()[axis] };
+        Node::record(self.device(), DType::Bool, &line(self.rank(), axis, extent), inside, &[]).into()
+    }
+
+    /// `extent` elements along `axis` from position `start` on, with zeros beyond either end.
+    pub(crate) fn padded_slice(&self, axis: usize, start: isize, extent: usize) -> Result<Self> {
+        let (len, zero) = (self.shape()[axis], self.zeros(self.dtype(), &[]));
+        match usize::try_from(start) {
+            Ok(0) if extent == len => Ok(self.clone()),
+            _ if len == 0 => zero.broadcast_to(&self.shape_with(axis, &[extent])),
+            Ok(start) if start + extent <= len => Ok(self.slice_axis(axis, start, 1, extent)),
+            _ => {
+                let shifted = self.shifted(axis, EdgeRule::Clamp, start, extent)?;
+                self.inside(axis, start, extent).try_select(&shifted, &zero)
+            }
+        }
     }
 
     pub fn pad<T: bytemuck::NoUninit>(

@@ -45,6 +45,7 @@ macro_rules! questions {
 impl Tensor {
     questions! {
         device -> Device, dtype -> DType, shape -> &[usize], rank -> usize, len -> usize, is_empty -> bool,
+        bytes -> usize,
     }
 
     /// Records a primitive of one or more operands.
