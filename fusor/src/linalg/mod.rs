@@ -21,7 +21,6 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-mod contraction;
 #[cfg(feature = "linalg")]
 mod factor;
 #[cfg(feature = "linalg")]
@@ -30,14 +29,15 @@ mod norm;
 mod product;
 #[cfg(feature = "linalg")]
 mod solve;
-mod subscripts;
 
 use fusor_core::graph::Node;
 use fusor_core::{Result, error};
 
 #[cfg(feature = "linalg")]
 pub use factor::*;
-pub use norm::{MatrixNorm, matrix_norm, norm, norm_with};
+#[doc(inline)]
+pub use fusor_ops::MatrixNorm;
+pub use norm::{matrix_norm, norm, norm_with};
 pub use product::{dot, einsum, outer, trace, vdot};
 #[cfg(feature = "linalg")]
 pub use solve::*;

@@ -1,39 +1,35 @@
-//! Sums of products of arrays whose axes have labels.
+//! Sums of products of tensors whose axes have labels.
+//!
+//! For `ij,jk,k->i`, multiplying the last two first leaves only a vector `j`, where the first two would
+//! leave a matrix. So factors are multiplied in pairs, the smallest product first, and a label is summed
+//! over as soon as nothing else has it.
 
 use fusor_core::Result;
-use fusor_core::graph::Node;
-use fusor_core::ir::{Binary, Reduction, Term, ViewMap};
+use fusor_core::ir::{Binary, Shape, Term, ViewMap};
 
-use crate::args::Dims;
-use crate::element::working;
-use crate::elementwise::arithmetic::binary;
-use crate::elementwise::expr::Expr;
-use crate::matmul::matmul;
-use crate::reduce::reduce;
+use crate::{Tensor, working};
 
 /// Axes with one label go together. A label is a position in a table of extents.
-pub(super) type Labels = Dims;
+pub(super) type Labels = Shape;
 
 /// The product of `operands`, summed over each label that `output` lacks. Every axis has its label's
 /// extent, or 1.
 pub(super) fn contract(
-    op: &'static str,
-    operands: &[(&Node, Labels)],
+    operands: &[(&Tensor, Labels)],
     output: &[usize],
     extents: &[usize],
-) -> Result<Node> {
-    let (first, contraction) = (operands[0].0, Contraction { op, output, extents });
+) -> Result<Tensor> {
+    let (first, contraction) = (operands[0].0, Contraction { output, extents });
     let mut factors = Vec::new();
-    for (node, labels) in operands {
-        first.device().check_same(op, node.device())?;
-        let operand = Factor { node: Node::clone(node), labels: labels.clone() };
+    for (tensor, labels) in operands {
+        first.check_same_device(tensor)?;
         let mut distinct = Labels::new();
-        for (&label, &extent) in labels.iter().zip(node.shape()) {
+        for (&label, &extent) in labels.iter().zip(tensor.shape()) {
             if extent != 1 && !distinct.contains(&label) {
                 distinct.push(label);
             }
         }
-        factors.push(Factor { node: contraction.arranged(&operand, &distinct)?, labels: distinct });
+        factors.push(Labelled { tensor: arranged(tensor, labels, &distinct)?, labels: distinct });
     }
     while factors.len() > 1 {
         let (i, j) = contraction.cheapest_pair(&factors);
@@ -41,23 +37,36 @@ pub(super) fn contract(
         factors.push(contraction.multiply(&left, &right, &factors)?);
     }
     let total = contraction.summed(&factors[0], |label| output.contains(label))?;
-    contraction.arranged(&total, output)?.cast(first.dtype())
+    Ok(arranged(&total.tensor, &total.labels, output)?.cast(first.dtype()))
 }
 
-/// An array with a label for each axis.
-struct Factor {
-    node: Node,
+/// A view with an axis for each of `order`, of extent 1 where `labels` lacks it. Axes of `x` with the
+/// same label give their diagonal, and those not in `order` have extent 1.
+fn arranged(x: &Tensor, labels: &[usize], order: &[usize]) -> Result<Tensor> {
+    let (mut shape, mut map) = (Shape::from_elem(1, order.len()), ViewMap::permuting(0..x.rank()));
+    map.terms.clear();
+    for (input, (label, &extent)) in labels.iter().zip(x.shape()).enumerate() {
+        if let Some(output) = order.iter().position(|wanted| wanted == label).filter(|_| extent != 1) {
+            shape[output] = extent;
+            map.terms.push(Term { output, input, step: 1 });
+        }
+    }
+    x.view(&shape, map)
+}
+
+/// A factor, with a label for each axis.
+struct Labelled {
+    tensor: Tensor,
     labels: Labels,
 }
 
 struct Contraction<'a> {
-    op: &'static str,
     output: &'a [usize],
     extents: &'a [usize],
 }
 
 impl Contraction<'_> {
-    fn shape(&self, labels: &[usize]) -> Dims {
+    fn shape(&self, labels: &[usize]) -> Shape {
         labels.iter().map(|&label| self.extents[label]).collect()
     }
 
@@ -65,36 +74,16 @@ impl Contraction<'_> {
         labels.into_iter().fold(1, |size, &label| size.saturating_mul(self.extents[label]))
     }
 
-    /// A view with an axis for each of `order`, of extent 1 where the factor lacks that label. Axes
-    /// with the same label give their diagonal, and those not in `order` have extent 1.
-    fn arranged(&self, factor: &Factor, order: &[usize]) -> Result<Node> {
-        let (mut shape, mut map) =
-            (Dims::from_elem(1, order.len()), ViewMap::permuting(0..factor.labels.len()));
-        map.terms.clear();
-        for (input, (label, &extent)) in factor.labels.iter().zip(factor.node.shape()).enumerate() {
-            if let Some(output) = order.iter().position(|wanted| wanted == label).filter(|_| extent != 1) {
-                shape[output] = extent;
-                map.terms.push(Term { output, input, step: 1 });
-            }
-        }
-        factor.node.view(self.op, &shape, &map)
-    }
-
     /// Sums over the labels that are not kept, in the working type.
-    fn summed(&self, factor: &Factor, is_kept: impl Fn(&usize) -> bool) -> Result<Factor> {
-        let axes: Dims = (0..factor.labels.len()).filter(|&axis| !is_kept(&factor.labels[axis])).collect();
+    fn summed(&self, factor: &Labelled, is_kept: impl Fn(&usize) -> bool) -> Result<Labelled> {
+        let axes: Shape = (0..factor.labels.len()).filter(|&axis| !is_kept(&factor.labels[axis])).collect();
         let labels: Labels = factor.labels.iter().copied().filter(is_kept).collect();
-        let wide = factor.node.cast(if axes.is_empty() {
-            factor.node.dtype()
-        } else {
-            working(factor.node.dtype())
-        })?;
-        let node = reduce(self.op, Reduction::Sum, &wide, &axes)?.reshape(self.op, &self.shape(&labels))?;
-        Ok(Factor { node, labels })
+        let wide = if axes.is_empty() { factor.tensor.clone() } else { factor.tensor.widened() };
+        Ok(Labelled { tensor: wide.wrapping_sum(&axes)?.squeeze(&axes)?, labels })
     }
 
     /// The two factors whose product is the smallest beside them, and then the least work.
-    fn cheapest_pair(&self, factors: &[Factor]) -> (usize, usize) {
+    fn cheapest_pair(&self, factors: &[Labelled]) -> (usize, usize) {
         let cost = |&(i, j): &(usize, usize)| {
             let (left, right) = (&factors[i].labels, &factors[j].labels);
             let both = || left.iter().chain(right.iter().filter(|label| !left.contains(label)));
@@ -111,8 +100,7 @@ impl Contraction<'_> {
     }
 
     /// The product of two factors, summed over the labels that neither `others` nor the output has.
-    fn multiply(&self, left: &Factor, right: &Factor, others: &[Factor]) -> Result<Factor> {
-        let op = self.op;
+    fn multiply(&self, left: &Labelled, right: &Labelled, others: &[Labelled]) -> Result<Labelled> {
         let is_needed = |label: &usize| {
             self.output.contains(label) || others.iter().any(|other| other.labels.contains(label))
         };
@@ -127,21 +115,18 @@ impl Contraction<'_> {
         if [&rows, &inner, &columns].iter().any(|group| group.is_empty()) {
             // Tiles would have nothing to reuse, and this way no axes are merged, so nothing is copied.
             let all = Labels::from_vec([&labels[..], &inner].concat());
-            let spread = |factor| self.arranged(factor, &all).map(|node| Expr::widened(&node).0);
-            let node = binary(op, Binary::Mul, &spread(&left)?, &spread(&right)?)?;
-            return self.summed(&Factor { node, labels: all }, is_needed);
+            let spread = |x: &Labelled| arranged(&x.tensor, &x.labels, &all).map(|x| x.widened());
+            let tensor = spread(&left)?.try_binary(Binary::Mul, &spread(&right)?)?;
+            return self.summed(&Labelled { tensor, labels: all }, is_needed);
         }
         // Only the last product may be rounded to 16 bits, which an earlier one could overflow.
-        let dtype = if left.node.dtype() == right.node.dtype() && others.is_empty() {
-            left.node.dtype()
-        } else {
-            working(left.node.dtype())
-        };
-        let stack = |factor, down: &[usize], across: &[usize]| {
+        let own = left.tensor.dtype();
+        let dtype = if own == right.tensor.dtype() && others.is_empty() { own } else { working(own) };
+        let stack = |x: &Labelled, down: &[usize], across: &[usize]| {
             let shape = [&self.shape(&batch)[..], &[self.size(down), self.size(across)]].concat();
-            self.arranged(factor, &[&batch, down, across].concat())?.cast(dtype)?.reshape(op, &shape)
+            arranged(&x.tensor, &x.labels, &[&batch, down, across].concat())?.cast(dtype).reshape(&shape)
         };
-        let product = matmul(op, &stack(&left, &rows, &inner)?, &stack(&right, &inner, &columns)?)?;
-        Ok(Factor { node: product.reshape(op, &self.shape(&labels))?, labels })
+        let product = stack(&left, &rows, &inner)?.matmul(&stack(&right, &inner, &columns)?)?;
+        Ok(Labelled { tensor: product.reshape(&self.shape(&labels))?, labels })
     }
 }
