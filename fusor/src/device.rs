@@ -3,12 +3,13 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
+use fusor_core::error;
 use fusor_core::runtime::profile;
-use fusor_core::{error, eval};
+use fusor_ops::Tensor;
 use smallvec::SmallVec;
 
 use crate::backends::REGISTRY;
-use crate::dyn_array::node_of;
+use crate::dyn_array::tensor_of;
 use crate::{AnyArray, BackendKind, DType, DeviceInfo, Profile, Result, Stats};
 
 /// A handle on an open device. Two are equal when their backend and id are.
@@ -169,8 +170,8 @@ impl Device {
     /// # Errors
     /// If an array is on another device, or this one fails.
     pub fn resolve_batch(&self, arrays: &[&dyn AnyArray]) -> Result<()> {
-        let nodes: SmallVec<[_; 8]> = arrays.iter().map(|array| node_of(*array)).collect();
-        eval::evaluate(self.0, &nodes)
+        let tensors: SmallVec<[_; 8]> = arrays.iter().map(|array| tensor_of(*array)).collect();
+        Tensor::evaluate_all(self.0, &tensors)
     }
 
     /// Its counts of kernels and bytes, over all threads.

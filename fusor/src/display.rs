@@ -4,10 +4,10 @@ use std::fmt;
 
 use fusor_core::ir::part_of;
 use fusor_core::{DType, Result};
-use half::{bf16, f16};
+use fusor_ops::rounded;
 
 use crate::element::Exact;
-use crate::{Array, Element, oversized, s};
+use crate::{Array, Element, s};
 
 /// Larger arrays show only their edges.
 const MOST_SHOWN: usize = 1000;
@@ -34,7 +34,7 @@ impl<T: Element> fmt::Display for Array<T> {
 }
 
 fn shown<T: Element>(array: &Array<T>) -> Result<Vec<Exact>> {
-    let array = Array::<T>::from_node(oversized::readable(&array.tensor.node)?);
+    let array = Array::<T>::of(array.tensor.readable()?);
     // Without its axes of length 1, any array has room for the one more that `edges` takes.
     let shape: Vec<usize> = array.shape().iter().copied().filter(|&len| len != 1).collect();
     let mut cut_axes = (0..shape.len()).filter(|&axis| array.len() > MOST_SHOWN && shape[axis] > 2 * EDGE);
@@ -126,8 +126,8 @@ fn floats(values: &[f64], dtype: DType, precision: usize, plus: &str) -> Vec<Str
     let sizes = || values.iter().map(|value| value.abs()).filter(|size| size.is_finite() && *size > 0.0);
     let (least, greatest) = (sizes().fold(f64::INFINITY, f64::min), sizes().fold(0.0, f64::max));
     let is_scientific = greatest >= positional_limit(dtype).min(1e8)
-        || least < rounded(1e-4, dtype)
-        || rounded(greatest / least, dtype) > 1e3;
+        || least < rounded(dtype, 1e-4)
+        || rounded(dtype, greatest / least) > 1e3;
     let digits = |value: f64| {
         if is_scientific { scientific(value, dtype, precision) } else { positional(value, dtype, precision) }
     };
@@ -193,15 +193,6 @@ fn positional_limit(dtype: DType) -> f64 {
     }
 }
 
-fn rounded(value: f64, dtype: DType) -> f64 {
-    match dtype {
-        DType::F16 => f16::from_f64(value).into(),
-        DType::BF16 => bf16::from_f64(value).into(),
-        DType::F32 => f64::from(value as f32),
-        _ => value,
-    }
-}
-
 /// A magnitude in decimal, with no zeros ending its fraction.
 struct Digits {
     whole: String,
@@ -221,7 +212,7 @@ impl Digits {
 /// The number of fewest digits that reads back as `size`.
 fn shortest(size: f64, dtype: DType) -> f64 {
     let mut candidates = (0..17).filter_map(|digits| format!("{size:.digits$e}").parse().ok());
-    candidates.find(|&candidate| rounded(candidate, dtype) == size).unwrap_or(size)
+    candidates.find(|&candidate| rounded(dtype, candidate) == size).unwrap_or(size)
 }
 
 fn positional(value: f64, dtype: DType, precision: usize) -> Digits {

@@ -64,7 +64,7 @@ impl Exact {
 }
 
 /// The float of `dtype` that is nearest to `value`.
-pub(crate) fn rounded(dtype: DType, value: f64) -> f64 {
+pub fn rounded(dtype: DType, value: f64) -> f64 {
     Exact::from_bytes(dtype, &Exact::Real(value).to_bytes(dtype)[..dtype.size()]).real()
 }
 

@@ -2,7 +2,7 @@
 
 mod axes;
 mod bounds;
-mod check;
+pub mod check;
 mod elementwise;
 mod exact;
 mod fft;

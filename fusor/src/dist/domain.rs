@@ -4,12 +4,12 @@ use std::fmt;
 use std::rc::Rc;
 
 use fusor_core::error;
-use fusor_core::ir::checked_len;
+use fusor_ops::check::{checked_len, invalid};
 
 use super::grid::{Block, Grid};
-use super::host::{download, from_host, host_memory};
+use super::host::{from_host, host_memory};
 use super::{Shard, World};
-use crate::args::ChosenAxes;
+use crate::args::chosen_axes;
 use crate::{Array, Axes, Element, Result, Shape, get_active_device};
 
 /// A global shape, split into one block per rank over a Cartesian grid.
@@ -45,16 +45,14 @@ impl Domain {
     pub fn new(world: &World, shape: impl Shape, split_axes: impl Axes) -> Result<Self> {
         const OP: &str = "Domain::new";
         let shape = shape.to_dims();
-        let grid =
-            checked_len(OP, &shape).and_then(|_| ChosenAxes::of(OP, split_axes, &shape)).and_then(|split| {
-                if split.axes.is_empty() && world.size() > 1 {
-                    return Err(error::invalid(
-                        OP,
-                        format_args!("{} ranks need an axis of {shape:?} to split", world.size()),
-                    ));
-                }
-                Ok(Grid::new(&shape, &split.axes, world.size()))
-            });
+        let grid = checked_len(&shape).and_then(|_| chosen_axes(split_axes, &shape)).and_then(|(axes, _)| {
+            let ranks = world.size();
+            if axes.is_empty() && ranks > 1 {
+                return Err(invalid(format_args!("{ranks} ranks need an axis of {shape:?} to split")));
+            }
+            Ok(Grid::new(&shape, &axes, ranks))
+        });
+        let grid = grid.map_err(|cause| error::named(OP, cause));
         let call = grid.as_ref().map(|grid| format!("{OP} of {grid}")).unwrap_or_default();
         let grid = world.agree(call, grid)?;
         Ok(Self(Rc::new(Split { world: world.share(), block: grid.block(world.rank()), grid })))
@@ -153,10 +151,10 @@ impl Domain {
         let mut outcome = Ok(());
         if let Some((whole, mut staging)) = source {
             for rank in 0..world.size() {
-                let part = grid.block(rank).of(&whole.tensor.node);
+                let part = grid.block(rank).of(&whole.tensor);
                 let bytes =
                     &mut if rank == root { &mut own } else { &mut staging }.bytes_mut()[..part.bytes()];
-                outcome = outcome.and_then(|()| download(&part, bytes));
+                outcome = outcome.and_then(|()| part.download(bytes));
                 if rank != root {
                     world.send(rank, bytes)?;
                 }

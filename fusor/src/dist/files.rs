@@ -54,14 +54,8 @@ impl Domain {
                     file.read_exact(&mut bytes[stretch])
                 })
             };
-            let node = elements::read(
-                "load_npy",
-                &get_active_device()?,
-                (T::DTYPE, header.order),
-                &block.shape,
-                fill,
-            )?;
-            Ok(Array::from_node(node.permute(&axes)))
+            let (device, encoding) = (get_active_device()?, (T::DTYPE, header.order));
+            Ok(Array::of(elements::read("load_npy", &device, encoding, &block.shape, fill)?.permuted(axes)))
         });
         Ok(Shard::new(self, world.agree(format_args!("load_npy of {} to {grid}", T::DTYPE), local)?))
     }
@@ -99,7 +93,7 @@ impl<T: Element> Shard<T> {
             let header = Header::bytes_for(T::DTYPE, &grid.shape)?;
             let len = header.len() + elements::size(T::DTYPE, &grid.shape)?;
             let draft = (world.rank() == 0).then(|| empty_draft(path, len)).transpose()?;
-            Ok((header, draft, to_host(&self.local().tensor.node)?))
+            Ok((header, draft, to_host(&self.local().tensor)?))
         };
         let (header, draft, mut own) = world.agree(&call, prepare().map_err(at_path))?;
 

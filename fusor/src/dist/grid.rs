@@ -1,9 +1,9 @@
-//! The arithmetic of blocks: which rank holds which elements.
+//! Which rank holds which elements. 10 rows over 3 ranks make blocks of 4, 3 and 3.
 
 use std::fmt;
 use std::ops::Range;
 
-use fusor_core::graph::Node;
+use fusor_ops::Tensor;
 
 /// A shape, split over a Cartesian grid of ranks in row-major order.
 #[derive(Clone, Debug, PartialEq)]
@@ -92,8 +92,8 @@ impl Block {
     }
 
     /// Its elements of `whole`, as a view.
-    pub fn of(&self, whole: &Node) -> Node {
-        let slice = |part: Node, axis: usize| part.slice_axis(axis, self.offset[axis], 1, self.shape[axis]);
+    pub fn of(&self, whole: &Tensor) -> Tensor {
+        let slice = |part: Tensor, axis: usize| part.slice_axis(axis, self.offset[axis], 1, self.shape[axis]);
         (0..whole.rank()).fold(whole.clone(), slice)
     }
 

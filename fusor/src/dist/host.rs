@@ -2,8 +2,9 @@
 
 use std::ops::{Deref, DerefMut};
 
-use fusor_core::graph::{Node, transfer};
+use fusor_core::error::named;
 use fusor_core::runtime::{HostMemory, Reservation};
+use fusor_ops::{Tensor, check::check_new};
 
 use crate::{Array, Device, Element, Result};
 
@@ -33,14 +34,9 @@ pub(super) fn host_memory(bytes: usize) -> Result<Bytes> {
     Ok(Bytes { memory: host.account().obtain(host.id(), bytes, || HostMemory::zeroed(bytes))?, reservation })
 }
 
-/// Evaluates `node` into `bytes`, of exactly its size.
-pub(super) fn download(node: &Node, bytes: &mut [u8]) -> Result<()> {
-    pollster::block_on(transfer::download(node, bytes))
-}
-
-pub(super) fn to_host(node: &Node) -> Result<Bytes> {
-    let mut memory = host_memory(node.bytes())?;
-    download(node, memory.bytes_mut())?;
+pub(super) fn to_host(tensor: &Tensor) -> Result<Bytes> {
+    let mut memory = host_memory(tensor.bytes())?;
+    tensor.download(memory.bytes_mut())?;
     Ok(memory)
 }
 
@@ -53,5 +49,8 @@ pub(super) fn from_host<T: Element>(
 ) -> Result<Array<T>> {
     // On the CPU, the array counts them from here on.
     drop(reservation);
-    transfer::adopt(op, device.0, T::DTYPE, shape, memory).map(Array::from_node)
+    // With this checked, the elements cannot stay on the host as a file's may.
+    let checked = check_new(device.0, T::DTYPE, shape);
+    let tensor = checked.and_then(|_| Tensor::loaded(device.0, T::DTYPE, shape, memory));
+    tensor.map(Array::of).map_err(|cause| named(op, cause))
 }

@@ -1,19 +1,15 @@
-//! Reductions over ranks.
+//! Reductions over ranks. Each rank reduces its own elements, and the results are joined up a fixed tree.
 
 use std::fmt::Display;
 
-use fusor_core::graph::{Node, transfer};
 use fusor_core::ir::{Binary, Reduction};
 use fusor_core::{DType, error};
+use fusor_ops::check::invalid;
+use fusor_ops::{Scaled, Tensor, concat, sum_type, working};
 
 use super::World;
-use super::host::{download, from_host, host_memory, to_host};
+use super::host::{from_host, host_memory, to_host};
 use super::world::tree;
-use crate::element::{sum_type, working};
-use crate::elementwise::arithmetic::{binary, real_part};
-use crate::elementwise::expr::Expr;
-use crate::join::concatenate;
-use crate::reduce::{Scaled, reduce};
 use crate::{Array, Device, Number, Result};
 
 /// How the values of the ranks combine, with the range and accuracy of the array method of that name.
@@ -44,13 +40,6 @@ impl ReduceOp {
         }
     }
 
-    fn check(self, op: &'static str, dtype: DType) -> Result<()> {
-        if dtype.is_complex() && matches!(self, Self::Min | Self::Max) {
-            return Err(error::invalid(op, format_args!("{dtype} has no order for {self:?}")));
-        }
-        Ok(())
-    }
-
     /// Whether shares of `dtype` have a last axis of a significand and an exponent.
     fn is_scaled(self, dtype: DType) -> bool {
         self == Self::Prod && !dtype.is_integer()
@@ -58,34 +47,33 @@ impl ReduceOp {
 
     /// A rank's share of a reduction: `x` reduced along `axes`, in a form that does not overflow on its
     /// way through the other ranks.
-    fn share(self, op: &'static str, x: &Node, axes: &[usize]) -> Result<Node> {
-        self.check(op, x.dtype())?;
+    fn share(self, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
         match self {
-            Self::Min | Self::Max => x.reduce(op, self.operations().1, axes),
-            _ if self.is_scaled(x.dtype()) && axes.is_empty() => packed(op, Scaled::of(x)),
-            _ if self.is_scaled(x.dtype()) => packed(op, Scaled::product(op, x, axes)?),
-            _ => reduce(op, self.operations().1, &x.cast(working(sum_type(x.dtype())))?, axes),
+            Self::Min | Self::Max if x.dtype().is_complex() => {
+                Err(invalid(format_args!("{} has no order for {self:?}", x.dtype())))
+            }
+            Self::Min | Self::Max => x.reduce(self.operations().1, axes),
+            _ if self.is_scaled(x.dtype()) && axes.is_empty() => packed(Scaled::of(x)),
+            _ if self.is_scaled(x.dtype()) => packed(Scaled::product(x, axes)?),
+            _ => x.cast(working(sum_type(x.dtype()))).reduce(self.operations().1, axes),
         }
     }
 
-    fn join(self, op: &'static str, a: &Node, b: &Node) -> Result<Node> {
+    fn join(self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
         if self.is_scaled(a.dtype()) {
-            return packed(op, unpacked(a).times(op, &unpacked(b))?);
+            return packed(unpacked(a).times(&unpacked(b)));
         }
-        binary(op, self.operations().0, a, b)
+        a.try_binary(self.operations().0, b)
     }
 
     /// The elements of `dtype` that the joined shares stand for.
-    fn result(self, op: &'static str, joined: &Node, dtype: DType) -> Result<Node> {
+    fn result(self, joined: &Tensor, dtype: DType) -> Result<Tensor> {
         let wide = if self.is_scaled(dtype) { unpacked(joined).value() } else { joined.clone() };
-        let narrow = wide.cast(dtype)?;
-        if dtype.is_integer() && wide.dtype() != dtype {
-            let fits = Expr(narrow.cast(wide.dtype())?).eq(Expr::of(&wide));
-            if !Array::<bool>::from_node(fits.0).all(..)?.item()? {
-                let reason =
-                    format_args!("the {self:?} does not fit {dtype}; `cast` to {} first", wide.dtype());
-                return Err(error::invalid(op, reason));
-            }
+        let narrow = wide.cast(dtype);
+        let fits = || Array::<bool>::of(narrow.cast(wide.dtype()).eq(&wide)).all(..)?.item();
+        if dtype.is_integer() && wide.dtype() != dtype && !fits()? {
+            let reason = format_args!("the {self:?} does not fit {dtype}; `cast` to {} first", wide.dtype());
+            return Err(invalid(reason));
         }
         Ok(narrow)
     }
@@ -96,7 +84,6 @@ impl ReduceOp {
         arrays: &[Array<T>],
         others_have_elements: bool,
     ) -> Result<Share> {
-        const OP: &str = "Task::reduce";
         let partial = |array: &Array<T>| {
             let is_extreme = matches!(self, Self::Min | Self::Max);
             let array = if is_extreme && array.is_empty() && others_have_elements {
@@ -106,14 +93,14 @@ impl ReduceOp {
             } else {
                 array.clone()
             };
-            let share = self.share(OP, &array.tensor.node, &Vec::from_iter(0..array.ndim()))?;
-            share.reshape(OP, &[1, share.len()])
+            let share = self.share(&array.tensor, &Vec::from_iter(0..array.ndim()))?;
+            share.reshape(&[1, share.len()])
         };
         let partials = arrays.iter().map(partial).collect::<Result<Vec<_>>>()?;
         let values = if partials.is_empty() {
-            self.share(OP, &Device::cpu().zeros::<T>([0])?.tensor.node, &[])?
+            self.share(&Device::cpu().zeros::<T>([0])?.tensor, &[])?
         } else {
-            concatenate(OP, &partials.iter().collect::<Vec<_>>(), 0)?
+            concat(&Vec::from_iter(&partials), 0)?
         };
         Ok(Share { values, shape: vec![arrays.len()] })
     }
@@ -122,20 +109,19 @@ impl ReduceOp {
 /// What one rank brings to a reduction.
 pub(super) struct Share {
     /// As [`ReduceOp::share`] gives them.
-    values: Node,
+    values: Tensor,
     /// Of the result.
     shape: Vec<usize>,
 }
 
 /// A row for each number, of its significand and its exponent.
-fn packed(op: &'static str, x: Scaled) -> Result<Node> {
-    let (dtype, column) = (x.significand.dtype(), [x.significand.len(), 1]);
-    let [significand, exponent] = x.into_nodes().map(|field| field.cast(dtype)?.reshape(op, &column));
-    concatenate(op, &[&significand?, &exponent?], 1)
+fn packed(Scaled { significand, exponent }: Scaled) -> Result<Tensor> {
+    let column = [significand.len(), 1];
+    concat(&[&significand.reshape(&column)?, &exponent.cast(significand.dtype()).reshape(&column)?], 1)
 }
 
-fn unpacked(rows: &Node) -> Scaled {
-    Scaled::from_nodes([rows.slice_axis(1, 0, 1, 1), real_part(&rows.slice_axis(1, 1, 1, 1))])
+fn unpacked(rows: &Tensor) -> Scaled {
+    Scaled { significand: rows.slice_axis(1, 0, 1, 1), exponent: rows.slice_axis(1, 1, 1, 1).real() }
 }
 
 impl World {
@@ -157,7 +143,7 @@ impl World {
     /// If the ranks' shapes differ, for `Min` or `Max` of complex numbers, if an integer result does
     /// not fit its type, and those of any [collective call](super#collective-calls).
     pub fn all_reduce<T: Number>(&self, array: &Array<T>, op: ReduceOp) -> Result<Array<T>> {
-        let own = op.share("all_reduce", &array.tensor.node, &[]);
+        let own = op.share(&array.tensor, &[]).map_err(|cause| error::named("all_reduce", cause));
         let own = own.map(|values| Share { values, shape: array.shape().to_vec() });
         self.combine("all_reduce", own, op, &array.device())
     }
@@ -178,22 +164,23 @@ impl World {
         });
         let (mut total, mut other, dtype, extents) = self.agree(&call, buffers)?;
 
-        let on_host = |bytes: &[u8]| transfer::upload(OP, Device::cpu().0, dtype, &extents, bytes);
+        let on_host = |bytes: &[u8]| Tensor::upload(Device::cpu().0, dtype, &extents, bytes);
         let (parent, children) = tree(self.rank(), self.size());
         // A rank that fails goes on passing messages, so that the others reach the last agreement.
         let mut outcome = Ok(());
         for child in children {
             self.receive(child, other.bytes_mut())?;
             outcome = outcome.and_then(|()| {
-                let both = op.join(OP, &on_host(total.bytes_mut())?, &on_host(other.bytes_mut())?)?;
-                download(&both, total.bytes_mut())
+                let both = op.join(&on_host(total.bytes_mut())?, &on_host(other.bytes_mut())?)?;
+                both.download(total.bytes_mut())
             });
         }
         if let Some(parent) = parent {
             self.send(parent, total.bytes_mut())?;
         }
         self.broadcast(0, total.bytes_mut())?;
-        let result = outcome.and_then(|()| op.result(OP, &on_host(total.bytes_mut())?, T::DTYPE));
-        self.agree(call, result.and_then(|result| from_host(OP, device, &shape, to_host(&result)?)))
+        let result = outcome.and_then(|()| op.result(&on_host(total.bytes_mut())?, T::DTYPE));
+        let result = result.and_then(|result| from_host(OP, device, &shape, to_host(&result)?));
+        self.agree(call, result.map_err(|cause| error::named(OP, cause)))
     }
 }

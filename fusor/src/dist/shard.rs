@@ -65,7 +65,7 @@ impl<T: Element> Shard<T> {
         let size = T::DTYPE.size();
         let prepare = || {
             world.check_root(OP, root)?;
-            let own = to_host(&self.local.tensor.node)?;
+            let own = to_host(&self.local.tensor)?;
             if world.rank() != root {
                 return Ok((own, None));
             }

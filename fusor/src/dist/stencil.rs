@@ -1,8 +1,8 @@
 //! How far a task's body reads round each element.
 
 use fusor_core::error;
+use fusor_ops::axis_of;
 
-use crate::args::axis_of;
 use crate::{Array, Boundary, Element, Int, Result};
 
 /// The halo that a block needs along each axis, and what lies past the domain's edges.
@@ -51,7 +51,8 @@ impl<T: Element> Stencil<T> {
     pub fn boundary(mut self, axis: impl Int, boundary: Boundary<T>) -> Result<Self> {
         let extents: Vec<_> =
             self.axes.iter().map(|it| it.before.saturating_add(it.after).saturating_add(1)).collect();
-        self.axes[axis_of("Stencil::boundary", axis, &extents)?].boundary = boundary;
+        let axis = axis_of(axis.widen(), &extents).map_err(|it| error::named("Stencil::boundary", it))?;
+        self.axes[axis].boundary = boundary;
         Ok(self)
     }
 

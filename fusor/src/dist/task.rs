@@ -3,7 +3,8 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use fusor_core::{error, eval};
+use fusor_core::error;
+use fusor_ops::Tensor;
 
 use super::halo::Exchange;
 use super::{Domain, ReduceOp, Shard, Stencil, World};
@@ -138,7 +139,8 @@ impl<T: Element, U: Element> AnyTask<'_, T, U> {
         let (world, exchange) = self.begin(inputs, format_args!("a reduction by {op:?}"))?;
         let has_elements = !inputs[0].domain().shape().contains(&0);
         let outputs = exchange.run(&mut || ()).and_then(|blocks| self.call(world, &blocks));
-        let partials = outputs.and_then(|outputs| op.partials(&outputs, has_elements));
+        let named = |cause| error::named("Task::reduce", cause);
+        let partials = outputs.and_then(|outputs| op.partials(&outputs, has_elements).map_err(named));
         world.combine(format_args!("the end of task {:?}", self.name), partials, op, &Device::cpu())?.to_vec()
     }
 
@@ -200,7 +202,10 @@ impl<T: Element, U: Element> AnyTask<'_, T, U> {
 /// Starts the work of `arrays`, which are on one device, as one plan.
 fn started<T: Element>(arrays: Vec<Array<T>>) -> Result<Vec<Array<T>>> {
     if let Some(first) = arrays.first() {
-        eval::evaluate(first.device().0, &arrays.iter().map(|array| &array.tensor.node).collect::<Vec<_>>())?;
+        Tensor::evaluate_all(
+            first.device().0,
+            &arrays.iter().map(|array| &array.tensor).collect::<Vec<_>>(),
+        )?;
     }
     Ok(arrays)
 }

@@ -3,7 +3,7 @@
 use fusor_core::error;
 use image::{DynamicImage, ImageBuffer, Pixel};
 
-use crate::{Array, Device, DynArray, Element, Result, get_active_device, oversized, with_device};
+use crate::{Array, Device, DynArray, Element, Result, get_active_device, with_device};
 
 impl<T: Element> Array<T> {
     /// An image's samples on the active device, with shape `[height, width, channels]`, or
@@ -74,7 +74,7 @@ impl DynArray {
     /// As [`Array::from_image`].
     pub fn from_image(image: DynamicImage) -> Result<Self> {
         let samples = with_device(&Device::cpu(), || Self::samples_of(image))?;
-        oversized::move_to(&samples.tensor.node, get_active_device()?.0).map(Self::new)
+        samples.tensor.moved_to(get_active_device()?.0).map(Self::new)
     }
 
     fn samples_of(image: DynamicImage) -> Result<Self> {

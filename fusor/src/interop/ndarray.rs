@@ -35,7 +35,7 @@ impl<T: Element> Array<T> {
         let (memory, start) = array.into_raw_vec_and_offset();
         let (len, map) = (memory.len(), ViewMap { starts: start.into_iter().collect(), terms });
         let memory = device.from_vec(memory, len)?;
-        Ok(memory.part(memory.tensor.node.view("from_ndarray", &shape, &map)?))
+        memory.tensor.view(&shape, map).map(Self::of).map_err(|cause| error::named("from_ndarray", cause))
     }
 
     /// Evaluates the array and copies it into an `ndarray` array. Needs the feature `ndarray`.

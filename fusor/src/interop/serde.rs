@@ -2,12 +2,12 @@
 
 use std::convert::identity;
 
+use fusor_core::error::named;
 use fusor_core::runtime::HostMemory;
+use fusor_ops::Tensor;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use crate::{
-    AnyArray, Array, Complex, DType, DynArray, Element, Result, bf16, f16, get_active_device, oversized,
-};
+use crate::{AnyArray, Array, Complex, DType, DynArray, Element, Result, bf16, f16, get_active_device};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Array")]
@@ -28,7 +28,7 @@ macro_rules! elements {
 
         impl Record {
             fn of(array: &DynArray) -> Result<Self> {
-                let array = DynArray::new(oversized::readable(&array.tensor.node)?);
+                let array = DynArray::new(array.tensor.readable()?);
                 let data = match array.dtype() {
                     $(DType::$dtype => {
                         Elements::$dtype(array.typed::<$element>()?.to_vec()?.into_iter().map($write).collect())
@@ -44,7 +44,8 @@ macro_rules! elements {
                         (DType::$dtype, HostMemory::adopt::<$element>(data.into_iter().map($read).collect()))
                     })*
                 };
-                oversized::adopt("deserialize", get_active_device()?.0, dtype, &self.shape, memory).map(DynArray::new)
+                let loaded = Tensor::loaded(get_active_device()?.0, dtype, &self.shape, memory);
+                loaded.map(DynArray::new).map_err(|cause| named("deserialize", cause))
             }
         }
     };

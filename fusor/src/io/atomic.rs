@@ -1,4 +1,4 @@
-//! Replacing a file all at once.
+//! Replacing a file all at once: a draft is written beside it, and then renamed over it.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, ErrorKind};

@@ -1,4 +1,4 @@
-//! NumPy's names for element types, as the `descr` of a `.npy` header spells them.
+//! NumPy's names for element types: the `descr` `<f4` of a `.npy` header is a little-endian `f32`.
 
 use std::ffi::c_long;
 

@@ -2,13 +2,13 @@
 
 use std::io;
 
-use fusor_core::graph::{Node, transfer};
 use fusor_core::ir::{MAX_RANK, checked_len, part_of};
 use fusor_core::runtime::HostMemory;
-use fusor_core::{DType, Result, eval};
+use fusor_core::{DType, Result, error};
+use fusor_ops::Tensor;
 
 use super::fault::Fault;
-use crate::{Device, get_active_device, oversized};
+use crate::{Device, get_active_device};
 
 /// This much of an array is on its way from a device to a file at a time.
 const CHUNK_BYTES: usize = 8 << 20;
@@ -70,7 +70,7 @@ pub(crate) fn read(
     (dtype, order): (DType, ByteOrder),
     shape: &[usize],
     fill: impl FnOnce(&mut [u8]) -> io::Result<()>,
-) -> Result<Node, Fault> {
+) -> Result<Tensor, Fault> {
     let size = size(dtype, shape)?;
     let host = device.0.host();
     // The array is charged for its memory only once it is filled, which is too late to refuse a load.
@@ -83,30 +83,30 @@ pub(crate) fn read(
         // NumPy takes any other byte than 0 as true, and to Rust only 1 is valid.
         bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
     }
-    Ok(oversized::adopt(op, device.0, dtype, shape, memory)?)
+    Ok(Tensor::loaded(device.0, dtype, shape, memory).map_err(|cause| error::named(op, cause))?)
 }
 
 /// Takes the next whole elements of an array, and may overwrite them.
 pub(super) type Sink<'a> = &'a mut dyn FnMut(&mut [u8]) -> io::Result<()>;
 
-/// Evaluates `node` and gives `sink` its elements in row-major order, little-endian.
-pub(super) fn write(node: &Node, sink: Sink<'_>) -> Result<(), Fault> {
-    let node = &oversized::readable(node)?;
-    eval::evaluate(node.device(), &[node])?;
-    write_chunks(node, &mut vec![0; node.bytes().min(CHUNK_BYTES)], sink)
+/// Evaluates `tensor` and gives `sink` its elements in row-major order, little-endian.
+pub(super) fn write(tensor: &Tensor, sink: Sink<'_>) -> Result<(), Fault> {
+    let tensor = &tensor.readable()?;
+    tensor.evaluate()?;
+    write_chunks(tensor, &mut vec![0; tensor.bytes().min(CHUNK_BYTES)], sink)
 }
 
 /// Cuts along the slowest axes until a part fits `buffer`, so that no view is ever copied whole.
-fn write_chunks(node: &Node, buffer: &mut [u8], sink: Sink<'_>) -> Result<(), Fault> {
-    if let Some(bytes) = buffer.get_mut(..node.bytes()) {
-        pollster::block_on(transfer::download(node, bytes))?;
-        ByteOrder::Little.convert(node.dtype(), bytes);
+fn write_chunks(tensor: &Tensor, buffer: &mut [u8], sink: Sink<'_>) -> Result<(), Fault> {
+    if let Some(bytes) = buffer.get_mut(..tensor.bytes()) {
+        tensor.download(bytes)?;
+        ByteOrder::Little.convert(tensor.dtype(), bytes);
         return Ok(sink(bytes)?);
     }
-    let axis = node.shape().iter().position(|&extent| extent > 1).expect("one element fits the buffer");
-    let extent = node.shape()[axis];
-    let step = (buffer.len() / (node.bytes() / extent)).max(1);
+    let axis = tensor.shape().iter().position(|&extent| extent > 1).expect("one element fits the buffer");
+    let extent = tensor.shape()[axis];
+    let step = (buffer.len() / (tensor.bytes() / extent)).max(1);
     (0..extent).step_by(step).try_for_each(|start| {
-        write_chunks(&node.slice_axis(axis, start, 1, step.min(extent - start)), buffer, sink)
+        write_chunks(&tensor.slice_axis(axis, start, 1, step.min(extent - start)), buffer, sink)
     })
 }

@@ -1,4 +1,4 @@
-//! Failures whose file is named only once they reach the caller.
+//! Failures that do not yet name their file: "the file is truncated" gets its path on the way out.
 
 use std::fmt::Display;
 use std::fs::File;

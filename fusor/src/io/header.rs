@@ -1,4 +1,5 @@
-//! The header of a `.npy` file. py_literal parses its text, once that is vetted, and npyz prints it.
+//! The header of a `.npy` file: `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3)}`.
+//! py_literal parses its text, once that is vetted, and npyz prints it.
 
 use std::io::Read;
 

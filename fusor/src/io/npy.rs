@@ -3,14 +3,14 @@
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use fusor_core::graph::Node;
+use fusor_ops::Tensor;
 
 use super::atomic;
 use super::elements::{self, Sink};
 use super::fault::{Fault, reading, reading_old};
 use super::header::{Header, MAGIC};
 use super::origin::Origin;
-use crate::dyn_array::node_of;
+use crate::dyn_array::tensor_of;
 use crate::{AnyArray, Array, DType, DynArray, Element, Result, get_active_device};
 
 /// Loads a `.npy` file of `T`s onto the active device.
@@ -23,7 +23,7 @@ use crate::{AnyArray, Array, DType, DynArray, Element, Result, get_active_device
 /// truncated or damaged, if it holds another element type, or if the device lacks `T`:
 /// [`load_npy_dyn`] takes any.
 pub fn load_npy<T: Element>(path: impl AsRef<Path>) -> Result<Array<T>> {
-    load("load_npy", path.as_ref(), Some(T::DTYPE)).map(Array::from_node)
+    load("load_npy", path.as_ref(), Some(T::DTYPE)).map(Array::of)
 }
 
 /// Loads a `.npy` file of any element type onto the active device. What the device cannot hold
@@ -46,7 +46,7 @@ pub fn load_npy_dyn(path: impl AsRef<Path>) -> Result<DynArray> {
     Ok(Origin { path: path.into(), name: None, float8: None }.of(load("load_npy_dyn", path, None)?))
 }
 
-fn load(op: &'static str, path: &Path, wanted: Option<DType>) -> Result<Node> {
+fn load(op: &'static str, path: &Path, wanted: Option<DType>) -> Result<Tensor> {
     reading(path, |mut file, size| {
         let header = Header::read(&mut file, size)?;
         if let Some(wanted) = wanted {
@@ -65,12 +65,12 @@ fn load(op: &'static str, path: &Path, wanted: Option<DType>) -> Result<Node> {
 /// `bf16`, which NumPy lacks, or if the old file holds several arrays in a row, and those of
 /// evaluation. An old file at `path` is then untouched.
 pub fn save_npy(path: impl AsRef<Path>, array: &(impl AnyArray + ?Sized)) -> Result<()> {
-    save(path.as_ref(), node_of(array))
+    save(path.as_ref(), tensor_of(array))
 }
 
-fn save(path: &Path, node: &Node) -> Result<()> {
+fn save(path: &Path, tensor: &Tensor) -> Result<()> {
     check_replaceable(path).map_err(|fault| fault.at(path))?;
-    atomic::replace(path, |file| write(node, &mut |bytes| file.write_all(bytes)))
+    atomic::replace(path, |file| write(tensor, &mut |bytes| file.write_all(bytes)))
 }
 
 /// Refuses to replace a file that `numpy.save` wrote several arrays to, since only its first loads.
@@ -92,16 +92,14 @@ pub(crate) fn check_replaceable(path: &Path) -> Result<(), Fault> {
 }
 
 /// Reads the elements that follow `header`.
-pub(super) fn read(op: &'static str, header: &Header, source: &mut dyn Read) -> Result<Node, Fault> {
+pub(super) fn read(op: &'static str, header: &Header, source: &mut dyn Read) -> Result<Tensor, Fault> {
     let axes = header.file_axes();
     let stored: Vec<_> = axes.iter().map(|&axis| header.shape[axis]).collect();
-    Ok(elements::read(op, &get_active_device()?, (header.dtype, header.order), &stored, |bytes| {
-        source.read_exact(bytes)
-    })?
-    .permute(&axes))
+    let (device, fill) = (get_active_device()?, |bytes: &mut [u8]| source.read_exact(bytes));
+    Ok(elements::read(op, &device, (header.dtype, header.order), &stored, fill)?.permuted(axes))
 }
 
-pub(super) fn write(node: &Node, sink: Sink<'_>) -> Result<(), Fault> {
-    sink(&mut Header::bytes_for(node.dtype(), node.shape())?)?;
-    elements::write(node, sink)
+pub(super) fn write(tensor: &Tensor, sink: Sink<'_>) -> Result<(), Fault> {
+    sink(&mut Header::bytes_for(tensor.dtype(), tensor.shape())?)?;
+    elements::write(tensor, sink)
 }

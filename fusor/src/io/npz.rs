@@ -6,7 +6,7 @@ use std::io::{self, BufReader, Seek, Write};
 use std::sync::Arc;
 
 use fusor_core::error;
-use fusor_core::graph::Node;
+use fusor_ops::Tensor;
 use zip::read::{Config, OwnedZipFileEntry, ZipFile, ZipReadOptions};
 use zip::result::ZipError;
 use zip::unstable::read::ZipIterable;
@@ -136,7 +136,7 @@ impl Reader {
         Ok(result)
     }
 
-    pub fn load(&mut self, index: usize) -> Result<Node, Fault> {
+    pub fn load(&mut self, index: usize) -> Result<Tensor, Fault> {
         self.checked(index, |member, size| npy::read("load_npz", &Header::read(member, size)?, member))
     }
 
@@ -228,7 +228,7 @@ pub(super) fn write(
             }
             Body::Inserted(array) => {
                 archive.start_file(format!("{name}{SUFFIX}"), options)?;
-                npy::write(&array.tensor.node, &mut |bytes| {
+                npy::write(&array.tensor, &mut |bytes| {
                     archive.write_all(bytes).and_then(|()| failure.check())
                 })
             }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use fusor_core::graph::Node;
+use fusor_ops::Tensor;
 
 use super::fault::Fault;
 use super::float8::Float8;
@@ -19,8 +19,8 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
-    pub(super) fn of(self, node: Node) -> DynArray {
-        DynArray { tensor: node.into(), origin: Some(Arc::new(self)) }
+    pub(super) fn of(self, tensor: Tensor) -> DynArray {
+        DynArray { tensor, origin: Some(Arc::new(self)) }
     }
 
     /// An error that names the file and the array.

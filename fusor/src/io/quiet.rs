@@ -1,4 +1,4 @@
-//! A writer that never fails, for zip's, which prints to stderr if it is dropped after a failure.
+//! A writer that hides its failures from zip, which prints to stderr if it is dropped after one.
 
 use std::cell::Cell;
 use std::io::{self, Seek, SeekFrom, Write};

@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fusor_core::error;
-use fusor_core::graph::Node;
+use fusor_ops::Tensor;
 use safetensors::Dtype;
 use serde_json::{Map, Value, json};
 
@@ -44,7 +44,7 @@ const DTYPES: [(DType, Dtype); 14] = [
 ];
 
 /// What the header says of a tensor.
-struct Tensor {
+struct HeaderEntry {
     /// Its whole entry, with any fields that are not known here.
     entry: Value,
     /// `None` for a type that is not known here.
@@ -54,7 +54,7 @@ struct Tensor {
     bytes: Range<u64>,
 }
 
-impl Tensor {
+impl HeaderEntry {
     fn parse(entry: Value) -> Result<Self, Fault> {
         let field = |key: &str| entry.get(key).cloned().unwrap_or_default();
         let shape: Vec<usize> = serde_json::from_value(field("shape")).map_err(damaged)?;
@@ -96,7 +96,7 @@ pub(super) struct Reader {
     file: Arc<File>,
     /// Where the header ends.
     first: u64,
-    tensors: Vec<Tensor>,
+    tensors: Vec<HeaderEntry>,
 }
 
 impl Reader {
@@ -114,7 +114,7 @@ impl Reader {
             serde_json::from_reader(BufReader::new((&*file).take(length))).map_err(damaged)?;
         let metadata: Option<_> =
             serde_json::from_value(header.remove(RESERVED_NAME).unwrap_or_default()).map_err(damaged)?;
-        let parse = |(name, entry): (String, Value)| match Tensor::parse(entry) {
+        let parse = |(name, entry): (String, Value)| match HeaderEntry::parse(entry) {
             Ok(tensor) => Ok((name, tensor)),
             Err(fault) => Err(fault.in_array(&name)),
         };
@@ -137,7 +137,7 @@ impl Reader {
         Ok(file.take(bytes.end - bytes.start))
     }
 
-    pub fn load(&mut self, index: usize) -> Result<(Node, Option<Float8>), Fault> {
+    pub fn load(&mut self, index: usize) -> Result<(Tensor, Option<Float8>), Fault> {
         let tensor = &self.tensors[index];
         let (dtype, float8) = tensor.loaded_as().expect("only what is listed as an array is loaded");
         let fill = |bytes: &mut [u8]| {
@@ -160,9 +160,9 @@ impl Reader {
 }
 
 /// Refuses `tensors`, which are in order, unless they take exactly `held` bytes, end to end.
-fn check_filled(tensors: &[(String, Tensor)], held: u64) -> Result<(), Fault> {
+fn check_filled(tensors: &[(String, HeaderEntry)], held: u64) -> Result<(), Fault> {
     let mut claimed = 0;
-    for (name, Tensor { bytes, .. }) in tensors {
+    for (name, HeaderEntry { bytes, .. }) in tensors {
         if bytes.start != claimed {
             return Err(
                 damaged(format_args!("it starts at byte {}, not {claimed}", bytes.start)).in_array(name)
@@ -242,10 +242,8 @@ pub(super) fn write(
         let written = match body {
             Body::Kept(index) => old.expect("a kept member has a file").copy(*index, file),
             Body::Inserted(array) => match float8_of(array).map(Float8::narrower) {
-                Some(narrow) => {
-                    elements::write(&array.tensor.node, &mut |bytes| file.write_all(narrow(bytes)))
-                }
-                None => elements::write(&array.tensor.node, &mut |bytes| file.write_all(bytes)),
+                Some(narrow) => elements::write(&array.tensor, &mut |bytes| file.write_all(narrow(bytes))),
+                None => elements::write(&array.tensor, &mut |bytes| file.write_all(bytes)),
             },
         };
         written.map_err(|fault| fault.in_array(name))?;

@@ -77,8 +77,8 @@ impl Source {
             Reader::Npz(reader) => Ok((reader.load(index)?, None)),
             Reader::Safetensors(reader) => reader.load(index),
         };
-        let (node, float8) = load().map_err(|fault| fault.in_array(name))?;
-        Ok(Origin { path: self.path.clone(), name: Some(name.into()), float8 }.of(node))
+        let (tensor, float8) = load().map_err(|fault| fault.in_array(name))?;
+        Ok(Origin { path: self.path.clone(), name: Some(name.into()), float8 }.of(tensor))
     }
 
     /// The strings of a member, if it holds any kind of text.

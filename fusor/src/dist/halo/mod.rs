@@ -1,9 +1,9 @@
-//! The halo exchange.
+//! Fetching the elements round a block that other ranks hold: its halo.
 //!
-//! Along each split axis, a block with its halo is a list of runs. One run from each axis makes a
-//! *patch*: a face, an edge or a corner, held by a single rank. Senders and receivers list the
-//! patches between them in the same order, so one message without a header carries them all, for
-//! every field.
+//! A block in the middle of a 3 × 3 grid has three runs along each axis: before, its own, and after. One run
+//! from each axis makes a *patch*, held by a single rank: here the block, 4 edges and 4 corners. Senders
+//! and receivers list the patches between them in the same order, so one message without a header carries
+//! them all, for every field.
 
 mod assemble;
 mod overlap;
@@ -12,8 +12,8 @@ mod runs;
 use std::collections::{BTreeMap, HashMap};
 
 use fusor_core::error;
-use fusor_core::graph::Node;
 use fusor_core::ir::checked_len;
+use fusor_ops::Tensor;
 
 use self::assemble::Halos;
 pub(super) use self::overlap::Overlap;
@@ -56,11 +56,8 @@ fn len_of(patches: &[Patch]) -> usize {
 
 /// The elements of `block` in `patch`.
 fn cut<T: Element>(block: &Array<T>, patch: &Patch) -> Array<T> {
-    let axes = patch.iter().enumerate();
-    let slice = |node: Node, (axis, edge): (usize, &Edge)| {
-        node.slice_axis(axis, edge.cut.start, edge.cut.step, edge.len)
-    };
-    Array::from_node(axes.fold(block.tensor.node.clone(), slice))
+    let slice = |x: Tensor, (axis, &Edge { cut, len, .. })| x.slice_axis(axis, cut.start, cut.step, len);
+    Array::of(patch.iter().enumerate().fold(block.tensor.clone(), slice))
 }
 
 /// The fields of one exchange, and how their halos are laid out.
@@ -174,7 +171,7 @@ impl<'a, T: Element> Exchange<'a, T> {
             // Otherwise a pending field would be computed once for its faces and once for the body.
             plan.fields.iter().try_for_each(|field| field.eval())?;
             let faces: Vec<_> = faces.into_iter().map(|(field, patch)| cut(field, patch).flatten()).collect();
-            to_host(&concat(&faces.iter().collect::<Vec<_>>(), 0)?.tensor.node)?
+            to_host(&concat(&faces.iter().collect::<Vec<_>>(), 0)?.tensor)?
         };
         let bytes = |patches: &Vec<Patch>| len_of(patches) * shards.len() * T::DTYPE.size();
         let received = host_memory(incoming.values().map(bytes).sum())?;
@@ -207,8 +204,8 @@ impl<'a, T: Element> Exchange<'a, T> {
             let (shape, key) = (shape_of(patch), patch.iter().map(|edge| edge.index).collect::<Vec<_>>());
             let len: usize = shape.iter().product();
             for field in 0..plan.fields.len() {
-                let elements = all.tensor.node.slice_axis(0, start, 1, len).reshape(plan.op, &shape)?;
-                patches.insert((field, key.clone()), Array::from_node(elements));
+                let elements = all.tensor.slice_axis(0, start, 1, len).reshape(&shape);
+                patches.insert((field, key.clone()), Array::of(elements.expect("it has as many elements")));
                 start += len;
             }
         }

@@ -1,7 +1,11 @@
 //! Computing a block's interior before its halo has arrived, and its edges afterwards.
+//!
+//! With a halo of 1, elements `1..99` of a block of 100 need nothing from other ranks. So the body runs
+//! early on a stand-in halo, and elements 0 and 99 are overwritten once the real one is here.
 
+use fusor_core::error::named;
+use fusor_core::graph::Node;
 use fusor_core::graph::region::{Derivation, Region, whole};
-use fusor_core::graph::{Node, Piece};
 use fusor_core::ir::ViewMap;
 
 use super::Plan;
@@ -60,9 +64,8 @@ impl<T: Element> Overlap<T> {
             let starts = edge.iter().map(|side| side.start).collect();
             let region = ViewMap { starts, ..ViewMap::permuting(0..edge.len()) };
             for (output, value) in early.iter_mut().zip(exact.narrowed(edge)) {
-                *output = Array::from_node(
-                    output.tensor.node.assigned("Task", Piece { region: region.clone(), value })?,
-                );
+                let mended = output.tensor.with_region(region.clone(), &value.into());
+                output.set(mended.map_err(|cause| named("Task", cause)))?;
             }
         }
         Ok(early)

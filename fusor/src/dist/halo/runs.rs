@@ -1,4 +1,7 @@
 //! Where a block's halo comes from, along one axis.
+//!
+//! With blocks `0..2`, `2..4` and `4..6`, a halo of 3 before the last is two runs: one element of the first
+//! block, then all of the second.
 
 use fusor_core::error;
 
