@@ -8,7 +8,7 @@ use fusor_core::graph::Node;
 use fusor_ops::Tensor;
 
 use crate::element::with_element;
-use crate::io::origin::Origin;
+use crate::io::origin::FileOrigin;
 use crate::slice::picks;
 use crate::wrappers::Typed;
 use crate::{Array, BackendKind, DType, Device, Element, Placement, Result, SliceItem};
@@ -101,7 +101,7 @@ impl<A: AnyArray + ?Sized> sealed::Sealed for &A {
 pub struct DynArray {
     pub(crate) tensor: Tensor,
     /// The file that it was loaded from, if any.
-    pub(crate) origin: Option<Arc<Origin>>,
+    pub(crate) origin: Option<Arc<FileOrigin>>,
 }
 
 impl std::panic::UnwindSafe for DynArray {}

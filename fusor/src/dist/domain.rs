@@ -6,7 +6,7 @@ use std::rc::Rc;
 use fusor_core::error;
 use fusor_ops::check::{checked_len, invalid};
 
-use super::grid::{Block, Grid};
+use super::grid::{RankBlock, RankGrid};
 use super::host::{from_host, host_memory};
 use super::{Shard, World};
 use crate::args::chosen_axes;
@@ -31,9 +31,9 @@ pub struct Domain(Rc<Split>);
 
 pub(super) struct Split {
     pub world: World,
-    pub grid: Grid,
+    pub grid: RankGrid,
     /// This rank's.
-    pub block: Block,
+    pub block: RankBlock,
 }
 
 impl Domain {
@@ -50,7 +50,7 @@ impl Domain {
             if axes.is_empty() && ranks > 1 {
                 return Err(invalid(format_args!("{ranks} ranks need an axis of {shape:?} to split")));
             }
-            Ok(Grid::new(&shape, &axes, ranks))
+            Ok(RankGrid::new(&shape, &axes, ranks))
         });
         let grid = grid.map_err(|cause| error::named(OP, cause));
         let call = grid.as_ref().map(|grid| format!("{OP} of {grid}")).unwrap_or_default();

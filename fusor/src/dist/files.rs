@@ -4,12 +4,12 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use super::domain::Split;
-use super::grid::Block;
+use super::grid::RankBlock;
 use super::host::to_host;
 use super::{Domain, Shard, World};
-use crate::io::atomic::Draft;
+use crate::io::atomic::DraftFile;
 use crate::io::elements::{self, ByteOrder};
-use crate::io::fault::{Fault, reading};
+use crate::io::fault::{FileFault, reading};
 use crate::io::header::Header;
 use crate::io::npy;
 use crate::{Array, Axes, Element, Result, get_active_device};
@@ -40,14 +40,14 @@ impl Domain {
             let advice = "load it as the type that it holds, on a device that has it, and `cast`";
             elements::expect(header.dtype, T::DTYPE, advice)?;
             if header.shape != grid.shape {
-                return Err(Fault::format(format_args!(
+                return Err(FileFault::format(format_args!(
                     "it has shape {:?}, but the domain has {:?}",
                     header.shape, grid.shape
                 )));
             }
             let (axes, first) = (header.file_axes(), file.stream_position()?);
             let stored = |extents: &[usize]| axes.iter().map(|&axis| extents[axis]).collect::<Vec<_>>();
-            let block = Block { offset: stored(&block.offset), shape: stored(&block.shape) };
+            let block = RankBlock { offset: stored(&block.offset), shape: stored(&block.shape) };
             let fill = |bytes: &mut [u8]| {
                 block.stretches(&stored(&grid.shape), T::DTYPE.size()).try_for_each(|(stretch, start)| {
                     file.seek(SeekFrom::Start(first + start as u64))?;
@@ -86,7 +86,7 @@ impl<T: Element> Shard<T> {
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
         let (path, Split { world, grid, block }) = (path.as_ref(), self.domain().split());
         let call = format!("save_npy of {} from {grid} to {path:?}", T::DTYPE);
-        let at_path = |fault: Fault| fault.at(path);
+        let at_path = |fault: FileFault| fault.at(path);
         // The length comes first and the header last. An NFS client that holds a part of the first
         // page when the file grows writes that page back whole, over what other hosts put there.
         let prepare = || {
@@ -97,9 +97,9 @@ impl<T: Element> Shard<T> {
         };
         let (header, draft, mut own) = world.agree(&call, prepare().map_err(at_path))?;
 
-        let name = world.broadcast_text(0, &draft.as_ref().map(Draft::name).unwrap_or_default())?;
+        let name = world.broadcast_text(0, &draft.as_ref().map(DraftFile::name).unwrap_or_default())?;
         let mut write = || {
-            let mut file = Draft::join(path, &name)?;
+            let mut file = DraftFile::join(path, &name)?;
             let bytes = own.bytes_mut();
             ByteOrder::Little.convert(T::DTYPE, bytes);
             for (stretch, start) in block.stretches(&grid.shape, T::DTYPE.size()) {
@@ -110,9 +110,9 @@ impl<T: Element> Shard<T> {
         };
         world.agree(&call, write().map_err(at_path))?;
 
-        let finish = |draft: Draft| {
+        let finish = |draft: DraftFile| {
             // Opening it again makes an NFS client drop the pages that it has kept.
-            Draft::join(path, &name)?.write_all(&header)?;
+            DraftFile::join(path, &name)?.write_all(&header)?;
             draft.commit()
         };
         world.agree(&call, draft.map_or(Ok(()), finish).map_err(at_path))
@@ -120,9 +120,9 @@ impl<T: Element> Shard<T> {
 }
 
 /// A draft of `len` zeros, whose length every host sees.
-fn empty_draft(path: &Path, len: usize) -> Result<Draft, Fault> {
+fn empty_draft(path: &Path, len: usize) -> Result<DraftFile, FileFault> {
     npy::check_replaceable(path)?;
-    let draft = Draft::beside(path)?;
+    let draft = DraftFile::beside(path)?;
     draft.file().set_len(len as u64)?;
     draft.file().sync_all()?;
     Ok(draft)

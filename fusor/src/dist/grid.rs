@@ -7,13 +7,13 @@ use fusor_ops::Tensor;
 
 /// A shape, split over a Cartesian grid of ranks in row-major order.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Grid {
+pub(super) struct RankGrid {
     pub shape: Vec<usize>,
     /// Blocks along each axis.
     pub parts: Vec<usize>,
 }
 
-impl Grid {
+impl RankGrid {
     /// Each prime factor of `ranks`, largest first, cuts the axis whose blocks are then the longest.
     pub fn new(shape: &[usize], split_axes: &[usize], ranks: usize) -> Self {
         let (mut factors, mut rest) = (Vec::new(), ranks);
@@ -57,14 +57,14 @@ impl Grid {
         }
     }
 
-    pub fn block(&self, rank: usize) -> Block {
+    pub fn block(&self, rank: usize) -> RankBlock {
         let spans = self.coordinates(rank).into_iter().enumerate().map(|(axis, at)| self.span(axis, at));
         let (offset, shape) = spans.map(|span| (span.start, span.len())).unzip();
-        Block { offset, shape }
+        RankBlock { offset, shape }
     }
 }
 
-impl fmt::Display for Grid {
+impl fmt::Display for RankGrid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "shape {:?} in {:?} blocks", self.shape, self.parts)
     }
@@ -81,12 +81,12 @@ pub(super) fn unravel(mut index: usize, shape: &[usize]) -> Vec<usize> {
 
 /// A box within a larger shape.
 #[derive(Clone, Debug)]
-pub(super) struct Block {
+pub(super) struct RankBlock {
     pub offset: Vec<usize>,
     pub shape: Vec<usize>,
 }
 
-impl Block {
+impl RankBlock {
     pub fn len(&self) -> usize {
         self.shape.iter().product()
     }
@@ -125,16 +125,16 @@ mod tests {
 
     #[test]
     fn grids_keep_blocks_near_cubes() {
-        assert_eq!(Grid::new(&[100, 100], &[0, 1], 6).parts, [3, 2]);
-        assert_eq!(Grid::new(&[10, 1000], &[0, 1], 4).parts, [1, 4]);
-        assert_eq!(Grid::new(&[64, 64, 64], &[0, 1, 2], 1000).parts, [10, 10, 10]);
-        assert_eq!(Grid::new(&[64, 64, 64], &[1], 7).parts, [1, 7, 1]);
+        assert_eq!(RankGrid::new(&[100, 100], &[0, 1], 6).parts, [3, 2]);
+        assert_eq!(RankGrid::new(&[10, 1000], &[0, 1], 4).parts, [1, 4]);
+        assert_eq!(RankGrid::new(&[64, 64, 64], &[0, 1, 2], 1000).parts, [10, 10, 10]);
+        assert_eq!(RankGrid::new(&[64, 64, 64], &[1], 7).parts, [1, 7, 1]);
     }
 
     #[test]
     fn every_position_lies_in_its_owners_span() {
         for (len, ranks) in [(10, 3), (3, 7), (12, 4), (1, 2)] {
-            let grid = Grid::new(&[len], &[0], ranks);
+            let grid = RankGrid::new(&[len], &[0], ranks);
             assert!((0..len).all(|position| grid.span(0, grid.owner(0, position)).contains(&position)));
             assert_eq!((0..ranks).map(|rank| grid.block(rank).len()).sum::<usize>(), len);
         }

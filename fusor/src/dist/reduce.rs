@@ -83,7 +83,7 @@ impl ReduceOp {
         self,
         arrays: &[Array<T>],
         others_have_elements: bool,
-    ) -> Result<Share> {
+    ) -> Result<RankShare> {
         let partial = |array: &Array<T>| {
             let is_extreme = matches!(self, Self::Min | Self::Max);
             let array = if is_extreme && array.is_empty() && others_have_elements {
@@ -102,12 +102,12 @@ impl ReduceOp {
         } else {
             concat(&Vec::from_iter(&partials), 0)?
         };
-        Ok(Share { values, shape: vec![arrays.len()] })
+        Ok(RankShare { values, shape: vec![arrays.len()] })
     }
 }
 
 /// What one rank brings to a reduction.
-pub(super) struct Share {
+pub(super) struct RankShare {
     /// As [`ReduceOp::share`] gives them.
     values: Tensor,
     /// Of the result.
@@ -144,7 +144,7 @@ impl World {
     /// not fit its type, and those of any [collective call](super#collective-calls).
     pub fn all_reduce<T: Number>(&self, array: &Array<T>, op: ReduceOp) -> Result<Array<T>> {
         let own = op.share(&array.tensor, &[]).map_err(|cause| error::named("all_reduce", cause));
-        let own = own.map(|values| Share { values, shape: array.shape().to_vec() });
+        let own = own.map(|values| RankShare { values, shape: array.shape().to_vec() });
         self.combine("all_reduce", own, op, &array.device())
     }
 
@@ -152,14 +152,14 @@ impl World {
     pub(super) fn combine<T: Number>(
         &self,
         name: impl Display,
-        own: Result<Share>,
+        own: Result<RankShare>,
         op: ReduceOp,
         device: &Device,
     ) -> Result<Array<T>> {
         const OP: &str = "all_reduce";
         let shape = own.as_ref().map(|own| own.shape.clone()).unwrap_or_default();
         let call = format!("{name} by {op:?} of {} in shape {shape:?}", T::DTYPE);
-        let buffers = own.and_then(|Share { values, .. }| {
+        let buffers = own.and_then(|RankShare { values, .. }| {
             Ok((to_host(&values)?, host_memory(values.bytes())?, values.dtype(), values.shape().to_vec()))
         });
         let (mut total, mut other, dtype, extents) = self.agree(&call, buffers)?;

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use fusor_core::error;
 
-use super::fault::{Fault, reading};
-use super::member::{Body, Member, Notes};
-use super::source::{self, Source};
+use super::fault::{FileFault, reading};
+use super::member::{Member, MemberData, Notes};
+use super::source::{self, OpenFile};
 use super::{atomic, elements, npz, safetensors};
 use crate::{AnyArray, Array, DynArray, Element, Error, Result};
 
@@ -45,16 +45,16 @@ pub enum ArchiveFormat {
 /// ```
 pub struct Archive {
     format: ArchiveFormat,
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, HeldMember>,
     /// The position of the next new member.
     end: usize,
     pub(super) notes: Notes,
-    source: Option<Source>,
+    source: Option<OpenFile>,
 }
 
-struct Entry {
+struct HeldMember {
     member: Member,
-    body: Body,
+    body: MemberData,
     /// Members are listed and saved in this order.
     position: usize,
 }
@@ -89,16 +89,17 @@ impl Archive {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let (source, listing) = reading(path, |mut file, _| {
-            let unknown =
-                || Fault::format("it is not a .npz or safetensors file; a .npy loads with `load_npy_dyn`");
-            let format = Source::format_of(&mut file)?.ok_or_else(unknown)?;
-            Source::open(path, file, format)
+            let unknown = || {
+                FileFault::format("it is not a .npz or safetensors file; a .npy loads with `load_npy_dyn`")
+            };
+            let format = OpenFile::format_of(&mut file)?.ok_or_else(unknown)?;
+            OpenFile::open(path, file, format)
         })?;
         let end = listing.members.len();
         let entries = listing.members.into_iter().enumerate().map(|(position, listed)| {
             (
                 listed.member.name.clone(),
-                Entry { member: listed.member, body: Body::Kept(position), position },
+                HeldMember { member: listed.member, body: MemberData::Kept(position), position },
             )
         });
         Ok(Self {
@@ -145,11 +146,13 @@ impl Archive {
     /// [`Io`](Error::Io) if the file cannot be read. [`Format`](Error::Format) if the member is
     /// missing, damaged or no array, or if the file has been written over since it was opened.
     pub fn load_dyn(&self, name: &str) -> Result<DynArray> {
-        let Entry { member, body, .. } = self.entry("load_dyn", name)?;
+        let HeldMember { member, body, .. } = self.entry("load_dyn", name)?;
         let loaded = match (&member.dtype, body) {
-            (Err(reason), _) => Err(Fault::format(format_args!("{name:?} is no array that loads: {reason}"))),
-            (_, Body::Kept(index)) => self.source().load(*index, name),
-            (_, Body::Inserted(array)) => Ok(array.clone()),
+            (Err(reason), _) => {
+                Err(FileFault::format(format_args!("{name:?} is no array that loads: {reason}")))
+            }
+            (_, MemberData::Kept(index)) => self.source().load(*index, name),
+            (_, MemberData::Inserted(array)) => Ok(array.clone()),
         };
         loaded.map_err(|fault| self.error("load_dyn", fault))
     }
@@ -162,7 +165,10 @@ impl Archive {
     pub fn string(&self, name: &str) -> Result<String> {
         let [string] = self.strings(name)?.try_into().map_err(|strings: Vec<_>| {
             let count = strings.len();
-            self.error("string", Fault::format(format_args!("{name:?} holds {count} strings; use `strings`")))
+            self.error(
+                "string",
+                FileFault::format(format_args!("{name:?} holds {count} strings; use `strings`")),
+            )
         })?;
         Ok(string)
     }
@@ -173,12 +179,12 @@ impl Archive {
     /// [`Io`](Error::Io) if the file cannot be read. [`Format`](Error::Format) if the member is
     /// missing, damaged or not text, or takes over 16 MiB.
     pub fn strings(&self, name: &str) -> Result<Vec<String>> {
-        let Entry { member, body, .. } = self.entry("strings", name)?;
+        let HeldMember { member, body, .. } = self.entry("strings", name)?;
         let strings = match body {
-            Body::Kept(index) => self.source().strings(*index).map_err(|fault| fault.in_array(name)),
-            Body::Inserted(_) => Ok(None),
+            MemberData::Kept(index) => self.source().strings(*index).map_err(|fault| fault.in_array(name)),
+            MemberData::Inserted(_) => Ok(None),
         };
-        let other = || Fault::format(format_args!("there are no strings in {member}"));
+        let other = || FileFault::format(format_args!("there are no strings in {member}"));
         strings.and_then(|strings| strings.ok_or_else(other)).map_err(|fault| self.error("strings", fault))
     }
 
@@ -210,7 +216,7 @@ impl Archive {
         self.end += 1;
         let member =
             Member { name: name.clone(), shape: Some(array.shape().to_vec()), dtype: Ok(array.dtype()) };
-        self.entries.insert(name, Entry { member, body: Body::Inserted(array), position });
+        self.entries.insert(name, HeldMember { member, body: MemberData::Inserted(array), position });
         Ok(())
     }
 
@@ -238,28 +244,28 @@ impl Archive {
         })
     }
 
-    fn in_order(&self) -> Vec<&Entry> {
+    fn in_order(&self) -> Vec<&HeldMember> {
         let mut entries: Vec<_> = self.entries.values().collect();
         entries.sort_by_key(|entry| entry.position);
         entries
     }
 
-    fn entry(&self, op: &'static str, name: &str) -> Result<&Entry> {
-        let missing = || Fault::format(format_args!("it has no member {name:?}; `members` lists them"));
+    fn entry(&self, op: &'static str, name: &str) -> Result<&HeldMember> {
+        let missing = || FileFault::format(format_args!("it has no member {name:?}; `members` lists them"));
         self.entries.get(name).ok_or_else(|| self.error(op, missing()))
     }
 
-    fn source(&self) -> &Source {
+    fn source(&self) -> &OpenFile {
         self.source.as_ref().expect("only an archive that was opened has kept members")
     }
 
     /// Names the file in `fault`, or else the call.
-    fn error(&self, op: &'static str, fault: Fault) -> Error {
+    fn error(&self, op: &'static str, fault: FileFault) -> Error {
         match (&self.source, fault) {
             (Some(source), fault) => fault.at(&source.path),
-            (None, Fault::Format(reason)) => error::invalid(op, reason),
-            (None, Fault::Io(cause)) => error::invalid(op, cause),
-            (None, Fault::Other(error)) => error,
+            (None, FileFault::Format(reason)) => error::invalid(op, reason),
+            (None, FileFault::Io(cause)) => error::invalid(op, cause),
+            (None, FileFault::Other(error)) => error,
         }
     }
 }

@@ -6,19 +6,19 @@ use std::path::{Path, PathBuf};
 
 use fusor_core::Result;
 
-use super::claim::{self, Claim};
-use super::fault::{Fault, check_regular};
+use super::claim::{self, DraftClaim};
+use super::fault::{FileFault, check_regular};
 
 /// A new file beside the one that it will replace. Dropping it deletes it.
-pub(crate) struct Draft {
+pub(crate) struct DraftFile {
     file: File,
     /// Dropped after `file` is closed, since not every system deletes an open file.
-    claim: Claim,
+    claim: DraftClaim,
     target: PathBuf,
 }
 
-impl Draft {
-    pub fn beside(path: &Path) -> Result<Self, Fault> {
+impl DraftFile {
+    pub fn beside(path: &Path) -> Result<Self, FileFault> {
         let (target, old) = resolve(path)?;
         if let Some(old) = &old {
             check_regular(old)?;
@@ -27,7 +27,7 @@ impl Draft {
         }
         let folder = target.parent().unwrap_or(&target);
         claim::remove_abandoned(folder);
-        let (file, claim) = Claim::new_draft(folder)?;
+        let (file, claim) = DraftClaim::new_draft(folder)?;
         let draft = Self { file, claim, target };
         if let Some(old) = old {
             #[cfg(unix)]
@@ -57,7 +57,7 @@ impl Draft {
     }
 
     /// Puts it in the target's place, once it is on the disk.
-    pub fn commit(self) -> Result<(), Fault> {
+    pub fn commit(self) -> Result<(), FileFault> {
         self.file().sync_all()?;
         Ok(fs::rename(self.claim.draft(), &self.target)?)
     }
@@ -79,10 +79,10 @@ fn resolve(path: &Path) -> io::Result<(PathBuf, Option<Metadata>)> {
 /// Makes the file at `path` hold what `write` writes, or on failure leaves it as it was.
 pub(super) fn replace(
     path: &Path,
-    write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), Fault>,
+    write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), FileFault>,
 ) -> Result<()> {
     let save = || {
-        let draft = Draft::beside(path)?;
+        let draft = DraftFile::beside(path)?;
         let mut writer = BufWriter::new(draft.file());
         write(&mut writer)?;
         writer.into_inner().map_err(|failure| failure.into_error())?;

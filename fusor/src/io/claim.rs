@@ -24,13 +24,13 @@ const ATTEMPTS: usize = 8;
 const PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// This process's hold on a draft. Dropping it deletes the draft, if that is still there.
-pub(super) struct Claim {
+pub(super) struct DraftClaim {
     draft: PathBuf,
     /// Dropped after the draft is gone.
     _lock: Option<Lock>,
 }
 
-impl Claim {
+impl DraftClaim {
     /// Makes an empty draft in `folder`, with the permissions that any new file gets.
     pub fn new_draft(folder: &Path) -> io::Result<(File, Self)> {
         let mut attempts = 0..ATTEMPTS;
@@ -55,7 +55,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for DraftClaim {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.draft);
     }

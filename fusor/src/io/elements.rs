@@ -7,7 +7,7 @@ use fusor_core::runtime::HostMemory;
 use fusor_core::{DType, Result, error};
 use fusor_ops::Tensor;
 
-use super::fault::Fault;
+use super::fault::FileFault;
 use crate::{Device, get_active_device};
 
 /// This much of an array is on its way from a device to a file at a time.
@@ -41,8 +41,8 @@ fn reverse_each<const WIDTH: usize>(bytes: &mut [u8]) {
 }
 
 /// The bytes of an array whose shape a file gave.
-pub(crate) fn size(dtype: DType, shape: &[usize]) -> Result<usize, Fault> {
-    Ok(checked_len("its shape", shape).map_err(Fault::format)? * dtype.size())
+pub(crate) fn size(dtype: DType, shape: &[usize]) -> Result<usize, FileFault> {
+    Ok(checked_len("its shape", shape).map_err(FileFault::format)? * dtype.size())
 }
 
 /// Why `shape` has too many axes for an array, if it has.
@@ -51,12 +51,12 @@ pub(super) fn excess_axes(shape: &[usize]) -> Option<String> {
 }
 
 /// Refuses to load `found` elements as an array of `wanted` ones on the active device.
-pub(crate) fn expect(found: DType, wanted: DType, advice: &str) -> Result<(), Fault> {
+pub(crate) fn expect(found: DType, wanted: DType, advice: &str) -> Result<(), FileFault> {
     let device = get_active_device()?;
     if found != wanted {
-        Err(Fault::format(format_args!("expected {wanted} elements but found {found}; {advice}")))
+        Err(FileFault::format(format_args!("expected {wanted} elements but found {found}; {advice}")))
     } else if !device.supports(found) {
-        Err(Fault::format(format_args!("{device} has no {found}; {advice}")))
+        Err(FileFault::format(format_args!("{device} has no {found}; {advice}")))
     } else {
         Ok(())
     }
@@ -70,7 +70,7 @@ pub(crate) fn read(
     (dtype, order): (DType, ByteOrder),
     shape: &[usize],
     fill: impl FnOnce(&mut [u8]) -> io::Result<()>,
-) -> Result<Tensor, Fault> {
+) -> Result<Tensor, FileFault> {
     let size = size(dtype, shape)?;
     let host = device.0.host();
     // The array is charged for its memory only once it is filled, which is too late to refuse a load.
@@ -90,14 +90,14 @@ pub(crate) fn read(
 pub(super) type Sink<'a> = &'a mut dyn FnMut(&mut [u8]) -> io::Result<()>;
 
 /// Evaluates `tensor` and gives `sink` its elements in row-major order, little-endian.
-pub(super) fn write(tensor: &Tensor, sink: Sink<'_>) -> Result<(), Fault> {
+pub(super) fn write(tensor: &Tensor, sink: Sink<'_>) -> Result<(), FileFault> {
     let tensor = &tensor.readable()?;
     tensor.evaluate()?;
     write_chunks(tensor, &mut vec![0; tensor.bytes().min(CHUNK_BYTES)], sink)
 }
 
 /// Cuts along the slowest axes until a part fits `buffer`, so that no view is ever copied whole.
-fn write_chunks(tensor: &Tensor, buffer: &mut [u8], sink: Sink<'_>) -> Result<(), Fault> {
+fn write_chunks(tensor: &Tensor, buffer: &mut [u8], sink: Sink<'_>) -> Result<(), FileFault> {
     if let Some(bytes) = buffer.get_mut(..tensor.bytes()) {
         tensor.download(bytes)?;
         ByteOrder::Little.convert(tensor.dtype(), bytes);

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use fusor_core::{Error, Result, error};
 
-pub(crate) enum Fault {
+pub(crate) enum FileFault {
     /// The system's.
     Io(io::Error),
     /// The contents are damaged, or of a kind that cannot be held.
@@ -16,7 +16,7 @@ pub(crate) enum Fault {
     Other(Error),
 }
 
-impl Fault {
+impl FileFault {
     pub fn format(reason: impl Display) -> Self {
         Self::Format(reason.to_string())
     }
@@ -39,7 +39,7 @@ impl Fault {
     }
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for FileFault {
     fn from(cause: io::Error) -> Self {
         // Parsers and decompressors report bad contents as I/O errors, without a system's code.
         match (cause.kind(), cause.raw_os_error()) {
@@ -50,30 +50,30 @@ impl From<io::Error> for Fault {
     }
 }
 
-impl From<Error> for Fault {
+impl From<Error> for FileFault {
     fn from(error: Error) -> Self {
         Self::Other(error)
     }
 }
 
 /// Refuses folders, devices and pipes, which have no size to check and cannot be replaced.
-pub(super) fn check_regular(metadata: &std::fs::Metadata) -> Result<(), Fault> {
+pub(super) fn check_regular(metadata: &std::fs::Metadata) -> Result<(), FileFault> {
     if metadata.is_dir() {
-        Err(Fault::Io(ErrorKind::IsADirectory.into()))
+        Err(FileFault::Io(ErrorKind::IsADirectory.into()))
     } else if !metadata.is_file() {
-        Err(Fault::Io(io::Error::new(ErrorKind::InvalidInput, "not a regular file")))
+        Err(FileFault::Io(io::Error::new(ErrorKind::InvalidInput, "not a regular file")))
     } else {
         Ok(())
     }
 }
 
 /// Runs `read` on the file at `path` and its size.
-pub(crate) fn reading<R>(path: &Path, read: impl FnOnce(File, u64) -> Result<R, Fault>) -> Result<R> {
+pub(crate) fn reading<R>(path: &Path, read: impl FnOnce(File, u64) -> Result<R, FileFault>) -> Result<R> {
     open(path).and_then(|(file, size)| read(file, size)).map_err(|fault| fault.at(path))
 }
 
 /// The file at `path`, and its size.
-pub(super) fn open(path: &Path) -> Result<(File, u64), Fault> {
+pub(super) fn open(path: &Path) -> Result<(File, u64), FileFault> {
     // Opening a pipe would wait for its writer.
     check_regular(&path.metadata()?)?;
     let file = File::open(path)?;
@@ -85,15 +85,15 @@ pub(super) fn open(path: &Path) -> Result<(File, u64), Fault> {
 /// or none that could have been loaded.
 pub(super) fn reading_old<R>(
     path: &Path,
-    read: impl FnOnce(File, u64) -> Result<R, Fault>,
-) -> Result<Option<R>, Fault> {
+    read: impl FnOnce(File, u64) -> Result<R, FileFault>,
+) -> Result<Option<R>, FileFault> {
     if !path.is_file() {
         return Ok(None);
     }
     match open(path).and_then(|(file, size)| read(file, size)) {
         Ok(found) => Ok(Some(found)),
-        Err(Fault::Format(_)) => Ok(None),
-        Err(Fault::Io(cause))
+        Err(FileFault::Format(_)) => Ok(None),
+        Err(FileFault::Io(cause))
             if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) =>
         {
             Ok(None)

@@ -9,7 +9,7 @@ use py_literal::Value;
 
 use super::descr::{self, Descr};
 use super::elements::{self, ByteOrder};
-use super::fault::Fault;
+use super::fault::FileFault;
 use super::strings::Strings;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
@@ -33,7 +33,7 @@ pub(super) enum Contents {
 
 impl Contents {
     /// Reads the header of a `.npy` of `size` bytes, and checks that an array's elements are all there.
-    pub fn read(source: &mut dyn Read, size: u64) -> Result<Self, Fault> {
+    pub fn read(source: &mut dyn Read, size: u64) -> Result<Self, FileFault> {
         let (length, before) = read_lengths(source)?;
         let mut text = Vec::new();
         source.take(length.min(MAX_TEXT_BYTES).into()).read_to_end(&mut text)?;
@@ -45,11 +45,11 @@ impl Contents {
                 strings: None,
             });
         } else if length > MAX_TEXT_BYTES {
-            return Err(Fault::format(format_args!(
+            return Err(FileFault::format(format_args!(
                 "its header claims {length} bytes; the limit is {MAX_TEXT_BYTES}"
             )));
         } else if text.len() < length as usize {
-            return Err(Fault::format("the file is truncated: it ends inside its header"));
+            return Err(FileFault::format("the file is truncated: it ends inside its header"));
         }
         let (found, is_fortran, shape) = parse(text)?;
         let (descr, order) = descr::parse(&found);
@@ -68,14 +68,14 @@ impl Contents {
         })
     }
 
-    fn of_numbers(header: Header, held: u64) -> Result<Self, Fault> {
+    fn of_numbers(header: Header, held: u64) -> Result<Self, FileFault> {
         let Header { dtype, shape, .. } = &header;
         if let Some(reason) = elements::excess_axes(shape) {
             return Ok(Self::Other { reason, shape: Some(header.shape), strings: None });
         }
         let claimed = elements::size(*dtype, shape)? as u64;
         if claimed > held {
-            return Err(Fault::format(format_args!(
+            return Err(FileFault::format(format_args!(
                 "the file is truncated: its header claims {claimed} bytes of {dtype} in shape {shape:?}, but {held} follow"
             )));
         }
@@ -85,12 +85,12 @@ impl Contents {
 
 impl Header {
     /// As [`Contents::read`], for a file that must hold an array.
-    pub fn read(source: &mut dyn Read, size: u64) -> Result<Self, Fault> {
+    pub fn read(source: &mut dyn Read, size: u64) -> Result<Self, FileFault> {
         match Contents::read(source, size)? {
             Contents::Array(header) => Ok(header),
-            Contents::Other { reason, .. } => {
-                Err(Fault::format(format_args!("{reason}; convert it to a plain array of numbers in NumPy")))
-            }
+            Contents::Other { reason, .. } => Err(FileFault::format(format_args!(
+                "{reason}; convert it to a plain array of numbers in NumPy"
+            ))),
         }
     }
 
@@ -101,12 +101,12 @@ impl Header {
     }
 
     /// The header of row-major, little-endian elements.
-    pub fn bytes_for(dtype: DType, shape: &[usize]) -> Result<Vec<u8>, Fault> {
+    pub fn bytes_for(dtype: DType, shape: &[usize]) -> Result<Vec<u8>, FileFault> {
         let code = descr::code(dtype).ok_or_else(|| {
-            Fault::format(format_args!("NumPy has no {dtype}; `cast` to f32, or use `save_safetensors`"))
+            FileFault::format(format_args!("NumPy has no {dtype}; `cast` to f32, or use `save_safetensors`"))
         })?;
         let order = if dtype.size() == 1 { '|' } else { '<' };
-        let element: TypeStr = format!("{order}{code}").parse().map_err(Fault::format)?;
+        let element: TypeStr = format!("{order}{code}").parse().map_err(FileFault::format)?;
         let shape: Vec<_> = shape.iter().map(|&extent| extent as u64).collect();
         let options = WriteOptions::new_header_only().dtype(npyz::DType::Plain(element)).shape(&shape);
         let mut bytes = Vec::new();
@@ -115,27 +115,27 @@ impl Header {
     }
 }
 
-fn damaged(cause: &str) -> Fault {
-    Fault::format(format_args!("its header is damaged: {}", cause.lines().next().unwrap_or_default()))
+fn damaged(cause: &str) -> FileFault {
+    FileFault::format(format_args!("its header is damaged: {}", cause.lines().next().unwrap_or_default()))
 }
 
 /// The length of the header's text, and of all that comes before it.
-fn read_lengths(source: &mut dyn Read) -> Result<(u32, usize), Fault> {
+fn read_lengths(source: &mut dyn Read) -> Result<(u32, usize), FileFault> {
     let mut bytes = Vec::new();
     source.take(8).read_to_end(&mut bytes)?;
     if !bytes.iter().zip(MAGIC).all(|(found, wanted)| found == wanted) {
         let hint = if bytes.starts_with(b"PK") { "; it is a zip archive, so try `load_npz`" } else { "" };
-        return Err(Fault::format(format_args!("it is not a .npy file{hint}")));
+        return Err(FileFault::format(format_args!("it is not a .npy file{hint}")));
     }
     let width = match bytes[..] {
         [_, _, _, _, _, _, 1, 0] => 2,
         [_, _, _, _, _, _, 2 | 3, 0] => 4,
         [_, _, _, _, _, _, major, minor] => {
-            return Err(Fault::format(format_args!(
+            return Err(FileFault::format(format_args!(
                 "its format version is {major}.{minor}; 1.0 to 3.0 are known"
             )));
         }
-        _ => return Err(Fault::format("the file is truncated: it ends before its header")),
+        _ => return Err(FileFault::format("the file is truncated: it ends before its header")),
     };
     let mut length = [0; 4];
     source.read_exact(&mut length[..width])?;
@@ -150,7 +150,7 @@ fn has_fields(text: &[u8]) -> bool {
 }
 
 /// The `descr`, `fortran_order` and `shape` in a header's text.
-fn parse(mut text: Vec<u8>) -> Result<(String, bool, Vec<usize>), Fault> {
+fn parse(mut text: Vec<u8>) -> Result<(String, bool, Vec<usize>), FileFault> {
     vet(&mut text)?;
     let value: Value =
         String::from_utf8_lossy(&text).trim().parse().map_err(|cause| damaged(&format!("{cause}")))?;
@@ -169,7 +169,7 @@ fn parse(mut text: Vec<u8>) -> Result<(String, bool, Vec<usize>), Fault> {
 
 /// Lets through only a flat dictionary with one tuple, of extents whose product fits. Brackets
 /// that nest would have the parser recurse without bound.
-fn vet(text: &mut [u8]) -> Result<(), Fault> {
+fn vet(text: &mut [u8]) -> Result<(), FileFault> {
     let places = |wanted: u8| (0..text.len()).filter(|&i| text[i] == wanted).collect::<Vec<_>>();
     let extents = match (&places(b'{')[..], &places(b'[')[..], &places(b'(')[..], &places(b')')[..]) {
         // A date's dtype has its unit in brackets.

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use fusor_core::error;
 
-use super::fault::{Fault, reading, reading_old};
+use super::fault::{FileFault, reading, reading_old};
 use super::member::{Listed, Loading};
-use super::source::Source;
+use super::source::OpenFile;
 use super::{Archive, ArchiveFormat};
 use crate::{AnyArray, DynArray, Result};
 
@@ -61,7 +61,7 @@ pub fn load_safetensors(path: impl AsRef<Path>) -> Result<BTreeMap<String, DynAr
 
 fn load(path: &Path, format: ArchiveFormat) -> Result<BTreeMap<String, DynArray>> {
     reading(path, |file, _| {
-        let (source, listing) = Source::open(path, file, format)?;
+        let (source, listing) = OpenFile::open(path, file, format)?;
         let mut arrays = BTreeMap::new();
         for (index, Listed { member, loading }) in listing.members.iter().enumerate() {
             let name = &member.name;
@@ -69,12 +69,12 @@ fn load(path: &Path, format: ArchiveFormat) -> Result<BTreeMap<String, DynArray>
                 Loading::Loads => drop(arrays.insert(name.clone(), source.load(index, name)?)),
                 // Damage to an array's header can make it look like something else.
                 Loading::PassedOver(_) => source.verify(index).map_err(|fault| fault.in_array(name))?,
-                Loading::Fails(reason) => return Err(Fault::format(reason).in_array(name)),
+                Loading::Fails(reason) => return Err(FileFault::format(reason).in_array(name)),
                 Loading::NothingToLoad => {}
             }
         }
         match passed_over(&listing.members) {
-            Some(others) if arrays.is_empty() => Err(Fault::format(format_args!(
+            Some(others) if arrays.is_empty() => Err(FileFault::format(format_args!(
                 "it holds no array that loads, only {others}; `io::Archive` lists its members and reads strings"
             ))),
             _ => Ok(arrays),
@@ -186,16 +186,20 @@ fn save(op: &'static str, path: &Path, format: ArchiveFormat, arrays: Vec<(Strin
 
 /// An archive with the notes of the one at `path`, and that one's members. It refuses if that one
 /// has anything else that a map of arrays cannot carry.
-fn successor(op: &'static str, path: &Path, format: ArchiveFormat) -> Result<(Archive, Vec<Listed>), Fault> {
+fn successor(
+    op: &'static str,
+    path: &Path,
+    format: ArchiveFormat,
+) -> Result<(Archive, Vec<Listed>), FileFault> {
     let mut archive = Archive::new(format);
     let old = reading_old(path, |mut file, _| {
-        let format = Source::format_of(&mut file)?.unwrap_or(format);
-        Ok(Source::open(path, file, format)?.1)
+        let format = OpenFile::format_of(&mut file)?.unwrap_or(format);
+        Ok(OpenFile::open(path, file, format)?.1)
     })?;
     let Some(old) = old else { return Ok((archive, Vec::new())) };
     let notes = || old.notes.lost_in(format).map(String::from);
     if let Some(lost) = passed_over(&old.members).or_else(notes) {
-        return Err(Fault::format(format_args!(
+        return Err(FileFault::format(format_args!(
             "{op} would lose what loading passes over: {lost}. To keep that, change the file with \
              `io::Archive`'s `open`, `insert` and `save`; to drop it, delete the file first"
         )));

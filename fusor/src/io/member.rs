@@ -87,7 +87,7 @@ impl Notes {
 }
 
 /// Where a member's contents are.
-pub(super) enum Body {
+pub(super) enum MemberData {
     /// In the file that was opened, at this position of its [`Listing`].
     Kept(usize),
     Inserted(DynArray),

@@ -7,9 +7,9 @@ use fusor_ops::Tensor;
 
 use super::atomic;
 use super::elements::{self, Sink};
-use super::fault::{Fault, reading, reading_old};
+use super::fault::{FileFault, reading, reading_old};
 use super::header::{Header, MAGIC};
-use super::origin::Origin;
+use super::origin::FileOrigin;
 use crate::dyn_array::tensor_of;
 use crate::{AnyArray, Array, DType, DynArray, Element, Result, get_active_device};
 
@@ -43,7 +43,7 @@ pub fn load_npy<T: Element>(path: impl AsRef<Path>) -> Result<Array<T>> {
 /// truncated or damaged, or holds objects, strings, dates or records.
 pub fn load_npy_dyn(path: impl AsRef<Path>) -> Result<DynArray> {
     let path = path.as_ref();
-    Ok(Origin { path: path.into(), name: None, float8: None }.of(load("load_npy_dyn", path, None)?))
+    Ok(FileOrigin { path: path.into(), name: None, float8: None }.of(load("load_npy_dyn", path, None)?))
 }
 
 fn load(op: &'static str, path: &Path, wanted: Option<DType>) -> Result<Tensor> {
@@ -74,7 +74,7 @@ fn save(path: &Path, tensor: &Tensor) -> Result<()> {
 }
 
 /// Refuses to replace a file that `numpy.save` wrote several arrays to, since only its first loads.
-pub(crate) fn check_replaceable(path: &Path) -> Result<(), Fault> {
+pub(crate) fn check_replaceable(path: &Path) -> Result<(), FileFault> {
     let has_more = reading_old(path, |mut file, size| {
         let header = Header::read(&mut file, size)?;
         file.seek(SeekFrom::Current(elements::size(header.dtype, &header.shape)? as i64))?;
@@ -83,7 +83,7 @@ pub(crate) fn check_replaceable(path: &Path) -> Result<(), Fault> {
         Ok(next == MAGIC)
     })?;
     if has_more == Some(true) {
-        return Err(Fault::format(
+        return Err(FileFault::format(
             "it holds several arrays in a row, and replacing it would lose those after the first; \
              save to another path, or delete the file first",
         ));
@@ -92,14 +92,14 @@ pub(crate) fn check_replaceable(path: &Path) -> Result<(), Fault> {
 }
 
 /// Reads the elements that follow `header`.
-pub(super) fn read(op: &'static str, header: &Header, source: &mut dyn Read) -> Result<Tensor, Fault> {
+pub(super) fn read(op: &'static str, header: &Header, source: &mut dyn Read) -> Result<Tensor, FileFault> {
     let axes = header.file_axes();
     let stored: Vec<_> = axes.iter().map(|&axis| header.shape[axis]).collect();
     let (device, fill) = (get_active_device()?, |bytes: &mut [u8]| source.read_exact(bytes));
     Ok(elements::read(op, &device, (header.dtype, header.order), &stored, fill)?.permuted(axes))
 }
 
-pub(super) fn write(tensor: &Tensor, sink: Sink<'_>) -> Result<(), Fault> {
+pub(super) fn write(tensor: &Tensor, sink: Sink<'_>) -> Result<(), FileFault> {
     sink(&mut Header::bytes_for(tensor.dtype(), tensor.shape())?)?;
     elements::write(tensor, sink)
 }

@@ -13,9 +13,9 @@ use zip::unstable::read::ZipIterable;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::fault::Fault;
+use super::fault::FileFault;
 use super::header::{Contents, Header};
-use super::member::{Body, Listed, Listing, Loading, Notes};
+use super::member::{Listed, Listing, Loading, MemberData, Notes};
 use super::quiet::{Failure, Quiet};
 use super::{ArchiveFormat, npy, strings};
 use crate::Result;
@@ -27,7 +27,7 @@ const MAX_RATIO: u64 = 1032;
 /// zip seeks before each read, so several of these can share a file.
 type Input = BufReader<Arc<File>>;
 
-impl From<ZipError> for Fault {
+impl From<ZipError> for FileFault {
     fn from(cause: ZipError) -> Self {
         match cause {
             ZipError::Io(cause) => cause.into(),
@@ -40,7 +40,7 @@ impl From<ZipError> for Fault {
 }
 
 /// Reads members by their index: first those that NumPy sees, then the hidden ones.
-pub(super) struct Reader {
+pub(super) struct NpzReader {
     archive: ZipArchive<Input>,
     /// Members that a later one of the same name hides, as appending to an archive leaves them.
     hidden: Vec<OwnedZipFileEntry>,
@@ -48,8 +48,8 @@ pub(super) struct Reader {
     size: u64,
 }
 
-impl Reader {
-    pub fn open(file: Arc<File>, size: u64) -> Result<(Self, Listing), Fault> {
+impl NpzReader {
+    pub fn open(file: Arc<File>, size: u64) -> Result<(Self, Listing), FileFault> {
         let archive = ZipArchive::new(BufReader::new(file.clone()))?;
         let mut hidden = Vec::new();
         if archive.has_duplicate_names() {
@@ -64,7 +64,7 @@ impl Reader {
         Ok((reader, listing))
     }
 
-    fn list(&mut self) -> Result<Listing, Fault> {
+    fn list(&mut self) -> Result<Listing, FileFault> {
         let (visible, mut format) = (self.archive.len(), ArchiveFormat::Npz);
         let mut members = (0..visible + self.hidden.len())
             .map(|index| self.describe(index))
@@ -84,7 +84,7 @@ impl Reader {
         Ok(Listing { format, members, notes })
     }
 
-    fn describe(&mut self, index: usize) -> Result<Listed, Fault> {
+    fn describe(&mut self, index: usize) -> Result<Listed, FileFault> {
         let path = self.path(index)?;
         let Some(name) = array_name(&path).map(String::from) else {
             return Ok(if path.ends_with('/') {
@@ -98,12 +98,12 @@ impl Reader {
             Ok(Contents::Other { reason, shape, .. }) => {
                 Ok(Listed::no_array(name, shape, reason, Loading::PassedOver))
             }
-            Err(Fault::Format(reason)) => Ok(Listed::no_array(name, None, reason, Loading::Fails)),
+            Err(FileFault::Format(reason)) => Ok(Listed::no_array(name, None, reason, Loading::Fails)),
             Err(fault) => Err(fault.in_array(&name)),
         }
     }
 
-    fn path(&self, index: usize) -> Result<String, Fault> {
+    fn path(&self, index: usize) -> Result<String, FileFault> {
         Ok(match index.checked_sub(self.archive.len()) {
             None => self.archive.by_index_data(index)?.name()?.into_owned(),
             Some(index) => self.hidden[index].name()?.into_owned(),
@@ -111,7 +111,7 @@ impl Reader {
     }
 
     /// A member's contents, and the most bytes that they can have.
-    fn member(&mut self, index: usize) -> Result<(ZipFile<'_, Input>, u64), Fault> {
+    fn member(&mut self, index: usize) -> Result<(ZipFile<'_, Input>, u64), FileFault> {
         let member = match index.checked_sub(self.archive.len()) {
             None => self.archive.by_index(index)?,
             Some(index) => {
@@ -128,19 +128,19 @@ impl Reader {
     fn checked<R>(
         &mut self,
         index: usize,
-        read: impl FnOnce(&mut ZipFile<'_, Input>, u64) -> Result<R, Fault>,
-    ) -> Result<R, Fault> {
+        read: impl FnOnce(&mut ZipFile<'_, Input>, u64) -> Result<R, FileFault>,
+    ) -> Result<R, FileFault> {
         let (mut member, size) = self.member(index)?;
         let result = read(&mut member, size)?;
         io::copy(&mut member, &mut io::sink())?;
         Ok(result)
     }
 
-    pub fn load(&mut self, index: usize) -> Result<Tensor, Fault> {
+    pub fn load(&mut self, index: usize) -> Result<Tensor, FileFault> {
         self.checked(index, |member, size| npy::read("load_npz", &Header::read(member, size)?, member))
     }
 
-    pub fn strings(&mut self, index: usize) -> Result<Option<Vec<String>>, Fault> {
+    pub fn strings(&mut self, index: usize) -> Result<Option<Vec<String>>, FileFault> {
         if array_name(&self.path(index)?).is_none() {
             return self.checked(index, |member, size| Ok(Some(vec![strings::read_file(member, size)?])));
         }
@@ -152,7 +152,7 @@ impl Reader {
         })
     }
 
-    pub fn verify(&mut self, index: usize) -> Result<(), Fault> {
+    pub fn verify(&mut self, index: usize) -> Result<(), FileFault> {
         if index < self.archive.len() && array_name(&self.path(index)?).is_some() {
             self.checked(index, |_, _| Ok(()))?;
         }
@@ -165,7 +165,7 @@ impl Reader {
         index: usize,
         name: &str,
         target: &mut ZipWriter<impl Write + Seek>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), FileFault> {
         if index < self.archive.len() {
             return Ok(target.raw_copy_file(self.archive.by_index_raw(index)?)?);
         }
@@ -210,11 +210,11 @@ pub(super) fn check_name(op: &'static str, name: &str) -> Result<()> {
 /// Writes an archive of `members`, of which the kept ones are in `old`.
 pub(super) fn write(
     file: impl Write + Seek,
-    members: &[(&str, &Body)],
+    members: &[(&str, &MemberData)],
     comment: &[u8],
     is_compressed: bool,
-    mut old: Option<&mut Reader>,
-) -> Result<(), Fault> {
+    mut old: Option<&mut NpzReader>,
+) -> Result<(), FileFault> {
     let failure = Failure::default();
     let mut archive = ZipWriter::new(Quiet::new(file, &failure));
     archive.set_raw_comment(comment.into())?;
@@ -223,10 +223,10 @@ pub(super) fn write(
     let options = SimpleFileOptions::default().compression_method(method).large_file(true);
     for &(name, body) in members {
         let mut write_member = || match body {
-            Body::Kept(index) => {
+            MemberData::Kept(index) => {
                 old.as_mut().expect("a kept member has a file").copy(*index, name, &mut archive)
             }
-            Body::Inserted(array) => {
+            MemberData::Inserted(array) => {
                 archive.start_file(format!("{name}{SUFFIX}"), options)?;
                 npy::write(&array.tensor, &mut |bytes| {
                     archive.write_all(bytes).and_then(|()| failure.check())

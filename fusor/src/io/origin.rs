@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use fusor_ops::Tensor;
 
-use super::fault::Fault;
+use super::fault::FileFault;
 use super::float8::Float8;
 use crate::{DynArray, Error};
 
-pub(crate) struct Origin {
+pub(crate) struct FileOrigin {
     pub(super) path: PathBuf,
     /// Its name in an archive.
     pub(super) name: Option<String>,
@@ -18,14 +18,14 @@ pub(crate) struct Origin {
     pub(super) float8: Option<Float8>,
 }
 
-impl Origin {
+impl FileOrigin {
     pub(super) fn of(self, tensor: Tensor) -> DynArray {
         DynArray { tensor, origin: Some(Arc::new(self)) }
     }
 
     /// An error that names the file and the array.
     pub fn error(&self, reason: impl Display) -> Error {
-        let fault = Fault::format(reason);
+        let fault = FileFault::format(reason);
         match &self.name {
             Some(name) => fault.in_array(name).at(&self.path),
             None => fault.at(&self.path),

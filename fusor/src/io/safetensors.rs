@@ -17,9 +17,9 @@ use serde_json::{Map, Value, json};
 
 use super::ArchiveFormat;
 use super::elements::{self, ByteOrder};
-use super::fault::Fault;
+use super::fault::FileFault;
 use super::float8::Float8;
-use super::member::{Body, Listed, Listing, Loading, Notes};
+use super::member::{Listed, Listing, Loading, MemberData, Notes};
 use crate::{DType, DynArray, Result, get_active_device};
 
 /// The format's own limit.
@@ -55,7 +55,7 @@ struct HeaderEntry {
 }
 
 impl HeaderEntry {
-    fn parse(entry: Value) -> Result<Self, Fault> {
+    fn parse(entry: Value) -> Result<Self, FileFault> {
         let field = |key: &str| entry.get(key).cloned().unwrap_or_default();
         let shape: Vec<usize> = serde_json::from_value(field("shape")).map_err(damaged)?;
         let (start, end): (u64, u64) = serde_json::from_value(field("data_offsets")).map_err(damaged)?;
@@ -87,26 +87,26 @@ impl HeaderEntry {
     }
 }
 
-fn damaged(cause: impl std::fmt::Display) -> Fault {
-    Fault::format(format_args!("its header is damaged: {cause}"))
+fn damaged(cause: impl std::fmt::Display) -> FileFault {
+    FileFault::format(format_args!("its header is damaged: {cause}"))
 }
 
 /// Reads tensors by their position in the file.
-pub(super) struct Reader {
+pub(super) struct SafetensorsReader {
     file: Arc<File>,
     /// Where the header ends.
     first: u64,
     tensors: Vec<HeaderEntry>,
 }
 
-impl Reader {
+impl SafetensorsReader {
     /// Lists a file of `size` bytes, whose tensors must fill all after the header, without gaps.
-    pub fn open(mut file: Arc<File>, size: u64) -> Result<(Self, Listing), Fault> {
+    pub fn open(mut file: Arc<File>, size: u64) -> Result<(Self, Listing), FileFault> {
         let mut length = [0; 8];
         file.read_exact(&mut length)?;
         let (length, rest) = (u64::from_le_bytes(length), size.saturating_sub(8));
         if length > rest.min(MAX_HEADER_BYTES) {
-            return Err(Fault::format(format_args!(
+            return Err(FileFault::format(format_args!(
                 "it is truncated, or not a safetensors file: its header claims {length} of its {size} bytes"
             )));
         }
@@ -137,7 +137,7 @@ impl Reader {
         Ok(file.take(bytes.end - bytes.start))
     }
 
-    pub fn load(&mut self, index: usize) -> Result<(Tensor, Option<Float8>), Fault> {
+    pub fn load(&mut self, index: usize) -> Result<(Tensor, Option<Float8>), FileFault> {
         let tensor = &self.tensors[index];
         let (dtype, float8) = tensor.loaded_as().expect("only what is listed as an array is loaded");
         let fill = |bytes: &mut [u8]| {
@@ -152,15 +152,15 @@ impl Reader {
         Ok((elements::read(op, &device, (dtype, ByteOrder::Little), &tensor.shape, fill)?, float8))
     }
 
-    fn copy(&self, index: usize, target: &mut impl Write) -> Result<(), Fault> {
+    fn copy(&self, index: usize, target: &mut impl Write) -> Result<(), FileFault> {
         let mut elements = self.elements(index)?;
         io::copy(&mut elements, target)?;
-        if elements.limit() > 0 { Err(Fault::format("the file is truncated")) } else { Ok(()) }
+        if elements.limit() > 0 { Err(FileFault::format("the file is truncated")) } else { Ok(()) }
     }
 }
 
 /// Refuses `tensors`, which are in order, unless they take exactly `held` bytes, end to end.
-fn check_filled(tensors: &[(String, HeaderEntry)], held: u64) -> Result<(), Fault> {
+fn check_filled(tensors: &[(String, HeaderEntry)], held: u64) -> Result<(), FileFault> {
     let mut claimed = 0;
     for (name, HeaderEntry { bytes, .. }) in tensors {
         if bytes.start != claimed {
@@ -172,7 +172,7 @@ fn check_filled(tensors: &[(String, HeaderEntry)], held: u64) -> Result<(), Faul
     }
     if claimed != held {
         let state = if claimed > held { "truncated" } else { "damaged" };
-        return Err(Fault::format(format_args!(
+        return Err(FileFault::format(format_args!(
             "the file is {state}: its header claims {claimed} bytes of elements, but {held} follow"
         )));
     }
@@ -187,9 +187,9 @@ pub(super) fn check_name(op: &'static str, name: &str) -> Result<()> {
 }
 
 /// A member on its way into a file.
-struct Planned<'a> {
+struct OutgoingMember<'a> {
     name: &'a str,
-    body: &'a Body,
+    body: &'a MemberData,
     /// Its entry in the header, but for the offsets.
     entry: Value,
     bytes: u64,
@@ -197,14 +197,14 @@ struct Planned<'a> {
     width: u64,
 }
 
-impl<'a> Planned<'a> {
-    fn of(name: &'a str, body: &'a Body, old: Option<&Reader>) -> Result<Self, Fault> {
+impl<'a> OutgoingMember<'a> {
+    fn of(name: &'a str, body: &'a MemberData, old: Option<&SafetensorsReader>) -> Result<Self, FileFault> {
         let (entry, shape, bytes) = match body {
-            Body::Kept(index) => {
+            MemberData::Kept(index) => {
                 let tensor = &old.expect("a kept member has a file").tensors[*index];
                 (tensor.entry.clone(), &tensor.shape[..], tensor.bytes.end - tensor.bytes.start)
             }
-            Body::Inserted(array) => {
+            MemberData::Inserted(array) => {
                 let dtype = saved_as(array).map_err(|fault| fault.in_array(name))?;
                 let entry = json!({"dtype": dtype, "shape": array.shape()});
                 (entry, array.shape(), (array.len() * (dtype.bitsize() / 8)) as u64)
@@ -219,29 +219,31 @@ fn float8_of(array: &DynArray) -> Option<Float8> {
     array.origin.as_ref()?.float8
 }
 
-fn saved_as(array: &DynArray) -> Result<Dtype, Fault> {
+fn saved_as(array: &DynArray) -> Result<Dtype, FileFault> {
     let plain = || DTYPES.iter().find(|pair| pair.0 == array.dtype()).map(|pair| pair.1);
     float8_of(array).map(Float8::dtype).or_else(plain).ok_or_else(|| {
-        Fault::format(format_args!("safetensors has no {}; `cast` it, or use `save_npz`", array.dtype()))
+        FileFault::format(format_args!("safetensors has no {}; `cast` it, or use `save_npz`", array.dtype()))
     })
 }
 
 /// Writes a file of `members`, of which the kept ones are in `old`.
 pub(super) fn write(
     file: &mut impl Write,
-    members: &[(&str, &Body)],
+    members: &[(&str, &MemberData)],
     metadata: &BTreeMap<String, String>,
-    old: Option<&Reader>,
-) -> Result<(), Fault> {
-    let mut plan =
-        members.iter().map(|&(name, body)| Planned::of(name, body, old)).collect::<Result<Vec<_>, _>>()?;
+    old: Option<&SafetensorsReader>,
+) -> Result<(), FileFault> {
+    let mut plan = members
+        .iter()
+        .map(|&(name, body)| OutgoingMember::of(name, body, old))
+        .collect::<Result<Vec<_>, _>>()?;
     // Widest first keeps every tensor aligned, for readers that map the file.
     plan.sort_by_key(|planned| Reverse(planned.width));
     write_header(file, &mut plan, metadata)?;
-    for Planned { name, body, .. } in plan {
+    for OutgoingMember { name, body, .. } in plan {
         let written = match body {
-            Body::Kept(index) => old.expect("a kept member has a file").copy(*index, file),
-            Body::Inserted(array) => match float8_of(array).map(Float8::narrower) {
+            MemberData::Kept(index) => old.expect("a kept member has a file").copy(*index, file),
+            MemberData::Inserted(array) => match float8_of(array).map(Float8::narrower) {
                 Some(narrow) => elements::write(&array.tensor, &mut |bytes| file.write_all(narrow(bytes))),
                 None => elements::write(&array.tensor, &mut |bytes| file.write_all(bytes)),
             },
@@ -253,23 +255,23 @@ pub(super) fn write(
 
 fn write_header(
     file: &mut impl Write,
-    plan: &mut [Planned<'_>],
+    plan: &mut [OutgoingMember<'_>],
     metadata: &BTreeMap<String, String>,
-) -> Result<(), Fault> {
+) -> Result<(), FileFault> {
     let (mut header, mut end) = (Map::new(), 0_u64);
     if !metadata.is_empty() {
         header.insert(RESERVED_NAME.into(), json!(metadata));
     }
-    for Planned { name, entry, bytes, .. } in plan {
+    for OutgoingMember { name, entry, bytes, .. } in plan {
         let start = end;
         end = start.saturating_add(*bytes);
         entry["data_offsets"] = json!([start, end]);
         header.insert((*name).into(), entry.take());
     }
-    let mut header = serde_json::to_vec(&header).map_err(Fault::format)?;
+    let mut header = serde_json::to_vec(&header).map_err(FileFault::format)?;
     header.resize(header.len().next_multiple_of(8), b' ');
     if header.len() as u64 > MAX_HEADER_BYTES {
-        return Err(Fault::format(format_args!(
+        return Err(FileFault::format(format_args!(
             "the names, shapes and metadata take over {MAX_HEADER_BYTES} bytes"
         )));
     }

@@ -8,36 +8,36 @@ use std::time::SystemTime;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::fault::Fault;
-use super::member::{Body, Listing, Notes};
-use super::origin::Origin;
+use super::fault::FileFault;
+use super::member::{Listing, MemberData, Notes};
+use super::origin::FileOrigin;
 use super::{ArchiveFormat, npz, safetensors};
 use crate::DynArray;
 
 /// The file stays open, so it can be read even after a save has put another in its place.
-pub(super) struct Source {
+pub(super) struct OpenFile {
     pub path: PathBuf,
     file: Arc<File>,
     /// What the file's size and time were when it was listed.
     stamp: Stamp,
-    reader: Mutex<Reader>,
+    reader: Mutex<AnyReader>,
 }
 
-enum Reader {
-    Npz(npz::Reader),
-    Safetensors(safetensors::Reader),
+enum AnyReader {
+    Npz(npz::NpzReader),
+    Safetensors(safetensors::SafetensorsReader),
 }
 
 type Stamp = (u64, Option<SystemTime>);
 
-fn stamp(file: &File) -> Result<Stamp, Fault> {
+fn stamp(file: &File) -> Result<Stamp, FileFault> {
     let metadata = file.metadata()?;
     Ok((metadata.len(), metadata.modified().ok()))
 }
 
-impl Source {
+impl OpenFile {
     /// The format that a file's first bytes show, if any. All zip archives count as `Npz`.
-    pub fn format_of(file: &mut File) -> Result<Option<ArchiveFormat>, Fault> {
+    pub fn format_of(file: &mut File) -> Result<Option<ArchiveFormat>, FileFault> {
         let mut start = Vec::new();
         file.take(9).read_to_end(&mut start)?;
         file.rewind()?;
@@ -50,50 +50,52 @@ impl Source {
     }
 
     /// Lists the file, which is the one at `path`.
-    pub fn open(path: &Path, file: File, format: ArchiveFormat) -> Result<(Self, Listing), Fault> {
+    pub fn open(path: &Path, file: File, format: ArchiveFormat) -> Result<(Self, Listing), FileFault> {
         let (stamp, file) = (stamp(&file)?, Arc::new(file));
         let (reader, listing) = if format == ArchiveFormat::Safetensors {
-            let (reader, listing) = safetensors::Reader::open(file.clone(), stamp.0)?;
-            (Reader::Safetensors(reader), listing)
+            let (reader, listing) = safetensors::SafetensorsReader::open(file.clone(), stamp.0)?;
+            (AnyReader::Safetensors(reader), listing)
         } else {
-            let (reader, listing) = npz::Reader::open(file.clone(), stamp.0)?;
-            (Reader::Npz(reader), listing)
+            let (reader, listing) = npz::NpzReader::open(file.clone(), stamp.0)?;
+            (AnyReader::Npz(reader), listing)
         };
         Ok((Self { path: path.into(), file, stamp, reader: Mutex::new(reader) }, listing))
     }
 
     /// Refuses a file that has been written over, as NumPy's saves do, since its listing is stale.
-    fn reader(&self) -> Result<MutexGuard<'_, Reader>, Fault> {
+    fn reader(&self) -> Result<MutexGuard<'_, AnyReader>, FileFault> {
         if stamp(&self.file)? != self.stamp {
             let path = self.path.display();
-            return Err(Fault::format(format_args!("{path} has changed since it was opened; open it again")));
+            return Err(FileFault::format(format_args!(
+                "{path} has changed since it was opened; open it again"
+            )));
         }
         Ok(self.reader.lock())
     }
 
     /// Loads the member at `index` of the listing, which is an array called `name`.
-    pub fn load(&self, index: usize, name: &str) -> Result<DynArray, Fault> {
+    pub fn load(&self, index: usize, name: &str) -> Result<DynArray, FileFault> {
         let load = || match &mut *self.reader()? {
-            Reader::Npz(reader) => Ok((reader.load(index)?, None)),
-            Reader::Safetensors(reader) => reader.load(index),
+            AnyReader::Npz(reader) => Ok((reader.load(index)?, None)),
+            AnyReader::Safetensors(reader) => reader.load(index),
         };
         let (tensor, float8) = load().map_err(|fault| fault.in_array(name))?;
-        Ok(Origin { path: self.path.clone(), name: Some(name.into()), float8 }.of(tensor))
+        Ok(FileOrigin { path: self.path.clone(), name: Some(name.into()), float8 }.of(tensor))
     }
 
     /// The strings of a member, if it holds any kind of text.
-    pub fn strings(&self, index: usize) -> Result<Option<Vec<String>>, Fault> {
+    pub fn strings(&self, index: usize) -> Result<Option<Vec<String>>, FileFault> {
         match &mut *self.reader()? {
-            Reader::Npz(reader) => reader.strings(index),
-            Reader::Safetensors(_) => Ok(None),
+            AnyReader::Npz(reader) => reader.strings(index),
+            AnyReader::Safetensors(_) => Ok(None),
         }
     }
 
     /// Compares a `.npy` member with its checksum.
-    pub fn verify(&self, index: usize) -> Result<(), Fault> {
+    pub fn verify(&self, index: usize) -> Result<(), FileFault> {
         match &mut *self.reader()? {
-            Reader::Npz(reader) => reader.verify(index),
-            Reader::Safetensors(_) => Ok(()),
+            AnyReader::Npz(reader) => reader.verify(index),
+            AnyReader::Safetensors(_) => Ok(()),
         }
     }
 }
@@ -102,14 +104,14 @@ impl Source {
 pub(super) fn write(
     target: &mut BufWriter<&File>,
     format: ArchiveFormat,
-    members: &[(&str, &Body)],
+    members: &[(&str, &MemberData)],
     notes: &Notes,
-    source: Option<&Source>,
-) -> Result<(), Fault> {
+    source: Option<&OpenFile>,
+) -> Result<(), FileFault> {
     let is_compressed = format == ArchiveFormat::NpzCompressed;
-    match source.map(Source::reader).transpose()?.as_deref_mut() {
-        Some(Reader::Safetensors(old)) => safetensors::write(target, members, &notes.metadata, Some(old)),
-        Some(Reader::Npz(old)) => npz::write(target, members, &notes.comment, is_compressed, Some(old)),
+    match source.map(OpenFile::reader).transpose()?.as_deref_mut() {
+        Some(AnyReader::Safetensors(old)) => safetensors::write(target, members, &notes.metadata, Some(old)),
+        Some(AnyReader::Npz(old)) => npz::write(target, members, &notes.comment, is_compressed, Some(old)),
         None if format == ArchiveFormat::Safetensors => {
             safetensors::write(target, members, &notes.metadata, None)
         }

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use super::elements::ByteOrder;
-use super::fault::Fault;
+use super::fault::FileFault;
 use crate::DType;
 
 /// The most text that is read from one member.
@@ -21,7 +21,7 @@ pub(super) struct Strings {
 
 impl Strings {
     /// Reads the strings of an array of `shape`, and returns them in row-major order.
-    pub fn read(&self, shape: &[usize], source: &mut dyn Read) -> Result<Vec<String>, Fault> {
+    pub fn read(&self, shape: &[usize], source: &mut dyn Read) -> Result<Vec<String>, FileFault> {
         let (count, width) = (shape.iter().product::<usize>(), self.len.saturating_mul(self.unit));
         // Even an empty string takes memory.
         check_size(count.saturating_mul(width.max(size_of::<String>())) as u64)?;
@@ -34,11 +34,11 @@ impl Strings {
         (0..count).map(|position| self.decode(&bytes[stored_at(position) * width..][..width])).collect()
     }
 
-    fn decode(&self, bytes: &[u8]) -> Result<String, Fault> {
+    fn decode(&self, bytes: &[u8]) -> Result<String, FileFault> {
         let mut text = if self.unit == 4 {
             let letters =
                 bytes.as_chunks().0.iter().map(|&letter| char::try_from(u32::from_ne_bytes(letter)));
-            letters.collect::<Result<_, _>>().map_err(|_| Fault::format("it is not Unicode text"))?
+            letters.collect::<Result<_, _>>().map_err(|_| FileFault::format("it is not Unicode text"))?
         } else {
             utf8(bytes.to_vec())?
         };
@@ -48,20 +48,20 @@ impl Strings {
 }
 
 /// Reads a whole file of `size` bytes as one string.
-pub(super) fn read_file(source: &mut dyn Read, size: u64) -> Result<String, Fault> {
+pub(super) fn read_file(source: &mut dyn Read, size: u64) -> Result<String, FileFault> {
     check_size(size)?;
     let mut bytes = Vec::new();
     source.take(size).read_to_end(&mut bytes)?;
     utf8(bytes)
 }
 
-fn utf8(bytes: Vec<u8>) -> Result<String, Fault> {
-    String::from_utf8(bytes).map_err(|cause| Fault::format(format_args!("it is not UTF-8 text: {cause}")))
+fn utf8(bytes: Vec<u8>) -> Result<String, FileFault> {
+    String::from_utf8(bytes).map_err(|cause| FileFault::format(format_args!("it is not UTF-8 text: {cause}")))
 }
 
-fn check_size(bytes: u64) -> Result<(), Fault> {
+fn check_size(bytes: u64) -> Result<(), FileFault> {
     if bytes > MAX_BYTES {
-        return Err(Fault::format(format_args!(
+        return Err(FileFault::format(format_args!(
             "as strings it takes {bytes} bytes; the limit is {MAX_BYTES}"
         )));
     }

@@ -2,19 +2,19 @@
 
 use std::collections::HashMap;
 
-use super::runs::Source;
-use super::{Patch, Plan, cut, edges, shape_of};
+use super::runs::RunSource;
+use super::{HaloPlan, Patch, cut, edges, shape_of};
 use crate::{Array, Element, Result, concat};
 
 /// The fields of an exchange with what other ranks sent for them.
 pub(super) struct Halos<'a, T: Element> {
-    plan: Plan<'a, T>,
+    plan: HaloPlan<'a, T>,
     /// By field, and by the place of its run along each axis.
     received: HashMap<(usize, Vec<usize>), Array<T>>,
 }
 
 impl<'a, T: Element> Halos<'a, T> {
-    pub fn new(plan: Plan<'a, T>, received: HashMap<(usize, Vec<usize>), Array<T>>) -> Self {
+    pub fn new(plan: HaloPlan<'a, T>, received: HashMap<(usize, Vec<usize>), Array<T>>) -> Self {
         Self { plan, received }
     }
 
@@ -33,8 +33,8 @@ impl<'a, T: Element> Halos<'a, T> {
         for (index, run) in runs[axis].iter().enumerate() {
             chosen[axis] = index;
             parts.push(match run.source {
-                Source::Block(_) => self.join(field, chosen, axis)?,
-                Source::Constant(value) => {
+                RunSource::Block(_) => self.join(field, chosen, axis)?,
+                RunSource::Constant(value) => {
                     let extent = |other: usize| match self.plan.split.grid.parts[other] {
                         _ if other >= axis => runs[other][chosen[other]].len,
                         1 => runs[other][0].len + self.plan.reach[other].width(),
@@ -55,7 +55,7 @@ impl<'a, T: Element> Halos<'a, T> {
 
     /// The elements of one run along each axis: another rank's, our own, or a star's unread corner.
     fn patch(&self, field: usize, chosen: &[usize]) -> Result<Array<T>> {
-        let Plan { split, fields, runs, .. } = &self.plan;
+        let HaloPlan { split, fields, runs, .. } = &self.plan;
         let patch: Patch =
             runs.iter().zip(chosen).flat_map(|(runs, &index)| edges(0, &runs[index..=index])).collect();
         if !self.plan.is_needed(&patch) {

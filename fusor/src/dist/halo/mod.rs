@@ -17,7 +17,7 @@ use fusor_ops::Tensor;
 
 use self::assemble::Halos;
 pub(super) use self::overlap::Overlap;
-use self::runs::{Cut, MAX_RUNS, Run, Source, runs};
+use self::runs::{BlockCut, HaloRun, MAX_RUNS, RunSource, runs};
 use super::domain::Split;
 use super::grid::unravel;
 use super::host::{Bytes, from_host, host_memory, to_host};
@@ -31,7 +31,7 @@ struct Edge {
     /// The coordinate of the blocks whose run it is, and its place among their runs.
     receiver: usize,
     index: usize,
-    cut: Cut,
+    cut: BlockCut,
     len: usize,
     is_halo: bool,
 }
@@ -39,10 +39,10 @@ struct Edge {
 /// An edge along each axis.
 type Patch = Vec<Edge>;
 
-fn edges<T>(receiver: usize, runs: &[Run<T>]) -> impl Iterator<Item = Edge> {
+fn edges<T>(receiver: usize, runs: &[HaloRun<T>]) -> impl Iterator<Item = Edge> {
     runs.iter().enumerate().filter_map(move |(index, run)| match run.source {
-        Source::Block(cut) => Some(Edge { receiver, index, cut, len: run.len, is_halo: run.is_halo }),
-        Source::Constant(_) => None,
+        RunSource::Block(cut) => Some(Edge { receiver, index, cut, len: run.len, is_halo: run.is_halo }),
+        RunSource::Constant(_) => None,
     })
 }
 
@@ -61,18 +61,18 @@ fn cut<T: Element>(block: &Array<T>, patch: &Patch) -> Array<T> {
 }
 
 /// The fields of one exchange, and how their halos are laid out.
-struct Plan<'a, T: Element> {
+struct HaloPlan<'a, T: Element> {
     op: &'static str,
     split: &'a Split,
     fields: Vec<&'a Array<T>>,
     reach: Vec<Reach<T>>,
     is_star: bool,
     /// This rank's, along each axis. An axis that is not split has only the block's.
-    runs: Vec<Vec<Run<T>>>,
+    runs: Vec<Vec<HaloRun<T>>>,
 }
 
-impl<T: Element> Plan<'_, T> {
-    fn runs_at(&self, axis: usize, coordinate: usize) -> Result<Vec<Run<T>>> {
+impl<T: Element> HaloPlan<'_, T> {
+    fn runs_at(&self, axis: usize, coordinate: usize) -> Result<Vec<HaloRun<T>>> {
         let reach = match self.split.grid.parts[axis] {
             1 => Reach { before: 0, after: 0, ..self.reach[axis] },
             _ => self.reach[axis],
@@ -129,7 +129,7 @@ impl<T: Element> Plan<'_, T> {
 
 /// An exchange that is ready to run. Only its messages are left that could fail.
 pub(super) struct Exchange<'a, T: Element> {
-    plan: Plan<'a, T>,
+    plan: HaloPlan<'a, T>,
     /// Each receiver's share of `faces`, in bytes.
     outgoing: Vec<(usize, usize)>,
     faces: Bytes,
@@ -157,7 +157,7 @@ impl<'a, T: Element> Exchange<'a, T> {
             split.grid.shape.iter().zip(&reach).map(|(len, reach)| len.saturating_add(reach.width()));
         checked_len(op, &padded.collect::<Vec<_>>())?;
         let fields = shards.iter().map(|shard| shard.local()).collect();
-        let mut plan = Plan { op, split, fields, reach, is_star: stencil.is_star(), runs: Vec::new() };
+        let mut plan = HaloPlan { op, split, fields, reach, is_star: stencil.is_star(), runs: Vec::new() };
         let own = split.grid.coordinates(split.world.rank()).into_iter().enumerate();
         plan.runs = own.map(|(axis, coordinate)| plan.runs_at(axis, coordinate)).collect::<Result<_>>()?;
 

@@ -8,7 +8,7 @@ use fusor_core::graph::Node;
 use fusor_core::graph::region::{Derivation, Region, whole};
 use fusor_core::ir::ViewMap;
 
-use super::Plan;
+use super::HaloPlan;
 use crate::dist::stencil::Reach;
 use crate::{Array, Boundary, Element, Result};
 
@@ -24,7 +24,7 @@ pub(in crate::dist) struct Overlap<T: Element> {
 
 impl<T: Element> Overlap<T> {
     /// `None` if the block is all edge.
-    pub(super) fn of(plan: &Plan<'_, T>) -> Option<Self> {
+    pub(super) fn of(plan: &HaloPlan<'_, T>) -> Option<Self> {
         let shape = &plan.split.block.shape;
         let (mut genuine, mut interior, mut edges) = (Region::new(), whole(shape), Vec::new());
         let mut blocks: Vec<_> = plan.fields.iter().map(|&field| field.clone()).collect();

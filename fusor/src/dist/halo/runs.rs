@@ -5,7 +5,7 @@
 
 use fusor_core::error;
 
-use crate::dist::grid::Grid;
+use crate::dist::grid::RankGrid;
 use crate::dist::stencil::Reach;
 use crate::{Boundary, Element, Result};
 
@@ -14,21 +14,21 @@ pub(super) const MAX_RUNS: usize = 1 << 16;
 
 /// Neighbouring positions of a block with its halo, which all come from one place.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Run<T> {
+pub(super) struct HaloRun<T> {
     pub len: usize,
-    pub source: Source<T>,
+    pub source: RunSource<T>,
     pub is_halo: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Source<T> {
+pub(super) enum RunSource<T> {
     Constant(T),
-    Block(Cut),
+    Block(BlockCut),
 }
 
 /// Of the blocks at coordinate `owner`, the elements from `start` on by `step`.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Cut {
+pub(super) struct BlockCut {
     pub owner: usize,
     pub start: usize,
     pub step: isize,
@@ -37,10 +37,10 @@ pub(super) struct Cut {
 /// The runs, in order, of the blocks at `coordinate` along `axis`. Just one is not halo: the block.
 pub(super) fn runs<T: Element>(
     op: &'static str,
-    grid: &Grid,
+    grid: &RankGrid,
     (axis, coordinate): (usize, usize),
     reach: &Reach<T>,
-) -> Result<Vec<Run<T>>> {
+) -> Result<Vec<HaloRun<T>>> {
     let own = grid.span(axis, coordinate);
     let mut runs = Vec::new();
     let halo = |runs: &mut Vec<_>, mut at: isize, end: isize| {
@@ -50,14 +50,14 @@ pub(super) fn runs<T: Element>(
             }
             let (source, most) = source_at(op, grid, axis, reach.boundary, at)?;
             let len = most.min(end - at);
-            runs.push(Run { len: len as usize, source, is_halo: true });
+            runs.push(HaloRun { len: len as usize, source, is_halo: true });
             at += len;
         }
         Ok(())
     };
     halo(&mut runs, own.start as isize - reach.before as isize, own.start as isize)?;
-    let source = Source::Block(Cut { owner: coordinate, start: 0, step: 1 });
-    runs.push(Run { len: own.len(), source, is_halo: false });
+    let source = RunSource::Block(BlockCut { owner: coordinate, start: 0, step: 1 });
+    runs.push(HaloRun { len: own.len(), source, is_halo: false });
     halo(&mut runs, own.end as isize, (own.end + reach.after) as isize)?;
     Ok(runs)
 }
@@ -65,16 +65,16 @@ pub(super) fn runs<T: Element>(
 /// Where the position `at` of the endless padded axis comes from, and for how long that goes on.
 fn source_at<T: Element>(
     op: &'static str,
-    grid: &Grid,
+    grid: &RankGrid,
     axis: usize,
     boundary: Boundary<T>,
     at: isize,
-) -> Result<(Source<T>, isize)> {
+) -> Result<(RunSource<T>, isize)> {
     let len = grid.shape[axis] as isize;
     let while_outside = if at < 0 { -at } else { isize::MAX };
     let (position, step, most) = match boundary {
         _ if (0..len).contains(&at) => (at, 1, isize::MAX),
-        Boundary::Constant(value) => return Ok((Source::Constant(value), while_outside)),
+        Boundary::Constant(value) => return Ok((RunSource::Constant(value), while_outside)),
         _ if len == 0 => {
             let reason = format_args!(
                 "axis {axis} of shape {:?} is empty, so its boundary must be a constant",
@@ -97,5 +97,5 @@ fn source_at<T: Element>(
         -1 => start as isize + 1,
         _ => isize::MAX,
     };
-    Ok((Source::Block(Cut { owner, start, step }), most.min(within_block)))
+    Ok((RunSource::Block(BlockCut { owner, start, step }), most.min(within_block)))
 }

@@ -12,19 +12,19 @@ use crate::Result;
 
 /// A sender's bytes, until they have been received or the sender has given up. A copy of them could
 /// fail for lack of memory, in the midst of a call that must succeed on all ranks or on none.
-struct Loan {
+struct LentBytes {
     bytes: Mutex<Option<*const [u8]>>,
     /// Read under the hub's lock, which must not wait for a copy.
     is_received: AtomicBool,
 }
 
 // SAFETY: the bytes are only read, and only under the lock that their owner takes to end the loan.
-unsafe impl Send for Loan {}
+unsafe impl Send for LentBytes {}
 // SAFETY: as above.
-unsafe impl Sync for Loan {}
+unsafe impl Sync for LentBytes {}
 
 /// Ends its loans when dropped, however the sender leaves the exchange.
-struct Lender(Vec<Arc<Loan>>);
+struct Lender(Vec<Arc<LentBytes>>);
 
 impl Drop for Lender {
     fn drop(&mut self) {
@@ -33,9 +33,9 @@ impl Drop for Lender {
 }
 
 #[derive(Default)]
-struct State {
+struct HubState {
     /// By sender and receiver.
-    messages: HashMap<(usize, usize), VecDeque<Arc<Loan>>>,
+    messages: HashMap<(usize, usize), VecDeque<Arc<LentBytes>>>,
     /// The agreement under way, and how many ranks have joined it.
     tally: Ballot,
     voters: usize,
@@ -46,7 +46,7 @@ struct State {
 }
 
 struct Hub {
-    state: Mutex<State>,
+    state: Mutex<HubState>,
     /// One for each rank to wait on.
     bells: Vec<Condvar>,
 }
@@ -67,8 +67,8 @@ impl Threads {
 
     fn wait<R>(
         &self,
-        mut state: MutexGuard<'_, State>,
-        mut ready: impl FnMut(&mut State) -> Option<R>,
+        mut state: MutexGuard<'_, HubState>,
+        mut ready: impl FnMut(&mut HubState) -> Option<R>,
     ) -> Result<R> {
         loop {
             if let Some(found) = ready(&mut state) {
@@ -109,14 +109,14 @@ impl Transport for Threads {
     ) -> Result<()> {
         let mut lender = Lender(Vec::new());
         for &(to, bytes) in sends {
-            let loan = Arc::new(Loan { bytes: Mutex::new(Some(bytes)), is_received: false.into() });
+            let loan = Arc::new(LentBytes { bytes: Mutex::new(Some(bytes)), is_received: false.into() });
             lender.0.push(loan.clone());
             self.hub.state.lock().messages.entry((self.rank, to)).or_default().push_back(loan);
             self.hub.bells[to].notify_one();
         }
         meanwhile();
         for (from, target) in receives {
-            let next = |state: &mut State| state.messages.get_mut(&(*from, self.rank))?.pop_front();
+            let next = |state: &mut HubState| state.messages.get_mut(&(*from, self.rank))?.pop_front();
             let loan = self.wait(self.hub.state.lock(), next)?;
             match *loan.bytes.lock() {
                 // SAFETY: the sender is still in its exchange, and cannot leave while the loan is locked.
