@@ -51,7 +51,7 @@ impl Tensor {
     pub fn correlate(&self, kernel: &Self, mode: Mode, axes: &[usize], method: Method) -> Result<Self> {
         let (signal, kernel, axes) = aligned(self, kernel, axes)?;
         // Conjugates are as ordinary as the numbers themselves.
-        convolve(&signal, &kernel.flip(&axes)?.conj().with_bounds(kernel.bounds), mode, &axes, method)
+        convolve(&signal, &reversed(&kernel, &axes).conj().with_bounds(kernel.bounds), mode, &axes, method)
     }
 }
 
@@ -64,6 +64,10 @@ fn aligned(a: &Tensor, b: &Tensor, axes: &[usize]) -> Result<(Tensor, Tensor, Sh
         return Err(mismatch(a.shape(), b.shape(), "no filtered axis can be empty"));
     }
     Ok((signal, kernel, (0..rank).filter(|axis| axes.contains(axis)).collect()))
+}
+
+fn reversed(x: &Tensor, axes: &[usize]) -> Tensor {
+    axes.iter().fold(x.clone(), |x, &axis| x.slice_axis(axis, x.shape()[axis] - 1, -1, x.shape()[axis]))
 }
 
 fn convolve(a: &Tensor, b: &Tensor, mode: Mode, axes: &[usize], method: Method) -> Result<Tensor> {
@@ -126,6 +130,6 @@ fn directly(signal: &Tensor, kernel: &Tensor, axes: &[usize], spans: &[KeptSpan]
         order.swap(axis, tap_axis);
     }
     let with_tap_axes = [kernel.shape(), &Shape::from_elem(1, axes.len())].concat();
-    let weights = kernel.flip(axes)?.reshape(&with_tap_axes)?.permuted(order);
+    let weights = reversed(kernel, axes).reshape(&with_tap_axes)?.permuted(order);
     tap_sum(&padded.view(&shape, map)?, &weights, rank, padding)
 }

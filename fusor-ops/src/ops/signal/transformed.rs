@@ -45,7 +45,7 @@ fn with_any_values(signal: &Tensor, kernel: &Tensor, spans: &[KeptSpan]) -> Resu
     let finite = by_blocks(&finite_signal, &finite_kernel, spans)?;
 
     // An infinity has weight 1 here, a finite number `light`, and NaN none. Summed, the products of two
-    // infinities are then whole, those with one are multiples of `light`, and the rest are too small to count.
+    // infinities are then whole, those with one are multiples of `light`, and the rest too small to count.
     let light = 0.25 / (kernel.parts().len() * kernel.count(&axes)).next_power_of_two() as f64;
     let weighted_sign = |x: &Tensor| {
         let weight = x.is_finite().select(light, x.constant(1.0));
