@@ -2,13 +2,13 @@
 
 use std::io;
 
-use fusor_core::graph::{Node, transfer};
 use fusor_core::ir::{MAX_RANK, checked_len, part_of};
 use fusor_core::runtime::HostMemory;
-use fusor_core::{DType, Result, eval};
+use fusor_core::{DType, Result, error};
+use fusor_ops::Tensor;
 
-use super::fault::Fault;
-use crate::{Device, get_active_device, oversized};
+use super::fault::FileFault;
+use crate::{Device, get_active_device};
 
 /// This much of an array is on its way from a device to a file at a time.
 const CHUNK_BYTES: usize = 8 << 20;
@@ -41,8 +41,8 @@ fn reverse_each<const WIDTH: usize>(bytes: &mut [u8]) {
 }
 
 /// The bytes of an array whose shape a file gave.
-pub(crate) fn size(dtype: DType, shape: &[usize]) -> Result<usize, Fault> {
-    Ok(checked_len("its shape", shape).map_err(Fault::format)? * dtype.size())
+pub(crate) fn size(dtype: DType, shape: &[usize]) -> Result<usize, FileFault> {
+    Ok(checked_len("its shape", shape).map_err(FileFault::format)? * dtype.size())
 }
 
 /// Why `shape` has too many axes for an array, if it has.
@@ -51,12 +51,12 @@ pub(super) fn excess_axes(shape: &[usize]) -> Option<String> {
 }
 
 /// Refuses to load `found` elements as an array of `wanted` ones on the active device.
-pub(crate) fn expect(found: DType, wanted: DType, advice: &str) -> Result<(), Fault> {
+pub(crate) fn expect(found: DType, wanted: DType, advice: &str) -> Result<(), FileFault> {
     let device = get_active_device()?;
     if found != wanted {
-        Err(Fault::format(format_args!("expected {wanted} elements but found {found}; {advice}")))
+        Err(FileFault::format(format_args!("expected {wanted} elements but found {found}; {advice}")))
     } else if !device.supports(found) {
-        Err(Fault::format(format_args!("{device} has no {found}; {advice}")))
+        Err(FileFault::format(format_args!("{device} has no {found}; {advice}")))
     } else {
         Ok(())
     }
@@ -70,7 +70,7 @@ pub(crate) fn read(
     (dtype, order): (DType, ByteOrder),
     shape: &[usize],
     fill: impl FnOnce(&mut [u8]) -> io::Result<()>,
-) -> Result<Node, Fault> {
+) -> Result<Tensor, FileFault> {
     let size = size(dtype, shape)?;
     let host = device.0.host();
     // The array is charged for its memory only once it is filled, which is too late to refuse a load.
@@ -83,30 +83,30 @@ pub(crate) fn read(
         // NumPy takes any other byte than 0 as true, and to Rust only 1 is valid.
         bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
     }
-    Ok(oversized::adopt(op, device.0, dtype, shape, memory)?)
+    Ok(Tensor::loaded(device.0, dtype, shape, memory).map_err(|cause| error::named(op, cause))?)
 }
 
 /// Takes the next whole elements of an array, and may overwrite them.
 pub(super) type Sink<'a> = &'a mut dyn FnMut(&mut [u8]) -> io::Result<()>;
 
-/// Evaluates `node` and gives `sink` its elements in row-major order, little-endian.
-pub(super) fn write(node: &Node, sink: Sink<'_>) -> Result<(), Fault> {
-    let node = &oversized::readable(node)?;
-    eval::evaluate(node.device(), &[node])?;
-    write_chunks(node, &mut vec![0; node.bytes().min(CHUNK_BYTES)], sink)
+/// Evaluates `tensor` and gives `sink` its elements in row-major order, little-endian.
+pub(super) fn write(tensor: &Tensor, sink: Sink<'_>) -> Result<(), FileFault> {
+    let tensor = &tensor.readable()?;
+    tensor.evaluate()?;
+    write_chunks(tensor, &mut vec![0; tensor.bytes().min(CHUNK_BYTES)], sink)
 }
 
 /// Cuts along the slowest axes until a part fits `buffer`, so that no view is ever copied whole.
-fn write_chunks(node: &Node, buffer: &mut [u8], sink: Sink<'_>) -> Result<(), Fault> {
-    if let Some(bytes) = buffer.get_mut(..node.bytes()) {
-        pollster::block_on(transfer::download(node, bytes))?;
-        ByteOrder::Little.convert(node.dtype(), bytes);
+fn write_chunks(tensor: &Tensor, buffer: &mut [u8], sink: Sink<'_>) -> Result<(), FileFault> {
+    if let Some(bytes) = buffer.get_mut(..tensor.bytes()) {
+        tensor.download(bytes)?;
+        ByteOrder::Little.convert(tensor.dtype(), bytes);
         return Ok(sink(bytes)?);
     }
-    let axis = node.shape().iter().position(|&extent| extent > 1).expect("one element fits the buffer");
-    let extent = node.shape()[axis];
-    let step = (buffer.len() / (node.bytes() / extent)).max(1);
+    let axis = tensor.shape().iter().position(|&extent| extent > 1).expect("one element fits the buffer");
+    let extent = tensor.shape()[axis];
+    let step = (buffer.len() / (tensor.bytes() / extent)).max(1);
     (0..extent).step_by(step).try_for_each(|start| {
-        write_chunks(&node.slice_axis(axis, start, 1, step.min(extent - start)), buffer, sink)
+        write_chunks(&tensor.slice_axis(axis, start, 1, step.min(extent - start)), buffer, sink)
     })
 }

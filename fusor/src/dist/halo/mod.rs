@@ -1,9 +1,9 @@
-//! The halo exchange.
+//! Fetching the elements round a block that other ranks hold: its halo.
 //!
-//! Along each split axis, a block with its halo is a list of runs. One run from each axis makes a
-//! *patch*: a face, an edge or a corner, held by a single rank. Senders and receivers list the
-//! patches between them in the same order, so one message without a header carries them all, for
-//! every field.
+//! A block in the middle of a 3 × 3 grid has three runs along each axis: before, its own, and after. One run
+//! from each axis makes a *patch*, held by a single rank: here the block, 4 edges and 4 corners. Senders
+//! and receivers list the patches between them in the same order, so one message without a header carries
+//! them all, for every field.
 
 mod assemble;
 mod overlap;
@@ -12,12 +12,12 @@ mod runs;
 use std::collections::{BTreeMap, HashMap};
 
 use fusor_core::error;
-use fusor_core::graph::Node;
 use fusor_core::ir::checked_len;
+use fusor_ops::Tensor;
 
 use self::assemble::Halos;
 pub(super) use self::overlap::Overlap;
-use self::runs::{Cut, MAX_RUNS, Run, Source, runs};
+use self::runs::{BlockCut, HaloRun, MAX_RUNS, RunSource, runs};
 use super::domain::Split;
 use super::grid::unravel;
 use super::host::{Bytes, from_host, host_memory, to_host};
@@ -31,7 +31,7 @@ struct Edge {
     /// The coordinate of the blocks whose run it is, and its place among their runs.
     receiver: usize,
     index: usize,
-    cut: Cut,
+    cut: BlockCut,
     len: usize,
     is_halo: bool,
 }
@@ -39,10 +39,10 @@ struct Edge {
 /// An edge along each axis.
 type Patch = Vec<Edge>;
 
-fn edges<T>(receiver: usize, runs: &[Run<T>]) -> impl Iterator<Item = Edge> {
+fn edges<T>(receiver: usize, runs: &[HaloRun<T>]) -> impl Iterator<Item = Edge> {
     runs.iter().enumerate().filter_map(move |(index, run)| match run.source {
-        Source::Block(cut) => Some(Edge { receiver, index, cut, len: run.len, is_halo: run.is_halo }),
-        Source::Constant(_) => None,
+        RunSource::Block(cut) => Some(Edge { receiver, index, cut, len: run.len, is_halo: run.is_halo }),
+        RunSource::Constant(_) => None,
     })
 }
 
@@ -56,26 +56,23 @@ fn len_of(patches: &[Patch]) -> usize {
 
 /// The elements of `block` in `patch`.
 fn cut<T: Element>(block: &Array<T>, patch: &Patch) -> Array<T> {
-    let axes = patch.iter().enumerate();
-    let slice = |node: Node, (axis, edge): (usize, &Edge)| {
-        node.slice_axis(axis, edge.cut.start, edge.cut.step, edge.len)
-    };
-    Array::from_node(axes.fold(block.tensor.node.clone(), slice))
+    let slice = |x: Tensor, (axis, &Edge { cut, len, .. })| x.slice_axis(axis, cut.start, cut.step, len);
+    Array::of(patch.iter().enumerate().fold(block.tensor.clone(), slice))
 }
 
 /// The fields of one exchange, and how their halos are laid out.
-struct Plan<'a, T: Element> {
+struct HaloPlan<'a, T: Element> {
     op: &'static str,
     split: &'a Split,
     fields: Vec<&'a Array<T>>,
     reach: Vec<Reach<T>>,
     is_star: bool,
     /// This rank's, along each axis. An axis that is not split has only the block's.
-    runs: Vec<Vec<Run<T>>>,
+    runs: Vec<Vec<HaloRun<T>>>,
 }
 
-impl<T: Element> Plan<'_, T> {
-    fn runs_at(&self, axis: usize, coordinate: usize) -> Result<Vec<Run<T>>> {
+impl<T: Element> HaloPlan<'_, T> {
+    fn runs_at(&self, axis: usize, coordinate: usize) -> Result<Vec<HaloRun<T>>> {
         let reach = match self.split.grid.parts[axis] {
             1 => Reach { before: 0, after: 0, ..self.reach[axis] },
             _ => self.reach[axis],
@@ -132,7 +129,7 @@ impl<T: Element> Plan<'_, T> {
 
 /// An exchange that is ready to run. Only its messages are left that could fail.
 pub(super) struct Exchange<'a, T: Element> {
-    plan: Plan<'a, T>,
+    plan: HaloPlan<'a, T>,
     /// Each receiver's share of `faces`, in bytes.
     outgoing: Vec<(usize, usize)>,
     faces: Bytes,
@@ -160,7 +157,7 @@ impl<'a, T: Element> Exchange<'a, T> {
             split.grid.shape.iter().zip(&reach).map(|(len, reach)| len.saturating_add(reach.width()));
         checked_len(op, &padded.collect::<Vec<_>>())?;
         let fields = shards.iter().map(|shard| shard.local()).collect();
-        let mut plan = Plan { op, split, fields, reach, is_star: stencil.is_star(), runs: Vec::new() };
+        let mut plan = HaloPlan { op, split, fields, reach, is_star: stencil.is_star(), runs: Vec::new() };
         let own = split.grid.coordinates(split.world.rank()).into_iter().enumerate();
         plan.runs = own.map(|(axis, coordinate)| plan.runs_at(axis, coordinate)).collect::<Result<_>>()?;
 
@@ -174,7 +171,7 @@ impl<'a, T: Element> Exchange<'a, T> {
             // Otherwise a pending field would be computed once for its faces and once for the body.
             plan.fields.iter().try_for_each(|field| field.eval())?;
             let faces: Vec<_> = faces.into_iter().map(|(field, patch)| cut(field, patch).flatten()).collect();
-            to_host(&concat(&faces.iter().collect::<Vec<_>>(), 0)?.tensor.node)?
+            to_host(&concat(&faces.iter().collect::<Vec<_>>(), 0)?.tensor)?
         };
         let bytes = |patches: &Vec<Patch>| len_of(patches) * shards.len() * T::DTYPE.size();
         let received = host_memory(incoming.values().map(bytes).sum())?;
@@ -207,8 +204,8 @@ impl<'a, T: Element> Exchange<'a, T> {
             let (shape, key) = (shape_of(patch), patch.iter().map(|edge| edge.index).collect::<Vec<_>>());
             let len: usize = shape.iter().product();
             for field in 0..plan.fields.len() {
-                let elements = all.tensor.node.slice_axis(0, start, 1, len).reshape(plan.op, &shape)?;
-                patches.insert((field, key.clone()), Array::from_node(elements));
+                let elements = all.tensor.slice_axis(0, start, 1, len).reshape(&shape);
+                patches.insert((field, key.clone()), Array::of(elements.expect("it has as many elements")));
                 start += len;
             }
         }
