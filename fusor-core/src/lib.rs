@@ -6,7 +6,13 @@
 //! A layer imports only from those before it, and `cargo xtask lint` checks that: `ir`, `plan`,
 //! `runtime`, `graph`. Nothing here is public API, except what the `fusor` crate re-exports.
 
-pub mod eval;
+/// A table of methods that are one expression each, and all have one attribute.
+macro_rules! one_liners {
+    (#[$inline:meta]: $($(#[$doc:meta])* $vis:vis fn $name:ident $parameters:tt -> $type:ty = $body:expr;)*) => {
+        $($(#[$doc])* #[$inline] $vis fn $name $parameters -> $type { $body })*
+    };
+}
+
 pub mod graph;
 pub mod ir;
 mod plan;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use fusor_core::ir::info::{BackendKind, DeviceId, DeviceInfo, DeviceKind, PlatformInfo};
-use fusor_core::ir::{Placement, Task, info};
+use fusor_core::ir::{Placement, Target, Task, info};
 use fusor_core::runtime::{
-    Backend, Binding, Counters, Executor, HostMemory, KernelReport, Launch, Limits, Memory, Pending, Prepared,
+    Backend, Binding, Counters, Executor, HostMemory, KernelReport, Launch, Memory, Pending, Prepared,
 };
 use fusor_core::{Result, error};
 
@@ -79,8 +79,8 @@ unsafe fn copy_in_parallel(source: *const u8, target: *mut u8, bytes: usize) {
 }
 
 impl Executor for CpuExecutor {
-    fn limits(&self) -> Limits {
-        Limits { max_buffers: 64 }
+    fn target(&self) -> Target {
+        Target { max_buffers: 64, ..Target::webgpu() }
     }
 
     fn allocate(&self, bytes: usize, _placement: Placement) -> Result<Memory> {
@@ -119,7 +119,7 @@ impl Executor for CpuExecutor {
             }
             _ => crate::tasks::prepare(task, &self.counters)?,
         };
-        Ok(Box::new(Counted { task, counters: self.counters.clone() }))
+        Ok(Box::new(CountedTask { task, counters: self.counters.clone() }))
     }
 
     fn synchronise(&self) -> Pending<'_> {
@@ -128,12 +128,12 @@ impl Executor for CpuExecutor {
 }
 
 /// A task whose launches are counted.
-struct Counted {
+struct CountedTask {
     task: Box<dyn Prepared>,
     counters: Arc<Counters>,
 }
 
-impl Prepared for Counted {
+impl Prepared for CountedTask {
     fn scratch(&self) -> &[usize] {
         self.task.scratch()
     }

@@ -9,7 +9,7 @@ mod rows;
 mod tasks;
 
 pub use backend::CpuBackend;
-pub use faer_threads::with_faer;
+use faer_threads::with_faer;
 pub use host::Isa;
-pub use pool::{set_threads, threads, try_run_with as try_run_chunks};
+pub use pool::{set_threads, threads};
 pub use rows::{Engine, engine, set_engine};

@@ -8,9 +8,8 @@ use std::time::Duration;
 
 use cudarc::driver::sys::CUevent_flags::{CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING};
 use cudarc::driver::sys::{self, CUresult};
-use fusor_core::graph::custom::Grid;
 use fusor_core::ir::info::{DeviceInfo, device_id};
-use fusor_core::ir::{Placement, Task};
+use fusor_core::ir::{Grid, Placement, Task};
 use fusor_core::runtime::{Cache, Counters};
 use fusor_core::{Error, Result, error};
 use fusor_gpu::driver::{Author, Direction, Driver, LibraryCall, Slice};

@@ -2,9 +2,8 @@
 
 use std::collections::HashSet;
 
-use fusor_core::ir::Task;
 use fusor_core::ir::info::{BackendKind, device_id};
-use fusor_core::runtime::Limits;
+use fusor_core::ir::{Target, Task};
 use fusor_core::{Result, error};
 use fusor_gpu::{Capabilities, KernelKey};
 use parking_lot::Mutex;
@@ -42,8 +41,8 @@ impl OfflineCompiler {
     }
 
     /// What a CUDA device asks the planner to keep within.
-    pub fn limits(&self) -> Limits {
-        self.capabilities.planner_limits()
+    pub fn target(&self) -> Target {
+        self.capabilities.planner_target()
     }
 
     /// Compiles each generated kernel of `task` to machine code, unless it has done so before.

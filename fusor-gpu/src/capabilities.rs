@@ -1,7 +1,6 @@
 //! What a device offers to generated kernels.
 
-use fusor_core::ir::RegisterType;
-use fusor_core::runtime::Limits;
+use fusor_core::ir::{RegisterType, Target};
 use fusor_core::{Result, error};
 
 /// A language that kernels are printed in.
@@ -126,8 +125,8 @@ impl Capabilities {
     }
 
     /// What the planner must keep within. One buffer is left for a split reduction's partial results.
-    pub fn planner_limits(&self) -> Limits {
-        Limits { max_buffers: self.max_buffers - 1 }
+    pub fn planner_target(&self) -> Target {
+        Target { max_buffers: self.max_buffers - 1, ..Target::webgpu() }
     }
 
     /// Whether the compiler may contract and simplify float arithmetic. WGSL's always may.

@@ -4,8 +4,7 @@ use std::any::Any;
 use std::time::Duration;
 
 use fusor_core::Result;
-use fusor_core::graph::custom::Grid;
-use fusor_core::ir::{Placement, Task};
+use fusor_core::ir::{Grid, Placement, Task};
 
 use crate::{Capabilities, KernelSource, ParameterBlock};
 

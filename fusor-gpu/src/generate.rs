@@ -11,31 +11,35 @@ const GROUP_BYTES: usize = 1 << 20;
 
 /// How a device with these capabilities runs `task`.
 pub fn generate(task: &Task, capabilities: &Capabilities) -> Result<LaunchList> {
-    let mut recipe = LaunchList::default();
+    let mut launches = LaunchList::default();
     let (op, added) = match task {
-        Task::Rows(program, geometry) => ("eval", rows::add(&mut recipe, capabilities, program, geometry)),
-        Task::Matmul(task) => ("matmul", matmul::add(&mut recipe, capabilities, task)),
+        Task::Rows(program, geometry) => ("eval", rows::add(&mut launches, capabilities, program, geometry)),
+        Task::Matmul(task) => ("matmul", matmul::add(&mut launches, capabilities, task)),
         Task::Cumulative(task) => {
-            ("scan", scan::add(&mut recipe, capabilities, task, BufferSlot::Task(0), BufferSlot::Task(1)))
+            ("scan", scan::add(&mut launches, capabilities, task, BufferSlot::Task(0), BufferSlot::Task(1)))
         }
-        Task::Sort(task) => ("sort", sort::add(&mut recipe, capabilities, task)),
-        Task::Fft(task) => ("fft", fft::add(&mut recipe, capabilities, task)),
-        Task::ScatterAdd(task) => ("scatter_add", scatter::add(&mut recipe, capabilities, task)),
+        Task::Sort(task) => ("sort", sort::add(&mut launches, capabilities, task)),
+        Task::Fft(task) => ("fft", fft::add(&mut launches, capabilities, task)),
+        Task::ScatterAdd(task) => ("scatter_add", scatter::add(&mut launches, capabilities, task)),
+        // The runtime leaves the first to the CPU, and the second comes with its own source.
+        Task::Factor(_) | Task::Kernel(..) => {
+            return Err(error::invalid("eval", format_args!("no kernel is generated for {task}")));
+        }
     };
     added?;
-    weigh_passes(&mut recipe, task);
+    weigh_passes(&mut launches, task);
     let limit = u128::from(capabilities.max_binding_bytes);
-    match recipe.scratch.iter().map(|&bytes| bytes as u128).find(|&bytes| bytes > limit) {
+    match launches.scratch.iter().map(|&bytes| bytes as u128).find(|&bytes| bytes > limit) {
         Some(bytes) => Err(error::too_large(op, bytes, limit, "bytes of working memory")),
-        None => Ok(recipe),
+        None => Ok(launches),
     }
 }
 
 /// Gives each dispatch that has no estimate of its own that of a pass over the task's largest buffer.
-fn weigh_passes(recipe: &mut LaunchList, task: &Task) {
+fn weigh_passes(launches: &mut LaunchList, task: &Task) {
     let (bytes, per_byte) = pass(task);
-    let largest = recipe.scratch.iter().copied().fold(bytes, usize::max);
-    for dispatch in recipe.dispatches.iter_mut().filter(|dispatch| dispatch.work == GpuWork::default()) {
+    let largest = launches.scratch.iter().copied().fold(bytes, usize::max);
+    for dispatch in launches.dispatches.iter_mut().filter(|dispatch| dispatch.work == GpuWork::default()) {
         dispatch.work = per_byte * largest.min(dispatch.group_count().saturating_mul(GROUP_BYTES));
     }
 }
@@ -55,7 +59,7 @@ fn pass(task: &Task) -> (usize, GpuWork) {
     };
     match *task {
         // These weigh their own kernels, but for those that only go through scratch.
-        Task::Rows(..) | Task::Matmul(_) => (0, copy),
+        Task::Rows(..) | Task::Matmul(_) | Task::Factor(_) | Task::Kernel(..) => (0, copy),
         Task::Cumulative(Cumulative { ty, outer, len, inner, .. }) => {
             of(&[outer, len, inner], ty, GpuWork::instructions(16, ty))
         }
@@ -67,5 +71,16 @@ fn pass(task: &Task) -> (usize, GpuWork) {
         Task::ScatterAdd(ScatterAdd { ty, outer, count, inner, .. }) => {
             of(&[outer, count, inner], ty, GpuWork::scattered(3))
         }
+    }
+}
+
+/// The smallest workgroup that the algorithm of `task` works with.
+pub(crate) fn fewest_threads(task: &Task) -> u32 {
+    match task {
+        // A sort ranks its keys in teams of 32, and a scatter may sort.
+        Task::Sort(_) | Task::ScatterAdd(_) => 32,
+        // A pass of several gives each of its 8 columns a thread.
+        Task::Fft(_) => 8,
+        Task::Rows(..) | Task::Matmul(_) | Task::Cumulative(_) | Task::Factor(_) | Task::Kernel(..) => 1,
     }
 }

@@ -5,8 +5,7 @@ use std::fmt::Debug;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use fusor_core::ir::RegisterType;
-use fusor_core::runtime::BINDING_ALIGNMENT;
+use fusor_core::ir::{BINDING_ALIGNMENT, RegisterType};
 use smallvec::SmallVec;
 
 use crate::{Capabilities, GpuWork};

@@ -4,8 +4,7 @@
 //! like that, and stays the same whether or not a driver contracts, flushes subnormals or rounds quotients
 //! loosely. The kernel has no guards but those that every WGSL kernel has.
 
-use fusor_core::graph::custom::Grid;
-use fusor_core::ir::{Binary, Placement, RegisterType, Storage, Unary};
+use fusor_core::ir::{Binary, Grid, Placement, RegisterType, Storage, Unary};
 use fusor_core::{Error, Result, error};
 
 use crate::driver::{Author, Direction, Driver};

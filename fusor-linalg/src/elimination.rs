@@ -7,7 +7,7 @@ use faer::linalg::triangular_solve::{
 };
 use faer::{Mat, Par, Side};
 
-use crate::{Fault, Scalar, matrix, row};
+use crate::{MatrixFault, Scalar, matrix, row};
 
 /// A pivot that is a greater share than this of what was subtracted to make it is more than rounding.
 const SUSPECT_SHARE: f64 = 1e-4;
@@ -98,19 +98,23 @@ fn has_zero_pivot<T: Scalar>(a: &Mat<T>) -> bool {
     pivots(a).any(|pivot| pivot.is_zero())
 }
 
-pub fn solve<T: Scalar>(a: Mat<T>, b: Mat<T>) -> Result<Vec<Mat<T>>, Fault> {
+pub fn solve<T: Scalar>(a: Mat<T>, b: Mat<T>) -> Result<Vec<Mat<T>>, MatrixFault> {
     let factors = Factors::of(a);
     if factors.is_singular() {
-        return Err(Fault::Singular);
+        return Err(MatrixFault::Singular);
     }
     let mut x = matrix(b.nrows(), b.ncols(), &|row, column| b[(factors.order[row], column)]);
     solve_unit_lower_triangular_in_place(factors.packed.as_ref(), x.as_mut(), Par::Seq);
     solve_triangular(&factors.packed, x, false)
 }
 
-pub fn solve_triangular<T: Scalar>(a: &Mat<T>, mut b: Mat<T>, is_lower: bool) -> Result<Vec<Mat<T>>, Fault> {
+pub fn solve_triangular<T: Scalar>(
+    a: &Mat<T>,
+    mut b: Mat<T>,
+    is_lower: bool,
+) -> Result<Vec<Mat<T>>, MatrixFault> {
     if has_zero_pivot(a) {
-        return Err(Fault::Singular);
+        return Err(MatrixFault::Singular);
     }
     if is_lower {
         solve_lower_triangular_in_place(a.as_ref(), b.as_mut(), Par::Seq);
@@ -148,6 +152,6 @@ pub fn lu<T: Scalar>(a: Mat<T>) -> Vec<Mat<T>> {
     vec![row(&places), matrix(rows, size, &lower), matrix(size, columns, &upper)]
 }
 
-pub fn cholesky<T: Scalar>(a: &Mat<T>) -> Result<Vec<Mat<T>>, Fault> {
-    Ok(vec![a.llt(Side::Lower).map_err(|_| Fault::NotPositiveDefinite)?.L().to_owned()])
+pub fn cholesky<T: Scalar>(a: &Mat<T>) -> Result<Vec<Mat<T>>, MatrixFault> {
+    Ok(vec![a.llt(Side::Lower).map_err(|_| MatrixFault::NotPositiveDefinite)?.L().to_owned()])
 }

@@ -4,7 +4,7 @@
 //! twice, for `f64` and its complex type, and alongside fusor's other crates.
 
 mod elimination;
-mod job;
+mod fault;
 mod memory;
 mod orthogonal;
 
@@ -12,15 +12,18 @@ use std::ops::Mul;
 
 use faer::traits::ComplexField;
 use faer::{Mat, MatRef};
+use fusor_core::ir::FactorJob;
 use num_complex::{Complex64, ComplexFloat};
 
-pub use job::{Fault, Job, Kind, Output};
+pub use fault::MatrixFault;
 
 /// A job, and the matrices that it is done to.
 #[derive(Clone, Copy, Debug)]
 pub struct Problem {
     /// What to compute.
-    pub job: Job,
+    pub job: FactorJob,
+    /// For the jobs that take one.
+    pub tolerance: f64,
     /// The rows of the matrix, and of the right-hand sides.
     pub rows: usize,
     /// The columns of the matrix.
@@ -32,9 +35,9 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// Fills the row-major [`outputs`](Self::outputs) from a row-major matrix and right-hand sides.
+    /// Fills the job's row-major `outputs` from a row-major matrix and right-hand sides.
     #[inline(never)]
-    pub fn run(&self, matrix: &[f64], sides: &[f64], outputs: &mut [&mut [f64]]) -> Result<(), Fault> {
+    pub fn run(&self, matrix: &[f64], sides: &[f64], outputs: &mut [&mut [f64]]) -> Result<(), MatrixFault> {
         if self.is_complex {
             self.run_in::<Complex64>(matrix, sides, outputs)
         } else {
@@ -47,36 +50,36 @@ impl Problem {
         matrix: &[f64],
         sides: &[f64],
         outputs: &mut [&mut [f64]],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), MatrixFault> {
         let load = |elements: &[f64], columns| {
             MatRef::<T>::from_row_major_slice(bytemuck::cast_slice(elements), self.rows, columns).to_owned()
         };
         let (mut a, b) = (load(matrix, self.columns), load(sides, self.sides));
         match self.job {
-            Job::Cholesky | Job::Eigh { .. } => mirror_lower_triangle(&mut a),
-            Job::SolveTriangular { is_lower } => clear_other_triangle(&mut a, is_lower),
+            FactorJob::Cholesky | FactorJob::Eigh { .. } => mirror_lower_triangle(&mut a),
+            FactorJob::SolveTriangular { is_lower } => clear_other_triangle(&mut a, is_lower),
             _ => {}
         }
         if !self.job.propagates_nan() && any(&a, |x| !x.is_finite()) {
-            return Err(Fault::NotFinite);
+            return Err(MatrixFault::NotFinite);
         }
         if self.job.propagates_nan() && any(&a, T::is_nan) {
             outputs.iter_mut().for_each(|output| output.fill(f64::NAN));
             return Ok(());
         }
         let results = match self.job {
-            Job::Solve => elimination::solve(a, b)?,
-            Job::Inverse => elimination::solve(a, Mat::identity(self.rows, self.rows))?,
-            Job::SolveTriangular { is_lower } => elimination::solve_triangular(&a, b, is_lower)?,
-            Job::Determinant => elimination::determinant(a),
-            Job::Lu => elimination::lu(a),
-            Job::Cholesky => elimination::cholesky(&a)?,
-            Job::Qr { is_complete } => orthogonal::qr(&a, is_complete),
-            Job::Svd { is_complete } => orthogonal::svd(a, is_complete)?,
-            Job::SingularValues { tolerance } => orthogonal::singular_values(a, tolerance)?,
-            Job::PseudoInverse { tolerance } => orthogonal::pseudo_inverse(a, tolerance)?,
-            Job::LeastSquares { tolerance } => orthogonal::least_squares(a, b, tolerance)?,
-            Job::Eigh { has_vectors } => orthogonal::eigh(a, has_vectors)?,
+            FactorJob::Solve => elimination::solve(a, b)?,
+            FactorJob::Inverse => elimination::solve(a, Mat::identity(self.rows, self.rows))?,
+            FactorJob::SolveTriangular { is_lower } => elimination::solve_triangular(&a, b, is_lower)?,
+            FactorJob::Determinant => elimination::determinant(a),
+            FactorJob::Lu => elimination::lu(a),
+            FactorJob::Cholesky => elimination::cholesky(&a)?,
+            FactorJob::Qr { is_complete } => orthogonal::qr(&a, is_complete),
+            FactorJob::Svd { is_complete } => orthogonal::svd(a, is_complete)?,
+            FactorJob::SingularValues => orthogonal::singular_values(a, self.tolerance)?,
+            FactorJob::PseudoInverse => orthogonal::pseudo_inverse(a, self.tolerance)?,
+            FactorJob::LeastSquares => orthogonal::least_squares(a, b, self.tolerance)?,
+            FactorJob::Eigh { has_vectors } => orthogonal::eigh(a, has_vectors)?,
         };
         for (result, output) in results.iter().zip(outputs) {
             let elements = result.row_iter().flat_map(|row| row.iter());

@@ -7,9 +7,10 @@ use faer::dyn_stack::StackReq;
 use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd_scratch};
 use faer::linalg::qr::no_pivoting::factor::recommended_block_size;
 use faer::linalg::svd::{ComputeSvdVectors, svd_scratch};
+use fusor_core::ir::FactorJob;
 use num_complex::Complex64;
 
-use crate::{Job, Problem, Scalar};
+use crate::{Problem, Scalar};
 
 /// faer starts each column of a matrix at a multiple of this.
 const COLUMN_ALIGNMENT: usize = 64;
@@ -35,26 +36,26 @@ impl Problem {
         let thin = matrix(m, k).saturating_add(matrix(n, k));
         let orders = 2 * matrix(m, 1);
         let parts: &[usize] = match self.job {
-            Job::Solve => &[orders, matrix(m, sides)],
-            Job::Inverse => &[orders, matrix(m, m), matrix(m, m)],
-            Job::SolveTriangular { .. } => &[],
-            Job::Determinant => &[orders],
-            Job::Lu => &[2 * orders, matrix(m, n), matrix(1, m), matrix(m, k), matrix(k, n)],
-            Job::Cholesky => &[matrix(m, m), matrix(m, m)],
-            Job::Qr { is_complete } => {
+            FactorJob::Solve => &[orders, matrix(m, sides)],
+            FactorJob::Inverse => &[orders, matrix(m, m), matrix(m, m)],
+            FactorJob::SolveTriangular { .. } => &[],
+            FactorJob::Determinant => &[orders],
+            FactorJob::Lu => &[2 * orders, matrix(m, n), matrix(1, m), matrix(m, k), matrix(k, n)],
+            FactorJob::Cholesky => &[matrix(m, m), matrix(m, m)],
+            FactorJob::Qr { is_complete } => {
                 let (inner, block) = (if is_complete { m } else { k }, recommended_block_size::<T>(m, n));
                 let reflectors = matrix(block, inner.max(n)).saturating_add(matrix(block, k));
                 &[matrix(m, n), matrix(k, k), reflectors, matrix(m, inner), matrix(inner, n)]
             }
-            Job::Svd { is_complete: true } => {
+            FactorJob::Svd { is_complete: true } => {
                 &[svd_with(ComputeSvdVectors::Full, matrix(m, m).saturating_add(matrix(n, n)))]
             }
-            Job::Svd { is_complete: false } => &[svd_with(ComputeSvdVectors::Thin, thin), matrix(k, n)],
-            Job::SingularValues { .. } => &[svd(ComputeSvdVectors::No)],
-            Job::PseudoInverse { .. } => {
+            FactorJob::Svd { is_complete: false } => &[svd_with(ComputeSvdVectors::Thin, thin), matrix(k, n)],
+            FactorJob::SingularValues => &[svd(ComputeSvdVectors::No)],
+            FactorJob::PseudoInverse => {
                 &[svd_with(ComputeSvdVectors::Thin, thin), matrix(k, m), matrix(n, m)]
             }
-            Job::LeastSquares { .. } => &[
+            FactorJob::LeastSquares => &[
                 matrix(m, n),
                 svd_with(ComputeSvdVectors::Thin, thin),
                 matrix(k, m),
@@ -62,7 +63,7 @@ impl Problem {
                 matrix(m, sides),
                 matrix(1, sides),
             ],
-            Job::Eigh { has_vectors } => {
+            FactorJob::Eigh { has_vectors } => {
                 let vectors = if has_vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
                 let scratch = stack(self_adjoint_evd_scratch::<T>(n, vectors, Par::Seq, Default::default()));
                 &[scratch.max(matrix(n, n)), if has_vectors { matrix(n, n) } else { 0 }]

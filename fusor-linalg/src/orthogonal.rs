@@ -3,7 +3,7 @@
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par, Side};
 
-use crate::{Fault, Scalar, matrix, row};
+use crate::{MatrixFault, Scalar, matrix, row};
 
 pub fn qr<T: Scalar>(a: &Mat<T>, is_complete: bool) -> Vec<Mat<T>> {
     let factors = a.qr();
@@ -46,9 +46,9 @@ struct Svd<T> {
 }
 
 impl<T: Scalar> Svd<T> {
-    fn of(mut a: Mat<T>, is_complete: bool) -> Result<Self, Fault> {
+    fn of(mut a: Mat<T>, is_complete: bool) -> Result<Self, MatrixFault> {
         let scale = normalise(&mut a);
-        let svd = if is_complete { a.svd() } else { a.thin_svd() }.map_err(|_| Fault::NoConvergence)?;
+        let svd = if is_complete { a.svd() } else { a.thin_svd() }.map_err(|_| MatrixFault::NoConvergence)?;
         let values = svd.S().column_vector().iter().map(|value| value.re() * scale).collect();
         Ok(Self { u: svd.U().to_owned(), values, v: svd.V().to_owned() })
     }
@@ -61,14 +61,14 @@ impl<T: Scalar> Svd<T> {
     }
 }
 
-pub fn svd<T: Scalar>(a: Mat<T>, is_complete: bool) -> Result<Vec<Mat<T>>, Fault> {
+pub fn svd<T: Scalar>(a: Mat<T>, is_complete: bool) -> Result<Vec<Mat<T>>, MatrixFault> {
     let Svd { u, values, v } = Svd::of(a, is_complete)?;
     Ok(vec![u, row(&values), adjoint(v.as_ref())])
 }
 
-pub fn singular_values<T: Scalar>(mut a: Mat<T>, tolerance: f64) -> Result<Vec<Mat<T>>, Fault> {
+pub fn singular_values<T: Scalar>(mut a: Mat<T>, tolerance: f64) -> Result<Vec<Mat<T>>, MatrixFault> {
     let scale = normalise(&mut a);
-    let values = a.singular_values().map_err(|_| Fault::NoConvergence)?;
+    let values = a.singular_values().map_err(|_| MatrixFault::NoConvergence)?;
     Ok(vec![scaled_row(&values, scale), row(&[rank(&values, tolerance) as f64])])
 }
 
@@ -76,12 +76,12 @@ fn scaled_row<T: Scalar>(values: &[f64], scale: f64) -> Mat<T> {
     matrix(1, values.len(), &|_, column| T::of(values[column] * scale))
 }
 
-pub fn pseudo_inverse<T: Scalar>(a: Mat<T>, tolerance: f64) -> Result<Vec<Mat<T>>, Fault> {
+pub fn pseudo_inverse<T: Scalar>(a: Mat<T>, tolerance: f64) -> Result<Vec<Mat<T>>, MatrixFault> {
     let [left, right] = Svd::of(a, false)?.inverted(tolerance);
     Ok(vec![product(&left, &right)])
 }
 
-pub fn least_squares<T: Scalar>(a: Mat<T>, b: Mat<T>, tolerance: f64) -> Result<Vec<Mat<T>>, Fault> {
+pub fn least_squares<T: Scalar>(a: Mat<T>, b: Mat<T>, tolerance: f64) -> Result<Vec<Mat<T>>, MatrixFault> {
     let svd = Svd::of(a.clone(), false)?;
     let [left, right] = svd.inverted(tolerance);
     let x = product(&left, &product(&right, &b));
@@ -91,13 +91,13 @@ pub fn least_squares<T: Scalar>(a: Mat<T>, b: Mat<T>, tolerance: f64) -> Result<
     Ok(vec![x, residuals, row(&[left.ncols() as f64]), row(&svd.values)])
 }
 
-pub fn eigh<T: Scalar>(mut a: Mat<T>, has_vectors: bool) -> Result<Vec<Mat<T>>, Fault> {
+pub fn eigh<T: Scalar>(mut a: Mat<T>, has_vectors: bool) -> Result<Vec<Mat<T>>, MatrixFault> {
     let scale = normalise(&mut a);
     if !has_vectors {
-        let values = a.self_adjoint_eigenvalues(Side::Lower).map_err(|_| Fault::NoConvergence)?;
+        let values = a.self_adjoint_eigenvalues(Side::Lower).map_err(|_| MatrixFault::NoConvergence)?;
         return Ok(vec![scaled_row(&values, scale)]);
     }
-    let eigen = a.self_adjoint_eigen(Side::Lower).map_err(|_| Fault::NoConvergence)?;
+    let eigen = a.self_adjoint_eigen(Side::Lower).map_err(|_| MatrixFault::NoConvergence)?;
     let values: Vec<f64> = eigen.S().column_vector().iter().map(|value| value.re()).collect();
     Ok(vec![scaled_row(&values, scale), eigen.U().to_owned()])
 }

@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use fusor_core::runtime::BINDING_ALIGNMENT;
+use fusor_core::ir::BINDING_ALIGNMENT;
 use fusor_core::{Result, error};
 use parking_lot::{Condvar, Mutex};
 use wgpu::{BufferUsages, CommandEncoder, SubmissionIndex};

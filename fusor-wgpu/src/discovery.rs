@@ -1,8 +1,7 @@
 //! Finds the adapters, and decides what to ask of each.
 
-use fusor_core::ir::info;
 use fusor_core::ir::info::{BackendKind, DeviceInfo, DeviceKind, PlatformInfo};
-use fusor_core::runtime::BINDING_ALIGNMENT;
+use fusor_core::ir::{BINDING_ALIGNMENT, info};
 use fusor_core::{DType, Result};
 use fusor_gpu::{Capabilities, Dialect, Liberties, exit};
 use once_cell::sync::Lazy;

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fusor_core::graph::custom::Grid;
-use fusor_core::ir::Placement;
 use fusor_core::ir::info::{DeviceInfo, device_id};
+use fusor_core::ir::{Grid, Placement};
 use fusor_core::{Result, error};
 use fusor_gpu::driver::{Author, Direction, Driver, Slice};
 use fusor_gpu::{Capabilities, KernelSource, ParameterBlock};

@@ -1,8 +1,8 @@
-//! The forms in which shapes, axes and positions are passed.
+//! The forms in which shapes, axes and positions are passed: `-1`, `[0, 2]`, `(0, -1)` or `..` for axes.
 
 use std::ops::RangeFull;
 
-use fusor_core::{Result, error};
+use fusor_core::Result;
 use smallvec::SmallVec;
 
 /// The extents of an array.
@@ -194,80 +194,4 @@ shapes! {
 pub(crate) fn chosen_axes(axes: impl Axes, shape: &[usize]) -> Result<(Dims, bool)> {
     let AxesRequest { axes, keep } = axes.to_request();
     Ok((fusor_ops::axes_of(axes.as_deref(), shape)?, keep))
-}
-
-/// The position that `index` means among `len`, counting from the end when negative.
-pub(crate) fn position(index: i128, len: usize) -> Option<usize> {
-    let from_start = if index < 0 { index + len as i128 } else { index };
-    usize::try_from(from_start).ok().filter(|&position| position < len)
-}
-
-/// The axis of `shape` that `axis` names.
-pub(crate) fn axis_of(op: &'static str, axis: impl Int, shape: &[usize]) -> Result<usize> {
-    wide_axis_of(op, axis.widen(), shape)
-}
-
-fn wide_axis_of(op: &'static str, axis: i128, shape: &[usize]) -> Result<usize> {
-    position(axis, shape.len())
-        .ok_or_else(|| error::invalid_axis(op, isize::try_from(axis).unwrap_or(isize::MAX), shape))
-}
-
-/// Where a new axis goes in `shape`, which may be after the last.
-pub(crate) fn new_axis_of(op: &'static str, axis: impl Int, shape: &[usize]) -> Result<usize> {
-    position(axis.widen(), shape.len() + 1).map_or_else(|| axis_of(op, axis, &[shape, &[1]].concat()), Ok)
-}
-
-/// The distinct axes of `shape` that `axes` name, in the order given.
-pub(crate) fn distinct_axes_of(op: &'static str, axes: &[i128], shape: &[usize]) -> Result<Dims> {
-    let mut found = Dims::new();
-    for &axis in axes {
-        let axis = wide_axis_of(op, axis, shape)?;
-        if found.contains(&axis) {
-            let reason = format_args!("axis {axis} of shape {shape:?} is named twice in {axes:?}");
-            return Err(error::invalid(op, reason));
-        }
-        found.push(axis);
-    }
-    Ok(found)
-}
-
-/// Axes of one shape, checked.
-pub(crate) struct ChosenAxes {
-    /// Distinct, in the order given.
-    pub axes: Dims,
-    /// Whether they were wrapped in [`Keep`].
-    pub keep: bool,
-}
-
-impl ChosenAxes {
-    pub fn of(op: &'static str, axes: impl Axes, shape: &[usize]) -> Result<Self> {
-        Self::requested(op, axes.to_request(), shape)
-    }
-
-    fn requested(op: &'static str, request: AxesRequest, shape: &[usize]) -> Result<Self> {
-        let axes = match request.axes {
-            Some(axes) => distinct_axes_of(op, &axes, shape)?,
-            None => (0..shape.len()).collect(),
-        };
-        Ok(Self { axes, keep: request.keep })
-    }
-
-    /// How many elements of `shape` go into each result.
-    pub fn count(&self, shape: &[usize]) -> usize {
-        self.axes.iter().fold(1, |count, &axis| count.saturating_mul(shape[axis]))
-    }
-
-    /// What reducing makes of `shape`.
-    pub fn reduced(&self, shape: &[usize]) -> Dims {
-        let extent =
-            |axis| if self.axes.contains(&axis) { self.keep.then_some(1) } else { Some(shape[axis]) };
-        (0..shape.len()).filter_map(extent).collect()
-    }
-}
-
-impl Axes for ChosenAxes {}
-impl sealed::Axes for ChosenAxes {
-    fn to_request(&self) -> AxesRequest {
-        AxesRequest { axes: Some(widen_each(&self.axes)), keep: self.keep }
-    }
 }

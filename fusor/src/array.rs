@@ -3,10 +3,9 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use fusor_core::graph::Node;
 use fusor_ops::Tensor;
 
-use crate::{BackendKind, DType, Device, Element, Placement};
+use crate::{BackendKind, DType, Device, DynArray, Element, Placement};
 
 /// A lazy row-major array of 0 to 32 axes, on one [`Device`].
 ///
@@ -41,9 +40,6 @@ impl<T> Clone for Array<T> {
     }
 }
 
-impl<T> std::panic::UnwindSafe for Array<T> {}
-impl<T> std::panic::RefUnwindSafe for Array<T> {}
-
 impl<T: Element> Array<T> {
     /// Wraps a tensor of `T`'s dtype.
     #[inline]
@@ -53,73 +49,81 @@ impl<T: Element> Array<T> {
     }
 }
 
-impl<T> Array<T> {
-    /// The extent of each axis.
-    ///
-    /// ```
-    /// # use fusor::prelude::*;
-    /// let a = Array::<f32>::zeros([2, 3])?;
-    /// assert_eq!(a.shape(), [2, 3]);
-    /// assert_eq!((a.ndim(), a.len(), a.dtype()), (2, 6, DType::F32));
-    /// # Ok::<(), Error>(())
-    /// ```
-    pub fn shape(&self) -> &[usize] {
-        self.tensor.shape()
-    }
+/// What `Array` and `DynArray` both answer without computing.
+macro_rules! questions {
+    ($name:ident $(<$T:ident>)?) => {
+        impl$(<$T>)? $name$(<$T>)? {
+            /// The extent of each axis.
+            ///
+            /// ```
+            /// # use fusor::prelude::*;
+            /// let a = Array::<f32>::zeros([2, 3])?;
+            /// assert_eq!(a.shape(), [2, 3]);
+            /// assert_eq!((a.ndim(), a.len(), a.dtype()), (2, 6, DType::F32));
+            /// # Ok::<(), Error>(())
+            /// ```
+            pub fn shape(&self) -> &[usize] {
+                self.tensor.shape()
+            }
 
-    /// The number of axes.
-    pub fn ndim(&self) -> usize {
-        self.tensor.rank()
-    }
+            /// The number of axes.
+            pub fn ndim(&self) -> usize {
+                self.tensor.rank()
+            }
 
-    /// The number of elements, over all axes.
-    pub fn len(&self) -> usize {
-        self.tensor.len()
-    }
+            /// The number of elements, over all axes.
+            pub fn len(&self) -> usize {
+                self.tensor.len()
+            }
 
-    /// Whether it has no elements.
-    pub fn is_empty(&self) -> bool {
-        self.tensor.is_empty()
-    }
+            /// Whether it has no elements.
+            pub fn is_empty(&self) -> bool {
+                self.tensor.is_empty()
+            }
 
-    /// The type of its elements.
-    pub fn dtype(&self) -> DType {
-        self.tensor.dtype()
-    }
+            /// The type of its elements.
+            pub fn dtype(&self) -> DType {
+                self.tensor.dtype()
+            }
 
-    /// The device that computes with it.
-    pub fn device(&self) -> Device {
-        Device(self.tensor.device())
-    }
+            /// The device that computes with it.
+            pub fn device(&self) -> Device {
+                Device(self.tensor.device())
+            }
 
-    /// The backend of its device.
-    pub fn backend(&self) -> BackendKind {
-        self.device().backend()
-    }
+            /// The backend of its device.
+            pub fn backend(&self) -> BackendKind {
+                self.device().backend()
+            }
 
-    /// The position of its device among that backend's.
-    pub fn device_id(&self) -> usize {
-        self.device().id()
-    }
+            /// The position of its device among that backend's.
+            pub fn device_id(&self) -> usize {
+                self.device().id()
+            }
 
-    /// The kind of memory that its elements are in, or will be once it is evaluated.
-    pub fn placement(&self) -> Placement {
-        self.tensor.node.placement()
-    }
+            /// The kind of memory that its elements are in, or will be once it is evaluated.
+            pub fn placement(&self) -> Placement {
+                self.tensor.node.placement()
+            }
+        }
+
+        /// Prints the dtype, shape and device. It never evaluates.
+        impl$(<$T>)? fmt::Debug for $name$(<$T>)? {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name))
+                    .field("dtype", &format_args!("{}", self.dtype()))
+                    .field("shape", &self.shape())
+                    .field("device", &self.tensor.device())
+                    .field("pending", &self.tensor.node.is_pending())
+                    .finish()
+            }
+        }
+
+        // A node's value never changes, so a panic cannot leave it half written.
+        impl$(<$T>)? std::panic::UnwindSafe for $name$(<$T>)? {}
+        impl$(<$T>)? std::panic::RefUnwindSafe for $name$(<$T>)? {}
+    };
 }
 
-/// Prints the dtype, shape and device. It never evaluates.
-impl<T> fmt::Debug for Array<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        describe("Array", &self.tensor.node, f)
-    }
-}
-
-pub(crate) fn describe(name: &str, node: &Node, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    f.debug_struct(name)
-        .field("dtype", &format_args!("{}", node.dtype()))
-        .field("shape", &node.shape())
-        .field("device", &node.device())
-        .field("pending", &node.is_pending())
-        .finish()
-}
+questions!(Array<T>);
+questions!(DynArray);

@@ -179,8 +179,8 @@ impl Device {
         self.0.stats()
     }
 
-    /// Runs `work`, and returns its result with the time and bytes of each kernel that this thread
-    /// launched on the device meanwhile. Only what `work` evaluates is launched.
+    /// Runs `work`, and returns its result with the time and bytes of each kernel and copy that this thread's
+    /// evaluations launched on the device meanwhile. Only what `work` evaluates is launched.
     ///
     /// ```
     /// # use fusor::prelude::*;

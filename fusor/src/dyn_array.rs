@@ -4,17 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use fusor_core::error;
-use fusor_core::graph::Node;
 use fusor_ops::Tensor;
 
 use crate::element::with_element;
 use crate::io::origin::FileOrigin;
 use crate::slice::picks;
 use crate::wrappers::Typed;
-use crate::{Array, BackendKind, DType, Device, Element, Placement, Result, SliceItem};
+use crate::{Array, DType, Device, Element, Result, SliceItem};
 
 mod sealed {
-    /// Only this crate can make one, so only it can reach the node.
+    /// Only this crate can make one, so only it can reach the tensor.
     pub struct Key;
 
     pub trait Sealed {
@@ -47,10 +46,6 @@ pub trait AnyArray: sealed::Sealed + fmt::Debug + Send + Sync {
 
 pub(crate) fn tensor_of(array: &(impl AnyArray + ?Sized)) -> &Tensor {
     array.untyped(sealed::Key)
-}
-
-pub(crate) fn node_of(array: &(impl AnyArray + ?Sized)) -> &Node {
-    &tensor_of(array).node
 }
 
 impl<T: Element> AnyArray for Array<T> {}
@@ -103,9 +98,6 @@ pub struct DynArray {
     /// The file that it was loaded from, if any.
     pub(crate) origin: Option<Arc<FileOrigin>>,
 }
-
-impl std::panic::UnwindSafe for DynArray {}
-impl std::panic::RefUnwindSafe for DynArray {}
 
 impl DynArray {
     pub(crate) fn new(tensor: impl Into<Tensor>) -> Self {
@@ -167,51 +159,6 @@ impl DynArray {
         let tensor = pollster::block_on(self.tensor.readable()?.to_device(device.0))?;
         Ok(Self { tensor, origin: self.origin.clone() })
     }
-
-    /// The extent of each axis.
-    pub fn shape(&self) -> &[usize] {
-        self.tensor.shape()
-    }
-
-    /// The number of axes.
-    pub fn ndim(&self) -> usize {
-        self.tensor.rank()
-    }
-
-    /// The number of elements, over all axes.
-    pub fn len(&self) -> usize {
-        self.tensor.len()
-    }
-
-    /// Whether it has no elements.
-    pub fn is_empty(&self) -> bool {
-        self.tensor.is_empty()
-    }
-
-    /// The type of its elements.
-    pub fn dtype(&self) -> DType {
-        self.tensor.dtype()
-    }
-
-    /// The device that computes with it.
-    pub fn device(&self) -> Device {
-        Device(self.tensor.device())
-    }
-
-    /// The backend of its device.
-    pub fn backend(&self) -> BackendKind {
-        self.device().backend()
-    }
-
-    /// The position of its device among that backend's.
-    pub fn device_id(&self) -> usize {
-        self.device().id()
-    }
-
-    /// The kind of memory that its elements are in, or will be once it is evaluated.
-    pub fn placement(&self) -> Placement {
-        self.tensor.node.placement()
-    }
 }
 
 impl<T: Element> From<Array<T>> for DynArray {
@@ -223,13 +170,6 @@ impl<T: Element> From<Array<T>> for DynArray {
 impl<T: Element> From<&Array<T>> for DynArray {
     fn from(array: &Array<T>) -> Self {
         array.to_dyn()
-    }
-}
-
-/// Prints the dtype, shape and device. It never evaluates.
-impl fmt::Debug for DynArray {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        crate::array::describe("DynArray", &self.tensor.node, f)
     }
 }
 

@@ -6,7 +6,7 @@ use fusor_core::DType;
 use half::{bf16, f16};
 use num_complex::Complex;
 
-pub(crate) use fusor_ops::{Exact, is_signed, sum_type, working};
+pub(crate) use fusor_ops::Exact;
 
 mod sealed {
     /// The types that a float literal can have.

@@ -1,17 +1,9 @@
 //! Joining, padding, repeating and splitting arrays.
 
-use fusor_core::error;
-use fusor_core::graph::{Node, Piece};
-use fusor_core::ir::{EdgeRule, ViewMap, checked_len};
 use fusor_ops::{self as ops, Cuts, axis_of, first_shape, new_axis_of};
 
-use crate::args::Dims;
-use crate::view::{line, with_new_axis};
 use crate::wrappers::tensors;
 use crate::{Array, Boundary, Element, Int, Result, Shape};
-
-/// A fused join reads every part at every position, so more parts than this are copied instead.
-const MOST_FUSED_PARTS: usize = 4;
 
 wrappers! {
     /// Joins arrays end to end along `axis`.
@@ -41,73 +33,6 @@ wrappers! {
     /// If there are no arrays, `axis` is out of range, or they differ in shape or device.
     pub fn stack<T: Element>(arrays: &[&Array<T>], axis: impl Int) -> Result<Array<T>> =
         ops::stack(&tensors(arrays), new_axis_of(axis.widen(), first_shape(&tensors(arrays))?)?);
-}
-
-pub(crate) fn stacked(op: &'static str, parts: &[&Node], axis: usize) -> Result<Node> {
-    if let Some(odd) = parts.iter().find(|part| part.shape() != parts[0].shape()) {
-        return Err(error::shape_mismatch(op, parts[0].shape(), odd.shape(), "all must be the same"));
-    }
-    let parts = parts.iter().map(|part| with_new_axis(op, part, axis)).collect::<Result<Vec<_>>>()?;
-    concatenate(op, &parts.iter().collect::<Vec<_>>(), axis)
-}
-
-/// Joins at least one part along an axis of the first.
-pub(crate) fn concatenate(op: &'static str, parts: &[&Node], axis: usize) -> Result<Node> {
-    let (first, device) = (parts[0], parts[0].device());
-    let mut shape = Dims::from_slice(first.shape());
-    shape[axis] = 0;
-    let mut placed = Vec::with_capacity(parts.len());
-    for &part in parts {
-        device.check_same(op, part.device())?;
-        let agrees = |other: usize| other == axis || part.shape()[other] == shape[other];
-        if part.rank() != first.rank() || !(0..first.rank()).all(agrees) {
-            let expected = "they must be the same along every axis but the joined one";
-            return Err(error::shape_mismatch(op, first.shape(), part.shape(), expected));
-        }
-        placed.extend((!part.is_empty()).then_some((shape[axis], part)));
-        shape[axis] = shape[axis].saturating_add(part.shape()[axis]);
-    }
-    checked_len(op, &shape)?;
-    match placed.split_last() {
-        None => Ok(Node::splat(device, first.dtype(), shape, &[])),
-        Some((&(start, last), others)) if others.len() < MOST_FUSED_PARTS => {
-            let rest = stretched(op, last, axis, start, shape[axis])?;
-            others
-                .iter()
-                .try_rfold(rest, |rest, &(start, part)| laid_over(op, part, axis, start, shape[axis], &rest))
-        }
-        Some(_) => {
-            let piece = |&(start, part): &(usize, &Node)| {
-                let mut region = ViewMap::permuting(0..shape.len());
-                region.starts[axis] = start;
-                Piece { region, value: part.clone() }
-            };
-            Node::assemble(op, device, first.dtype(), &shape, placed.iter().map(piece).collect())
-        }
-    }
-}
-
-/// A part placed at `start` of an axis of `extent`, with its ends repeated beyond it. A single slice
-/// is left to broadcast.
-fn stretched(op: &'static str, part: &Node, axis: usize, start: usize, extent: usize) -> Result<Node> {
-    if [1, extent].contains(&part.shape()[axis]) {
-        return Ok(part.clone());
-    }
-    part.fold(op, axis, EdgeRule::Clamp, -(start as isize), extent)
-}
-
-/// A part placed at `start` of an axis of `extent`, with `rest` beyond it.
-fn laid_over(
-    op: &'static str,
-    part: &Node,
-    axis: usize,
-    start: usize,
-    extent: usize,
-    rest: &Node,
-) -> Result<Node> {
-    let along = line(part.rank(), axis, extent);
-    let inside = Node::inside(part.device(), &along, axis, -(start as isize), part.shape()[axis]);
-    Node::select(op, &inside, &stretched(op, part, axis, start, extent)?, rest)
 }
 
 mod sealed {

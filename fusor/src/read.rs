@@ -1,7 +1,7 @@
 //! Evaluating arrays, reading them, and moving them between devices and kinds of memory.
 
-use fusor_core::graph::{Node, transfer};
-use fusor_core::{error, eval};
+use fusor_core::error;
+use fusor_core::graph::{self, Node, transfer};
 
 use crate::{Array, Device, Element, Placement, Result};
 
@@ -69,7 +69,8 @@ impl<T: Element> Array<T> {
         self.tensor.evaluate()
     }
 
-    /// The kernels that evaluating the array would run, with their source, or why they cannot be
+    /// The function that evaluating the array would compute, and its copies and kernels with their source;
+    /// or why they cannot be made. A factorisation or a kernel of your own shows in the results that it
     /// made. It runs nothing. The text is for people, and its form may change.
     ///
     /// ```
@@ -79,7 +80,7 @@ impl<T: Element> Array<T> {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn explain(&self) -> String {
-        eval::explain(&self.tensor.node).unwrap_or_else(|error| error.to_string())
+        graph::explain(&self.tensor.node).unwrap_or_else(|error| error.to_string())
     }
 
     /// The same array on `device`. It costs nothing where [`needs_copy`](Self::needs_copy) says so.

@@ -1,10 +1,7 @@
 //! Arrays that show another's elements in a new arrangement. None copies when it can fuse.
 
-use fusor_core::graph::Node;
-use fusor_core::ir::{Term, ViewMap};
 use fusor_ops::{axes_of, new_axis_of};
 
-use crate::args::Dims;
 use crate::slice::picks;
 use crate::{Array, Axes, Element, Int, Ints, Result, Shape, SliceItem};
 
@@ -193,36 +190,4 @@ wrappers! { impl<T: Element> Array<T>:
     /// If `axis` is out of range or shorter than `window`.
     pub fn sliding_window_view(&self, window: usize, axis: impl Int) -> Result<Self> =
         self.tensor.sliding_window_view(window, self.axis(axis)?);
-}
-
-/// `x` with an axis of length 1 inserted at `axis`.
-pub(crate) fn with_new_axis(op: &'static str, x: &Node, axis: usize) -> Result<Node> {
-    let mut shape = Dims::from_slice(x.shape());
-    shape.insert(axis, 1);
-    x.reshape(op, &shape)
-}
-
-/// `x` with leading axes of extent 1 added, up to `rank`.
-pub(crate) fn with_rank(op: &'static str, x: &Node, rank: usize) -> Result<Node> {
-    x.reshape(op, &[&Dims::from_elem(1, rank - x.rank()), x.shape()].concat())
-}
-
-/// A shape of `rank` axes with `extent` along `axis`, and 1 along the others.
-pub(crate) fn line(rank: usize, axis: usize, extent: usize) -> Dims {
-    (0..rank).map(|other| if other == axis { extent } else { 1 }).collect()
-}
-
-pub(crate) fn diagonal(x: &Node, offset: i128, axes: [usize; 2]) -> Result<Node> {
-    let mut map = ViewMap::permuting(0..x.rank());
-    map.terms.retain(|term| !axes.contains(&term.input));
-    map.terms.iter_mut().enumerate().for_each(|(output, term)| term.output = output);
-    let mut shape: Dims = map.terms.iter().map(|term| x.shape()[term.input]).collect();
-    let mut len = usize::MAX;
-    for (input, start) in axes.into_iter().zip([-offset, offset]) {
-        map.starts[input] = start.clamp(0, x.shape()[input] as i128) as usize;
-        map.terms.push(Term { output: shape.len(), input, step: 1 });
-        len = len.min(x.shape()[input] - map.starts[input]);
-    }
-    shape.push(len);
-    x.view("diagonal", &shape, &map)
 }

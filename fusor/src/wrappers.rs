@@ -71,6 +71,20 @@ typed! {
     [] bool = |_, answer: bool| answer;
 }
 
+/// Makes each of these structs of arrays from as many tensors, in the order of the fields named.
+#[cfg(feature = "linalg")]
+macro_rules! typed_fields {
+    ($($name:ident[$count:literal]: $($field:ident)*;)*) => {$(
+        impl<T: $crate::Inexact> $crate::wrappers::Typed for $name<T> {
+            type Untyped = [fusor_ops::Tensor; $count];
+
+            fn typed(_: &'static str, [$($field),*]: Self::Untyped) -> Self {
+                Self { $($field: $crate::Array::of($field)),* }
+            }
+        }
+    )*};
+}
+
 pub(crate) fn tensors<'a, T>(arrays: &[&'a Array<T>]) -> Vec<&'a Tensor> {
     arrays.iter().map(|array| &array.tensor).collect()
 }

@@ -1,98 +1,58 @@
 //! Moving elements between the host and devices, and between placements.
+//!
+//! `to_device` between two GPUs shares the memory if the target can read it, copies it directly if they
+//! are peers, and else goes through the host in chunks.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
-use tracing::Instrument;
-
-use crate::graph::{Body, Node, Stored};
-use crate::ir::{INLINE_BYTES, Placement, Shape};
-use crate::runtime::{BINDING_ALIGNMENT, Buffer, Device, HostMemory, advise_huge_pages};
-use crate::{DType, Result, error, eval};
+use super::node::{Body, Node, Stored};
+use super::{evaluate, record};
+use crate::ir::{BINDING_ALIGNMENT, INLINE_BYTES, MapOp, Op, Placement};
+use crate::runtime::{Buffer, Device, HostMemory, advise_huge_pages, copy};
+use crate::{DType, Result, error};
 
 /// Between unrelated devices, the target uploads one chunk of this size while the source
 /// downloads the next.
 const STAGING_BYTES: usize = 32 << 20;
 
-fn count(counter: &AtomicU64, device: Device, bytes: usize) {
-    if !device.is_cpu() {
-        counter.fetch_add(bytes as u64, Ordering::Relaxed);
-    }
-}
-
-/// Queues a copy of host bytes to `offset` in a buffer.
-pub(crate) fn upload_to(target: &Buffer, offset: usize, bytes: &[u8]) -> Result<()> {
-    let device = target.owner();
-    let _span = tracing::debug_span!("upload", ?device, bytes = bytes.len()).entered();
-    device.executor().upload(bytes, target.binding(offset))?;
-    count(&device.state().traffic.uploaded, device, bytes.len());
-    Ok(())
-}
-
-async fn download_from(source: &Buffer, offset: usize, target: &mut [u8]) -> Result<()> {
-    let (device, bytes) = (source.owner(), target.len());
-    let span = tracing::debug_span!("download", ?device, bytes);
-    device.executor().download(source.binding(offset), target).instrument(span).await?;
-    count(&device.state().traffic.downloaded, device, bytes);
-    Ok(())
-}
-
-/// Queues a copy from an aligned `offset` of a buffer that the target's device can reach.
-pub(crate) fn copy_to(target: &Buffer, source: &Buffer, offset: usize) -> Result<()> {
-    // SAFETY: the caller's node holds the source, so nothing writes to it.
-    if let Some(bytes) = unsafe { source.host_bytes() } {
-        return upload_to(target, 0, &bytes[offset..][..target.size()]);
-    }
-    let executor = target.owner().executor();
-    executor.copy(source.binding(offset), target.binding(0), target.size().next_multiple_of(4))
-}
-
 /// The length of a new array, if it is that of the `bytes` given for it.
-pub fn check_given(
-    op: &'static str,
-    device: Device,
-    dtype: DType,
-    shape: &[usize],
-    bytes: usize,
-) -> Result<usize> {
-    let len = Node::check_new(op, device, dtype, shape)?;
+pub fn check_given(device: Device, dtype: DType, shape: &[usize], bytes: usize) -> Result<usize> {
+    let len = device.check_new(dtype, shape)?;
     if bytes != len * dtype.size() {
         let expected = "the data must have as many elements as the shape";
-        return Err(error::shape_mismatch(op, &[bytes / dtype.size()], shape, expected));
+        return Err(error::shape_mismatch(error::UNNAMED, &[bytes / dtype.size()], shape, expected));
     }
     Ok(len)
 }
 
 /// A new array on `device`, with a copy of these row-major native bytes.
-pub fn upload(op: &'static str, device: Device, dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Node> {
-    if check_given(op, device, dtype, shape, bytes.len())? == 0 {
-        return Ok(Node::splat(device, dtype, Shape::from_slice(shape), &[]));
+pub fn upload(device: Device, dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Node> {
+    if check_given(device, dtype, shape, bytes.len())? == 0 {
+        return Ok(Node::splat(device, dtype, shape, &[]));
     }
     let buffer = Buffer::new(device, bytes.len())?;
-    upload_to(&buffer, 0, bytes)?;
+    copy::upload(&buffer, 0, bytes)?;
     Ok(Node::stored(device, dtype, shape, buffer))
 }
 
 /// As [`upload`], but the CPU takes the memory over without copying it.
-pub fn adopt(
-    op: &'static str,
-    device: Device,
-    dtype: DType,
-    shape: &[usize],
-    mut memory: HostMemory,
-) -> Result<Node> {
+pub fn adopt(device: Device, dtype: DType, shape: &[usize], mut memory: HostMemory) -> Result<Node> {
     if !device.is_cpu() {
-        return upload(op, device, dtype, shape, memory.bytes_mut());
+        return upload(device, dtype, shape, memory.bytes_mut());
     }
-    check_given(op, device, dtype, shape, memory.size())?;
+    check_given(device, dtype, shape, memory.size())?;
     Ok(Node::stored(device, dtype, shape, Buffer::adopt(device, memory)?))
 }
 
-/// Evaluates a non-empty node to a contiguous run, at any offset and in any placement but `Inline`.
-fn evaluated_run(node: &Node) -> Result<Stored> {
-    let is_run = node.as_stored().is_some_and(|stored| stored.layout.is_contiguous(node.shape()));
-    let node = if is_run { node.clone() } else { node.dense() };
-    eval::evaluate(node.device(), &[&node])?;
-    Ok(node.as_stored().expect("it has just been evaluated"))
+/// Evaluates a non-empty node to a contiguous run that starts at a multiple of `alignment` bytes.
+fn evaluated_run(node: &Node, alignment: usize) -> Result<Stored> {
+    let (device, dtype, shape) = (node.device(), node.dtype(), node.shape());
+    evaluate(device, &[node])?;
+    let is_run = |Stored { layout, .. }: &Stored| {
+        layout.is_contiguous(shape) && (layout.offset * dtype.size()).is_multiple_of(alignment)
+    };
+    match node.as_stored().filter(is_run) {
+        Some(run) => Ok(run),
+        None => evaluated_run(&record(device, dtype, shape, Op::Map(MapOp::Copy), &[node]), alignment),
+    }
 }
 
 /// Evaluates `node` and fills `target`, of exactly its size, with its row-major native bytes.
@@ -105,10 +65,10 @@ pub async fn download(node: &Node, target: &mut [u8]) -> Result<()> {
         target.copy_from_slice(&elements[..node.bytes()]);
         return Ok(());
     }
-    let Stored { buffer, layout, .. } = evaluated_run(node)?;
+    let Stored { buffer, layout, .. } = evaluated_run(node, 1)?;
     // The target is mostly a new vector, whose page faults would take longer than the copy.
     advise_huge_pages(target);
-    download_from(&buffer, layout.offset * node.dtype().size(), target).await
+    copy::download(&buffer, layout.offset * node.dtype().size(), target).await
 }
 
 fn are_peers(reader: Device, owner: Device) -> bool {
@@ -148,18 +108,20 @@ pub async fn place(node: &Node, device: Device, placement: Placement) -> Result<
     if (device, placement) == (node.device(), node.placement()) {
         return Ok(node.clone());
     }
-    let was_inline = node.placement() == Placement::Inline;
     if placement == Placement::Inline {
-        Node::check_inline(node.bytes())?;
+        let (bytes, limit) = (node.bytes() as u128, INLINE_BYTES as u128);
+        if bytes > limit {
+            return Err(error::too_large("to_placement", bytes, limit, "inline bytes"));
+        }
         let elements = &mut [0; INLINE_BYTES][..node.bytes()];
         download(node, elements).await?;
-        return Node::inline(device, dtype, shape, elements);
+        return Ok(Node::inline(device, dtype, shape, elements));
     }
     if node.is_empty() {
-        return Ok(Node::splat(device, dtype, Shape::from_slice(shape), &[]));
+        return Ok(Node::splat(device, dtype, shape, &[]));
     }
-    if !was_inline && !needs_copy(node, device, placement) {
-        eval::evaluate(node.device(), &[node])?;
+    if node.placement() != Placement::Inline && !needs_copy(node, device, placement) {
+        evaluate(node.device(), &[node])?;
         let stored = node.as_stored().expect("it has just been evaluated");
         if device != node.device() {
             stored.buffer.owner().executor().synchronise().await?;
@@ -171,10 +133,6 @@ pub async fn place(node: &Node, device: Device, placement: Placement) -> Result<
     let mut target = Buffer::placed(owner, node.bytes(), placement)?;
     if let Some(bytes) = target.host_bytes_mut() {
         download(node, bytes).await?;
-    } else if was_inline {
-        let elements = &mut [0; INLINE_BYTES][..node.bytes()];
-        download(node, elements).await?;
-        upload_to(&target, 0, elements)?;
     } else {
         fill_device_buffer(&target, node).await?;
     }
@@ -183,19 +141,20 @@ pub async fn place(node: &Node, device: Device, placement: Placement) -> Result<
 
 async fn fill_device_buffer(target: &Buffer, node: &Node) -> Result<()> {
     let (device, size) = (target.owner(), node.dtype().size());
-    let run = evaluated_run(node)?;
+    if let Body::Inline(elements) = &node.state().body {
+        return copy::upload(target, 0, &elements[..node.bytes()]);
+    }
+    let run = evaluated_run(node, 1)?;
     let (source, offset) = (&run.buffer, run.layout.offset * size);
     if source.placement() == Placement::Host {
-        return copy_to(target, source, offset);
+        return copy::fill(target, source, offset);
     }
     if are_peers(device, source.owner()) {
-        let Stored { buffer: source, layout, .. } =
-            if offset.is_multiple_of(BINDING_ALIGNMENT) { run } else { evaluated_run(&node.copy())? };
+        let Stored { buffer: source, layout, .. } = evaluated_run(node, BINDING_ALIGNMENT)?;
         if source.owner() != device {
             source.owner().executor().synchronise().await?;
         }
-        copy_to(target, &source, layout.offset * size)?;
-        count(&device.state().traffic.copied, device, target.size());
+        copy::fill(target, &source, layout.offset * size)?;
         // The source's owner may reuse its memory as soon as this returns, and peers may read ours.
         return device.executor().synchronise().await;
     }
@@ -203,8 +162,8 @@ async fn fill_device_buffer(target: &Buffer, node: &Node) -> Result<()> {
     let staging = staging.host_bytes_mut().expect("the CPU's buffers are host memory");
     for start in (0..target.size()).step_by(STAGING_BYTES) {
         let chunk = &mut staging[..(target.size() - start).min(STAGING_BYTES)];
-        download_from(source, offset + start, chunk).await?;
-        upload_to(target, start, chunk)?;
+        copy::download(source, offset + start, chunk).await?;
+        copy::upload(target, start, chunk)?;
     }
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! Element types, as users see them and as kernels do.
+//! Element types, as users see them and as kernels do. A `u8` is the [`DType`] `U8` to its user, a
+//! [`Storage::Byte`] in memory, and a [`RegisterType::U32`] in a kernel.
 
 use std::fmt;
 

@@ -176,84 +176,38 @@ pub fn named(call: &'static str, mut error: Error) -> Error {
     error
 }
 
-// The variants are closed to other crates, so fusor's own build them here, out of users' sight.
-
-/// [`Error::ShapeMismatch`].
-pub fn shape_mismatch(op: &'static str, left: &[usize], right: &[usize], expected: &'static str) -> Error {
-    Error::ShapeMismatch { op, left: left.to_vec(), right: right.to_vec(), expected }
+/// The variants are closed to other crates, so fusor's own build them by these, out of users' sight.
+macro_rules! constructors {
+    ($($name:ident($($parameters:tt)*) = $variant:ident $fields:tt;)*) => {$(
+        #[doc = concat!("[`Error::", stringify!($variant), "`].")]
+        pub fn $name($($parameters)*) -> Error {
+            Error::$variant $fields
+        }
+    )*};
 }
 
-/// [`Error::InvalidAxis`].
-pub fn invalid_axis(op: &'static str, axis: isize, shape: &[usize]) -> Error {
-    Error::InvalidAxis { op, axis, shape: shape.to_vec() }
-}
-
-/// [`Error::IndexOutOfRange`].
-pub fn index_out_of_range(op: &'static str, index: i128, len: usize) -> Error {
-    Error::IndexOutOfRange { op, index, len }
-}
-
-/// [`Error::InvalidArgument`].
-pub fn invalid(op: &'static str, reason: impl fmt::Display) -> Error {
-    Error::InvalidArgument { op, reason: reason.to_string() }
-}
-
-/// [`Error::DTypeMismatch`].
-pub fn dtype_mismatch(op: &'static str, expected: DType, found: DType) -> Error {
-    Error::DTypeMismatch { op, expected, found }
-}
-
-/// [`Error::BackendUnavailable`]; `reason` says what to install.
-pub fn unavailable(backend: BackendKind, reason: impl fmt::Display) -> Error {
-    Error::BackendUnavailable { backend, reason: reason.to_string() }
-}
-
-/// [`Error::DeviceNotFound`].
-pub fn device_not_found(reason: impl fmt::Display) -> Error {
-    Error::DeviceNotFound { reason: reason.to_string() }
-}
-
-/// [`Error::OutOfMemory`].
-pub fn out_of_memory(device: DeviceId, bytes: usize) -> Error {
-    Error::OutOfMemory { device, bytes: bytes as u64 }
-}
-
-/// [`Error::TooLarge`].
-pub fn too_large(op: &'static str, size: u128, limit: u128, unit: &'static str) -> Error {
-    Error::TooLarge { op, size, limit, unit }
-}
-
-/// [`Error::DeviceLost`].
-pub fn device_lost(device: DeviceId, reason: impl fmt::Display) -> Error {
-    Error::DeviceLost { device, reason: reason.to_string() }
-}
-
-/// [`Error::Compile`].
-pub fn compile(device: DeviceId, log: impl fmt::Display) -> Error {
-    Error::Compile { device, log: log.to_string() }
-}
-
-/// [`Error::Driver`].
-pub fn driver(device: DeviceId, reason: impl fmt::Display) -> Error {
-    Error::Driver { device, reason: reason.to_string() }
-}
-
-/// [`Error::Linalg`].
-pub fn linalg(op: &'static str, reason: impl fmt::Display) -> Error {
-    Error::Linalg { op, reason: reason.to_string() }
-}
-
-/// [`Error::Io`].
-pub fn io(path: impl Into<PathBuf>, cause: &std::io::Error) -> Error {
-    Error::Io { path: path.into(), kind: cause.kind(), reason: cause.to_string() }
-}
-
-/// [`Error::Format`].
-pub fn format(path: impl Into<PathBuf>, reason: impl fmt::Display) -> Error {
-    Error::Format { path: path.into(), reason: reason.to_string() }
-}
-
-/// [`Error::Rank`].
-pub fn rank(rank: usize, reason: impl fmt::Display) -> Error {
-    Error::Rank { rank, reason: reason.to_string() }
+constructors! {
+    shape_mismatch(op: &'static str, left: &[usize], right: &[usize], expected: &'static str) =
+        ShapeMismatch { op, left: left.to_vec(), right: right.to_vec(), expected };
+    invalid_axis(op: &'static str, axis: isize, shape: &[usize]) =
+        InvalidAxis { op, axis, shape: shape.to_vec() };
+    index_out_of_range(op: &'static str, index: i128, len: usize) = IndexOutOfRange { op, index, len };
+    invalid(op: &'static str, reason: impl fmt::Display) = InvalidArgument { op, reason: reason.to_string() };
+    dtype_mismatch(op: &'static str, expected: DType, found: DType) = DTypeMismatch { op, expected, found };
+    unavailable(backend: BackendKind, reason: impl fmt::Display) =
+        BackendUnavailable { backend, reason: reason.to_string() };
+    device_not_found(reason: impl fmt::Display) = DeviceNotFound { reason: reason.to_string() };
+    out_of_memory(device: DeviceId, bytes: usize) = OutOfMemory { device, bytes: bytes as u64 };
+    too_large(op: &'static str, size: u128, limit: u128, unit: &'static str) =
+        TooLarge { op, size, limit, unit };
+    device_lost(device: DeviceId, reason: impl fmt::Display) =
+        DeviceLost { device, reason: reason.to_string() };
+    compile(device: DeviceId, log: impl fmt::Display) = Compile { device, log: log.to_string() };
+    driver(device: DeviceId, reason: impl fmt::Display) = Driver { device, reason: reason.to_string() };
+    linalg(op: &'static str, reason: impl fmt::Display) = Linalg { op, reason: reason.to_string() };
+    io(path: impl Into<PathBuf>, cause: &std::io::Error) =
+        Io { path: path.into(), kind: cause.kind(), reason: cause.to_string() };
+    format(path: impl Into<PathBuf>, reason: impl fmt::Display) =
+        Format { path: path.into(), reason: reason.to_string() };
+    rank(rank: usize, reason: impl fmt::Display) = Rank { rank, reason: reason.to_string() };
 }

@@ -1,10 +1,11 @@
-//! Shapes, strides, and the affine maps that views are made of.
+//! Shapes, strides and views. A row-major `[2, 3]` has strides `[3, 1]`, and its transpose is the same
+//! memory with strides `[1, 3]`. A [`ViewMap`] says that before there is any memory.
 
 use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::{Result, error};
+use super::error::{self, Result, UNNAMED};
 
 /// The most axes that an array has.
 pub const MAX_RANK: usize = 32;
@@ -35,28 +36,28 @@ pub(crate) fn shape_of(extents: &[usize]) -> Shape {
 ///
 /// # Errors
 /// `TooLarge` past [`MAX_RANK`], or if its non-zero extents multiply to more than [`MAX_LEN`].
-pub fn checked_len(op: &'static str, shape: &[usize]) -> Result<usize> {
+pub fn checked_len(shape: &[usize]) -> Result<usize> {
     if shape.len() > MAX_RANK {
-        return Err(error::too_large(op, shape.len() as u128, MAX_RANK as u128, "axes"));
+        return Err(error::too_large(UNNAMED, shape.len() as u128, MAX_RANK as u128, "axes"));
     }
     let size = shape.iter().fold(1_u128, |size, &extent| size.saturating_mul(extent.max(1) as u128));
     let limit = u128::from(MAX_LEN).min(isize::MAX as u128 / 16);
     if size > limit {
-        return Err(error::too_large(op, size, limit, "elements"));
+        return Err(error::too_large(UNNAMED, size, limit, "elements"));
     }
     Ok(shape.iter().product())
 }
 
 /// `TooLarge` unless a `u32` holds `count`, and so every position below it.
-pub fn check_positions(op: &'static str, count: usize) -> Result<()> {
+pub fn check_positions(count: usize) -> Result<()> {
     if count > u32::MAX as usize {
-        return Err(error::too_large(op, count as u128, u32::MAX.into(), "positions"));
+        return Err(error::too_large(UNNAMED, count as u128, u32::MAX.into(), "positions"));
     }
     Ok(())
 }
 
 /// The shape that both broadcast to, by NumPy's rule.
-pub fn broadcast(op: &'static str, left: &[usize], right: &[usize]) -> Result<Shape> {
+pub fn broadcast(left: &[usize], right: &[usize]) -> Result<Shape> {
     let (long, short) = if left.len() >= right.len() { (left, right) } else { (right, left) };
     let mut shape = Shape::from_slice(long);
     for (extent, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
@@ -64,7 +65,7 @@ pub fn broadcast(op: &'static str, left: &[usize], right: &[usize]) -> Result<Sh
             *extent = other;
         } else if other != 1 && other != *extent {
             let expected = "to broadcast, each pair of axes from the last must be equal or have a 1";
-            return Err(error::shape_mismatch(op, left, right, expected));
+            return Err(error::shape_mismatch(UNNAMED, left, right, expected));
         }
     }
     Ok(shape)
@@ -121,7 +122,7 @@ impl Layout {
         Self { offset: self.offset.wrapping_add_signed(moved), strides }
     }
 
-    /// The axes that it crosses as one with the long axis before them.
+    /// Those of its axes that can merge with the previous one.
     pub fn mergeable_axes(&self, shape: &[usize]) -> MergeableAxes {
         MergeableAxes::of(shape, |outer, inner| {
             self.strides[outer] == self.strides[inner] * shape[inner] as isize
@@ -134,8 +135,8 @@ impl Layout {
     }
 }
 
-/// The axes of a value whose coordinate may run on past their extent, into the long axis before them.
-/// An axis is long if its extent is not 1.
+/// Axes that can merge with the previous axis without a copy. In a contiguous `[2, 3, 4]`, the last two
+/// can. Axes of extent 1 are passed over.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MergeableAxes(u64);
 
@@ -175,6 +176,22 @@ pub struct ViewMap {
     pub starts: Shape,
     /// How the other elements follow.
     pub terms: SmallVec<[Term; 4]>,
+}
+
+/// The coordinates that it reads for element `[i0, i1, ..]`: a transpose is `i1, i0`.
+impl std::fmt::Display for ViewMap {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let coordinate = |(axis, &start): (usize, &usize)| {
+            let terms = self.terms.iter().filter(|term| term.input == axis);
+            let sum: String = terms.map(|term| format!(" + {}*i{}", term.step, term.output)).collect();
+            format!("{start}{sum}")
+                .replace("+ -", "- ")
+                .replace(" 1*", " ")
+                .trim_start_matches("0 + ")
+                .to_owned()
+        };
+        f.write_str(&Vec::from_iter(self.starts.iter().enumerate().map(coordinate)).join(", "))
+    }
 }
 
 impl ViewMap {

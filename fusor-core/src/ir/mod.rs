@@ -1,14 +1,22 @@
-//! Plain data that the other layers share: types, shapes, errors, functions and tasks.
+//! Plain data that the other layers share. Nothing here has a device, a buffer or a lock.
+//!
+//! A [`Function`] says what to compute, and a [`Task`] is one piece of it as a device runs it.
 
 mod dtype;
 pub mod error;
+mod factor;
+mod function;
 pub mod info;
+mod kernel;
 mod layout;
 pub mod math;
+mod matmul;
 mod op;
 mod placement;
 mod rows;
 mod scalar;
+mod target;
 mod task;
 
-pub use self::{dtype::*, layout::*, op::*, placement::*, rows::*, scalar::*, task::*};
+pub use self::{dtype::*, factor::*, function::*, kernel::*, layout::*, matmul::*, op::*};
+pub use self::{placement::*, rows::*, scalar::*, target::*, task::*};

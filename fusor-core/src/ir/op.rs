@@ -1,10 +1,15 @@
-//! The primitive operations.
+//! The primitive operations. Every other operation is a formula over these, in `fusor-ops`.
 
-#![allow(missing_docs)]
+#![allow(missing_docs, reason = "each variant's text covers its fields")]
 
-use super::{Binary, EdgeRule, FftKind, Layout, MathFn, MathFn2, Reduction, Unary, ViewMap};
+use std::fmt;
 
-/// An elementwise operation. Its inputs broadcast to the node's shape.
+use super::{Binary, EdgeRule, Layout, MathFn, MathFn2, Reduction, TaskOp, Unary, ViewMap};
+
+/// An elementwise operation. Its operands broadcast to the result's shape.
+///
+/// They take every real dtype for which they have a meaning. Only `Copy`, `Cast`, `Select`, `Real` and
+/// `Imaginary` take complex operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum MapOp {
     Copy,
@@ -23,63 +28,83 @@ pub enum MapOp {
     Philox(u8),
 }
 
-/// How a pending node follows from its inputs.
+/// How a value follows from its operands.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     /// The row-major position.
     Iota,
     /// Whether `start` plus the coordinate along `axis` is within `0..len`.
-    Inside {
-        axis: usize,
-        start: isize,
-        len: usize,
-    },
+    Inside { axis: usize, start: isize, len: usize },
+    /// Each element from those of the operands at the same place.
     Map(MapOp),
+    /// The operand, read at other coordinates.
     View(Box<ViewMap>),
     /// The same elements in the same order.
     Reshape,
-    /// The input at `start` plus the coordinate along `axis`, folded into range.
-    Shifted {
-        axis: usize,
-        kind: EdgeRule,
-        start: isize,
-    },
+    /// The operand at `start` plus the coordinate along `axis`, which `rule` brings into range.
+    Shifted { axis: usize, rule: EdgeRule, start: isize },
     /// Of positions and a source, which both broadcast along the other axes.
-    Gather {
-        axis: usize,
-    },
-    /// `axes` is a bit set of axes longer than 1, which the node keeps with extent 1.
-    Reduce {
-        op: Reduction,
-        axes: u64,
-    },
-    /// Writes a region from each input. A base to start from, if there is one, is the last input.
+    Gather { axis: usize },
+    /// `axes` is a bit set of axes longer than 1, which the result keeps with extent 1.
+    Reduce { op: Reduction, axes: u64 },
+    /// Writes a region from each operand. A base to start from, if there is one, is the last operand.
     Assemble(Vec<Layout>),
-    Matmul,
-    Cumulative {
-        op: Reduction,
-        axis: usize,
-    },
-    Sort {
-        positions: bool,
-    },
-    Fft {
-        kind: FftKind,
-        len: usize,
-    },
-    /// Of positions, values and a base.
-    ScatterAdd {
-        axis: usize,
-    },
+    /// An algorithm of its own.
+    Task(TaskOp),
+}
+
+/// How an operation reads one of its operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reading {
+    /// An element at a time, so the operand can be computed in the same kernel.
+    Fused,
+    /// From memory, with any strides that are not negative.
+    Strided,
+    /// From row-major memory that starts at an aligned offset.
+    Dense,
+    /// As `Dense`, but the result at this position starts as a copy of it, or takes its buffer over.
+    Base(usize),
+    /// As an argument of the launch. The operand is a scalar input.
+    Argument,
 }
 
 impl Op {
-    /// Whether it is a task of its own, and never part of a row program.
+    /// Whether its results are always stored, by a step of their own.
     pub fn needs_own_task(&self) -> bool {
-        use Op::*;
-        matches!(
-            self,
-            Assemble(_) | Matmul | Cumulative { .. } | Sort { .. } | Fft { .. } | ScatterAdd { .. }
-        )
+        matches!(self, Self::Assemble(_) | Self::Task(_))
+    }
+
+    /// How it reads the operand at this position.
+    pub fn reading(&self, operand: usize) -> Reading {
+        match self {
+            Self::Task(task) => task.reading(operand),
+            Self::Assemble(regions) if operand == regions.len() => Reading::Base(0),
+            _ => Reading::Fused,
+        }
+    }
+}
+
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = match self {
+            Self::Iota | Self::Reshape => format!("{self:?}"),
+            Self::Inside { axis, start, len } => format!("inside[axis {axis} from {start}, of {len}]"),
+            Self::Map(MapOp::Unary(op)) => format!("{op:?}"),
+            Self::Map(MapOp::Binary(op)) => format!("{op:?}"),
+            Self::Map(MapOp::MathFn(function)) => function.name().into(),
+            Self::Map(MapOp::MathFn2(function)) => function.name().into(),
+            Self::Map(op) => format!("{op:?}"),
+            Self::View(map) => format!("view[{map}]"),
+            Self::Shifted { axis, rule, start } => format!("{rule:?}[axis {axis} from {start}]"),
+            Self::Gather { axis } => format!("gather[{axis}]"),
+            Self::Reduce { op, axes } => {
+                format!("{op:?}{:?}", Vec::from_iter((0..64).filter(|axis| axes >> axis & 1 == 1)))
+            }
+            Self::Assemble(regions) => {
+                format!("assemble{:?}", Vec::from_iter(regions.iter().map(|region| region.offset)))
+            }
+            Self::Task(task) => return task.fmt(f),
+        };
+        f.write_str(&text.to_lowercase())
     }
 }

@@ -1,7 +1,9 @@
-//! The one fused form: the row program.
+//! The row program, which is what every fused kernel computes.
 //!
-//! A [`RowProgram`] is structure alone, so that it can find a kernel. Its extents, offsets and strides
-//! are a [`Geometry`], and its scalars arrive with each launch.
+//! Softmax of a `[64, 100]` is a program over 64 rows and 100 columns. Its maximum and its sum have one
+//! value for each row, and the rest one for each element. The [`RowProgram`] is only that structure, so
+//! it can find a kernel; the 64, the 100 and the strides are its [`Geometry`], and scalars come with
+//! each launch.
 //!
 //! # The domain
 //!
@@ -67,7 +69,7 @@ pub enum RowOp {
     },
     /// The address of this access itself, as a `U32` or `U64`.
     Address(usize),
-    /// Whether the position of this fold is within `0..len` before folding.
+    /// Whether the position of this edge index is within `0..len` before its rule applies.
     Inside(usize),
     /// See [`Unary`].
     Unary(Unary, RowValue),
@@ -88,17 +90,30 @@ pub enum RowOp {
 }
 
 impl RowOp {
+    /// The same operation on other values.
+    pub fn with_operands(self, mut new: impl FnMut(RowValue) -> RowValue) -> Self {
+        match self {
+            Self::Constant(_) | Self::Scalar(_) | Self::Address(_) | Self::Inside(_) => self,
+            Self::Load { buffer, access, index } => Self::Load { buffer, access, index: index.map(new) },
+            Self::Unary(op, a) => Self::Unary(op, new(a)),
+            Self::Binary(op, a, b) => Self::Binary(op, new(a), new(b)),
+            Self::MathFn(op, a) => Self::MathFn(op, new(a)),
+            Self::MathFn2(op, a, b) => Self::MathFn2(op, new(a), new(b)),
+            Self::MulAdd(a, b, c) => Self::MulAdd(new(a), new(b), new(c)),
+            Self::Select(a, b, c) => Self::Select(new(a), new(b), new(c)),
+            Self::Reduce(op, a) => Self::Reduce(op, new(a)),
+            Self::Nested(op, a) => Self::Nested(op, new(a)),
+        }
+    }
+
     /// The values that it reads.
     pub fn operands(&self) -> SmallVec<[RowValue; 3]> {
-        match *self {
-            RowOp::Constant(_) | RowOp::Scalar(_) | RowOp::Address(_) | RowOp::Inside(_) => SmallVec::new(),
-            RowOp::Load { index, .. } => index.into_iter().collect(),
-            RowOp::Unary(_, a) | RowOp::MathFn(_, a) | RowOp::Reduce(_, a) | RowOp::Nested(_, a) => {
-                SmallVec::from_slice(&[a])
-            }
-            RowOp::Binary(_, a, b) | RowOp::MathFn2(_, a, b) => SmallVec::from_slice(&[a, b]),
-            RowOp::MulAdd(a, b, c) | RowOp::Select(a, b, c) => SmallVec::from_slice(&[a, b, c]),
-        }
+        let mut operands = SmallVec::new();
+        self.with_operands(|operand| {
+            operands.push(operand);
+            operand
+        });
+        operands
     }
 }
 
@@ -116,7 +131,7 @@ pub struct RowInstruction {
     pub phase: u32,
 }
 
-/// A write of `value` to `buffer`. The access has no folds, and no two writes meet.
+/// A write of `value` to `buffer`. The access has no edges, and no two writes meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Store {
     /// An entry of [`RowProgram::buffers`].
@@ -140,14 +155,14 @@ pub enum EdgeRule {
     Reflect,
 }
 
-/// A coordinate that is not affine: the position `start + step * i`, folded into `0..len`, where
+/// A coordinate that is not affine: the position `start + step * i`, brought into `0..len`, where
 /// `i` is the coordinate along `axis`. Rolls, pads and concatenations are made of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct EdgeIndex {
     /// An axis of the domain.
     pub axis: usize,
     /// What happens outside `0..len`.
-    pub kind: EdgeRule,
+    pub rule: EdgeRule,
 }
 
 /// One buffer of a launch.
@@ -177,8 +192,8 @@ pub struct RowProgram {
     pub buffers: Vec<BufferUse>,
     /// The types of the launch's scalars.
     pub scalars: Vec<RegisterType>,
-    /// The folded coordinates that accesses and `Inside` refer to.
-    pub folds: Vec<EdgeIndex>,
+    /// The edge indices that accesses and `Inside` refer to.
+    pub edges: Vec<EdgeIndex>,
     /// Static single assignment, with no dead or repeated instruction.
     pub body: Vec<RowInstruction>,
     /// The outputs.
@@ -198,10 +213,10 @@ impl RowProgram {
     /// The bytes that it must read and write, counting each element once in each direction.
     pub fn bytes_moved(&self, geometry: &Geometry) -> usize {
         let reached = |access: usize, is_indirect: bool| {
-            let Access { strides, folds, .. } = &geometry.accesses[access];
-            let is_folded = |axis: usize| folds.iter().any(|&(fold, _)| self.folds[fold].axis == axis);
+            let Access { strides, edges, .. } = &geometry.accesses[access];
+            let has_edge = |axis: usize| edges.iter().any(|&(edge, _)| self.edges[edge].axis == axis);
             let moving =
-                (0..strides.len()).filter(|&axis| is_indirect || strides[axis] != 0 || is_folded(axis));
+                (0..strides.len()).filter(|&axis| is_indirect || strides[axis] != 0 || has_edge(axis));
             moving.map(|axis| geometry.extents[axis]).fold(1, usize::saturating_mul)
         };
         let mut read = vec![0_usize; self.buffers.len()];
@@ -224,16 +239,16 @@ pub struct EdgeRange {
     pub start: isize,
     /// How far each step along the axis moves it.
     pub step: isize,
-    /// The length that it is folded into; at least 1.
+    /// The length that it is brought into; at least 1.
     pub len: usize,
 }
 
 impl EdgeRange {
-    /// The folded position at coordinate `i`.
+    /// The position, within `0..len`, at coordinate `i`.
     #[inline]
-    pub fn at(&self, kind: EdgeRule, i: usize) -> isize {
+    pub fn at(&self, rule: EdgeRule, i: usize) -> isize {
         let (position, len) = (self.start + self.step * i as isize, self.len as isize);
-        match kind {
+        match rule {
             _ if (0..len).contains(&position) => position,
             EdgeRule::Wrap if position < 0 => position + len,
             EdgeRule::Wrap => position - len,
@@ -245,15 +260,15 @@ impl EdgeRange {
 }
 
 /// An address, in elements of the buffer's storage from the start of its binding:
-/// `offset + Σ strides[axis] × coordinate + Σ stride × folded position`.
+/// `offset + Σ strides[axis] × coordinate + Σ stride × edge position`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Access {
     /// The constant term.
     pub offset: isize,
     /// One for each axis of the domain; any sign, or zero.
     pub strides: SmallVec<[isize; 4]>,
-    /// Entries of [`RowProgram::folds`], each with its stride.
-    pub folds: SmallVec<[(usize, isize); 2]>,
+    /// Entries of [`RowProgram::edges`], each with its stride.
+    pub edges: SmallVec<[(usize, isize); 2]>,
     /// What a load's computed index is multiplied by.
     pub index_stride: isize,
 }
@@ -265,8 +280,8 @@ pub struct Geometry {
     pub extents: SmallVec<[usize; 4]>,
     /// The addresses that loads, stores and `Address` refer to.
     pub accesses: Vec<Access>,
-    /// One for each of [`RowProgram::folds`].
-    pub folds: Vec<EdgeRange>,
+    /// One for each of [`RowProgram::edges`].
+    pub edges: Vec<EdgeRange>,
     /// For each buffer, a count of elements from the start of its binding that covers every address.
     pub spans: SmallVec<[usize; 8]>,
 }

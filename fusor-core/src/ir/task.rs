@@ -1,30 +1,106 @@
-//! The work that a planner hands to an executor. No task is empty.
+//! The work that a device is given.
+//!
+//! A [`TaskOp`] is an operation as a function has it: "sort along the last axis". A [`Task`] is the same
+//! with its sizes filled in: "sort 8 rows of 100 `f32`s". Only factorisations and users' kernels are ever
+//! given an empty array.
 
 use std::fmt;
+use std::sync::Arc;
 
-use smallvec::SmallVec;
+use super::{
+    Factor, FactorJob, Geometry, KernelCall, Layout, Matmul, Reading, Reduction, RegisterType, RowOp,
+    RowProgram, Type,
+};
 
-use crate::DType;
-use crate::ir::{Geometry, Reduction, RegisterType, RowOp, RowProgram};
+/// An operation that never fuses, because it is an algorithm of its own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "the task of the same name explains each")]
+pub enum TaskOp {
+    /// The batch axes of its operands broadcast.
+    Matmul,
+    /// A running total.
+    Cumulative { op: Reduction, axis: usize },
+    /// Along the last axis.
+    Sort { positions: bool },
+    /// Along the last axis.
+    Fft { kind: FftKind, len: usize },
+    /// Of positions, values and a base.
+    ScatterAdd { axis: usize },
+    /// Of matrices, right-hand sides, and an `F64` tolerance.
+    Factor(FactorJob),
+    /// A user's.
+    Kernel(Arc<KernelCall>),
+}
+
+impl TaskOp {
+    pub(super) fn reading(&self, operand: usize) -> Reading {
+        match self {
+            Self::Matmul => Reading::Strided,
+            Self::ScatterAdd { .. } if operand == 2 => Reading::Base(0),
+            Self::Factor(_) if operand == 2 => Reading::Argument,
+            Self::Kernel(call) => call.reading(operand),
+            Self::Cumulative { .. } | Self::Sort { .. } | Self::Fft { .. } => Reading::Dense,
+            Self::ScatterAdd { .. } | Self::Factor(_) => Reading::Dense,
+        }
+    }
+
+    /// The task that makes `results` from the `operands` that it binds: all but bases and arguments.
+    pub fn task(&self, operands: &[(&Type, &Layout)], results: &[Type]) -> Task {
+        let (shape, types) = (&results[0].shape, operands.iter().map(|&(ty, _)| ty.clone()));
+        let around =
+            |axis: usize| (shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product());
+        let ty = RegisterType::carrying(operands.last().map_or(results[0].dtype, |(last, _)| last.dtype));
+        let rows = shape.iter().rev().skip(1).product();
+        match *self {
+            Self::Matmul => Task::Matmul(super::matmul::matmul(operands, &results[0])),
+            Self::Cumulative { op, axis } => {
+                let (outer, len, inner) = around(axis);
+                Task::Cumulative(Cumulative { op, ty, outer, len, inner })
+            }
+            Self::Sort { positions } => Task::Sort(Sort { ty, rows, len: shape[shape.len() - 1], positions }),
+            Self::Fft { kind, len } => Task::Fft(Fft { kind, ty, rows, len }),
+            Self::ScatterAdd { axis } => {
+                let (outer, len, inner) = around(axis);
+                Task::ScatterAdd(ScatterAdd { ty, outer, len, count: operands[0].0.shape[0], inner })
+            }
+            Self::Factor(job) => {
+                Task::Factor(Factor { job, operands: types.collect(), results: results.to_vec() })
+            }
+            Self::Kernel(ref call) => Task::Kernel(call.clone(), types.chain(results.to_vec()).collect()),
+        }
+    }
+}
+
+impl fmt::Display for TaskOp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Matmul => f.write_str("matmul"),
+            Self::Cumulative { op, axis } => write!(f, "cum{}[{axis}]", format!("{op:?}").to_lowercase()),
+            Self::Sort { positions } => f.write_str(if *positions { "argsort" } else { "sort" }),
+            Self::Fft { kind, len } => write!(f, "fft[{kind:?}, {len}]"),
+            Self::ScatterAdd { axis } => write!(f, "scatter_add[{axis}]"),
+            Self::Factor(job) => job.fmt(f),
+            Self::Kernel(call) => write!(f, "kernel[{:?}]", call.kernel.name),
+        }
+    }
+}
 
 /// One step of a plan.
 ///
-/// Unless a variant says otherwise, a launch binds its inputs and then its output, each contiguous
+/// Unless a variant says otherwise, a launch binds its inputs and then its outputs, each contiguous
 /// from the start of its binding. An output starts with arbitrary contents, and inputs stay whole.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "each variant's struct explains it")]
 pub enum Task {
-    /// A row program.
     Rows(RowProgram, Geometry),
-    /// See [`Matmul`].
     Matmul(Matmul),
-    /// See [`Cumulative`].
     Cumulative(Cumulative),
-    /// See [`Sort`].
     Sort(Sort),
-    /// See [`Fft`].
     Fft(Fft),
-    /// See [`ScatterAdd`].
     ScatterAdd(ScatterAdd),
+    Factor(Factor),
+    /// A user's kernel, with the type of each array that it binds.
+    Kernel(Arc<KernelCall>, Vec<Type>),
 }
 
 /// What it computes, in a few words.
@@ -56,40 +132,10 @@ impl fmt::Display for Task {
             Self::ScatterAdd(ScatterAdd { outer, len, count, inner, .. }) => {
                 write!(f, "scatter_add {count} into [{outer}, {len}, {inner}]")
             }
+            Self::Factor(Factor { job, operands, .. }) => write!(f, "{job} {}", operands[0]),
+            Self::Kernel(call, _) => f.write_str(&call.kernel.name),
         }
     }
-}
-
-/// Where the elements of a stack of matrices are, counted from the start of the binding.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Matrices {
-    /// The first element.
-    pub offset: usize,
-    /// One for each batch axis; zero where broadcast, and never negative.
-    pub batch_strides: SmallVec<[usize; 2]>,
-    /// From one row to the next.
-    pub row_stride: usize,
-    /// From one column to the next.
-    pub column_stride: usize,
-}
-
-/// `[batch.., m, k] × [batch.., k, n]` to a contiguous `[batch.., m, n]`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Matmul {
-    /// `F32` or `F64`; or `F16` or `BF16`, which accumulate in `f32`.
-    pub dtype: DType,
-    /// The extents of the batch axes, merged where possible; there may be none.
-    pub batch: SmallVec<[usize; 2]>,
-    /// Rows of the result.
-    pub m: usize,
-    /// Columns of the result.
-    pub n: usize,
-    /// The contracted extent.
-    pub k: usize,
-    /// The first input.
-    pub left: Matrices,
-    /// The second input, which may be in the same buffer.
-    pub right: Matrices,
 }
 
 /// An inclusive scan along the middle axis of `[outer, len, inner]`.

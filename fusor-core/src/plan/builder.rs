@@ -1,8 +1,9 @@
-//! Building a row program: merging repeated instructions, and dropping what no store needs.
+//! Building a row program a line at a time. `x * x` loads `x` once, since a repeated instruction is
+//! merged with the first, and what no store needs is dropped at the end.
 
 use rustc_hash::FxHashMap;
 
-use super::Scalar;
+use super::ScalarArgument;
 use crate::ir::{
     Access, Binary, BufferUse, EdgeIndex, EdgeRange, Geometry, RegisterType, RowInstruction, RowOp,
     RowProgram, RowValue, Scope, Storage, Store, Unary,
@@ -14,10 +15,10 @@ pub(super) struct Lowered {
     pub(super) geometry: Geometry,
     /// By buffer.
     pub(super) slots: Vec<usize>,
-    pub(super) scalars: Vec<Scalar>,
+    pub(super) scalars: Vec<ScalarArgument>,
 }
 
-pub(super) struct Builder {
+pub(super) struct RowBuilder {
     made: Lowered,
     known: FxHashMap<(RowOp, RegisterType), RowValue>,
 }
@@ -29,7 +30,7 @@ fn position_or_push<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
     })
 }
 
-impl Builder {
+impl RowBuilder {
     /// A program over `extents`: the rows, then the columns, then any inner axis.
     pub(super) fn new(extents: &[usize], row_axes: usize, column_axes: usize) -> Self {
         let has_inner_axis = extents.len() > row_axes + column_axes;
@@ -55,7 +56,7 @@ impl Builder {
         let phase = operands().map(|operand| operand.phase).max().unwrap_or(0);
         let scope = match op {
             RowOp::Load { access, .. } | RowOp::Address(access) => widest.max(self.scope_of(access)),
-            RowOp::Inside(fold) => self.scope_along(self.made.program.folds[fold].axis),
+            RowOp::Inside(edge) => self.scope_along(self.made.program.edges[edge].axis),
             RowOp::Reduce(..) => Scope::Row,
             RowOp::Nested(_, operand) => self.scope_beneath(operand),
             _ => widest,
@@ -78,10 +79,10 @@ impl Builder {
 
     /// The scope of each axis that an access moves along.
     fn scopes_of(&self, access: usize) -> impl Iterator<Item = Scope> {
-        let Access { strides, folds, .. } = &self.made.geometry.accesses[access];
+        let Access { strides, edges, .. } = &self.made.geometry.accesses[access];
         let strided = (0..strides.len()).filter(|&axis| strides[axis] != 0);
         strided
-            .chain(folds.iter().map(|&(fold, _)| self.made.program.folds[fold].axis))
+            .chain(edges.iter().map(|&(edge, _)| self.made.program.edges[edge].axis))
             .map(|axis| self.scope_along(axis))
     }
 
@@ -145,7 +146,7 @@ impl Builder {
 
     /// What a load of `storage` would give, from this place among the literals.
     pub(super) fn scalar(&mut self, at: usize, storage: Storage) -> RowValue {
-        let scalar = position_or_push(&mut self.made.scalars, Scalar { at, size: storage.size() });
+        let scalar = position_or_push(&mut self.made.scalars, ScalarArgument { at, size: storage.size() });
         self.push(RowOp::Scalar(scalar), storage.ty())
     }
 
@@ -153,12 +154,12 @@ impl Builder {
         position_or_push(&mut self.made.geometry.accesses, access)
     }
 
-    pub(super) fn fold(&mut self, fold: EdgeIndex, range: EdgeRange) -> usize {
-        let (folds, ranges) = (&mut self.made.program.folds, &mut self.made.geometry.folds);
-        (0..folds.len()).find(|&known| (folds[known], ranges[known]) == (fold, range)).unwrap_or_else(|| {
-            folds.push(fold);
+    pub(super) fn edge(&mut self, edge: EdgeIndex, range: EdgeRange) -> usize {
+        let (edges, ranges) = (&mut self.made.program.edges, &mut self.made.geometry.edges);
+        (0..edges.len()).find(|&known| (edges[known], ranges[known]) == (edge, range)).unwrap_or_else(|| {
+            edges.push(edge);
             ranges.push(range);
-            folds.len() - 1
+            edges.len() - 1
         })
     }
 
@@ -211,32 +212,21 @@ impl Lowered {
             }
         }
 
-        let [mut buffers, mut accesses, mut scalars, mut folds] = [(); 4].map(|()| Renumbering::default());
+        let [mut buffers, mut accesses, mut scalars, mut edges] = [(); 4].map(|()| Renumbering::default());
         let (mut body, mut moved, mut scalar_types) =
             (Vec::new(), vec![RowValue(0); is_live.len()], Vec::new());
         for (index, line) in program.body.iter().enumerate().filter(|&(index, _)| is_live[index]) {
-            let new = |value: RowValue| moved[value.index()];
-            let op = match line.op {
-                RowOp::Constant(bits) => RowOp::Constant(bits),
+            let op = match line.op.with_operands(|value| moved[value.index()]) {
                 RowOp::Scalar(scalar) => {
                     scalar_types.push(line.ty);
                     RowOp::Scalar(scalars.of(scalar))
                 }
-                RowOp::Load { buffer, access, index } => RowOp::Load {
-                    buffer: buffers.of(buffer),
-                    access: accesses.of(access),
-                    index: index.map(new),
-                },
+                RowOp::Load { buffer, access, index } => {
+                    RowOp::Load { buffer: buffers.of(buffer), access: accesses.of(access), index }
+                }
                 RowOp::Address(access) => RowOp::Address(accesses.of(access)),
-                RowOp::Inside(fold) => RowOp::Inside(folds.of(fold)),
-                RowOp::Unary(op, a) => RowOp::Unary(op, new(a)),
-                RowOp::Binary(op, a, b) => RowOp::Binary(op, new(a), new(b)),
-                RowOp::MathFn(op, a) => RowOp::MathFn(op, new(a)),
-                RowOp::MathFn2(op, a, b) => RowOp::MathFn2(op, new(a), new(b)),
-                RowOp::MulAdd(a, b, c) => RowOp::MulAdd(new(a), new(b), new(c)),
-                RowOp::Select(a, b, c) => RowOp::Select(new(a), new(b), new(c)),
-                RowOp::Reduce(op, a) => RowOp::Reduce(op, new(a)),
-                RowOp::Nested(op, a) => RowOp::Nested(op, new(a)),
+                RowOp::Inside(edge) => RowOp::Inside(edges.of(edge)),
+                op => op,
             };
             moved[index] = RowValue(body.len() as u32);
             body.push(RowInstruction { op, ..*line });
@@ -249,15 +239,15 @@ impl Lowered {
         };
         let stores = program.stores.iter().map(renumber).collect();
         let mut kept_accesses: Vec<Access> = accesses.apply(&geometry.accesses);
-        for (fold, _) in kept_accesses.iter_mut().flat_map(|access| &mut access.folds) {
-            *fold = folds.of(*fold);
+        for (edge, _) in kept_accesses.iter_mut().flat_map(|access| &mut access.edges) {
+            *edge = edges.of(*edge);
         }
 
         Self {
             program: RowProgram {
                 buffers: buffers.apply(&program.buffers),
                 scalars: scalar_types,
-                folds: folds.apply(&program.folds),
+                edges: edges.apply(&program.edges),
                 body,
                 stores,
                 ..*program
@@ -265,7 +255,7 @@ impl Lowered {
             geometry: Geometry {
                 extents: geometry.extents.clone(),
                 accesses: kept_accesses,
-                folds: folds.apply(&geometry.folds),
+                edges: edges.apply(&geometry.edges),
                 spans: buffers.apply(&geometry.spans),
             },
             slots: buffers.apply(&self.slots),
@@ -279,7 +269,7 @@ impl Lowered {
         for axis in (1..program.row_axes + program.column_axes).rev() {
             let extent = geometry.extents[axis];
             if axis == program.row_axes
-                || program.folds.iter().any(|fold| fold.axis == axis || fold.axis == axis - 1)
+                || program.edges.iter().any(|edge| edge.axis == axis || edge.axis == axis - 1)
                 || geometry
                     .accesses
                     .iter()
@@ -292,7 +282,7 @@ impl Lowered {
             for access in &mut geometry.accesses {
                 access.strides.remove(axis - 1);
             }
-            program.folds.iter_mut().filter(|fold| fold.axis > axis).for_each(|fold| fold.axis -= 1);
+            program.edges.iter_mut().filter(|edge| edge.axis > axis).for_each(|edge| edge.axis -= 1);
             *(if axis < program.row_axes { &mut program.row_axes } else { &mut program.column_axes }) -= 1;
         }
     }

@@ -1,4 +1,5 @@
-//! Where a value is read, in terms of a row program's axes.
+//! Where a value is read, in terms of a kernel's axes. For element `i` of `a.slice(s![1..;2])`, a kernel
+//! reads `a` at `1 + 2 * i`.
 
 use smallvec::{SmallVec, smallvec};
 
@@ -8,7 +9,7 @@ use crate::ir::{EdgeIndex, EdgeRange, EdgeRule, ViewMap};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Variable {
     Axis(usize),
-    Folded(EdgeIndex, EdgeRange),
+    Edge(EdgeIndex, EdgeRange),
     /// The value of a use, held below `len`.
     Position {
         of: usize,
@@ -65,14 +66,14 @@ impl Coordinate {
         self.terms.iter().any(|(variable, _)| matches!(variable, Variable::Position { .. }))
     }
 
-    /// `start` plus this coordinate, or `None` if a program could not fold it into `0..len`.
+    /// `start` plus this coordinate, or `None` if a program could not bring it into `0..len`.
     pub(super) fn shifted(&self, start: isize, len: usize, extents: &[usize]) -> Option<Shifted> {
         let start = start + self.offset;
         let (mut low, mut high) = (start, start);
         for &(variable, step) in &self.terms {
             let count = match variable {
                 Variable::Axis(axis) => extents[axis],
-                Variable::Folded(_, EdgeRange { len, .. }) | Variable::Position { len, .. } => len,
+                Variable::Edge(_, EdgeRange { len, .. }) | Variable::Position { len, .. } => len,
             };
             let reach = step * (count as isize - 1);
             if reach < 0 { low += reach } else { high += reach }
@@ -89,11 +90,11 @@ impl Coordinate {
 }
 
 impl Shifted {
-    pub(super) fn folded(self, kind: EdgeRule) -> Coordinate {
+    pub(super) fn brought_inside(self, rule: EdgeRule) -> Coordinate {
         match self {
             Self::Inside(coordinate) => coordinate,
-            Self::Outside(range) => Coordinate { offset: range.at(kind, 0), ..Coordinate::default() },
-            Self::Crossing(axis, range) => Coordinate::of(Variable::Folded(EdgeIndex { axis, kind }, range)),
+            Self::Outside(range) => Coordinate { offset: range.at(rule, 0), ..Coordinate::default() },
+            Self::Crossing(axis, range) => Coordinate::of(Variable::Edge(EdgeIndex { axis, rule }, range)),
         }
     }
 }

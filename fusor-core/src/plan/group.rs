@@ -1,21 +1,18 @@
-//! A row program in the making: its domain, and how much it has taken in.
+//! One kernel in the making: the axes that it runs over, and how much it has taken in.
+//!
+//! A group that stores a `[64, 100]` starts with both axes as rows. When it meets that value's sum along
+//! axis 1, the 100 becomes its columns, so that one pass over each row gives the sum.
 
 use rustc_hash::FxHashSet;
 
 use super::coordinates::Coordinate;
-use crate::ir::{NESTED_LIMIT, Shape};
-
-/// Rows up to this long are worth several passes by one thread or workgroup, however few they are.
-const SHORT_ROW: usize = 1 << 15;
-/// Longer ones are only if there are enough of them to fill a device, and they stay in its cache.
-const LONG_ROW: usize = 1 << 20;
-const ENOUGH_LONG_ROWS: usize = 64;
+use crate::ir::{NESTED_LIMIT, Shape, Target};
 
 /// A set of a group's axes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Axes(pub(super) u64);
+pub(super) struct AxisSet(pub(super) u64);
 
-impl Axes {
+impl AxisSet {
     pub(super) fn range(range: std::ops::Range<usize>) -> Self {
         Self(range.fold(0, |set, axis| set | 1 << axis))
     }
@@ -28,20 +25,20 @@ impl Axes {
         self.0 == 0
     }
 
-    pub(super) fn with(self, other: Axes) -> Self {
+    pub(super) fn with(self, other: AxisSet) -> Self {
         Self(self.0 | other.0)
     }
 
-    fn without(self, other: Axes) -> Self {
+    fn without(self, other: AxisSet) -> Self {
         Self(self.0 & !other.0)
     }
 
-    pub(super) fn meets(self, other: Axes) -> bool {
+    pub(super) fn meets(self, other: AxisSet) -> bool {
         self.0 & other.0 != 0
     }
 
     /// Whether all of its axes come after all of `other`'s.
-    fn follows(self, other: Axes) -> bool {
+    fn follows(self, other: AxisSet) -> bool {
         other.0 < 1 << self.0.trailing_zeros().min(63)
     }
 }
@@ -54,35 +51,35 @@ pub(super) enum Fit {
     /// Along new axes, which become the columns.
     Extend,
     /// Along these row axes, which become the columns.
-    RowsToColumns(Axes),
+    RowsToColumns(AxisSet),
     /// Along the inner axis.
     Nested,
 }
 
 /// A reduction of an input of `shape` along `axes`.
 #[derive(Clone, Copy)]
-pub(super) struct Reduced<'a> {
+pub(super) struct ReducedAxes<'a> {
     pub(super) shape: &'a [usize],
-    pub(super) axes: Axes,
+    pub(super) axes: AxisSet,
 }
 
-impl Reduced<'_> {
+impl ReducedAxes<'_> {
     fn extents(self) -> impl Iterator<Item = usize> {
         self.axes.iter().map(move |axis| self.shape[axis])
     }
 
     fn is_trailing(self) -> bool {
         let long = (0..self.shape.len()).filter(|&axis| self.shape[axis] > 1);
-        self.axes.follows(Axes(long.fold(0, |set, axis| set | 1 << axis)).without(self.axes))
+        self.axes.follows(AxisSet(long.fold(0, |set, axis| set | 1 << axis)).without(self.axes))
     }
 }
 
 /// Where a group writes the value of a use.
 #[derive(Clone, Copy)]
-pub(super) struct Target {
-    pub(super) value: usize,
-    /// The axes that the stored vertex has.
-    pub(super) axes: Axes,
+pub(super) struct GroupStore {
+    pub(super) read: usize,
+    /// The axes that the stored value has.
+    pub(super) axes: AxisSet,
 }
 
 #[derive(Default)]
@@ -91,13 +88,13 @@ pub(super) struct Group {
     pub(super) level: usize,
     /// By axis; none is 1.
     pub(super) extents: Shape,
-    pub(super) rows: Axes,
-    pub(super) columns: Axes,
-    pub(super) inner: Axes,
+    pub(super) rows: AxisSet,
+    pub(super) columns: AxisSet,
+    pub(super) inner: AxisSet,
     /// Whether the columns are the last axes of what is reduced, so that a row is a run of memory.
     pub(super) columns_trail: bool,
-    pub(super) targets: Vec<Target>,
-    /// For a piece of an assembled vertex, that vertex and the piece's number. It stores no more.
+    pub(super) stores: Vec<GroupStore>,
+    /// For a piece of an assembled value, that value and the piece's number. It stores no more.
     pub(super) piece: Option<(usize, usize)>,
     /// The bindings that it loads or has yet to decide on.
     pub(super) frontier: FxHashSet<usize>,
@@ -108,54 +105,58 @@ pub(super) struct Group {
 impl Group {
     /// The buffers that it would bind if it computed nothing more.
     pub(super) fn buffers(&self) -> usize {
-        self.frontier.len() + self.targets.len()
+        self.frontier.len() + self.stores.len()
     }
 
     /// A plain map over `shape`.
     pub(super) fn over(shape: &[usize], level: usize) -> Self {
         let extents: Shape = shape.iter().copied().filter(|&extent| extent != 1).collect();
-        Self { level, rows: Axes::range(0..extents.len()), extents, ..Self::default() }
+        Self { level, rows: AxisSet::range(0..extents.len()), extents, ..Self::default() }
     }
 
     /// The number of points of these axes.
-    pub(super) fn size(&self, axes: Axes) -> usize {
+    pub(super) fn size(&self, axes: AxisSet) -> usize {
         self.extents_of(axes).fold(1, usize::saturating_mul)
     }
 
-    fn extents_of(&self, axes: Axes) -> impl Iterator<Item = usize> {
+    fn extents_of(&self, axes: AxisSet) -> impl Iterator<Item = usize> {
         axes.iter().map(|axis| self.extents[axis])
     }
 
     /// The first of its rows and columns, if they are the long axes of `shape`.
-    pub(super) fn prefix(&self, shape: &[usize]) -> Option<Axes> {
+    pub(super) fn prefix(&self, shape: &[usize]) -> Option<AxisSet> {
         let mut axes = self.rows.iter().chain(self.columns.iter());
-        let prefix = shape.iter().filter(|&&extent| extent != 1).try_fold(Axes(0), |prefix, &extent| {
-            axes.next().filter(|&axis| self.extents[axis] == extent).map(|axis| prefix.with(Axes(1 << axis)))
-        })?;
+        let prefix =
+            shape.iter().filter(|&&extent| extent != 1).try_fold(AxisSet(0), |prefix, &extent| {
+                axes.next()
+                    .filter(|&axis| self.extents[axis] == extent)
+                    .map(|axis| prefix.with(AxisSet(1 << axis)))
+            })?;
         (self.columns_trail || !prefix.meets(self.columns)).then_some(prefix)
     }
 
     /// The axes that cover each element of `shape` once, if reading it `at` does that.
-    pub(super) fn covering(&self, shape: &[usize], at: &[Coordinate]) -> Option<Axes> {
+    pub(super) fn covering(&self, shape: &[usize], at: &[Coordinate]) -> Option<AxisSet> {
         let mut long = shape.iter().zip(at).filter(|(extent, _)| **extent != 1);
-        long.try_fold(Axes(0), |covering, (&extent, coordinate)| {
+        long.try_fold(AxisSet(0), |covering, (&extent, coordinate)| {
             let axis = coordinate.as_axis().filter(|&axis| self.extents[axis] == extent)?;
-            (!covering.meets(Axes(1 << axis))).then(|| covering.with(Axes(1 << axis)))
+            (!covering.meets(AxisSet(1 << axis))).then(|| covering.with(AxisSet(1 << axis)))
         })
     }
 
     /// Whether it can store a value that has exactly these axes.
-    pub(super) fn can_store(&self, axes: Axes) -> bool {
+    pub(super) fn can_store(&self, axes: AxisSet) -> bool {
         self.piece.is_none() && (axes == self.rows || axes == self.rows.with(self.columns))
     }
 
     /// How it can compute a reduction of shape `kept`, read `at` for each point of `context`.
     pub(super) fn fit(
         &self,
-        reduced: Reduced,
+        reduced: ReducedAxes,
         kept: &[usize],
         at: &[Coordinate],
-        context: Axes,
+        context: AxisSet,
+        target: &Target,
     ) -> Option<Fit> {
         if context.meets(self.inner) {
             return None;
@@ -170,7 +171,8 @@ impl Group {
                 columns.follows(rows).then_some((Fit::RowsToColumns(columns), columns, true))?
             };
             let (count, len) = (self.size(rows), self.size(columns));
-            let allows_passes = trail && (len <= SHORT_ROW || (len <= LONG_ROW && count >= ENOUGH_LONG_ROWS));
+            let allows_passes = trail
+                && (len <= target.short_row || (len <= target.long_row && count >= target.enough_long_rows));
             let matches = trail == reduced.is_trailing() && self.extents_of(columns).eq(reduced.extents());
             (matches && (allows_passes || !context.meets(columns))).then_some(fit)
         });
@@ -186,11 +188,11 @@ impl Group {
     }
 
     /// Makes room for a reduction, and returns the axes that it runs along.
-    pub(super) fn admit(&mut self, fit: Fit, reduced: Reduced) -> Axes {
+    pub(super) fn admit(&mut self, fit: Fit, reduced: ReducedAxes) -> AxisSet {
         let mut add_axes = || {
             let first = self.extents.len();
             self.extents.extend(reduced.extents());
-            Axes::range(first..self.extents.len())
+            AxisSet::range(first..self.extents.len())
         };
         match fit {
             Fit::Shared => {}

@@ -1,36 +1,37 @@
-//! Writing a group as a row program.
+//! Writing a group as a row program: its loads, its arithmetic and its stores.
+//!
+//! Views leave no instruction. `a.t() + 1` is a load with its strides exchanged, and an addition.
 
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::builder::{Builder, Lowered};
+use super::builder::{Lowered, RowBuilder};
 use super::coordinates::{Coordinate, Shifted, Variable};
+use super::facts::{Facts, Form};
 use super::fuse::{Fusion, Role, Use};
 use super::group::{Fit, Group};
 use super::schedule::Location;
-use super::vertex::{Form, Vertex};
-use super::widen::Parts;
+use super::widen::Registers;
 use crate::DType;
-use crate::graph::Op;
 use crate::ir::{
-    Access, Binary, EdgeIndex, EdgeRule, Layout, RegisterType, RowOp, RowValue, Scope, Shape, Storage, Store,
-    Unary, part_of,
+    Access, Binary, EdgeIndex, EdgeRule, Layout, Op, RegisterType, RowOp, RowValue, Scope, Shape, Storage,
+    Store, Unary, part_of,
 };
 
 struct Lowering<'a> {
-    vertices: &'a [Vertex],
+    values: &'a [Facts<'a>],
     uses: &'a [Use],
     locations: &'a [Option<Location>],
     group: &'a Group,
     /// For each axis of the group, its number in the program.
     axes: Shape,
-    builder: Builder,
+    builder: RowBuilder,
     /// By use.
-    values: FxHashMap<usize, Parts>,
+    emitted: FxHashMap<usize, Registers>,
 }
 
 pub(super) fn lower(
-    vertices: &[Vertex],
+    values: &[Facts],
     fusion: &Fusion,
     locations: &[Option<Location>],
     group: &Group,
@@ -39,35 +40,35 @@ pub(super) fn lower(
     let mut axes: Shape = smallvec![0; order.len()];
     order.iter().enumerate().for_each(|(number, &axis)| axes[axis] = number);
     let extents: Shape = order.iter().map(|&axis| group.extents[axis]).collect();
-    let builder = Builder::new(&extents, group.rows.iter().count(), group.columns.iter().count());
+    let builder = RowBuilder::new(&extents, group.rows.iter().count(), group.columns.iter().count());
     let mut lowering = Lowering {
-        vertices,
+        values,
         uses: &fusion.uses,
         locations,
         group,
         axes,
         builder,
-        values: FxHashMap::default(),
+        emitted: FxHashMap::default(),
     };
 
-    // The fuser met the targets last to first.
-    for target in group.targets.iter().rev() {
-        let read = &fusion.uses[target.value];
+    // The fuser met the stores last to first.
+    for store in group.stores.iter().rev() {
+        let read = &fusion.uses[store.read];
         let location = match group.piece {
             Some((whole, piece)) => {
-                let Form::Op(Op::Assemble(regions)) = &vertices[whole].form else {
+                let Form::Op(Op::Assemble(regions)) = &values[whole].form else {
                     unreachable!("it has pieces")
                 };
                 Location { slot: lowering.location(whole).slot, layout: regions[piece].clone() }
             }
-            None => lowering.location(read.vertex).clone(),
+            None => lowering.location(read.value).clone(),
         };
-        let value = lowering.value_of(target.value);
+        let registers = lowering.emit_all(store.read);
         lowering.store(
             read,
             &location,
-            value,
-            if target.axes.meets(group.columns) { Scope::Element } else { Scope::Row },
+            registers,
+            if store.axes.meets(group.columns) { Scope::Element } else { Scope::Row },
         );
     }
     lowering.builder.finish()
@@ -79,12 +80,12 @@ fn part_count(dtype: DType) -> usize {
 }
 
 impl<'a> Lowering<'a> {
-    fn location(&self, vertex: usize) -> &'a Location {
-        self.locations[vertex].as_ref().expect("what is loaded or stored has a place")
+    fn location(&self, value: usize) -> &'a Location {
+        self.locations[value].as_ref().expect("what is loaded or stored has a place")
     }
 
     /// Emits a use after what it depends on. Chains can be long, so this does not recurse.
-    fn value_of(&mut self, wanted: usize) -> Parts {
+    fn emit_all(&mut self, wanted: usize) -> Registers {
         let mut stack = vec![wanted];
         while let Some(&index) = stack.last() {
             let read = &self.uses[index];
@@ -95,35 +96,38 @@ impl<'a> Lowering<'a> {
                 });
             match positions
                 .chain(read.inputs.iter().copied())
-                .find(|needed| !self.values.contains_key(needed))
+                .find(|needed| !self.emitted.contains_key(needed))
             {
                 Some(needed) => stack.push(needed),
                 None => {
-                    let value = self.emit(read);
-                    self.values.insert(index, value);
+                    let registers = self.emit(read);
+                    self.emitted.insert(index, registers);
                     stack.pop();
                 }
             }
         }
-        self.values[&wanted]
+        self.emitted[&wanted]
     }
 
-    fn emit(&mut self, read: &Use) -> Parts {
-        let vertex = &self.vertices[read.vertex];
-        let operands: SmallVec<[Parts; 3]> = read.inputs.iter().map(|input| self.values[input]).collect();
-        let operand_dtype = vertex.inputs.last().map_or(vertex.dtype, |&input| self.vertices[input].dtype);
-        match (&vertex.form, read.role) {
+    fn emit(&mut self, read: &Use) -> Registers {
+        let value = &self.values[read.value];
+        let operands: SmallVec<[Registers; 3]> =
+            read.inputs.iter().map(|input| self.emitted[input]).collect();
+        let operand_dtype = value.operands.last().map_or(value.dtype, |&input| self.values[input].dtype);
+        match (&value.form, read.role) {
             (_, Role::Loaded) => self.load(read),
-            (&Form::Splat(at), _) => self.literal(at, vertex.dtype),
+            (&Form::Splat(at), _) => self.literal(at, value.dtype),
             (&Form::Inline(at), _) => self.inline(read, at),
-            (Form::Op(Op::Iota), _) => self.position(read, RegisterType::carrying(vertex.dtype)).into(),
-            (&Form::Op(Op::Inside { axis, start, len }), _) => self.inside(&read.at[axis], start, len).into(),
-            (&Form::Op(Op::Map(op)), _) => self.builder.map(op, operand_dtype, vertex.dtype, &operands),
-            (&Form::Op(Op::Reduce { op, .. }), role) => {
+            (Form::Op(Op::Iota), _) => self.position(read, RegisterType::carrying(value.dtype)).into(),
+            (&Form::Op(&Op::Inside { axis, start, len }), _) => {
+                self.inside(&read.at[axis], start, len).into()
+            }
+            (&Form::Op(&Op::Map(op)), _) => self.builder.map(op, operand_dtype, value.dtype, &operands),
+            (&Form::Op(&Op::Reduce { op, .. }), role) => {
                 let along = if role == Role::Reduced(Fit::Nested) { RowOp::Nested } else { RowOp::Reduce };
                 self.builder.reduce(along, op, operand_dtype, operands[0].real).into()
             }
-            // Views, folds and gathers have done their work in their input's coordinates.
+            // Views, shifts and gathers have done their work in their input's coordinates.
             _ => operands[operands.len() - 1],
         }
     }
@@ -146,15 +150,15 @@ impl<'a> Lowering<'a> {
         for (variable, stride) in sum.terms {
             match variable {
                 Variable::Axis(axis) => access.strides[self.axes[axis]] = stride,
-                Variable::Folded(EdgeIndex { axis, kind }, range) => {
+                Variable::Edge(EdgeIndex { axis, rule }, range) => {
                     access
-                        .folds
-                        .push((self.builder.fold(EdgeIndex { axis: self.axes[axis], kind }, range), stride));
+                        .edges
+                        .push((self.builder.edge(EdgeIndex { axis: self.axes[axis], rule }, range), stride));
                 }
                 Variable::Position { of, len } => {
                     access.index_stride = stride;
                     let last = self.argument(len as isize - 1, RegisterType::U32);
-                    index = Some(self.builder.binary(Binary::Min, self.values[&of].real, last));
+                    index = Some(self.builder.binary(Binary::Min, self.emitted[&of].real, last));
                 }
             }
         }
@@ -168,56 +172,58 @@ impl<'a> Lowering<'a> {
         self.builder.push(RowOp::Address(access), ty)
     }
 
-    fn buffer(&mut self, vertex: &Vertex, location: &Location) -> usize {
-        let span = location.layout.span(&vertex.shape).end * part_count(vertex.dtype);
-        self.builder.buffer(location.slot, Storage::of(part_of(vertex.dtype)), span)
+    fn buffer(&mut self, value: &Facts, location: &Location) -> usize {
+        let span = location.layout.span(value.shape).end * part_count(value.dtype);
+        self.builder.buffer(location.slot, Storage::of(part_of(value.dtype)), span)
     }
 
-    fn load(&mut self, read: &Use) -> Parts {
-        let (vertex, location) = (&self.vertices[read.vertex], self.location(read.vertex));
-        let (buffer, dtype) = (self.buffer(vertex, location), part_of(vertex.dtype));
-        Parts::from_fn(vertex.dtype, |part| {
-            let (access, index) = self.address(&read.at, &location.layout, part_count(vertex.dtype), part);
+    fn load(&mut self, read: &Use) -> Registers {
+        let (value, location) = (&self.values[read.value], self.location(read.value));
+        let (buffer, dtype) = (self.buffer(value, location), part_of(value.dtype));
+        Registers::from_fn(value.dtype, |part| {
+            let (access, index) = self.address(&read.at, &location.layout, part_count(value.dtype), part);
             let access = self.builder.access(access);
             let raw = self.builder.push(RowOp::Load { buffer, access, index }, Storage::of(dtype).ty());
             self.builder.decode(dtype, raw)
         })
     }
 
-    fn store(&mut self, read: &Use, location: &Location, value: Parts, scope: Scope) {
-        let vertex = &self.vertices[read.vertex];
-        let (buffer, parts) = (self.buffer(vertex, location), part_count(vertex.dtype));
+    fn store(&mut self, read: &Use, location: &Location, registers: Registers, scope: Scope) {
+        let value = &self.values[read.value];
+        let (buffer, parts) = (self.buffer(value, location), part_count(value.dtype));
         for part in 0..parts {
             let (access, _) = self.address(&read.at, &location.layout, parts, part);
-            let (access, value) =
-                (self.builder.access(access), self.builder.encode(vertex.dtype, value.part(part)));
-            self.builder.store(Store { buffer, access, value, scope });
+            let (access, encoded) =
+                (self.builder.access(access), self.builder.encode(value.dtype, registers.part(part)));
+            self.builder.store(Store { buffer, access, value: encoded, scope });
         }
     }
 
-    fn literal(&mut self, at: usize, dtype: DType) -> Parts {
+    fn literal(&mut self, at: usize, dtype: DType) -> Registers {
         let part_dtype = part_of(dtype);
-        Parts::from_fn(dtype, |part| {
+        Registers::from_fn(dtype, |part| {
             let raw = self.builder.scalar(at + part * part_dtype.size(), Storage::of(part_dtype));
             self.builder.decode(part_dtype, raw)
         })
     }
 
     /// An element of an inline array, picked from among the kernel's arguments.
-    fn inline(&mut self, read: &Use, at: usize) -> Parts {
-        let Vertex { dtype, len, .. } = self.vertices[read.vertex];
+    fn inline(&mut self, read: &Use, at: usize) -> Registers {
+        let Facts { dtype, len, .. } = self.values[read.value];
         let position = self.position(read, RegisterType::U32);
         (1..len).fold(self.literal(at, dtype), |earlier, element| {
-            let value = self.literal(at + element * dtype.size(), dtype);
+            let own = self.literal(at + element * dtype.size(), dtype);
             let is_chosen = self.builder.binary_with(Binary::Eq, position, element as u64);
-            Parts::from_fn(dtype, |part| self.builder.select(is_chosen, value.part(part), earlier.part(part)))
+            Registers::from_fn(dtype, |part| {
+                self.builder.select(is_chosen, own.part(part), earlier.part(part))
+            })
         })
     }
 
     /// The row-major position that a use reads.
     fn position(&mut self, read: &Use, ty: RegisterType) -> RowValue {
         let (mut access, index) =
-            self.address(&read.at, &Layout::contiguous(&self.vertices[read.vertex].shape), 1, 0);
+            self.address(&read.at, &Layout::contiguous(self.values[read.value].shape), 1, 0);
         let stride = std::mem::take(&mut access.index_stride);
         let access = self.builder.access(access);
         let position = self.builder.push(RowOp::Address(access), ty);
@@ -232,9 +238,9 @@ impl<'a> Lowering<'a> {
             Shifted::Inside(_) => self.builder.constant(RegisterType::Bool, 1),
             Shifted::Outside(_) => self.builder.constant(RegisterType::Bool, 0),
             Shifted::Crossing(axis, range) => {
-                let fold =
-                    self.builder.fold(EdgeIndex { axis: self.axes[axis], kind: EdgeRule::Clamp }, range);
-                self.builder.push(RowOp::Inside(fold), RegisterType::Bool)
+                let edge =
+                    self.builder.edge(EdgeIndex { axis: self.axes[axis], rule: EdgeRule::Clamp }, range);
+                self.builder.push(RowOp::Inside(edge), RegisterType::Bool)
             }
         }
     }

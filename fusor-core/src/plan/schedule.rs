@@ -1,20 +1,20 @@
 //! Ordering the steps, and giving each result a buffer.
+//!
+//! In `x = &x * 2.0` nothing reads the old `x` afterwards, and the kernel reads each element just before
+//! it writes there. So the result takes over the old buffer.
 
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
 use super::builder::Lowered;
-use super::compile::{Work, compile_all};
+use super::facts::{Facts, Form};
 use super::fuse::{Fusion, StorageChoice};
-use super::vertex::{Form, Vertex};
-use super::{Commit, Origin, Output, Place, Plan, Step, heavy, lower};
-use crate::Result;
-use crate::eval::walk::Walk;
-use crate::graph::Op;
-use crate::ir::{Layout, RowOp, Scope};
+use super::{Action, Origin, Output, Place, Plan, Request, ScalarArgument, Step, lower};
+use crate::ir::{Layout, Op, Reading, RowOp, Scope, Target, Task};
+use crate::{Result, error};
 
-/// Where a vertex can be read from.
+/// Where a value can be read from.
 #[derive(Clone)]
 pub(super) struct Location {
     pub(super) slot: usize,
@@ -22,33 +22,62 @@ pub(super) struct Location {
 }
 
 impl Location {
-    /// The start of a dense vertex.
-    pub(super) fn place(&self, vertex: &Vertex) -> Place {
-        Place { slot: self.slot, offset: self.layout.offset * vertex.dtype.size() }
+    /// The start of a dense value.
+    fn place(&self, value: &Facts) -> Place {
+        Place { slot: self.slot, offset: self.layout.offset * value.dtype.size() }
     }
 }
 
-/// A step that is not compiled yet.
+/// A step whose row programs may still change.
+#[derive(Default)]
 struct Draft {
     level: usize,
     outputs: Vec<Output>,
-    works: Vec<Work>,
+    programs: Vec<Lowered>,
+    task: Option<Action<Task>>,
 }
 
-pub(super) fn schedule(walk: &Walk, vertices: &[Vertex], fusion: &Fusion) -> Result<Plan> {
+impl Draft {
+    fn bound_slots(&self) -> impl Iterator<Item = usize> {
+        let places = self.task.iter().flat_map(|task| &task.buffers).map(|place| place.slot);
+        self.programs.iter().flat_map(|program| program.slots.iter().copied()).chain(places)
+    }
+}
+
+fn action(Lowered { program, geometry, slots, scalars }: Lowered) -> Action<Task> {
+    let (bytes, buffers) =
+        (program.bytes_moved(&geometry), slots.iter().map(|&slot| Place { slot, offset: 0 }));
+    Action { work: Task::Rows(program, geometry), buffers: buffers.collect(), scalars, bytes }
+}
+
+pub(super) fn schedule(
+    values: &[Facts],
+    fusion: &Fusion,
+    request: &Request,
+    target: &Target,
+) -> Result<Plan> {
     // For each slot, its size if a result may take its buffer over after the last read.
-    let reusable = walk.slots.iter().map(|slot| slot.is_reusable(walk.device).then(|| slot.buffer.size()));
-    let mut reusable: Vec<Option<usize>> = reusable.collect();
-    let locations = locate(vertices, fusion, &mut reusable);
-    let mut drafts = draft(vertices, fusion, &locations);
+    let mut reusable = Vec::from_iter(
+        request.buffers.iter().map(|buffer| buffer.may_overwrite.then_some(buffer.freed_bytes)),
+    );
+    let locations = locate(values, fusion, &mut reusable);
+    // Step 0 runs nothing: it commits the reshapes of inputs.
+    let mut drafts = vec![Draft { level: usize::MAX, ..Draft::default() }];
+    drafts.extend(draft(values, fusion, &locations));
     drafts.sort_by_key(|draft| Reverse(draft.level));
 
-    // Step 0 runs nothing: it commits the reshapes of what is stored already.
     let (mut filled_by, mut last_use) = (vec![0; reusable.len()], vec![0; reusable.len()]);
-    for (step, draft) in (1..).zip(&drafts) {
-        draft.works.iter().flat_map(Work::places).for_each(|place| last_use[place.slot] = step);
+    for (step, draft) in drafts.iter().enumerate() {
+        draft.bound_slots().for_each(|slot| last_use[slot] = step);
         for output in &draft.outputs {
-            walk.device.check_fits("eval", output.bytes)?;
+            if output.bytes as u64 > target.max_buffer_bytes {
+                return Err(error::too_large(
+                    "eval",
+                    output.bytes as u128,
+                    target.max_buffer_bytes.into(),
+                    "bytes in one buffer",
+                ));
+            }
             (filled_by[output.slot], last_use[output.slot]) = (step, step);
             if let Origin::Copied(base) = output.origin {
                 last_use[base.slot] = step;
@@ -56,56 +85,70 @@ pub(super) fn schedule(walk: &Walk, vertices: &[Vertex], fusion: &Fusion) -> Res
         }
     }
 
-    for (step, draft) in (1..).zip(&mut drafts) {
+    let mut plan = Plan { steps: Vec::new(), slots: reusable.len(), unstored: Vec::new(), peak_bytes: 0 };
+    for (step, mut draft) in drafts.into_iter().enumerate() {
         let spare_bytes =
             |slot: usize| reusable[slot].filter(|_| last_use[slot] == step && filled_by[slot] < step);
-        draft.outputs.iter_mut().for_each(|output| reuse(output, &mut draft.works, spare_bytes));
+        (0..draft.outputs.len()).for_each(|output| reuse(&mut draft, output, spare_bytes));
+        let actions = draft.programs.into_iter().map(action).chain(draft.task).collect();
+        plan.steps.push(Step { outputs: draft.outputs, actions, commits: Vec::new(), released: Vec::new() });
     }
-    let counts: Vec<usize> = drafts.iter().map(|draft| draft.works.len()).collect();
-    let works = drafts.iter_mut().flat_map(|draft| std::mem::take(&mut draft.works)).collect();
-    let mut actions = compile_all(walk.device, works)?.into_iter();
-    let mut steps = vec![Step::default()];
-    for (Draft { outputs, .. }, count) in drafts.into_iter().zip(counts) {
-        steps.push(Step { outputs, actions: actions.by_ref().take(count).collect(), ..Step::default() });
-    }
-    for (slot, &step) in last_use.iter().enumerate() {
-        steps[step].released.push(slot);
-    }
-    let mut recomputable = Vec::new();
-    for (entry, demand) in fusion.demands.iter().enumerate() {
-        match &locations[entry] {
-            &Some(Location { slot, .. }) if demand.storage != StorageChoice::Transient => {
-                steps[filled_by[slot]].commits.push(Commit { entry, slot });
+    last_use.iter().enumerate().for_each(|(slot, &step)| plan.steps[step].released.push(slot));
+    for ((value, demand), location) in values.iter().zip(&fusion.demands).zip(&locations) {
+        match (value.original, location) {
+            (Some(id), Some(location)) if demand.storage != StorageChoice::Transient => {
+                plan.steps[filled_by[location.slot]].commits.push((id, location.place(value)));
             }
-            _ if demand.is_held && vertices[entry].computes() => recomputable.push(entry),
+            (Some(id), _) if demand.is_held && value.computes() => plan.unstored.push(id),
             _ => {}
         }
     }
-    Ok(Plan { steps, slots: reusable.len(), recomputable })
+    plan.steps.retain(|step| step.outputs.len() + step.commits.len() + step.released.len() > 0);
+    plan.peak_bytes = peak_bytes(&plan.steps, reusable);
+    Ok(plan)
 }
 
-/// Finds where each vertex will be in memory, adding a slot for each result.
-fn locate(vertices: &[Vertex], fusion: &Fusion, reusable: &mut Vec<Option<usize>>) -> Vec<Option<Location>> {
-    let mut locations: Vec<Option<Location>> = Vec::with_capacity(vertices.len());
-    for (vertex, demand) in vertices.iter().zip(&fusion.demands) {
-        let input = || locations[vertex.inputs[0]].as_ref();
-        let contiguous = |slot| Location { slot, layout: Layout::contiguous(&vertex.shape) };
-        let location = match (&vertex.form, demand.storage) {
-            (Form::Leaf { slot, layout, .. }, _) => Some(Location { slot: *slot, layout: layout.clone() }),
-            (Form::View { map, .. }, StorageChoice::Transient) => input().map(|input| Location {
-                slot: input.slot,
-                layout: input.layout.viewed(map, vertex.shape.len()),
-            }),
-            (_, StorageChoice::Transient) => None,
-            (_, StorageChoice::Alias) => input().map(|input| contiguous(input.slot)),
-            (_, StorageChoice::Stored | StorageChoice::Heavy(_)) => {
-                reusable.push(Some(vertex.bytes()));
-                Some(contiguous(reusable.len() - 1))
+/// Follows the bytes in use from step to step. `freed` has the size of each slot that nothing outlives.
+fn peak_bytes(steps: &[Step<Task>], mut freed: Vec<Option<usize>>) -> usize {
+    let (mut added, mut peak) = (0, 0);
+    for step in steps {
+        for output in &step.outputs {
+            match output.origin {
+                Origin::Reused(slot) => freed[slot] = None,
+                Origin::Fresh | Origin::Copied(_) => added += output.bytes as isize,
+            }
+        }
+        peak = peak.max(added);
+        added -= step.released.iter().filter_map(|&slot| freed[slot]).sum::<usize>() as isize;
+    }
+    peak as usize
+}
+
+/// Finds where each value will be in memory, adding a slot for each result.
+fn locate(values: &[Facts], fusion: &Fusion, reusable: &mut Vec<Option<usize>>) -> Vec<Option<Location>> {
+    let mut locations: Vec<Option<Location>> = Vec::with_capacity(values.len());
+    for (value, demand) in values.iter().zip(&fusion.demands) {
+        let operand = || locations[value.operands[0]].as_ref();
+        let contiguous =
+            |slot, offset| Location { slot, layout: Layout { offset, ..Layout::contiguous(value.shape) } };
+        let location = match (&value.form, demand.storage) {
+            (&Form::Leaf { slot, layout, .. }, _) => Some(Location { slot, layout: layout.clone() }),
+            (Form::View { map, .. }, StorageChoice::Transient) => {
+                operand().map(|Location { slot, layout }| Location {
+                    slot: *slot,
+                    layout: layout.viewed(map, value.shape.len()),
+                })
+            }
+            (_, StorageChoice::Transient) if value.len > 0 => None,
+            (_, StorageChoice::Alias) => {
+                operand().map(|operand| contiguous(operand.slot, operand.layout.offset))
+            }
+            _ => {
+                reusable.push(Some(value.bytes()));
+                Some(contiguous(reusable.len() - 1, 0))
             }
         };
-        if let Some(location) = &location
-            && demand.is_reachable
-        {
+        if let Some(location) = location.as_ref().filter(|_| demand.is_reachable) {
             reusable[location.slot] = None;
         }
         locations.push(location);
@@ -113,60 +156,80 @@ fn locate(vertices: &[Vertex], fusion: &Fusion, reusable: &mut Vec<Option<usize>
     locations
 }
 
-fn draft(vertices: &[Vertex], fusion: &Fusion, locations: &[Option<Location>]) -> Vec<Draft> {
-    let located = |index: usize| (&vertices[index], locations[index].as_ref().expect("it is stored"));
-    let output =
-        |index: usize, origin| Output { slot: located(index).1.slot, bytes: vertices[index].bytes(), origin };
-    let mut drafts = Vec::new();
-    let mut pieces: FxHashMap<usize, Vec<Work>> = FxHashMap::default();
+fn draft(values: &[Facts], fusion: &Fusion, locations: &[Option<Location>]) -> Vec<Draft> {
+    let location = |id: usize| locations[id].as_ref().expect("it is stored");
+    let fresh =
+        |id: usize| Output { slot: location(id).slot, bytes: values[id].bytes(), origin: Origin::Fresh };
+    let (mut drafts, mut pieces) = (Vec::new(), FxHashMap::<usize, Vec<Lowered>>::default());
     for group in fusion.groups.iter().rev() {
-        let work = Work::Rows(lower::lower(vertices, fusion, locations, group));
+        let program = lower::lower(values, fusion, locations, group);
         if let Some((whole, _)) = group.piece {
-            pieces.entry(whole).or_default().push(work);
+            pieces.entry(whole).or_default().push(program);
         } else {
-            let outputs =
-                group.targets.iter().map(|target| output(fusion.uses[target.value].vertex, Origin::Fresh));
-            drafts.push(Draft { level: group.level, outputs: outputs.collect(), works: vec![work] });
+            let outputs = group.stores.iter().map(|store| fresh(fusion.uses[store.read].value)).collect();
+            drafts.push(Draft { level: group.level, outputs, programs: vec![program], task: None });
         }
     }
-    for (index, vertex) in vertices.iter().enumerate() {
-        let (Form::Op(kind), StorageChoice::Heavy(level)) = (&vertex.form, fusion.demands[index].storage)
-        else {
+    for (id, value) in values.iter().enumerate() {
+        let (Form::Op(op), StorageChoice::OwnTask(level)) = (&value.form, fusion.demands[id].storage) else {
             continue;
         };
-        let base = match kind {
-            Op::Assemble(regions) => vertex.inputs.get(regions.len()),
-            Op::ScatterAdd { .. } => vertex.inputs.last(),
-            _ => None,
+        let mut outputs = Vec::from_iter((id..id + value.types.len()).map(fresh));
+        let (mut bound, mut buffers, mut scalars) = (Vec::new(), Vec::new(), Vec::new());
+        let mut bytes = outputs.iter().map(|output| output.bytes).sum();
+        for (position, &id) in value.operands.iter().enumerate() {
+            let operand = &values[id];
+            match (op.reading(position), &operand.form) {
+                (Reading::Fused, _) => {}
+                (Reading::Argument, &Form::Splat(at)) => {
+                    scalars.push(ScalarArgument { at, size: operand.dtype.size() })
+                }
+                (Reading::Base(_), _) if operand.len == 0 => {}
+                (Reading::Base(result), _) => {
+                    outputs[result].origin = Origin::Copied(location(id).place(operand));
+                    bytes += operand.bytes();
+                }
+                (reading, _) => {
+                    let Location { slot, layout } = location(id);
+                    bound.push((&operand.types[0], layout));
+                    // A task that takes strides takes its first element's position with them.
+                    buffers.push(if reading == Reading::Strided {
+                        Place { slot: *slot, offset: 0 }
+                    } else {
+                        location(id).place(operand)
+                    });
+                    match operand.len {
+                        0 => outputs.push(fresh(id)),
+                        len => bytes += len.min(layout.span(operand.shape).len()) * operand.dtype.size(),
+                    }
+                }
+            }
+        }
+        buffers
+            .extend(outputs[..value.types.len()].iter().map(|output| Place { slot: output.slot, offset: 0 }));
+        let task = if let Op::Task(op) = op {
+            Some(Action { work: op.task(&bound, value.types), buffers, scalars, bytes })
+        } else {
+            None
         };
-        let origin = base
-            .map(|&base| located(base))
-            .map_or(Origin::Fresh, |(base, at)| Origin::Copied(at.place(base)));
-        let output = output(index, origin);
-        let works = pieces.remove(&index).unwrap_or_else(|| {
-            let inputs: Vec<_> = vertex.inputs.iter().map(|&input| located(input)).collect();
-            let (task, mut places) = heavy::task(kind, vertex, &inputs);
-            let read = inputs
-                .iter()
-                .map(|(input, at)| input.len.min(at.layout.span(&input.shape).len()) * input.dtype.size());
-            places.push(Place { slot: output.slot, offset: 0 });
-            vec![Work::Heavy(task, places, read.sum::<usize>() + output.bytes)]
-        });
-        drafts.push(Draft { level, outputs: vec![output], works });
+        drafts.push(Draft { level, outputs, programs: pieces.remove(&id).unwrap_or_default(), task });
     }
     drafts
 }
 
 /// Has an output take over the buffer of an input that nothing reads afterwards, where that is sound.
-fn reuse(output: &mut Output, works: &mut [Work], spare_bytes: impl Fn(usize) -> Option<usize>) {
-    let is_spare = |slot: usize| spare_bytes(slot) == Some(output.bytes);
-    match (output.origin, works) {
-        (Origin::Copied(base), works)
-            if is_spare(base.slot) && !works.iter().any(|work| work.binds(base.slot)) =>
-        {
-            output.origin = Origin::Reused(base.slot);
+fn reuse(draft: &mut Draft, position: usize, spare_bytes: impl Fn(usize) -> Option<usize>) {
+    let is_spare = |slot: usize| spare_bytes(slot) == Some(draft.outputs[position].bytes);
+    let is_unread = |base: Place| {
+        let sharers = draft.outputs.iter().filter(|output| output.origin == Origin::Copied(base));
+        sharers.count() == 1 && draft.bound_slots().all(|slot| slot != base.slot)
+    };
+    match (draft.outputs[position].origin, &draft.programs[..]) {
+        (Origin::Copied(base), _) if is_spare(base.slot) && is_unread(base) => {
+            draft.outputs[position].origin = Origin::Reused(base.slot)
         }
-        (Origin::Fresh, [Work::Rows(lowered)]) => {
+        (Origin::Fresh, [lowered]) => {
+            let output = &draft.outputs[position];
             let written =
                 lowered.slots.iter().position(|&slot| slot == output.slot).expect("its program stores it");
             let mut buffers = 0..lowered.slots.len();
@@ -175,7 +238,8 @@ fn reuse(output: &mut Output, works: &mut [Work], spare_bytes: impl Fn(usize) ->
             else {
                 return;
             };
-            output.origin = Origin::Reused(lowered.slots[read]);
+            let lowered = &mut draft.programs[0];
+            draft.outputs[position].origin = Origin::Reused(lowered.slots[read]);
             for line in &mut lowered.program.body {
                 if let RowOp::Load { buffer, .. } = &mut line.op
                     && *buffer == read

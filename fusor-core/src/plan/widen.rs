@@ -1,27 +1,26 @@
 //! Elementwise operations on every dtype, in the few types that backends compute with.
 //!
-//! A narrow integer is carried in 32 bits, and a 16-bit float as its bits. Each operation widens
-//! its operands and rounds its result, so fusing changes nothing.
+//! Backends have no `u8`, so adding two is a 32-bit addition and then `& 255`. A 16-bit float travels as
+//! its bits. Each operation widens its operands and rounds its result, so fusing changes nothing.
 
-use super::builder::Builder;
+use super::builder::RowBuilder;
 use crate::DType;
-use crate::graph::MapOp;
-use crate::ir::{Binary, Reduction, RegisterType, RowOp, RowValue, Unary, part_of};
+use crate::ir::{Binary, MapOp, Reduction, RegisterType, RowOp, RowValue, Unary, part_of};
 
 /// The registers that carry one element.
 #[derive(Clone, Copy)]
-pub(super) struct Parts {
+pub(super) struct Registers {
     pub(super) real: RowValue,
     pub(super) imaginary: Option<RowValue>,
 }
 
-impl From<RowValue> for Parts {
+impl From<RowValue> for Registers {
     fn from(real: RowValue) -> Self {
         Self { real, imaginary: None }
     }
 }
 
-impl Parts {
+impl Registers {
     /// An element of `dtype`, given each of its parts by number.
     pub(super) fn from_fn(dtype: DType, mut part: impl FnMut(usize) -> RowValue) -> Self {
         Self { real: part(0), imaginary: dtype.is_complex().then(|| part(1)) }
@@ -35,7 +34,7 @@ impl Parts {
 const PHILOX_MULTIPLIERS: [u64; 2] = [0xD251_1F53, 0xCD9E_8D57];
 const PHILOX_KEY_STEPS: [u64; 2] = [0x9E37_79B9, 0xBB67_AE85];
 
-impl Builder {
+impl RowBuilder {
     /// From what a load gives to what carries `dtype`.
     pub(super) fn decode(&mut self, dtype: DType, raw: RowValue) -> RowValue {
         match dtype {
@@ -128,16 +127,18 @@ impl Builder {
         if ty.is_signed() { self.binary_with(Binary::Max, capped, (!greatest).into()) } else { capped }
     }
 
-    fn cast(&mut self, from: DType, to: DType, value: Parts) -> Parts {
+    fn cast(&mut self, from: DType, to: DType, value: Registers) -> Registers {
         let convert = |builder: &mut Self, part| builder.cast_real(part_of(from), part_of(to), part);
         let real = convert(self, value.real);
         match value.imaginary {
-            Some(imaginary) if to.is_complex() => Parts { real, imaginary: Some(convert(self, imaginary)) },
+            Some(imaginary) if to.is_complex() => {
+                Registers { real, imaginary: Some(convert(self, imaginary)) }
+            }
             Some(imaginary) if to == DType::Bool => {
                 let imaginary = convert(self, imaginary);
                 self.binary(Binary::Or, real, imaginary).into()
             }
-            None if to.is_complex() => Parts { real, imaginary: Some(self.constant(self.ty(real), 0)) },
+            None if to.is_complex() => Registers { real, imaginary: Some(self.constant(self.ty(real), 0)) },
             _ => real.into(),
         }
     }
@@ -182,7 +183,7 @@ impl Builder {
     }
 
     /// An elementwise operation from operands of dtype `from` (the last one's) to dtype `to`.
-    pub(super) fn map(&mut self, op: MapOp, from: DType, to: DType, operands: &[Parts]) -> Parts {
+    pub(super) fn map(&mut self, op: MapOp, from: DType, to: DType, operands: &[Registers]) -> Registers {
         let real = |position: usize| operands[position].real;
         let number = |builder: &mut Self, position: usize| builder.widen(from, real(position));
         let result = match op {
@@ -191,9 +192,9 @@ impl Builder {
             MapOp::Bitcast => return self.bitcast(from, to, real(0)).into(),
             MapOp::Real => return real(0).into(),
             MapOp::Imaginary => return operands[0].part(1).into(),
-            MapOp::Complex => return Parts::from_fn(to, real),
+            MapOp::Complex => return Registers::from_fn(to, real),
             MapOp::Select => {
-                return Parts::from_fn(to, |part| {
+                return Registers::from_fn(to, |part| {
                     self.select(real(0), operands[1].part(part), operands[2].part(part))
                 });
             }

@@ -1,6 +1,6 @@
 //! A device's account of its memory: what is in use, what is kept for reuse, and the limit on both.
 //!
-//! [Buffers](crate::runtime) are on it, and so is what libraries allocate for themselves.
+//! [Buffers](super::Buffer) are on it, and so is what libraries allocate for themselves.
 
 use std::any::Any;
 use std::collections::VecDeque;

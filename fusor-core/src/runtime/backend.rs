@@ -1,4 +1,5 @@
-//! What a backend implements.
+//! What a backend implements. A [`Backend`] lists devices and opens one as an [`Executor`], which turns
+//! a task into a [`Prepared`] that can be launched. There is no method for each operation.
 
 use std::any::Any;
 use std::future::Future;
@@ -8,13 +9,9 @@ use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 use crate::Result;
-use crate::graph::custom::{CustomKernel, Grid};
 use crate::ir::info::{BackendKind, DeviceInfo, PlatformInfo, Property};
-use crate::ir::{Placement, Task};
+use crate::ir::{Placement, Target, Task};
 use crate::runtime::{Account, Memory};
-
-/// A binding starts at a multiple of this many bytes, and an allocation is a multiple of it.
-pub const BINDING_ALIGNMENT: usize = 256;
 
 /// The stack of a thread that prepares tasks. Drivers' compilers recurse, and expect a main thread's.
 pub const COMPILER_STACK: usize = 8 << 20;
@@ -58,20 +55,13 @@ pub struct Counters {
     pub account: Account,
 }
 
-/// What the planner must keep within.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// The buffers of one row program, leaving the executor what it needs for itself. At least 5.
-    pub max_buffers: usize,
-}
-
 /// One open device: a single in-order queue, shared by all threads.
 ///
 /// Work runs in the order that the calls were made. The pool relies on that: it hands memory out
 /// again, or drops it, as soon as the last call that uses it has returned.
 pub trait Executor: Any + Send + Sync {
-    /// What the planner must keep within.
-    fn limits(&self) -> Limits;
+    /// What the planner must keep within. The size of a buffer is taken from the device's description.
+    fn target(&self) -> Target;
 
     /// Memory of arbitrary contents: `Host` on the CPU, else `Device` or `DevicePeer`.
     ///
@@ -100,11 +90,6 @@ pub trait Executor: Any + Send + Sync {
     /// Picks a layout for `task`, and finds or compiles its kernels. The planner keeps the result.
     fn prepare(&self, task: &Task) -> Result<Box<dyn Prepared>>;
 
-    /// Finds or compiles a user's kernel. The CPU has no dialect: it runs the kernel's closure.
-    fn prepare_custom(&self, _kernel: &Arc<CustomKernel>, _grid: Grid) -> Result<Box<dyn Prepared>> {
-        Err(crate::error::invalid("kernel", "this device compiles no source"))
-    }
-
     /// Sees that queued work will start, without waiting. Called after each evaluation.
     fn submit(&self) -> Result<()> {
         Ok(())
@@ -118,16 +103,23 @@ pub trait Executor: Any + Send + Sync {
 
     /// The time that the device takes over what `work` queues.
     fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration> {
-        pollster::block_on(self.synchronise())?;
-        let start = Instant::now();
-        work()?;
-        pollster::block_on(self.synchronise())?;
-        Ok(start.elapsed())
+        wall_time(self, work)
     }
 }
 
+/// The time from when a device is idle until it has done what `work` queues, by the host's clock.
+pub(super) fn wall_time(
+    executor: &(impl Executor + ?Sized),
+    work: &mut dyn FnMut() -> Result<()>,
+) -> Result<Duration> {
+    pollster::block_on(executor.synchronise())?;
+    let start = Instant::now();
+    work()?;
+    pollster::block_on(executor.synchronise()).map(|()| start.elapsed())
+}
+
 /// Memory from a byte offset on. In a launch or upload the offset is a multiple of
-/// [`BINDING_ALIGNMENT`].
+/// [`BINDING_ALIGNMENT`](crate::ir::BINDING_ALIGNMENT).
 #[derive(Clone, Copy)]
 pub struct Binding<'a> {
     /// The allocation.
@@ -143,7 +135,7 @@ pub struct Launch<'a> {
     pub buffers: &'a [Binding<'a>],
     /// Memory of arbitrary contents, one for each of [`Prepared::scratch`].
     pub scratch: &'a [Binding<'a>],
-    /// A row program's scalars.
+    /// The task's scalars, each zero-extended.
     pub scalars: &'a [u64],
 }
 

@@ -1,12 +1,12 @@
-//! An open device.
+//! An open device: its queue, its memory account, its cached plans, and the counters behind `Stats`.
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-use crate::eval::Evaluator;
-use crate::ir::Placement;
+use super::compile::{PlanCache, plan_cache};
 use crate::ir::info::{BackendKind, DeviceId, DeviceInfo, device_id};
+use crate::ir::{Placement, checked_len};
 use crate::runtime::{Account, Counters, Executor};
 use crate::{DType, Error, Result, error};
 
@@ -14,7 +14,7 @@ use crate::{DType, Error, Result, error};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Kernels and vendor-library calls started.
+    /// Kernels, factorisations and vendor-library calls started.
     pub kernels_launched: u64,
     /// Kernels compiled, or loaded from the disk cache.
     pub kernels_compiled: u64,
@@ -24,7 +24,8 @@ pub struct Stats {
     pub bytes_uploaded: u64,
     /// Bytes copied from the device to the host. The CPU backend has none.
     pub bytes_downloaded: u64,
-    /// Bytes copied to a new placement without the host: within the device, or from a peer.
+    /// Bytes copied within the device or from a peer: to a new placement, or before a write to an array
+    /// that something else still reads.
     pub bytes_copied: u64,
     /// Bytes of the buffers in use, and of the working memory and tables of operations under way.
     pub bytes_live: u64,
@@ -49,7 +50,10 @@ pub(crate) struct DeviceState {
     /// The CPU device; `None` if this is it.
     host: Option<Device>,
     pub(crate) traffic: Traffic,
-    pub(crate) evaluator: Evaluator,
+    pub(super) plans: PlanCache,
+    /// The same as the account's, for those who must not wait for its lock.
+    memory_limit: AtomicU64,
+    number: usize,
 }
 
 /// A handle on an open device.
@@ -67,8 +71,28 @@ impl Device {
         counters: Arc<Counters>,
         host: Option<Device>,
     ) -> Self {
-        let (traffic, evaluator) = Default::default();
-        Self(Box::leak(Box::new(DeviceState { info, executor, counters, host, traffic, evaluator })))
+        static OPENED: AtomicUsize = AtomicUsize::new(0);
+        let (traffic, plans, memory_limit) = (Traffic::default(), plan_cache(), u64::MAX.into());
+        let number = OPENED.fetch_add(1, Ordering::Relaxed);
+        Self(Box::leak(Box::new(DeviceState {
+            info,
+            executor,
+            counters,
+            host,
+            traffic,
+            plans,
+            memory_limit,
+            number,
+        })))
+    }
+
+    /// How many devices were opened before it.
+    pub(crate) fn number(self) -> usize {
+        self.0.number
+    }
+
+    pub(crate) fn memory_limit(self) -> u64 {
+        self.0.memory_limit.load(Ordering::Relaxed)
     }
 
     pub(crate) fn state(self) -> &'static DeviceState {
@@ -127,6 +151,13 @@ impl Device {
         Err(error::too_large(op, bytes as u128, limit.into(), "bytes in one buffer"))
     }
 
+    /// The length of a new array, if the device has its dtype and could hold it.
+    pub fn check_new(self, dtype: DType, shape: &[usize]) -> Result<usize> {
+        self.check_dtype(dtype)?;
+        let len = checked_len(shape)?;
+        self.check_fits(error::UNNAMED, len * dtype.size()).map(|()| len)
+    }
+
     /// `DeviceMismatch` unless `other` is this device.
     pub fn check_same(self, op: &'static str, other: Device) -> Result<()> {
         if self == other {
@@ -161,7 +192,7 @@ impl Device {
 
     /// Frees the buffers, tables and plans that are kept for reuse.
     pub fn trim(self) {
-        self.0.evaluator.forget_plans();
+        self.forget_plans();
         self.account().trim();
         self.executor().trim();
         crate::runtime::release_free_pages();
@@ -170,7 +201,7 @@ impl Device {
     /// Makes an allocation that would take `bytes_live` past `bytes` fail with `OutOfMemory`.
     pub fn set_memory_limit(self, bytes: u64) {
         self.account().ledger.lock().limit = usize::try_from(bytes).ok();
-        self.0.evaluator.fit_within(bytes);
+        self.0.memory_limit.store(bytes, Ordering::Relaxed);
         self.account().trim();
     }
 }

@@ -1,7 +1,8 @@
-//! Buffers, and the pool that spares a device from allocating them again.
+//! Buffers, which return to their device's pool when dropped. A loop that makes a 4 MB result on each
+//! step allocates twice, and then takes turns with those two.
 
-use crate::ir::Placement;
-use crate::runtime::{BINDING_ALIGNMENT, Binding, Device, HostMemory, Memory};
+use crate::ir::{BINDING_ALIGNMENT, Placement};
+use crate::runtime::{Binding, Device, HostMemory, Memory};
 use crate::{Result, error};
 
 /// Rounds up to one of eight sizes between each power of two and the next.

@@ -1,16 +1,15 @@
-//! Time and bytes for each kernel.
+//! Time and bytes for each kernel and copy that one thread launches on a device.
 
 use std::cell::RefCell;
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::time::Duration;
 
-use tracing::field::Empty;
-
-use crate::Result;
 use crate::runtime::Device;
 
 /// The launches of one kernel, or of the few that make one step, at one size.
+///
+/// The copies that an evaluation makes are here too, as `copy`, `upload` and `download`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct KernelProfile {
@@ -69,28 +68,12 @@ pub fn profile<R>(device: Device, work: impl FnOnce() -> R) -> (R, Profile) {
     (result, OPEN.with_borrow_mut(|open| std::mem::take(&mut open[close.0].1)))
 }
 
-/// Runs `launch`, which queues one step, in a `kernel` span. A profile that is open has it timed.
-pub(crate) fn observe<'a>(
-    device: Device,
-    name: impl Fn() -> &'a str,
-    bytes: u64,
-    mut launch: impl FnMut() -> Result<()>,
-) -> Result<()> {
-    let span = tracing::debug_span!("kernel", ?device, name = name(), bytes, nanoseconds = Empty).entered();
-    if !is_open(device) {
-        return launch();
-    }
-    let time = device.executor().time(&mut launch)?;
-    span.record("nanoseconds", time.as_nanos() as u64);
-    record(device, name(), time, bytes);
-    Ok(())
-}
-
-fn is_open(device: Device) -> bool {
+pub(super) fn is_open(device: Device) -> bool {
     OPEN.with_borrow(|open| open.iter().any(|(profiled, _)| *profiled == device))
 }
 
-fn record(device: Device, name: &str, time: Duration, bytes: u64) {
+pub(super) fn record(device: Device, name: &str, time: Duration, bytes: usize) {
+    let bytes = bytes as u64;
     OPEN.with_borrow_mut(|open| {
         for (_, Profile { kernels }) in open.iter_mut().filter(|(profiled, _)| *profiled == device) {
             match kernels.iter_mut().find(|kernel| kernel.name == name) {

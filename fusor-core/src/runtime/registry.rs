@@ -42,20 +42,20 @@ pub fn with_device<R>(device: Device, work: impl FnOnce() -> R) -> R {
 }
 
 /// What a backend reported, and the devices of it that have been opened.
-struct Found {
+struct Discovered {
     platforms: Vec<PlatformInfo>,
     devices: Vec<(DeviceInfo, OnceCell<Device>)>,
 }
 
-struct Entry {
+struct KnownBackend {
     backend: Box<dyn Backend>,
     /// Loading a driver is slow, so a backend is asked only when it is first needed.
-    found: OnceCell<Result<Found>>,
+    found: OnceCell<Result<Discovered>>,
 }
 
 /// The backends compiled into a program.
 pub struct Registry {
-    entries: Vec<Entry>,
+    entries: Vec<KnownBackend>,
     chosen: RwLock<Option<Device>>,
     default: OnceCell<Result<Device>>,
 }
@@ -63,12 +63,12 @@ pub struct Registry {
 impl Registry {
     /// `backends` must include the CPU's.
     pub fn new(backends: Vec<Box<dyn Backend>>) -> Self {
-        let entries = backends.into_iter().map(|backend| Entry { backend, found: OnceCell::new() });
+        let entries = backends.into_iter().map(|backend| KnownBackend { backend, found: OnceCell::new() });
         Self { entries: entries.collect(), chosen: RwLock::new(None), default: OnceCell::new() }
     }
 
     /// A backend with at least one device, or why it has none.
-    fn usable(&self, kind: BackendKind) -> Result<(&dyn Backend, &Found)> {
+    fn usable(&self, kind: BackendKind) -> Result<(&dyn Backend, &Discovered)> {
         let (backend, found) = self.enumerated(kind)?;
         if found.devices.is_empty() {
             let names: Vec<_> = found.platforms.iter().map(|platform| &platform.name).collect();
@@ -79,14 +79,17 @@ impl Registry {
         Ok((backend, found))
     }
 
-    fn enumerated(&self, kind: BackendKind) -> Result<(&dyn Backend, &Found)> {
+    fn enumerated(&self, kind: BackendKind) -> Result<(&dyn Backend, &Discovered)> {
         let entry = self.entries.iter().find(|entry| entry.backend.kind() == kind).ok_or_else(|| {
             error::unavailable(kind, format_args!("it is not compiled in; enable fusor's `{kind}` feature"))
         })?;
         let found = entry.found.get_or_init(|| {
             let platforms = entry.backend.enumerate()?;
             let devices = platforms.iter().flat_map(|platform| &platform.devices);
-            Ok(Found { devices: devices.map(|info| (info.clone(), OnceCell::new())).collect(), platforms })
+            Ok(Discovered {
+                devices: devices.map(|info| (info.clone(), OnceCell::new())).collect(),
+                platforms,
+            })
         });
         Ok((&*entry.backend, found.as_ref().map_err(Clone::clone)?))
     }

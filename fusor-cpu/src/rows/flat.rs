@@ -120,11 +120,11 @@ pub(super) struct Flat {
 impl Flat {
     pub fn new(program: &RowProgram, geometry: &Geometry) -> Self {
         let axes = program.row_axes + program.column_axes;
-        let edges = program.folds.iter().zip(&geometry.folds);
+        let edges = program.edges.iter().zip(&geometry.edges);
         let flat = Flat {
             extents: geometry.extents[..axes].iter().copied().chain([1]).collect(),
             row_axes: program.row_axes,
-            edges: edges.map(|(edge, &range)| EdgeMap { axis: edge.axis, kind: edge.kind, range }).collect(),
+            edges: edges.map(|(edge, &range)| EdgeMap { axis: edge.axis, kind: edge.rule, range }).collect(),
             passes: program.phases() as usize,
             ..Flat::default()
         };
@@ -166,7 +166,7 @@ impl Flat {
 
     /// How far `access` moves along `axis` at `coordinate`; with none, where no edge index is outside.
     pub fn stride(&self, access: &Access, axis: usize, coordinate: Option<usize>) -> isize {
-        let edges = access.folds.iter().map(|&(edge, stride)| (&self.edges[edge], stride));
+        let edges = access.edges.iter().map(|&(edge, stride)| (&self.edges[edge], stride));
         let mapped = edges.filter(|(edge, _)| edge.axis == axis).map(|(edge, stride)| {
             stride * coordinate.map_or(edge.range.step, |coordinate| edge.slope(coordinate))
         });
@@ -175,13 +175,13 @@ impl Flat {
 
     /// Whether `access` has one stride along the whole of `axis`.
     pub fn is_steady(&self, access: &Access, axis: usize) -> bool {
-        let mut edges = access.folds.iter().map(|&(edge, _)| &self.edges[edge]);
+        let mut edges = access.edges.iter().map(|&(edge, _)| &self.edges[edge]);
         edges.all(|edge| edge.axis != axis || edge.kind == EdgeRule::Wrap)
     }
 
     pub fn address(&self, access: &Access, at: &[usize]) -> isize {
         let affine = access.strides.iter().zip(at).map(|(stride, &coordinate)| stride * coordinate as isize);
-        let mapped = access.folds.iter().map(|&(edge, stride)| {
+        let mapped = access.edges.iter().map(|&(edge, stride)| {
             let EdgeMap { axis, kind, range } = self.edges[edge];
             stride * range.at(kind, at[axis])
         });
@@ -360,7 +360,7 @@ impl Flattener<'_> {
         access.offset += std::mem::take(&mut access.strides[spare]) * inner as isize;
         let mut axes: AxisSet =
             (0..spare).filter(|&axis| access.strides[axis] != 0).map(|axis| 1 << axis).sum();
-        access.folds.retain(|&mut (edge, stride)| {
+        access.edges.retain(|&mut (edge, stride)| {
             let EdgeMap { axis, kind, range } = self.flat.edges[edge];
             match axis == spare {
                 true => access.offset += stride * range.at(kind, inner),

@@ -8,7 +8,7 @@ use fusor_core::runtime::{Counters, Headroom, KernelReport, Launch, Prepared, Ta
 use fusor_core::{Result, error};
 use fusor_fft::{Complex, ComplexToReal, FftDirection, FftError, Plans, RealToComplex};
 
-use super::{Buffer, GRAIN, Pieces, Working, report};
+use super::{GRAIN, Pieces, SharedSlice, Working, report};
 use crate::backend::DEVICE;
 use crate::pool::try_run_with;
 
@@ -88,7 +88,8 @@ impl<T: Plans> PreparedFft<T> {
         [input_len, output_len, scratch_len]: [usize; 3],
         transform: impl Fn(&mut [I], &mut [O], &mut [Complex<T>]) -> Result<(), FftError> + Sync,
     ) -> Result<()> {
-        let (input, output) = (Buffer::<I>::of(&launch.buffers[0]), Buffer::<O>::of(&launch.buffers[1]));
+        let (input, output) =
+            (SharedSlice::<I>::of(&launch.buffers[0]), SharedSlice::<O>::of(&launch.buffers[1]));
         let jobs = Pieces::new(self.task.rows, GRAIN / 2 / self.task.len);
         let account = &self.counters.account;
         let room = || Ok((Working::new(account, input_len)?, Working::new(account, scratch_len)?));

@@ -3,6 +3,9 @@
 //! Wherever rounding depends on how work is cut, the cut follows from the shape alone, so no result
 //! depends on the number of threads.
 
+mod closure;
+#[cfg(feature = "faer")]
+mod factor;
 mod fft;
 mod matmul;
 mod scan;
@@ -32,14 +35,19 @@ pub(crate) fn prepare(task: &Task, counters: &Arc<Counters>) -> Result<Box<dyn P
         Task::Sort(task) => sort::prepare(*task, counters.clone()),
         Task::Fft(task) => fft::prepare(*task, counters.clone()),
         Task::ScatterAdd(task) => scatter::prepare(*task),
+        #[cfg(feature = "faer")]
+        Task::Factor(task) => Some(factor::prepare(task, counters.clone())),
+        #[cfg(not(feature = "faer"))]
+        Task::Factor(_) => return Err(error::invalid(error::UNNAMED, "it needs fusor's feature `linalg`")),
+        Task::Kernel(call, arrays) => closure::prepare(call, arrays),
     };
     prepared.ok_or_else(|| error::driver(DEVICE, format_args!("it has no algorithm for {task:?}")))
 }
 
 /// The elements of a binding, for the threads of a task to take parts of.
-struct Buffer<T>(SharedPtr<T>);
+struct SharedSlice<T>(SharedPtr<T>);
 
-impl<T> Buffer<T> {
+impl<T> SharedSlice<T> {
     fn of(binding: &Binding<'_>) -> Self {
         Self(SharedPtr(address(binding).cast()))
     }

@@ -11,7 +11,7 @@ use fusor_core::Result;
 use fusor_core::ir::{RegisterType, ScatterAdd};
 use fusor_core::runtime::{KernelReport, Launch, Prepared};
 
-use super::{Buffer, GRAIN, Pieces, report};
+use super::{GRAIN, Pieces, SharedSlice, report};
 use crate::pool;
 
 /// From rows this wide it pays for each thread to read all the indices and add only its own.
@@ -37,7 +37,7 @@ struct InPlace<T>(ScatterAdd, PhantomData<T>);
 
 impl<T: Copy + AddAssign + Send + Sync> Prepared for InPlace<T> {
     unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
-        let target = Buffer::<T>::of(&launch.buffers[2]);
+        let target = SharedSlice::<T>::of(&launch.buffers[2]);
         // SAFETY: the bindings cover the task, and each share has its own elements of the target.
         unsafe { for_each_share::<T>(self.0, &launch, |share| share.add_to(share.part_of(&target))) };
         Ok(())
@@ -60,7 +60,8 @@ impl Prepared for WidenedScatter {
     }
 
     unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
-        let (target, sums) = (Buffer::<f32>::of(&launch.buffers[2]), Buffer::<f64>::of(&launch.scratch[0]));
+        let (target, sums) =
+            (SharedSlice::<f32>::of(&launch.buffers[2]), SharedSlice::<f64>::of(&launch.scratch[0]));
         let add = |share: &ScatterShare<'_, f32>| {
             // SAFETY: both buffers are as long as the target, and each share has its own elements of them.
             let (target, sums) = unsafe { (share.part_of(&target), share.part_of(&sums)) };
@@ -98,7 +99,8 @@ unsafe fn for_each_share<T: Send + Sync>(
     work: impl Fn(&ScatterShare<'_, T>) + Sync,
 ) {
     let ScatterAdd { outer, len, count, inner, .. } = task;
-    let (indices, values) = (Buffer::<u32>::of(&launch.buffers[0]), Buffer::<T>::of(&launch.buffers[1]));
+    let (indices, values) =
+        (SharedSlice::<u32>::of(&launch.buffers[0]), SharedSlice::<T>::of(&launch.buffers[1]));
     let slabs = Pieces::new(outer, GRAIN / (count * inner));
     let sharers = if inner < WIDE { 1 } else { (pool::threads() / outer).min(count * inner / GRAIN).max(1) };
     let shares = Pieces::new(len, len.div_ceil(sharers));
@@ -123,7 +125,7 @@ impl<T: Copy> ScatterShare<'_, T> {
     /// # Safety
     /// `buffer` is as long as the target, and nothing else uses this share of it meanwhile.
     #[expect(clippy::mut_from_ref)]
-    unsafe fn part_of<'b, S>(&self, buffer: &'b Buffer<S>) -> &'b mut [S] {
+    unsafe fn part_of<'b, S>(&self, buffer: &'b SharedSlice<S>) -> &'b mut [S] {
         // SAFETY: the caller's promise.
         unsafe { buffer.part_mut(self.start, self.rows.len() * self.inner) }
     }

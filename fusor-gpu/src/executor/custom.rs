@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use fusor_core::graph::custom::{CustomKernel, Grid};
-use fusor_core::ir::RegisterType;
 use fusor_core::ir::info::DeviceInfo;
-use fusor_core::runtime::BINDING_ALIGNMENT;
+use fusor_core::ir::{BINDING_ALIGNMENT, CustomKernel, Grid, RegisterType};
 use fusor_core::{DType, Result, error};
 
 use crate::{
@@ -17,7 +15,7 @@ use crate::{
 const THREAD_WORK: GpuWork = GpuWork(1 << 18);
 
 /// One dispatch of `kernel`, if the device's limits allow it.
-pub(super) fn recipe(
+pub(super) fn launch_list(
     kernel: &Arc<CustomKernel>,
     grid: Grid,
     capabilities: &Capabilities,
@@ -56,12 +54,12 @@ pub(super) fn recipe(
     let mut parameters = Parameters::empty();
     (0..kernel.scalars.len()).for_each(|scalar| parameters.push_scalar(RegisterType::U64, scalar));
     let buffers: Vec<_> = (0..kernel.buffers.len()).map(BufferSlot::Task).collect();
-    let mut recipe = LaunchList::default();
-    recipe.add(&kernel.name, wrapped, grid.groups, &buffers, parameters);
-    let dispatch = recipe.weigh_groups(THREAD_WORK * threads as usize);
+    let mut launches = LaunchList::default();
+    launches.add(&kernel.name, wrapped, grid.groups, &buffers, parameters);
+    let dispatch = launches.weigh_groups(THREAD_WORK * threads as usize);
     // Its source reads the grid's own numbers, so it cannot be cut.
     dispatch.together = dispatch.group_count();
-    Ok(recipe)
+    Ok(launches)
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

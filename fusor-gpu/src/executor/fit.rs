@@ -6,6 +6,7 @@
 use fusor_core::ir::Task;
 use fusor_core::{Error, Result, error};
 
+use crate::generate::fewest_threads;
 use crate::{Capabilities, KernelKey, KernelSource, KernelSpec, LaunchList};
 
 const UNIT: &str = "threads in a workgroup of this kernel";
@@ -13,17 +14,6 @@ const UNIT: &str = "threads in a workgroup of this kernel";
 /// What a driver's `compile` and `load` give for a kernel that it will run with at most `limit` threads.
 pub fn too_many_threads(threads: u32, limit: u32) -> Error {
     error::too_large("kernel", threads.into(), limit.into(), UNIT)
-}
-
-/// The smallest workgroup that the algorithm of `task` works with.
-fn fewest_threads(task: &Task) -> u32 {
-    match task {
-        // A sort ranks its keys in teams of 32, and a scatter may sort.
-        Task::Sort(_) | Task::ScatterAdd(_) => 32,
-        // A pass of several gives each of its 8 columns a thread.
-        Task::Fft(_) => 8,
-        Task::Rows(..) | Task::Matmul(_) | Task::Cumulative(_) => 1,
-    }
 }
 
 /// What `compile` makes of the first launch list for `task` whose workgroups the driver accepts.

@@ -1,4 +1,4 @@
-//! The one executor: it runs recipes and library calls on any [`Driver`].
+//! The one executor: it runs launch lists and library calls on any [`Driver`].
 
 mod allocation;
 mod budget;
@@ -17,12 +17,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fusor_core::Result;
-use fusor_core::graph::custom::{CustomKernel, Grid};
 use fusor_core::ir::info::DeviceInfo;
-use fusor_core::ir::{Placement, Task};
-use fusor_core::runtime::{
-    BINDING_ALIGNMENT, Binding, Counters, Executor, Limits, Memory, Pending, Prepared,
-};
+use fusor_core::ir::{BINDING_ALIGNMENT, Placement, Target, Task};
+use fusor_core::runtime::{Binding, Counters, Executor, Memory, Pending, Prepared};
 use parking_lot::Mutex;
 
 use self::allocation::{Allocation, Heap};
@@ -66,8 +63,8 @@ impl<D: Driver> GpuExecutor<D> {
 }
 
 impl<D: Driver> Executor for GpuExecutor<D> {
-    fn limits(&self) -> Limits {
-        self.queue.driver.capabilities().planner_limits()
+    fn target(&self) -> Target {
+        self.queue.driver.capabilities().planner_target()
     }
 
     fn allocate(&self, bytes: usize, placement: Placement) -> Result<Memory> {
@@ -107,16 +104,18 @@ impl<D: Driver> Executor for GpuExecutor<D> {
     }
 
     fn prepare(&self, task: &Task) -> Result<Box<dyn Prepared>> {
+        if let Task::Kernel(call, _) = task {
+            let launches =
+                custom::launch_list(&call.kernel, call.grid, self.queue.driver.capabilities(), &self.info)?;
+            let prepared =
+                PreparedLaunches::new(&self.kernels, launches, Author::User, Some(call.grid.threads))?;
+            return Ok(Box::new(prepared.without_empty_grids()));
+        }
         if let Some(calls) = PreparedCalls::new(&self.queue, task)? {
             return Ok(Box::new(calls));
         }
-        let compile = |recipe| PreparedLaunches::new(&self.kernels, recipe, Author::Fusor, None);
+        let compile = |launches| PreparedLaunches::new(&self.kernels, launches, Author::Fusor, None);
         Ok(Box::new(fit::prepare(task, self.queue.driver.capabilities(), compile)?))
-    }
-
-    fn prepare_custom(&self, kernel: &Arc<CustomKernel>, grid: Grid) -> Result<Box<dyn Prepared>> {
-        let recipe = custom::recipe(kernel, grid, self.queue.driver.capabilities(), &self.info)?;
-        Ok(Box::new(PreparedLaunches::new(&self.kernels, recipe, Author::User, Some(grid.threads))?))
     }
 
     fn submit(&self) -> Result<()> {

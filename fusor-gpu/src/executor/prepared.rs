@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fusor_core::Result;
-use fusor_core::graph::custom::Grid;
+use fusor_core::ir::Grid;
 use fusor_core::runtime::{KernelReport, Launch, Prepared};
 use smallvec::SmallVec;
 
@@ -76,6 +76,12 @@ impl<D: Driver> PreparedLaunches<D> {
             dispatches.push(PreparedDispatch { name, compiled, grid, buffers, parameters, share, ranges });
         }
         Ok(Self { queue: queue.clone(), scratch: launches.scratch, dispatches })
+    }
+
+    /// A user's kernel with no workgroup is compiled, so that its faults show, and then left out.
+    pub fn without_empty_grids(mut self) -> Self {
+        self.dispatches.retain(|dispatch| !dispatch.grid.groups.contains(&0));
+        self
     }
 }
 

@@ -1,7 +1,6 @@
 //! Prints a kernel's statements as WGSL, OpenCL C or CUDA C.
 
-use fusor_core::ir::{RegisterType, Storage, Unary};
-use fusor_core::runtime::BINDING_ALIGNMENT;
+use fusor_core::ir::{BINDING_ALIGNMENT, RegisterType, Storage, Unary};
 
 use super::dialect::{self, SpellingTable};
 use super::guards::DEPTH_BITS;

@@ -146,7 +146,7 @@ pub(super) fn parameters(
     partials: Option<&Partials>,
 ) -> Parameters {
     let mut parameters = Parameters::default();
-    let (dims, accesses, edges) = (&kernel.layout.dims, &geometry.accesses, &geometry.folds);
+    let (dims, accesses, edges) = (&kernel.layout.dims, &geometry.accesses, &geometry.edges);
     let number = |divisor: Divisor| match divisor {
         Divisor::Axis(axis) => geometry.extents[axis] as u64,
         Divisor::Groups(dim) => tiling.groups_along(&dims[dim], geometry) as u64,
@@ -167,7 +167,7 @@ pub(super) fn parameters(
                 (accesses[access].offset - isize::from(kernel.accesses[access].lead)) as u64
             }
             RowArgument::Stride { access, axis } => accesses[access].strides[axis] as u64,
-            RowArgument::EdgeStride { access, entry } => accesses[access].folds[entry].1 as u64,
+            RowArgument::EdgeStride { access, entry } => accesses[access].edges[entry].1 as u64,
             RowArgument::IndexStride(access) => accesses[access].index_stride as u64,
             RowArgument::EdgeStart(edge) => edges[edge].start as u64,
             RowArgument::EdgeStep(edge) => edges[edge].step as u64,

@@ -30,7 +30,7 @@ pub(super) fn cut<'a>(
         for access in &mut band.accesses {
             access.offset += access.strides[axis] * first as isize;
         }
-        for (range, _) in band.folds.iter_mut().zip(&program.folds).filter(|(_, edge)| edge.axis == axis) {
+        for (range, _) in band.edges.iter_mut().zip(&program.edges).filter(|(_, edge)| edge.axis == axis) {
             range.start += range.step * first as isize;
         }
         (program.clone(), band)

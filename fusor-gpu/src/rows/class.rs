@@ -62,10 +62,10 @@ pub(super) fn classify(
     let geometry = traffic.geometry;
     let mut classes: Vec<AccessClass> = Vec::with_capacity(geometry.accesses.len());
     for (index, access) in geometry.accesses.iter().enumerate() {
-        let moves_alike = |other: &Access| other.strides == access.strides && other.folds == access.folds;
+        let moves_alike = |other: &Access| other.strides == access.strides && other.edges == access.edges;
         let like = geometry.accesses.iter().position(moves_alike).unwrap_or(index);
         let is_pair = |other: &Access| moves_alike(other) && other.offset == access.offset & !1;
-        let strides = || access.folds.iter().map(|edge| &edge.1).chain(&access.strides);
+        let strides = || access.edges.iter().map(|edge| &edge.1).chain(&access.strides);
         let is_interleaved = strides().all(|stride| stride % 2 == 0) && strides().any(|&stride| stride != 0);
         let is_twin = |other: &Access| moves_alike(other) && other.offset == access.offset ^ 1;
         let has_twin = is_interleaved && geometry.accesses.iter().any(is_twin);
@@ -76,7 +76,7 @@ pub(super) fn classify(
         let dims = crosswise.unwrap_or(&layout.dims);
         let mut class = AccessClass {
             walks: dims.iter().map(|dim| walk(access, dim, geometry, dims)).collect(),
-            edges: access.folds.iter().map(|&(edge, stride)| (edge, known(stride, 0..=1))).collect(),
+            edges: access.edges.iter().map(|&(edge, stride)| (edge, known(stride, 0..=1))).collect(),
             like,
             origin,
             lead: (access.offset - geometry.accesses[origin].offset) as i8,
@@ -164,8 +164,8 @@ fn align(
         }
     }
     let mut interior = None;
-    for &(edge, stride) in &access.folds {
-        let (axis, range) = (program.folds[edge].axis, geometry.folds[edge]);
+    for &(edge, stride) in &access.edges {
+        let (axis, range) = (program.edges[edge].axis, geometry.edges[edge]);
         let dim = dims.iter().find(|dim| dim.fit == VectorFit::Whole && dim.axes.last() == Some(&axis));
         match dim.map(|dim| dim.vector as isize) {
             Some(vector @ 2..) if stride == 1 && range.step == 1 && interior.is_none() => {

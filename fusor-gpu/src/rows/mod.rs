@@ -103,7 +103,7 @@ fn add_stages(
     let kernel = RowKernel {
         program: program.clone(),
         accesses: class::classify(program, &traffic, &tiling.layout),
-        edge_steps: geometry.folds.iter().map(|range| class::known(range.step, 1..=1)).collect(),
+        edge_steps: geometry.edges.iter().map(|range| class::known(range.step, 1..=1)).collect(),
         index: index_type(program, geometry, &tiling, words.saturating_mul(2)),
         layout: tiling.layout.clone(),
         leaves_partials: partials.is_some() && !tiling.layout.meets,
@@ -195,7 +195,7 @@ fn index_type(
 ) -> RegisterType {
     let reach = |stride: isize, extent: usize| stride.unsigned_abs().saturating_mul(extent);
     let extents = tiling.layout.dims.iter().map(|dim| dim.extent(geometry));
-    let positions = program.folds.iter().zip(&geometry.folds).map(|(edge, range)| {
+    let positions = program.edges.iter().zip(&geometry.edges).map(|(edge, range)| {
         let last = range.start + range.step * (geometry.extents[edge.axis] - 1) as isize;
         range.len.max(range.start.unsigned_abs()).max(last.unsigned_abs())
     });
@@ -206,7 +206,7 @@ fn index_type(
     let addresses = wide_addresses.map(|access| {
         let along =
             access.strides.iter().zip(&geometry.extents).map(|(&stride, &extent)| reach(stride, extent));
-        let mapped = access.folds.iter().map(|&(edge, stride)| reach(stride, geometry.folds[edge].len));
+        let mapped = access.edges.iter().map(|&(edge, stride)| reach(stride, geometry.edges[edge].len));
         along.chain(mapped).fold(access.offset.unsigned_abs(), usize::saturating_add)
     });
     let spans = geometry.spans.iter().copied();

@@ -105,7 +105,7 @@ fn one_pass(program: &RowProgram, geometry: &Geometry, pass: u32, finishes: bool
             _ if !is_needed[index] => continue,
             Some((low, high)) if line.phase < pass => stage.load_value(low, high, line.ty),
             _ => {
-                let op = stages::rename(line.op, &renamed);
+                let op = line.op.with_operands(|value| renamed[value.index()]);
                 let value = stage.push(op, line.ty, line.scope, line.phase.saturating_sub(pass - 1));
                 if let Some((low, high)) = planes.filter(|_| !finishes) {
                     store_words(&mut stage, value, line.ty, low, high);

@@ -76,7 +76,7 @@ pub(super) fn second_stage(
         access.strides.drain(columns.clone());
         access.strides.insert(row_axes, 0);
     }
-    for edge in stage.program.folds.iter_mut().filter(|edge| edge.axis >= row_axes) {
+    for edge in stage.program.edges.iter_mut().filter(|edge| edge.axis >= row_axes) {
         edge.axis = if columns.contains(&edge.axis) { row_axes } else { row_axes + 1 };
     }
 
@@ -115,7 +115,12 @@ pub(super) fn second_stage(
                 renamed[index] = stage.load(next_plane(&gathered), Some(renamed[index]));
             }
         } else if is_needed[index] {
-            renamed[index] = stage.push(rename(line.op, &renamed), line.ty, line.scope, line.phase);
+            renamed[index] = stage.push(
+                line.op.with_operands(|value| renamed[value.index()]),
+                line.ty,
+                line.scope,
+                line.phase,
+            );
         }
     }
     stage.program.stores =
@@ -162,21 +167,5 @@ impl StageBuilder {
             RegisterType::U32 | RegisterType::U64 => bits,
             _ => self.push(RowOp::Unary(Unary::Bitcast(ty), bits), ty, self.scope, 0),
         }
-    }
-}
-
-pub(super) fn rename(op: RowOp, names: &[RowValue]) -> RowOp {
-    let new = |value: RowValue| names[value.index()];
-    match op {
-        RowOp::Constant(_) | RowOp::Scalar(_) | RowOp::Address(_) | RowOp::Inside(_) => op,
-        RowOp::Load { buffer, access, index } => RowOp::Load { buffer, access, index: index.map(new) },
-        RowOp::Unary(op, a) => RowOp::Unary(op, new(a)),
-        RowOp::Binary(op, a, b) => RowOp::Binary(op, new(a), new(b)),
-        RowOp::MathFn(function, a) => RowOp::MathFn(function, new(a)),
-        RowOp::MathFn2(function, a, b) => RowOp::MathFn2(function, new(a), new(b)),
-        RowOp::MulAdd(a, b, c) => RowOp::MulAdd(new(a), new(b), new(c)),
-        RowOp::Select(a, b, c) => RowOp::Select(new(a), new(b), new(c)),
-        RowOp::Reduce(reduction, a) => RowOp::Reduce(reduction, new(a)),
-        RowOp::Nested(reduction, a) => RowOp::Nested(reduction, new(a)),
     }
 }

@@ -281,7 +281,7 @@ impl<'k> ThreadTile<'k> {
 
     /// The dimension that an edge index varies along, if any.
     pub fn edge_dims(&self, edge: usize) -> DimSet {
-        self.dims_with(self.kernel.program.folds[edge].axis)
+        self.dims_with(self.kernel.program.edges[edge].axis)
     }
 
     /// The dimensions that an access varies along.
@@ -304,7 +304,7 @@ impl<'k> ThreadTile<'k> {
 
     /// An edge index's position before its rule wraps, clamps or reflects it.
     fn position(&self, edge: usize, point: Point) -> Sum<'k> {
-        let coordinate = self.coordinate(self.kernel.program.folds[edge].axis, point);
+        let coordinate = self.coordinate(self.kernel.program.edges[edge].axis, point);
         let moved = self.times(coordinate, self.kernel.edge_steps[edge], RowArgument::EdgeStep(edge));
         moved.plus(Sum::of(self.argument(RowArgument::EdgeStart(edge))))
     }
@@ -316,7 +316,7 @@ impl<'k> ThreadTile<'k> {
     fn mapped(&self, edge: usize, point: Point) -> Val<'k> {
         let (position, len) = (self.position(edge, point).value(), self.argument(RowArgument::EdgeLen(edge)));
         // Read as unsigned, a negative number is greater than any position.
-        match self.kernel.program.folds[edge].kind {
+        match self.kernel.program.edges[edge].rule {
             EdgeRule::Wrap => position.min(position + len).min(position - len),
             EdgeRule::Clamp => {
                 let is_negative = position.gt(u64::MAX >> (65 - 8 * self.kernel.index.size()));

@@ -99,8 +99,8 @@ impl<'a> MemoryTraffic<'a> {
     fn add(&mut self, buffer: usize, access: usize, is_store: bool) {
         let (program, geometry, address) = (self.program, self.geometry, &self.geometry.accesses[access]);
         let mut steps: SmallVec<[usize; 4]> = address.strides.iter().map(|s| s.unsigned_abs()).collect();
-        for &(edge, stride) in &address.folds {
-            steps[program.folds[edge].axis] += (stride * geometry.folds[edge].step).unsigned_abs();
+        for &(edge, stride) in &address.edges {
+            steps[program.edges[edge].axis] += (stride * geometry.edges[edge].step).unsigned_abs();
         }
         let visited: AxisList = (0..steps.len()).filter(|&axis| steps[axis] != 0).collect();
         let size = program.buffers[buffer].storage.size();
@@ -146,8 +146,8 @@ impl<'a> MemoryTraffic<'a> {
         let mut others = (0..extents.len()).filter(|axis| extents[*axis] > 1 && *axis != last);
         stream.steps[last] == 1
             && aligned(access.offset)
-            && access.folds.iter().all(|&(edge, stride)| match self.program.folds[edge].axis == last {
-                true => aligned(self.geometry.folds[edge].start),
+            && access.edges.iter().all(|&(edge, stride)| match self.program.edges[edge].axis == last {
+                true => aligned(self.geometry.edges[edge].start),
                 false => aligned(stride),
             })
             && (is_flat || extents[last].is_multiple_of(vector))

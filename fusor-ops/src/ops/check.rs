@@ -3,10 +3,8 @@
 use std::fmt::Display;
 
 use fusor_core::error::{self, UNNAMED};
-use fusor_core::graph::Node;
-use fusor_core::ir::{self, Shape};
-use fusor_core::runtime::Device;
-use fusor_core::{DType, Error, Result};
+pub use fusor_core::ir::{broadcast, check_positions, checked_len};
+use fusor_core::{Error, Result};
 
 use crate::Tensor;
 
@@ -26,24 +24,8 @@ pub fn too_large(size: usize, limit: u128, unit: &'static str) -> Error {
     error::too_large(UNNAMED, size as u128, limit, unit)
 }
 
-pub fn checked_len(shape: &[usize]) -> Result<usize> {
-    ir::checked_len(UNNAMED, shape)
-}
-
-pub fn check_positions(count: usize) -> Result<()> {
-    ir::check_positions(UNNAMED, count)
-}
-
-pub fn broadcast(left: &[usize], right: &[usize]) -> Result<Shape> {
-    ir::broadcast(UNNAMED, left, right)
-}
-
-/// The length of a new array, if `device` has its dtype and could hold it.
-pub fn check_new(device: Device, dtype: DType, shape: &[usize]) -> Result<usize> {
-    Node::check_new(UNNAMED, device, dtype, shape)
-}
-
 impl Tensor {
+    #[inline]
     pub(crate) fn check_same_device(&self, other: &Tensor) -> Result<()> {
         self.device().check_same(UNNAMED, other.device())
     }

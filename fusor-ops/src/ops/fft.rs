@@ -7,7 +7,7 @@ use fusor_core::ir::{FftKind, Shape, part_of};
 use fusor_core::runtime::Device;
 use fusor_core::{DType, Result};
 
-use super::check::{check_new, invalid};
+use super::check::invalid;
 use crate::{Tensor, working};
 
 impl Tensor {
@@ -32,7 +32,7 @@ impl Tensor {
         }
         let mut shape = Shape::from_slice(self.shape());
         axes.iter().zip(lens).for_each(|(&axis, &len)| shape[axis] = len);
-        check_new(self.device(), part_of(self.dtype()), &shape)?;
+        self.device().check_new(part_of(self.dtype()), &shape)?;
         let terms = |axis: usize| if axis == halved { shape[axis] / 2 + 1 } else { shape[axis] };
         let fitted = axes.iter().try_fold(self.clone(), |x, &axis| x.padded_slice(axis, 0, terms(axis)))?;
         let spectra = complex_transforms(&fitted, others, FftKind::Inverse)?;
@@ -75,7 +75,7 @@ pub fn frequencies(device: Device, dtype: DType, len: usize, spacing: f64, is_ha
     if duration == 0.0 {
         return Err(invalid("neither the length nor the spacing can be 0"));
     }
-    check_new(device, dtype, &[terms])?;
+    device.check_new(dtype, &[terms])?;
     let term = Tensor::iota(device, &[terms]);
     let mut cycles = term.cast(working(dtype));
     if !is_half {

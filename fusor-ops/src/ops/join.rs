@@ -3,7 +3,7 @@
 //! A join of `a` and `b` is `select(position < a.len(), a, b)`, with each part shifted into place, so it
 //! fuses with the work before and after it. Padding is the same, or only the shift.
 
-use fusor_core::graph::Node;
+use fusor_core::graph::{NO_OPERANDS, record};
 use fusor_core::ir::{EdgeRule, Op, Shape, ViewMap};
 use fusor_core::{DType, Result};
 
@@ -100,7 +100,7 @@ impl Tensor {
     /// Which of `extent` positions from `start` on are within `axis`.
     fn inside(&self, axis: usize, start: isize, extent: usize) -> Self {
         let inside = Op::Inside { axis, start, len: self.shape()[axis] };
-        Node::record(self.device(), DType::Bool, &line(self.rank(), axis, extent), inside, &[]).into()
+        record(self.device(), DType::Bool, &line(self.rank(), axis, extent), inside, NO_OPERANDS).into()
     }
 
     /// `extent` elements along `axis` from position `start` on, with zeros beyond either end.

@@ -1,19 +1,18 @@
 //! Making tensors from data and constants.
 
-use fusor_core::error::UNNAMED;
-use fusor_core::graph::{Node, transfer};
+use fusor_core::graph::{NO_OPERANDS, record, transfer};
 use fusor_core::ir::{Op, Shape};
 use fusor_core::runtime::{Device, HostMemory};
 use fusor_core::{DType, Result};
 
 use super::bounds::Bounds;
-use super::check::{check_new, check_positions, checked_len};
+use super::check::{check_positions, checked_len};
 use crate::{Tensor, line};
 
 impl Tensor {
     /// A copy of row-major native bytes.
     pub fn upload(device: Device, dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Self> {
-        let tensor = Self::from(transfer::upload(UNNAMED, device, dtype, shape, bytes)?);
+        let tensor = Self::from(transfer::upload(device, dtype, shape, bytes)?);
         // The CPU can look at its floats later, if it is ever asked whether they are ordinary.
         Ok(tensor.with_bounds(Bounds::of_elements(dtype, bytes, !device.is_cpu())))
     }
@@ -21,12 +20,12 @@ impl Tensor {
     /// As [`upload`](Self::upload), but the CPU takes the memory over without copying it.
     pub fn adopt(device: Device, dtype: DType, shape: &[usize], mut memory: HostMemory) -> Result<Self> {
         let bounds = Bounds::of_elements(dtype, memory.bytes_mut(), !device.is_cpu());
-        Ok(Self::from(transfer::adopt(UNNAMED, device, dtype, shape, memory)?).with_bounds(bounds))
+        Ok(Self::from(transfer::adopt(device, dtype, shape, memory)?).with_bounds(bounds))
     }
 
     /// One element, as native bytes, at every position of a shape that the user gave.
     pub fn full(device: Device, dtype: DType, shape: &[usize], element: &[u8]) -> Result<Self> {
-        check_new(device, dtype, shape).map(|_| Self::splat(device, dtype, shape, &[]).full_like(element))
+        device.check_new(dtype, shape).map(|_| Self::splat(device, dtype, shape, &[]).full_like(element))
     }
 
     pub fn full_like(&self, element: &[u8]) -> Self {
@@ -37,7 +36,7 @@ impl Tensor {
     /// The row-major positions of a checked shape: `U32` where that holds them, else `U64`.
     pub(crate) fn iota(device: Device, shape: &[usize]) -> Self {
         let is_small = shape.iter().product::<usize>() <= u32::MAX as usize;
-        Node::record(device, if is_small { DType::U32 } else { DType::U64 }, shape, Op::Iota, &[]).into()
+        record(device, if is_small { DType::U32 } else { DType::U64 }, shape, Op::Iota, NO_OPERANDS).into()
     }
 
     /// The `U32` position along `axis`, which broadcasts against this tensor.
@@ -47,7 +46,7 @@ impl Tensor {
     }
 
     pub fn eye(device: Device, dtype: DType, n: usize) -> Result<Self> {
-        check_new(device, dtype, &[n, n])?;
+        device.check_new(dtype, &[n, n])?;
         Ok(Self::iota(device, &[n, 1]).eq(Self::iota(device, &[n])).cast(dtype))
     }
 }

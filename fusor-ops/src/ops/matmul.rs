@@ -1,7 +1,7 @@
 //! The matrix product.
 
 use fusor_core::Result;
-use fusor_core::ir::{Binary, Op};
+use fusor_core::ir::{Binary, Op, TaskOp};
 
 use super::check::{broadcast, checked_len, mismatch};
 use crate::Tensor;
@@ -26,7 +26,8 @@ impl Tensor {
 
         let product = |a: &Self, b: &Self| {
             if a.dtype().is_float() && m.min(k).min(n) > 1 {
-                return checked_len(&shape).map(|_| Self::record(Op::Matmul, &[a, b], a.dtype(), &shape));
+                return checked_len(&shape)
+                    .map(|_| Self::record(Op::Task(TaskOp::Matmul), &[a, b], a.dtype(), &shape));
             }
             // With a vector on either side there is nothing for tiles to reuse, and a plain sum fuses
             // with the work around it.

@@ -3,7 +3,6 @@
 //! An `f64` file loads on a GPU without `f64`. The tensor belongs to the GPU but stays in host memory.
 //! The CPU slices, casts and gathers it, and only the result goes to the GPU.
 
-use fusor_core::error::UNNAMED;
 use fusor_core::graph::{Node, transfer};
 use fusor_core::ir::Placement;
 use fusor_core::runtime::{Buffer, Device, HostMemory};
@@ -20,9 +19,9 @@ impl Tensor {
     /// A new tensor on `device` of the elements in `memory`, which stay on the host if they must.
     pub fn loaded(device: Device, dtype: DType, shape: &[usize], memory: HostMemory) -> Result<Self> {
         if can_hold(device, dtype, memory.size()) {
-            return transfer::adopt(UNNAMED, device, dtype, shape, memory).map(Self::from);
+            return transfer::adopt(device, dtype, shape, memory).map(Self::from);
         }
-        transfer::check_given(UNNAMED, device.host(), dtype, shape, memory.size())?;
+        transfer::check_given(device.host(), dtype, shape, memory.size())?;
         Ok(Node::stored(device, dtype, shape, Buffer::adopt(device.host(), memory)?).into())
     }
 

@@ -9,7 +9,7 @@ use fusor_core::ir::{Binary, MapOp};
 use fusor_core::runtime::Device;
 use fusor_core::{DType, Result};
 
-use super::check::{check_new, invalid};
+use super::check::invalid;
 use crate::{Bounds, Tensor, working};
 
 /// One of a generator's draws, and the array to make of it.
@@ -51,7 +51,7 @@ impl Draw<'_> {
 
     /// Four random words for each element.
     fn words(&self) -> Result<[Tensor; 4]> {
-        check_new(self.device, self.dtype, self.shape)?;
+        self.device.check_new(self.dtype, self.shape)?;
         let position = Tensor::iota(self.device, self.shape);
         let low = position.cast(DType::U32);
         let high =

@@ -5,12 +5,12 @@ use fusor_core::runtime::Device;
 use fusor_core::{DType, Result};
 
 use super::bounds::Bounds;
-use super::check::{check_new, invalid};
+use super::check::invalid;
 use crate::{Exact, Tensor, rounded, working};
 
 /// The positions below `len`, in the working type of `dtype`.
 fn steps(device: Device, dtype: DType, len: usize) -> Result<Tensor> {
-    check_new(device, dtype, &[len])?;
+    device.check_new(dtype, &[len])?;
     Ok(Tensor::iota(device, &[len]).cast(working(dtype)))
 }
 
@@ -54,7 +54,7 @@ fn real_arange(device: Device, dtype: DType, start: f64, stop: f64, step: f64) -
 }
 
 pub fn linspace(device: Device, dtype: DType, start: Exact, stop: Exact, n: usize) -> Result<Tensor> {
-    check_new(device, dtype, &[n])?;
+    device.check_new(dtype, &[n])?;
     let (positions, gaps) = (Tensor::iota(device, &[n]), n.saturating_sub(1).max(1) as f64);
     let steps = positions.cast(working(part_of(dtype)));
     let spaced = |start: f64, stop: f64| {

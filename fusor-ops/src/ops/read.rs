@@ -1,20 +1,20 @@
 //! Evaluating tensors, reading them, and moving them between devices and kinds of memory.
 
-use fusor_core::graph::transfer;
+use fusor_core::Result;
+use fusor_core::graph::{self, transfer};
 use fusor_core::ir::Placement;
 use fusor_core::runtime::Device;
-use fusor_core::{Result, eval};
 
 use crate::{Exact, Tensor};
 
 impl Tensor {
     /// Starts computing all of `tensors`, which are on `device`, in one plan.
     pub fn evaluate_all(device: Device, tensors: &[&Self]) -> Result<()> {
-        eval::evaluate(device, &tensors.iter().map(|tensor| &tensor.node).collect::<Vec<_>>())
+        graph::evaluate(device, &tensors.iter().map(|tensor| &tensor.node).collect::<Vec<_>>())
     }
 
     pub fn evaluate(&self) -> Result<()> {
-        eval::evaluate(self.device(), &[&self.node])
+        graph::evaluate(self.device(), &[&self.node])
     }
 
     /// Waits for it, and fills `target` with its row-major native bytes.

@@ -1,6 +1,6 @@
 //! The primitives that never fuse: each is stored, by a task of its own.
 
-use fusor_core::ir::{FftKind, Layout, Op, Reduction, ViewMap, part_of};
+use fusor_core::ir::{FftKind, Layout, Op, Reduction, TaskOp, ViewMap, part_of};
 use fusor_core::{DType, Result};
 
 use super::check::{check_positions, checked_len};
@@ -49,7 +49,8 @@ impl Tensor {
     /// The running `Sum`, `Prod`, `Min` or `Max` of a real tensor along `axis`.
     pub(crate) fn cumulative(&self, op: Reduction, axis: usize) -> Self {
         let wide = self.at_least_32_bits();
-        Self::record(Op::Cumulative { op, axis }, &[&wide], wide.dtype(), self.shape()).cast(self.dtype())
+        Self::record(Op::Task(TaskOp::Cumulative { op, axis }), &[&wide], wide.dtype(), self.shape())
+            .cast(self.dtype())
     }
 
     /// A real tensor sorted stably along `axis`, or the `U32` `positions` that would sort it.
@@ -58,8 +59,8 @@ impl Tensor {
         check_positions(len)?;
         let rows = self.at_least_32_bits().swap_axes(axis, last);
         let dtype = if positions { DType::U32 } else { rows.dtype() };
-        let sorted =
-            Self::record(Op::Sort { positions }, &[&rows], dtype, rows.shape()).swap_axes(axis, last);
+        let sorted = Self::record(Op::Task(TaskOp::Sort { positions }), &[&rows], dtype, rows.shape())
+            .swap_axes(axis, last);
         Ok(if positions { sorted.positions_below(len) } else { self.rearranged(sorted.cast(self.dtype())) })
     }
 
@@ -74,7 +75,12 @@ impl Tensor {
             FftKind::RealInverse => ((complex, half), (part_of(complex), len)),
         };
         assert!(len > 0 && (self.dtype(), self.shape()[last]) == taken, "{kind:?} takes {taken:?}");
-        Self::record(Op::Fft { kind, len }, &[self], given.0, &self.shape_with(last, &[given.1]))
+        Self::record(
+            Op::Task(TaskOp::Fft { kind, len }),
+            &[self],
+            given.0,
+            &self.shape_with(last, &[given.1]),
+        )
     }
 
     /// This real tensor with slices of `values` added along `axis` at the 1-d `U32` `positions`,
@@ -89,6 +95,7 @@ impl Tensor {
             return Ok(self.clone());
         }
         let operands = [positions, &values, &self.at_least_32_bits()];
-        Ok(Self::record(Op::ScatterAdd { axis }, &operands, values.dtype(), self.shape()).cast(self.dtype()))
+        Ok(Self::record(Op::Task(TaskOp::ScatterAdd { axis }), &operands, values.dtype(), self.shape())
+            .cast(self.dtype()))
     }
 }

@@ -1,12 +1,11 @@
 //! The untyped array that every operation is written on.
 
-use std::borrow::Cow;
+use std::borrow::{Borrow, Cow};
 
 use fusor_core::DType;
-use fusor_core::graph::Node;
+use fusor_core::graph::{Node, record};
 use fusor_core::ir::{Op, Shape, part_of};
 use fusor_core::runtime::Device;
-use smallvec::SmallVec;
 
 use super::bounds::Bounds;
 use crate::Exact;
@@ -22,14 +21,17 @@ pub struct Tensor {
     pub bounds: Option<Bounds>,
 }
 
-// A node's value never changes, so a panic cannot leave it half written.
-impl std::panic::UnwindSafe for Tensor {}
-impl std::panic::RefUnwindSafe for Tensor {}
-
 impl From<Node> for Tensor {
     #[inline]
     fn from(node: Node) -> Self {
         Self { node, bounds: None }
+    }
+}
+
+impl Borrow<Node> for Tensor {
+    #[inline]
+    fn borrow(&self) -> &Node {
+        &self.node
     }
 }
 
@@ -49,17 +51,14 @@ impl Tensor {
     }
 
     /// Records a primitive of one or more operands.
-    #[inline]
     pub(crate) fn record(op: Op, operands: &[&Tensor], dtype: DType, shape: &[usize]) -> Self {
-        let mut nodes = SmallVec::<[&Node; 6]>::new();
-        operands.iter().for_each(|operand| nodes.push(&operand.node));
-        Node::record(operands[0].device(), dtype, shape, op, &nodes).into()
+        record(operands[0].device(), dtype, shape, op, operands).into()
     }
 
     /// One element, as native bytes, at every position; no bytes mean zero.
     #[inline]
     pub fn splat(device: Device, dtype: DType, shape: &[usize], element: &[u8]) -> Self {
-        Node::splat(device, dtype, Shape::from_slice(shape), element).into()
+        Node::splat(device, dtype, shape, element).into()
     }
 
     /// Zeros on this tensor's device.

@@ -161,7 +161,7 @@ impl Tensor {
             let overhang = (-start).max(start + extent as isize - len);
             assert!(overhang <= len - isize::from(rule == EdgeRule::Reflect), "the shift reaches too far");
         }
-        Ok(self.part(Self::record(Op::Shifted { axis, kind: rule, start }, &[self], self.dtype(), &shape)))
+        Ok(self.part(Self::record(Op::Shifted { axis, rule, start }, &[self], self.dtype(), &shape)))
     }
 
     pub fn roll(&self, shift: i128, axis: usize) -> Result<Self> {

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use fusor_core::error::named;
 use fusor_core::runtime::{HostMemory, Reservation};
-use fusor_ops::{Tensor, check::check_new};
+use fusor_ops::Tensor;
 
 use crate::{Array, Device, Element, Result};
 
@@ -50,7 +50,7 @@ pub(super) fn from_host<T: Element>(
     // On the CPU, the array counts them from here on.
     drop(reservation);
     // With this checked, the elements cannot stay on the host as a file's may.
-    let checked = check_new(device.0, T::DTYPE, shape);
+    let checked = device.0.check_new(T::DTYPE, shape);
     let tensor = checked.and_then(|_| Tensor::loaded(device.0, T::DTYPE, shape, memory));
     tensor.map(Array::of).map_err(|cause| named(op, cause))
 }

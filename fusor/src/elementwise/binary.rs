@@ -153,6 +153,7 @@ where
     /// # Errors
     /// If the shapes do not broadcast or the devices differ.
     pub fn from_parts(real: &Array<T>, imag: impl Operand<T>) -> Result<Self> {
+        real.tensor.device().check_dtype(Complex::<T>::DTYPE)?;
         Typed::typed("from_parts", Tensor::complex(&real.tensor, &real.operand(&imag)))
     }
 }

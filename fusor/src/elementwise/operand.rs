@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use fusor_core::DType;
-use fusor_core::graph::Node;
 use fusor_core::runtime::Device;
 use fusor_ops::{Exact, Tensor};
 
@@ -52,10 +51,6 @@ impl<'a> Source<'a> {
 
     pub(crate) fn scalar(self, dtype: DType) -> Option<Exact> {
         if let Self::Scalar(bytes) = self { Some(Exact::from_bytes(dtype, bytes)) } else { None }
-    }
-
-    pub(crate) fn beside(self, other: &Node) -> Node {
-        self.on(other.device(), other.dtype()).node.clone()
     }
 }
 

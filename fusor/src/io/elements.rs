@@ -42,7 +42,8 @@ fn reverse_each<const WIDTH: usize>(bytes: &mut [u8]) {
 
 /// The bytes of an array whose shape a file gave.
 pub(crate) fn size(dtype: DType, shape: &[usize]) -> Result<usize, FileFault> {
-    Ok(checked_len("its shape", shape).map_err(FileFault::format)? * dtype.size())
+    Ok(checked_len(shape).map_err(|cause| FileFault::format(error::named("its shape", cause)))?
+        * dtype.size())
 }
 
 /// Why `shape` has too many axes for an array, if it has.

@@ -3,30 +3,20 @@
 use std::fmt;
 use std::sync::Arc;
 
-use fusor_core::graph::custom::Grid;
-use fusor_core::graph::{Node, custom};
-use fusor_core::runtime::{Buffer, Launch, Prepared};
-use fusor_core::{error, eval, runtime};
+use fusor_core::graph::{Node, run_now};
+use fusor_core::ir::{Grid, KernelCall, TaskOp, Type};
+use fusor_core::{error, runtime};
+use fusor_ops::Tensor;
 
-use super::host::HostArgs;
-use super::{Dialect, Kernel, OP, Parameter, Role, Signature};
+use super::ParameterRole::{self, Input, Output, Scalar};
+use super::{Dialect, Kernel, OP, Parameter, Signature};
 use crate::args::{Dims, Shape};
 use crate::{Array, Device, Element, Result};
 
-enum Argument {
-    Input(Node),
-    /// With the array that it starts as a copy of, if any.
-    Output(Dims, Option<Node>),
-    Scalar([u8; 8]),
-}
-
-/// An argument that is ready for the kernel.
-pub(super) enum Bound {
-    /// The node keeps evaluation from reusing the buffer, which starts at this many bytes.
-    Input(Node, Arc<Buffer>, usize),
-    Output(Dims, Buffer),
-    /// Its native bytes come first.
-    Scalar([u8; 8]),
+/// What was given for one parameter. Only an output can be a shape alone.
+enum Given {
+    Tensor(Tensor),
+    Shape(Dims),
 }
 
 /// A call of a [`Kernel`] being put together. Mistakes show at [`run`](Self::run).
@@ -34,56 +24,50 @@ pub(super) enum Bound {
 pub struct Call {
     kernel: Kernel,
     device: runtime::Device,
-    /// One for each parameter, or the first mistake.
-    arguments: Result<Vec<Option<Argument>>>,
+    /// Each argument with its parameter's name, or the first mistake.
+    arguments: Result<Vec<(String, Given)>>,
     grid: Option<[Dims; 2]>,
 }
 
 impl Call {
     pub(super) fn new(kernel: Kernel, device: &Device) -> Self {
-        let arguments = Ok(kernel.signature.parameters.iter().map(|_| None).collect());
-        Self { kernel, device: device.0, arguments, grid: None }
+        Self { kernel, device: device.0, arguments: Ok(Vec::new()), grid: None }
     }
 
-    fn give(mut self, name: &str, position: Result<usize>, argument: Argument) -> Self {
-        self.arguments =
-            self.arguments.and_then(|mut arguments| match arguments[position?].replace(argument) {
-                Some(_) => Err(self.kernel.signature.invalid(format_args!("{name:?} is given twice"))),
-                None => Ok(arguments),
-            });
+    fn give(mut self, name: &str, role: ParameterRole, given: Given) -> Self {
+        let tensor = if let Given::Tensor(tensor) = &given { Some(tensor.clone()) } else { None };
+        self.arguments = self.arguments.and_then(|mut arguments| {
+            self.kernel.signature.find(name, role, tensor.as_ref().map(Tensor::dtype))?;
+            tensor.iter().try_for_each(|tensor| self.device.check_same(OP, tensor.device()))?;
+            if arguments.iter().any(|(earlier, _)| earlier == name) {
+                return Err(self.kernel.signature.invalid(format_args!("{name:?} is given twice")));
+            }
+            arguments.push((name.into(), given));
+            Ok(arguments)
+        });
         self
-    }
-
-    fn find_array<T: Element>(&self, name: &str, role: Role, array: &Array<T>) -> Result<usize> {
-        let position = self.kernel.signature.find(name, role, Some(T::DTYPE))?;
-        self.device.check_same(OP, array.tensor.node.device()).map(|()| position)
     }
 
     /// Gives an input. It may be pending, or any view.
     pub fn input<T: Element>(self, name: &str, array: &Array<T>) -> Self {
-        let position = self.find_array(name, Role::Input, array);
-        self.give(name, position, Argument::Input(array.tensor.node.clone()))
+        self.give(name, Input, Given::Tensor(array.tensor.clone()))
     }
 
     /// Gives a scalar, of exactly its declared type.
     pub fn scalar<T: Element>(self, name: &str, value: T) -> Self {
-        let position = self.kernel.signature.find(name, Role::Scalar, Some(T::DTYPE));
-        let mut bytes = [0; 8];
-        bytes.iter_mut().zip(bytemuck::bytes_of(&value)).for_each(|(byte, given)| *byte = *given);
-        self.give(name, position, Argument::Scalar(bytes))
+        let scalar = Tensor::splat(self.device, T::DTYPE, &[], bytemuck::bytes_of(&value));
+        self.give(name, Scalar, Given::Tensor(scalar))
     }
 
     /// Gives the shape of an output. On a GPU it starts with arbitrary contents, and on the CPU as zeros.
     pub fn output(self, name: &str, shape: impl Shape) -> Self {
-        let position = self.kernel.signature.find(name, Role::Output, None);
-        self.give(name, position, Argument::Output(shape.to_dims(), None))
+        self.give(name, Output, Given::Shape(shape.to_dims()))
     }
 
     /// Starts an output as a copy of `array`, for a kernel that accumulates or writes only some
     /// elements. `array` itself does not change.
     pub fn output_from<T: Element>(self, name: &str, array: &Array<T>) -> Self {
-        let position = self.find_array(name, Role::Output, array);
-        self.give(name, position, Argument::Output(array.shape().into(), Some(array.tensor.node.clone())))
+        self.give(name, Output, Given::Tensor(array.tensor.clone()))
     }
 
     /// Runs `groups` workgroups of `size` threads, each given along one to three axes, x first.
@@ -108,40 +92,36 @@ impl Call {
     /// A `bool` must be written as 0 or 1. A host closure has nothing to uphold.
     pub unsafe fn run(self) -> Result<Outputs> {
         let Self { kernel, device, arguments, grid } = self;
-        let signature = &*kernel.signature;
-        let mut given = Vec::new();
-        for (argument, Parameter { name, role, dtype }) in arguments?.into_iter().zip(&signature.parameters) {
-            device.check_dtype(*dtype)?;
-            given.push(
-                argument
-                    .ok_or_else(|| signature.invalid(format_args!("the {role} {name:?} is not given")))?,
-            );
-        }
-        let bound = match Dialect::of(device.id().backend) {
-            None => {
-                let missing = || signature.invalid("it has no closure for the CPU; give it one with `host`");
-                let function = kernel.host.as_ref().ok_or_else(missing)?;
-                let mut bound = bind(signature, device, given)?;
-                let moved = bytes_moved(&bound);
-                let run = || function(&mut HostArgs::new(signature, &mut bound));
-                custom::run_on_host(device, &signature.name, moved, run)?;
-                bound
-            }
-            Some(dialect) => {
-                let prepared = prepare(&kernel, dialect, device, grid)?;
-                let bound = bind(signature, device, given)?;
-                if let Some(prepared) = prepared {
-                    // SAFETY: the caller vouches for the body.
-                    unsafe { launch(signature, device, &*prepared, &bound) }?;
+        let (signature, mut arguments) = (&*kernel.signature, arguments?);
+        let (mut operands, mut results, mut started) = (Vec::new(), Vec::new(), Vec::new());
+        for &Parameter { ref name, role, dtype } in
+            [Input, Scalar, Output].into_iter().flat_map(|role| signature.in_role(role))
+        {
+            device.check_dtype(dtype)?;
+            let position = arguments.iter().position(|(given, _)| given == name);
+            let missing = || signature.invalid(format_args!("the {role} {name:?} is not given"));
+            let shape = match arguments.swap_remove(position.ok_or_else(missing)?).1 {
+                Given::Shape(shape) => shape,
+                Given::Tensor(tensor) => {
+                    started.extend((role == Output).then_some(results.len()));
+                    // Evaluation never stores an empty array, so the call gets one of its own.
+                    operands
+                        .push((role, if tensor.is_empty() { tensor.full_like(&[]) } else { tensor.clone() }));
+                    tensor.shape().into()
                 }
-                bound
+            };
+            if role == Output {
+                device.check_new(dtype, &shape).map_err(|cause| error::named(OP, cause))?;
+                results.push(Type { dtype, shape });
             }
-        };
-        let output = |(bound, parameter): (Bound, &Parameter)| match bound {
-            Bound::Output(shape, buffer) => Some(Node::stored(device, parameter.dtype, &shape, buffer)),
-            _ => None,
-        };
-        let nodes = bound.into_iter().zip(&signature.parameters).map(output).collect();
+        }
+        let call = kernel.call_on(device, grid, started)?;
+        // A closure may read its inputs as arrays too, which would wait for ever if they were pending.
+        let arrays = operands.iter().filter(|(role, _)| *role != Scalar).map(|(_, array)| array);
+        Tensor::evaluate_all(device, &Vec::from_iter(arrays))?;
+        let operands = operands.into_iter().map(|(_, tensor)| tensor.node).collect();
+        // SAFETY: the caller vouches for the body.
+        let nodes = unsafe { run_now(device, TaskOp::Kernel(Arc::new(call)), operands, &results) }?;
         Ok(Outputs { signature: kernel.signature, nodes })
     }
 }
@@ -152,105 +132,51 @@ impl fmt::Debug for Call {
     }
 }
 
-/// The compiled kernel, or `None` for a grid with no workgroup.
-fn prepare(
-    kernel: &Kernel,
-    dialect: Dialect,
-    device: runtime::Device,
-    grid: Option<[Dims; 2]>,
-) -> Result<Option<Box<dyn Prepared>>> {
-    let signature = &kernel.signature;
-    let Some((_, source)) = kernel.sources.iter().find(|(its, _)| *its == dialect) else {
-        return Err(signature
-            .invalid(format_args!("it has no body for {device:?}; add `source(Dialect::{dialect:?}, ..)`")));
-    };
-    let [groups, size] = grid.ok_or_else(|| signature.invalid("a GPU needs a `grid`"))?;
-    if size.contains(&0) || [&groups, &size].iter().any(|extents| !(1..=3).contains(&extents.len())) {
-        let reason = format_args!(
-            "a grid has one to three axes and at least one thread in a group, unlike {groups:?} of {size:?}"
-        );
-        return Err(signature.invalid(reason));
-    }
-    let axes = |extents: &Dims| -> Result<[u32; 3]> {
-        let mut axes = [1; 3];
-        for (axis, &extent) in axes.iter_mut().zip(extents) {
-            let too_large =
-                |_| error::too_large(OP, extent as u128, u32::MAX.into(), "along an axis of the grid");
-            *axis = extent.max(1).try_into().map_err(too_large)?;
+impl Kernel {
+    /// What `device` runs for it.
+    fn call_on(
+        &self,
+        device: runtime::Device,
+        grid: Option<[Dims; 2]>,
+        started: Vec<usize>,
+    ) -> Result<KernelCall> {
+        let signature = &self.signature;
+        let Some(dialect) = Dialect::of(device.id().backend) else {
+            let missing = || signature.invalid("it has no closure for the CPU; give it one with `host`");
+            let (kernel, closure) = self.host.clone().ok_or_else(missing)?;
+            return Ok(KernelCall { kernel, grid: Grid::default(), closure: Some(closure), started });
+        };
+        let Some((_, source)) = self.sources.iter().find(|(its, _)| *its == dialect) else {
+            return Err(signature.invalid(format_args!(
+                "it has no body for {device:?}; add `source(Dialect::{dialect:?}, ..)`"
+            )));
+        };
+        let [groups, size] = grid.ok_or_else(|| signature.invalid("a GPU needs a `grid`"))?;
+        if size.contains(&0) || [&groups, &size].iter().any(|extents| !(1..=3).contains(&extents.len())) {
+            let reason = format_args!(
+                "a grid has one to three axes and at least one thread in a group, unlike {groups:?} of {size:?}"
+            );
+            return Err(signature.invalid(reason));
         }
-        Ok(axes)
-    };
-    let prepared =
-        device.executor().prepare_custom(source, Grid { groups: axes(&groups)?, threads: axes(&size)? })?;
-    Ok((!groups.contains(&0)).then_some(prepared))
-}
-
-/// Evaluates the inputs and allocates the outputs.
-fn bind(signature: &Signature, device: runtime::Device, arguments: Vec<Argument>) -> Result<Vec<Bound>> {
-    // One plan for them all does their shared work once.
-    let inputs = arguments.iter().filter_map(|argument| match argument {
-        Argument::Input(node) | Argument::Output(_, Some(node)) => Some(node),
-        _ => None,
-    });
-    eval::evaluate(device, &inputs.collect::<Vec<_>>())?;
-    let bind = |(argument, Parameter { dtype, .. }): (Argument, &Parameter)| {
-        Ok(match argument {
-            Argument::Input(node) => match eval::contiguous(&node)? {
-                Some(stored) => Bound::Input(node, stored.buffer, stored.layout.offset * dtype.size()),
-                None => Bound::Input(node, Arc::new(Buffer::new(device, 0)?), 0),
-            },
-            Argument::Output(shape, start) => {
-                let bytes = Node::check_new(OP, device, *dtype, &shape)? * dtype.size();
-                let mut buffer = custom::output(device, bytes, start.as_ref())?;
-                // The closure gets typed slices, which must hold valid values.
-                if let Some(bytes) = buffer.host_bytes_mut().filter(|_| start.is_none()) {
-                    bytes.fill(0);
-                }
-                Bound::Output(shape, buffer)
+        let axes = |extents: &Dims| -> Result<[u32; 3]> {
+            let mut axes = [1; 3];
+            for (axis, &extent) in axes.iter_mut().zip(extents) {
+                let too_large =
+                    |_| error::too_large(OP, extent as u128, u32::MAX.into(), "along an axis of the grid");
+                *axis = extent.try_into().map_err(too_large)?;
             }
-            Argument::Scalar(bytes) => Bound::Scalar(bytes),
-        })
-    };
-    arguments.into_iter().zip(&signature.parameters).map(bind).collect()
-}
-
-/// The sizes of all the arrays.
-fn bytes_moved(bound: &[Bound]) -> u64 {
-    let bytes = |argument: &Bound| match argument {
-        Bound::Input(node, ..) => node.bytes() as u64,
-        Bound::Output(_, buffer) => buffer.size() as u64,
-        Bound::Scalar(_) => 0,
-    };
-    bound.iter().map(bytes).sum()
-}
-
-/// # Safety
-/// As for [`Call::run`].
-unsafe fn launch(
-    signature: &Signature,
-    device: runtime::Device,
-    prepared: &dyn Prepared,
-    bound: &[Bound],
-) -> Result<()> {
-    let (mut buffers, mut scalars) = (Vec::new(), Vec::new());
-    for argument in bound {
-        match argument {
-            Bound::Input(_, buffer, offset) => buffers.push(buffer.binding(*offset)),
-            Bound::Output(_, buffer) => buffers.push(buffer.binding(0)),
-            Bound::Scalar(bytes) => scalars.push(u64::from_le_bytes(*bytes)),
-        }
+            Ok(axes)
+        };
+        let grid = Grid { groups: axes(&groups)?, threads: axes(&size)? };
+        Ok(KernelCall { kernel: source.clone(), grid, closure: None, started })
     }
-    let launch = Launch { buffers: &buffers, scratch: &[], scalars: &scalars };
-    // SAFETY: the outputs are fresh, and the caller vouches for the rest.
-    unsafe { custom::launch(device, &signature.name, prepared, launch, bytes_moved(bound)) }
 }
 
 /// The arrays that a call of a [`Kernel`] made.
 #[derive(Clone)]
 pub struct Outputs {
     signature: Arc<Signature>,
-    /// One for each parameter.
-    nodes: Vec<Option<Node>>,
+    nodes: Vec<Node>,
 }
 
 impl Outputs {
@@ -259,16 +185,14 @@ impl Outputs {
     /// # Errors
     /// If there is none, or its elements are not `T`.
     pub fn get<T: Element>(&self, name: &str) -> Result<Array<T>> {
-        let node = self.nodes[self.signature.find(name, Role::Output, Some(T::DTYPE))?].clone();
-        Ok(Array::from_node(node.expect("each output has a node")))
+        let node = self.nodes[self.signature.find(name, Output, Some(T::DTYPE))?].clone();
+        Ok(Array::of(node.into()))
     }
 }
 
 impl fmt::Debug for Outputs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let named = self.signature.parameters.iter().zip(&self.nodes);
-        f.debug_map()
-            .entries(named.filter_map(|(parameter, node)| Some((&parameter.name, node.as_ref()?.shape()))))
-            .finish()
+        let named = self.signature.in_role(Output).zip(&self.nodes);
+        f.debug_map().entries(named.map(|(parameter, node)| (&parameter.name, node.shape()))).finish()
     }
 }

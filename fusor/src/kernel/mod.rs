@@ -55,14 +55,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use fusor_core::error;
-use fusor_core::graph::custom::{CustomBuffer, CustomKernel};
-use fusor_core::ir::RegisterType;
+use fusor_core::ir::{CustomBuffer, CustomKernel, HostClosure, RegisterType};
 
 pub use self::call::{Call, Outputs};
 pub use self::host::HostArgs;
 use crate::{BackendKind, DType, Device, Element, Error, Result};
 
 const OP: &str = "kernel";
+
+type UserClosure = dyn Fn(&mut HostArgs<'_>) -> Result<()> + Send + Sync;
 
 /// The language of one backend's kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -89,13 +90,13 @@ impl Dialect {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Role {
+enum ParameterRole {
     Input,
     Output,
     Scalar,
 }
 
-impl fmt::Display for Role {
+impl fmt::Display for ParameterRole {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&format!("{self:?}").to_lowercase())
     }
@@ -104,7 +105,7 @@ impl fmt::Display for Role {
 #[derive(Clone, Debug)]
 struct Parameter {
     name: String,
-    role: Role,
+    role: ParameterRole,
     dtype: DType,
 }
 
@@ -120,11 +121,16 @@ impl Signature {
         error::invalid(OP, format_args!("`{}`: {reason}", self.name))
     }
 
-    /// The position of a parameter, if it has that role and, where one is given, that type.
-    fn find(&self, name: &str, role: Role, dtype: Option<DType>) -> Result<usize> {
-        let in_role = || self.parameters.iter().enumerate().filter(|(_, parameter)| parameter.role == role);
-        let Some((position, parameter)) = in_role().find(|(_, parameter)| parameter.name == name) else {
-            let names: Vec<_> = in_role().map(|(_, parameter)| &parameter.name).collect();
+    fn in_role(&self, role: ParameterRole) -> impl Iterator<Item = &Parameter> {
+        self.parameters.iter().filter(move |parameter| parameter.role == role)
+    }
+
+    /// The position of a parameter among those of its role, if it has that role and any `dtype` given.
+    fn find(&self, name: &str, role: ParameterRole, dtype: Option<DType>) -> Result<usize> {
+        let Some((position, parameter)) =
+            self.in_role(role).enumerate().find(|(_, parameter)| parameter.name == name)
+        else {
+            let names: Vec<_> = self.in_role(role).map(|parameter| &parameter.name).collect();
             return Err(self.invalid(format_args!("there is no {role} {name:?}; its {role}s are {names:?}")));
         };
         match dtype.filter(|&dtype| dtype != parameter.dtype) {
@@ -145,38 +151,36 @@ impl Signature {
                 "starts with `fusor_`, which is kept for fusor's own names"
             } else if self.parameters[..position].iter().any(|earlier| earlier.name == *name) {
                 "has the name of an earlier parameter"
-            } else if *role == Role::Scalar && (dtype.size() < 4 || dtype.is_complex()) {
+            } else if *role == ParameterRole::Scalar && (dtype.size() < 4 || dtype.is_complex()) {
                 "must be an i32, u32, i64, u64, f32 or f64"
             } else {
                 continue;
             };
             return Err(self.invalid(format_args!("the {role} {name:?} {fault}")));
         }
-        match self.parameters.iter().any(|parameter| parameter.role == Role::Output) {
+        match self.parameters.iter().any(|parameter| parameter.role == ParameterRole::Output) {
             true => Ok(()),
             false => Err(self.invalid("it has no output; declare one with `output`")),
         }
     }
 
     fn with_source(&self, header: &str, body: &str) -> CustomKernel {
-        let (scalars, buffers): (Vec<_>, Vec<_>) =
-            self.parameters.iter().cloned().partition(|p| p.role == Role::Scalar);
-        let buffer =
-            |Parameter { name, role, dtype }| CustomBuffer { name, dtype, written: role == Role::Output };
+        let buffers = self.in_role(ParameterRole::Input).chain(self.in_role(ParameterRole::Output)).cloned();
+        let scalars = self.in_role(ParameterRole::Scalar).cloned();
+        let buffer = |Parameter { name, role, dtype }| CustomBuffer {
+            name,
+            dtype,
+            written: role == ParameterRole::Output,
+        };
         CustomKernel {
             name: self.name.clone(),
-            buffers: buffers.into_iter().map(buffer).collect(),
-            scalars: scalars
-                .into_iter()
-                .map(|scalar| (scalar.name, RegisterType::carrying(scalar.dtype)))
-                .collect(),
+            buffers: buffers.map(buffer).collect(),
+            scalars: scalars.map(|scalar| (scalar.name, RegisterType::carrying(scalar.dtype))).collect(),
             header: header.into(),
             body: body.into(),
         }
     }
 }
-
-type HostFunction = dyn Fn(&mut HostArgs<'_>) -> Result<()> + Send + Sync;
 
 /// A kernel for any of the backends that it has a body for. Cloning it is cheap.
 ///
@@ -186,7 +190,8 @@ type HostFunction = dyn Fn(&mut HostArgs<'_>) -> Result<()> + Send + Sync;
 pub struct Kernel {
     signature: Arc<Signature>,
     sources: Arc<[(Dialect, Arc<CustomKernel>)]>,
-    host: Option<Arc<HostFunction>>,
+    /// The signature with no source, and the closure.
+    host: Option<(Arc<CustomKernel>, HostClosure)>,
 }
 
 impl Kernel {
@@ -214,28 +219,28 @@ pub struct KernelBuilder {
     signature: Signature,
     headers: Vec<(Dialect, String)>,
     bodies: Vec<(Dialect, String)>,
-    host: Option<Arc<HostFunction>>,
+    host: Option<Box<UserClosure>>,
 }
 
 impl KernelBuilder {
-    fn declare(mut self, name: String, role: Role, dtype: DType) -> Self {
+    fn declare(mut self, name: String, role: ParameterRole, dtype: DType) -> Self {
         self.signature.parameters.push(Parameter { name, role, dtype });
         self
     }
 
     /// Declares an array that the kernel reads.
     pub fn input<T: Element>(self, name: impl Into<String>) -> Self {
-        self.declare(name.into(), Role::Input, T::DTYPE)
+        self.declare(name.into(), ParameterRole::Input, T::DTYPE)
     }
 
     /// Declares a new array that the kernel writes, and may read back.
     pub fn output<T: Element>(self, name: impl Into<String>) -> Self {
-        self.declare(name.into(), Role::Output, T::DTYPE)
+        self.declare(name.into(), ParameterRole::Output, T::DTYPE)
     }
 
     /// Declares a number that each call gives: an `i32`, `u32`, `i64`, `u64`, `f32` or `f64`.
     pub fn scalar<T: Element>(self, name: impl Into<String>) -> Self {
-        self.declare(name.into(), Role::Scalar, T::DTYPE)
+        self.declare(name.into(), ParameterRole::Scalar, T::DTYPE)
     }
 
     /// Sets the statements that each thread runs in `dialect`.
@@ -258,7 +263,7 @@ impl KernelBuilder {
         mut self,
         function: impl Fn(&mut HostArgs<'_>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        self.host = Some(Arc::new(function));
+        self.host = Some(Box::new(function));
         self
     }
 
@@ -278,7 +283,12 @@ impl KernelBuilder {
                 headers.iter().filter(|(its, _)| its == dialect).map(|(_, text)| &**text).collect();
             (*dialect, Arc::new(signature.with_source(&header.join("\n"), body)))
         };
-        Ok(Kernel { sources: bodies.iter().map(source).collect(), signature: Arc::new(signature), host })
+        let (sources, signature) = (bodies.iter().map(source).collect(), Arc::new(signature));
+        let host = host.map(|closure| {
+            let (bare, signature) = (Arc::new(signature.with_source("", "")), signature.clone());
+            (bare, HostClosure(Arc::new(move |call| closure(&mut HostArgs { signature: &signature, call }))))
+        });
+        Ok(Kernel { signature, sources, host })
     }
 }
 

@@ -8,7 +8,7 @@
 //! - They run at once, on the host, in double precision whatever the element type. The matrices of a
 //!   batch are shared among the CPU's threads.
 //! - **From a GPU, the operands are downloaded and the results uploaded**, which
-//!   [`Device::stats`](crate::Device::stats) counts. Results are on the operands' device.
+//!   [`Device::stats`](crate::Device::stats) counts and a profile shows. Results are on the operands' device.
 //! - A matrix that has no answer is an [`Error::Linalg`](crate::Error::Linalg) that gives its place in
 //!   the batch. So is a NaN or infinity, except in the solvers of square systems and the
 //!   determinants, where it propagates.
@@ -23,15 +23,10 @@
 
 #[cfg(feature = "linalg")]
 mod factor;
-#[cfg(feature = "linalg")]
-mod host;
 mod norm;
 mod product;
 #[cfg(feature = "linalg")]
 mod solve;
-
-use fusor_core::graph::Node;
-use fusor_core::{Result, error};
 
 #[cfg(feature = "linalg")]
 pub use factor::*;
@@ -41,13 +36,3 @@ pub use norm::{matrix_norm, norm, norm_with};
 pub use product::{dot, einsum, outer, trace, vdot};
 #[cfg(feature = "linalg")]
 pub use solve::*;
-
-/// The batch axes, rows and columns of a stack of matrices.
-fn matrices<'a>(op: &'static str, a: &'a Node) -> Result<(&'a [usize], usize, usize)> {
-    match a.shape() {
-        &[ref batch @ .., rows, columns] => Ok((batch, rows, columns)),
-        shape => {
-            Err(error::invalid(op, format_args!("shape {shape:?} is not of a matrix or a stack of them")))
-        }
-    }
-}

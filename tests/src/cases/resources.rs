@@ -166,7 +166,7 @@ fn fft_tables_serve_any_number_of_rows(cx: &Context) -> Outcome {
     Ok(())
 }
 
-/// Reaches what threads keep for themselves: maths recipes, profiles, reductions, and libraries' buffers.
+/// Reaches what threads keep for themselves: the steps of maths functions, profiles, reductions, and libraries' buffers.
 fn use_every_thread_local(device: &Device, function: fn(&Array<f32>) -> Array<f32>) -> Outcome {
     let zeros = device.from_vec(vec![0_f32; 64 * 64], [64, 64])?;
     let ones = function(&zeros);
@@ -186,7 +186,7 @@ fn arrays_work_in_the_destructor_of_a_thread_local(cx: &Context) -> Outcome {
     struct LastWords(Device);
     impl Drop for LastWords {
         fn drop(&mut self) {
-            // The first to come here records this function's recipe.
+            // The first to come here records this function's steps.
             if let Err(stop) = use_every_thread_local(&self.0, Array::cos) {
                 eprintln!("{stop:?}");
                 std::process::abort();

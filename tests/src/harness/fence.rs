@@ -41,6 +41,10 @@ pub struct Fenced;
 
 impl Hooks for Fenced {
     fn prepare(&self, real: &Arc<dyn Executor>, task: &Task) -> Result<Box<dyn Prepared>> {
+        // A user's closure gets checked slices, and must not outlive its kernel.
+        if let Task::Kernel(..) = task {
+            return real.prepare(task);
+        }
         let (prepared, executor, task) = (real.prepare(task)?, real.clone(), task.clone());
         let divert = move |launch: Launch<'_>| {
             // SAFETY: `Diverted` hands over a launch with the promise that it came with.
@@ -79,6 +83,7 @@ unsafe fn launch_fenced(prepared: &dyn Prepared, task: &Task, launch: Launch<'_>
                 let buffer = program.buffers[index];
                 (geometry.spans[index] * buffer.storage.size(), buffer.written)
             }
+            Task::Factor(factor) => (held, index >= factor.operands.len()),
             _ => (held, index + 1 == launch.buffers.len()),
         };
         assert!(bytes <= held, "{task}: buffer {index} holds {held} bytes, not {bytes}");

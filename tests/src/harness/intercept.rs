@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fusor::{Placement, Result};
-use fusor_core::graph::custom::{CustomKernel, Grid};
-use fusor_core::ir::Task;
-use fusor_core::runtime::{Binding, Executor, KernelReport, Launch, Limits, Memory, Pending, Prepared};
+use fusor_core::ir::{Target, Task};
+use fusor_core::runtime::{Binding, Executor, KernelReport, Launch, Memory, Pending, Prepared};
 
 /// The calls that a test may change. Each is given the real executor.
 pub trait Hooks: Default + Send + Sync + 'static {
-    fn limits(&self, real: &dyn Executor) -> Limits {
-        real.limits()
+    fn target(&self, real: &dyn Executor) -> Target {
+        real.target()
     }
 
     fn allocate(&self, real: &dyn Executor, bytes: usize, placement: Placement) -> Result<Memory> {
@@ -55,8 +54,8 @@ struct Intercepted<H> {
 }
 
 impl<H: Hooks> Executor for Intercepted<H> {
-    fn limits(&self) -> Limits {
-        self.hooks.limits(&*self.real)
+    fn target(&self) -> Target {
+        self.hooks.target(&*self.real)
     }
 
     fn allocate(&self, bytes: usize, placement: Placement) -> Result<Memory> {
@@ -81,10 +80,6 @@ impl<H: Hooks> Executor for Intercepted<H> {
 
     fn prepare(&self, task: &Task) -> Result<Box<dyn Prepared>> {
         self.hooks.prepare(&self.real, task)
-    }
-
-    fn prepare_custom(&self, kernel: &Arc<CustomKernel>, grid: Grid) -> Result<Box<dyn Prepared>> {
-        self.real.prepare_custom(kernel, grid)
     }
 
     fn submit(&self) -> Result<()> {

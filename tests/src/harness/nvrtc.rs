@@ -21,8 +21,8 @@ mod imp {
 mod imp {
     use std::sync::Arc;
 
-    use fusor_core::ir::Task;
-    use fusor_core::runtime::{Executor, Limits, Prepared};
+    use fusor_core::ir::{Target, Task};
+    use fusor_core::runtime::{Executor, Prepared};
     use fusor_cuda::OfflineCompiler;
 
     use crate::harness::intercept::{Hooks, intercept};
@@ -51,12 +51,17 @@ mod imp {
     }
 
     impl Hooks for Compiling {
-        fn limits(&self, real: &dyn Executor) -> Limits {
-            Limits { max_buffers: self.0.limits().max_buffers.min(real.limits().max_buffers) }
+        fn target(&self, real: &dyn Executor) -> Target {
+            Target {
+                max_buffers: self.0.target().max_buffers.min(real.target().max_buffers),
+                ..real.target()
+            }
         }
 
         fn prepare(&self, real: &Arc<dyn Executor>, task: &Task) -> fusor::Result<Box<dyn Prepared>> {
-            self.0.compile(task)?;
+            if !matches!(task, Task::Factor(_) | Task::Kernel(..)) {
+                self.0.compile(task)?;
+            }
             real.prepare(task)
         }
     }

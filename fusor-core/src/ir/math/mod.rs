@@ -1,11 +1,11 @@
-//! Every [`MathFn`] and [`MathFn2`], written once over [`Primitives`].
+//! `exp`, `sin`, `erf` and every other [`MathFn`] and [`MathFn2`], written once over [`Primitives`].
 //!
 //! There are three ways in, and on an IEEE device they give the same bits:
 //! - [`expand`] and [`expand2`] give a [`MathSteps`], a list of primitive steps, for code generators;
 //! - [`Native::map`] and [`Native::map2`] are loops over slices that the compiler vectorises;
 //! - [`Native::function`] and [`Native::function2`] compute one value.
 //!
-//! To add a function, write it in one of the files here and give it a row in `op.rs`.
+//! To add a function, write it in one of the files here and give it a row in `scalar.rs`.
 
 mod coefficients;
 mod exact;
@@ -14,18 +14,18 @@ mod logarithm;
 mod native;
 mod power;
 mod primitives;
-mod recipe;
 mod reduction;
 mod remainder;
 mod scaling;
 mod special;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod trigonometric;
 
 pub use native::Native;
 pub use primitives::{Primitives, Real};
-pub use recipe::{Arithmetic, Id, MathSteps, SlowPath, Step, expand, expand2};
+pub use steps::{Arithmetic, Id, MathSteps, SlowPath, Step, expand, expand2};
 
 use crate::ir::{MathFn, MathFn2, with_functions, with_functions2};
 use primitives::Finish;

@@ -97,19 +97,23 @@ macro_rules! native {
             type Output = ($float, bool);
             const DOUBLE: bool = $bits::BITS == 64;
 
-            #[inline(always)]
-            fn ieee() -> bool {
-                true
-            }
-
-            #[inline(always)]
-            fn constant(value: f64) -> $float {
-                value as $float
-            }
-
-            #[inline(always)]
-            fn constant_bits(value: u64) -> $bits {
-                value as $bits
+            one_liners! { #[inline(always)]:
+                fn ieee() -> bool = true;
+                fn constant(value: f64) -> $float = value as $float;
+                fn constant_bits(value: u64) -> $bits = value as $bits;
+                fn fma(a: $float, b: $float, c: $float) -> $float = a.mul_add(b, c);
+                fn lesser(a: $float, b: $float) -> $float = if a < b { a } else { b };
+                fn greater(a: $float, b: $float) -> $float = if a > b { a } else { b };
+                fn opaque(a: $float) -> $float = a;
+                fn is_nan(a: $float) -> bool = a.is_nan();
+                fn not(a: bool) -> bool = !a;
+                fn select(mask: bool, a: $float, b: $float) -> $float =
+                    std::hint::select_unpredictable(mask, a, b);
+                fn to_bits(a: $float) -> $bits = a.to_bits();
+                fn from_bits(a: $bits) -> $float = $float::from_bits(a);
+                fn always(value: $float) -> Self::Output = (value, false);
+                fn rarely(needed: bool, fast: $float, slow: impl FnOnce() -> $float) -> Self::Output =
+                    (if WHOLE && needed { slow() } else { fast }, needed);
             }
 
             #[inline(always)]
@@ -135,26 +139,6 @@ macro_rules! native {
             }
 
             #[inline(always)]
-            fn fma(a: $float, b: $float, c: $float) -> $float {
-                a.mul_add(b, c)
-            }
-
-            #[inline(always)]
-            fn lesser(a: $float, b: $float) -> $float {
-                if a < b { a } else { b }
-            }
-
-            #[inline(always)]
-            fn greater(a: $float, b: $float) -> $float {
-                if a > b { a } else { b }
-            }
-
-            #[inline(always)]
-            fn opaque(a: $float) -> $float {
-                a
-            }
-
-            #[inline(always)]
             fn compare(op: Binary, a: $float, b: $float) -> bool {
                 match op {
                     Binary::Eq => a == b,
@@ -164,36 +148,11 @@ macro_rules! native {
             }
 
             #[inline(always)]
-            fn is_nan(a: $float) -> bool {
-                a.is_nan()
-            }
-
-            #[inline(always)]
             fn logic(op: Binary, a: bool, b: bool) -> bool {
                 match op {
                     Binary::And => a & b,
                     _ => a | b,
                 }
-            }
-
-            #[inline(always)]
-            fn not(a: bool) -> bool {
-                !a
-            }
-
-            #[inline(always)]
-            fn select(mask: bool, a: $float, b: $float) -> $float {
-                std::hint::select_unpredictable(mask, a, b)
-            }
-
-            #[inline(always)]
-            fn to_bits(a: $float) -> $bits {
-                a.to_bits()
-            }
-
-            #[inline(always)]
-            fn from_bits(a: $bits) -> $float {
-                $float::from_bits(a)
             }
 
             #[inline(always)]
@@ -213,16 +172,6 @@ macro_rules! native {
                     Binary::Shl => a.wrapping_shl(count),
                     _ => a.wrapping_shr(count),
                 }
-            }
-
-            #[inline(always)]
-            fn always(value: $float) -> Self::Output {
-                (value, false)
-            }
-
-            #[inline(always)]
-            fn rarely(needed: bool, fast: $float, slow: impl FnOnce() -> $float) -> Self::Output {
-                (if WHOLE && needed { slow() } else { fast }, needed)
             }
         }
     };

@@ -249,60 +249,27 @@ impl<P: Primitives> Real<P> {
     methods!(unary: abs Abs, sqrt Sqrt, floor Floor, trunc Trunc, round Round);
     methods!(compare: eq Eq, lt Lt, le Le);
 
-    #[inline(always)]
-    pub(super) fn gt(self, other: impl Into<Self>) -> Mask<P> {
-        other.into().lt(self)
-    }
-
-    #[inline(always)]
-    pub(super) fn ge(self, other: impl Into<Self>) -> Mask<P> {
-        other.into().le(self)
-    }
-
-    #[inline(always)]
-    pub(super) fn is_nan(self) -> Mask<P> {
-        Mask(P::is_nan(self.0))
-    }
-
-    /// `self * factor + term`.
-    #[inline(always)]
-    pub(super) fn fma(self, factor: impl Into<Self>, term: impl Into<Self>) -> Self {
-        Real(P::fma(self.0, factor.into().0, term.into().0))
-    }
-
-    /// A NaN in `self` stays.
-    #[inline(always)]
-    pub(super) fn at_most(self, limit: impl Into<Self>) -> Self {
-        Real(P::lesser(limit.into().0, self.0))
-    }
-
-    /// A NaN in `self` stays.
-    #[inline(always)]
-    pub(super) fn at_least(self, limit: impl Into<Self>) -> Self {
-        Real(P::greater(limit.into().0, self.0))
-    }
-
-    /// See [`Primitives::opaque`].
-    #[inline(always)]
-    pub(super) fn opaque(self) -> Self {
-        Real(P::opaque(self.0))
-    }
-
-    #[inline(always)]
-    pub(super) fn bits(self) -> Bits<P> {
-        Bits(P::to_bits(self.0))
-    }
-
-    /// Negated where the sign bit of `other` is set.
-    #[inline(always)]
-    pub(super) fn times_sign_of(self, other: Self) -> Self {
-        (self.bits() ^ (other.bits() & (1u64 << Self::SIGN_POSITION))).float()
-    }
-
-    /// Negated where `integer` is odd.
-    #[inline(always)]
-    pub(super) fn negated_if_odd(self, integer: Bits<P>) -> Self {
-        (self.bits() ^ (integer << Self::SIGN_POSITION)).float()
+    one_liners! { #[inline(always)]:
+        pub(super) fn gt(self, other: impl Into<Self>) -> Mask<P> = other.into().lt(self);
+        pub(super) fn ge(self, other: impl Into<Self>) -> Mask<P> = other.into().le(self);
+        pub(super) fn is_nan(self) -> Mask<P> = Mask(P::is_nan(self.0));
+        /// `self * factor + term`.
+        pub(super) fn fma(self, factor: impl Into<Self>, term: impl Into<Self>) -> Self =
+            Real(P::fma(self.0, factor.into().0, term.into().0));
+        /// A NaN in `self` stays.
+        pub(super) fn at_most(self, limit: impl Into<Self>) -> Self = Real(P::lesser(limit.into().0, self.0));
+        /// A NaN in `self` stays.
+        pub(super) fn at_least(self, limit: impl Into<Self>) -> Self =
+            Real(P::greater(limit.into().0, self.0));
+        /// See [`Primitives::opaque`].
+        pub(super) fn opaque(self) -> Self = Real(P::opaque(self.0));
+        pub(super) fn bits(self) -> Bits<P> = Bits(P::to_bits(self.0));
+        /// Negated where the sign bit of `other` is set.
+        pub(super) fn times_sign_of(self, other: Self) -> Self =
+            (self.bits() ^ (other.bits() & (1u64 << Self::SIGN_POSITION))).float();
+        /// Negated where `integer` is odd.
+        pub(super) fn negated_if_odd(self, integer: Bits<P>) -> Self =
+            (self.bits() ^ (integer << Self::SIGN_POSITION)).float();
     }
 
     /// The polynomial at `self`, by Horner's rule.

@@ -18,7 +18,7 @@ impl Which {
         MathFn::ALL.iter().map(|&f| Self::One(f)).chain(MathFn2::ALL.iter().map(|&f| Self::Two(f)))
     }
 
-    fn recipe(self, ty: RegisterType, arithmetic: Arithmetic) -> &'static MathSteps {
+    fn expanded(self, ty: RegisterType, arithmetic: Arithmetic) -> &'static MathSteps {
         match self {
             Self::One(f) => expand(f, ty, arithmetic),
             Self::Two(f) => expand2(f, ty, arithmetic),
@@ -88,11 +88,11 @@ trait Float: Native + Debug + Into<f64> {
     const LIMITS: [f64; 3];
     fn nearest(value: f64) -> Self;
     fn of_bits(bits: u64) -> Self;
-    /// Runs a recipe. A loose one gets an unfused `fma`, and a division and root that round twice.
-    fn run(recipe: &MathSteps, machine: Machine, operands: [Self; 2]) -> Self;
+    /// Runs the steps. Loose ones get an unfused `fma`, and a division and root that round twice.
+    fn run(listed: &MathSteps, machine: Machine, operands: [Self; 2]) -> Self;
 }
 
-/// The arithmetic that a recipe runs on.
+/// The arithmetic that the steps run on.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Machine {
     Ieee,
@@ -117,13 +117,13 @@ macro_rules! float {
                 Self::from_bits(bits as $bits)
             }
 
-            fn run(recipe: &MathSteps, machine: Machine, operands: [Self; 2]) -> Self {
+            fn run(listed: &MathSteps, machine: Machine, operands: [Self; 2]) -> Self {
                 let loose = machine != Machine::Ieee;
-                let mut values: Vec<$bits> = Vec::with_capacity(recipe.steps.len());
-                for &(step, ty) in &recipe.steps {
-                    if recipe.slow.is_some_and(|slow| values.len() == slow.start && values[slow.needed] == 0)
+                let mut values: Vec<$bits> = Vec::with_capacity(listed.steps.len());
+                for &(step, ty) in &listed.steps {
+                    if listed.slow.is_some_and(|slow| values.len() == slow.start && values[slow.needed] == 0)
                     {
-                        return Self::from_bits(values[recipe.result]);
+                        return Self::from_bits(values[listed.result]);
                     }
                     let float = |id: usize| match Self::from_bits(values[id]) {
                         x if machine == Machine::Flushing && x.is_subnormal() => x * 0.0,
@@ -175,7 +175,7 @@ macro_rules! float {
                         Step::Select(mask, a, b) => values[if values[mask] != 0 { a } else { b }],
                     });
                 }
-                Self::from_bits(values[recipe.slow.map_or(recipe.result, |slow| slow.result)])
+                Self::from_bits(values[listed.slow.map_or(listed.result, |slow| slow.result)])
             }
         }
     };
@@ -248,7 +248,7 @@ fn check_accuracy<T: Float>(machine: Machine) {
     for which in Which::all() {
         let compute = |operands| match machine {
             Machine::Ieee => which.scalar(operands),
-            _ => T::run(which.recipe(T::TY, Arithmetic::Loose), machine, operands),
+            _ => T::run(which.expanded(T::TY, Arithmetic::Loose), machine, operands),
         };
         let is_subnormal = |x: &f64| *x != 0.0 && x.abs() < T::LIMITS[1];
         let counts = |at: &[T; 2]| {
@@ -289,14 +289,14 @@ fn check_forms<T: Float>() {
             Which::Two(f) => T::map2(f, &x, &y, &mut mapped),
         }
         for (at, mapped) in all.into_iter().zip(mapped) {
-            let stepped = T::run(which.recipe(T::TY, Arithmetic::Ieee), Machine::Ieee, at);
+            let stepped = T::run(which.expanded(T::TY, Arithmetic::Ieee), Machine::Ieee, at);
             assert!(same(which.scalar(at), mapped) && same(mapped, stepped), "{which:?} at {at:?}");
         }
     }
 }
 
 #[test]
-fn scalars_loops_and_recipes_give_the_same_bits() {
+fn scalars_loops_and_steps_give_the_same_bits() {
     check_forms::<f32>();
     check_forms::<f64>();
 }
@@ -304,7 +304,7 @@ fn scalars_loops_and_recipes_give_the_same_bits() {
 fn check_exact_results<T: Float>() {
     let check = |which: Which, x: f64, y: f64, exact: f64| {
         let at = [x, y].map(T::nearest);
-        let loose = T::run(which.recipe(T::TY, Arithmetic::Loose), Machine::Loose, at);
+        let loose = T::run(which.expanded(T::TY, Arithmetic::Loose), Machine::Loose, at);
         assert_eq!([which.scalar(at).into(), loose.into()], [exact; 2], "{which:?} at {at:?}");
     };
     let mut factorial = 1.0;
@@ -344,7 +344,7 @@ fn check_underflow<T: Float>() {
         let powers = (0..4000).map(|step| least_power - 0.37 * f64::from(step));
         for power in powers.chain([-1e30, f64::NEG_INFINITY]) {
             let at = [T::nearest(power * unit); 2];
-            let loose = |machine| T::run(which.recipe(T::TY, Arithmetic::Loose), machine, at);
+            let loose = |machine| T::run(which.expanded(T::TY, Arithmetic::Loose), machine, at);
             let results = [which.scalar(at), loose(Machine::Loose), loose(Machine::Flushing)];
             assert!(results.iter().all(|&result| same(result, T::nearest(0.0))), "{which:?} at {at:?}");
         }

@@ -134,9 +134,9 @@ pub fn evaluate(case: &Case, buffers: &mut [Vec<u64>]) {
         for (axis, stride) in access.strides.iter().enumerate() {
             address += stride * coordinate(scope, point, axis) as isize;
         }
-        for &(edge, stride) in &access.folds {
-            let at = coordinate(scope, point, program.folds[edge].axis);
-            address += stride * geometry.folds[edge].at(program.folds[edge].kind, at);
+        for &(edge, stride) in &access.edges {
+            let at = coordinate(scope, point, program.edges[edge].axis);
+            address += stride * geometry.edges[edge].at(program.edges[edge].rule, at);
         }
         address
     };
@@ -167,7 +167,7 @@ pub fn evaluate(case: &Case, buffers: &mut [Vec<u64>]) {
                 }
                 (RowOp::Address(access), _) => address(access, line.scope, point) as u64,
                 (RowOp::Inside(edge), _) => {
-                    let (range, axis) = (geometry.folds[edge], program.folds[edge].axis);
+                    let (range, axis) = (geometry.edges[edge], program.edges[edge].axis);
                     let position = range.start + range.step * coordinate(line.scope, point, axis) as isize;
                     (0..range.len as isize).contains(&position).into()
                 }

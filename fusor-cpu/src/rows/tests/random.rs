@@ -164,9 +164,9 @@ impl Generator {
                     let shift = self.random.below(len.min(4)) as isize;
                     let start = if step > 0 { -shift } else { extents[axis] as isize - 1 - shift };
                     let kind = self.random.pick(&[EdgeRule::Wrap, EdgeRule::Clamp, EdgeRule::Reflect]);
-                    access.folds.push((self.case.program.folds.len(), pitch as isize));
-                    self.case.program.folds.push(EdgeIndex { axis, kind });
-                    self.case.geometry.folds.push(EdgeRange { start, step, len });
+                    access.edges.push((self.case.program.edges.len(), pitch as isize));
+                    self.case.program.edges.push(EdgeIndex { axis, rule: kind });
+                    self.case.geometry.edges.push(EdgeRange { start, step, len });
                 }
                 4 => {
                     access.offset += ((len - 1) * pitch) as isize;
@@ -314,7 +314,7 @@ impl Generator {
     fn load(&mut self, scope: Scope) {
         let (storage, gathered) = (self.storage(), self.random.one_in(16));
         let (access, span) = self.access(scope, true, gathered);
-        if let Some(&(edge, _)) = self.case.geometry.accesses[access].folds.first() {
+        if let Some(&(edge, _)) = self.case.geometry.accesses[access].edges.first() {
             self.push(RowOp::Inside(edge), RegisterType::Bool, scope);
         }
         if self.random.one_in(10) {

@@ -12,7 +12,7 @@ use fusor_core::{DType, Result};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
-use super::{Buffer, GRAIN, Pieces, report};
+use super::{GRAIN, Pieces, SharedSlice, report};
 use crate::{pool, with_faer};
 use gemm::{GemmFloat, GemmTarget, LIBRARY, Matrix, multiply};
 use tiles::MatmulTiles;
@@ -118,7 +118,7 @@ impl<T: MatmulElement> PreparedMatmul<T> {
         MatmulTiles::new(&self.task, self.batches, self.depths, pool::threads())
     }
 
-    fn operand(&self, buffer: &Buffer<T>, layout: &Matrices, mut batch: usize) -> Matrix<T> {
+    fn operand(&self, buffer: &SharedSlice<T>, layout: &Matrices, mut batch: usize) -> Matrix<T> {
         let mut offset = layout.offset;
         for (extent, stride) in self.task.batch.iter().zip(&layout.batch_strides).rev() {
             offset += batch % extent * stride;
@@ -136,8 +136,8 @@ impl<T: MatmulElement> Prepared for PreparedMatmul<T> {
 
     unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
         let Matmul { m, n, .. } = self.task;
-        let [left, right, output] = [0, 1, 2].map(|index| Buffer::<T>::of(&launch.buffers[index]));
-        let results = Buffer::<T::Wide>::of(launch.scratch.first().unwrap_or(&launch.buffers[2]));
+        let [left, right, output] = [0, 1, 2].map(|index| SharedSlice::<T>::of(&launch.buffers[index]));
+        let results = SharedSlice::<T::Wide>::of(launch.scratch.first().unwrap_or(&launch.buffers[2]));
         let len = self.batches * m * n;
 
         let (depths, MatmulTiles { batches, rows, columns }) = (self.depths, self.tiles());

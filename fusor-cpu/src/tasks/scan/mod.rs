@@ -16,7 +16,7 @@ use fusor_core::runtime::{KernelReport, Launch, Prepared};
 use self::accumulators::{
     CompensatedSum, FloatProduct, Greatest, IntegerProduct, IntegerSum, Least, ScanAccumulator, WidenedSum,
 };
-use super::{Buffer, GRAIN, Pieces, report, vectorised};
+use super::{GRAIN, Pieces, SharedSlice, report, vectorised};
 use crate::pool;
 
 /// With this many independent lines or strips, segments are not worth their second pass.
@@ -163,8 +163,8 @@ impl<A: ScanAccumulator> Prepared for Scanner<A> {
 
     unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
         let Cumulative { outer, inner, .. } = self.blocks.task;
-        let [input, output] = [0, 1].map(|index| Buffer::<A::Element>::of(&launch.buffers[index]));
-        let carries = launch.scratch.first().map(Buffer::<A>::of);
+        let [input, output] = [0, 1].map(|index| SharedSlice::<A::Element>::of(&launch.buffers[index]));
+        let carries = launch.scratch.first().map(SharedSlice::<A>::of);
 
         if let Some(carries) = &carries {
             // SAFETY: the bindings cover the task, and each block has its own carries.

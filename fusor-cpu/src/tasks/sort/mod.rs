@@ -11,7 +11,7 @@ use fusor_core::Result;
 use fusor_core::ir::{RegisterType, Sort};
 use fusor_core::runtime::{Counters, KernelReport, Launch, Prepared};
 
-use super::{Buffer, GRAIN, Pieces, Working, report, vectorised};
+use super::{GRAIN, Pieces, SharedSlice, Working, report, vectorised};
 use crate::pool::try_run_with;
 use radix::SortItem;
 
@@ -206,10 +206,10 @@ impl<R: SortRecord> Prepared for Sorter<R> {
 
     unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
         let Sort { ty, rows, len, .. } = self.task;
-        let input = Buffer::<R::Word>::of(&launch.buffers[0]);
-        let output = Buffer::<R::Output>::of(&launch.buffers[1]);
+        let input = SharedSlice::<R::Word>::of(&launch.buffers[0]);
+        let output = SharedSlice::<R::Output>::of(&launch.buffers[1]);
 
-        let Some(records) = launch.scratch.first().map(Buffer::<R>::of) else {
+        let Some(records) = launch.scratch.first().map(SharedSlice::<R>::of) else {
             let jobs = Pieces::new(rows, GRAIN / 4 / len);
             return try_run_with(
                 jobs.count(),

@@ -7,6 +7,7 @@ pub(super) mod complex;
 mod formulas;
 mod operators;
 
+use fusor_core::graph::{Node, record};
 use fusor_core::ir::{Binary, MapOp, MathFn, MathFn2, Op, Shape, Unary, part_of, with_functions};
 use fusor_core::{DType, Result};
 
@@ -15,6 +16,11 @@ use super::check::{broadcast, checked_len, invalid};
 use crate::{Beside, Tensor, working};
 
 const CHECKED: &str = "the operands of a formula were checked together";
+
+/// Most operations are maps. This keeps their parts and their result in registers.
+fn record_map(map: MapOp, dtype: DType, shape: &[usize], operands: &[&Tensor]) -> Node {
+    record(operands[0].device(), dtype, shape, Op::Map(map), operands)
+}
 
 /// `x.exp()` for `MathFn::Exp`, and so on for every maths function.
 macro_rules! methods {
@@ -29,10 +35,11 @@ impl Tensor {
     with_functions!(methods);
 
     fn map1(&self, map: MapOp, dtype: DType) -> Self {
-        Self::record(Op::Map(map), &[self], dtype, self.shape())
+        record_map(map, dtype, self.shape(), &[self]).into()
     }
 
     /// Records an elementwise primitive, if its operands broadcast together.
+    #[inline(always)]
     pub(crate) fn map(map: MapOp, dtype: DType, operands: &[&Tensor]) -> Result<Self> {
         let (first, mut wider) = (operands[0], None::<Shape>);
         for operand in &operands[1..] {
@@ -42,7 +49,7 @@ impl Tensor {
                 checked_len(wider.insert(broadcast(shape, operand.shape())?))?;
             }
         }
-        Ok(Self::record(Op::Map(map), operands, dtype, wider.as_deref().unwrap_or(first.shape())))
+        Ok(record_map(map, dtype, wider.as_deref().unwrap_or(first.shape()), operands).into())
     }
 
     /// The same value, which evaluates into a contiguous buffer of its own.
@@ -72,10 +79,8 @@ impl Tensor {
     pub fn bitcast(&self, dtype: DType) -> Result<Self> {
         let is_plain = |dtype: DType| dtype.is_integer() || dtype.is_float();
         if dtype.size() != self.dtype().size() || !is_plain(dtype) || !is_plain(self.dtype()) {
-            return Err(invalid(format_args!(
-                "{} and {dtype} are not real numbers of one size",
-                self.dtype()
-            )));
+            let own = self.dtype();
+            return Err(invalid(format_args!("{own} and {dtype} are not real numbers of one size")));
         }
         self.device().check_dtype(dtype)?;
         Ok(self.map1(MapOp::Bitcast, dtype))
@@ -101,20 +106,14 @@ impl Tensor {
 
     /// Of two operands of one dtype; or a complex tensor and a real one, which scales both its parts.
     pub fn try_binary(&self, binary: Binary, other: &Self) -> Result<Self> {
-        match self.dtype() {
-            dtype if dtype.is_complex() => {
-                self.check_fits(other).map(|()| complex::binary(binary, self, other))
-            }
-            dtype if binary == Binary::Rem && dtype.is_float() => self.try_apply2(MathFn2::Fmod, other),
-            dtype => {
-                debug_assert_eq!(dtype, other.dtype());
-                Self::map(
-                    MapOp::Binary(binary),
-                    if binary.compares() { DType::Bool } else { dtype },
-                    &[self, other],
-                )
-            }
+        let dtype = self.dtype();
+        if dtype.is_complex() {
+            return self.check_fits(other).map(|()| complex::binary(binary, self, other));
         }
+        debug_assert_eq!(dtype, other.dtype());
+        let is_fmod = binary == Binary::Rem && dtype.is_float();
+        let map = if is_fmod { MapOp::MathFn2(MathFn2::Fmod) } else { MapOp::Binary(binary) };
+        Self::map(map, if binary.compares() { DType::Bool } else { dtype }, &[self, other])
     }
 
     /// `Lt` or `Le` with its operands exchanged, though not in its errors.
@@ -157,7 +156,6 @@ impl Tensor {
     /// Joins two `F32` or two `F64` parts.
     pub fn complex(real: &Self, imaginary: &Self) -> Result<Self> {
         let dtype = if real.dtype() == DType::F32 { DType::Complex64 } else { DType::Complex128 };
-        real.device().check_dtype(dtype)?;
         Self::map(MapOp::Complex, dtype, &[real, imaginary])
     }
 
@@ -166,11 +164,8 @@ impl Tensor {
     }
 
     pub fn imag(&self) -> Self {
-        if self.dtype().is_complex() {
-            self.map1(MapOp::Imaginary, part_of(self.dtype()))
-        } else {
-            self.filled(0.0)
-        }
+        let is_complex = self.dtype().is_complex();
+        if is_complex { self.map1(MapOp::Imaginary, part_of(self.dtype())) } else { self.filled(0.0) }
     }
 
     /// One formula for a real tensor, and another for a complex one.

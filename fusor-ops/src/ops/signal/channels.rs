@@ -9,7 +9,7 @@ use fusor_core::Result;
 use fusor_core::ir::{Term, ViewMap};
 
 use super::taps::{Padding, tap_sum};
-use crate::ops::check::{check_new, invalid, mismatch};
+use crate::ops::check::{invalid, mismatch};
 use crate::{Tensor, concat};
 
 /// From this many filters on the same channels, it pays to copy the windows out for a matrix product.
@@ -119,7 +119,7 @@ impl Tensor {
         let mut slidings = Vec::new();
         for (i, len, output, tap) in [(0, rows, ROW, TAP_ROW), (1, columns, COLUMN, TAP_COLUMN)] {
             let extent = padding[i].saturating_mul(2).saturating_add(len);
-            check_new(self.device(), self.dtype(), &[extent])?;
+            self.device().check_new(self.dtype(), &[extent])?;
             let reach = shape[tap].checked_sub(1).map(|gaps| gaps.saturating_mul(dilation[i]));
             let Some(reach) = reach.filter(|&reach| reach < extent) else {
                 return Err(mismatch("a filter must have elements, and fit in a padded image"));

@@ -9,7 +9,7 @@ use fusor_core::ir::{Shape, Term, ViewMap};
 use super::taps::{MOST_UNROLLED, Padding, tap_sum};
 use super::transformed::{self, KeptSpan, fast_len};
 use crate::Tensor;
-use crate::ops::check::{broadcast, check_new, invalid, mismatch};
+use crate::ops::check::{broadcast, invalid, mismatch};
 
 /// The multiplications of a direct filter that cost as much as one element and level of the three
 /// transforms.
@@ -83,7 +83,7 @@ fn convolve(a: &Tensor, b: &Tensor, mode: Mode, axes: &[usize], method: Method) 
     if method == Method::Fft && dtype.is_integer() {
         return Err(invalid(format_args!("`Fft` would round {dtype} elements; `cast` them to floats")));
     }
-    check_new(a.device(), dtype, &shape)?;
+    a.device().check_new(dtype, &shape)?;
     let (signal, kernel) = if b.count(axes) > a.count(axes) { (b, a) } else { (a, b) };
     let is_direct = match method {
         Method::Auto => dtype.is_integer() || is_cheaper_directly(kernel.count(axes), &spans),

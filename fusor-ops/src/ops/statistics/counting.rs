@@ -6,7 +6,7 @@
 use fusor_core::{DType, Result};
 use half::{bf16, f16};
 
-use crate::ops::check::{check_new, check_positions, invalid, mismatch};
+use crate::ops::check::{check_positions, invalid, mismatch};
 use crate::{Exact, Side, Tensor, linspace, rounded, stack, working};
 
 /// The untyped form of `Bins`.
@@ -127,7 +127,7 @@ fn tally(positions: &Tensor, weights: Option<&Tensor>, len: usize) -> Result<Ten
     let values = weights.map_or_else(|| positions.constant(1.0), Tensor::flatten);
     let dtype = working(values.dtype());
     check_positions(len)?;
-    check_new(positions.device(), dtype, &[len])?;
+    positions.device().check_new(dtype, &[len])?;
     Ok(positions
         .zeros(dtype, &[len])
         .add_at(0, &positions.flatten(), &values.widened())?

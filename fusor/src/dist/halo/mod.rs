@@ -155,7 +155,7 @@ impl<'a, T: Element> Exchange<'a, T> {
         let reach = stencil.over(op, &split.grid.shape)?;
         let padded =
             split.grid.shape.iter().zip(&reach).map(|(len, reach)| len.saturating_add(reach.width()));
-        checked_len(op, &padded.collect::<Vec<_>>())?;
+        checked_len(&padded.collect::<Vec<_>>()).map_err(|cause| error::named(op, cause))?;
         let fields = shards.iter().map(|shard| shard.local()).collect();
         let mut plan = HaloPlan { op, split, fields, reach, is_star: stencil.is_star(), runs: Vec::new() };
         let own = split.grid.coordinates(split.world.rank()).into_iter().enumerate();

@@ -3,9 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fusor_core::graph::custom::Grid;
-use fusor_core::ir::Task;
 use fusor_core::ir::info::{device_id, device_info};
+use fusor_core::ir::{Grid, Task};
 use fusor_core::runtime::{Binding, Executor, Launch, Prepared};
 use fusor_gpu::driver::{Author, Direction, Driver, LibraryCall, Slice};
 use fusor_gpu::{Capabilities, Dialect, GpuExecutor, KernelSource, ParameterBlock};

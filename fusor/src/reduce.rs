@@ -1,20 +1,8 @@
 //! Reductions along any set of axes.
 
-mod product;
-mod spread;
-
-use fusor_core::DType;
-use fusor_core::graph::Node;
-use fusor_core::ir::Reduction;
 use fusor_ops::Tensor;
 
-use crate::elementwise::arithmetic::try_each_part;
-use crate::elementwise::complex::Parts;
-use crate::elementwise::expr::Expr;
 use crate::{Array, Axes, Element, Inexact, Integer, Number, Result};
-
-pub(crate) use product::Scaled;
-pub(crate) use spread::{Counted, Spread, safe_share};
 
 wrappers! { impl<T: Number> Array<T>:
     /// The sum along `axes`: `..` for all, `1`, `-1`, `[0, 2]`, or any of them in [`Keep`](crate::Keep).
@@ -180,36 +168,4 @@ wrappers! { impl<T: Element> Array<T>:
     /// If a count could be past `u32::MAX`, or an axis is out of range or named twice.
     pub fn count_nonzero(&self, axes: impl Axes) -> Result<Array<u32>> =
         self.reduced(axes, Tensor::count_nonzero);
-}
-
-fn count(x: &Node, axes: &[usize]) -> usize {
-    axes.iter().map(|&axis| x.shape()[axis]).product()
-}
-
-/// Reduces a node of any dtype along distinct `axes`, keeping each with extent 1.
-pub(crate) fn reduce(op: &'static str, reduction: Reduction, x: &Node, axes: &[usize]) -> Result<Node> {
-    if reduction == Reduction::Prod && !x.dtype().is_integer() && count(x, axes) != 1 {
-        return Scaled::product(op, x, axes)?.value().cast(x.dtype());
-    }
-    if !x.dtype().is_complex() {
-        return x.reduce(op, reduction, axes);
-    }
-    let z = Parts::of(x);
-    match reduction {
-        Reduction::Sum | Reduction::Prod => try_each_part(x, |part| part.reduce(op, reduction, axes)),
-        Reduction::Min | Reduction::Max => Ok(complex_extreme(op, reduction, &z, axes)?.join()),
-        Reduction::ArgMin | Reduction::ArgMax => {
-            let extreme = if reduction == Reduction::ArgMin { Reduction::Min } else { Reduction::Max };
-            let wins = z.equals(&complex_extreme(op, extreme, &z, axes)?) | z.is_nan();
-            wins.cast(DType::U32).0.reduce(op, Reduction::ArgMax, axes)
-        }
-    }
-}
-
-/// The extreme real part, with the extreme imaginary part among the elements that have it.
-fn complex_extreme(op: &'static str, reduction: Reduction, z: &Parts, axes: &[usize]) -> Result<Parts> {
-    let re = Expr(z.im.is_nan().select(&z.im, z.re.clone()).0.reduce(op, reduction, axes)?);
-    let loser = if reduction == Reduction::Min { f64::INFINITY } else { f64::NEG_INFINITY };
-    let im = Expr(z.re.ne(&re).select(loser, z.im.clone()).0.reduce(op, reduction, axes)?);
-    Ok(Parts { im: re.is_nan().select(&re, im), re })
 }

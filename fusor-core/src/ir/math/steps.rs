@@ -17,7 +17,7 @@ pub type Id = usize;
 pub enum Arithmetic {
     /// [`Step::Fma`] rounds once, and nothing is contracted or reassociated.
     Ieee,
-    /// As WGSL: neither is promised. The recipe is longer, and holds [`Step::Opaque`].
+    /// As WGSL: neither is promised. The list is longer, and holds [`Step::Opaque`].
     Loose,
 }
 
@@ -65,14 +65,14 @@ pub struct SlowPath {
     pub needed: Id,
     /// Its first step. It runs to the end of the list, and may use any step before it.
     pub start: Id,
-    /// The last step, `Select(needed, _, recipe.result)`, which is right in every lane.
+    /// The last step, `Select(needed, _, steps.result)`, which is right in every lane.
     pub result: Id,
 }
 
 /// The steps of `function` for `ty`, which is `F32` or `F64`.
 pub fn expand(function: MathFn, ty: RegisterType, arithmetic: Arithmetic) -> &'static MathSteps {
-    static RECIPES: [Variants; MathFn::ALL.len()] = [const { Variants::new() }; _];
-    RECIPES[function as usize].get(ty, arithmetic, 1, || match ty {
+    static EXPANDED: [Variants; MathFn::ALL.len()] = [const { Variants::new() }; _];
+    EXPANDED[function as usize].get(ty, arithmetic, 1, || match ty {
         RegisterType::F64 => super::function::<Recorder<true>>(function, Real(0)),
         _ => super::function::<Recorder<false>>(function, Real(0)),
     })
@@ -80,14 +80,14 @@ pub fn expand(function: MathFn, ty: RegisterType, arithmetic: Arithmetic) -> &'s
 
 /// As [`expand`], for two operands.
 pub fn expand2(function: MathFn2, ty: RegisterType, arithmetic: Arithmetic) -> &'static MathSteps {
-    static RECIPES: [Variants; MathFn2::ALL.len()] = [const { Variants::new() }; _];
-    RECIPES[function as usize].get(ty, arithmetic, 2, || match ty {
+    static EXPANDED: [Variants; MathFn2::ALL.len()] = [const { Variants::new() }; _];
+    EXPANDED[function as usize].get(ty, arithmetic, 2, || match ty {
         RegisterType::F64 => super::function2::<Recorder<true>>(function, Real(0), Real(1)),
         _ => super::function2::<Recorder<false>>(function, Real(0), Real(1)),
     })
 }
 
-/// One function's recipes, by width and arithmetic.
+/// One function's lists of steps, by width and arithmetic.
 struct Variants([[OnceCell<MathSteps>; 2]; 2]);
 
 impl Variants {
@@ -127,8 +127,8 @@ struct Tape {
 }
 
 thread_local! {
-    // Operators take no context, so the recipe being recorded belongs to the thread.
-    // It is empty between recipes and has no destructor, so other thread-locals' destructors can use it.
+    // Operators take no context, so the list being recorded belongs to the thread.
+    // It is empty between functions and has no destructor, so other thread-locals' destructors can use it.
     static TAPE: RefCell<ManuallyDrop<Tape>> = RefCell::default();
 }
 
@@ -171,9 +171,25 @@ impl<const DOUBLE: bool> Primitives for Recorder<DOUBLE> {
     type Output = Ending;
     const DOUBLE: bool = DOUBLE;
 
-    #[inline(never)]
-    fn ieee() -> bool {
-        with_tape(|tape| tape.ieee)
+    one_liners! { #[inline(never)]:
+        fn ieee() -> bool = with_tape(|tape| tape.ieee);
+        fn constant_bits(value: u64) -> Id =
+            push(Step::Constant(if DOUBLE { value } else { value & 0xffff_ffff }), Self::BITS);
+        fn unary(op: Unary, a: Id) -> Id = push(Step::Unary(op, a), Self::FLOAT);
+        fn binary(op: Binary, a: Id, b: Id) -> Id = push(Step::Binary(op, a, b), Self::FLOAT);
+        fn fma(a: Id, b: Id, c: Id) -> Id = push(Step::Fma(a, b, c), Self::FLOAT);
+        fn lesser(a: Id, b: Id) -> Id = push(Step::Lesser(a, b), Self::FLOAT);
+        fn greater(a: Id, b: Id) -> Id = push(Step::Greater(a, b), Self::FLOAT);
+        fn opaque(a: Id) -> Id = if Self::ieee() { a } else { push(Step::Opaque(a), Self::FLOAT) };
+        fn compare(op: Binary, a: Id, b: Id) -> Id = push(Step::Binary(op, a, b), RegisterType::Bool);
+        fn is_nan(a: Id) -> Id = push(Step::Unary(Unary::IsNan, a), RegisterType::Bool);
+        fn logic(op: Binary, a: Id, b: Id) -> Id = push(Step::Binary(op, a, b), RegisterType::Bool);
+        fn not(a: Id) -> Id = push(Step::Unary(Unary::Not, a), RegisterType::Bool);
+        fn select(mask: Id, a: Id, b: Id) -> Id = push(Step::Select(mask, a, b), Self::FLOAT);
+        fn from_bits(a: Id) -> Id = push(Step::Unary(Unary::Bitcast(Self::FLOAT), a), Self::FLOAT);
+        fn integer(op: Binary, a: Id, b: Id) -> Id = push(Step::Binary(op, a, b), Self::BITS);
+        fn shift(op: Binary, a: Id, count: u32) -> Id =
+            Self::integer(op, a, Self::constant_bits(count.into()));
     }
 
     #[inline(never)]
@@ -183,86 +199,11 @@ impl<const DOUBLE: bool> Primitives for Recorder<DOUBLE> {
     }
 
     #[inline(never)]
-    fn constant_bits(value: u64) -> Id {
-        push(Step::Constant(if DOUBLE { value } else { value & 0xffff_ffff }), Self::BITS)
-    }
-
-    #[inline(never)]
-    fn unary(op: Unary, a: Id) -> Id {
-        push(Step::Unary(op, a), Self::FLOAT)
-    }
-
-    #[inline(never)]
-    fn binary(op: Binary, a: Id, b: Id) -> Id {
-        push(Step::Binary(op, a, b), Self::FLOAT)
-    }
-
-    #[inline(never)]
-    fn fma(a: Id, b: Id, c: Id) -> Id {
-        push(Step::Fma(a, b, c), Self::FLOAT)
-    }
-
-    #[inline(never)]
-    fn lesser(a: Id, b: Id) -> Id {
-        push(Step::Lesser(a, b), Self::FLOAT)
-    }
-
-    #[inline(never)]
-    fn greater(a: Id, b: Id) -> Id {
-        push(Step::Greater(a, b), Self::FLOAT)
-    }
-
-    #[inline(never)]
-    fn opaque(a: Id) -> Id {
-        if Self::ieee() { a } else { push(Step::Opaque(a), Self::FLOAT) }
-    }
-
-    #[inline(never)]
-    fn compare(op: Binary, a: Id, b: Id) -> Id {
-        push(Step::Binary(op, a, b), RegisterType::Bool)
-    }
-
-    #[inline(never)]
-    fn is_nan(a: Id) -> Id {
-        push(Step::Unary(Unary::IsNan, a), RegisterType::Bool)
-    }
-
-    #[inline(never)]
-    fn logic(op: Binary, a: Id, b: Id) -> Id {
-        push(Step::Binary(op, a, b), RegisterType::Bool)
-    }
-
-    #[inline(never)]
-    fn not(a: Id) -> Id {
-        push(Step::Unary(Unary::Not, a), RegisterType::Bool)
-    }
-
-    #[inline(never)]
-    fn select(mask: Id, a: Id, b: Id) -> Id {
-        push(Step::Select(mask, a, b), Self::FLOAT)
-    }
-
-    #[inline(never)]
     fn to_bits(a: Id) -> Id {
         match with_tape(|tape| tape.steps[a].0) {
             Step::Constant(bits) => Self::constant_bits(bits),
             _ => push(Step::Unary(Unary::Bitcast(Self::BITS), a), Self::BITS),
         }
-    }
-
-    #[inline(never)]
-    fn from_bits(a: Id) -> Id {
-        push(Step::Unary(Unary::Bitcast(Self::FLOAT), a), Self::FLOAT)
-    }
-
-    #[inline(never)]
-    fn integer(op: Binary, a: Id, b: Id) -> Id {
-        push(Step::Binary(op, a, b), Self::BITS)
-    }
-
-    #[inline(never)]
-    fn shift(op: Binary, a: Id, count: u32) -> Id {
-        Self::integer(op, a, Self::constant_bits(count.into()))
     }
 
     fn always(value: Id) -> Ending {

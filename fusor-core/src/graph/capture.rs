@@ -1,0 +1,79 @@
+//! Writing a walk down as a function and a request. A walk whose key has a plan never gets here.
+
+use super::node::{Body, Node};
+use super::walk::{Entry, Found, Walk};
+use crate::ir::{Function, Instruction, Layout, Type, ValueId};
+use crate::plan::{Hold, InputBuffer, InputSource, Purpose, Request};
+use crate::runtime::Device;
+
+fn type_of(node: &Node) -> Type {
+    Type { dtype: node.dtype(), shape: node.shape().into() }
+}
+
+impl Walk {
+    fn entries_of<'a>(&'a self, list: &'a [u32]) -> impl Iterator<Item = &'a Entry> {
+        list.iter().map(|&entry| &self.entries[entry as usize])
+    }
+
+    /// The value of an entry; for a task with several results, the first.
+    fn value_of(&self, entry: &Entry) -> ValueId {
+        entry.position as usize + if entry.found.is_pending() { self.leaves.len() } else { 0 }
+    }
+
+    /// The node of a value, unless it is one of a task's results that nothing holds.
+    #[inline]
+    pub fn node_of(&self, value: ValueId) -> Option<Node> {
+        let entry = self.leaves.get(value).unwrap_or_else(|| &self.computed[value - self.leaves.len()]);
+        let entry = &self.entries[*entry as usize];
+        if entry.found != Found::Task {
+            return Some(entry.node.clone());
+        }
+        entry.node.results()?[value - self.value_of(entry)].1.upgrade()
+    }
+
+    pub fn function(&self) -> Function {
+        let instruction = |entry: &Entry| {
+            let state = entry.node.state();
+            let Body::Pending(op, _) = &state.body else { return None };
+            let operands = self.inputs(entry).map(|input| self.value_of(&self.entries[input])).collect();
+            let results = match entry.node.results() {
+                Some(results) => results.iter().map(|(ty, _)| ty.clone()).collect(),
+                None => [type_of(&entry.node)].into(),
+            };
+            Some(Instruction { op: op.clone(), operands, results })
+        };
+        let outputs = self.entries_of(&self.roots).filter(|root| root.found != Found::Task);
+        Function::new(
+            self.entries_of(&self.leaves).map(|leaf| type_of(&leaf.node)).collect(),
+            self.entries.iter().filter_map(instruction).collect(),
+            outputs.map(|root| self.value_of(root)).collect(),
+        )
+    }
+
+    pub fn request(&self, device: Device, purpose: Purpose) -> Request {
+        let source = |leaf: &Entry| match (leaf.found, &leaf.node.state().body) {
+            (Found::Stored { slot, offset }, Body::Stored(stored)) => InputSource::Buffer {
+                slot,
+                layout: Layout { offset, strides: stored.layout.strides.clone() },
+            },
+            (Found::Literal(at), Body::Splat(_)) => InputSource::Splat(at),
+            (Found::Literal(at), Body::Inline(_)) => InputSource::Inline(at),
+            _ => unreachable!("a claimed node does not change"),
+        };
+        let buffers = self.slots.iter().map(|slot| InputBuffer {
+            freed_bytes: slot.freed_bytes(),
+            may_overwrite: slot.is_reusable(device),
+        });
+        // The walk may not have met every result of a task, so all count as held.
+        let hold = |entry: &Entry| Hold {
+            is_held: entry.is_held || entry.found == Found::Task,
+            was_computed: entry.found == Found::Pending && entry.node.state().was_computed,
+        };
+        Request {
+            purpose,
+            inputs: self.entries_of(&self.leaves).map(source).collect(),
+            buffers: buffers.collect(),
+            holds: self.entries_of(&self.leaves).chain(self.entries_of(&self.computed)).map(hold).collect(),
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Evaluation: walk the pending graph, find its plan, run it, and store the results in their nodes.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::claim::Claim;
+use super::node::Node;
+use crate::Result;
+use crate::plan::Purpose;
+use crate::runtime::{Device, Executable};
+
+/// Starts computing every pending one of `roots` in one plan, and does not wait for a GPU.
+///
+/// # Errors
+/// If a root is on another device, or the device fails. What was not computed stays pending.
+pub fn evaluate(device: Device, roots: &[&Node]) -> Result<()> {
+    roots.iter().try_for_each(|root| device.check_same("resolve_batch", root.device()))?;
+    evaluate_for(Purpose::Read, device, roots)
+}
+
+pub(super) fn evaluate_for(purpose: Purpose, device: Device, roots: &[&Node]) -> Result<()> {
+    loop {
+        let mut walk = Claim::of_pending(device, roots, purpose);
+        if walk.entries.is_empty() {
+            return Ok(());
+        }
+        let executable = executable(&walk, purpose)?;
+        let result = run(&executable, &mut walk);
+        drop(walk);
+        match result {
+            Ok(()) => return device.executor().submit(),
+            // A failed step leaves the graph whole, and a new plan does without the library that refused.
+            Err(_) if device.has_outgrown(&executable) => device.forget_plans(),
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+fn executable(walk: &Claim, purpose: Purpose) -> Result<Arc<Executable>> {
+    walk.device.executable(walk.key(), &|| (walk.function(), walk.request(walk.device, purpose)))
+}
+
+fn run(executable: &Arc<Executable>, walk: &mut Claim) -> Result<()> {
+    for node in executable.plan.unstored.iter().filter_map(|&value| walk.node_of(value)) {
+        node.state().was_computed = true;
+    }
+    // Letting go of the other nodes has each buffer freed as soon as its last reader is stored.
+    let mut results: SmallVec<[Option<Node>; 4]> = SmallVec::new();
+    for &(value, _) in executable.plan.steps.iter().rev().flat_map(|step| step.commits.iter().rev()) {
+        results.push(walk.node_of(value));
+    }
+    let (device, walk) = (walk.device, &mut **walk);
+    walk.entries.clear();
+    let inputs = walk.slots.drain(..).map(|slot| slot.span);
+    executable.run(device, inputs, &walk.literals, |buffer, offset| {
+        if let Some(node) = results.pop().expect("each commit has its node") {
+            node.settle(buffer, offset, executable);
+        }
+    })
+}
+
+/// The function that evaluating `node` would compute, and its steps with their kernels' source. It
+/// compiles them, but runs nothing.
+pub fn explain(node: &Node) -> Result<String> {
+    let (device, walk) = (node.device(), Claim::of_pending(node.device(), &[node], Purpose::Read));
+    let title = format!("{} {:?} on {device:?}", node.dtype(), node.shape());
+    let origin =
+        |name: &str, node: &Node| Some(format!("\n\n{name} ran at its call{}", node.as_stored()?.made_by?));
+    if walk.entries.is_empty() {
+        return Ok(format!("{title}: nothing is pending{}", origin("it", node).unwrap_or_default()));
+    }
+    let (executable, function) = (executable(&walk, Purpose::Read)?, walk.function());
+    let (count, peak) = (executable.kernel_count(), executable.plan.peak_bytes);
+    let kernels = if count == 1 { "kernel" } else { "kernels" };
+    let mut text = format!("{title}: {count} {kernels}, {peak} new bytes at most\n\n{function}");
+    for slot in walk.slots.iter().filter(|slot| slot.span.is_out_of_reach(device)) {
+        text += &format!("\n\nfirst: upload of {} bytes from the host", slot.span.end - slot.span.start);
+    }
+    text += &executable.to_string();
+    text.extend((0..function.inputs().len()).filter_map(|id| origin(&format!("v{id}"), &walk.node_of(id)?)));
+    Ok(text)
+}

@@ -1,0 +1,298 @@
+//! One value of the graph: stored, or a record of how to compute it.
+//!
+//! A node's value never changes. Evaluation only swaps its record for a buffer, and lets go of its
+//! operands. Making a node runs nothing.
+
+use std::borrow::Borrow;
+use std::hash::BuildHasher;
+use std::sync::{Arc, Weak};
+
+use once_cell::race::OnceBox;
+use parking_lot::{Mutex, MutexGuard};
+use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
+
+use super::flush::PendingCost;
+use crate::DType;
+use crate::ir::{INLINE_BYTES, Layout, Op, Placement, Shape, TaskOp, Type, shape_of};
+use crate::runtime::{Buffer, Device, Executable};
+
+/// Pending work below this height is dropped by plain recursion.
+const RECURSIVE_HEIGHT: u8 = 24;
+
+/// An array's value: stored, or a record of how to compute it.
+#[derive(Clone)]
+pub struct Node(Arc<Inner>);
+
+/// A node that may be gone. It counts as no handle.
+pub(super) struct WeakNode(Weak<Inner>);
+
+impl WeakNode {
+    pub(super) fn upgrade(&self) -> Option<Node> {
+        self.0.upgrade().map(Node)
+    }
+}
+
+struct Inner {
+    header: Header,
+    state: Mutex<State>,
+}
+
+/// What never changes in a node.
+struct Header {
+    device: Device,
+    dtype: DType,
+    shape: Shape,
+    len: usize,
+    /// For a task with several results, which has no value of its own: the type and node of each.
+    results: OnceBox<Vec<(Type, WeakNode)>>,
+}
+
+/// All that evaluation changes in a node. Its value never changes.
+pub(super) struct State {
+    pub(super) body: Body,
+    pub(super) cost: PendingCost,
+    /// The last walk that visited the node, and the entry that it has there.
+    pub(super) walk: u64,
+    pub(super) visit: u32,
+    /// Whether an earlier evaluation computed it without storing it.
+    pub(super) was_computed: bool,
+    /// At least the longest chain of pending nodes from it down, unless it is `u8::MAX`.
+    pub(super) height: u8,
+}
+
+pub(super) enum Body {
+    Stored(Stored),
+    /// One element for every position. All empty arrays are this.
+    Splat(Literal),
+    /// Every element, in row-major order.
+    Inline(Literal),
+    Pending(Op, Inputs),
+    /// The result at this position of a task. Evaluating one of them stores them all.
+    Result(usize, Node),
+}
+
+pub(super) type Literal = [u8; INLINE_BYTES];
+pub(super) type Inputs = SmallVec<[Node; 3]>;
+
+/// Elements in a buffer, which other nodes may share.
+#[derive(Clone)]
+pub struct Stored {
+    /// The memory.
+    pub buffer: Arc<Buffer>,
+    /// Where in it the elements are.
+    pub layout: Layout,
+    /// What the memory serves as: the buffer's placement, or `Device` for `DevicePeer` memory.
+    pub placement: Placement,
+    /// For a result of a task that ran at its call, its steps, which `explain` shows.
+    pub(super) made_by: Option<Arc<Executable>>,
+}
+
+impl Stored {
+    /// Row-major elements, from the one at `offset` in a buffer.
+    pub(super) fn row_major(buffer: Arc<Buffer>, shape: &[usize], offset: usize) -> Self {
+        Self {
+            placement: buffer.placement(),
+            buffer,
+            layout: Layout { offset, ..Layout::contiguous(shape) },
+            made_by: None,
+        }
+    }
+}
+
+impl Node {
+    /// Each half is small enough to be built straight in the heap, where `finish` may add to it. Moving
+    /// a whole node about the stack first doubles the cost of recording an operation.
+    #[inline(always)]
+    fn new(
+        device: Device,
+        dtype: DType,
+        shape: &[usize],
+        body: impl FnOnce() -> Body,
+        finish: impl FnOnce(&mut State),
+    ) -> Self {
+        let mut node = Arc::<Inner>::new_uninit();
+        let inner = Arc::get_mut(&mut node).expect("it is new").as_mut_ptr();
+        let (len, results, cost) = (shape.iter().product(), OnceBox::new(), PendingCost::default());
+        // SAFETY: nothing else has the node, and these are its only fields.
+        unsafe {
+            (&raw mut (*inner).header).write(Header { device, dtype, shape: shape_of(shape), len, results });
+            let state = State { body: body(), cost, walk: 0, visit: 0, was_computed: false, height: 0 };
+            (&raw mut (*inner).state).write(Mutex::new(state));
+            finish((*inner).state.get_mut());
+            Self(node.assume_init())
+        }
+    }
+
+    /// The one `element`, as native bytes, at every position; no bytes mean zero. This is also how
+    /// a scalar becomes an operand. A user's shape needs [`Device::check_new`] first.
+    pub fn splat(device: Device, dtype: DType, shape: &[usize], element: &[u8]) -> Self {
+        let finish = |state: &mut State| {
+            if let Body::Splat(literal) = &mut state.body {
+                literal[..element.len()].copy_from_slice(element);
+            }
+        };
+        Self::new(device, dtype, shape, || Body::Splat([0; _]), finish)
+    }
+
+    /// Every element, as at most [`INLINE_BYTES`] native bytes, kept in the node itself.
+    pub(super) fn inline(device: Device, dtype: DType, shape: &[usize], elements: &[u8]) -> Self {
+        let literal = std::array::from_fn(|byte| elements.get(byte).copied().unwrap_or(0));
+        Self::new(device, dtype, shape, || Body::Inline(literal), |_| {})
+    }
+
+    /// The row-major contents of `buffer`, which is the device's or the host's.
+    pub fn stored(device: Device, dtype: DType, shape: &[usize], buffer: Buffer) -> Self {
+        assert!(buffer.size() >= shape.iter().product::<usize>() * dtype.size(), "the buffer is too short");
+        Self::sharing(device, dtype, shape, Stored::row_major(Arc::new(buffer), shape, 0))
+    }
+
+    /// Elements of a buffer that other nodes may have too.
+    pub(super) fn sharing(device: Device, dtype: DType, shape: &[usize], stored: Stored) -> Self {
+        if shape.contains(&0) {
+            return Self::splat(device, dtype, shape, &[]);
+        }
+        let cost = PendingCost::default().settled(stored.buffer.size());
+        Self::new(device, dtype, shape, || Body::Stored(stored), |state| state.cost = cost)
+    }
+
+    /// A node that `op` will compute, and the bounds on what is pending under it.
+    #[inline(always)]
+    pub(super) fn pending(
+        device: Device,
+        dtype: DType,
+        shape: &[usize],
+        op: Op,
+        inputs: &[&impl Borrow<Node>],
+    ) -> (Self, PendingCost) {
+        let operation = match op {
+            Op::Map(op) => FxBuildHasher.hash_one(op),
+            _ => FxBuildHasher.hash_one(std::mem::discriminant(&op)),
+        };
+        let mut height = 0;
+        let beneath = inputs.iter().map(|&input| {
+            let state = input.borrow().state();
+            height = height.max(state.height);
+            state.cost
+        });
+        let cost = PendingCost::over(beneath, operation as u32);
+        let finish = |state: &mut State| {
+            (state.cost, state.height) = (cost, height.saturating_add(1));
+            if let Body::Pending(_, own) = &mut state.body {
+                inputs.iter().for_each(|&input| own.push(input.borrow().clone()));
+            }
+        };
+        (Self::new(device, dtype, shape, || Body::Pending(op, Inputs::new()), finish), cost)
+    }
+
+    /// A pending task, and a node for each of its results.
+    pub(super) fn task(device: Device, op: TaskOp, inputs: Vec<Node>, types: &[Type]) -> (Self, Vec<Self>) {
+        let (task, _) = Self::pending(device, DType::Bool, &[], Op::Task(op), &Vec::from_iter(&inputs));
+        let result = |(position, Type { dtype, shape }): (usize, &Type)| {
+            let is_empty = shape.contains(&0);
+            let body = || if is_empty { Body::Splat([0; _]) } else { Body::Result(position, task.clone()) };
+            Self::new(device, *dtype, shape, body, |_| {})
+        };
+        let results = Vec::from_iter(types.iter().enumerate().map(result));
+        let weak = types.iter().cloned().zip(results.iter().map(Self::downgrade));
+        task.0.header.results.get_or_init(|| Box::new(weak.collect()));
+        (task, results)
+    }
+
+    /// Notes that `executable` has stored it from this byte of a buffer. An empty node stays as it is.
+    #[inline]
+    pub(super) fn settle(&self, buffer: &Arc<Buffer>, offset: usize, executable: &Arc<Executable>) {
+        if self.is_empty() {
+            return;
+        }
+        let mut stored = Stored::row_major(buffer.clone(), self.shape(), offset / self.dtype().size());
+        let mut state = self.state();
+        stored.made_by = matches!(state.body, Body::Result(..)).then(|| executable.clone());
+        (state.cost, state.height) = (state.cost.settled(stored.buffer.size()), 0);
+        let record = std::mem::replace(&mut state.body, Body::Stored(stored));
+        drop(state);
+        drop(record);
+    }
+
+    pub(super) fn downgrade(&self) -> WeakNode {
+        WeakNode(Arc::downgrade(&self.0))
+    }
+
+    #[inline]
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock()
+    }
+
+    /// For a task with several results, the type and node of each.
+    #[inline]
+    pub(super) fn results(&self) -> Option<&[(Type, WeakNode)]> {
+        self.0.header.results.get().map(Vec::as_slice)
+    }
+
+    /// Whether the two are handles on one node.
+    pub(super) fn is(&self, other: &Node) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// How many handles and edges reach it.
+    pub(super) fn references(&self) -> usize {
+        Arc::strong_count(&self.0)
+    }
+
+    one_liners! { #[inline]:
+        /// The device that computes with it.
+        pub fn device(&self) -> Device = self.0.header.device;
+        /// The type of its elements.
+        pub fn dtype(&self) -> DType = self.0.header.dtype;
+        /// The extent of each axis.
+        pub fn shape(&self) -> &[usize] = &self.0.header.shape;
+        /// The number of axes.
+        pub fn rank(&self) -> usize = self.0.header.shape.len();
+        /// The number of elements.
+        pub fn len(&self) -> usize = self.0.header.len;
+        /// Whether it has no elements.
+        pub fn is_empty(&self) -> bool = self.0.header.len == 0;
+        /// The size of its elements together.
+        pub fn bytes(&self) -> usize = self.0.header.len * self.0.header.dtype.size();
+    }
+
+    /// Where its elements are, or will be once it is evaluated.
+    pub fn placement(&self) -> Placement {
+        match &self.state().body {
+            Body::Stored(stored) => stored.placement,
+            Body::Inline(_) => Placement::Inline,
+            Body::Splat(_) | Body::Pending(..) | Body::Result(..) => self.device().placement(),
+        }
+    }
+
+    /// Its buffer and layout, if it has been evaluated.
+    pub fn as_stored(&self) -> Option<Stored> {
+        match &self.state().body {
+            Body::Stored(stored) => Some(stored.clone()),
+            _ => None,
+        }
+    }
+
+    /// Whether reading it would run a kernel.
+    pub fn is_pending(&self) -> bool {
+        !self.is_empty() && !matches!(self.state().body, Body::Stored(_) | Body::Inline(_))
+    }
+}
+
+/// A chain may be longer than any stack, so its nodes are dropped in a loop.
+impl Drop for Inner {
+    fn drop(&mut self) {
+        let State { body: Body::Pending(_, inputs), height: RECURSIVE_HEIGHT.., .. } = self.state.get_mut()
+        else {
+            return;
+        };
+        let mut orphans = std::mem::take(inputs);
+        while let Some(Node(node)) = orphans.pop() {
+            if let Some(mut inner) = Arc::into_inner(node)
+                && let Body::Pending(_, inputs) = &mut inner.state.get_mut().body
+            {
+                orphans.append(inputs);
+            }
+        }
+    }
+}

@@ -1,0 +1,301 @@
+//! Listing the pending graph under some roots, and writing it as the integers that find its plan.
+//!
+//! `&a * 2.0` and `&b * 3.0` have the same key if `a` and `b` have the same shape and strides. The key
+//! leaves out scalars, which buffers are read, and offsets in multiples of the binding alignment.
+
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+
+use super::node::{Body, Node, State, Stored};
+use crate::ir::{BINDING_ALIGNMENT, Placement};
+use crate::runtime::{Device, Span};
+
+/// What a node was when the walk met it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Found {
+    /// In this slot's buffer, with its first element at this offset.
+    Stored { slot: usize, offset: usize },
+    /// At this position of [`Walk::literals`].
+    Literal(usize),
+    /// Not computed yet.
+    Pending,
+    /// A pending task with several results.
+    Task,
+    /// The result at this position of the task that is its one input.
+    Result(usize),
+}
+
+impl Found {
+    pub fn is_pending(self) -> bool {
+        !matches!(self, Self::Stored { .. } | Self::Literal(_))
+    }
+}
+
+/// One node of a walk.
+pub(super) struct Entry {
+    pub(super) node: Node,
+    pub(super) found: Found,
+    /// Its share of the walk's edges.
+    inputs: Range<u32>,
+    /// The first entry that the walk reached through this one.
+    pub(super) first_beneath: u32,
+    /// The edges of the walk that lead to it.
+    pub(super) consumers: u32,
+    /// Its place in [`Walk::leaves`] or [`Walk::computed`].
+    pub(super) position: u32,
+    /// Whether a handle, or a node outside the walk, refers to it.
+    pub(super) is_held: bool,
+}
+
+/// A buffer that stored entries are in.
+pub(super) struct Slot {
+    /// The bytes that they use. Plans count from its start, so that slices at different places of a
+    /// buffer share one plan.
+    pub(super) span: Span,
+    holders: usize,
+    /// Whether nothing refers to the buffer but entries that are not held.
+    pub(super) is_abandoned: bool,
+}
+
+impl Slot {
+    /// What comes free once the walk has been evaluated.
+    pub(super) fn freed_bytes(&self) -> usize {
+        if self.is_abandoned { self.span.buffer.size() } else { 0 }
+    }
+
+    /// Whether a result may take the buffer over, once the plan is done reading it.
+    pub(super) fn is_reusable(&self, device: Device) -> bool {
+        self.is_abandoned && self.span.start == 0 && self.span.buffer.placement() == device.placement()
+    }
+}
+
+/// Collects what it is given to hash, which makes an exact key of anything that is `Hash`.
+#[derive(Default)]
+pub(super) struct PlanKey(Vec<u64>);
+
+impl Hasher for PlanKey {
+    fn write(&mut self, bytes: &[u8]) {
+        for chunk in bytes.chunks(8) {
+            let mut word = [0; 8];
+            word[..chunk.len()].copy_from_slice(chunk);
+            self.0.push(u64::from_ne_bytes(word));
+        }
+    }
+
+    fn write_u8(&mut self, byte: u8) {
+        self.0.push(byte.into());
+    }
+
+    fn write_usize(&mut self, word: usize) {
+        self.0.push(word as u64);
+    }
+
+    fn finish(&self) -> u64 {
+        unreachable!("the key is the words themselves")
+    }
+}
+
+/// The graph under some roots, inputs first.
+#[derive(Default)]
+pub(super) struct Walk {
+    pub(super) entries: Vec<Entry>,
+    pub(super) slots: Vec<Slot>,
+    /// The bytes of scalars and inline arrays. They are arguments, so the key leaves them out.
+    pub(super) literals: Vec<u8>,
+    /// The inputs of each entry in turn.
+    edges: Vec<u32>,
+    pub(super) key: PlanKey,
+    /// The entry of each input of its function, of each later value, and of each root.
+    pub(super) leaves: Vec<u32>,
+    pub(super) computed: Vec<u32>,
+    pub(super) roots: Vec<u32>,
+    /// Nodes are numbered as they are met, so as to be locked once; entries, as they are left.
+    entry_of_visit: Vec<u32>,
+    /// What is left to do, the next last: a node to visit, or `None` to leave the last of `open`.
+    agenda: Vec<Option<Node>>,
+    open: Vec<Frame>,
+    /// The entries of the inputs that the open nodes have so far.
+    reached: Vec<u32>,
+}
+
+/// A node whose inputs are still being visited.
+struct Frame {
+    node: Node,
+    visit: u32,
+    inputs: u32,
+    first_beneath: u32,
+    /// Whether it is neither a task with several results nor one of those.
+    is_plain: bool,
+}
+
+/// Which of the two a claimed node is, and how many values it gives.
+fn task_or_result(node: &Node) -> (Found, u32) {
+    match node.state().body {
+        Body::Result(position, _) => (Found::Result(position), 0),
+        _ => (Found::Task, node.results().map_or(0, |results| results.len() as u32)),
+    }
+}
+
+impl Walk {
+    pub(super) fn clear(&mut self) {
+        self.entries.clear();
+        self.slots.clear();
+        self.literals.clear();
+        self.key.0.clear();
+        self.agenda.clear();
+        self.open.clear();
+        let Self { edges, leaves, computed, roots, entry_of_visit, reached, .. } = self;
+        [edges, leaves, computed, roots, entry_of_visit, reached].into_iter().for_each(Vec::clear);
+    }
+
+    /// The earlier entries that an entry is computed from.
+    pub(super) fn inputs(&self, entry: &Entry) -> impl Iterator<Item = usize> + Clone {
+        self.edges[entry.inputs.start as usize..entry.inputs.end as usize].iter().map(|&input| input as usize)
+    }
+
+    /// Equal keys have the same plan.
+    pub(super) fn key(&self) -> &[u64] {
+        &self.key.0
+    }
+
+    /// Adds a root, unless one of the `others` walks has claimed a node under it.
+    pub(super) fn visit_all(&mut self, root: &Node, walk: u64, others: &[u64]) -> bool {
+        self.agenda.push(Some(root.clone()));
+        while let Some(next) = self.agenda.pop() {
+            let Some(node) = next else {
+                let frame = self.open.pop().expect("each `None` on the agenda has its frame");
+                let (found, values) =
+                    if frame.is_plain { (Found::Pending, 1) } else { task_or_result(&frame.node) };
+                self.leave(frame, found, values);
+                continue;
+            };
+            let mut state = node.state();
+            if state.walk == walk {
+                self.key.0.push(u64::MAX - u64::from(state.visit));
+                self.reached.push(self.entry_of_visit[state.visit as usize]);
+                continue;
+            }
+            if !matches!(state.body, Body::Stored(_) | Body::Inline(_)) && others.contains(&state.walk) {
+                return false;
+            }
+            let (visit, first_beneath) = (self.entry_of_visit.len() as u32, self.entries.len() as u32);
+            self.entry_of_visit.push(0);
+            (state.walk, state.visit) = (walk, visit);
+            let (found, inputs) = self.note(&node, &state);
+            drop(state);
+            let frame = Frame { node, visit, inputs, first_beneath, is_plain: found == Found::Pending };
+            if found.is_pending() { self.open.push(frame) } else { self.leave(frame, found, 1) }
+        }
+        self.roots.extend(self.reached.pop());
+        true
+    }
+
+    /// Makes the entry of a node whose inputs have theirs, and which gives this many `values`.
+    #[inline(always)]
+    fn leave(&mut self, frame: Frame, found: Found, values: u32) {
+        let Frame { node, visit, inputs, first_beneath, .. } = frame;
+        let (index, first_edge) = (self.entries.len() as u32, self.edges.len() as u32);
+        let first_input = self.reached.len() - inputs as usize;
+        for &input in &self.reached[first_input..] {
+            self.entries[input as usize].consumers += 1;
+            self.edges.push(input);
+        }
+        let position = if let Found::Result(position) = found {
+            self.entries[self.reached[first_input] as usize].position + position as u32
+        } else {
+            let list = if found.is_pending() { &mut self.computed } else { &mut self.leaves };
+            (0..values).for_each(|_| list.push(index));
+            list.len() as u32 - values
+        };
+        self.reached.truncate(first_input);
+        self.entry_of_visit[visit as usize] = index;
+        self.reached.push(index);
+        let (inputs, consumers, is_held) = (first_edge..first_edge + inputs, 0, false);
+        self.entries.push(Entry { node, found, inputs, first_beneath, consumers, position, is_held });
+    }
+
+    /// Writes a node to the key, puts its inputs on the agenda, and says how many they are.
+    #[inline(always)]
+    fn note(&mut self, node: &Node, State { body, was_computed, .. }: &State) -> (Found, u32) {
+        let mut literal = |bytes: &[u8]| {
+            self.literals.extend_from_slice(bytes);
+            Found::Literal(self.literals.len() - bytes.len())
+        };
+        let (found, tag, inputs) = match body {
+            Body::Splat(element) => (literal(&element[..node.dtype().size()]), 0, 0),
+            Body::Inline(elements) => (literal(&elements[..node.bytes()]), 1, 0),
+            Body::Stored(stored) => (self.slot_for(node, stored), 2, 0),
+            Body::Pending(_, inputs) => {
+                self.agenda.push(None);
+                inputs.iter().rev().for_each(|input| self.agenda.push(Some(input.clone())));
+                node.results().map_or((Found::Pending, 3, inputs.len()), |_| (Found::Task, 5, inputs.len()))
+            }
+            Body::Result(position, task) => {
+                self.agenda.extend([None, Some(task.clone())]);
+                (Found::Result(*position), 4, 1)
+            }
+        };
+        self.key.write_usize(
+            tag | (node.dtype() as usize) << 3
+                | usize::from(*was_computed && tag == 3) << 7
+                | node.rank() << 8
+                | inputs << 16,
+        );
+        node.shape().iter().for_each(|&extent| self.key.write_usize(extent));
+        match body {
+            Body::Stored(stored) => {
+                stored.layout.strides.iter().for_each(|&stride| self.key.write_isize(stride))
+            }
+            Body::Pending(op, _) => {
+                op.hash(&mut self.key);
+                node.results().unwrap_or_default().iter().for_each(|(ty, _)| ty.hash(&mut self.key));
+            }
+            Body::Result(position, _) => self.key.write_usize(*position),
+            Body::Splat(_) | Body::Inline(_) => {}
+        }
+        (found, inputs as u32)
+    }
+
+    fn slot_for(&mut self, node: &Node, Stored { buffer, layout, .. }: &Stored) -> Found {
+        let (span, size) = (layout.span(node.shape()), node.dtype().size());
+        let (start, end) = (span.start * size / BINDING_ALIGNMENT * BINDING_ALIGNMENT, span.end * size);
+        let is_shared = Arc::strong_count(buffer) > 1;
+        let known =
+            is_shared.then(|| self.slots.iter().rposition(|slot| Arc::ptr_eq(&slot.span.buffer, buffer)));
+        let slot = known.flatten().unwrap_or_else(|| {
+            let span = Span { buffer: buffer.clone(), start, end };
+            self.slots.push(Slot { span, holders: 0, is_abandoned: true });
+            self.slots.len() - 1
+        });
+        let Slot { span: used, holders, .. } = &mut self.slots[slot];
+        (used.start, used.end, *holders) = (used.start.min(start), used.end.max(end), *holders + 1);
+        Found::Stored { slot, offset: layout.offset }
+    }
+
+    /// Finds what the world outside the walk still refers to, which finishes the key.
+    ///
+    /// What is not held now never will be: only a walk could reach it, and the way there is claimed.
+    pub(super) fn find_holders(&mut self, device: Device) {
+        for entry in &mut self.entries {
+            entry.is_held = entry.node.references() > entry.consumers as usize + 1;
+            self.key.write_usize(entry.is_held.into());
+            if let Found::Stored { slot, offset } = &mut entry.found {
+                self.slots[*slot].is_abandoned &= !entry.is_held;
+                *offset -= self.slots[*slot].span.start / entry.node.dtype().size();
+                self.key.write_usize(*slot);
+                self.key.write_usize(*offset);
+            }
+        }
+        for slot in &mut self.slots {
+            let is_private = slot.span.buffer.placement() != Placement::DevicePeer;
+            slot.is_abandoned &= is_private && Arc::strong_count(&slot.span.buffer) == slot.holders + 1;
+            self.key.write_usize(slot.freed_bytes() << 1 | usize::from(slot.is_reusable(device)));
+        }
+        // These say where the parts of the key meet, so that no two walks can spell the same words.
+        self.key.0.extend([self.entries.len() as u64, self.computed.len() as u64]);
+        // Orders another thread's last read of a buffer before our writing to it.
+        fence(Ordering::Acquire);
+    }
+}

@@ -1,0 +1,49 @@
+//! What the planner knows of a device.
+
+/// A binding starts at a multiple of this many bytes, and an allocation is a multiple of it.
+pub const BINDING_ALIGNMENT: usize = 256;
+
+/// A device's limits, and the thresholds at which storing a value beats computing it again. Costs
+/// count additions: a division is 4, and `exp` is 8.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    /// The buffers of one row program, leaving the executor what it needs for itself. At least 5.
+    pub max_buffers: usize,
+    /// The size of one buffer.
+    pub max_buffer_bytes: u64,
+    /// The scalars and addresses of one kernel. OpenCL promises only 1,024 bytes of arguments, of
+    /// which buffers and a kernel's tiling take theirs.
+    pub max_argument_bytes: usize,
+    /// Bounds a kernel's size, and so its compile time and registers.
+    pub max_kernel_cost: usize,
+    /// A value that costs more is stored rather than computed by several kernels.
+    pub recomputed_cost: usize,
+    /// A value that costs more is stored rather than computed for each of `many_copies` in a broadcast.
+    pub broadcast_cost: usize,
+    /// See `broadcast_cost`.
+    pub many_copies: usize,
+    /// Rows up to this long are worth several passes by one thread or workgroup, however few they are.
+    pub short_row: usize,
+    /// Rows up to this long stay in cache, so they are too if there are `enough_long_rows`.
+    pub long_row: usize,
+    /// Enough to fill the device.
+    pub enough_long_rows: usize,
+}
+
+impl Target {
+    /// A device at WebGPU's default limits. A backend starts from this, and raises what it can.
+    pub const fn webgpu() -> Self {
+        Self {
+            max_buffers: 7,
+            max_buffer_bytes: 128 << 20,
+            max_argument_bytes: 640,
+            max_kernel_cost: 400,
+            recomputed_cost: 24,
+            broadcast_cost: 4,
+            many_copies: 4,
+            short_row: 1 << 15,
+            long_row: 1 << 20,
+            enough_long_rows: 64,
+        }
+    }
+}

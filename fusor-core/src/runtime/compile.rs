@@ -1,0 +1,180 @@
+//! From a function to kernels that are ready to launch, once for each key.
+//!
+//! The first `x.softmax(-1)` on a GPU is planned and compiled, which takes tens of milliseconds. The
+//! second of that shape finds the same [`Executable`] by its key.
+
+use std::fmt;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::{COMPILER_STACK, Cache, Device, Prepared};
+use crate::Result;
+use crate::ir::{Factor, Function, Target, Task};
+use crate::plan::{Action, Origin, Plan, Request, Step, plan};
+
+const CACHED_PLANS: usize = 256;
+const CACHED_PLAN_BYTES: usize = 32 << 20;
+/// What a plan is taken to hold for each byte of its key, which grows with its function.
+const PLAN_BYTES_PER_KEY_BYTE: usize = 8;
+/// Drivers' compilers slow each other down beyond a few at once.
+const COMPILING_THREADS: usize = 4;
+
+pub(super) type PlanCache = Mutex<Cache<Box<[u64]>, Arc<Executable>>>;
+
+pub(super) fn plan_cache() -> PlanCache {
+    Mutex::new(Cache::within(CACHED_PLANS, CACHED_PLAN_BYTES))
+}
+
+/// A plan whose tasks one device has prepared.
+pub(crate) struct Executable {
+    pub plan: Plan<CompiledTask>,
+    /// The device's count of refusals from before it was made.
+    refusals: u64,
+}
+
+pub(crate) struct CompiledTask {
+    pub(super) prepared: Box<dyn Prepared>,
+    /// For a task that a GPU leaves to the CPU, which says what must travel.
+    pub(super) on_host: Option<Factor>,
+    summary: String,
+    /// Describing a kernel prints its source, so this waits until someone asks.
+    name: OnceLock<String>,
+}
+
+impl CompiledTask {
+    fn new(device: Device, task: &Task) -> Result<Self> {
+        let (summary, name) = (task.to_string(), OnceLock::new());
+        let (mut runner, mut on_host) = (device, None);
+        match task {
+            Task::Factor(factor) if !device.is_cpu() => {
+                (runner, on_host) = (device.host(), Some(factor.clone()))
+            }
+            Task::Kernel(..) => _ = name.set(summary.clone()),
+            _ => {}
+        }
+        let prepared =
+            tracing::debug_span!("prepare", task = summary).in_scope(|| runner.executor().prepare(task))?;
+        Ok(Self { prepared, on_host, summary, name })
+    }
+
+    /// What it computes, with the names of its kernels.
+    pub(super) fn name(&self) -> &str {
+        self.name.get_or_init(|| {
+            let kernels = Vec::from_iter(self.prepared.describe().into_iter().map(|kernel| kernel.name));
+            format!("{}: {}", self.summary, kernels.join(" + "))
+        })
+    }
+}
+
+impl Device {
+    /// The executable of `key`. Only if there is none is `describe` called, for what the key stands for.
+    pub(crate) fn executable(
+        self,
+        key: &[u64],
+        describe: &dyn Fn() -> (Function, Request),
+    ) -> Result<Arc<Executable>> {
+        let state = self.state();
+        if let Some(executable) = state.plans.lock().get(key) {
+            return Ok(executable);
+        }
+        let (function, request) = describe();
+        let _span = tracing::debug_span!("plan", nodes = request.holds.len()).entered();
+        state.counters.plans_made.fetch_add(1, Ordering::Relaxed);
+        let refusals = state.counters.refusals.load(Ordering::SeqCst);
+        let target = Target { max_buffer_bytes: self.info().max_buffer_size, ..self.executor().target() };
+        let executable =
+            Arc::new(Executable { plan: compile(self, plan(&function, &request, &target)?)?, refusals });
+        state.plans.lock().insert_sized(
+            key.into(),
+            executable.clone(),
+            size_of_val(key) * PLAN_BYTES_PER_KEY_BYTE,
+        );
+        Ok(executable)
+    }
+
+    /// Whether a library has refused a task since `executable` was made. A new one does without it.
+    pub(crate) fn has_outgrown(self, executable: &Executable) -> bool {
+        self.state().counters.refusals.load(Ordering::SeqCst) != executable.refusals
+    }
+
+    pub(crate) fn forget_plans(self) {
+        // Freed unlocked: a driver may wait for its device before it frees a kernel.
+        let plans = self.state().plans.lock().take();
+        drop(plans);
+    }
+}
+
+/// A GPU's compiler takes tens of milliseconds a kernel, so several run side by side.
+fn compile(device: Device, Plan { steps, slots, unstored, peak_bytes }: Plan) -> Result<Plan<CompiledTask>> {
+    let tasks = Vec::from_iter(steps.iter().flat_map(|step| &step.actions).map(|action| &action.work));
+    let helpers = if device.is_cpu() { 0 } else { tasks.len().min(COMPILING_THREADS).saturating_sub(1) };
+    let mut compiled = Vec::from_iter(tasks.iter().map(|_| None));
+    let queue = Mutex::new(tasks.into_iter().zip(&mut compiled));
+    let next = || queue.lock().next();
+    let drain =
+        || std::iter::from_fn(next).for_each(|(task, done)| *done = Some(CompiledTask::new(device, task)));
+    let (subscriber, span) = (tracing::dispatcher::get_default(Clone::clone), tracing::Span::current());
+    let help = || tracing::dispatcher::with_default(&subscriber, || span.in_scope(drain));
+    if helpers == 0 {
+        // A scope needs this thread's handle, which the destructor of a thread-local may have lost.
+        drain();
+    } else {
+        std::thread::scope(|scope| {
+            for _ in 0..helpers {
+                // If no thread can be started, this one does it all.
+                let _ = std::thread::Builder::new().stack_size(COMPILER_STACK).spawn_scoped(scope, help);
+            }
+            drain();
+        });
+    }
+    drop(queue);
+
+    let mut compiled = compiled.into_iter().flatten().collect::<Result<Vec<_>>>()?.into_iter();
+    let step = |Step { outputs, actions, commits, released }| {
+        let action =
+            |(Action { buffers, scalars, bytes, .. }, work)| Action { work, buffers, scalars, bytes };
+        Step {
+            outputs,
+            actions: Vec::into_iter(actions).zip(&mut compiled).map(action).collect(),
+            commits,
+            released,
+        }
+    };
+    Ok(Plan { steps: steps.into_iter().map(step).collect(), slots, unstored, peak_bytes })
+}
+
+impl Executable {
+    pub fn kernel_count(&self) -> usize {
+        self.plan
+            .steps
+            .iter()
+            .flat_map(|step| &step.actions)
+            .map(|action| action.work.prepared.describe().len())
+            .sum()
+    }
+}
+
+/// Each copy and launch, with the source of its kernels.
+impl fmt::Display for Executable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut numbers = 1..;
+        for Step { outputs, actions, .. } in &self.plan.steps {
+            let copied = outputs.iter().filter(|output| matches!(output.origin, Origin::Copied(_)));
+            for (output, number) in copied.zip(&mut numbers) {
+                write!(f, "\n\nstep {number}: copy of {} bytes, to write over", output.bytes)?;
+            }
+            for (Action { work, bytes, .. }, number) in actions.iter().zip(&mut numbers) {
+                let travel =
+                    if work.on_host.is_some() { ", by a download, the CPU and an upload" } else { "" };
+                write!(f, "\n\nstep {number}: {}, {bytes} bytes moved{travel}", work.summary)?;
+                for kernel in work.prepared.describe() {
+                    write!(f, "\nkernel: {}", kernel.name)?;
+                    kernel.source.iter().try_for_each(|source| write!(f, "\n{}", source.trim_end()))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

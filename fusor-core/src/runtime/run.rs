@@ -1,0 +1,179 @@
+//! Running a compiled plan on some buffers.
+//!
+//! A step allocates before it launches, and hands over its results afterwards. So if memory runs out
+//! in the third step, the first two stay done and every array still has its value.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use pollster::block_on;
+use smallvec::SmallVec;
+use tracing::{debug_span, field::Empty};
+
+use super::compile::CompiledTask;
+use super::{Binding, Buffer, Device, Executable, Launch, copy, profile, wall_time};
+use crate::Result;
+use crate::ir::{Factor, Placement};
+use crate::plan::{Action, Origin, Place, ScalarArgument};
+
+/// The bytes of a buffer that one slot of a plan stands for. They start at an aligned offset.
+pub(crate) struct Span {
+    pub buffer: Arc<Buffer>,
+    pub start: usize,
+    pub end: usize,
+}
+
+impl Span {
+    /// Whether `device` must upload it to read it.
+    pub fn is_out_of_reach(&self, device: Device) -> bool {
+        !device.is_cpu() && self.buffer.placement() == Placement::Host
+    }
+}
+
+/// A buffer, and the byte where a slot starts in it.
+type Filled = (Arc<Buffer>, usize);
+
+/// One run of a plan.
+struct Run<'a> {
+    device: Device,
+    /// Each is filled while it is in use.
+    slots: SmallVec<[Option<Filled>; 8]>,
+    literals: &'a [u8],
+}
+
+impl Executable {
+    /// `commit` is given the buffer and byte offset of each of the plan's commits in turn.
+    #[inline]
+    pub fn run(
+        &self,
+        device: Device,
+        inputs: impl Iterator<Item = Span>,
+        literals: &[u8],
+        mut commit: impl FnMut(&Arc<Buffer>, usize),
+    ) -> Result<()> {
+        let mut run = Run { device, slots: SmallVec::new(), literals };
+        for span in inputs {
+            let filled = match span.is_out_of_reach(device) {
+                true => (run.copied("upload", &span.buffer, span.start, span.end - span.start)?, 0),
+                false => (span.buffer, span.start),
+            };
+            run.slots.push(Some(filled));
+        }
+        (run.slots.len()..self.plan.slots).for_each(|_| run.slots.push(None));
+
+        for step in &self.plan.steps {
+            for output in &step.outputs {
+                let buffer = match output.origin {
+                    Origin::Fresh => Arc::new(Buffer::new(device, output.bytes)?),
+                    Origin::Reused(slot) => run.at(Place { slot, offset: 0 }).0.clone(),
+                    Origin::Copied(base) => {
+                        run.copied("copy", run.at(base).0, run.at(base).1, output.bytes)?
+                    }
+                };
+                run.slots[output.slot] = Some((buffer, 0));
+            }
+            for action in &step.actions {
+                let buffers = action.buffers.iter().map(|&place| run.at(place));
+                match &action.work.on_host {
+                    None => run.launch(device, action, buffers)?,
+                    Some(factor) => run.launch_on_host(action, factor)?,
+                }
+            }
+            for (buffer, offset) in step.commits.iter().map(|&(_, place)| run.at(place)) {
+                commit(buffer, offset);
+            }
+            step.released.iter().for_each(|&slot| run.slots[slot] = None);
+        }
+        Ok(())
+    }
+}
+
+impl Run<'_> {
+    fn at(&self, Place { slot, offset }: Place) -> (&Arc<Buffer>, usize) {
+        let (buffer, start) = self.slots[slot].as_ref().expect("a plan uses a slot only while it is filled");
+        (buffer, start + offset)
+    }
+
+    /// Runs `work`, which makes one copy. An open profile gets a row of this `name`.
+    fn observe(&self, name: &str, bytes: usize, mut work: impl FnMut() -> Result<()>) -> Result<()> {
+        if !profile::is_open(self.device) {
+            return work();
+        }
+        let time = wall_time(self.device.executor(), &mut work);
+        time.map(|time| profile::record(self.device, name, time, bytes))
+    }
+
+    /// A new buffer with a copy of `bytes` from `offset` in `source`.
+    fn copied(&self, name: &str, source: &Buffer, offset: usize, bytes: usize) -> Result<Arc<Buffer>> {
+        let target = Buffer::new(self.device, bytes)?;
+        self.observe(name, bytes, || copy::fill(&target, source, offset)).map(|()| Arc::new(target))
+    }
+
+    /// Has `runner` launch an action, in a `kernel` span.
+    fn launch<'a>(
+        &self,
+        runner: Device,
+        action: &Action<CompiledTask>,
+        buffers: impl Iterator<Item = (&'a Arc<Buffer>, usize)>,
+    ) -> Result<()> {
+        let (device, &Action { ref work, bytes, .. }) = (self.device, action);
+        // Pushing, unlike collecting, builds these where they stay, which shows in a launch of a microsecond.
+        let mut temporaries: SmallVec<[Buffer; 2]> = SmallVec::new();
+        for &bytes in work.prepared.scratch() {
+            temporaries.push(Buffer::new(runner, bytes)?);
+        }
+        let mut bindings: SmallVec<[Binding; 10]> = SmallVec::new();
+        buffers.for_each(|(buffer, offset)| bindings.push(buffer.binding(offset)));
+        temporaries.iter().for_each(|buffer| bindings.push(buffer.binding(0)));
+        let (buffers, scratch) = bindings.split_at(action.buffers.len());
+        let mut scalars: SmallVec<[u64; 16]> = SmallVec::new();
+        action.scalars.iter().for_each(|&scalar| scalars.push(bits(scalar, self.literals)));
+
+        // SAFETY: the plan's addresses come from the layouts of the values in these buffers. What it writes
+        // is fresh, or is an input that the request said nothing else can reach. A user's kernel is only
+        // recorded by a caller who vouches for it.
+        let mut queue = || unsafe { work.prepared.launch(Launch { buffers, scratch, scalars: &scalars }) };
+        let span = debug_span!("kernel", ?device, name = work.name(), bytes, nanoseconds = Empty).entered();
+        if !profile::is_open(device) {
+            return queue();
+        }
+        let time = runner.executor().time(&mut queue)?;
+        span.record("nanoseconds", time.as_nanos() as u64);
+        profile::record(device, work.name(), time, bytes);
+        Ok(())
+    }
+
+    /// Downloads the operands, has the CPU do the work, and uploads its results.
+    fn launch_on_host(&self, action: &Action<CompiledTask>, factor: &Factor) -> Result<()> {
+        let (host, Factor { operands, results, .. }) = (self.device.host(), factor);
+        let (places, mut on_host) = (action.buffers.iter().map(|&place| self.at(place)), Vec::new());
+        for ((source, offset), ty) in places.clone().zip(operands.iter().chain(results)) {
+            let mut buffer = Buffer::new(host, ty.bytes())?;
+            if on_host.len() < operands.len() && ty.bytes() > 0 {
+                let bytes = buffer.host_bytes_mut().expect("the CPU's buffers are host memory");
+                self.observe("download", ty.bytes(), || block_on(copy::download(source, offset, bytes)))?;
+            }
+            on_host.push(Arc::new(buffer));
+        }
+        self.device.state().counters.kernels_launched.fetch_add(1, Ordering::Relaxed);
+        self.launch(host, action, on_host.iter().map(|buffer| (buffer, 0)))?;
+        for ((target, _), result) in
+            places.zip(&on_host).skip(operands.len()).filter(|pair| pair.1.size() > 0)
+        {
+            self.observe("upload", result.size(), || copy::fill(target, result, 0))?;
+        }
+        Ok(())
+    }
+}
+
+/// A scalar's bits, zero-extended.
+#[inline]
+fn bits(ScalarArgument { at, size }: ScalarArgument, literals: &[u8]) -> u64 {
+    let bytes = &literals[at..][..size];
+    match size {
+        1 => bytes[0].into(),
+        2 => bytemuck::pod_read_unaligned::<u16>(bytes).into(),
+        4 => bytemuck::pod_read_unaligned::<u32>(bytes).into(),
+        _ => bytemuck::pod_read_unaligned(bytes),
+    }
+}

@@ -1,0 +1,194 @@
+//! Factorisations of a batch of matrices, in double precision whatever their dtype.
+//!
+//! For a million `f32` matrices of 3 × 3, each thread widens one matrix at a time, has faer factorise it,
+//! and rounds the results into place.
+
+use std::sync::Arc;
+
+use fusor_core::error::{self, UNNAMED};
+use fusor_core::ir::{Factor, Layout, Type, part_of};
+use fusor_core::runtime::{Counters, Headroom, KernelReport, Launch, Prepared};
+use fusor_core::{DType, Result};
+use fusor_linalg::Problem;
+use half::{bf16, f16};
+use parking_lot::Mutex;
+
+use super::{Pieces, SharedSlice, Working, report};
+use crate::backend::DEVICE;
+use crate::{pool, with_faer};
+
+/// A thread takes matrices of about this many multiplications at a time.
+const CHUNK_WORK: usize = 1 << 12;
+
+pub(super) fn prepare(task: &Factor, counters: Arc<Counters>) -> Box<dyn Prepared> {
+    Box::new(Factorisation { task: task.clone(), counters })
+}
+
+struct Factorisation {
+    task: Factor,
+    counters: Arc<Counters>,
+}
+
+/// An operand or result, of which each matrix of the batch has one share.
+struct Shares {
+    memory: SharedSlice<u8>,
+    dtype: DType,
+    bytes: usize,
+    /// The `f64`s of a widened share; 0 if faer can use the share where it is.
+    widened: usize,
+}
+
+impl Prepared for Factorisation {
+    unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
+        let (Factor { job, operands, results }, account) = (&self.task, &self.counters.account);
+        let (&[ref batch @ .., rows, columns], &[.., sides]) =
+            (&operands[0].shape[..], &operands[1].shape[..])
+        else {
+            unreachable!("both operands are stacks of matrices")
+        };
+        if results.iter().chain(&operands[..1]).all(|ty| ty.bytes() == 0) {
+            return Ok(());
+        }
+        let (count, is_complex) = (batch.iter().product::<usize>(), operands[0].dtype.is_complex());
+        let problem = Problem {
+            job: *job,
+            tolerance: f64::from_bits(launch.scalars[0]),
+            rows,
+            columns,
+            sides,
+            is_complex,
+        };
+        let double = if is_complex { DType::Complex128 } else { DType::F64 };
+        let share = |(ty, binding): (&Type, _)| {
+            let bytes = ty.bytes() / count;
+            let widened = if ty.dtype == double {
+                0
+            } else {
+                bytes / ty.dtype.size() * double.size() / size_of::<f64>()
+            };
+            Shares { memory: SharedSlice::of(binding), dtype: ty.dtype, bytes, widened }
+        };
+        let arrays = Vec::from_iter(operands.iter().chain(results).zip(launch.buffers).map(share));
+
+        let room = || {
+            let widened = arrays
+                .iter()
+                .map(|array| Working::<f64>::new(account, array.widened))
+                .collect::<Result<Vec<_>>>()?;
+            let bytes = problem.working_bytes();
+            let reservation = account.reserve(DEVICE, bytes)?;
+            // The thread's first call of faer takes memory too, so it comes before the search for headroom.
+            with_faer(account, || ())?;
+            Ok((widened, reservation, account.obtain(DEVICE, bytes, || Headroom::find(bytes))?))
+        };
+        let work = (rows * columns).saturating_mul(rows.min(columns));
+        let (chunks, faults) =
+            (Pieces::new(count, CHUNK_WORK.div_ceil(work.max(CHUNK_WORK / 64))), Mutex::new(Vec::new()));
+        pool::try_run_with(chunks.count(), room, |(widened, ..), chunk| {
+            let fault = |position| {
+                // SAFETY: the bindings hold `count` shares, and only this chunk has these positions.
+                let done = unsafe { factorise(&problem, &arrays, widened, position) };
+                done.err().map(|fault| (position, fault))
+            };
+            let found = with_faer(account, || chunks.get(chunk).find_map(fault))?;
+            faults.lock().extend(found);
+            Ok(())
+        })?;
+
+        let Some((position, fault)) = faults.into_inner().into_iter().min_by_key(|&(position, _)| position)
+        else {
+            return Ok(());
+        };
+        let place = Vec::from_iter(
+            batch
+                .iter()
+                .zip(Layout::contiguous(batch).strides)
+                .map(|(len, stride)| position / stride as usize % len),
+        );
+        let at = if batch.is_empty() { String::new() } else { format!("at {place:?} ") };
+        Err(error::linalg(UNNAMED, format_args!("the matrix {at}{fault}")))
+    }
+
+    fn describe(&self) -> Vec<KernelReport> {
+        report("faer, in double precision".into())
+    }
+}
+
+/// Does the job for the matrix at `position`. `arrays` are the matrices, the sides and the results.
+///
+/// # Safety
+/// Each array holds a share at that position, and nothing else uses the results' shares meanwhile.
+unsafe fn factorise(
+    problem: &Problem,
+    arrays: &[Shares],
+    widened: &mut [Working<'_, f64>],
+    position: usize,
+) -> Result<(), fusor_linalg::MatrixFault> {
+    // SAFETY: the caller's promise. Operands are only read.
+    let read = |array: &Shares| unsafe {
+        std::slice::from_raw_parts(array.memory.pointer(position * array.bytes), array.bytes)
+    };
+    // SAFETY: the caller's promise. Each result's share is borrowed once at a time.
+    let written = |array: &Shares| unsafe {
+        std::slice::from_raw_parts_mut(array.memory.pointer(position * array.bytes), array.bytes)
+    };
+    let ((operands, results), (wide_operands, wide_results)) = (arrays.split_at(2), widened.split_at_mut(2));
+    operands.iter().zip(&mut *wide_operands).for_each(|(array, wide)| widen(array.dtype, read(array), wide));
+    let [matrix, sides] = [0, 1].map(|at| {
+        if operands[at].widened > 0 || operands[at].bytes == 0 {
+            &wide_operands[at]
+        } else {
+            bytemuck::cast_slice(read(&operands[at]))
+        }
+    });
+    let mut outputs: Vec<&mut [f64]> = Vec::with_capacity(results.len());
+    for (array, wide) in results.iter().zip(&mut *wide_results) {
+        outputs.push(if array.widened > 0 || array.bytes == 0 {
+            wide
+        } else {
+            bytemuck::cast_slice_mut(written(array))
+        });
+    }
+    outputs.iter_mut().for_each(|output| output.fill(0.0));
+    problem.run(matrix, sides, &mut outputs)?;
+    for (array, wide) in results.iter().zip(&*wide_results).filter(|(array, _)| array.widened > 0) {
+        // A real result of a complex job is in the real parts.
+        let step = if problem.is_complex && !array.dtype.is_complex() { 2 } else { 1 };
+        narrow(array.dtype, wide.iter().copied().step_by(step), written(array));
+    }
+    Ok(())
+}
+
+fn widen(dtype: DType, bytes: &[u8], wide: &mut [f64]) {
+    fn each<T: bytemuck::Pod + Into<f64>>(bytes: &[u8], wide: &mut [f64]) {
+        wide.iter_mut()
+            .zip(bytes.chunks_exact(size_of::<T>()))
+            .for_each(|(wide, bytes)| *wide = bytemuck::pod_read_unaligned::<T>(bytes).into());
+    }
+    match part_of(dtype) {
+        DType::F16 => each::<f16>(bytes, wide),
+        DType::BF16 => each::<bf16>(bytes, wide),
+        _ => each::<f32>(bytes, wide),
+    }
+}
+
+fn narrow(dtype: DType, wide: impl Iterator<Item = f64>, bytes: &mut [u8]) {
+    for (bytes, x) in bytes.chunks_exact_mut(part_of(dtype).size()).zip(wide) {
+        match part_of(dtype) {
+            DType::F16 => bytes.copy_from_slice(&f16::from_f32(rounded_to_odd(x)).to_ne_bytes()),
+            DType::BF16 => bytes.copy_from_slice(&bf16::from_f32(rounded_to_odd(x)).to_ne_bytes()),
+            DType::F32 => bytes.copy_from_slice(&(x as f32).to_ne_bytes()),
+            DType::U32 => bytes.copy_from_slice(&(x as u32).to_ne_bytes()),
+            _ => bytes.copy_from_slice(&x.to_ne_bytes()),
+        }
+    }
+}
+
+/// An `f32` that rounds to 16 bits as `x` itself would, which the nearest one may not.
+fn rounded_to_odd(x: f64) -> f32 {
+    let nearest = x as f32;
+    if f64::from(nearest) == x || x.is_nan() {
+        return nearest;
+    }
+    f32::from_bits((nearest.to_bits() - u32::from(f64::from(nearest).abs() > x.abs())) | 1)
+}
