@@ -17,7 +17,7 @@ const LAYERS: &[Layer] = &[
     Layer("fusor-core/src/runtime", &["ir", "plan"]),
     Layer("fusor-core/src/graph", &["ir", "plan", "runtime"]),
     Layer("fusor-fft", &[]),
-    Layer("fusor-linalg", &[]),
+    Layer("fusor-linalg", &["ir"]),
     Layer("fusor-cpu", &["ir", "runtime", "fusor-fft", "fusor-linalg"]),
     Layer("fusor-gpu", &["ir", "runtime"]),
     Layer("fusor-opencl", &["ir", "runtime", "fusor-gpu"]),

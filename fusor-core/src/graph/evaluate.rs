@@ -65,8 +65,9 @@ fn run(executable: &Arc<Executable>, walk: &mut Claim) -> Result<()> {
 pub fn explain(node: &Node) -> Result<String> {
     let (device, walk) = (node.device(), Claim::of_pending(node.device(), &[node], Purpose::Read));
     let title = format!("{} {:?} on {device:?}", node.dtype(), node.shape());
-    let origin =
-        |name: &str, node: &Node| Some(format!("\n\n{name} ran at its call{}", node.as_stored()?.made_by?));
+    let origin = |name: &str, node: &Node| {
+        Some(format!("\n\n{name} ran at its call{}", node.as_stored()?.made_by?.upgrade()?))
+    };
     if walk.entries.is_empty() {
         return Ok(format!("{title}: nothing is pending{}", origin("it", node).unwrap_or_default()));
     }

@@ -84,8 +84,8 @@ pub struct Stored {
     pub layout: Layout,
     /// What the memory serves as: the buffer's placement, or `Device` for `DevicePeer` memory.
     pub placement: Placement,
-    /// For a result of a task that ran at its call, its steps, which `explain` shows.
-    pub(super) made_by: Option<Arc<Executable>>,
+    /// For a result of a task that ran at its call, its steps, which `explain` shows while they are cached.
+    pub(super) made_by: Option<Weak<Executable>>,
 }
 
 impl Stored {
@@ -207,7 +207,7 @@ impl Node {
         }
         let mut stored = Stored::row_major(buffer.clone(), self.shape(), offset / self.dtype().size());
         let mut state = self.state();
-        stored.made_by = matches!(state.body, Body::Result(..)).then(|| executable.clone());
+        stored.made_by = matches!(state.body, Body::Result(..)).then(|| Arc::downgrade(executable));
         (state.cost, state.height) = (state.cost.settled(stored.buffer.size()), 0);
         let record = std::mem::replace(&mut state.body, Body::Stored(stored));
         drop(state);

@@ -37,7 +37,7 @@ pub(super) struct Facts<'a> {
     pub(super) operands: &'a [ValueId],
     /// Its type, and those of the later results of its instruction.
     pub(super) types: &'a [Type],
-    /// Its number in the function that was asked for, unless it is a copy that the planner added.
+    /// Its number in the function that was asked for, unless the planner added it to copy a held input.
     pub(super) original: Option<ValueId>,
     pub(super) is_output: bool,
     pub(super) hold: Hold,

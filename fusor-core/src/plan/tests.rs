@@ -250,6 +250,15 @@ fn an_input_is_copied_only_if_its_layout_does_not_suit_the_task() {
 }
 
 #[test]
+fn the_copy_of_an_abandoned_input_takes_its_place() {
+    let (mut sketch, [x]) = Sketch::new([SQUARE]);
+    sketch.lay_out(x, 0, &[1, SIDE as isize]);
+    sketch.abandon(x);
+    let y = sketch.sort(x);
+    assert_eq!(sketch.plan(&[y]).summary(), (2, vec![x, y], BYTES));
+}
+
+#[test]
 fn a_stored_reshape_shares_its_operands_buffer() {
     let (mut sketch, [x]) = Sketch::new([SQUARE]);
     let sorted = sketch.sort(x);

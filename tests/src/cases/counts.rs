@@ -22,6 +22,8 @@ pub const CASES: &[Case] = cases![
     recording_runs_nothing,
     an_unshared_array_is_updated_in_place,
     a_shared_array_is_left_alone,
+    a_transposed_operand_is_freed_once_it_is_copied,
+    what_is_left_pending_keeps_the_value_of_a_copied_operand,
     sizes_and_offsets_do_not_recompile,
     scalars_and_aligned_offsets_share_a_plan,
     dropped_arrays_give_their_memory_back,
@@ -281,6 +283,51 @@ fn a_shared_array_is_left_alone(_: &Context) -> Outcome {
         check_equal(&a, &[LEN], &[2.0; LEN])?;
         other.iter().try_for_each(|other| check_equal(other, &[LEN], &[1.0; LEN]))?;
     }
+    Ok(())
+}
+
+/// Rising along both axes, so that sorting changes nothing.
+fn rising(side: usize) -> Outcome<(Array<i32>, Vec<i32>, Vec<i32>)> {
+    let rows = Vec::from_iter(0..(side * side) as i32);
+    let columns = (0..side * side).map(|at| rows[at % side * side + at / side]).collect();
+    Ok((Array::from_slice(&rows, [side, side])?, rows, columns))
+}
+
+fn a_transposed_operand_is_freed_once_it_is_copied(cx: &Context) -> Outcome {
+    let (mut x, _, columns) = rising(256)?;
+    x = x.t().cummax(1)?;
+    let ((), counts) = cx.count(|| Ok(x.eval()?))?;
+    ensure!(counts.peak < 4 * x.len() as u64 + PARTIAL_SUMS, "{counts:?}");
+    check_equal(&x, &[256, 256], &columns)
+}
+
+fn what_is_left_pending_keeps_the_value_of_a_copied_operand(cx: &Context) -> Outcome {
+    const SIDE: usize = 64;
+    let (device, shape, mut refusals) = (cx.device(), [SIDE, SIDE], 0);
+    // Each limit stops the evaluation at another step.
+    let mut evaluate_within = |spare: u64, arrays: &[&dyn AnyArray]| {
+        device.set_memory_limit(device.stats().bytes_live + spare);
+        refusals += u32::from(device.resolve_batch(arrays).is_err());
+        device.set_memory_limit(u64::MAX);
+    };
+    for spare in [1, 3, 5, 7, 99].map(|halves| halves * 2 * (SIDE * SIDE) as u64) {
+        // The product may write over `x` before the scan fails.
+        let (x, rows, columns) = rising(SIDE)?;
+        let (greatest, doubled) = (x.t().cummax(1)?, &x * 2);
+        drop(x);
+        evaluate_within(spare, &[&greatest, &doubled]);
+        check_equal(&greatest, &shape, &columns)?;
+        check_equal(&doubled, &shape, &Vec::from_iter(rows.iter().map(|x| 2 * x)))?;
+
+        // The write must not go over the copy that `unread` still needs.
+        let mut written = rising(SIDE)?.0.t();
+        let unread = &written + 1;
+        written.assign(s![0, 0], -1)?;
+        evaluate_within(spare, &[&written, &(&unread - &written).max(1)?]);
+        check_equal(&unread, &shape, &Vec::from_iter(columns.iter().map(|x| x + 1)))?;
+        check_equal(&written, &shape, &[&[-1], &columns[1..]].concat())?;
+    }
+    ensure!((1..9).contains(&refusals), "{refusals} of 10 ran out of memory");
     Ok(())
 }
 
