@@ -1,7 +1,7 @@
 //! Devices, their memory, and running a plan on them.
 //!
-//! [`compile`] has a device's [`Executor`] prepare each task of a plan, and keeps the result. [`run`]
-//! takes buffers from the [`pool`] and launches those tasks.
+//! `compile` has a device's [`Executor`] prepare each task of a plan, and keeps the result. `run`
+//! takes buffers from the pool and launches those tasks.
 
 mod account;
 mod backend;
