@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::programs::catalogue as programs;
 use crate::protocol::{Formula, Job};
 
 /// A set of sizes.
@@ -195,16 +196,20 @@ pub fn catalogue(size: Size, on_gpu: bool) -> Vec<Case> {
 /// Refuses a filter that names nothing.
 pub fn validate(filter: &str) -> Result<(), String> {
     let cases = catalogue(Size::Small, true);
-    if cases.iter().any(|case| case.matches(filter)) {
+    if cases.iter().any(|case| case.matches(filter)) || !programs::select(&[filter.into()]).is_empty() {
         return Ok(());
     }
     let names = Group::NAMED.iter().map(|group| group.0).chain(cases.iter().map(|case| &*case.name));
+    let names = names.chain([programs::GROUP]).chain(programs::PROGRAMS.iter().map(|program| program.name));
     Err(format!("no workload is called {filter:?}; use one of {}", names.collect::<Vec<_>>().join(" ")))
 }
 
 /// The cases that `filters` name, with those that they are held against. No filter names them all.
 pub fn select(mut cases: Vec<Case>, filters: &[String]) -> Vec<Case> {
     let named = |case: &Case| filters.is_empty() || filters.iter().any(|filter| case.matches(filter));
+    if !cases.iter().any(named) {
+        return Vec::new();
+    }
     let baselines: Vec<_> = cases.iter().filter(|c| named(c)).filter_map(|c| c.baseline.clone()).collect();
     cases.retain(|case| case.group == Group::Copy || named(case) || baselines.contains(&case.name));
     cases

@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use fusor::BackendKind;
 use lexopt::prelude::*;
@@ -17,6 +18,9 @@ pub struct Options {
     pub python: Option<PathBuf>,
     pub rust_peers: Option<PathBuf>,
     pub libraries: Vec<Library>,
+    /// The longest that a peer may take to prepare or to time one workload.
+    pub peer_limit: Duration,
+    pub peer_times: Option<PathBuf>,
     pub small: bool,
     pub out: PathBuf,
     pub render: Option<PathBuf>,
@@ -24,8 +28,12 @@ pub struct Options {
 
 impl Options {
     pub fn from_env() -> Fallible<Self> {
-        let mut options =
-            Self { out: "target/bench".into(), libraries: Library::ALL.into(), ..Self::default() };
+        let mut options = Self {
+            out: "target/bench".into(),
+            libraries: Library::ALL.into(),
+            peer_limit: Duration::from_secs(120),
+            ..Self::default()
+        };
         let mut parser = lexopt::Parser::from_env();
         while let Some(argument) = parser.next()? {
             match argument {
@@ -55,6 +63,8 @@ impl Options {
                     options.libraries =
                         parser.value()?.string()?.split(',').map(named).collect::<Result<_, _>>()?;
                 }
+                Long("peer-limit") => options.peer_limit = Duration::from_secs(parser.value()?.parse()?),
+                Long("peer-times") => options.peer_times = Some(parser.value()?.into()),
                 Long("small") => options.small = true,
                 Long("out") => options.out = parser.value()?.into(),
                 Long("render") => options.render = Some(parser.value()?.into()),
@@ -70,6 +80,9 @@ impl Options {
                 }
                 other => return Err(format!("{}; see --help", other.unexpected()).into()),
             }
+        }
+        if options.peer_times.is_some() && (options.install_peers || options.python.is_some()) {
+            return Err("--peer-times stands in for the Python peers: leave out --peers and --python".into());
         }
         Ok(options)
     }

@@ -1,13 +1,15 @@
 //! The other libraries, each in processes of its own: started and compiled side by side, timed alone.
 
-use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::process::Command;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use crate::Fallible;
-use crate::protocol::{Formula, Job, Reply, Request};
+use crate::process::{Process, Trouble};
+use crate::programs::results::{ProgramOutcome, ProgramTiming};
+use crate::protocol::{Formula, Job, ProgramJob, Reply, Request};
 use crate::reference::Expected;
 use crate::results::{Entrant, Outcome, Timing};
 
@@ -80,27 +82,51 @@ pub fn set_up_python(packages: &[&str]) -> Fallible<PathBuf> {
     Ok(python)
 }
 
-/// The programs that speak for the libraries.
-pub struct Programs {
-    pub python: Option<PathBuf>,
-    pub rust: Option<PathBuf>,
-    /// Holds the script, and the compilers' caches, so that each run starts cold.
+macro_rules! scripts {
+    ($($path:literal),* $(,)?) => { &[$(($path, include_str!(concat!("../peers/", $path)))),*] };
+}
+
+/// The Python peers' source, which the binary carries so that it stands alone.
+const SCRIPTS: &[(&str, &str)] = scripts![
+    "peers.py",
+    "formulas.py",
+    "libraries.py",
+    "programs/__init__.py",
+    "programs/flows.py",
+    "programs/graphs.py",
+    "programs/inputs.py",
+    "programs/iterations.py",
+    "programs/particles.py",
+    "programs/registry.py",
+    "programs/stencils.py",
+];
+
+/// The executables that speak for the libraries.
+pub struct Launcher {
+    python: Option<PathBuf>,
+    rust: Option<PathBuf>,
+    /// The longest that one request may take.
+    limit: Duration,
+    /// Holds the scripts, and the compilers' caches, so that each run starts cold.
     scratch: tempfile::TempDir,
 }
 
-impl Programs {
-    pub fn new(python: Option<PathBuf>, rust: Option<PathBuf>) -> Fallible<Self> {
+impl Launcher {
+    pub fn new(python: Option<PathBuf>, rust: Option<PathBuf>, limit: Duration) -> Fallible<Self> {
         let scratch = tempfile::tempdir()?;
-        std::fs::write(scratch.path().join("peers.py"), include_str!("../peers/peers.py"))?;
-        Ok(Self { python, rust, scratch })
+        std::fs::create_dir(scratch.path().join("programs"))?;
+        for (path, source) in SCRIPTS {
+            std::fs::write(scratch.path().join(path), source)?;
+        }
+        Ok(Self { python, rust, limit, scratch })
     }
 
-    pub fn program(&self, library: Library) -> Option<&Path> {
+    pub fn executable(&self, library: Library) -> Option<&Path> {
         if library.is_python() { self.python.as_deref() } else { self.rust.as_deref() }
     }
 
     fn command(&self, library: Library, gpu: bool) -> Result<Command, String> {
-        let mut command = Command::new(self.program(library).ok_or("no program was named for it")?);
+        let mut command = Command::new(self.executable(library).ok_or("no executable was named for it")?);
         if library.is_python() {
             command.arg(self.scratch.path().join("peers.py"));
         }
@@ -116,96 +142,85 @@ impl Programs {
     }
 }
 
-struct Process {
-    child: Child,
-    requests: ChildStdin,
-    replies: BufReader<ChildStdout>,
-    /// The time of each first call made, or why it failed.
-    prepared: Vec<(Formula, Result<f64, String>)>,
+/// Something that a peer prepares and then times.
+#[derive(Clone, Copy)]
+pub enum Task<'a> {
+    Case(&'a Job),
+    Program(&'a ProgramJob),
 }
 
-impl Process {
-    /// Starts a process, and returns it with its library's version.
-    fn start(mut command: Command) -> Result<(Self, String), String> {
-        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        let mut child = spawned.map_err(|error| format!("{}: {error}", command.get_program().display()))?;
-        let requests = child.stdin.take().expect("piped above");
-        let replies = BufReader::new(child.stdout.take().expect("piped above"));
-        let mut process = Self { child, requests, replies, prepared: Vec::new() };
-        match process.reply()? {
-            Reply::Started { version } => Ok((process, version)),
-            other => Err(unexpected(other)),
+/// What tells one task of a race from the others.
+#[derive(PartialEq)]
+enum Key {
+    Case(Formula),
+    Program(String),
+}
+
+impl Task<'_> {
+    fn key(self) -> Key {
+        match self {
+            Self::Case(job) => Key::Case(job.formula),
+            Self::Program(job) => Key::Program(job.name.clone()),
         }
     }
+}
 
-    fn reply(&mut self) -> Result<Reply, String> {
-        let mut line = String::new();
-        match self.replies.read_line(&mut line) {
-            Ok(0) => Err("its process ended".into()),
-            Ok(_) => serde_json::from_str(&line).map_err(|error| format!("unreadable reply: {error}")),
-            Err(error) => Err(error.to_string()),
-        }
-    }
+/// A process, with the tasks that were dealt to it.
+struct Worker {
+    process: Process,
+    /// The time of each first call made, or why there is none.
+    prepared: Vec<(Key, Result<f64, Trouble>)>,
+}
 
-    fn ask(&mut self, request: &Request) -> Result<Reply, String> {
-        let line = serde_json::to_string(request).map_err(|error| error.to_string())?;
-        writeln!(self.requests, "{line}").map_err(|_| "its process ended")?;
-        self.reply()
-    }
-
-    fn prepare(&mut self, job: &Job) {
-        let first_ms = self.ask(&Request::Prepare { job: job.clone() }).and_then(|reply| match reply {
+impl Worker {
+    fn prepare(&mut self, task: Task<'_>) {
+        let request = match task {
+            Task::Case(job) => Request::Prepare { job: job.clone() },
+            Task::Program(job) => Request::PrepareProgram { job: job.clone() },
+        };
+        let first_ms = self.process.ask(&request).and_then(|reply| match reply {
             Reply::Prepared { first_ms } => Ok(first_ms),
-            other => Err(unexpected(other)),
+            other => Err(other.into()),
         });
-        self.prepared.push((job.formula, first_ms));
-    }
-}
-
-fn unexpected(reply: Reply) -> String {
-    match reply {
-        Reply::Failed { reason } => reason,
-        other => format!("unexpected reply: {other:?}"),
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        // It holds nothing worth an orderly exit, which takes these libraries seconds.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        self.prepared.push((task.key(), first_ms));
     }
 }
 
 /// A library that is ready to be timed.
 pub struct Peer {
-    library: Library,
+    pub library: Library,
     version: String,
-    processes: Vec<Process>,
+    workers: Vec<Worker>,
 }
 
 impl Peer {
-    /// Starts `library` and makes the first call of every job.
-    pub fn start(library: Library, programs: &Programs, gpu: bool, jobs: &[&Job]) -> Result<Self, String> {
-        // The last jobs are the slowest to compile, so they go first.
-        let queue = Mutex::new(jobs.iter().rev());
+    /// Starts `library` and makes the first call of every task.
+    pub fn start(
+        library: Library,
+        launcher: &Launcher,
+        gpu: bool,
+        tasks: &[Task<'_>],
+    ) -> Result<Self, String> {
+        // The last tasks are the slowest to compile, so they go first.
+        let queue = Mutex::new(tasks.iter().rev());
         let next = || queue.lock().next();
         let work = || {
-            let (mut process, version) = Process::start(programs.command(library, gpu)?)?;
-            while let Some(job) = next() {
-                process.prepare(job);
+            let (process, version) = Process::start(launcher.command(library, gpu)?, launcher.limit)?;
+            let mut worker = Worker { process, prepared: Vec::new() };
+            while let Some(&task) = next() {
+                worker.prepare(task);
             }
-            Ok::<_, String>((process, version))
+            Ok::<_, String>((worker, version))
         };
-        let (processes, mut versions): (Vec<_>, Vec<_>) = std::thread::scope(|scope| {
+        let (workers, mut versions): (Vec<_>, Vec<_>) = std::thread::scope(|scope| {
             let threads: Vec<_> =
-                (0..library.processes().min(jobs.len())).map(|_| scope.spawn(work)).collect();
+                (0..library.processes().min(tasks.len())).map(|_| scope.spawn(work)).collect();
             threads
                 .into_iter()
                 .map(|thread| thread.join().expect("it does not panic"))
                 .collect::<Result<_, _>>()
         })?;
-        Ok(Self { library, version: versions.pop().unwrap_or_default(), processes })
+        Ok(Self { library, version: versions.pop().unwrap_or_default(), workers })
     }
 
     pub fn entrant(&self) -> Entrant {
@@ -214,21 +229,34 @@ impl Peer {
 
     /// Times one of the jobs that it was started with, and checks its results.
     pub fn run(&mut self, job: &Job, expected: &Expected) -> Outcome {
-        self.time(job, expected).map_or_else(Outcome::Failed, Outcome::Timed)
+        let request = Request::Time { job: job.clone(), positions: expected.positions.clone() };
+        match self.time(Task::Case(job), &request) {
+            Ok((first_ms, Reply::Timed { ms, values })) => expected
+                .check_peer(&values)
+                .map_or_else(Outcome::Failed, |()| Outcome::Timed(Timing { ms, first_ms, counts: None })),
+            Ok((_, other)) => Trouble::from(other).into(),
+            Err(trouble) => trouble.into(),
+        }
     }
 
-    fn time(&mut self, job: &Job, expected: &Expected) -> Result<Timing, String> {
-        let prepared = self.processes.iter_mut().find_map(|process| {
-            let first_ms = process.prepared.iter().find(|(formula, _)| *formula == job.formula)?.1.clone();
-            Some((process, first_ms))
-        });
-        let (process, first_ms) = prepared.ok_or("it was not prepared")?;
-        let first_ms = first_ms?;
-        match process.ask(&Request::Time { job: job.clone(), positions: expected.positions.clone() })? {
-            Reply::Timed { ms, values } => {
-                expected.check_peer(&values).map(|()| Timing { ms, first_ms, counts: None })
+    /// Times one of the programs that it was started with. Its checksum is left for the caller to judge.
+    pub fn run_program(&mut self, job: &ProgramJob) -> ProgramOutcome {
+        match self.time(Task::Program(job), &Request::TimeProgram { job: job.clone() }) {
+            Ok((first_ms, Reply::TimedProgram { ms, checksum })) => {
+                Outcome::Timed(ProgramTiming { ms, first_ms, checksum, first_work: None, last_work: None })
             }
-            other => Err(unexpected(other)),
+            Ok((_, other)) => Trouble::from(other).into(),
+            Err(trouble) => trouble.into(),
         }
+    }
+
+    /// Sends `request` to the process that prepared `task`. Also returns the time of the first call.
+    fn time(&mut self, task: Task<'_>, request: &Request) -> Result<(f64, Reply), Trouble> {
+        let prepared = self.workers.iter_mut().find_map(|worker| {
+            let first_ms = worker.prepared.iter().find(|(key, _)| *key == task.key())?.1.clone();
+            Some((worker, first_ms))
+        });
+        let (worker, first_ms) = prepared.ok_or(Trouble::Failed("it was not prepared".into()))?;
+        Ok((first_ms?, worker.process.ask(request)?))
     }
 }

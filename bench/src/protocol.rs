@@ -43,6 +43,14 @@ pub struct Job {
     pub calls: usize,
 }
 
+/// A whole program at one size.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProgramJob {
+    pub name: String,
+    pub sizes: Vec<usize>,
+    pub is_f64: bool,
+}
+
 /// A message to a peer.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "verb", rename_all = "snake_case")]
@@ -51,6 +59,10 @@ pub enum Request {
     Prepare { job: Job },
     /// Time the job, and read each flattened output at `positions`. Nothing else runs meanwhile.
     Time { job: Job, positions: Vec<Vec<usize>> },
+    /// `Prepare`, for a program.
+    PrepareProgram { job: ProgramJob },
+    /// Time the program, and take the checksum of its results. Nothing else runs meanwhile.
+    TimeProgram { job: ProgramJob },
 }
 
 /// A peer's answer.
@@ -68,6 +80,10 @@ pub enum Reply {
     Timed {
         ms: f64,
         values: Vec<Vec<f64>>,
+    },
+    TimedProgram {
+        ms: f64,
+        checksum: f64,
     },
     Failed {
         reason: String,

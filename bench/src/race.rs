@@ -1,4 +1,4 @@
-//! Runs the chosen cases on the chosen devices and peers, strictly one at a time.
+//! Runs the chosen cases and programs on the chosen devices and peers, strictly one at a time.
 
 use std::time::{Duration, Instant};
 
@@ -6,16 +6,22 @@ use fusor::prelude::*;
 
 use crate::cases::{self, Case, Group, Size};
 use crate::options::Options;
-use crate::peers::{self, Peer, Programs};
+use crate::peer_times::PeerTimes;
+use crate::peers::{self, Launcher, Library, Peer, Task};
+use crate::programs::catalogue::{self, Program};
+use crate::programs::race::Rivals;
+use crate::programs::results::ProgramRace;
 use crate::reference::{self, Expected};
 use crate::results::{Entrant, Outcome, Race, Results, Row};
-use crate::{Fallible, contestant, host, report};
+use crate::{Fallible, contestant, host, programs, report};
 
 /// Long enough for the last contestant's threads to stop spinning.
 const REST: Duration = Duration::from_millis(100);
 
 /// Runs everything that `options` ask for. Also returns what went wrong, if anything did.
 pub fn run(options: &Options) -> Fallible<(Results, Vec<String>)> {
+    let peer_times =
+        options.peer_times.as_ref().map(|file| PeerTimes::load(file, &options.out)).transpose()?;
     let devices = open_devices(options)?;
     let python = match &options.python {
         None if options.install_peers => {
@@ -28,7 +34,8 @@ pub fn run(options: &Options) -> Fallible<(Results, Vec<String>)> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let mut session = Session {
         options,
-        programs: Programs::new(python, options.rust_peers.clone())?,
+        launcher: Launcher::new(python, options.rust_peers.clone(), options.peer_limit)?,
+        peer_times,
         results: Results {
             arguments: std::env::args_os().skip(1).map(|word| word.display().to_string()).collect(),
             host: format!("{}, {cores} threads", Device::cpu().info().name),
@@ -73,9 +80,14 @@ fn open_devices(options: &Options) -> Result<Vec<Device>> {
     Ok(devices)
 }
 
+fn has_peers(kind: DeviceKind) -> bool {
+    matches!(kind, DeviceKind::Gpu | DeviceKind::Cpu)
+}
+
 struct Session<'a> {
     options: &'a Options,
-    programs: Programs,
+    launcher: Launcher,
+    peer_times: Option<PeerTimes>,
     results: Results,
     faults: Vec<String>,
 }
@@ -84,23 +96,33 @@ impl Session<'_> {
     fn race(&mut self, kind: DeviceKind, size: Size, devices: &[&Device]) -> Fallible<()> {
         let on_cpu = kind == DeviceKind::Cpu;
         let cases = cases::select(cases::catalogue(size, !on_cpu), &self.options.filters);
-        let (mut peers, answers) = self.prepare(kind, &cases);
+        let programs = catalogue::select(&self.options.filters);
         let backend = |device: &&Device| {
             let id = if device.id() == 0 { String::new() } else { format!(":{}", device.id()) };
             Entrant { name: format!("{}{id}", device.backend()), detail: device.info().name.clone() }
         };
+        let backends: Vec<_> = devices.iter().map(backend).collect();
+        let saved = match &self.peer_times {
+            Some(times) if has_peers(kind) && !programs.is_empty() => {
+                Some(times.find(size, &backends, on_cpu.then_some(&self.results.host))?)
+            }
+            _ => None,
+        };
+        let (mut peers, answers) = self.prepare(kind, size, &cases, &programs);
+        let rest = if on_cpu && size != Size::Small && !peers.is_empty() { REST } else { Duration::ZERO };
         let at = self.results.races.len();
         self.results.races.push(Race {
             size,
-            backends: devices.iter().map(backend).collect(),
+            backends,
             peers: peers.iter().map(Peer::entrant).collect(),
-            host_memory: on_cpu.then(|| host::memory(cases[0].job.shapes[0][0])),
+            host_memory: cases.first().filter(|_| on_cpu).map(|copy| host::memory(copy.job.shapes[0][0])),
             rows: Vec::new(),
+            programs: ProgramRace::default(),
         });
         for (number, (case, expected)) in cases.iter().zip(&answers).enumerate() {
             let race = &mut self.results.races[at];
             let peers = if case.group.is_raced() { &mut peers[..] } else { &mut [] };
-            let rest = if on_cpu && size != Size::Small && !peers.is_empty() { REST } else { Duration::ZERO };
+            let rest = if peers.is_empty() { Duration::ZERO } else { rest };
             eprint!("[{}/{}] {:22}", number + 1, cases.len(), case.name);
             let announce = |entrant: &Entrant, outcome: Outcome| {
                 eprint!("  {} {}", entrant.name, report::time(&outcome));
@@ -130,25 +152,78 @@ impl Session<'_> {
             // A run that is cut short keeps what it has measured.
             report::save(&self.results, &self.options.out)?;
         }
+        if programs.is_empty() {
+            return Ok(());
+        }
+        let rivals = match &saved {
+            Some(race) => Rivals::Saved(race),
+            None => Rivals::Live(peers.iter_mut().filter(|peer| peer.library.is_python()).collect()),
+        };
+        self.race_programs(&programs, devices, rivals, rest)
+    }
+
+    /// Adds `programs` to the latest race.
+    fn race_programs(
+        &mut self,
+        programs: &[&Program],
+        devices: &[&Device],
+        mut rivals: Rivals<'_>,
+        rest: Duration,
+    ) -> Fallible<()> {
+        let at = self.results.races.len() - 1;
+        self.results.races[at].programs = rivals.empty_race();
+        for (number, program) in programs.iter().enumerate() {
+            let race = &mut self.results.races[at];
+            eprint!("[{}/{}] {:22}", number + 1, programs.len(), program.name);
+            let row = programs::race::run(program, race.size, devices, &mut rivals, rest);
+            let ours = || race.backends.iter().zip(&row.backends);
+            for (entrant, outcome) in ours().chain(race.programs.peers.iter().zip(&row.peers)) {
+                eprint!("  {} {}", entrant.name, report::time(outcome));
+            }
+            eprintln!();
+            for (entrant, outcome) in ours() {
+                if let Outcome::Failed(reason) = outcome {
+                    self.faults.push(format!("{} on {}: {reason}", program.name, entrant.name));
+                }
+            }
+            race.programs.rows.push(row);
+            report::save(&self.results, &self.options.out)?;
+        }
         Ok(())
     }
 
     /// Starts the peers, and works out the right answers while they compile.
-    fn prepare(&mut self, kind: DeviceKind, cases: &[Case]) -> (Vec<Peer>, Vec<Expected>) {
-        let (gpu, programs, start) = (kind == DeviceKind::Gpu, &self.programs, Instant::now());
-        let jobs: Vec<_> = cases.iter().filter(|case| case.group.is_raced()).map(|case| &case.job).collect();
-        let raced = (gpu || kind == DeviceKind::Cpu) && cases.iter().any(|case| case.group != Group::Copy);
-        let libraries = self.options.libraries.iter().copied();
-        let libraries =
-            libraries.filter(|&library| raced && library.runs_on(gpu) && programs.program(library).is_some());
+    fn prepare(
+        &mut self,
+        kind: DeviceKind,
+        size: Size,
+        cases: &[Case],
+        programs: &[&Program],
+    ) -> (Vec<Peer>, Vec<Expected>) {
+        let (gpu, launcher, start) = (kind == DeviceKind::Gpu, &self.launcher, Instant::now());
+        let program_jobs: Vec<_> = programs.iter().map(|program| program.job(size)).collect();
+        let tasks = |library: Library| -> Vec<_> {
+            let cases = cases.iter().filter(|case| case.group.is_raced()).map(|case| Task::Case(&case.job));
+            cases.chain(program_jobs.iter().filter(|_| library.is_python()).map(Task::Program)).collect()
+        };
+        let has_work = |library: Library| {
+            cases.iter().any(|case| case.group != Group::Copy)
+                || (library.is_python() && !programs.is_empty())
+        };
+        let libraries = self.options.libraries.iter().copied().filter(|&library| {
+            has_peers(kind)
+                && has_work(library)
+                && library.runs_on(gpu)
+                && launcher.executable(library).is_some()
+        });
         std::thread::scope(|scope| {
-            let jobs = &jobs;
             let starting: Vec<_> = libraries
                 .map(|library| {
                     eprintln!("starting {}", library.name());
+                    let tasks = tasks(library);
                     (
                         library,
-                        scope.spawn(move || (Peer::start(library, programs, gpu, jobs), start.elapsed())),
+                        scope.spawn(move || (Peer::start(library, launcher, gpu, &tasks), start.elapsed())),
                     )
                 })
                 .collect();

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::cases::{Group, Size};
+use crate::programs::results::ProgramRace;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Results {
@@ -22,9 +23,11 @@ pub struct Race {
     /// Measured where the race is on the CPU.
     pub host_memory: Option<HostMemory>,
     pub rows: Vec<Row>,
+    #[serde(default)]
+    pub programs: ProgramRace,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entrant {
     pub name: String,
     /// A backend's device, or a peer's version.
@@ -52,10 +55,12 @@ pub struct Row {
     pub peers: Vec<Outcome>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
-    Timed(Timing),
+pub enum Outcome<T = Timing> {
+    Timed(T),
+    /// A peer that was stopped at the limit.
+    TooSlow(String),
     Skipped(String),
     Failed(String),
 }
@@ -77,8 +82,19 @@ pub struct Counts {
     pub bytes_downloaded: u64,
 }
 
-impl Outcome {
-    pub fn timing(&self) -> Option<&Timing> {
+/// A timing of either kind: a case's or a program's.
+pub trait Median {
+    fn median_ms(&self) -> f64;
+}
+
+impl Median for Timing {
+    fn median_ms(&self) -> f64 {
+        self.ms
+    }
+}
+
+impl<T: Median> Outcome<T> {
+    pub fn timing(&self) -> Option<&T> {
         match self {
             Self::Timed(timing) => Some(timing),
             _ => None,
@@ -86,7 +102,7 @@ impl Outcome {
     }
 
     pub fn ms(&self) -> Option<f64> {
-        self.timing().map(|timing| timing.ms)
+        self.timing().map(T::median_ms)
     }
 }
 
@@ -107,12 +123,22 @@ impl Row {
     }
 }
 
-/// A backend's standing over the fused workloads.
+/// A backend's standing over some workloads.
 pub struct Standing<'a> {
     pub workloads: usize,
     pub geometric_mean: f64,
     pub worst: f64,
     pub worst_name: &'a str,
+}
+
+impl<'a> Standing<'a> {
+    /// From each workload's ratio and name.
+    pub fn of(speedups: impl Iterator<Item = (f64, &'a str)>) -> Option<Self> {
+        let speedups: Vec<_> = speedups.collect();
+        let &(worst, worst_name) = speedups.iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
+        let mean = speedups.iter().map(|(speedup, _)| speedup.ln()).sum::<f64>() / speedups.len() as f64;
+        Some(Self { workloads: speedups.len(), geometric_mean: mean.exp(), worst, worst_name })
+    }
 }
 
 impl Race {
@@ -133,11 +159,7 @@ impl Race {
     }
 
     pub fn standing(&self, backend: usize) -> Option<Standing<'_>> {
-        let speedups: Vec<_> =
-            self.group(Group::Fused).filter_map(|row| Some((row.speedup(backend)?, &*row.name))).collect();
-        let &(worst, worst_name) = speedups.iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
-        let mean = speedups.iter().map(|(speedup, _)| speedup.ln()).sum::<f64>() / speedups.len() as f64;
-        Some(Standing { workloads: speedups.len(), geometric_mean: mean.exp(), worst, worst_name })
+        Standing::of(self.group(Group::Fused).filter_map(|row| Some((row.speedup(backend)?, &*row.name))))
     }
 }
 
@@ -161,7 +183,14 @@ mod tests {
             row("won", 1.0, vec![timed(9.0), timed(8.0)]),
             row("lost", 2.0, vec![timed(1.0), Outcome::Failed(String::new())]),
         ];
-        let race = Race { size: Size::Small, backends: vec![], peers: vec![], host_memory: None, rows };
+        let race = Race {
+            size: Size::Small,
+            backends: vec![],
+            peers: vec![],
+            host_memory: None,
+            rows,
+            programs: ProgramRace::default(),
+        };
         let standing = race.standing(0).unwrap();
         assert!((standing.geometric_mean - 2.0).abs() < 1e-12);
         assert_eq!((standing.worst, standing.worst_name), (0.5, "lost"));

@@ -1,17 +1,24 @@
 //! The files of a run: its figures, their tables and their charts.
 
 mod chart;
+mod programs;
+mod table;
 mod tables;
 
 use std::path::Path;
 
 use crate::Fallible;
-use crate::results::{Outcome, Results};
+use crate::results::{Median, Outcome, Results};
+
+/// The file that holds the figures.
+pub const FIGURES: &str = "results.json";
+const MIB: f64 = (1 << 20) as f64;
 
 /// A time in ms to three figures, or why there is none.
-pub fn time(outcome: &Outcome) -> String {
+pub fn time(outcome: &Outcome<impl Median>) -> String {
     match outcome {
-        Outcome::Timed(timing) => figure(timing.ms),
+        Outcome::Timed(timing) => figure(timing.median_ms()),
+        Outcome::TooSlow(_) => "too slow".into(),
         Outcome::Skipped(_) => "skipped".into(),
         Outcome::Failed(_) => "fails".into(),
     }
@@ -32,7 +39,7 @@ pub fn write(folder: &Path, name: &str, text: &str) -> Fallible<()> {
 
 /// Writes `results.json`.
 pub fn save(results: &Results, folder: &Path) -> Fallible<()> {
-    write(folder, "results.json", &(serde_json::to_string(results)? + "\n"))
+    write(folder, FIGURES, &(serde_json::to_string(results)? + "\n"))
 }
 
 /// Reads what [`save`] wrote.
@@ -41,9 +48,9 @@ pub fn load(path: &Path) -> Fallible<Results> {
     Ok(read().map_err(|error| format!("{}: {error}", path.display()))?)
 }
 
-/// Writes `results.md`, and a chart for each race that had peers. Returns the tables.
+/// Writes `results.md`, and a chart for each race of cases that had peers. Returns the tables.
 pub fn render(results: &Results, folder: &Path) -> Fallible<String> {
-    for race in results.races.iter().filter(|race| !race.peers.is_empty()) {
+    for race in results.races.iter().filter(|race| !race.peers.is_empty() && !race.rows.is_empty()) {
         let name = if race.host_memory.is_some() { "cpu.svg" } else { "gpu.svg" };
         write(folder, name, &chart::Chart(race).to_string())?;
     }

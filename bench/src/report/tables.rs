@@ -1,12 +1,11 @@
-//! The results as Markdown, padded so that they read in a terminal too.
+//! The results as Markdown.
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{figure, time};
+use super::table::Table;
+use super::{MIB, figure, programs, time};
 use crate::cases::Group;
-use crate::results::{Entrant, Outcome, Race, Results, Row};
-
-const MIB: f64 = (1 << 20) as f64;
+use crate::results::{Entrant, Median, Outcome, Race, Results, Row};
 
 pub struct Tables<'a>(pub &'a Results);
 
@@ -17,7 +16,8 @@ impl Display for Tables<'_> {
         writeln!(f, "`{}` on {host}", command.trim_end())?;
         for race in races {
             introduction(f, race)?;
-            if !race.peers.is_empty() {
+            programs::write(f, race)?;
+            if !race.peers.is_empty() && !race.rows.is_empty() {
                 against_peers(f, race)?;
             }
             details(f, race)?;
@@ -29,45 +29,8 @@ impl Display for Tables<'_> {
     }
 }
 
-/// A table with one line per case, built a column at a time.
-struct Table<'a> {
-    rows: Vec<&'a Row>,
-    /// Each begins with its heading.
-    columns: Vec<Vec<String>>,
-}
-
-impl<'a> Table<'a> {
-    fn new(rows: impl Iterator<Item = &'a Row>) -> Self {
-        let mut table = Self { rows: rows.collect(), columns: Vec::new() };
-        table.column("workload", |row| Some(row.name.clone()));
-        table
-    }
-
-    fn column(&mut self, heading: impl Display, cell: impl Fn(&Row) -> Option<String>) {
-        let cells = self.rows.iter().map(|row| cell(row).unwrap_or_default());
-        self.columns.push([heading.to_string()].into_iter().chain(cells).collect());
-    }
-
-    fn write(&self, f: &mut Formatter<'_>, caption: &str) -> fmt::Result {
-        if self.rows.is_empty() {
-            return Ok(());
-        }
-        writeln!(f, "\n{caption}\n")?;
-        let width = |column: &Vec<String>| column.iter().map(|cell| cell.chars().count()).fold(2, usize::max);
-        let widths: Vec<_> = self.columns.iter().map(width).collect();
-        for line in 0..=self.rows.len() {
-            write!(f, "| {:1$} |", self.columns[0][line], widths[0])?;
-            for (column, &width) in self.columns.iter().zip(&widths).skip(1) {
-                write!(f, " {:>width$} |", column[line])?;
-            }
-            if line == 0 {
-                write!(f, "\n|-{}-|", "-".repeat(widths[0]))?;
-                widths[1..].iter().try_for_each(|&width| write!(f, "-{}:|", "-".repeat(width)))?;
-            }
-            writeln!(f)?;
-        }
-        Ok(())
-    }
+fn workloads<'a>(rows: impl Iterator<Item = &'a Row>) -> Table<'a, Row> {
+    Table::new(rows, "workload", |row| &row.name)
 }
 
 fn percent(share: f64) -> String {
@@ -107,7 +70,7 @@ fn introduction(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
 }
 
 fn against_peers(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
-    let mut table = Table::new(raced(race).filter(|row| row.group != Group::Copy));
+    let mut table = workloads(raced(race).filter(|row| row.group != Group::Copy));
     for (i, peer) in race.peers.iter().enumerate() {
         table.column(&peer.name, |row| row.peers.get(i).map(time));
     }
@@ -130,7 +93,7 @@ fn against_peers(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
 }
 
 fn details(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
-    let mut table = Table::new(raced(race));
+    let mut table = workloads(raced(race));
     table.column("shape", shape);
     for (i, backend) in race.backends.iter().enumerate() {
         table.column(format_args!("{} ms", backend.name), |row| Some(time(&row.backends[i])));
@@ -145,7 +108,7 @@ fn details(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
 }
 
 fn cliffs(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
-    let mut table = Table::new(race.group(Group::Cliffs));
+    let mut table = workloads(race.group(Group::Cliffs));
     table.column("shape", shape);
     for (i, backend) in race.backends.iter().enumerate() {
         table.column(format_args!("{} ms", backend.name), |row| Some(time(&row.backends[i])));
@@ -155,7 +118,7 @@ fn cliffs(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
 }
 
 fn scaling(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
-    let mut table = Table::new(race.group(Group::Scaling));
+    let mut table = workloads(race.group(Group::Scaling));
     table.column("shape", shape);
     for (i, backend) in race.backends.iter().enumerate() {
         let growth = |row: &Row, quantity: &dyn Fn(&Row) -> Option<f64>| {
@@ -173,17 +136,26 @@ fn scaling(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
 }
 
 fn absences(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
-    let mut separator = "\n";
+    let mut lines = String::new();
     for row in &race.rows {
-        for (entrant, outcome) in
-            race.backends.iter().zip(&row.backends).chain(race.peers.iter().zip(&row.peers))
-        {
-            if let Outcome::Failed(reason) | Outcome::Skipped(reason) = outcome {
-                let reason = reason.lines().next().unwrap_or_default();
-                writeln!(f, "{separator}- {} on {} ({}): {reason}", row.name, entrant.name, time(outcome))?;
-                separator = "";
-            }
-        }
+        lines += &reasons(&row.name, &race.backends, &row.backends);
+        lines += &reasons(&row.name, &race.peers, &row.peers);
     }
-    Ok(())
+    for row in &race.programs.rows {
+        lines += &reasons(&row.job.name, &race.backends, &row.backends);
+        lines += &reasons(&row.job.name, &race.programs.peers, &row.peers);
+    }
+    if lines.is_empty() { Ok(()) } else { write!(f, "\n{lines}") }
+}
+
+/// A line for each entrant that has no time on `workload`.
+fn reasons(workload: &str, entrants: &[Entrant], outcomes: &[Outcome<impl Median>]) -> String {
+    let line = |(entrant, outcome): (&Entrant, &Outcome<_>)| match outcome {
+        Outcome::Timed(_) => None,
+        Outcome::Failed(reason) | Outcome::Skipped(reason) | Outcome::TooSlow(reason) => {
+            let reason = reason.lines().next().unwrap_or_default();
+            Some(format!("- {workload} on {} ({}): {reason}\n", entrant.name, time(outcome)))
+        }
+    };
+    entrants.iter().zip(outcomes).filter_map(line).collect()
 }

@@ -43,6 +43,7 @@ fn answer<L: Library>(line: &str) -> Fallible<Reply> {
             };
             Ok(Reply::Timed { ms, values: outputs.iter().zip(positions).map(read).collect::<Fallible<_>>()? })
         }
+        Request::PrepareProgram { .. } | Request::TimeProgram { .. } => Err("it has no programs".into()),
     }
 }
 

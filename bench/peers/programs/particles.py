@@ -1,0 +1,68 @@
+"""Particles, and other systems of ordinary differential equations."""
+
+from libraries import Array, Arrays, Library
+
+from .inputs import field
+from .registry import Program, program
+
+
+@program
+def nbody_leapfrog(X: Library, n: int, steps: int) -> Program:
+    dt, softening = 0.01, 0.01
+
+    def acceleration(position: Array, mass: Array) -> Array:
+        apart = position[None] - position[:, None]
+        r2 = (apart * apart).sum(-1) + softening
+        return (apart * (mass / (r2 * X.xp.sqrt(r2)))[:, :, None]).sum(1)
+
+    def energy(position: Array, velocity: Array, mass: Array) -> Array:
+        apart = position[None] - position[:, None]
+        r2 = (apart * apart).sum(-1) + softening
+        potential = X.xp.triu(mass[:, None] * mass / X.xp.sqrt(r2), 1).sum()
+        return 0.5 * (mass * (velocity * velocity).sum(-1)).sum() - potential
+
+    @X.step
+    def step(position: Array, velocity: Array, pull: Array, mass: Array) -> Arrays:
+        velocity = velocity + 0.5 * dt * pull
+        position = position + dt * velocity
+        pull = acceleration(position, mass)
+        velocity = velocity + 0.5 * dt * pull
+        return position, velocity, pull, energy(position, velocity, mass)
+
+    start = X.step(acceleration)
+
+    def run(position: Array, velocity: Array, mass: Array) -> Arrays:
+        def body(i: int, state: Arrays) -> Arrays:
+            *moved, total = step(*state[:3], mass)
+            return (*moved, X.set(state[3], i, total))
+
+        position, velocity, _, energies = X.loop(
+            steps, body, (position, velocity, start(position, mass), X.zeros(steps))
+        )
+        return position, velocity, energies
+
+    return run, [
+        X.put(a) for a in (field((n, 3), 1, -1.0, 2.0), field((n, 3), 2, -0.1, 0.2), field((n,), 3, 0.5 / n, 1.0 / n))
+    ]
+
+
+@program
+def rk4_ensemble(X: Library, n: int, steps: int) -> Program:
+    dt = 0.002
+
+    def slope(state: Array, rho: Array) -> Array:
+        x, y, z = state[0], state[1], state[2]
+        return X.xp.stack([10.0 * (y - x), x * (rho - z) - y, x * y - 8.0 / 3.0 * z])
+
+    @X.step
+    def step(state: Array, rho: Array) -> Array:
+        k1 = slope(state, rho)
+        k2 = slope(state + 0.5 * dt * k1, rho)
+        k3 = slope(state + 0.5 * dt * k2, rho)
+        k4 = slope(state + dt * k3, rho)
+        return state + dt / 6.0 * (k1 + 2.0 * k2 + 2.0 * k3 + k4)
+
+    def run(state: Array, rho: Array) -> Arrays:
+        return [X.loop(steps, lambda _, s: step(s, rho), state)]
+
+    return run, [X.put(field((3, n), 1, 1.0, 4.0)), X.put(field((n,), 2, 2.0, 10.0))]

@@ -1,0 +1,136 @@
+//! The table of programs.
+
+use fusor::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Run, Sizes, flows, graphs, iterations, particles, stencils};
+use crate::cases::Size;
+use crate::protocol::ProgramJob;
+
+/// The filter that names them all.
+pub const GROUP: &str = "programs";
+
+/// What a program had to do with the tuning of the engine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// Set as a target before the tuning.
+    Given,
+    /// Written before the tuning, and used in it.
+    TunedOn,
+    /// Written after the tuning, so it shows how well that carries over.
+    HeldOut,
+}
+
+/// Stores a program's inputs on the active device.
+#[derive(Clone, Copy)]
+pub enum SetUp {
+    F32(fn(Sizes) -> Result<Run<f32>>),
+    #[expect(dead_code)]
+    F64(fn(Sizes) -> Result<Run<f64>>),
+}
+
+pub struct Program {
+    pub name: &'static str,
+    pub set_up: SetUp,
+    pub origin: Origin,
+    /// Whether its arrays are so small that only a compiled loop can win.
+    pub is_tiny: bool,
+    /// For `Small`, `Cpu` and `Gpu`.
+    sizes: [Sizes; 3],
+    /// NumPy's checksum at the small size. A run with `--small --only-peers numpy` prints it where it differs.
+    pub small_checksum: f64,
+}
+
+/// A row's name is that of its function, in Rust and in Python.
+macro_rules! programs {
+    ($($file:ident::$name:ident, $dtype:ident, $origin:ident, $is_tiny:ident, $sizes:expr, $checksum:expr;)*) => {
+        &[$(Program {
+            name: stringify!($name),
+            set_up: SetUp::$dtype($file::$name),
+            origin: Origin::$origin,
+            is_tiny: $is_tiny,
+            sizes: $sizes,
+            small_checksum: $checksum,
+        }),*]
+    };
+}
+
+const TINY: bool = true;
+const LARGE: bool = false;
+
+pub const PROGRAMS: &[Program] = programs! {
+    stencils::jacobi_2d, F32, Given, LARGE, [[48, 5, 0], [700, 50, 0], [4096, 50, 0]], 1.994973;
+    stencils::fdtd_2d, F32, Given, LARGE, [[40, 6, 0], [600, 50, 0], [4096, 40, 0]], 6.484966;
+    flows::lbm_d2q9, F32, Given, LARGE, [[16, 32, 5], [256, 512, 30], [1024, 2048, 20]], 0.4463527;
+    iterations::thomas, F32, Given, LARGE, [[12, 100, 0], [160, 131072, 0], [160, 131072, 0]], 0.9967746;
+    iterations::mandelbrot, F32, Given, LARGE, [[48, 20, 0], [800, 60, 0], [2048, 100, 0]], 30.93229;
+    particles::nbody_leapfrog, F32, Given, LARGE, [[40, 3, 0], [600, 10, 0], [4096, 10, 0]], 3.156882;
+    graphs::sparse_cg, F32, Given, LARGE, [[500, 8, 0], [200000, 25, 0], [2000000, 25, 0]], 0.1523624;
+    particles::rk4_ensemble, F32, Given, TINY, [[16, 20, 0], [256, 1000, 0], [256, 250, 0]], 11.84363;
+};
+
+/// How far a checksum in `f32` may be from the right one, as a share of it.
+pub const F32_TOLERANCE: f64 = 1e-4;
+/// Tight enough to catch a program that was narrowed to `f32`.
+pub const F64_TOLERANCE: f64 = 1e-10;
+
+impl Program {
+    pub fn is_f64(&self) -> bool {
+        matches!(self.set_up, SetUp::F64(_))
+    }
+
+    pub fn sizes(&self, size: Size) -> Sizes {
+        let [small, cpu, gpu] = self.sizes;
+        match size {
+            Size::Small => small,
+            Size::Cpu => cpu,
+            Size::Gpu => gpu,
+        }
+    }
+
+    pub fn job(&self, size: Size) -> ProgramJob {
+        let sizes = self.sizes(size).into_iter().filter(|&size| size != 0).collect();
+        ProgramJob { name: self.name.into(), sizes, is_f64: self.is_f64() }
+    }
+
+    /// Whether the checksum `found` is close enough to `wanted`. A NaN never is.
+    pub fn agrees(&self, found: f64, wanted: f64) -> bool {
+        let tolerance = if self.is_f64() { F64_TOLERANCE } else { F32_TOLERANCE };
+        (found - wanted).abs() <= tolerance * wanted.abs()
+    }
+}
+
+/// The programs that `filters` name. No filter names them all.
+pub fn select(filters: &[String]) -> Vec<&'static Program> {
+    let named = |name| filters.is_empty() || filters.iter().any(|filter| filter == GROUP || filter == name);
+    PROGRAMS.iter().filter(|program| named(program.name)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use fusor::Device;
+
+    use super::*;
+    use crate::cases;
+    use crate::programs::timing;
+
+    #[test]
+    fn every_program_gives_the_checksum_that_numpy_does() {
+        for program in PROGRAMS {
+            let (name, wanted) = (program.name, program.small_checksum);
+            let found = timing::checksum_on(&Device::cpu(), program, Size::Small).expect(name);
+            assert!(program.agrees(found, wanted), "{name} gives {found}, not {wanted}");
+        }
+    }
+
+    #[test]
+    fn a_name_selects_one_program_and_no_other_case() {
+        for program in PROGRAMS {
+            let filters = [program.name.into()];
+            assert_eq!(cases::validate(program.name), Ok(()));
+            assert_eq!(select(&filters).len(), 1);
+            assert!(cases::select(cases::catalogue(Size::Small, true), &filters).is_empty());
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Whole programs, written as a NumPy user would write them before looking at any profile.
+//!
+//! To add one, write its function in a file here and in the file of that name in `peers/programs`, and
+//! give it a row in [`catalogue`]. Never change a program to suit the engine.
+
+pub mod catalogue;
+mod flows;
+mod graphs;
+mod inputs;
+mod iterations;
+mod particles;
+pub mod race;
+pub mod results;
+mod stencils;
+mod timing;
+
+use fusor::prelude::*;
+
+type A = Array<f32>;
+/// One timed run, over inputs that are already on the device.
+type Run<T = f32> = Box<dyn Fn() -> Result<Vec<Array<T>>>>;
+/// A program's extents and counts of steps. Those that it has no use for are 0.
+type Sizes = [usize; 3];
