@@ -83,6 +83,17 @@ class Library:
     def segment_sum(self, values: Array, rows: Array, starts: Array) -> Array:
         return np.add.reduceat(values, starts)
 
+    def scatter_sum(self, values: Array, indices: Array, length: int) -> Array:
+        """The sum of the values at each index. The indices are in no order."""
+        return np.bincount(indices, values, length)
+
+    def bincount(self, indices: Array, length: int) -> Array:
+        return self.xp.bincount(indices, minlength=length)
+
+    def rolling_mean(self, a: Array, window: int) -> Array:
+        """The mean of each whole window along the rows of a matrix."""
+        return self.xp.lib.stride_tricks.sliding_window_view(a, window, 1).mean(-1)
+
     def set(self, a: Array, where: Any, value: Array) -> Array:
         a[where] = value
         return a
@@ -107,6 +118,10 @@ class Library:
                 output[k] = row
         return outputs
 
+    def in_blocks(self, body: Function, a: Array, block: int) -> Array:
+        """`body` of each block of rows, joined."""
+        return self.xp.concatenate([body(a[start : start + block]) for start in range(0, len(a), block)])
+
 
 class CuPy(Library):
     def __init__(self, gpu: bool) -> None:
@@ -130,6 +145,11 @@ class CuPy(Library):
     def segment_sum(self, values: Array, rows: Array, starts: Array) -> Array:
         total = self.zeros(len(starts))
         self.xp.add.at(total, rows, values)
+        return total
+
+    def scatter_sum(self, values: Array, indices: Array, length: int) -> Array:
+        total = self.xp.zeros(length, values.dtype)
+        self.xp.add.at(total, indices, values)
         return total
 
 
@@ -183,6 +203,12 @@ class Torch(Library):
     def segment_sum(self, values: Array, rows: Array, starts: Array) -> Array:
         return self.zeros(len(starts)).index_add_(0, rows, values)
 
+    def scatter_sum(self, values: Array, indices: Array, length: int) -> Array:
+        return values.new_zeros(length).index_add_(0, indices, values)
+
+    def rolling_mean(self, a: Array, window: int) -> Array:
+        return a.unfold(1, window, 1).mean(-1)
+
 
 class TorchCompile(Torch):
     def step(self, function: Function) -> Function:
@@ -225,6 +251,15 @@ class Jax(Library):
     def segment_sum(self, values: Array, rows: Array, starts: Array) -> Array:
         return self.jax.ops.segment_sum(values, rows, len(starts), indices_are_sorted=True)
 
+    def scatter_sum(self, values: Array, indices: Array, length: int) -> Array:
+        return self.jax.ops.segment_sum(values, indices, length)
+
+    def bincount(self, indices: Array, length: int) -> Array:
+        return self.xp.bincount(indices, length=length)
+
+    def rolling_mean(self, a: Array, window: int) -> Array:
+        return self.jax.lax.reduce_window(a, 0.0, self.jax.lax.add, (1, window), (1, 1), "VALID") / window
+
     def set(self, a: Array, where: Any, value: Array) -> Array:
         return a.at[where].set(value)
 
@@ -236,6 +271,9 @@ class Jax(Library):
 
     def scan(self, body: Function, carry: Arrays, inputs: Arrays, reverse: bool = False) -> Arrays:
         return self.jax.lax.scan(lambda c, rows: (body(*c, *rows),) * 2, carry, inputs, reverse=reverse)[1]
+
+    def in_blocks(self, body: Function, a: Array, block: int) -> Array:
+        return self.xp.concatenate(self.jax.lax.map(body, a.reshape(-1, block, *a.shape[1:])))
 
 
 LIBRARIES = {"numpy": Library, "cupy": CuPy, "jax.jit": Jax, "torch": Torch, "torch.compile": TorchCompile}

@@ -123,7 +123,7 @@ def main(name: str, where: str) -> None:
 
     try:
         library = LIBRARIES[name](where == "gpu")
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 (any failure of a library is a reply)
         return send(failure(error))
     formulas.xp, formulas.erf, formulas.sorted_copy = library.xp, library.erf, library.sort
     send({"status": "started", "version": library.version})
@@ -132,7 +132,7 @@ def main(name: str, where: str) -> None:
         request = json.loads(line)
         try:
             reply = getattr(peer, request.pop("verb"))(**request)
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 (any failure of a library is a reply)
             reply = failure(error)
         library.release()
         send(reply)

@@ -98,6 +98,7 @@ const SCRIPTS: &[(&str, &str)] = scripts![
     "programs/iterations.py",
     "programs/particles.py",
     "programs/registry.py",
+    "programs/samples.py",
     "programs/stencils.py",
 ];
 

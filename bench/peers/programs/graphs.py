@@ -4,14 +4,16 @@ import numpy as np
 
 from libraries import Array, Arrays, Library
 
-from .inputs import F, field, noise
+from .inputs import F, field, field64, noise
 from .registry import Program, program
 
 
 def laplacian(n: int) -> Arrays:
     """The rows, columns and values of sparse_cg's matrix, and where each row starts."""
     edges, i = noise(8 * n, 1).reshape(n, 8), np.arange(n, dtype=np.int32)
-    columns, values, diagonal = [], [], np.full(n, 0.05, F)
+    columns: Array = []
+    values: Array = []
+    diagonal = np.full(n, 0.05, F)
     for k, offset in enumerate((1, 2, 7, 61, 509, 4099, 32771, 131101)):
         ahead, behind = (i + offset) % n, (i - offset) % n
         for j, edge in ((ahead, edges[:, k]), (behind, edges[behind, k])):
@@ -42,3 +44,23 @@ def sparse_cg(X: Library, n: int, iterations: int) -> Program:
 
     rows, columns, values, starts = laplacian(n)
     return run, [X.put(field((n,), 2, -0.5)), X.indices(rows), X.indices(columns), X.put(values), X.indices(starts)]
+
+
+@program
+def pagerank(X: Library, n: int, links: int, iterations: int) -> Program:
+    damping = 0.85
+
+    @X.step
+    def step(rank: Array, sources: Array, targets: Array, degree: Array) -> Array:
+        dangling = degree == 0.0
+        share = rank / X.xp.where(dangling, 1.0, degree)
+        incoming = X.scatter_sum(X.take(share, sources), targets, n)
+        stranded = X.xp.where(dangling, rank, 0.0).mean()
+        return 1.0 - damping + damping * (incoming + stranded)
+
+    def run(sources: Array, targets: Array, degree: Array) -> Arrays:
+        return [X.loop(iterations, lambda _, rank: step(rank, sources, targets, degree), X.xp.ones_like(degree))]
+
+    sources, targets = ((share * n).astype(np.int32) for share in (field64((links,), 1), field64((links,), 2) ** 2))
+    degree = np.bincount(sources, minlength=n).astype(np.float64)
+    return run, [X.indices(sources), X.indices(targets), X.put(degree)]

@@ -19,3 +19,7 @@ def noise(count: int, seed: int) -> Array:
 
 def field(shape: tuple[int, ...], seed: int, low: float = 0.0, width: float = 1.0) -> Array:
     return (F(low) + F(width) * noise(math.prod(shape), seed)).reshape(shape)
+
+
+def field64(shape: tuple[int, ...], seed: int, low: float = 0.0, width: float = 1.0) -> Array:
+    return (low + width * noise(math.prod(shape), seed).astype(np.float64)).reshape(shape)

@@ -1,10 +1,12 @@
 """Recurrences over rows, and iterations under a mask."""
 
+import math
+
 import numpy as np
 
 from libraries import Array, Arrays, Library
 
-from .inputs import F, field
+from .inputs import F, field, field64
 from .registry import Program, program
 
 
@@ -39,3 +41,36 @@ def mandelbrot(X: Library, n: int, iterations: int) -> Program:
 
     ramp = np.arange(n, dtype=F) / F(n)
     return run, [X.put((F(-2.25) + F(3) * ramp).reshape(1, n)), X.put((F(-1.25) + F(2.5) * ramp).reshape(n, 1))]
+
+
+@program
+def seam_costs(X: Library, rows: int, columns: int) -> Program:
+    @X.step
+    def step(previous: Array, energy: Array) -> Arrays:
+        left = X.xp.concatenate([previous[:1], previous[:-1]])
+        right = X.xp.concatenate([previous[1:], previous[-1:]])
+        return (energy + X.xp.minimum(X.xp.minimum(left, previous), right),)
+
+    def run(energy: Array) -> Arrays:
+        return X.scan(step, (X.zeros(columns),), (energy,))
+
+    return run, [X.put(field((rows, columns), 1))]
+
+
+@program
+def kepler(X: Library, n: int, iterations: int) -> Program:
+    @X.step
+    def step(anomaly: Array, mean: Array, eccentricity: Array) -> Array:
+        residual = anomaly - eccentricity * X.xp.sin(anomaly) - mean
+        active = X.xp.abs(residual) > 1e-12
+        return X.xp.where(active, anomaly - residual / (1.0 - eccentricity * X.xp.cos(anomaly)), anomaly)
+
+    @X.step
+    def radius(anomaly: Array, eccentricity: Array) -> Array:
+        return 1.0 - eccentricity * X.xp.cos(anomaly)
+
+    def run(mean: Array, eccentricity: Array) -> Arrays:
+        anomaly = X.loop(iterations, lambda _, a: step(a, mean, eccentricity), X.xp.full_like(mean, math.pi))
+        return anomaly, radius(anomaly, eccentricity)
+
+    return run, [X.put(field64((n,), 1, 0.1, 6.0)), X.put(field64((n,), 2, 0.0, 0.9))]

@@ -66,3 +66,51 @@ def rk4_ensemble(X: Library, n: int, steps: int) -> Program:
         return [X.loop(steps, lambda _, s: step(s, rho), state)]
 
     return run, [X.put(field((3, n), 1, 1.0, 4.0)), X.put(field((n,), 2, 2.0, 10.0))]
+
+
+@program
+def boris_push(X: Library, n: int, steps: int) -> Program:
+    dt = 0.05
+
+    def parts(a: Array) -> Arrays:
+        return a[:, 0], a[:, 1], a[:, 2]
+
+    def cross(a: Array, b: Array) -> Array:
+        (ax, ay, az), (bx, by, bz) = parts(a), parts(b)
+        return X.xp.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx], 1)
+
+    @X.step
+    def step(position: Array, velocity: Array) -> Arrays:
+        x, y, z = parts(position)
+        magnetic = X.xp.stack([-x * z, -y * z, 2.0 + z * z], 1)
+        kick, turn = -0.25 * dt * position, 0.5 * dt * magnetic
+        before = velocity + kick
+        halfway = before + cross(before, turn)
+        scale = 2.0 / (1.0 + (turn * turn).sum(1)[:, None])
+        velocity = before + scale * cross(halfway, turn) + kick
+        return position + dt * velocity, velocity
+
+    def run(position: Array, velocity: Array) -> Arrays:
+        return X.loop(steps, lambda _, s: step(*s), (position, velocity))
+
+    return run, [X.put(field((n, 3), seed, -1.0, 2.0)) for seed in (1, 2)]
+
+
+@program
+def kuramoto(X: Library, n: int, steps: int) -> Program:
+    dt, coupling = 0.01, 1.5
+
+    @X.step
+    def step(phase: Array, frequency: Array) -> Arrays:
+        cos, sin = X.xp.cos(phase), X.xp.sin(phase)
+        x, y = cos.mean(), sin.mean()
+        return phase + dt * (frequency + coupling * (y * cos - x * sin)), X.xp.sqrt(x * x + y * y)
+
+    def run(phase: Array, frequency: Array) -> Arrays:
+        def body(i: int, state: Arrays) -> Arrays:
+            phase, coherence = step(state[0], frequency)
+            return phase, X.set(state[1], i, coherence)
+
+        return X.loop(steps, body, (phase, X.zeros(steps)))
+
+    return run, [X.put(field((n,), 1, -2.0, 4.0)), X.put(field((n,), 2, -0.5))]

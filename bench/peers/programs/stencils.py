@@ -36,3 +36,30 @@ def fdtd_2d(X: Library, n: int, steps: int) -> Program:
         return X.loop(steps, lambda t, s: step(source[t], *s), (X.copy(ex), X.copy(ey), X.copy(hz)))
 
     return run, [X.put(field((n, n), seed)) for seed in (1, 2, 3)] + [X.put(field((steps,), 4))]
+
+
+@program
+def heat_3d(X: Library, n: int, steps: int) -> Program:
+    @X.step
+    def step(u: Array) -> Array:
+        centre = u[1:-1, 1:-1, 1:-1]
+        neighbours = (
+            u[2:, 1:-1, 1:-1]
+            + u[:-2, 1:-1, 1:-1]
+            + u[1:-1, 2:, 1:-1]
+            + u[1:-1, :-2, 1:-1]
+            + u[1:-1, 1:-1, 2:]
+            + u[1:-1, 1:-1, :-2]
+        )
+        u = X.set(u, S[1:-1, 1:-1, 1:-1], centre + 0.125 * (neighbours - 6.0 * centre))
+        u = X.set(u, 0, 1.0)
+        u = X.set(u, -1, 0.0)
+        u = X.set(u, S[:, 0], u[:, 1])
+        u = X.set(u, S[:, -1], u[:, -2])
+        u = X.set(u, S[:, :, 0], u[:, :, 1])
+        return X.set(u, S[:, :, -1], u[:, :, -2])
+
+    def run(u: Array) -> Arrays:
+        return [X.loop(steps, lambda _, u: step(u), X.copy(u))]
+
+    return run, [X.put(field((n, n, n), 1, -1.0, 2.0))]

@@ -3,7 +3,7 @@
 use fusor::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Run, Sizes, flows, graphs, iterations, particles, stencils};
+use super::{Run, Sizes, flows, graphs, iterations, particles, samples, stencils};
 use crate::cases::Size;
 use crate::protocol::ProgramJob;
 
@@ -26,7 +26,6 @@ pub enum Origin {
 #[derive(Clone, Copy)]
 pub enum SetUp {
     F32(fn(Sizes) -> Result<Run<f32>>),
-    #[expect(dead_code)]
     F64(fn(Sizes) -> Result<Run<f64>>),
 }
 
@@ -38,7 +37,7 @@ pub struct Program {
     pub is_tiny: bool,
     /// For `Small`, `Cpu` and `Gpu`.
     sizes: [Sizes; 3],
-    /// NumPy's checksum at the small size. A run with `--small --only-peers numpy` prints it where it differs.
+    /// NumPy's checksum at the small size. For a new row put 0, and a run with `--small` reports NumPy's.
     pub small_checksum: f64,
 }
 
@@ -68,6 +67,18 @@ pub const PROGRAMS: &[Program] = programs! {
     particles::nbody_leapfrog, F32, Given, LARGE, [[40, 3, 0], [600, 10, 0], [4096, 10, 0]], 3.156882;
     graphs::sparse_cg, F32, Given, LARGE, [[500, 8, 0], [200000, 25, 0], [2000000, 25, 0]], 0.1523624;
     particles::rk4_ensemble, F32, Given, TINY, [[16, 20, 0], [256, 1000, 0], [256, 250, 0]], 11.84363;
+    stencils::heat_3d, F32, TunedOn, LARGE, [[12, 5, 0], [128, 20, 0], [384, 20, 0]], 0.6257327;
+    flows::cavity_flow, F64, TunedOn, LARGE, [[17, 4, 6], [101, 20, 50], [257, 10, 50]], 0.03908306889551;
+    flows::shallow_water, F64, TunedOn, LARGE, [[20, 5, 0], [384, 20, 0], [2048, 20, 0]], 4.311900632134;
+    iterations::seam_costs, F32, TunedOn, LARGE, [[12, 50, 0], [1000, 8192, 0], [500, 65536, 0]], 6.893207;
+    iterations::kepler, F64, TunedOn, LARGE, [[200, 6, 0], [250000, 8, 0], [16000000, 10, 0]], 16.79791601457;
+    particles::boris_push, F32, TunedOn, LARGE, [[50, 5, 0], [100000, 20, 0], [4000000, 25, 0]], 3.889748;
+    particles::kuramoto, F32, TunedOn, TINY, [[16, 20, 0], [256, 2000, 0], [256, 500, 0]], 5.221212;
+    graphs::pagerank, F64, TunedOn, LARGE, [[200, 700, 6], [100000, 800000, 20], [1000000, 8000000, 20]], 3.490202302529;
+    samples::equalise_frames, F32, TunedOn, LARGE, [[3, 500, 0], [16, 524288, 0], [24, 2097152, 0]], 2.015476;
+    samples::asian_option, F32, TunedOn, LARGE, [[100, 6, 0], [16384, 50, 0], [262144, 100, 0]], 0.2058742;
+    samples::blocked_search, F32, TunedOn, LARGE, [[48, 60, 8], [8192, 4096, 128], [65536, 32768, 1024]], 13.65914;
+    samples::rolling_score, F64, TunedOn, LARGE, [[3, 80, 10], [64, 16384, 50], [256, 65536, 200]], 3.280791626715;
 };
 
 /// How far a checksum in `f32` may be from the right one, as a share of it.

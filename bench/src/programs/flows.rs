@@ -2,8 +2,8 @@
 
 use fusor::prelude::*;
 
-use super::inputs::{field, stored};
-use super::{A, Run, Sizes};
+use super::inputs::{field, field64, stored};
+use super::{A, D, Run, Sizes};
 
 /// Lattice Boltzmann flow past a cylinder: collide, bounce back, stream.
 pub fn lbm_d2q9([ny, nx, steps]: Sizes) -> Result<Run> {
@@ -32,5 +32,108 @@ pub fn lbm_d2q9([ny, nx, steps]: Sizes) -> Result<Run> {
             f = stack(&moved.iter().collect::<Vec<_>>(), 0)?;
         }
         Ok(vec![f])
+    }))
+}
+
+/// A lid-driven cavity on a small grid, with Jacobi sweeps for the pressure inside each step.
+///
+/// The cell and the step are the units, so it is stable at any size.
+pub fn cavity_flow([n, steps, sweeps]: Sizes) -> Result<Run<f64>> {
+    const VISCOSITY: f64 = 0.1;
+    const LID: f64 = 0.1;
+    /// The interior, and its neighbours to the east, west, north and south.
+    fn star(a: &D) -> Result<[D; 5]> {
+        Ok([
+            a.slice(s![1..-1, 1..-1])?,
+            a.slice(s![1..-1, 2..])?,
+            a.slice(s![1..-1, ..-2])?,
+            a.slice(s![2.., 1..-1])?,
+            a.slice(s![..-2, 1..-1])?,
+        ])
+    }
+    fn gradient(a: &D) -> Result<(D, D)> {
+        let [_, east, west, north, south] = star(a)?;
+        Ok((0.5 * (east - west), 0.5 * (north - south)))
+    }
+    fn moved(a: &D, u: &D, v: &D, push: &D) -> Result<D> {
+        let [centre, east, west, north, south] = star(a)?;
+        let carried =
+            u.slice(s![1..-1, 1..-1])? * (&centre - &west) + v.slice(s![1..-1, 1..-1])? * (&centre - &south);
+        Ok(&centre - carried - push + VISCOSITY * (east + west + north + south - 4.0 * &centre))
+    }
+    fn set_walls(a: &mut D, lid: f64) -> Result<()> {
+        a.assign(s![0], 0.0)?;
+        a.assign(s![.., 0], 0.0)?;
+        a.assign(s![.., -1], 0.0)?;
+        a.assign(s![-1], lid)
+    }
+    let (u, v) = (field64(&[n, n], 1, -0.01, 0.02)?, field64(&[n, n], 2, -0.01, 0.02)?);
+    Ok(Box::new(move || {
+        let (mut u, mut v, mut p) = (u.clone(), v.clone(), u.zeros_like());
+        for _ in 0..steps {
+            let ((ux, uy), (vx, vy)) = (gradient(&u)?, gradient(&v)?);
+            let source = &ux + &vy - &ux * &ux - 2.0 * uy * vx - &vy * &vy;
+            for _ in 0..sweeps {
+                let [_, east, west, north, south] = star(&p)?;
+                p.assign(s![1..-1, 1..-1], 0.25 * (east + west + north + south - &source))?;
+                p.assign(s![.., -1], p.slice(s![.., -2])?)?;
+                p.assign(s![0], p.slice(s![1])?)?;
+                p.assign(s![.., 0], p.slice(s![.., 1])?)?;
+                p.assign(s![-1], 0.0)?;
+            }
+            let (px, py) = gradient(&p)?;
+            let (next_u, next_v) = (moved(&u, &u, &v, &px)?, moved(&v, &u, &v, &py)?);
+            u.assign(s![1..-1, 1..-1], next_u)?;
+            v.assign(s![1..-1, 1..-1], next_v)?;
+            set_walls(&mut u, LID)?;
+            set_walls(&mut v, 0.0)?;
+        }
+        Ok(vec![u, v, p])
+    }))
+}
+
+/// Waves in a tank with reflecting walls, by the two stages of Lax and Wendroff.
+pub fn shallow_water([n, steps, _]: Sizes) -> Result<Run<f64>> {
+    const GRAVITY: f64 = 9.8;
+    const DT: f64 = 0.02;
+    /// The fluxes of the momenta along a direction and across it.
+    fn fluxes(h: &D, along: &D, across: &D) -> (D, D) {
+        (along * along / h + 0.5 * GRAVITY * h * h, along * across / h)
+    }
+    fn half_x(q: &D, flux: &D) -> Result<D> {
+        Ok(0.5 * (q.slice(s![1.., 1..-1])? + q.slice(s![..-1, 1..-1])?)
+            - 0.5 * DT * (flux.slice(s![1.., 1..-1])? - flux.slice(s![..-1, 1..-1])?))
+    }
+    fn half_y(q: &D, flux: &D) -> Result<D> {
+        Ok(0.5 * (q.slice(s![1..-1, 1..])? + q.slice(s![1..-1, ..-1])?)
+            - 0.5 * DT * (flux.slice(s![1..-1, 1..])? - flux.slice(s![1..-1, ..-1])?))
+    }
+    fn advance(q: &mut D, x: &D, y: &D) -> Result<()> {
+        let outflow =
+            x.slice(s![1..])? - x.slice(s![..-1])? + y.slice(s![.., 1..])? - y.slice(s![.., ..-1])?;
+        q.assign(s![1..-1, 1..-1], q.slice(s![1..-1, 1..-1])? - DT * outflow)
+    }
+    fn reflect(q: &mut D, x_sign: f64, y_sign: f64) -> Result<()> {
+        q.assign(s![0], x_sign * q.slice(s![1])?)?;
+        q.assign(s![-1], x_sign * q.slice(s![-2])?)?;
+        q.assign(s![.., 0], y_sign * q.slice(s![.., 1])?)?;
+        q.assign(s![.., -1], y_sign * q.slice(s![.., -2])?)
+    }
+    let h = field64(&[n, n], 1, 1.0, 0.1)?;
+    Ok(Box::new(move || {
+        let (mut h, mut u, mut v) = (h.clone(), h.zeros_like(), h.zeros_like());
+        for _ in 0..steps {
+            reflect(&mut h, 1.0, 1.0)?;
+            reflect(&mut u, -1.0, 1.0)?;
+            reflect(&mut v, 1.0, -1.0)?;
+            let ((uu, uv), (vv, vu)) = (fluxes(&h, &u, &v), fluxes(&h, &v, &u));
+            let (hx, ux, vx) = (half_x(&h, &u)?, half_x(&u, &uu)?, half_x(&v, &uv)?);
+            let (hy, uy, vy) = (half_y(&h, &v)?, half_y(&u, &vu)?, half_y(&v, &vv)?);
+            let ((uu, uv), (vv, vu)) = (fluxes(&hx, &ux, &vx), fluxes(&hy, &vy, &uy));
+            advance(&mut h, &ux, &vy)?;
+            advance(&mut u, &uu, &vu)?;
+            advance(&mut v, &uv, &vv)?;
+        }
+        Ok(vec![h, u, v])
     }))
 }

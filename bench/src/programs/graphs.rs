@@ -52,3 +52,29 @@ pub fn sparse_cg([n, iterations, _]: Sizes) -> Result<Run> {
         Ok(vec![x])
     }))
 }
+
+/// PageRank over an unsorted list of links that favour a few pages. The ranks' mean is 1.
+pub fn pagerank([n, links, iterations]: Sizes) -> Result<Run<f64>> {
+    const DAMPING: f64 = 0.85;
+    let page = |share: f64| (share * n as f64) as i32;
+    let sources: Vec<i32> = (0..links).map(|i| page(noise(i, 1).into())).collect();
+    let targets = (0..links).map(|i| f64::from(noise(i, 2))).map(|share| page(share * share)).collect();
+    let mut degree = vec![0.0_f64; n];
+    for &source in &sources {
+        degree[source as usize] += 1.0;
+    }
+    let (sources, targets, degree) =
+        (stored(sources, &[links])?, stored(targets, &[links])?, stored(degree, &[n])?);
+    Ok(Box::new(move || {
+        let mut rank = degree.ones_like();
+        for _ in 0..iterations {
+            let dangling = degree.eq(0.0)?;
+            let share = &rank / dangling.select(1.0, &degree)?;
+            let mut incoming = rank.zeros_like();
+            incoming.scatter_add(&targets, share.take(&sources, 0)?, 0)?;
+            let stranded = dangling.select(&rank, 0.0)?.mean(..)?;
+            rank = 1.0 - DAMPING + DAMPING * (incoming + stranded);
+        }
+        Ok(vec![rank])
+    }))
+}

@@ -2,7 +2,7 @@
 
 use fusor::prelude::*;
 
-use super::A;
+use super::{A, D};
 
 /// A number in [0, 1) from a position and a seed.
 pub fn noise(i: usize, seed: u32) -> f32 {
@@ -21,4 +21,9 @@ pub fn stored<T: Element>(elements: Vec<T>, shape: &[usize]) -> Result<Array<T>>
 /// `low + width * noise`, on the device.
 pub fn field(shape: &[usize], seed: u32, low: f32, width: f32) -> Result<A> {
     stored((0..shape.iter().product()).map(|i| low + width * noise(i, seed)).collect(), shape)
+}
+
+/// [`field`] in `f64`.
+pub fn field64(shape: &[usize], seed: u32, low: f64, width: f64) -> Result<D> {
+    stored((0..shape.iter().product()).map(|i| low + width * f64::from(noise(i, seed))).collect(), shape)
 }

@@ -2,7 +2,7 @@
 
 use fusor::prelude::*;
 
-use super::inputs::{field, stored};
+use super::inputs::{field, field64, stored};
 use super::{A, Run, Sizes};
 
 /// A tridiagonal system in each column: a recurrence down the levels, and one back up.
@@ -39,5 +39,36 @@ pub fn mandelbrot([n, iterations, _]: Sizes) -> Result<Run> {
             (zr, zi) = (alive.select(r2 - i2 + &cr, &zr)?, alive.select(2.0 * &zr * &zi + &ci, &zi)?);
         }
         Ok(vec![count])
+    }))
+}
+
+/// Seam carving's table: the cost of the cheapest path from the top row to each pixel.
+pub fn seam_costs([rows, columns, _]: Sizes) -> Result<Run> {
+    let energy = field(&[rows, columns], 1, 0.0, 1.0)?;
+    Ok(Box::new(move || {
+        let (mut costs, mut previous) = (energy.zeros_like(), A::zeros([columns])?);
+        for k in 0..rows {
+            let left = concat(&[&previous.slice(s![..1])?, &previous.slice(s![..-1])?], 0)?;
+            let right = concat(&[&previous.slice(s![1..])?, &previous.slice(s![-1..])?], 0)?;
+            costs.assign(s![k], energy.slice(s![k])? + left.minimum(&previous)?.minimum(&right)?)?;
+            previous = costs.slice(s![k])?;
+        }
+        Ok(vec![costs])
+    }))
+}
+
+/// Kepler's equation for many orbits, by Newton's method on those that have not yet converged.
+pub fn kepler([n, iterations, _]: Sizes) -> Result<Run<f64>> {
+    let (mean, eccentricity) = (field64(&[n], 1, 0.1, 6.0)?, field64(&[n], 2, 0.0, 0.9)?);
+    Ok(Box::new(move || {
+        // From this start the method converges for every ellipse.
+        let mut anomaly = mean.full_like(std::f64::consts::PI);
+        for _ in 0..iterations {
+            let residual = &anomaly - &eccentricity * anomaly.sin() - &mean;
+            let active = residual.abs().gt(1e-12)?;
+            anomaly = active.select(&anomaly - residual / (1.0 - &eccentricity * anomaly.cos()), &anomaly)?;
+        }
+        let radius = 1.0 - &eccentricity * anomaly.cos();
+        Ok(vec![anomaly, radius])
     }))
 }

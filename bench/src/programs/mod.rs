@@ -11,12 +11,14 @@ mod iterations;
 mod particles;
 pub mod race;
 pub mod results;
+mod samples;
 mod stencils;
 mod timing;
 
 use fusor::prelude::*;
 
 type A = Array<f32>;
+type D = Array<f64>;
 /// One timed run, over inputs that are already on the device.
 type Run<T = f32> = Box<dyn Fn() -> Result<Vec<Array<T>>>>;
 /// A program's extents and counts of steps. Those that it has no use for are 0.

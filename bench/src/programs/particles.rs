@@ -56,3 +56,47 @@ pub fn rk4_ensemble([n, steps, _]: Sizes) -> Result<Run> {
         Ok(vec![state])
     }))
 }
+
+/// Charged particles in a magnetic bottle and an electric well, by Boris's method.
+pub fn boris_push([n, steps, _]: Sizes) -> Result<Run> {
+    const DT: f32 = 0.05;
+    fn parts(a: &A) -> Result<[A; 3]> {
+        Ok([a.slice(s![.., 0])?, a.slice(s![.., 1])?, a.slice(s![.., 2])?])
+    }
+    fn cross(a: &A, b: &A) -> Result<A> {
+        let ([ax, ay, az], [bx, by, bz]) = (parts(a)?, parts(b)?);
+        stack(&[&(&ay * &bz - &az * &by), &(&az * &bx - &ax * &bz), &(&ax * &by - &ay * &bx)], 1)
+    }
+    let (position, velocity) = (field(&[n, 3], 1, -1.0, 2.0)?, field(&[n, 3], 2, -1.0, 2.0)?);
+    Ok(Box::new(move || {
+        let (mut position, mut velocity) = (position.clone(), velocity.clone());
+        for _ in 0..steps {
+            let [x, y, z] = parts(&position)?;
+            let magnetic = stack(&[&(-&x * &z), &(-&y * &z), &(2.0 + &z * &z)], 1)?;
+            let (kick, turn) = (-0.25 * DT * &position, 0.5 * DT * magnetic);
+            let before = &velocity + &kick;
+            let halfway = &before + cross(&before, &turn)?;
+            let scale = 2.0 / (1.0 + turn.square().sum(Keep(1))?);
+            velocity = before + scale * cross(&halfway, &turn)? + kick;
+            position += DT * &velocity;
+        }
+        Ok(vec![position, velocity])
+    }))
+}
+
+/// Coupled oscillators falling into step, with their coherence logged. The arrays are tiny.
+pub fn kuramoto([n, steps, _]: Sizes) -> Result<Run> {
+    const DT: f32 = 0.01;
+    const COUPLING: f32 = 1.5;
+    let (phase, frequency) = (field(&[n], 1, -2.0, 4.0)?, field(&[n], 2, -0.5, 1.0)?);
+    Ok(Box::new(move || {
+        let (mut phase, mut coherence) = (phase.clone(), A::zeros([steps])?);
+        for step in 0..steps {
+            let (cos, sin) = (phase.cos(), phase.sin());
+            let (x, y) = (cos.mean(..)?, sin.mean(..)?);
+            phase += DT * (&frequency + COUPLING * (&y * cos - &x * sin));
+            coherence.assign(s![step], (&x * &x + &y * &y).sqrt())?;
+        }
+        Ok(vec![phase, coherence])
+    }))
+}

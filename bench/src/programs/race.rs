@@ -143,24 +143,16 @@ mod tests {
             let checksum = program.small_checksum * (1.0 + error);
             Outcome::Timed(ProgramTiming { ms, first_ms: ms, checksum, first_work: None, last_work: None })
         };
-        let saved = ProgramRace {
-            peers: ["right", "wrong"].map(|name| Entrant { name: name.into(), detail: String::new() }).into(),
-            peer_times_from: None,
-            rows: vec![row(
-                program,
-                Size::Small,
-                String::new(),
-                vec![],
-                vec![timed(2.0, 1e-6), timed(1.0, 1e-3)],
-            )],
-        };
-        let row = run(program, Size::Small, &[], &mut Rivals::Saved(&saved), Duration::ZERO);
-        assert_eq!(row.peers.iter().map(Outcome::ms).collect::<Vec<_>>(), [Some(2.0), None]);
-    }
-
-    #[test]
-    fn one_stray_peer_is_not_the_reference() {
-        let checksums = [("a", 9.0), ("b", 1.0), ("c", 1.0)].map(|(name, checksum)| (name.into(), checksum));
-        assert_eq!(middle(checksums.into()).unwrap().1, 1.0);
+        // At the small size the reference is stored, and at the others it is the peers' median.
+        for size in [Size::Small, Size::Gpu] {
+            let outcomes = vec![timed(1.0, 1e-3), timed(2.0, 1e-6), timed(3.0, 0.0)];
+            let saved = ProgramRace {
+                peers: vec![Entrant { name: "peer".into(), detail: String::new() }; 3],
+                peer_times_from: None,
+                rows: vec![row(program, size, String::new(), vec![], outcomes)],
+            };
+            let row = run(program, size, &[], &mut Rivals::Saved(&saved), Duration::ZERO);
+            assert_eq!(row.peers.iter().map(Outcome::ms).collect::<Vec<_>>(), [None, Some(2.0), Some(3.0)]);
+        }
     }
 }

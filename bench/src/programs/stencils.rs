@@ -46,3 +46,28 @@ pub fn fdtd_2d([n, steps, _]: Sizes) -> Result<Run> {
         Ok(vec![ex, ey, hz])
     }))
 }
+
+/// Heat in a cube with a hot face, a cold face and four insulated ones.
+pub fn heat_3d([n, steps, _]: Sizes) -> Result<Run> {
+    let u = field(&[n, n, n], 1, -1.0, 2.0)?;
+    Ok(Box::new(move || {
+        let mut u = u.clone();
+        for _ in 0..steps {
+            let centre = u.slice(s![1..-1, 1..-1, 1..-1])?;
+            let neighbours = u.slice(s![2.., 1..-1, 1..-1])?
+                + u.slice(s![..-2, 1..-1, 1..-1])?
+                + u.slice(s![1..-1, 2.., 1..-1])?
+                + u.slice(s![1..-1, ..-2, 1..-1])?
+                + u.slice(s![1..-1, 1..-1, 2..])?
+                + u.slice(s![1..-1, 1..-1, ..-2])?;
+            u.assign(s![1..-1, 1..-1, 1..-1], &centre + 0.125 * (neighbours - 6.0 * &centre))?;
+            u.assign(s![0], 1.0)?;
+            u.assign(s![-1], 0.0)?;
+            u.assign(s![.., 0], u.slice(s![.., 1])?)?;
+            u.assign(s![.., -1], u.slice(s![.., -2])?)?;
+            u.assign(s![.., .., 0], u.slice(s![.., .., 1])?)?;
+            u.assign(s![.., .., -1], u.slice(s![.., .., -2])?)?;
+        }
+        Ok(vec![u])
+    }))
+}

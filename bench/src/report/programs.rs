@@ -32,6 +32,11 @@ fn label(origin: Origin) -> &'static str {
     }
 }
 
+/// A compiled loop can win by so much that two decimals would show nothing.
+fn ratio(speedup: f64) -> String {
+    if speedup < 0.1 { format!("{speedup:.4}×") } else { format!("{speedup:.2}×") }
+}
+
 fn against_peers(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
     let mut table = table(race);
     let mut caption =
@@ -52,7 +57,7 @@ fn against_peers(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
     }
     for (i, backend) in race.backends.iter().enumerate() {
         table.column(format_args!("fusor {}", backend.name), |row| Some(time(&row.backends[i])));
-        table.column("ratio", |row| Some(format!("{:.2}×", row.speedup(i)?)));
+        table.column("ratio", |row| row.speedup(i).map(ratio));
     }
     table.write(f, &caption)
 }
@@ -68,8 +73,14 @@ fn standings(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
             standing(f, &title, rows().filter(|row| row.origin == origin), i)?;
         }
         for row in rows().filter(|row| row.is_tiny) {
-            if let Some(ratio) = numpy.and_then(|numpy| row.speedup_over(numpy, i)) {
-                writeln!(f, "- {}, tiny arrays: {} is {ratio:.2}× NumPy.", backend.name, row.job.name)?;
+            if let Some(speedup) = numpy.and_then(|numpy| row.speedup_over(numpy, i)) {
+                writeln!(
+                    f,
+                    "- {}, tiny arrays: {} is {} NumPy.",
+                    backend.name,
+                    row.job.name,
+                    ratio(speedup)
+                )?;
             }
         }
     }
@@ -89,8 +100,11 @@ fn standing<'a>(
     };
     writeln!(
         f,
-        "- {title}: geometric mean **{:.2}×** over {} of {total}; the worst is {} at {:.2}×.",
-        it.geometric_mean, it.workloads, it.worst_name, it.worst
+        "- {title}: geometric mean **{}** over {} of {total}; the worst is {} at {}.",
+        ratio(it.geometric_mean),
+        it.workloads,
+        it.worst_name,
+        ratio(it.worst)
     )
 }
 
