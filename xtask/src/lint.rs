@@ -4,11 +4,12 @@ use anyhow::Result;
 use pico_args::Arguments;
 use xshell::{Shell, cmd};
 
-use crate::{features, layers};
+use crate::{features, layers, python};
 
 pub fn run(shell: &Shell, args: Arguments) -> Result<()> {
     crate::finish(args)?;
     layers::check(shell)?;
+    python::lint(shell)?;
     let everything = &features::everything(shell)?;
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy {everything...} --all-targets -- -D warnings").run()?;

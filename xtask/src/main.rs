@@ -63,7 +63,7 @@ const COMMANDS: &[Command] = &[
     Command {
         name: "lint",
         usage: "",
-        summary: "imports against the layers, then rustfmt, and clippy, check and rustdoc on every feature, with warnings denied",
+        summary: "imports against the layers, ruff and mypy, then rustfmt, and clippy, check and rustdoc on every feature, with warnings denied",
         run: lint::run,
     },
 ];
