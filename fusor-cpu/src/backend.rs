@@ -80,7 +80,18 @@ unsafe fn copy_in_parallel(source: *const u8, target: *mut u8, bytes: usize) {
 
 impl Executor for CpuExecutor {
     fn target(&self) -> Target {
-        Target { max_buffers: 64, ..Target::webgpu() }
+        Target {
+            max_buffers: 64,
+            max_argument_bytes: 4096,
+            // Each tile runs only the layers that show in it.
+            line_cost: 150,
+            launch_cost: 8 << 10,
+            // Each pass computes the row again.
+            max_phases: 4,
+            // More streams than this, a power of two apart, push each other out of the caches.
+            max_long_pieces: 4,
+            ..Target::webgpu()
+        }
     }
 
     fn allocate(&self, bytes: usize, _placement: Placement) -> Result<Memory> {

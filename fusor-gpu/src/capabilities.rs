@@ -126,7 +126,8 @@ impl Capabilities {
 
     /// What the planner must keep within. One buffer is left for a split reduction's partial results.
     pub fn planner_target(&self) -> Target {
-        Target { max_buffers: self.max_buffers - 1, ..Target::webgpu() }
+        let max_argument_bytes = (self.max_parameter_bytes / 8 * 5).max(Target::webgpu().max_argument_bytes);
+        Target { max_buffers: self.max_buffers - 1, max_argument_bytes, ..Target::webgpu() }
     }
 
     /// Whether the compiler may contract and simplify float arithmetic. WGSL's always may.

@@ -151,7 +151,12 @@ impl Parameters {
 
     /// Adds a value that each launch supplies: this entry of its scalars.
     pub fn push_scalar(&mut self, ty: RegisterType, scalar: usize) {
-        self.push(ty, 0);
+        self.push_sum(ty, 0, scalar);
+    }
+
+    /// Adds the sum of `bits` and this entry of each launch's scalars, which wraps.
+    pub(crate) fn push_sum(&mut self, ty: RegisterType, bits: u64, scalar: usize) {
+        self.push(ty, bits);
         self.scalars.push(ScalarSlot {
             scalar,
             word: self.words.len() - ty.size() / 4,
@@ -169,9 +174,11 @@ impl Parameters {
         let mut block = ParameterBlock::from_slice(&self.words);
         block.resize(padded_words(block.len()), 0);
         for slot in &self.scalars {
-            block[slot.word] = scalars[slot.scalar] as u32;
+            let high = if slot.wide { u64::from(block[slot.word + 1]) << 32 } else { 0 };
+            let sum = (high | u64::from(block[slot.word])).wrapping_add(scalars[slot.scalar]);
+            block[slot.word] = sum as u32;
             if slot.wide {
-                block[slot.word + 1] = (scalars[slot.scalar] >> 32) as u32;
+                block[slot.word + 1] = (sum >> 32) as u32;
             }
         }
         block

@@ -2,8 +2,8 @@
 
 use super::node::{Body, Node};
 use super::walk::{Entry, Found, Walk};
-use crate::ir::{Function, Instruction, Layout, Type, ValueId};
-use crate::plan::{Hold, InputBuffer, InputSource, Purpose, Request};
+use crate::ir::{Function, Instruction, Layout, Op, Type, ValueId};
+use crate::plan::{Hold, InputBuffer, InputSource, Purpose, Request, Starts};
 use crate::runtime::Device;
 
 fn type_of(node: &Node) -> Type {
@@ -50,7 +50,7 @@ impl Walk {
         )
     }
 
-    pub fn request(&self, device: Device, purpose: Purpose) -> Request {
+    pub fn request(&self, device: Device, purpose: Purpose, room: usize, starts: &Starts) -> Request {
         let source = |leaf: &Entry| match (leaf.found, &leaf.node.state().body) {
             (Found::Stored { slot, offset }, Body::Stored(stored)) => InputSource::Buffer {
                 slot,
@@ -63,17 +63,30 @@ impl Walk {
         let buffers = self.slots.iter().map(|slot| InputBuffer {
             freed_bytes: slot.freed_bytes(),
             may_overwrite: slot.is_reusable(device),
+            is_huge: slot.is_huge(),
         });
         // The walk may not have met every result of a task, so all count as held.
         let hold = |entry: &Entry| Hold {
             is_held: entry.is_held || entry.found == Found::Task,
             was_computed: entry.found == Found::Pending && entry.node.state().was_computed,
         };
+        let drifts = |entry: &Entry| {
+            let count = match &entry.node.state().body {
+                Body::Stored(_) => 1,
+                Body::Pending(Op::View(map), _) => map.starts.len(),
+                Body::Pending(Op::Assemble(regions), inputs) if inputs.len() > regions.len() => regions.len(),
+                _ => 0,
+            };
+            (0..count).map(|start| starts.drift(entry.first_start as usize + start)).collect()
+        };
+        let values = || self.entries_of(&self.leaves).chain(self.entries_of(&self.computed));
         Request {
             purpose,
             inputs: self.entries_of(&self.leaves).map(source).collect(),
             buffers: buffers.collect(),
-            holds: self.entries_of(&self.leaves).chain(self.entries_of(&self.computed)).map(hold).collect(),
+            holds: values().map(hold).collect(),
+            drifts: values().map(drifts).collect(),
+            room,
         }
     }
 }

@@ -5,10 +5,16 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::claim::Claim;
+use super::flush;
 use super::node::Node;
-use crate::Result;
-use crate::plan::Purpose;
+use super::pins::{self, Holders};
+use super::tape::{Tape, with_tape};
+use crate::plan::{Parameters, Purpose};
 use crate::runtime::{Device, Executable};
+use crate::{Error, Result};
+
+/// Slices may be held by results, so it can take two rounds to free an array of both.
+const RELEASES: usize = 2;
 
 /// Starts computing every pending one of `roots` in one plan, and does not wait for a GPU.
 ///
@@ -16,32 +22,60 @@ use crate::runtime::{Device, Executable};
 /// If a root is on another device, or the device fails. What was not computed stays pending.
 pub fn evaluate(device: Device, roots: &[&Node]) -> Result<()> {
     roots.iter().try_for_each(|root| device.check_same("resolve_batch", root.device()))?;
-    evaluate_for(Purpose::Read, device, roots)
+    if roots.iter().any(|root| root.height() > 0) {
+        flush::catch_up();
+    }
+    let allocated = evaluate_for(Purpose::Read, device, roots)?;
+    if let Some(bytes) = allocated {
+        with_tape(Tape::tidy);
+        pins::note_allocation(device, bytes);
+    }
+    Ok(())
 }
 
-pub(super) fn evaluate_for(purpose: Purpose, device: Device, roots: &[&Node]) -> Result<()> {
+/// Gives the bytes that it added at most, unless nothing was pending.
+pub(super) fn evaluate_for(purpose: Purpose, device: Device, roots: &[&Node]) -> Result<Option<usize>> {
+    let (mut room, mut releases) = (device.room(), 0);
     loop {
         let mut walk = Claim::of_pending(device, roots, purpose);
         if walk.entries.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
-        let executable = executable(&walk, purpose)?;
-        let result = run(&executable, &mut walk);
+        if !walk.updates.is_empty() && releases < RELEASES {
+            walk = match Holders::of(walk) {
+                Err(walk) => walk,
+                Ok(holders) => {
+                    releases = if holders.release() { releases + 1 } else { RELEASES };
+                    continue;
+                }
+            };
+        }
+        let mut parameters = Parameters::new();
+        let executable = executable(&mut walk, purpose, room, &mut parameters)?;
+        let result = run(&executable, &mut walk, &parameters);
         drop(walk);
+        // A failed step leaves the graph whole, so the rest can be planned again.
         match result {
-            Ok(()) => return device.executor().submit(),
-            // A failed step leaves the graph whole, and a new plan does without the library that refused.
+            Ok(()) => return device.executor().submit().map(|()| Some(executable.plan.peak_bytes)),
             Err(_) if device.has_outgrown(&executable) => device.forget_plans(),
+            Err(Error::OutOfMemory { .. }) if executable.plan.uses_room && room > 0 => room = 0,
             Err(error) => return Err(error),
         }
     }
 }
 
-fn executable(walk: &Claim, purpose: Purpose) -> Result<Arc<Executable>> {
-    walk.device.executable(walk.key(), &|| (walk.function(), walk.request(walk.device, purpose)))
+fn executable(
+    walk: &mut Claim,
+    purpose: Purpose,
+    room: usize,
+    parameters: &mut Parameters,
+) -> Result<Arc<Executable>> {
+    walk.extend_key(room);
+    let describe = |starts: &_| (walk.function(), walk.request(walk.device, purpose, room, starts));
+    walk.device.executable(walk.key(), &walk.starts, parameters, &describe)
 }
 
-fn run(executable: &Arc<Executable>, walk: &mut Claim) -> Result<()> {
+fn run(executable: &Arc<Executable>, walk: &mut Claim, parameters: &[isize]) -> Result<()> {
     for node in executable.plan.unstored.iter().filter_map(|&value| walk.node_of(value)) {
         node.state().was_computed = true;
     }
@@ -53,7 +87,7 @@ fn run(executable: &Arc<Executable>, walk: &mut Claim) -> Result<()> {
     let (device, walk) = (walk.device, &mut **walk);
     walk.entries.clear();
     let inputs = walk.slots.drain(..).map(|slot| slot.span);
-    executable.run(device, inputs, &walk.literals, |buffer, offset| {
+    executable.run(device, inputs, &walk.literals, parameters, |buffer, offset| {
         if let Some(node) = results.pop().expect("each commit has its node") {
             node.settle(buffer, offset, executable);
         }
@@ -63,7 +97,7 @@ fn run(executable: &Arc<Executable>, walk: &mut Claim) -> Result<()> {
 /// The function that evaluating `node` would compute, and its steps with their kernels' source. It
 /// compiles them, but runs nothing.
 pub fn explain(node: &Node) -> Result<String> {
-    let (device, walk) = (node.device(), Claim::of_pending(node.device(), &[node], Purpose::Read));
+    let (device, mut walk) = (node.device(), Claim::of_pending(node.device(), &[node], Purpose::Read));
     let title = format!("{} {:?} on {device:?}", node.dtype(), node.shape());
     let origin = |name: &str, node: &Node| {
         Some(format!("\n\n{name} ran at its call{}", node.as_stored()?.made_by?.upgrade()?))
@@ -71,7 +105,8 @@ pub fn explain(node: &Node) -> Result<String> {
     if walk.entries.is_empty() {
         return Ok(format!("{title}: nothing is pending{}", origin("it", node).unwrap_or_default()));
     }
-    let (executable, function) = (executable(&walk, Purpose::Read)?, walk.function());
+    let (executable, function) =
+        (executable(&mut walk, Purpose::Read, device.room(), &mut Parameters::new())?, walk.function());
     let (count, peak) = (executable.kernel_count(), executable.plan.peak_bytes);
     let kernels = if count == 1 { "kernel" } else { "kernels" };
     let mut text = format!("{title}: {count} {kernels}, {peak} new bytes at most\n\n{function}");

@@ -1,195 +1,95 @@
-//! Keeping the pending graph small, so that loops need no `eval`.
+//! Evaluating older work unasked, so that loops need no `eval`.
 //!
-//! In `for _ in 0..1000 { u = step(&u) }`, pending work keeps growing. At a depth of 96, an older node
-//! is evaluated: the cut. Each node carries cheap upper bounds on the work under it, and when one passes
-//! its limit, a walk finds the true figures.
-//!
-//! The cut must land on the same spot of the body every time, or each spot would compile its own kernel.
-//! An older array that the program still holds is the loop's variable, so it comes first. Failing that,
-//! the node with the least signature wins, and signatures repeat with the loop.
+//! In `for _ in 0..1000 { u = step(&u) }`, pending work keeps growing. When the thread's [tape](super::tape)
+//! is full, the older part is evaluated: a [cut](super::cut). By then the names in those steps have gone out
+//! of scope, so only what later work really reads is stored, with results that nothing has read yet, such
+//! as a log's. Each operation is looked at a fixed number of times.
 
-use std::cmp::Reverse;
-
-use super::claim::Claim;
+use super::cut::{LONGEST_PIECE, Outline};
 use super::evaluate::evaluate_for;
-use super::node::{Body, Node};
-use super::walk::{Found, Walk};
+use super::node::Node;
+use super::tape::{Kind, Recorded, Tape, with_tape};
 use crate::plan::Purpose;
-use crate::runtime::Device;
 
-/// More than twice the longest loop body that is sure to be cut in phase.
-const MAX_DEPTH: u32 = 96;
-const MAX_NODES: u32 = 512;
-/// The bound counts a shared node once for each path to it, so it gets some slack.
-const NODE_BOUND_REVIEWED: u32 = 4 * MAX_NODES;
-const PINNED_ALLOWANCE: u64 = 16 << 20;
-/// Beyond the allowance, pending work may keep this many of its largest buffers alive.
-const PINNED_BUFFERS: u64 = 4;
-const MAX_CUTS: usize = 8;
+/// The operations after a piece show what it must store.
+const LOOKAHEAD: usize = 128;
+pub(super) const FULL_TAPE: usize = LONGEST_PIECE + LOOKAHEAD;
+/// A value with this many views is a stencil's input, which is stored whether or not a cut is there.
+const STENCIL_VIEWS: u16 = 3;
 
-/// Upper bounds on the work pending under a node.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct PendingCost {
-    depth: u32,
-    nodes: u32,
-    /// The bytes of the buffers that it keeps alive, and the largest of them.
-    pinned: u64,
-    largest: u64,
-    /// A hash of the operations of the last 32 levels, evaluated or not.
-    signature: u32,
-    /// After a failed cut, the levels still to be recorded before the next is tried.
-    retry_after: u32,
-}
-
-impl PendingCost {
-    /// That of an `operation` on these inputs.
-    #[inline]
-    pub(super) fn over(inputs: impl Iterator<Item = PendingCost>, operation: u32) -> Self {
-        let mut sum = Self::default();
-        for input in inputs {
-            sum.depth = sum.depth.max(input.depth);
-            sum.nodes = sum.nodes.saturating_add(input.nodes);
-            sum.pinned = sum.pinned.saturating_add(input.pinned);
-            sum.largest = sum.largest.max(input.largest);
-            sum.signature = sum.signature.wrapping_add(input.signature);
-            sum.retry_after = sum.retry_after.max(input.retry_after.saturating_sub(1));
-        }
-        let signature = (sum.signature << 1).wrapping_add(operation);
-        Self { depth: sum.depth + 1, nodes: sum.nodes.saturating_add(1), signature, ..sum }
-    }
-
-    /// That of the same node, once it is in a buffer of `bytes`.
-    pub(super) fn settled(self, bytes: usize) -> Self {
-        Self { pinned: bytes as u64, largest: bytes as u64, signature: self.signature, ..Self::default() }
-    }
-
-    fn pins_too_much(&self, device: Device) -> bool {
-        is_too_much_pinned(device, self.pinned, self.largest)
-    }
-
-    /// Whether [`flush_if_large`] should look at the node.
-    #[inline]
-    pub(super) fn needs_review(&self, device: Device) -> bool {
-        (self.depth >= MAX_DEPTH || self.nodes > NODE_BOUND_REVIEWED || self.pins_too_much(device))
-            && self.retry_after == 0
-    }
-}
-
-/// The bytes of dropped arrays that pending work may always keep alive. That leaves most of a device's
-/// memory limit to the arrays that the user holds.
-pub(super) fn pinned_allowance(device: Device) -> u64 {
-    (device.memory_limit() / 16).min(PINNED_ALLOWANCE)
-}
-
-/// Whether pending work may not keep `pinned` bytes alive, in buffers of at most `largest`.
-pub(super) fn is_too_much_pinned(device: Device, pinned: u64, largest: u64) -> bool {
-    pinned > PINNED_BUFFERS * largest && pinned > pinned_allowance(device)
-}
-
-/// Evaluates older work until what is pending under `node` is within the limits.
-pub(super) fn flush_if_large(node: &Node) {
-    let device = node.device();
-    for _ in 0..MAX_CUTS {
-        let Some(cut) = choose_cut(&Claim::of_pending(device, &[node], Purpose::Cut)) else { break };
-        if evaluate_for(Purpose::Cut, device, &[&cut]).is_err() {
-            // The work stays pending, and the next read reports the failure. Each try walks all of
-            // it, so the next waits until it has doubled.
-            let cost = &mut node.state().cost;
-            cost.retry_after = cost.depth;
-            return;
-        }
-    }
-    let cost = &mut node.state().cost;
-    if cost.needs_review(device) {
-        // What cannot be relieved now is not looked at again until as much more has built up.
-        *cost = cost.settled(cost.largest as usize);
-    }
-}
-
-/// Tightens the bounds of a walk's nodes, and returns their true figures, counting each node and
-/// abandoned buffer under the first entry that reached it.
-fn measure(walk: &Walk) -> Vec<PendingCost> {
-    let mut is_counted = vec![false; walk.slots.len()];
-    // Pending nodes and abandoned bytes before each entry.
-    let mut before = vec![(0, 0)];
-    let mut figures: Vec<PendingCost> = Vec::with_capacity(walk.entries.len());
-    for entry in &walk.entries {
-        let (mut nodes, mut pinned) = before[figures.len()];
-        let inputs = || walk.inputs(entry).map(|input| figures[input]);
-        let mut own = PendingCost::over(inputs(), 0);
-        match entry.found {
-            Found::Pending | Found::Task | Found::Result(_) => nodes += 1,
-            Found::Literal(_) => own = PendingCost::default(),
-            Found::Stored { slot, .. } => {
-                own = own.settled(walk.slots[slot].span.buffer.size());
-                if walk.slots[slot].is_abandoned && !std::mem::replace(&mut is_counted[slot], true) {
-                    pinned += own.largest;
+fn outline(tape: &Tape) -> Outline {
+    let len = tape.recorded.len();
+    let (mut ends, mut changes) = (vec![0; len], vec![0_u64; len + 2]);
+    for (position, own) in tape.recorded.iter().enumerate().rev() {
+        let references = own.node.references();
+        let last =
+            if references > own.readers.into() { len } else { position + usize::from(own.last_reader) };
+        let end = last.max(ends[position]).min(len);
+        let bytes = match own.kind {
+            _ if references == 0 => continue,
+            Kind::Slice => continue,
+            Kind::View(back) => {
+                // A view needs what it views.
+                if let Some(viewed) = position.checked_sub(back.into()) {
+                    ends[viewed] = ends[viewed].max(end);
                 }
+                own.bytes / 8 + 1
             }
-        }
-        before.push((nodes, pinned));
-        let (nodes_before, pinned_before) = before[entry.first_beneath as usize];
-        figures.push(PendingCost { nodes: nodes - nodes_before, pinned: pinned - pinned_before, ..own });
+            Kind::Computed if own.views >= STENCIL_VIEWS => own.bytes / 2,
+            Kind::Computed => own.bytes,
+        };
+        changes[position + 1] = changes[position + 1].wrapping_add(bytes);
+        changes[end + 1] = changes[end + 1].wrapping_sub(bytes);
     }
-    let (nodes, pinned) = before[figures.len()];
-    for (entry, figure) in
-        walk.entries.iter().zip(&mut figures).filter(|(entry, _)| entry.found == Found::Pending)
-    {
-        let bounds = &mut entry.node.state().cost;
-        (bounds.depth, bounds.largest, figure.signature) = (figure.depth, figure.largest, bounds.signature);
-        bounds.nodes = bounds.nodes.min(nodes);
-        // A buffer that is held now may be dropped later, so one is always counted.
-        bounds.pinned = bounds.pinned.min(pinned).max(figure.largest);
-    }
-    figures
+    let mut total = 0_u64;
+    changes.iter_mut().for_each(|change| {
+        total = total.wrapping_add(*change);
+        *change = total;
+    });
+    let mut costs = vec![0; len + 1];
+    tape.recorded.iter().enumerate().for_each(|(at, own)| costs[at + 1] = costs[at] + usize::from(own.cost));
+    Outline { hashes: tape.recorded.iter().map(|own| own.hash).collect(), costs, crossing: changes }
 }
 
-/// The node to evaluate, if the walk's one root has too much pending under it.
-fn choose_cut(walk: &Claim) -> Option<Node> {
-    let figures = measure(walk);
-    let (root, whole) = (walk.entries.last()?, figures.last()?);
-    let excess: fn(&PendingCost) -> u64 = if whole.depth >= MAX_DEPTH {
-        |figure| figure.depth.into()
-    } else if whole.pins_too_much(walk.device) {
-        |figure| figure.pinned
-    } else if whole.nodes > MAX_NODES {
-        |figure| figure.nodes.into()
-    } else {
-        return None;
+/// Takes the first `count` operations off the tape, and gives those that must have values, by device.
+fn take_piece(tape: &mut Tape, count: usize) -> Vec<Vec<Node>> {
+    let is_root = |position: usize, own: &Recorded| {
+        own.kind != Kind::Slice && (own.readers == 0 || position + usize::from(own.last_reader) >= count)
     };
-
-    let oversized = oversized(walk);
-    let candidates = || {
-        (0..figures.len() - 1).filter(|&index| {
-            let entry = &walk.entries[index];
-            entry.found == Found::Pending
-                && !oversized[index]
-                && excess(&figures[index]) * 5 >= excess(whole) * 2
-        })
-    };
-    // An operand is held by the call that is recording the root, which says nothing about it.
-    let is_variable =
-        |&index: &usize| walk.entries[index].is_held && walk.inputs(root).all(|input| input != index);
-    let by_signature = |&index: &usize| (figures[index].signature, Reverse(figures[index].depth));
-    let cut = candidates().filter(is_variable).min_by_key(|&index| figures[index].depth);
-    let cut = cut.or_else(|| candidates().min_by_key(by_signature));
-    // A loop whose variable is itself larger than its sources must still be cut somewhere.
-    let deepest = || walk.inputs(root).max_by_key(|&input| figures[input].depth);
-    let cut = cut.or_else(|| deepest().filter(|_| whole.depth >= MAX_DEPTH))?;
-    Some(walk.entries[cut].node.clone())
+    let is_skipped = tape.skipped_cuts.0 > 0;
+    let devices = if is_skipped { Vec::new() } else { tape.devices(count) };
+    let roots = devices.into_iter().map(|device| tape.nodes(device, count, is_root)).collect();
+    tape.skipped_cuts.0 -= u32::from(is_skipped);
+    tape.forget(count);
+    (tape.hops, tape.is_looping) = (0, true);
+    roots
 }
 
-/// For each entry, whether it has more elements than anything that it is computed from, as all-pairs
-/// differences do. Such a value makes a poor cut.
-fn oversized(walk: &Walk) -> Vec<bool> {
-    let mut largest_source: Vec<usize> = Vec::with_capacity(walk.entries.len());
-    for entry in &walk.entries {
-        let inherited = walk.inputs(entry).map(|input| largest_source[input]).max();
-        largest_source.push(match &entry.node.state().body {
-            Body::Stored(stored) => entry.node.len().min(stored.layout.span(entry.node.shape()).len()),
-            Body::Pending(op, _) if !op.needs_own_task() => inherited.unwrap_or(entry.node.len()),
-            _ => entry.node.len(),
+fn evaluate_piece(roots: Vec<Vec<Node>>) {
+    for roots in roots.iter().filter(|roots| !roots.is_empty()) {
+        let has_failed = evaluate_for(Purpose::Cut, roots[0].device(), &Vec::from_iter(roots)).is_err();
+        // The work stays pending, and the next read reports the failure. Each try walks all of it, so
+        // the next waits until it has doubled.
+        with_tape(|tape| {
+            let skipped = if has_failed { tape.skipped_cuts.1.saturating_mul(2).max(1) } else { 0 };
+            tape.skipped_cuts = (skipped, skipped);
         });
     }
-    walk.entries.iter().zip(largest_source).map(|(entry, source)| entry.node.len() > source).collect()
+}
+
+/// Evaluates the older part of a full tape.
+pub(super) fn cut() {
+    evaluate_piece(with_tape(|tape| take_piece(tape, outline(tape).piece())).unwrap_or_default());
+}
+
+/// Before a read that ends a long loop, evaluates the whole pieces that are left, whose plan is known.
+#[inline]
+pub(super) fn catch_up() {
+    let whole_piece = |tape: &mut Tape| {
+        let piece = tape.is_looping.then(|| outline(tape).periodic_piece())??;
+        (piece < tape.recorded.len()).then(|| take_piece(tape, piece))
+    };
+    while let Some(roots) = with_tape(whole_piece).flatten() {
+        evaluate_piece(roots);
+    }
 }

@@ -5,13 +5,15 @@
 
 mod capture;
 mod claim;
+mod cut;
 mod evaluate;
 mod flush;
 mod node;
+mod pins;
 mod record;
 pub mod region;
+mod tape;
 pub mod transfer;
-mod unread;
 mod walk;
 
 pub use evaluate::{evaluate, explain};

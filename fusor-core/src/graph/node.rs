@@ -4,15 +4,14 @@
 //! operands. Making a node runs nothing.
 
 use std::borrow::Borrow;
-use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use once_cell::race::OnceBox;
 use parking_lot::{Mutex, MutexGuard};
-use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use super::flush::PendingCost;
+use super::pins;
 use crate::DType;
 use crate::ir::{INLINE_BYTES, Layout, Op, Placement, Shape, TaskOp, Type, shape_of};
 use crate::runtime::{Buffer, Device, Executable};
@@ -31,6 +30,17 @@ impl WeakNode {
     pub(super) fn upgrade(&self) -> Option<Node> {
         self.0.upgrade().map(Node)
     }
+
+    #[inline]
+    pub(super) fn is(&self, node: &Node) -> bool {
+        self.0.as_ptr() == Arc::as_ptr(&node.0)
+    }
+
+    /// How many handles and edges reach it.
+    #[inline]
+    pub(super) fn references(&self) -> usize {
+        self.0.strong_count()
+    }
 }
 
 struct Inner {
@@ -38,7 +48,7 @@ struct Inner {
     state: Mutex<State>,
 }
 
-/// What never changes in a node.
+/// What is read without a lock.
 struct Header {
     device: Device,
     dtype: DType,
@@ -46,19 +56,28 @@ struct Header {
     len: usize,
     /// For a task with several results, which has no value of its own: the type and node of each.
     results: OnceBox<Vec<(Type, WeakNode)>>,
+    serial: u32,
+    hops: AtomicU8,
+    height: AtomicU8,
+}
+
+/// Where a pending node was recorded.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Lineage {
+    /// Its number on its thread's tape.
+    pub serial: u32,
+    /// See [`Node::hops`].
+    pub hops: u8,
 }
 
 /// All that evaluation changes in a node. Its value never changes.
 pub(super) struct State {
     pub(super) body: Body,
-    pub(super) cost: PendingCost,
     /// The last walk that visited the node, and the entry that it has there.
     pub(super) walk: u64,
     pub(super) visit: u32,
     /// Whether an earlier evaluation computed it without storing it.
     pub(super) was_computed: bool,
-    /// At least the longest chain of pending nodes from it down, unless it is `u8::MAX`.
-    pub(super) height: u8,
 }
 
 pub(super) enum Body {
@@ -108,16 +127,27 @@ impl Node {
         device: Device,
         dtype: DType,
         shape: &[usize],
+        (Lineage { serial, hops }, height): (Lineage, u8),
         body: impl FnOnce() -> Body,
         finish: impl FnOnce(&mut State),
     ) -> Self {
         let mut node = Arc::<Inner>::new_uninit();
         let inner = Arc::get_mut(&mut node).expect("it is new").as_mut_ptr();
-        let (len, results, cost) = (shape.iter().product(), OnceBox::new(), PendingCost::default());
+        let (len, results, hops, height) =
+            (shape.iter().product(), OnceBox::new(), hops.into(), height.into());
         // SAFETY: nothing else has the node, and these are its only fields.
         unsafe {
-            (&raw mut (*inner).header).write(Header { device, dtype, shape: shape_of(shape), len, results });
-            let state = State { body: body(), cost, walk: 0, visit: 0, was_computed: false, height: 0 };
+            (&raw mut (*inner).header).write(Header {
+                device,
+                dtype,
+                shape: shape_of(shape),
+                len,
+                results,
+                serial,
+                hops,
+                height,
+            });
+            let state = State { body: body(), walk: 0, visit: 0, was_computed: false };
             (&raw mut (*inner).state).write(Mutex::new(state));
             finish((*inner).state.get_mut());
             Self(node.assume_init())
@@ -132,18 +162,19 @@ impl Node {
                 literal[..element.len()].copy_from_slice(element);
             }
         };
-        Self::new(device, dtype, shape, || Body::Splat([0; _]), finish)
+        Self::new(device, dtype, shape, Default::default(), || Body::Splat([0; _]), finish)
     }
 
     /// Every element, as at most [`INLINE_BYTES`] native bytes, kept in the node itself.
     pub(super) fn inline(device: Device, dtype: DType, shape: &[usize], elements: &[u8]) -> Self {
         let literal = std::array::from_fn(|byte| elements.get(byte).copied().unwrap_or(0));
-        Self::new(device, dtype, shape, || Body::Inline(literal), |_| {})
+        Self::new(device, dtype, shape, Default::default(), || Body::Inline(literal), |_| {})
     }
 
     /// The row-major contents of `buffer`, which is the device's or the host's.
     pub fn stored(device: Device, dtype: DType, shape: &[usize], buffer: Buffer) -> Self {
         assert!(buffer.size() >= shape.iter().product::<usize>() * dtype.size(), "the buffer is too short");
+        pins::note_allocation(device, buffer.size());
         Self::sharing(device, dtype, shape, Stored::row_major(Arc::new(buffer), shape, 0))
     }
 
@@ -152,11 +183,10 @@ impl Node {
         if shape.contains(&0) {
             return Self::splat(device, dtype, shape, &[]);
         }
-        let cost = PendingCost::default().settled(stored.buffer.size());
-        Self::new(device, dtype, shape, || Body::Stored(stored), |state| state.cost = cost)
+        Self::new(device, dtype, shape, Default::default(), || Body::Stored(stored), |_| {})
     }
 
-    /// A node that `op` will compute, and the bounds on what is pending under it.
+    /// A node that `op` will compute.
     #[inline(always)]
     pub(super) fn pending(
         device: Device,
@@ -164,34 +194,31 @@ impl Node {
         shape: &[usize],
         op: Op,
         inputs: &[&impl Borrow<Node>],
-    ) -> (Self, PendingCost) {
-        let operation = match op {
-            Op::Map(op) => FxBuildHasher.hash_one(op),
-            _ => FxBuildHasher.hash_one(std::mem::discriminant(&op)),
-        };
-        let mut height = 0;
-        let beneath = inputs.iter().map(|&input| {
-            let state = input.borrow().state();
-            height = height.max(state.height);
-            state.cost
-        });
-        let cost = PendingCost::over(beneath, operation as u32);
+        lineage: Lineage,
+    ) -> Self {
+        let height = inputs.iter().map(|&input| input.borrow().height()).max().unwrap_or(0).saturating_add(1);
         let finish = |state: &mut State| {
-            (state.cost, state.height) = (cost, height.saturating_add(1));
             if let Body::Pending(_, own) = &mut state.body {
                 inputs.iter().for_each(|&input| own.push(input.borrow().clone()));
             }
         };
-        (Self::new(device, dtype, shape, || Body::Pending(op, Inputs::new()), finish), cost)
+        Self::new(device, dtype, shape, (lineage, height), || Body::Pending(op, Inputs::new()), finish)
     }
 
     /// A pending task, and a node for each of its results.
     pub(super) fn task(device: Device, op: TaskOp, inputs: Vec<Node>, types: &[Type]) -> (Self, Vec<Self>) {
-        let (task, _) = Self::pending(device, DType::Bool, &[], Op::Task(op), &Vec::from_iter(&inputs));
+        let task = Self::pending(
+            device,
+            DType::Bool,
+            &[],
+            Op::Task(op),
+            &Vec::from_iter(&inputs),
+            Lineage::default(),
+        );
         let result = |(position, Type { dtype, shape }): (usize, &Type)| {
             let is_empty = shape.contains(&0);
             let body = || if is_empty { Body::Splat([0; _]) } else { Body::Result(position, task.clone()) };
-            Self::new(device, *dtype, shape, body, |_| {})
+            Self::new(device, *dtype, shape, Default::default(), body, |_| {})
         };
         let results = Vec::from_iter(types.iter().enumerate().map(result));
         let weak = types.iter().cloned().zip(results.iter().map(Self::downgrade));
@@ -208,12 +235,34 @@ impl Node {
         let mut stored = Stored::row_major(buffer.clone(), self.shape(), offset / self.dtype().size());
         let mut state = self.state();
         stored.made_by = matches!(state.body, Body::Result(..)).then(|| Arc::downgrade(executable));
-        (state.cost, state.height) = (state.cost.settled(stored.buffer.size()), 0);
+        self.0.header.height.store(0, Relaxed);
         let record = std::mem::replace(&mut state.body, Body::Stored(stored));
         drop(state);
         drop(record);
     }
 
+    /// Has a stored node use a copy of its elements, unless its memory has been [lent](Self::lend).
+    pub(super) fn move_to(&self, copy: Stored) {
+        if let Body::Stored(stored) = &mut self.state().body
+            && stored.placement == copy.placement
+            && !stored.buffer.is_lent.load(Relaxed)
+        {
+            *stored = copy;
+        }
+    }
+
+    /// As [`as_stored`](Self::as_stored), but the node then keeps that buffer for good.
+    pub fn lend(&self) -> Option<Stored> {
+        let Body::Stored(stored) = &self.state().body else { return None };
+        stored.buffer.is_lent.store(true, Relaxed);
+        Some(stored.clone())
+    }
+
+    pub(super) fn forget_hops(&self) {
+        self.0.header.hops.store(0, Relaxed);
+    }
+
+    #[inline]
     pub(super) fn downgrade(&self) -> WeakNode {
         WeakNode(Arc::downgrade(&self.0))
     }
@@ -237,6 +286,24 @@ impl Node {
     /// How many handles and edges reach it.
     pub(super) fn references(&self) -> usize {
         Arc::strong_count(&self.0)
+    }
+
+    #[inline]
+    pub(super) fn serial(&self) -> u32 {
+        self.0.header.serial
+    }
+
+    /// How often the chain of pending work beneath it leaves one tape for another.
+    #[inline]
+    pub(super) fn hops(&self) -> u8 {
+        self.0.header.hops.load(Relaxed)
+    }
+
+    /// At least the longest chain of recorded operations from it down, unless it is `u8::MAX`. It is 0 once
+    /// the node is stored.
+    #[inline]
+    pub(super) fn height(&self) -> u8 {
+        self.0.header.height.load(Relaxed)
     }
 
     one_liners! { #[inline]:
@@ -282,7 +349,8 @@ impl Node {
 /// A chain may be longer than any stack, so its nodes are dropped in a loop.
 impl Drop for Inner {
     fn drop(&mut self) {
-        let State { body: Body::Pending(_, inputs), height: RECURSIVE_HEIGHT.., .. } = self.state.get_mut()
+        let (Body::Pending(_, inputs), RECURSIVE_HEIGHT..) =
+            (&mut self.state.get_mut().body, *self.header.height.get_mut())
         else {
             return;
         };

@@ -1,15 +1,24 @@
 //! Adding an operation to the graph. This is the one place that decides to run work unasked.
 
 use std::borrow::Borrow;
+use std::hash::BuildHasher;
 
-use super::node::{Body, Node, Stored};
-use super::{evaluate, flush, unread};
+use rustc_hash::FxBuildHasher;
+
+use super::evaluate::evaluate_for;
+use super::node::{Body, Lineage, Node, Stored};
+use super::tape::{Kind, Recorded, Tape, with_tape};
+use super::{evaluate, flush, pins};
 use crate::ir::{Op, TaskOp, Type};
+use crate::plan::{Purpose, is_small_part};
 use crate::runtime::Device;
 use crate::{DType, Result};
 
 /// For an operation such as `Iota`.
 pub const NO_OPERANDS: &[&Node] = &[];
+
+/// No tape sees all of a chain that passes from thread to thread, so it is evaluated after this many hops.
+const MOST_HOPS: u8 = 64;
 
 /// Records `op`, whose `operands` are on `device` and give a result of this dtype and shape. Older work
 /// is evaluated if too much is now pending.
@@ -24,37 +33,97 @@ pub fn record(
     if shape.contains(&0) {
         return Node::splat(device, dtype, shape, &[]);
     }
+    let is_view = matches!(op, Op::View(_) | Op::Reshape | Op::Shifted { .. });
     if let Op::View(_) | Op::Reshape = op
         && let Some(view) = free_view(operands[0].borrow(), shape, &op)
     {
         return view;
     }
-    let is_reduction = matches!(op, Op::Reduce { .. });
-    let (node, cost) = Node::pending(device, dtype, shape, op, operands);
-    if cost.needs_review(device) {
-        flush::flush_if_large(&node);
+    let (hash, cost) = match op {
+        Op::Map(map) => (FxBuildHasher.hash_one(map), op.cost()),
+        _ => (FxBuildHasher.hash_one(std::mem::discriminant(&op)), op.cost().min(u16::MAX.into())),
+    };
+    let (mut lineage, mut back) = (Lineage { hops: 1, ..Lineage::default() }, 0);
+    let is_review_due = with_tape(|tape| {
+        for operand in operands.iter().map(|&operand| operand.borrow()).filter(|operand| operand.height() > 0)
+        {
+            back = tape.note_reader(operand, is_view).unwrap_or(0);
+            tape.hops = tape.hops.max(if back == 0 { operand.hops().saturating_add(1) } else { 0 });
+        }
+        (lineage.serial, lineage.hops) = (tape.next_serial(), tape.hops);
+        tape.unreviewed < 0
+    });
+    let node = Node::pending(device, dtype, shape, op, operands, lineage);
+    let kind = if is_view { Kind::View(back) } else { Kind::Computed };
+    add_to_tape(&node, hash, cost, kind);
+    if lineage.hops >= MOST_HOPS {
+        operands.iter().for_each(|&operand| end_hops(operand.borrow(), &node));
     }
-    if is_reduction {
-        unread::track_unread_reduction(&node, operands[0].borrow().bytes());
+    if is_review_due == Some(true) {
+        pins::review(&node);
     }
     node
+}
+
+#[inline]
+fn add_to_tape(node: &Node, hash: u64, cost: usize, kind: Kind) {
+    let (device, bytes) = (node.device(), node.bytes() as u64);
+    let hash = (hash.wrapping_add(bytes).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32;
+    let add = |tape: &mut Tape| {
+        let (node, cost) = (node.downgrade(), cost as u16);
+        tape.recorded.push_back(Recorded {
+            node,
+            device,
+            bytes,
+            hash,
+            cost,
+            kind,
+            readers: 0,
+            views: 0,
+            last_reader: 0,
+        });
+        tape.recorded.len() >= flush::FULL_TAPE
+    };
+    if with_tape(add) == Some(true) {
+        flush::cut();
+    }
+}
+
+#[cold]
+fn end_hops(operand: &Node, reader: &Node) {
+    // After a failure the work stays pending, and the next read reports it.
+    let _ = evaluate_for(Purpose::Cut, operand.device(), &[operand]);
+    with_tape(|tape| tape.hops = 0);
+    [operand, reader].into_iter().for_each(Node::forget_hops);
 }
 
 /// A view that leaves nothing to evaluate: the transpose of a stored matrix is its buffer with the
 /// strides exchanged.
 fn free_view(source: &Node, shape: &[usize], op: &Op) -> Option<Node> {
     let (device, dtype) = (source.device(), source.dtype());
-    let sharing =
-        |stored: &Stored, layout| Node::sharing(device, dtype, shape, Stored { layout, ..stored.clone() });
-    Some(match (&source.state().body, op) {
-        (Body::Splat(element), _) => Node::splat(device, dtype, shape, element),
-        (Body::Stored(stored), Op::View(map)) => sharing(stored, stored.layout.viewed(map, shape.len())),
-        (Body::Stored(stored), _) => sharing(stored, stored.layout.reshaped(source.shape(), shape)?),
+    let stored = match (&source.state().body, op) {
+        (Body::Splat(element), _) => return Some(Node::splat(device, dtype, shape, element)),
         (Body::Pending(Op::Iota, _), Op::Reshape) => {
-            Node::pending(device, dtype, shape, Op::Iota, NO_OPERANDS).0
+            return Some(Node::pending(device, dtype, shape, Op::Iota, NO_OPERANDS, Lineage::default()));
         }
+        (Body::Stored(stored), Op::View(map)) => stored.with_layout(stored.layout.viewed(map, shape.len())),
+        (Body::Stored(stored), _) => stored.with_layout(stored.layout.reshaped(source.shape(), shape)?),
         _ => return None,
-    })
+    };
+    let whole = stored.buffer.size();
+    let is_slice =
+        whole >= pins::LARGE_ARRAY && is_small_part(shape.iter().product::<usize>() * dtype.size(), whole);
+    let view = Node::sharing(device, dtype, shape, stored);
+    if is_slice {
+        add_to_tape(&view, 0, 0, Kind::Slice);
+    }
+    Some(view)
+}
+
+impl Stored {
+    fn with_layout(&self, layout: crate::ir::Layout) -> Self {
+        Self { buffer: self.buffer.clone(), layout, placement: self.placement, made_by: self.made_by.clone() }
+    }
 }
 
 /// Records a task with these `results`, and evaluates it at once, so that it fails at its call.

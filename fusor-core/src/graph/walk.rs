@@ -1,7 +1,7 @@
 //! Listing the pending graph under some roots, and writing it as the integers that find its plan.
 //!
 //! `&a * 2.0` and `&b * 3.0` have the same key if `a` and `b` have the same shape and strides. The key
-//! leaves out scalars, which buffers are read, and offsets in multiples of the binding alignment.
+//! leaves out scalars, which buffers are read, and where slices start. Those starts are a list of their own.
 
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
@@ -9,7 +9,9 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 use super::node::{Body, Node, State, Stored};
-use crate::ir::{BINDING_ALIGNMENT, Placement};
+use super::pins::LARGE_ARRAY;
+use crate::ir::{BINDING_ALIGNMENT, Op, Placement};
+use crate::plan::is_small_part;
 use crate::runtime::{Device, Span};
 
 /// What a node was when the walk met it.
@@ -39,8 +41,8 @@ pub(super) struct Entry {
     pub(super) found: Found,
     /// Its share of the walk's edges.
     inputs: Range<u32>,
-    /// The first entry that the walk reached through this one.
-    pub(super) first_beneath: u32,
+    /// Where its own are among the walk's starts.
+    pub(super) first_start: u32,
     /// The edges of the walk that lead to it.
     pub(super) consumers: u32,
     /// Its place in [`Walk::leaves`] or [`Walk::computed`].
@@ -63,6 +65,10 @@ impl Slot {
     /// What comes free once the walk has been evaluated.
     pub(super) fn freed_bytes(&self) -> usize {
         if self.is_abandoned { self.span.buffer.size() } else { 0 }
+    }
+
+    pub(super) fn is_huge(&self) -> bool {
+        self.span.buffer.size() > i32::MAX as usize
     }
 
     /// Whether a result may take the buffer over, once the plan is done reading it.
@@ -104,6 +110,10 @@ pub(super) struct Walk {
     pub(super) slots: Vec<Slot>,
     /// The bytes of scalars and inline arrays. They are arguments, so the key leaves them out.
     pub(super) literals: Vec<u8>,
+    /// Each stored node's offset, each view's starts, and the offsets of each update's regions.
+    pub(super) starts: Vec<isize>,
+    /// The entries that write a small part of a large array.
+    pub(super) updates: Vec<u32>,
     /// The inputs of each entry in turn.
     edges: Vec<u32>,
     pub(super) key: PlanKey,
@@ -125,9 +135,10 @@ struct Frame {
     node: Node,
     visit: u32,
     inputs: u32,
-    first_beneath: u32,
+    first_start: u32,
     /// Whether it is neither a task with several results nor one of those.
     is_plain: bool,
+    is_small_update: bool,
 }
 
 /// Which of the two a claimed node is, and how many values it gives.
@@ -143,11 +154,12 @@ impl Walk {
         self.entries.clear();
         self.slots.clear();
         self.literals.clear();
+        self.starts.clear();
         self.key.0.clear();
         self.agenda.clear();
         self.open.clear();
-        let Self { edges, leaves, computed, roots, entry_of_visit, reached, .. } = self;
-        [edges, leaves, computed, roots, entry_of_visit, reached].into_iter().for_each(Vec::clear);
+        let Self { edges, leaves, computed, roots, entry_of_visit, reached, updates, .. } = self;
+        [updates, edges, leaves, computed, roots, entry_of_visit, reached].into_iter().for_each(Vec::clear);
     }
 
     /// The earlier entries that an entry is computed from.
@@ -155,7 +167,12 @@ impl Walk {
         self.edges[entry.inputs.start as usize..entry.inputs.end as usize].iter().map(|&input| input as usize)
     }
 
-    /// Equal keys have the same plan.
+    /// Adds to the key something else that its plan depends on.
+    pub(super) fn extend_key(&mut self, word: usize) {
+        self.key.write_usize(word);
+    }
+
+    /// Equal keys have the same plan, but for their starts.
     pub(super) fn key(&self) -> &[u64] {
         &self.key.0
     }
@@ -180,12 +197,21 @@ impl Walk {
             if !matches!(state.body, Body::Stored(_) | Body::Inline(_)) && others.contains(&state.walk) {
                 return false;
             }
-            let (visit, first_beneath) = (self.entry_of_visit.len() as u32, self.entries.len() as u32);
+            let (visit, first_start) = (self.entry_of_visit.len() as u32, self.starts.len() as u32);
             self.entry_of_visit.push(0);
             (state.walk, state.visit) = (walk, visit);
             let (found, inputs) = self.note(&node, &state);
+            let is_small_update = matches!(&state.body, Body::Pending(Op::Assemble(regions), inputs)
+                if inputs.len() > regions.len() && node.bytes() >= LARGE_ARRAY && is_small_part(inputs[0].len(), node.len()));
             drop(state);
-            let frame = Frame { node, visit, inputs, first_beneath, is_plain: found == Found::Pending };
+            let frame = Frame {
+                node,
+                visit,
+                inputs,
+                first_start,
+                is_plain: found == Found::Pending,
+                is_small_update,
+            };
             if found.is_pending() { self.open.push(frame) } else { self.leave(frame, found, 1) }
         }
         self.roots.extend(self.reached.pop());
@@ -195,7 +221,7 @@ impl Walk {
     /// Makes the entry of a node whose inputs have theirs, and which gives this many `values`.
     #[inline(always)]
     fn leave(&mut self, frame: Frame, found: Found, values: u32) {
-        let Frame { node, visit, inputs, first_beneath, .. } = frame;
+        let Frame { node, visit, inputs, first_start, is_small_update, .. } = frame;
         let (index, first_edge) = (self.entries.len() as u32, self.edges.len() as u32);
         let first_input = self.reached.len() - inputs as usize;
         for &input in &self.reached[first_input..] {
@@ -209,11 +235,14 @@ impl Walk {
             (0..values).for_each(|_| list.push(index));
             list.len() as u32 - values
         };
+        if is_small_update {
+            self.updates.push(index);
+        }
         self.reached.truncate(first_input);
         self.entry_of_visit[visit as usize] = index;
         self.reached.push(index);
         let (inputs, consumers, is_held) = (first_edge..first_edge + inputs, 0, false);
-        self.entries.push(Entry { node, found, inputs, first_beneath, consumers, position, is_held });
+        self.entries.push(Entry { node, found, inputs, first_start, consumers, position, is_held });
     }
 
     /// Writes a node to the key, puts its inputs on the agenda, and says how many they are.
@@ -246,16 +275,33 @@ impl Walk {
         node.shape().iter().for_each(|&extent| self.key.write_usize(extent));
         match body {
             Body::Stored(stored) => {
+                self.starts.push(0);
                 stored.layout.strides.iter().for_each(|&stride| self.key.write_isize(stride))
             }
-            Body::Pending(op, _) => {
-                op.hash(&mut self.key);
+            Body::Pending(op, inputs) => {
+                self.note_op(op, inputs.len());
                 node.results().unwrap_or_default().iter().for_each(|(ty, _)| ty.hash(&mut self.key));
             }
             Body::Result(position, _) => self.key.write_usize(*position),
             Body::Splat(_) | Body::Inline(_) => {}
         }
         (found, inputs as u32)
+    }
+
+    #[inline(always)]
+    fn note_op(&mut self, op: &Op, operands: usize) {
+        match op {
+            Op::View(map) => {
+                self.starts.extend(map.starts.iter().map(|&start| start as isize));
+                (std::mem::discriminant(op), &map.terms).hash(&mut self.key);
+            }
+            Op::Assemble(regions) if operands > regions.len() => {
+                self.starts.extend(regions.iter().map(|region| region.offset as isize));
+                (std::mem::discriminant(op), usize::MAX).hash(&mut self.key);
+                regions.iter().for_each(|region| region.strides.hash(&mut self.key));
+            }
+            _ => op.hash(&mut self.key),
+        }
     }
 
     fn slot_for(&mut self, node: &Node, Stored { buffer, layout, .. }: &Stored) -> Found {
@@ -285,13 +331,17 @@ impl Walk {
                 self.slots[*slot].is_abandoned &= !entry.is_held;
                 *offset -= self.slots[*slot].span.start / entry.node.dtype().size();
                 self.key.write_usize(*slot);
-                self.key.write_usize(*offset);
+                self.starts[entry.first_start as usize] = *offset as isize;
             }
         }
         for slot in &mut self.slots {
             let is_private = slot.span.buffer.placement() != Placement::DevicePeer;
             slot.is_abandoned &= is_private && Arc::strong_count(&slot.span.buffer) == slot.holders + 1;
-            self.key.write_usize(slot.freed_bytes() << 1 | usize::from(slot.is_reusable(device)));
+            self.key.write_usize(
+                slot.freed_bytes() << 2
+                    | usize::from(slot.is_huge()) << 1
+                    | usize::from(slot.is_reusable(device)),
+            );
         }
         // These say where the parts of the key meet, so that no two walks can spell the same words.
         self.key.0.extend([self.entries.len() as u64, self.computed.len() as u64]);

@@ -30,9 +30,15 @@ pub struct Type {
 }
 
 impl Type {
+    /// The number of elements.
+    #[expect(clippy::len_without_is_empty, reason = "nothing asks")]
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
     /// The size of its elements together.
     pub fn bytes(&self) -> usize {
-        self.shape.iter().product::<usize>() * self.dtype.size()
+        self.len() * self.dtype.size()
     }
 }
 

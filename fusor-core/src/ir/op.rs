@@ -47,7 +47,8 @@ pub enum Op {
     Gather { axis: usize },
     /// `axes` is a bit set of axes longer than 1, which the result keeps with extent 1.
     Reduce { op: Reduction, axes: u64 },
-    /// Writes a region from each operand. A base to start from, if there is one, is the last operand.
+    /// Writes a region from each operand: a join, or with a base to start from, an update. The base is
+    /// the last operand. No two regions meet.
     Assemble(Vec<Layout>),
     /// An algorithm of its own.
     Task(TaskOp),
@@ -69,9 +70,20 @@ pub enum Reading {
 }
 
 impl Op {
-    /// Whether its results are always stored, by a step of their own.
-    pub fn needs_own_task(&self) -> bool {
-        matches!(self, Self::Assemble(_) | Self::Task(_))
+    /// The arithmetic for one element, in additions.
+    #[inline]
+    pub fn cost(&self) -> usize {
+        match self {
+            Self::Map(MapOp::Copy | MapOp::Cast | MapOp::Bitcast) => 0,
+            Self::Map(MapOp::Real | MapOp::Imaginary | MapOp::Complex) => 0,
+            Self::Map(MapOp::Unary(Unary::Sqrt) | MapOp::Binary(Binary::Div | Binary::Rem)) => 4,
+            Self::Map(MapOp::MathFn(_) | MapOp::MathFn2(_)) => 16,
+            Self::Map(MapOp::Philox(_)) => 64,
+            Self::Map(_) | Self::Gather { .. } | Self::Reduce { .. } => 1,
+            Self::Assemble(regions) => regions.len(),
+            Self::Iota | Self::Inside { .. } | Self::View(_) | Self::Reshape | Self::Shifted { .. } => 0,
+            Self::Task(_) => 0,
+        }
     }
 
     /// How it reads the operand at this position.

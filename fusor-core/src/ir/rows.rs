@@ -172,10 +172,10 @@ pub struct BufferUse {
     pub storage: Storage,
     /// Whether any store writes it.
     ///
-    /// A written buffer may be loaded too, which is how a step works in place. Then every such load
-    /// has its store's very access, and the store is of the widest scope and cannot be done before
-    /// the last pass. So it is enough that this pass visits each element once, and loads it for all
-    /// its uses before storing it.
+    /// A written buffer may be loaded too, which is how a step works in place. Such a load reads nothing
+    /// that the program writes, or else it has a store's very access, and serves nothing of a wider scope
+    /// than that store's. So it is enough to store in the last pass, to visit each element once there,
+    /// and to do all its loads before its stores.
     pub written: bool,
 }
 
@@ -271,6 +271,17 @@ pub struct Access {
     pub edges: SmallVec<[(usize, isize); 2]>,
     /// What a load's computed index is multiplied by.
     pub index_stride: isize,
+    /// What each launch adds to the offset.
+    pub drift: Option<AccessDrift>,
+}
+
+/// The part of an offset that comes with the launch, as a loop's row number does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct AccessDrift {
+    /// Its entry among the launch's scalars that follow the program's own. It is an `I64`.
+    pub entry: usize,
+    /// It is always a multiple of this.
+    pub unit: isize,
 }
 
 /// The sizes that a [`RowProgram`] runs at.
@@ -282,6 +293,7 @@ pub struct Geometry {
     pub accesses: Vec<Access>,
     /// One for each of [`RowProgram::edges`].
     pub edges: Vec<EdgeRange>,
-    /// For each buffer, a count of elements from the start of its binding that covers every address.
+    /// For each buffer, a count of elements from the start of its binding that covers every address. With
+    /// a drift it covers those at a drift of 0, and is over 2^31 if any can be.
     pub spans: SmallVec<[usize; 8]>,
 }

@@ -4,7 +4,7 @@
 pub const BINDING_ALIGNMENT: usize = 256;
 
 /// A device's limits, and the thresholds at which storing a value beats computing it again. Costs
-/// count additions: a division is 4, and `exp` is 8.
+/// count additions: a division is 4, and `exp` is 16.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
     /// The buffers of one row program, leaving the executor what it needs for itself. At least 5.
@@ -22,6 +22,19 @@ pub struct Target {
     pub broadcast_cost: usize,
     /// See `broadcast_cost`.
     pub many_copies: usize,
+    /// What a kernel may spend on computing a value again for a stencil's other neighbours, rather than
+    /// store it. A load counts as 2.
+    pub stencil_cost: usize,
+    /// What a value may cost for its kernel to compute it again for the boundary lines that copy it.
+    pub line_cost: usize,
+    /// What a launch costs. A small array's share of it adds to `stencil_cost` and `line_cost`.
+    pub launch_cost: usize,
+    /// A kernel may wait for this many bytes of other steps' results, or else for two results.
+    pub awaited_bytes: usize,
+    /// The most reductions of a row that follow each other in one kernel, if the row is in registers.
+    pub max_phases: usize,
+    /// The most long slices of updated arrays that one kernel writes.
+    pub max_long_pieces: usize,
     /// Rows up to this long are worth several passes by one thread or workgroup, however few they are.
     pub short_row: usize,
     /// Rows up to this long stay in cache, so they are too if there are `enough_long_rows`.
@@ -37,10 +50,16 @@ impl Target {
             max_buffers: 7,
             max_buffer_bytes: 128 << 20,
             max_argument_bytes: 640,
-            max_kernel_cost: 400,
+            max_kernel_cost: 640,
             recomputed_cost: 24,
             broadcast_cost: 4,
             many_copies: 4,
+            stencil_cost: 16,
+            line_cost: 16,
+            launch_cost: 40 << 20,
+            awaited_bytes: 2 << 20,
+            max_phases: 16,
+            max_long_pieces: 32,
             short_row: 1 << 15,
             long_row: 1 << 20,
             enough_long_rows: 64,

@@ -3,10 +3,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::ScalarArgument;
+use super::{Drift, ScalarArgument};
 use crate::ir::{
-    Access, Binary, BufferUse, EdgeIndex, EdgeRange, Geometry, RegisterType, RowInstruction, RowOp,
-    RowProgram, RowValue, Scope, Storage, Store, Unary,
+    Access, AccessDrift, Binary, BufferUse, EdgeIndex, EdgeRange, Geometry, RegisterType, RowInstruction,
+    RowOp, RowProgram, RowValue, Scope, Storage, Store, Unary,
 };
 
 /// A row program, with what its launch binds.
@@ -16,6 +16,7 @@ pub(super) struct Lowered {
     /// By buffer.
     pub(super) slots: Vec<usize>,
     pub(super) scalars: Vec<ScalarArgument>,
+    pub(super) drifts: Vec<Drift>,
 }
 
 pub(super) struct RowBuilder {
@@ -37,7 +38,7 @@ impl RowBuilder {
         let program = RowProgram { row_axes, column_axes, has_inner_axis, ..RowProgram::default() };
         let geometry = Geometry { extents: extents.into(), ..Geometry::default() };
         Self {
-            made: Lowered { program, geometry, slots: Vec::new(), scalars: Vec::new() },
+            made: Lowered { program, geometry, slots: Vec::new(), scalars: Vec::new(), drifts: Vec::new() },
             known: FxHashMap::default(),
         }
     }
@@ -150,6 +151,12 @@ impl RowBuilder {
         self.push(RowOp::Scalar(scalar), storage.ty())
     }
 
+    pub(super) fn drift(&mut self, drift: Drift) -> Option<AccessDrift> {
+        let unit = drift.unit();
+        (!drift.is_none())
+            .then(|| AccessDrift { entry: position_or_push(&mut self.made.drifts, drift), unit })
+    }
+
     pub(super) fn access(&mut self, access: Access) -> usize {
         position_or_push(&mut self.made.geometry.accesses, access)
     }
@@ -201,8 +208,26 @@ impl Renumbering {
 }
 
 impl Lowered {
+    /// If it binds both slots, has it read the first through the second, whose buffer is the same.
+    pub(super) fn merge_buffers(&mut self, read: usize, written: usize) {
+        let [Some(read), Some(written)] =
+            [read, written].map(|slot| self.slots.iter().position(|&own| own == slot))
+        else {
+            return;
+        };
+        for line in &mut self.program.body {
+            if let RowOp::Load { buffer, .. } = &mut line.op
+                && *buffer == read
+            {
+                *buffer = written;
+            }
+        }
+        self.geometry.spans[written] = self.geometry.spans[written].max(self.geometry.spans[read]);
+        *self = self.compacted();
+    }
+
     /// The same program with only the instructions and table entries that its stores need.
-    pub(super) fn compacted(&self) -> Self {
+    fn compacted(&self) -> Self {
         let Self { program, geometry, .. } = self;
         let mut is_live = vec![false; program.body.len()];
         program.stores.iter().for_each(|store| is_live[store.value.index()] = true);
@@ -260,6 +285,7 @@ impl Lowered {
             },
             slots: buffers.apply(&self.slots),
             scalars: scalars.apply(&self.scalars),
+            drifts: self.drifts.clone(),
         }
     }
 

@@ -3,6 +3,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::Drift;
 use crate::ir::{EdgeIndex, EdgeRange, EdgeRule, ViewMap};
 
 /// Something that varies over a program's domain.
@@ -10,11 +11,27 @@ use crate::ir::{EdgeIndex, EdgeRange, EdgeRule, ViewMap};
 pub(super) enum Variable {
     Axis(usize),
     Edge(EdgeIndex, EdgeRange),
+    /// The position along an axis that a range gives. Where it is out of range, no result depends on it.
+    Masked(usize, EdgeRange),
+    /// A parameter of the plan.
+    Parameter(usize),
     /// The value of a use, held below `len`.
     Position {
         of: usize,
         len: usize,
     },
+}
+
+impl Variable {
+    /// It is always below this, unless it is a parameter.
+    pub(super) fn count(&self, extents: &[usize]) -> Option<usize> {
+        match *self {
+            Self::Axis(axis) => Some(extents[axis]),
+            Self::Edge(_, range) | Self::Masked(_, range) => Some(range.len),
+            Self::Position { len, .. } => Some(len),
+            Self::Parameter(_) => None,
+        }
+    }
 }
 
 /// `offset + Σ factor × variable`.
@@ -40,6 +57,57 @@ pub(super) enum Shifted {
 impl Coordinate {
     pub(super) fn of(variable: Variable) -> Self {
         Self { offset: 0, terms: smallvec![(variable, 1)] }
+    }
+
+    pub(super) fn drifting(offset: usize, drift: &Drift) -> Self {
+        let terms = drift.0.iter().map(|&(parameter, factor)| (Variable::Parameter(parameter), factor));
+        Self { offset: offset as isize, terms: terms.collect() }
+    }
+
+    /// The part of it that comes with each launch.
+    pub(super) fn drift(&self) -> Drift {
+        let mut drift = Drift::default();
+        for &(variable, factor) in &self.terms {
+            if let Variable::Parameter(parameter) = variable {
+                drift.add(&Drift(smallvec![(parameter, 1)]), factor);
+            }
+        }
+        drift
+    }
+
+    /// Whether the two are equal, in whatever order their terms are.
+    pub(super) fn equals(&self, other: &Coordinate) -> bool {
+        let mut difference = self.clone();
+        difference.add(other, -1);
+        difference == Self::default()
+    }
+
+    /// Its least and greatest values, if they are known.
+    pub(super) fn reach(&self, extents: &[usize]) -> Option<(isize, isize)> {
+        self.terms.iter().try_fold((self.offset, self.offset), |(low, high), (variable, step)| {
+            let reach = step * (variable.count(extents)? as isize - 1);
+            Some((low + reach.min(0), high + reach.max(0)))
+        })
+    }
+
+    /// The same wherever that matters, with these masked positions running on past their ranges.
+    pub(super) fn unmasked(&self, is_chosen: impl Fn(usize) -> bool) -> Self {
+        let mut plain = Self { offset: self.offset, ..Self::default() };
+        for &(variable, factor) in &self.terms {
+            match variable {
+                Variable::Masked(axis, range) if is_chosen(axis) => plain.add(
+                    &Self { offset: range.start, terms: smallvec![(Variable::Axis(axis), range.step)] },
+                    factor,
+                ),
+                _ => plain.add(&Self::of(variable), factor),
+            }
+        }
+        plain
+    }
+
+    /// Whether it is always within `0..len`.
+    pub(super) fn is_within(&self, len: usize, extents: &[usize]) -> bool {
+        self.reach(extents).is_some_and(|(low, high)| low >= 0 && high < len as isize)
     }
 
     /// Adds `factor × other`.
@@ -68,20 +136,12 @@ impl Coordinate {
 
     /// `start` plus this coordinate, or `None` if a program could not bring it into `0..len`.
     pub(super) fn shifted(&self, start: isize, len: usize, extents: &[usize]) -> Option<Shifted> {
-        let start = start + self.offset;
-        let (mut low, mut high) = (start, start);
-        for &(variable, step) in &self.terms {
-            let count = match variable {
-                Variable::Axis(axis) => extents[axis],
-                Variable::Edge(_, EdgeRange { len, .. }) | Variable::Position { len, .. } => len,
-            };
-            let reach = step * (count as isize - 1);
-            if reach < 0 { low += reach } else { high += reach }
+        let moved = Self { offset: start + self.offset, ..self.clone() };
+        if moved.is_within(len, extents) {
+            return Some(Shifted::Inside(moved));
         }
-        match self.terms[..] {
-            _ if low >= 0 && high < len as isize => {
-                Some(Shifted::Inside(Self { offset: start, ..self.clone() }))
-            }
+        let Self { offset: start, terms } = moved.unmasked(|_| true);
+        match terms[..] {
             [] => Some(Shifted::Outside(EdgeRange { start, step: 0, len })),
             [(Variable::Axis(axis), step)] => Some(Shifted::Crossing(axis, EdgeRange { start, step, len })),
             _ => None,
@@ -90,6 +150,16 @@ impl Coordinate {
 }
 
 impl Shifted {
+    /// Whether `rule`, which applies once, brings every position inside. A masked one may be too far out.
+    pub(super) fn suits(&self, rule: EdgeRule, extents: &[usize]) -> bool {
+        let (last, range) = match self {
+            Self::Inside(_) => return true,
+            Self::Outside(range) => (0, range),
+            Self::Crossing(axis, range) => (extents[*axis] - 1, range),
+        };
+        [0, last].iter().all(|&end| (0..range.len as isize).contains(&range.at(rule, end)))
+    }
+
     pub(super) fn brought_inside(self, rule: EdgeRule) -> Coordinate {
         match self {
             Self::Inside(coordinate) => coordinate,
@@ -115,10 +185,9 @@ pub(super) fn broadcast(at: &[Coordinate], shape: &[usize]) -> Coordinates {
 }
 
 /// Where a view's input is read for the view's element `at`.
-pub(super) fn through(at: &[Coordinate], map: &ViewMap) -> Coordinates {
-    let starts =
-        map.starts.iter().map(|&start| Coordinate { offset: start as isize, ..Coordinate::default() });
-    let mut input: Coordinates = starts.collect();
+pub(super) fn through(at: &[Coordinate], map: &ViewMap, drifts: &[Drift]) -> Coordinates {
+    let start = |(axis, &start)| Coordinate::drifting(start, drifts.get(axis).unwrap_or(&Drift::default()));
+    let mut input: Coordinates = map.starts.iter().enumerate().map(start).collect();
     for term in &map.terms {
         input[term.input].add(&at[term.output], term.step);
     }

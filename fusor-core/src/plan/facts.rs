@@ -1,14 +1,15 @@
 //! What the planner works out about each value of a function, above all what it costs.
 //!
-//! `(a * b).exp()` costs 9 additions an element, and its sources are the buffers of `a` and `b`.
+//! `(a * b).exp()` costs 17 additions and 2 loads an element, and its sources are the buffers of `a` and `b`.
 
 use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
-use super::{Hold, InputSource, Request};
+use super::rewrite::{Note, Noted};
+use super::{Hold, InputSource, Request, overlay};
 use crate::DType;
-use crate::ir::{Binary, Function, Layout, MapOp, MergeableAxes, Op, Type, Unary, ValueId, ViewMap};
+use crate::ir::{Block, Layout, MergeableAxes, Op, Target, Type, ValueId, ViewMap};
 
 /// A value with more sources than this is never worth computing twice.
 const TRACKED_SOURCES: usize = 8;
@@ -23,6 +24,8 @@ pub(super) enum Form<'a> {
     Inline(usize),
     /// A view, or a reshape that can be followed as one.
     View { map: Cow<'a, ViewMap>, is_reshape: bool },
+    /// An assembly of these blocks that a kernel can compute, by picking an operand for each element.
+    Overlay(Vec<Block>),
     /// The first result of any other instruction.
     Op(&'a Op),
     /// A further result of the task whose first is this value.
@@ -37,8 +40,11 @@ pub(super) struct Facts<'a> {
     pub(super) operands: &'a [ValueId],
     /// Its type, and those of the later results of its instruction.
     pub(super) types: &'a [Type],
-    /// Its number in the function that was asked for, unless the planner added it to copy a held input.
-    pub(super) original: Option<ValueId>,
+    /// For an assembly, where its pieces go.
+    pub(super) regions: &'a [Layout],
+    /// For a piece, its assembly and its number there.
+    pub(super) piece_of: Option<(ValueId, usize)>,
+    pub(super) note: &'a Note,
     pub(super) is_output: bool,
     pub(super) hold: Hold,
     /// The elements of the largest stored value that it is computed from.
@@ -47,17 +53,25 @@ pub(super) struct Facts<'a> {
     pub(super) binding: Option<usize>,
     /// The axes that a reshape can merge without storing it.
     mergeable_axes: MergeableAxes,
-    /// The arithmetic for one element, in additions, from its sources on.
+    /// The arithmetic of its own operation, in additions.
+    pub(super) own_cost: usize,
+    /// The arithmetic and the loads for one element, from its sources on.
     pub(super) cost: usize,
-    /// The bindings that it is computed from without a reduction or a task between; `None` if many.
+    loads: usize,
+    /// The bindings that it is computed from, which are in memory or likely to be; `None` if many.
     pub(super) sources: Option<SmallVec<[usize; TRACKED_SOURCES]>>,
+    /// Whether its readers are likely to find it in memory.
+    is_source: bool,
+    /// The longest chain of instructions from it down to an input or a task.
+    pub(super) depth: usize,
+    /// The longest such chain that computes nothing.
+    pub(super) views: usize,
     /// Whether it is a reduction, or an elementwise function of one of the same size.
     pub(super) follows_reduction: bool,
 }
 
 impl Facts<'_> {
-    /// Whether it has more elements than anything that it is computed from, as all-pairs differences
-    /// do. Such a value is not worth storing.
+    /// Whether it has more elements than anything that it is computed from, as all-pairs differences do.
     pub(super) fn is_oversized(&self) -> bool {
         self.len > self.largest_source
     }
@@ -79,37 +93,53 @@ impl Facts<'_> {
         matches!(self.form, Form::View { is_reshape: true, .. } | Form::Op(Op::Reshape))
     }
 
-    /// Whether it is computed from its inputs, and not just another arrangement of one.
-    pub(super) fn computes(&self) -> bool {
-        matches!(self.form, Form::Op(Op::Map(_) | Op::Gather { .. } | Op::Reduce { .. }))
+    pub(super) fn is_reduction(&self) -> bool {
+        matches!(self.form, Form::Op(Op::Reduce { .. }))
     }
 
-    /// The arithmetic of its own operation, in additions.
-    pub(super) fn own_cost(&self) -> usize {
-        let Form::Op(&Op::Map(op)) = self.form else { return usize::from(self.computes()) };
-        match op {
-            MapOp::Copy | MapOp::Cast | MapOp::Bitcast | MapOp::Real | MapOp::Imaginary | MapOp::Complex => 0,
-            MapOp::Unary(Unary::Sqrt) | MapOp::Binary(Binary::Div | Binary::Rem) => 4,
-            MapOp::MathFn(_) | MapOp::MathFn2(_) => 8,
-            MapOp::Philox(_) => 64,
-            _ => 1,
-        }
+    /// Whether it is computed from its inputs, and not just another arrangement of one.
+    pub(super) fn computes(&self) -> bool {
+        matches!(self.form, Form::Op(Op::Map(_) | Op::Gather { .. } | Op::Reduce { .. }) | Form::Overlay(_))
+    }
+
+    /// For an update, the array that it starts from.
+    pub(super) fn base(&self) -> Option<ValueId> {
+        self.operands.get(self.regions.len()).copied().filter(|_| !self.regions.is_empty())
+    }
+
+    /// What computing one element once more costs, loads included.
+    pub(super) fn weight(&self) -> usize {
+        self.cost.saturating_add(self.loads.saturating_mul(2))
+    }
+
+    /// The same for a reader, which only loads a source.
+    pub(super) fn weight_as_operand(&self) -> usize {
+        if self.is_source { 2 } else { self.weight() }
+    }
+
+    /// What a kernel may spend on each element to save the launch that storing it would take.
+    pub(super) fn launch_share(&self, target: &Target) -> usize {
+        target.launch_cost / self.len.max(1)
+    }
+
+    /// What a kernel may spend on computing it again at a stencil's other places.
+    pub(super) fn stencil_allowance(&self, target: &Target) -> usize {
+        target.stencil_cost + self.launch_share(target).min(2 * target.stencil_cost)
     }
 }
 
-pub(super) fn describe<'a>(
-    function: &'a Function,
-    originals: &[Option<ValueId>],
-    request: &'a Request,
-) -> Vec<Facts<'a>> {
+pub(super) fn describe<'a>(noted: &'a Noted, request: &'a Request, target: &Target) -> Vec<Facts<'a>> {
     let (mut values, mut first_of_slot) = (Vec::<Facts>::new(), vec![None; request.buffers.len()]);
-    for (id, (ty, definition)) in function.values().enumerate() {
-        let (shape, len) = (&ty.shape[..], ty.shape.iter().product::<usize>());
+    let places = places_read(noted);
+    for (id, (ty, definition)) in noted.function.values().enumerate() {
+        let (shape, len, note) = (&ty.shape[..], ty.len(), &noted.notes[id]);
         let (operands, types) = match definition {
             Some((line, 0)) => (&line.operands[..], &line.results[..]),
             _ => (&[][..], std::slice::from_ref(ty)),
         };
-        let form = match definition.map(|(line, position)| (&line.op, position)) {
+        let op = definition.map(|(line, position)| (&line.op, position));
+        let regions = if let Some((Op::Assemble(regions), _)) = op { &regions[..] } else { &[] };
+        let form = match op {
             None => match request.inputs[id] {
                 InputSource::Buffer { slot, ref layout } => {
                     Form::Leaf { slot, layout, distinct: len.min(layout.span(shape).len()) }
@@ -123,6 +153,9 @@ pub(super) fn describe<'a>(
                     ViewMap::reshaping(values[operands[0]].shape, values[operands[0]].mergeable_axes, shape);
                 map.map_or(Form::Op(op), |map| Form::View { map: Cow::Owned(map), is_reshape: true })
             }
+            Some((op @ Op::Assemble(_), _)) if note.is_fixed() => {
+                overlay::blocks(shape, regions, operands, &values, target).map_or(Form::Op(op), Form::Overlay)
+            }
             Some((op, 0)) => Form::Op(op),
             Some((_, position)) => Form::LaterResult(id - position),
         };
@@ -131,8 +164,18 @@ pub(super) fn describe<'a>(
             Form::Leaf { slot, distinct, .. } => (Some(*first_of_slot[slot].get_or_insert(id)), distinct),
             Form::Splat(_) | Form::Inline(_) | Form::Op(Op::Iota) => (None, len),
             Form::View { .. } => (values[operands[0]].binding, values[operands[0]].largest_source),
-            Form::Op(op) if !op.needs_own_task() => (Some(id), inherited.unwrap_or(len)),
-            Form::Op(_) | Form::LaterResult(_) => (Some(id), len),
+            Form::Op(Op::Task(_) | Op::Assemble(_)) | Form::LaterResult(_) => (Some(id), len),
+            Form::Overlay(_) => {
+                let parts = operands.iter().map(|&operand| &values[operand]);
+                (
+                    Some(id),
+                    parts
+                        .map(|part| part.largest_source.min(part.len))
+                        .sum::<usize>()
+                        .max(inherited.unwrap_or(0)),
+                )
+            }
+            Form::Op(_) => (Some(id), inherited.unwrap_or(len)),
         };
         let mut value = Facts {
             mergeable_axes: mergeable_axes(&form, shape, operands.iter().map(|&operand| &values[operand])),
@@ -142,20 +185,47 @@ pub(super) fn describe<'a>(
             len,
             operands,
             types,
-            original: originals[id],
+            regions,
+            piece_of: None,
+            note,
             is_output: false,
-            hold: originals[id].map(|original| request.holds[original]).unwrap_or_default(),
+            hold: note.hold(request),
             largest_source,
             binding,
+            own_cost: op.map_or(0, |(op, _)| op.cost()),
             cost: 0,
+            loads: 0,
             sources: Some(SmallVec::new()),
+            is_source: false,
+            depth: 0,
+            views: 0,
             follows_reduction: false,
         };
         estimate(&mut value, &values);
+        let repeats = places[id].saturating_sub(1).saturating_mul(value.weight());
+        value.is_source |=
+            value.computes() && !value.is_oversized() && repeats > value.stencil_allowance(target);
+        (0..regions.len()).for_each(|piece| values[operands[piece]].piece_of = Some((id, piece)));
         values.push(value);
     }
-    function.outputs().iter().for_each(|&output| values[output].is_output = true);
+    noted.function.outputs().iter().for_each(|&output| values[output].is_output = true);
     values
+}
+
+/// For each value, roughly at how many places its readers read most of it. A stencil's input has several.
+fn places_read(noted: &Noted) -> Vec<usize> {
+    let (types, mut places) = (noted.types(), vec![(0, false); noted.notes.len()]);
+    for line in noted.function.body() {
+        for &operand in &line.operands {
+            let (len, whole) = (line.results[0].len(), types[operand].len());
+            match line.op {
+                Op::View(_) if len < whole => places[operand].0 += usize::from(len > whole / 2),
+                Op::Shifted { .. } => places[operand].0 += 1,
+                _ => places[operand].1 = true,
+            }
+        }
+    }
+    places.into_iter().map(|(shifted, is_read_in_place)| shifted + usize::from(is_read_in_place)).collect()
 }
 
 fn mergeable_axes<'a>(
@@ -165,10 +235,8 @@ fn mergeable_axes<'a>(
 ) -> MergeableAxes {
     match form {
         Form::Leaf { layout, .. } => layout.mergeable_axes(shape),
-        Form::Splat(_) | Form::Inline(_) | Form::Op(Op::Iota | Op::Reshape) | Form::LaterResult(_) => {
-            MergeableAxes::ALL
-        }
-        Form::Op(op) if op.needs_own_task() => MergeableAxes::ALL,
+        Form::Splat(_) | Form::Inline(_) | Form::LaterResult(_) => MergeableAxes::ALL,
+        Form::Op(Op::Iota | Op::Reshape | Op::Task(_) | Op::Assemble(_)) => MergeableAxes::ALL,
         Form::Op(Op::Map(_)) => MergeableAxes::of(shape, |outer, inner| {
             inputs.clone().all(|input| {
                 let own = |axis: usize| (axis + input.shape.len()).checked_sub(shape.len());
@@ -179,29 +247,35 @@ fn mergeable_axes<'a>(
                 }
             })
         }),
-        Form::View { .. } | Form::Op(_) => MergeableAxes::default(),
+        Form::View { .. } | Form::Overlay(_) | Form::Op(_) => MergeableAxes::default(),
     }
 }
 
 fn estimate(value: &mut Facts, earlier: &[Facts]) {
-    let is_reduction = matches!(value.form, Form::Op(Op::Reduce { .. }));
-    let is_source = match &value.form {
-        Form::Leaf { .. } | Form::Op(Op::Reshape) | Form::LaterResult(_) => true,
-        Form::Op(op) => is_reduction || op.needs_own_task(),
-        _ => false,
-    };
-    if is_source {
-        (value.sources, value.follows_reduction) = (Some(value.binding.into_iter().collect()), is_reduction);
+    let inputs = || value.operands.iter().map(|&operand| &earlier[operand]);
+    let is_stored = matches!(
+        value.form,
+        Form::Leaf { .. } | Form::LaterResult(_) | Form::Op(Op::Task(_) | Op::Assemble(_) | Op::Reshape)
+    );
+    if !is_stored {
+        value.depth = inputs().map(|input| input.depth + 1).max().unwrap_or(0);
+        value.views = inputs().filter(|_| !value.computes()).map(|input| input.views + 1).max().unwrap_or(0);
+    }
+    if is_stored || value.is_reduction() {
+        (value.sources, value.is_source) = (Some(value.binding.into_iter().collect()), true);
+        value.follows_reduction = value.is_reduction();
         return;
     }
-    value.cost = value.own_cost();
+    value.cost = value.own_cost;
     for (position, &index) in value.operands.iter().enumerate() {
         let input = &earlier[index];
         if !value.operands[..position].contains(&index) {
-            value.cost = value.cost.saturating_add(input.cost);
+            let (cost, loads) = if input.is_source { (0, 1) } else { (input.cost, input.loads) };
+            (value.cost, value.loads) = (value.cost.saturating_add(cost), value.loads.saturating_add(loads));
         }
         value.follows_reduction |= input.follows_reduction && input.len == value.len;
-        value.sources = value.sources.take().zip(input.sources.as_ref()).and_then(|(mut all, more)| {
+        let more = if input.is_source { Some(input.binding.as_slice()) } else { input.sources.as_deref() };
+        value.sources = value.sources.take().zip(more).and_then(|(mut all, more)| {
             all.extend_from_slice(more);
             all.sort_unstable();
             all.dedup();

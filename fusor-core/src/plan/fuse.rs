@@ -6,14 +6,24 @@
 //! One pass goes from the outputs to the inputs. When it reaches a value, all its readers have been
 //! placed, so every use of it is known: which group reads it, and at which coordinates.
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::coordinates::{self, Coordinate, Coordinates, Variable};
 use super::facts::{Facts, Form};
 use super::group::{AxisSet, Fit, Group, GroupStore, ReducedAxes};
 use super::keep::HeldValuePolicy;
-use crate::ir::{MapOp, Op, Reading, Target, ValueId};
+use super::overlay::layers;
+use super::pieces::is_stored_by_pieces;
+use super::{Purpose, Request};
+use crate::ir::{Op, Reading, Target, ValueId};
 
+/// A row of up to this many elements stays in a workgroup's registers.
+const ROW_IN_REGISTERS: usize = 4096;
+/// Each pass over a longer row computes it again from its loads.
+const MOST_PASSES: usize = 4;
+/// A slice of this many elements is a stream of its own through the caches.
+const LONG_PIECE: usize = 4096;
 /// How many of the latest groups or uses are searched for a match, which keeps planning linear.
 const SEARCH_WINDOW: usize = 64;
 
@@ -25,13 +35,21 @@ pub(super) enum Role {
     Reduced(Fit),
 }
 
+impl Role {
+    fn adds_phase(self) -> bool {
+        matches!(self, Self::Reduced(fit) if fit != Fit::Nested)
+    }
+}
+
 /// A value as one group reads it at one place.
 pub(super) struct Use {
     pub(super) value: usize,
     pub(super) group: usize,
     pub(super) at: Coordinates,
     /// The axes that its readers run over.
-    context: AxisSet,
+    pub(super) context: AxisSet,
+    /// The most reductions along the columns that lie between it and a store.
+    phase: usize,
     pub(super) role: Role,
     /// Unless it is loaded, the uses of the value's inputs.
     pub(super) inputs: SmallVec<[usize; 3]>,
@@ -45,8 +63,10 @@ pub(super) enum StorageChoice {
     Transient,
     /// A group stores it, or the task of an earlier result.
     Stored,
-    /// A step of its own stores it, at this level.
-    OwnTask(usize),
+    /// A task stores it at this level, or its pieces are all stored by then.
+    OwnStep(usize),
+    /// A group stores it in its assembly.
+    Piece,
     /// It is a reshape, and shares its stored input's buffer.
     Alias,
 }
@@ -54,16 +74,22 @@ pub(super) enum StorageChoice {
 /// What is known of a value once its consumers are placed, and what is decided for it.
 #[derive(Default)]
 pub(super) struct Demand {
-    uses: Vec<usize>,
+    pub(super) uses: Vec<usize>,
     /// It must be contiguous in memory, stored at this level or higher.
-    stored_from: Option<usize>,
+    pub(super) stored_from: Option<usize>,
     /// The same, but with any strides that are not negative.
     strided_from: Option<usize>,
     /// Whether it, or a view of it, is held.
     pub(super) is_held: bool,
     /// Whether anything could still read it after the plan has run.
     pub(super) is_reachable: bool,
+    /// Whether work after a cut will.
+    is_due: bool,
+    /// Whether the plan computes most of it.
+    pub(super) is_computed_whole: bool,
     pub(super) storage: StorageChoice,
+    /// The use that a group stores.
+    pub(super) store: Option<usize>,
 }
 
 pub(super) struct Fusion {
@@ -71,79 +97,117 @@ pub(super) struct Fusion {
     pub(super) uses: Vec<Use>,
     /// By value.
     pub(super) demands: Vec<Demand>,
+    /// By value: where in the program it would best be computed.
+    pub(super) positions: Vec<usize>,
 }
 
-struct Fuser<'a> {
-    values: &'a [Facts<'a>],
+pub(super) struct Fuser<'a> {
+    pub(super) values: &'a [Facts<'a>],
     policy: HeldValuePolicy,
-    target: Target,
-    groups: Vec<Group>,
-    uses: Vec<Use>,
-    demands: Vec<Demand>,
+    pub(super) target: Target,
+    pub(super) groups: Vec<Group>,
+    pub(super) uses: Vec<Use>,
+    pub(super) demands: Vec<Demand>,
+    /// For the binding of an array that is updated by pieces, its first update so far.
+    pub(super) updates: FxHashMap<usize, ValueId>,
 }
 
 /// Groups the values within a device's limits.
 ///
 /// Midway, a group cannot tell which of its undecided inputs will be buffers, and most will not. So
 /// they are counted only in a second try, if the first has ended with too many.
-pub(super) fn fuse(values: &[Facts], policy: HeldValuePolicy, target: &Target) -> Fusion {
-    let hopeful = fuse_within(values, policy.clone(), Target { max_buffers: usize::MAX, ..*target });
+pub(super) fn fuse(values: &[Facts], request: &Request, target: &Target) -> Fusion {
+    let hopeful = fuse_within(values, request, Target { max_buffers: usize::MAX, ..*target });
     if hopeful.groups.iter().all(|group| group.buffers() <= target.max_buffers) {
         return hopeful;
     }
-    fuse_within(values, policy, *target)
+    fuse_within(values, request, *target)
 }
 
-fn fuse_within(values: &[Facts], policy: HeldValuePolicy, target: Target) -> Fusion {
+fn fuse_within(values: &[Facts], request: &Request, target: Target) -> Fusion {
     let demands = values.iter().map(|value| Demand {
-        stored_from: value.is_output.then_some(0),
+        stored_from: (value.is_output && request.purpose == Purpose::Read).then_some(0),
+        is_due: value.is_output,
         is_held: value.hold.is_held,
         is_reachable: value.hold.is_held,
         ..Demand::default()
     });
-    let (groups, uses) = Default::default();
-    let mut fuser = Fuser { values, policy, target, groups, uses, demands: demands.collect() };
-    // A constant is placed straight after its first reader, so that storing it joins no far earlier kernel.
-    let mut first_readers = Vec::from_iter(0..values.len());
-    for (reader, value) in values.iter().enumerate().rev() {
-        let constants =
-            value.operands.iter().filter(|&&operand| matches!(values[operand].form, Form::Splat(_)));
-        constants.for_each(|&constant| first_readers[constant] = reader);
-    }
+    let ((groups, uses, updates), policy) = (Default::default(), HeldValuePolicy::new(request, &target));
+    let mut fuser = Fuser { values, policy, target, groups, uses, demands: demands.collect(), updates };
+    let positions = positions(values);
     let mut order = Vec::from_iter(0..values.len());
-    order.sort_by_key(|&index| first_readers[index]);
+    order.sort_by_key(|&index| positions[index]);
     order.into_iter().rev().for_each(|index| fuser.place(index));
-    Fusion { groups: fuser.groups, uses: fuser.uses, demands: fuser.demands }
+    Fusion { groups: fuser.groups, uses: fuser.uses, demands: fuser.demands, positions }
 }
 
-fn raise(level: &mut Option<usize>, least: Option<usize>) {
+/// Where in the program each value is best computed. A part of a join belongs with its own operand, and a
+/// constant where it is first read. Otherwise storing it would join a kernel from far away.
+fn positions(values: &[Facts]) -> Vec<usize> {
+    let is_constant = |id: usize| matches!(values[id].form, Form::Splat(_));
+    let mut positions =
+        Vec::from_iter((0..values.len()).map(|id| if is_constant(id) { usize::MAX } else { id }));
+    for (id, value) in values.iter().enumerate() {
+        if value.piece_of.is_some_and(|(whole, _)| values[whole].base().is_none()) && value.depth > 1 {
+            positions[id] = positions[value.operands[0]];
+        }
+        // A base is read by the first piece.
+        let first = value.operands[..value.regions.len()]
+            .iter()
+            .fold(positions[id], |first, &piece| first.min(positions[piece]));
+        for &constant in value.operands.iter().filter(|&&operand| is_constant(operand)) {
+            positions[constant] = positions[constant].min(first);
+        }
+    }
+    positions
+}
+
+pub(super) fn raise(level: &mut Option<usize>, least: Option<usize>) {
     *level = (*level).max(least);
 }
 
 impl<'a> Fuser<'a> {
     fn place(&mut self, index: usize) {
-        let value = &self.values[index];
+        let (values, value) = (self.values, &self.values[index]);
         let uses = std::mem::take(&mut self.demands[index].uses);
-        let Demand { mut stored_from, strided_from, is_held, is_reachable, .. } = self.demands[index];
-        if stored_from.is_none() && self.is_strided_view(value) {
+        let Demand { mut stored_from, strided_from, is_held, is_reachable, is_due, .. } = self.demands[index];
+        let ends_cut = is_due && self.policy.ends_cut(values, value);
+        raise(&mut stored_from, ends_cut.then_some(0));
+        let before_write = self.level_before_write(index, &uses);
+        if stored_from.is_none() && before_write.is_none() && self.is_strided_view(value) {
             raise(&mut self.demands[value.operands[0]].strided_from, strided_from);
         } else {
             raise(&mut stored_from, strided_from);
         }
         let before_uses = uses.iter().map(|&read| self.level(read) + 1).max();
+        let level = stored_from.max(before_uses).unwrap_or(0);
+        let points = self.points(value, &uses);
+        self.demands[index].is_computed_whole = value.computes() && points >= value.len.div_ceil(2);
 
-        let storage = match &value.form {
-            Form::Leaf { .. } => return,
-            Form::Op(op) if op.needs_own_task() => {
-                self.place_task(index, op, stored_from.max(before_uses).unwrap_or(0))
+        let storage = match (&value.form, self.whole_of(index)) {
+            (Form::Leaf { .. }, _) => return,
+            (_, Some(whole)) => {
+                self.place_piece(index, whole, &uses, stored_from.unwrap_or(0));
+                StorageChoice::Piece
             }
-            &Form::LaterResult(first) => {
-                raise(&mut self.demands[first].stored_from, stored_from.max(before_uses));
+            (Form::Op(op @ Op::Task(_)), _) => self.place_task(index, op, level),
+            (Form::Op(Op::Assemble(_)), _) => {
+                let is_wanted = stored_from.max(before_uses).is_some()
+                    || is_due
+                    || (is_reachable && value.base().is_some());
+                if is_wanted { self.place_assembly(index, level) } else { StorageChoice::Transient }
+            }
+            (&Form::LaterResult(first), _) => {
+                raise(&mut self.demands[first].stored_from, Some(level));
                 StorageChoice::Stored
             }
-            Form::Op(Op::Reshape) => self.alias(value, stored_from.max(before_uses)),
+            (Form::Op(Op::Reshape), _) if stored_from.max(before_uses).is_none() => StorageChoice::Transient,
+            (Form::Op(Op::Reshape), _) => self.alias(value, Some(level)),
+            (Form::View { .. }, _) if before_write.is_some() => {
+                self.store_apart(index, level.max(before_write.unwrap_or(0)))
+            }
             // These are free to follow, so their uses never wait for a stored copy.
-            Form::Splat(_) | Form::Inline(_) | Form::View { .. } | Form::Op(Op::Iota) => {
+            (Form::Splat(_) | Form::Inline(_) | Form::View { .. } | Form::Op(Op::Iota), _) => {
                 uses.iter().for_each(|&read| self.compute(read, Role::Computed));
                 match stored_from {
                     None => StorageChoice::Transient,
@@ -151,29 +215,50 @@ impl<'a> Fuser<'a> {
                     Some(level) => self.store_apart(index, level),
                 }
             }
-            Form::Op(_) => {
-                let is_wanted =
-                    stored_from.is_some() || (is_reachable && self.policy.keeps(self.values, value, is_held));
+            (Form::Op(_) | Form::Overlay(_), _) => {
+                let is_wanted = stored_from.is_some()
+                    || (is_reachable && self.policy.keeps(values, value, is_held, points));
                 if !is_wanted && self.try_computing_in_place(index, &uses) {
                     StorageChoice::Transient
+                } else if !value.regions.is_empty() && is_stored_by_pieces(values, value) {
+                    self.place_assembly(index, level)
                 } else if self.try_storing_in_consumer(index, &uses, stored_from) {
                     StorageChoice::Stored
                 } else {
-                    self.store_apart(index, stored_from.max(before_uses).unwrap_or(0))
+                    self.store_apart(index, level)
                 }
             }
         };
 
         self.demands[index].storage = storage;
-        if matches!(storage, StorageChoice::Transient | StorageChoice::Alias) {
-            for &input in value.operands {
-                self.demands[input].is_reachable |= is_reachable;
-                self.demands[input].is_held |= is_held && !value.computes();
+        match storage {
+            StorageChoice::Transient | StorageChoice::Alias => {
+                for &input in value.operands {
+                    self.demands[input].is_reachable |= is_reachable;
+                    self.demands[input].is_due |= is_due;
+                    self.demands[input].is_held |= is_held && !value.computes();
+                }
             }
+            StorageChoice::OwnStep(level) if !is_reachable => self.note_temporary(value, level),
+            StorageChoice::Stored if !is_reachable => self.demands[index]
+                .store
+                .into_iter()
+                .for_each(|read| self.note_temporary(value, self.level(read))),
+            _ => {}
         }
     }
 
-    fn level(&self, read: usize) -> usize {
+    /// Tells the groups that run after `level` that one more result comes before them.
+    fn note_temporary(&mut self, value: &Facts, level: usize) {
+        let recent = self.groups.iter_mut().rev().take(SEARCH_WINDOW);
+        for Group { awaited: (count, bytes), .. } in recent.filter(|group| group.level < level) {
+            // Only results of some size count, so that a reduction is not the second.
+            *count += usize::from(value.bytes() * SEARCH_WINDOW >= self.target.awaited_bytes);
+            *bytes += value.bytes();
+        }
+    }
+
+    pub(super) fn level(&self, read: usize) -> usize {
         self.groups[self.uses[read].group].level
     }
 
@@ -181,7 +266,14 @@ impl<'a> Fuser<'a> {
     fn is_strided_view(&self, value: &Facts) -> bool {
         let Form::View { map, .. } = &value.form else { return false };
         let input = &self.values[value.operands[0]];
-        map.terms.iter().all(|term| term.step >= 0) && (value.len >= input.len || !input.computes())
+        let suits = match input.form {
+            Form::Leaf { layout, .. } => {
+                input.note.is_fixed() && layout.strides.iter().all(|&stride| stride >= 0)
+            }
+            Form::Inline(_) => false,
+            _ => value.len >= input.len || !input.computes(),
+        };
+        suits && value.note.is_fixed() && map.terms.iter().all(|term| term.step >= 0)
     }
 
     fn alias(&mut self, value: &Facts, level: Option<usize>) -> StorageChoice {
@@ -194,115 +286,80 @@ impl<'a> Fuser<'a> {
         for (position, &operand) in values[index].operands.iter().enumerate() {
             match op.reading(position) {
                 _ if values[operand].len == 0 => {}
-                Reading::Argument => {}
+                Reading::Argument | Reading::Fused => {}
                 Reading::Strided => raise(&mut self.demands[operand].strided_from, before),
                 Reading::Dense | Reading::Base(_) => raise(&mut self.demands[operand].stored_from, before),
-                Reading::Fused => {
-                    if self.is_stored_before_writing(&values[operand], &values[index]) {
-                        raise(&mut self.demands[operand].stored_from, before);
-                    }
-                    self.groups.push(Group {
-                        piece: Some((index, position)),
-                        ..Group::over(values[operand].shape, level)
-                    });
-                    let group = self.groups.len() - 1;
-                    self.add_store(group, operand, self.groups[group].rows);
-                }
             }
         }
-        StorageChoice::OwnTask(level)
-    }
-
-    /// In `a[0] = a[1] * 2`, storing the small new row first lets `a` be updated in place.
-    fn is_stored_before_writing(&self, piece: &Facts, whole: &Facts) -> bool {
-        let (Form::Op(Op::Map(MapOp::Copy)), Form::Op(Op::Assemble(regions))) = (&piece.form, &whole.form)
-        else {
-            return false;
-        };
-        let may_read = |base: &ValueId| match (&piece.sources, self.values[*base].binding) {
-            (Some(sources), Some(base)) => sources.contains(&base),
-            (sources, _) => sources.as_ref().is_none_or(|sources| !sources.is_empty()),
-        };
-        piece.len * 4 <= whole.len && whole.operands.get(regions.len()).is_some_and(may_read)
+        StorageChoice::OwnStep(level)
     }
 
     /// Computes a value inside every group that uses it, if that is possible and pays.
     fn try_computing_in_place(&mut self, index: usize, uses: &[usize]) -> bool {
-        let value = &self.values[index];
         let mut groups: SmallVec<[usize; 4]> = uses.iter().map(|&read| self.uses[read].group).collect();
         groups.sort_unstable();
-        let shares = || groups.chunk_by(|a, b| a == b);
-        if !self.is_worth_repeating(value, uses, shares().count())
-            || !shares().all(|share| self.has_room(share[0], index, share.len(), 0))
+        if !self.is_worth_repeating(&self.values[index], uses)
+            || !groups.chunk_by(|a, b| a == b).all(|share| self.has_room(share[0], index, share.len(), false))
         {
             return false;
         }
-        let roles = uses
-            .iter()
-            .map(|&read| &self.uses[read])
-            .map(|read| self.role(index, read.group, &read.at, read.context));
-        let Some(roles) = roles.collect::<Option<SmallVec<[Role; 4]>>>() else { return false };
+        let Some(roles) = self.roles(index, uses) else { return false };
         uses.iter().zip(roles).for_each(|(&read, role)| self.compute(read, role));
         true
     }
 
-    fn is_worth_repeating(&self, value: &Facts, uses: &[usize], groups: usize) -> bool {
-        if matches!(value.form, Form::Op(Op::Reduce { .. })) {
-            return uses.len() == 1;
-        }
-        if !value.computes() || value.cost == 0 {
-            return true;
-        }
-        let is_cheap = value.cost <= self.target.recomputed_cost;
-        // One group reads it at several places, as a stencil does.
-        if uses.len() > groups && !(value.is_oversized() && is_cheap) {
-            return false;
-        }
-        if groups > 1 && !value.is_oversized() {
-            let sources = value.sources.iter().flatten().map(|&source| self.values[source].bytes_read());
-            let rereads_less = (groups - 1) * sources.sum::<usize>() <= groups * value.bytes();
-            if !is_cheap || !(value.len == 1 || (value.sources.is_some() && rereads_less)) {
-                return false;
-            }
-        }
-        let is_broadcast = uses
-            .iter()
-            .map(|&read| &self.uses[read])
-            .any(|read| self.groups[read.group].size(read.context) >= self.target.many_copies * value.len);
-        // Backends compute a per-row or uniform value once for many elements.
-        let is_hoisted = value.follows_reduction || value.len == 1;
-        !is_broadcast
-            || value.cost
-                <= if is_hoisted { 2 * self.target.recomputed_cost } else { self.target.broadcast_cost }
+    fn roles(&self, index: usize, uses: &[usize]) -> Option<SmallVec<[Role; 4]>> {
+        let role = |&read: &usize| {
+            let Use { group, ref at, context, phase, .. } = self.uses[read];
+            let role = self.role(index, group, at, context)?;
+            let is_short = self.groups[group].size(self.groups[group].rows.with(self.groups[group].columns))
+                <= ROW_IN_REGISTERS
+                || (!self.groups[group].columns.is_empty()
+                    && self.groups[group].size(self.groups[group].columns) <= ROW_IN_REGISTERS);
+            let most = if is_short { self.target.max_phases } else { MOST_PASSES };
+            (phase < most || !role.adds_phase()).then_some(role)
+        };
+        uses.iter().map(role).collect()
     }
 
-    /// Whether a group stays within its limits with `copies` of a value and `stores` more stores.
-    fn has_room(&self, group: usize, index: usize, copies: usize, stores: usize) -> bool {
-        let (group, value) = (&self.groups[group], &self.values[index]);
+    /// Whether a group stays within its limits with `copies` of a value, which it perhaps `stores`.
+    fn has_room(&self, number: usize, index: usize, copies: usize, stores: bool) -> bool {
+        let (group, value) = (&self.groups[number], &self.values[index]);
         let inputs = || value.operands.iter().map(|&input| &self.values[input]);
         let mut added: SmallVec<[usize; 4]> = inputs().filter_map(|input| input.binding).collect();
         added.retain(|binding| !group.frontier.contains(binding));
         added.sort_unstable();
         added.dedup();
-        group.buffers() - usize::from(group.frontier.contains(&index)) + added.len() + stores
+        let written = usize::from(stores && !group.written.contains(&self.whole_of(index).unwrap_or(index)));
+        let arguments = inputs().map(argument_bytes).sum::<usize>() + own_argument_bytes(value);
+        group.buffers() - usize::from(group.frontier.contains(&index)) + added.len() + written
             <= self.target.max_buffers
-            && group.cost + copies * value.own_cost().max(1) <= self.target.max_kernel_cost
-            && group.argument_bytes + copies * inputs().map(argument_bytes).sum::<usize>()
-                <= self.target.max_argument_bytes
+            && group.cost + copies * value.own_cost.max(1) <= self.target.max_kernel_cost
+            && group.argument_bytes + copies * arguments <= self.target.max_argument_bytes
+            && !(stores && self.is_long_piece(index) && group.long_pieces >= self.target.max_long_pieces)
+            && !self.would_wait_too_long(number, value)
+    }
+
+    fn is_long_piece(&self, index: usize) -> bool {
+        self.values[index].len >= LONG_PIECE
+            && self.whole_of(index).is_some_and(|whole| self.values[whole].base().is_some())
     }
 
     /// How a group could compute a value `at` these coordinates, if it can.
     fn role(&self, index: usize, group: usize, at: &[Coordinate], context: AxisSet) -> Option<Role> {
         let (value, group) = (&self.values[index], &self.groups[group]);
-        let shifts =
-            |axis: usize, start, len| at[axis].shifted(start, len, &group.extents).map(|_| Role::Computed);
+        let shifts = |axis: usize, start, len| at[axis].shifted(start, len, &group.extents);
         match value.form {
             Form::Op(Op::Reduce { .. }) => {
                 group.fit(self.reduced(value), value.shape, at, context, &self.target).map(Role::Reduced)
             }
-            Form::Op(&Op::Inside { axis, start, len }) => shifts(axis, start, len),
-            Form::Op(&Op::Shifted { axis, start, .. }) => {
-                shifts(axis, start, self.values[value.operands[0]].shape[axis])
+            Form::Op(&Op::Inside { axis, start, len }) => shifts(axis, start, len).map(|_| Role::Computed),
+            Form::Op(&Op::Shifted { axis, rule, start }) => {
+                let shifted = shifts(axis, start, self.values[value.operands[0]].shape[axis])?;
+                shifted.suits(rule, &group.extents).then_some(Role::Computed)
+            }
+            Form::Overlay(ref blocks) => {
+                layers(value, blocks, self.values, at, &group.extents).map(|_| Role::Computed)
             }
             // A load has one computed index.
             Form::Op(&Op::Gather { axis }) => {
@@ -320,25 +377,42 @@ impl<'a> Fuser<'a> {
     }
 
     /// Has the earliest group that uses a value compute it and store it for the others.
-    fn try_storing_in_consumer(&mut self, index: usize, uses: &[usize], stored_from: Option<usize>) -> bool {
-        let earliest = uses.iter().map(|&read| self.level(read)).max();
-        let mut first_uses = uses.iter().filter(|&&read| Some(self.level(read)) == earliest);
-        let (Some(&read), None) = (first_uses.next(), first_uses.next()) else { return false };
-        let Use { group, ref at, context, .. } = self.uses[read];
-        let axes =
-            self.groups[group].covering(self.values[index].shape, at).filter(|_| stored_from <= earliest);
-        let Some((axes, role)) =
-            axes.and_then(|axes| Some((axes, self.storing_role(index, group, at, context, axes)?)))
+    pub(super) fn try_storing_in_consumer(
+        &mut self,
+        index: usize,
+        uses: &[usize],
+        stored_from: Option<usize>,
+    ) -> bool {
+        let (value, earliest) = (&self.values[index], uses.iter().map(|&read| self.level(read)).max());
+        let first: SmallVec<[usize; 4]> =
+            uses.iter().copied().filter(|&read| Some(self.level(read)) == earliest).collect();
+        let Some(group) =
+            first.first().map(|&read| self.uses[read].group).filter(|_| stored_from <= earliest)
         else {
             return false;
         };
-        self.groups[group].stores.push(GroupStore { read, axes });
-        self.compute(read, role);
+        if first.iter().any(|&read| self.uses[read].group != group) {
+            return false;
+        }
+        let may_repeat =
+            self.is_worth_repeating(value, &first) && self.has_room(group, index, first.len(), true);
+        let storing = first.iter().find_map(|&read| {
+            let Use { ref at, context, .. } = self.uses[read];
+            let axes = self.groups[group].covering(value.shape, at)?;
+            self.storing_role(index, group, at, context, axes).map(|_| (read, axes))
+        });
+        let (Some((read, axes)), Some(roles)) =
+            (storing.filter(|_| first.len() == 1 || may_repeat), self.roles(index, &first))
+        else {
+            return false;
+        };
+        self.add_store(read, axes);
+        first.iter().zip(roles).for_each(|(&read, role)| self.compute(read, role));
         true
     }
 
     /// As [`Self::role`], if the group can also store the value, which has these `axes`.
-    fn storing_role(
+    pub(super) fn storing_role(
         &self,
         index: usize,
         group: usize,
@@ -346,14 +420,13 @@ impl<'a> Fuser<'a> {
         context: AxisSet,
         axes: AxisSet,
     ) -> Option<Role> {
-        let role = self.role(index, group, at, context).filter(|_| self.has_room(group, index, 1, 1))?;
-        let becomes_rows =
-            matches!(role, Role::Reduced(Fit::RowsToColumns(_))) && self.groups[group].piece.is_none();
+        let role = self.role(index, group, at, context).filter(|_| self.has_room(group, index, 1, true))?;
+        let becomes_rows = matches!(role, Role::Reduced(Fit::RowsToColumns(_)));
         (becomes_rows || self.groups[group].can_store(axes)).then_some(role)
     }
 
     /// Stores a value at `level` or higher: with siblings on the same domain, or in a new group.
-    fn store_apart(&mut self, index: usize, level: usize) -> StorageChoice {
+    pub(super) fn store_apart(&mut self, index: usize, level: usize) -> StorageChoice {
         let shape = self.values[index].shape;
         let recent = (self.groups.len().saturating_sub(SEARCH_WINDOW)..self.groups.len()).rev();
         let siblings = recent.filter(|&group| self.groups[group].level >= level).filter_map(|group| {
@@ -365,14 +438,15 @@ impl<'a> Fuser<'a> {
         let (group, axes, role) = sibling.unwrap_or_else(|| {
             self.groups.push(Group::over(shape, level));
             let group = self.groups.len() - 1;
-            let is_reduction = matches!(self.values[index].form, Form::Op(Op::Reduce { .. }));
+            let is_reduction = self.values[index].is_reduction();
             (
                 group,
                 self.groups[group].rows,
                 if is_reduction { Role::Reduced(Fit::Extend) } else { Role::Computed },
             )
         });
-        let read = self.add_store(group, index, axes);
+        let read = self.add_use(group, index, self.whole(group, index, axes), axes, 0);
+        self.add_store(read, axes);
         self.compute(read, role);
         StorageChoice::Stored
     }
@@ -384,38 +458,68 @@ impl<'a> Fuser<'a> {
         coordinates::along(self.values[index].shape, order)
     }
 
-    fn add_store(&mut self, group: usize, index: usize, axes: AxisSet) -> usize {
-        let read = self.add_use(group, index, self.whole(group, index, axes), axes);
-        self.groups[group].stores.push(GroupStore { read, axes });
-        read
+    pub(super) fn add_store(&mut self, read: usize, axes: AxisSet) {
+        let Use { value: index, group, .. } = self.uses[read];
+        let (written, is_long) = (self.whole_of(index).unwrap_or(index), self.is_long_piece(index));
+        let group = &mut self.groups[group];
+        group.stores.push(GroupStore { read, axes });
+        group.written.insert(written);
+        group.largest_store = group.largest_store.max(self.values[index].len);
+        group.long_pieces += usize::from(is_long);
+        group.argument_bytes += 4;
+        self.demands[index].store = Some(read);
     }
 
-    fn add_use(&mut self, group: usize, value: usize, at: Coordinates, context: AxisSet) -> usize {
+    pub(super) fn add_use(
+        &mut self,
+        group: usize,
+        value: usize,
+        mut at: Coordinates,
+        context: AxisSet,
+        phase: usize,
+    ) -> usize {
+        // Without needless masks, two readers of one element are seen to be such.
+        for (coordinate, &extent) in at.iter_mut().zip(self.values[value].shape) {
+            let plain = coordinate.unmasked(|_| true);
+            if plain.is_within(extent, &self.groups[group].extents) {
+                *coordinate = plain;
+            }
+        }
         let mut known = self.demands[value].uses.iter().rev().take(SEARCH_WINDOW);
         if let Some(&read) = known.find(|&&read| self.uses[read].group == group && self.uses[read].at == at) {
-            self.uses[read].context = self.uses[read].context.with(context);
+            let known = &mut self.uses[read];
+            (known.context, known.phase) = (known.context.with(context), known.phase.max(phase));
             return read;
         }
         self.groups[group].frontier.extend(self.values[value].binding);
         self.groups[group].argument_bytes += argument_bytes(&self.values[value]);
-        self.uses.push(Use { value, group, at, context, role: Role::Loaded, inputs: SmallVec::new() });
+        self.uses.push(Use { value, group, at, context, phase, role: Role::Loaded, inputs: SmallVec::new() });
         self.demands[value].uses.push(self.uses.len() - 1);
         self.uses.len() - 1
     }
 
     /// Has a use computed by its group, which then uses the value's inputs.
-    fn compute(&mut self, read: usize, role: Role) {
-        let Use { value: index, group, mut context, .. } = self.uses[read];
+    pub(super) fn compute(&mut self, read: usize, role: Role) {
+        let Use { value: index, group, mut context, phase, .. } = self.uses[read];
         let (values, mut at) = (self.values, self.uses[read].at.clone());
         let value = &values[index];
         self.groups[group].frontier.remove(&index);
-        self.groups[group].cost += value.own_cost().max(usize::from(value.computes()));
+        self.groups[group].cost += value.own_cost.max(usize::from(value.computes()));
+        self.groups[group].argument_bytes += own_argument_bytes(value);
 
-        let mut inputs = SmallVec::new();
+        let (mut inputs, phase) = (SmallVec::new(), phase + usize::from(role.adds_phase()));
+        if let Form::Overlay(blocks) = &value.form {
+            let layers = layers(value, blocks, values, &at, &self.groups[group].extents);
+            for layer in layers.expect("its role was checked") {
+                inputs.push(self.add_use(group, value.operands[layer.operand], layer.at, context, phase));
+            }
+            (self.uses[read].role, self.uses[read].inputs) = (role, inputs);
+            return;
+        }
         for (position, &input) in value.operands.iter().enumerate() {
             let shape = values[input].shape;
             match (&value.form, role) {
-                (Form::View { map, .. }, _) => at = coordinates::through(&at, map),
+                (Form::View { map, .. }, _) => at = coordinates::through(&at, map, &value.note.drifts),
                 (&Form::Op(&Op::Shifted { axis, rule, start }), _) => {
                     let shifted = at[axis].shifted(start, shape[axis], &self.groups[group].extents);
                     at[axis] = shifted.expect("its role was checked").brought_inside(rule);
@@ -433,7 +537,7 @@ impl<'a> Fuser<'a> {
                 }
                 _ => {}
             }
-            inputs.push(self.add_use(group, input, coordinates::broadcast(&at, shape), context));
+            inputs.push(self.add_use(group, input, coordinates::broadcast(&at, shape), context, phase));
         }
         (self.uses[read].role, self.uses[read].inputs) = (role, inputs);
     }
@@ -446,5 +550,16 @@ fn argument_bytes(value: &Facts) -> usize {
         Form::Inline(_) => value.len * value.dtype.size().max(4),
         _ if value.computes() => 0,
         _ => 4 * (1 + value.shape.iter().filter(|&&extent| extent != 1).count()),
+    }
+}
+
+/// The same for computing it: the start and length of each edge.
+fn own_argument_bytes(value: &Facts) -> usize {
+    match &value.form {
+        Form::Overlay(blocks) => {
+            let runs = blocks.iter().flat_map(|block| block.0.iter().zip(value.shape));
+            12 * runs.filter(|(run, extent)| run.len < **extent).count()
+        }
+        _ => 0,
     }
 }

@@ -29,7 +29,7 @@ impl AxisSet {
         Self(self.0 | other.0)
     }
 
-    fn without(self, other: AxisSet) -> Self {
+    pub(super) fn without(self, other: AxisSet) -> Self {
         Self(self.0 & !other.0)
     }
 
@@ -38,7 +38,7 @@ impl AxisSet {
     }
 
     /// Whether all of its axes come after all of `other`'s.
-    fn follows(self, other: AxisSet) -> bool {
+    pub(super) fn follows(self, other: AxisSet) -> bool {
         other.0 < 1 << self.0.trailing_zeros().min(63)
     }
 }
@@ -94,8 +94,14 @@ pub(super) struct Group {
     /// Whether the columns are the last axes of what is reduced, so that a row is a run of memory.
     pub(super) columns_trail: bool,
     pub(super) stores: Vec<GroupStore>,
-    /// For a piece of an assembled value, that value and the piece's number. It stores no more.
-    pub(super) piece: Option<(usize, usize)>,
+    /// The values whose buffers it writes. Pieces share their assembly's.
+    pub(super) written: FxHashSet<usize>,
+    /// The elements of the largest of its stores.
+    pub(super) largest_store: usize,
+    /// How many of its stores are long slices of updated arrays.
+    pub(super) long_pieces: usize,
+    /// The count and bytes of the temporary results that have been placed before it, since it began.
+    pub(super) awaited: (usize, usize),
     /// The bindings that it loads or has yet to decide on.
     pub(super) frontier: FxHashSet<usize>,
     pub(super) cost: usize,
@@ -105,7 +111,7 @@ pub(super) struct Group {
 impl Group {
     /// The buffers that it would bind if it computed nothing more.
     pub(super) fn buffers(&self) -> usize {
-        self.frontier.len() + self.stores.len()
+        self.frontier.len() + self.written.len()
     }
 
     /// A plain map over `shape`.
@@ -146,7 +152,7 @@ impl Group {
 
     /// Whether it can store a value that has exactly these axes.
     pub(super) fn can_store(&self, axes: AxisSet) -> bool {
-        self.piece.is_none() && (axes == self.rows || axes == self.rows.with(self.columns))
+        axes == self.rows || axes == self.rows.with(self.columns)
     }
 
     /// How it can compute a reduction of shape `kept`, read `at` for each point of `context`.

@@ -5,23 +5,25 @@
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
+use super::Drift;
 use super::builder::{Lowered, RowBuilder};
 use super::coordinates::{Coordinate, Shifted, Variable};
 use super::facts::{Facts, Form};
 use super::fuse::{Fusion, Role, Use};
 use super::group::{Fit, Group};
-use super::schedule::Location;
+use super::locate::{Location, Locations};
+use super::overlay::{Layer, layers};
 use super::widen::Registers;
 use crate::DType;
 use crate::ir::{
-    Access, Binary, EdgeIndex, EdgeRule, Layout, Op, RegisterType, RowOp, RowValue, Scope, Shape, Storage,
-    Store, Unary, part_of,
+    Access, Binary, EdgeIndex, EdgeRange, EdgeRule, Layout, Op, RegisterType, RowOp, RowValue, Scope, Shape,
+    Storage, Store, Unary, part_of,
 };
 
 struct Lowering<'a> {
     values: &'a [Facts<'a>],
     uses: &'a [Use],
-    locations: &'a [Option<Location>],
+    locations: &'a Locations,
     group: &'a Group,
     /// For each axis of the group, its number in the program.
     axes: Shape,
@@ -30,12 +32,7 @@ struct Lowering<'a> {
     emitted: FxHashMap<usize, Registers>,
 }
 
-pub(super) fn lower(
-    values: &[Facts],
-    fusion: &Fusion,
-    locations: &[Option<Location>],
-    group: &Group,
-) -> Lowered {
+pub(super) fn lower(values: &[Facts], fusion: &Fusion, locations: &Locations, group: &Group) -> Lowered {
     let order: Shape = group.rows.iter().chain(group.columns.iter()).chain(group.inner.iter()).collect();
     let mut axes: Shape = smallvec![0; order.len()];
     order.iter().enumerate().for_each(|(number, &axis)| axes[axis] = number);
@@ -54,19 +51,10 @@ pub(super) fn lower(
     // The fuser met the stores last to first.
     for store in group.stores.iter().rev() {
         let read = &fusion.uses[store.read];
-        let location = match group.piece {
-            Some((whole, piece)) => {
-                let Form::Op(Op::Assemble(regions)) = &values[whole].form else {
-                    unreachable!("it has pieces")
-                };
-                Location { slot: lowering.location(whole).slot, layout: regions[piece].clone() }
-            }
-            None => lowering.location(read.value).clone(),
-        };
         let registers = lowering.emit_all(store.read);
         lowering.store(
             read,
-            &location,
+            &locations[read.value],
             registers,
             if store.axes.meets(group.columns) { Scope::Element } else { Scope::Row },
         );
@@ -80,10 +68,6 @@ fn part_count(dtype: DType) -> usize {
 }
 
 impl<'a> Lowering<'a> {
-    fn location(&self, value: usize) -> &'a Location {
-        self.locations[value].as_ref().expect("what is loaded or stored has a place")
-    }
-
     /// Emits a use after what it depends on. Chains can be long, so this does not recurse.
     fn emit_all(&mut self, wanted: usize) -> Registers {
         let mut stack = vec![wanted];
@@ -122,6 +106,10 @@ impl<'a> Lowering<'a> {
             (&Form::Op(&Op::Inside { axis, start, len }), _) => {
                 self.inside(&read.at[axis], start, len).into()
             }
+            (Form::Overlay(blocks), _) => {
+                let layers = layers(value, blocks, self.values, &read.at, &self.group.extents);
+                self.overlay(&layers.expect("its role was checked"), &operands, value.dtype)
+            }
             (&Form::Op(&Op::Map(op)), _) => self.builder.map(op, operand_dtype, value.dtype, &operands),
             (&Form::Op(&Op::Reduce { op, .. }), role) => {
                 let along = if role == Role::Reduced(Fit::Nested) { RowOp::Nested } else { RowOp::Reduce };
@@ -132,20 +120,32 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// The address of one part of the element `at`, and the index that completes it.
-    fn address(
-        &mut self,
-        at: &[Coordinate],
-        layout: &Layout,
-        parts: usize,
-        part: usize,
-    ) -> (Access, Option<RowValue>) {
-        let mut sum = Coordinate { offset: (layout.offset * parts + part) as isize, ..Coordinate::default() };
-        at.iter()
-            .zip(&layout.strides)
-            .for_each(|(coordinate, stride)| sum.add(coordinate, stride * parts as isize));
-        let mut access =
-            Access { offset: sum.offset, strides: smallvec![0; self.axes.len()], ..Access::default() };
+    /// The registers of the first layer that shows.
+    fn overlay(&mut self, layers: &[Layer], operands: &[Registers], dtype: DType) -> Registers {
+        let (&last, others) = operands.split_last().expect("some layer shows");
+        layers.iter().zip(others).rfold(last, |rest, (layer, own)| {
+            let masks = Vec::from_iter(layer.masks.iter().map(|&(axis, range)| self.is_inside(axis, range)));
+            let mask = masks.into_iter().reduce(|all, next| self.builder.binary(Binary::And, all, next));
+            let mask = mask.expect("only the last layer has no mask");
+            Registers::from_fn(dtype, |part| self.builder.select(mask, own.part(part), rest.part(part)))
+        })
+    }
+
+    /// The address of a load. A masked position that leaves its range need not be brought back, as long
+    /// as the address stays in the buffer. The axes whose vectors that keeps whole are freed first.
+    fn load_address(&self, read: &Use, location: &Location) -> Coordinate {
+        let (address, size) = (location.address(&read.at), self.values[read.value].dtype.size());
+        let readable = self.locations.slots[location.slot].readable / size;
+        let freed = (0..self.axes.len()).map(|kept| address.unmasked(|axis| self.axes[axis] >= kept));
+        freed.into_iter().find(|freed| freed.is_within(readable, &self.group.extents)).unwrap_or(address)
+    }
+
+    /// The access to one part of the element at an `address`, and the index that completes it.
+    fn access(&mut self, address: &Coordinate, parts: usize, part: usize) -> (Access, Option<RowValue>) {
+        let mut sum = Coordinate { offset: part as isize, ..Coordinate::default() };
+        sum.add(address, parts as isize);
+        let (strides, drift) = (smallvec![0; self.axes.len()], self.builder.drift(sum.drift()));
+        let mut access = Access { offset: sum.offset, strides, drift, ..Access::default() };
         let mut index = None;
         for (variable, stride) in sum.terms {
             match variable {
@@ -155,6 +155,8 @@ impl<'a> Lowering<'a> {
                         .edges
                         .push((self.builder.edge(EdgeIndex { axis: self.axes[axis], rule }, range), stride));
                 }
+                Variable::Masked(axis, range) => access.edges.push((self.clamped(axis, range), stride)),
+                Variable::Parameter(_) => {}
                 Variable::Position { of, len } => {
                     access.index_stride = stride;
                     let last = self.argument(len as isize - 1, RegisterType::U32);
@@ -172,16 +174,21 @@ impl<'a> Lowering<'a> {
         self.builder.push(RowOp::Address(access), ty)
     }
 
-    fn buffer(&mut self, value: &Facts, location: &Location) -> usize {
-        let span = location.layout.span(value.shape).end * part_count(value.dtype);
+    /// The buffer of a value, which is read or written at this `address`.
+    fn buffer(&mut self, value: &Facts, location: &Location, address: &Coordinate) -> usize {
+        let is_huge = self.locations.slots[location.slot].is_huge && !address.drift().is_none();
+        let reach = address.reach(&self.group.extents).map_or(0, |(_, high)| high as usize + 1);
+        let end = location.layout.span(value.shape).end.max(reach).max(usize::from(is_huge) << 31);
+        let span = end * part_count(value.dtype);
         self.builder.buffer(location.slot, Storage::of(part_of(value.dtype)), span)
     }
 
     fn load(&mut self, read: &Use) -> Registers {
-        let (value, location) = (&self.values[read.value], self.location(read.value));
-        let (buffer, dtype) = (self.buffer(value, location), part_of(value.dtype));
+        let (value, location) = (&self.values[read.value], &self.locations[read.value]);
+        let address = self.load_address(read, location);
+        let (buffer, dtype) = (self.buffer(value, location, &address), part_of(value.dtype));
         Registers::from_fn(value.dtype, |part| {
-            let (access, index) = self.address(&read.at, &location.layout, part_count(value.dtype), part);
+            let (access, index) = self.access(&address, part_count(value.dtype), part);
             let access = self.builder.access(access);
             let raw = self.builder.push(RowOp::Load { buffer, access, index }, Storage::of(dtype).ty());
             self.builder.decode(dtype, raw)
@@ -189,10 +196,10 @@ impl<'a> Lowering<'a> {
     }
 
     fn store(&mut self, read: &Use, location: &Location, registers: Registers, scope: Scope) {
-        let value = &self.values[read.value];
-        let (buffer, parts) = (self.buffer(value, location), part_count(value.dtype));
+        let (value, address) = (&self.values[read.value], location.address(&read.at));
+        let (buffer, parts) = (self.buffer(value, location, &address), part_count(value.dtype));
         for part in 0..parts {
-            let (access, _) = self.address(&read.at, &location.layout, parts, part);
+            let (access, _) = self.access(&address, parts, part);
             let (access, encoded) =
                 (self.builder.access(access), self.builder.encode(value.dtype, registers.part(part)));
             self.builder.store(Store { buffer, access, value: encoded, scope });
@@ -222,8 +229,9 @@ impl<'a> Lowering<'a> {
 
     /// The row-major position that a use reads.
     fn position(&mut self, read: &Use, ty: RegisterType) -> RowValue {
-        let (mut access, index) =
-            self.address(&read.at, &Layout::contiguous(self.values[read.value].shape), 1, 0);
+        let layout = Layout::contiguous(self.values[read.value].shape);
+        let address = Location { slot: 0, layout, drift: Drift::default() }.address(&read.at);
+        let (mut access, index) = self.access(&address, 1, 0);
         let stride = std::mem::take(&mut access.index_stride);
         let access = self.builder.access(access);
         let position = self.builder.push(RowOp::Address(access), ty);
@@ -237,11 +245,16 @@ impl<'a> Lowering<'a> {
         match coordinate.shifted(start, len, &self.group.extents).expect("its role was checked") {
             Shifted::Inside(_) => self.builder.constant(RegisterType::Bool, 1),
             Shifted::Outside(_) => self.builder.constant(RegisterType::Bool, 0),
-            Shifted::Crossing(axis, range) => {
-                let edge =
-                    self.builder.edge(EdgeIndex { axis: self.axes[axis], rule: EdgeRule::Clamp }, range);
-                self.builder.push(RowOp::Inside(edge), RegisterType::Bool)
-            }
+            Shifted::Crossing(axis, range) => self.is_inside(axis, range),
         }
+    }
+
+    fn clamped(&mut self, axis: usize, range: EdgeRange) -> usize {
+        self.builder.edge(EdgeIndex { axis: self.axes[axis], rule: EdgeRule::Clamp }, range)
+    }
+
+    fn is_inside(&mut self, axis: usize, range: EdgeRange) -> RowValue {
+        let edge = self.clamped(axis, range);
+        self.builder.push(RowOp::Inside(edge), RegisterType::Bool)
     }
 }

@@ -1,27 +1,46 @@
 //! The planner: from a function to the kernels that compute it. It needs no device, and runs nothing.
 //!
 //! For `e = (x - x.max(1)).exp(); e / e.sum(1)` the plan is one step, with one kernel that reads `x` and
-//! writes the quotient. Five passes make it:
+//! writes the quotient. First the function is rewritten:
 //!
 //! 1. [`copies`] adds a copy where an input's layout does not suit its reader.
-//! 2. [`facts`] estimates what each value costs.
-//! 3. [`fuse`] decides what is stored, and gathers the rest into [`group`]s, one for each kernel.
-//! 4. [`lower`] writes each group as a row program.
-//! 5. [`schedule`] orders the steps, and finds the buffers that can be written over.
+//! 2. [`windows`] splits long sliding windows into levels of short ones.
+//! 3. [`updates`] merges runs of slice updates.
+//! 4. [`unroll`] writes short axes out as separate values.
+//!
+//! Then it becomes kernels:
+//!
+//! 5. [`facts`] estimates what each value costs.
+//! 6. [`fuse`] decides what is stored, and gathers the rest into [`group`]s, one for each kernel.
+//! 7. [`lower`] writes each group as a row program.
+//! 8. [`schedule`] puts the kernels in [`order`], and finds the buffers that can be written over.
 
+mod alias;
 mod builder;
 mod coordinates;
 mod copies;
+mod drift;
 mod facts;
 mod fuse;
 mod group;
 mod keep;
+mod locate;
 mod lower;
+mod order;
+mod overlay;
+mod pieces;
+mod repeat;
+mod rewrite;
 mod schedule;
 #[cfg(test)]
 mod tests;
+mod unroll;
+mod updates;
 mod widen;
+mod windows;
 
+pub(crate) use self::drift::{Drift, Parameters, Starts};
+pub(crate) use self::{keep::LEAST_SHRINKAGE, updates::is_small_part};
 use crate::Result;
 use crate::ir::{Function, Layout, Target, Task, ValueId};
 
@@ -34,6 +53,11 @@ pub(crate) struct Request {
     pub buffers: Vec<InputBuffer>,
     /// For each value, whether anything can read it afterwards.
     pub holds: Vec<Hold>,
+    /// For each value, how its starts differ from run to run: an input's offset, a view's start along each
+    /// axis, or the offset of an update's region. What is left out stays.
+    pub drifts: Vec<Vec<Drift>>,
+    /// The most bytes of a value that is stored only to spare later work.
+    pub room: usize,
 }
 
 /// Why an evaluation happens, which decides what it stores besides its outputs.
@@ -41,7 +65,7 @@ pub(crate) struct Request {
 pub(crate) enum Purpose {
     /// The user asked for the outputs.
     Read,
-    /// The graph has grown too large, and later work should not reach back past this point.
+    /// Too much is pending. Later work reads the outputs, which are stored unless they are better left.
     Cut,
 }
 
@@ -60,6 +84,8 @@ pub(crate) struct InputBuffer {
     pub freed_bytes: usize,
     /// Whether a result may take it over, once the plan is done reading it.
     pub may_overwrite: bool,
+    /// Whether it has 2 GiB or more.
+    pub is_huge: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -76,6 +102,8 @@ pub(crate) struct Plan<W = Task> {
     pub slots: usize,
     /// The held values that it computes without storing.
     pub unstored: Vec<ValueId>,
+    /// Whether it stores a held value that it could do without.
+    pub uses_room: bool,
     /// The most bytes that it adds at once to those in use, apart from the tasks' scratch.
     pub peak_bytes: usize,
 }
@@ -90,6 +118,12 @@ pub(crate) struct Step<W> {
     pub released: Vec<usize>,
 }
 
+impl<W> Default for Step<W> {
+    fn default() -> Self {
+        Self { outputs: Vec::new(), actions: Vec::new(), commits: Vec::new(), released: Vec::new() }
+    }
+}
+
 /// A slot that a step fills.
 pub(crate) struct Output {
     pub slot: usize,
@@ -97,13 +131,12 @@ pub(crate) struct Output {
     pub origin: Origin,
 }
 
-/// Where an output's buffer, and its contents before the step, come from.
+/// Where an output's buffer comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Origin {
     Fresh,
     /// The buffer of a slot that nothing reads afterwards.
     Reused(usize),
-    Copied(Place),
 }
 
 /// An aligned byte offset in a slot.
@@ -114,12 +147,31 @@ pub(crate) struct Place {
 }
 
 /// One launch.
+#[derive(Clone)]
 pub(crate) struct Action<W> {
     pub work: W,
+    /// What is first copied, and the slot that each copy fills.
+    pub copies: Vec<(Place, usize)>,
     pub buffers: Vec<Place>,
     pub scalars: Vec<ScalarArgument>,
+    /// Further scalars, which are added to offsets.
+    pub drifts: Vec<Drift>,
     /// What it must read and write.
     pub bytes: usize,
+    /// The value that a profile knows it by: the last that it stores, or one that follows from that.
+    pub result: Option<ValueId>,
+}
+
+impl<W> Action<W> {
+    fn new(work: W, buffers: Vec<Place>, scalars: Vec<ScalarArgument>, bytes: usize) -> Self {
+        Self { work, copies: Vec::new(), buffers, scalars, drifts: Vec::new(), bytes, result: None }
+    }
+
+    /// The same launch of other `work`.
+    pub fn with<V>(self, work: V) -> Action<V> {
+        let Self { copies, buffers, scalars, drifts, bytes, result, .. } = self;
+        Action { work, copies, buffers, scalars, drifts, bytes, result }
+    }
 }
 
 /// Where a scalar is among the evaluation's literal bytes.
@@ -132,8 +184,14 @@ pub(crate) struct ScalarArgument {
 /// # Errors
 /// `TooLarge` if a value that must be stored is past the target's limit.
 pub(crate) fn plan(function: &Function, request: &Request, target: &Target) -> Result<Plan> {
-    let (function, originals) = copies::with_copies(function, request);
-    let values = facts::describe(&function, &originals, request);
-    let fusion = fuse::fuse(&values, keep::HeldValuePolicy::new(request, &values), target);
-    schedule::schedule(&values, &fusion, request, target)
+    let passes = [
+        copies::with_copies,
+        windows::with_windows_in_levels,
+        updates::with_merged_updates,
+        unroll::with_short_axes_unrolled,
+    ];
+    let noted =
+        passes.iter().fold(rewrite::Noted::new(function, request), |noted, pass| pass(&noted, request));
+    let values = facts::describe(&noted, request, target);
+    schedule::schedule(function, &values, &fuse::fuse(&values, request, target), request, target)
 }

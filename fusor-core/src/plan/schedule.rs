@@ -1,271 +1,421 @@
-//! Ordering the steps, and giving each result a buffer.
+//! Giving each result a buffer, and each kernel a step.
 //!
-//! In `x = &x * 2.0` nothing reads the old `x` afterwards, and the kernel reads each element just before
-//! it writes there. So the result takes over the old buffer.
+//! In `x = &x * 2.0` nothing reads the old `x` afterwards, so the result takes over its buffer. A step
+//! allocates before it launches, and commits its results afterwards. A buffer is written over only in a
+//! step whose commits leave no pending node that reads it. So whichever step fails, every array still has
+//! its value. An update in place that takes several kernels is therefore one step.
 
-use std::cmp::Reverse;
-
-use rustc_hash::FxHashMap;
-
+use super::alias::{Accesses, can_overwrite};
 use super::builder::Lowered;
 use super::facts::{Facts, Form};
 use super::fuse::{Fusion, StorageChoice};
-use super::{Action, Origin, Output, Place, Plan, Request, ScalarArgument, Step, lower};
-use crate::ir::{Layout, Op, Reading, RowOp, Scope, Target, Task};
+use super::locate::Locations;
+use super::order::{Footing, Weight, order};
+use super::{Action, Origin, Output, Place, Plan, Purpose, Request, ScalarArgument, Step, lower};
+use crate::ir::{Function, Op, Reading, RowOp, Target, Task, ValueId};
 use crate::{Result, error};
 
-/// Where a value can be read from.
-#[derive(Clone)]
-pub(super) struct Location {
-    pub(super) slot: usize,
-    pub(super) layout: Layout,
-}
+/// Later than every launch.
+const FOR_GOOD: usize = usize::MAX;
 
-impl Location {
-    /// The start of a dense value.
-    fn place(&self, value: &Facts) -> Place {
-        Place { slot: self.slot, offset: self.layout.offset * value.dtype.size() }
-    }
-}
-
-/// A step whose row programs may still change.
-#[derive(Default)]
+/// A launch whose buffers may still change.
 struct Draft {
-    level: usize,
-    outputs: Vec<Output>,
-    programs: Vec<Lowered>,
-    task: Option<Action<Task>>,
+    footing: Footing,
+    work: Work,
+    /// The value that it is known by.
+    result: ValueId,
 }
 
-impl Draft {
-    fn bound_slots(&self) -> impl Iterator<Item = usize> {
-        let places = self.task.iter().flat_map(|task| &task.buffers).map(|place| place.slot);
-        self.programs.iter().flat_map(|program| program.slots.iter().copied()).chain(places)
+enum Work {
+    Rows(usize, Lowered),
+    Task(Action<Task>),
+}
+
+/// The life of a slot, by the numbers of the launches. Those count from 1.
+#[derive(Clone, Copy, Default)]
+struct Life {
+    bytes: usize,
+    /// Whether a result may take its buffer over, once nothing needs it.
+    is_ours: bool,
+    /// What it starts as a copy of, and for an update the value that it holds.
+    base: Option<(Place, ValueId)>,
+    first_write: usize,
+    last_write: usize,
+    last_use: usize,
+    /// The launch after which no pending node reads it.
+    needed_until: usize,
+}
+
+/// For each value of the function that was asked for, the launch after which no pending node reads it.
+fn needed_until(function: &Function, request: &Request, committed: &[Option<usize>]) -> Vec<usize> {
+    let mut needed = Vec::from_iter(request.holds.iter().map(|hold| if hold.is_held { FOR_GOOD } else { 0 }));
+    function.outputs().iter().for_each(|&output| needed[output] = FOR_GOOD);
+    let mut end = needed.len();
+    for line in function.body().iter().rev() {
+        let results = end - line.results.len()..end;
+        let pending_until = results.clone().map(|id| committed[id].unwrap_or(needed[id])).max().unwrap_or(0);
+        line.operands.iter().for_each(|&operand| needed[operand] = needed[operand].max(pending_until));
+        end = results.start;
     }
+    needed
 }
 
-fn action(Lowered { program, geometry, slots, scalars }: Lowered) -> Action<Task> {
-    let (bytes, buffers) =
-        (program.bytes_moved(&geometry), slots.iter().map(|&slot| Place { slot, offset: 0 }));
-    Action { work: Task::Rows(program, geometry), buffers: buffers.collect(), scalars, bytes }
+struct Scheduler<'a> {
+    function: &'a Function,
+    request: &'a Request,
+    values: &'a [Facts<'a>],
+    locations: &'a Locations,
+    /// The values whose nodes get their buffers, each with its number in the function that was asked for.
+    commits: Vec<(ValueId, ValueId)>,
+    lives: Vec<Life>,
 }
 
 pub(super) fn schedule(
+    function: &Function,
     values: &[Facts],
     fusion: &Fusion,
     request: &Request,
     target: &Target,
 ) -> Result<Plan> {
-    // For each slot, its size if a result may take its buffer over after the last read.
-    let mut reusable = Vec::from_iter(
-        request.buffers.iter().map(|buffer| buffer.may_overwrite.then_some(buffer.freed_bytes)),
-    );
-    let locations = locate(values, fusion, &mut reusable);
-    // Step 0 runs nothing: it commits the reshapes of inputs.
-    let mut drafts = vec![Draft { level: usize::MAX, ..Draft::default() }];
-    drafts.extend(draft(values, fusion, &locations));
-    drafts.sort_by_key(|draft| Reverse(draft.level));
-
-    let (mut filled_by, mut last_use) = (vec![0; reusable.len()], vec![0; reusable.len()]);
-    for (step, draft) in drafts.iter().enumerate() {
-        draft.bound_slots().for_each(|slot| last_use[slot] = step);
-        for output in &draft.outputs {
-            if output.bytes as u64 > target.max_buffer_bytes {
-                return Err(error::too_large(
-                    "eval",
-                    output.bytes as u128,
-                    target.max_buffer_bytes.into(),
-                    "bytes in one buffer",
-                ));
+    let locations = &Locations::new(values, fusion, request);
+    let mut lives = Vec::from_iter(locations.slots.iter().map(|slot| Life {
+        bytes: slot.bytes,
+        is_ours: true,
+        ..Life::default()
+    }));
+    lives.iter_mut().zip(&request.buffers).for_each(|(life, buffer)| life.is_ours = buffer.may_overwrite);
+    if let Some(life) =
+        lives[request.buffers.len()..].iter().find(|life| life.bytes as u64 > target.max_buffer_bytes)
+    {
+        let limit = target.max_buffer_bytes.into();
+        return Err(error::too_large("eval", life.bytes as u128, limit, "bytes in one buffer"));
+    }
+    let (mut commits, mut unstored) = (Vec::new(), Vec::new());
+    for (id, (value, demand)) in values.iter().zip(&fusion.demands).enumerate() {
+        match (value.note.original, demand.storage) {
+            (Some(original), StorageChoice::Transient) => {
+                unstored.extend((demand.is_held && demand.is_computed_whole).then_some(original))
             }
-            (filled_by[output.slot], last_use[output.slot]) = (step, step);
-            if let Origin::Copied(base) = output.origin {
-                last_use[base.slot] = step;
-            }
+            (Some(original), _) => commits.push((id, original)),
+            (None, _) => {}
         }
     }
-
-    let mut plan = Plan { steps: Vec::new(), slots: reusable.len(), unstored: Vec::new(), peak_bytes: 0 };
-    for (step, mut draft) in drafts.into_iter().enumerate() {
-        let spare_bytes =
-            |slot: usize| reusable[slot].filter(|_| last_use[slot] == step && filled_by[slot] < step);
-        (0..draft.outputs.len()).for_each(|output| reuse(&mut draft, output, spare_bytes));
-        let actions = draft.programs.into_iter().map(action).chain(draft.task).collect();
-        plan.steps.push(Step { outputs: draft.outputs, actions, commits: Vec::new(), released: Vec::new() });
-    }
-    last_use.iter().enumerate().for_each(|(slot, &step)| plan.steps[step].released.push(slot));
-    for ((value, demand), location) in values.iter().zip(&fusion.demands).zip(&locations) {
-        match (value.original, location) {
-            (Some(id), Some(location)) if demand.storage != StorageChoice::Transient => {
-                plan.steps[filled_by[location.slot]].commits.push((id, location.place(value)));
-            }
-            (Some(id), _) if demand.is_held && value.computes() => plan.unstored.push(id),
-            _ => {}
-        }
-    }
-    plan.steps.retain(|step| step.outputs.len() + step.commits.len() + step.released.len() > 0);
-    plan.peak_bytes = peak_bytes(&plan.steps, reusable);
-    Ok(plan)
+    let is_kept =
+        |&(id, _): &(ValueId, ValueId)| values[id].hold.was_computed || request.purpose == Purpose::Cut;
+    let uses_room = commits.iter().any(is_kept);
+    let mut scheduler = Scheduler { function, request, values, locations, commits, lives };
+    let drafts = scheduler.drafts(fusion);
+    let drafts = scheduler.in_order(drafts, fusion);
+    let steps = scheduler.steps(drafts, &Accesses::new(fusion, locations));
+    Ok(Plan {
+        peak_bytes: scheduler.peak_bytes(&steps),
+        steps,
+        slots: scheduler.lives.len(),
+        unstored,
+        uses_room,
+    })
 }
 
-/// Follows the bytes in use from step to step. `freed` has the size of each slot that nothing outlives.
-fn peak_bytes(steps: &[Step<Task>], mut freed: Vec<Option<usize>>) -> usize {
-    let (mut added, mut peak) = (0, 0);
-    for step in steps {
-        for output in &step.outputs {
-            match output.origin {
-                Origin::Reused(slot) => freed[slot] = None,
-                Origin::Fresh | Origin::Copied(_) => added += output.bytes as isize,
+impl Scheduler<'_> {
+    fn drafts(&mut self, fusion: &Fusion) -> Vec<Draft> {
+        let (values, locations, mut drafts) = (self.values, self.locations, Vec::new());
+        for (number, group) in fusion.groups.iter().enumerate() {
+            let lowered = lower::lower(values, fusion, locations, group);
+            let result =
+                group.stores.iter().map(|store| fusion.uses[store.read].value).max().expect("it stores");
+            let mut footing =
+                Footing { level: group.level, position: fusion.positions[result], ..Footing::default() };
+            for (buffer, &slot) in lowered.slots.iter().enumerate() {
+                let loads = |op: RowOp| matches!(op, RowOp::Load { buffer: loaded, .. } if loaded == buffer);
+                footing.writes.extend(lowered.program.buffers[buffer].written.then_some(slot));
+                footing.reads.extend(lowered.program.body.iter().any(|line| loads(line.op)).then_some(slot));
+            }
+            drafts.push(Draft { footing, work: Work::Rows(number, lowered), result });
+        }
+        for (id, value) in values.iter().enumerate() {
+            match (&value.form, fusion.demands[id].storage, value.base()) {
+                (Form::Op(Op::Task(_)), StorageChoice::OwnStep(level), _) => {
+                    drafts.push(self.task(id, level))
+                }
+                (_, StorageChoice::OwnStep(_), Some(base)) => {
+                    self.lives[locations[id].slot].base = Some((locations[base].place(&values[base]), id))
+                }
+                _ => {}
             }
         }
-        peak = peak.max(added);
-        added -= step.released.iter().filter_map(|&slot| freed[slot]).sum::<usize>() as isize;
+        for Draft { footing: Footing { reads, writes, .. }, .. } in &mut drafts {
+            reads.extend(writes.iter().filter_map(|&slot| Some(self.lives[slot].base?.0.slot)));
+            reads.sort_unstable();
+            reads.dedup();
+        }
+        drafts
     }
-    peak as usize
-}
 
-/// Finds where each value will be in memory, adding a slot for each result.
-fn locate(values: &[Facts], fusion: &Fusion, reusable: &mut Vec<Option<usize>>) -> Vec<Option<Location>> {
-    let mut locations: Vec<Option<Location>> = Vec::with_capacity(values.len());
-    for (value, demand) in values.iter().zip(&fusion.demands) {
-        let operand = || locations[value.operands[0]].as_ref();
-        let contiguous =
-            |slot, offset| Location { slot, layout: Layout { offset, ..Layout::contiguous(value.shape) } };
-        let location = match (&value.form, demand.storage) {
-            (&Form::Leaf { slot, layout, .. }, _) => Some(Location { slot, layout: layout.clone() }),
-            (Form::View { map, .. }, StorageChoice::Transient) => {
-                operand().map(|Location { slot, layout }| Location {
-                    slot: *slot,
-                    layout: layout.viewed(map, value.shape.len()),
-                })
-            }
-            (_, StorageChoice::Transient) if value.len > 0 => None,
-            (_, StorageChoice::Alias) => {
-                operand().map(|operand| contiguous(operand.slot, operand.layout.offset))
-            }
-            _ => {
-                reusable.push(Some(value.bytes()));
-                Some(contiguous(reusable.len() - 1, 0))
-            }
-        };
-        if let Some(location) = location.as_ref().filter(|_| demand.is_reachable) {
-            reusable[location.slot] = None;
-        }
-        locations.push(location);
-    }
-    locations
-}
-
-fn draft(values: &[Facts], fusion: &Fusion, locations: &[Option<Location>]) -> Vec<Draft> {
-    let location = |id: usize| locations[id].as_ref().expect("it is stored");
-    let fresh =
-        |id: usize| Output { slot: location(id).slot, bytes: values[id].bytes(), origin: Origin::Fresh };
-    let (mut drafts, mut pieces) = (Vec::new(), FxHashMap::<usize, Vec<Lowered>>::default());
-    for group in fusion.groups.iter().rev() {
-        let program = lower::lower(values, fusion, locations, group);
-        if let Some((whole, _)) = group.piece {
-            pieces.entry(whole).or_default().push(program);
-        } else {
-            let outputs = group.stores.iter().map(|store| fresh(fusion.uses[store.read].value)).collect();
-            drafts.push(Draft { level: group.level, outputs, programs: vec![program], task: None });
-        }
-    }
-    for (id, value) in values.iter().enumerate() {
-        let (Form::Op(op), StorageChoice::OwnTask(level)) = (&value.form, fusion.demands[id].storage) else {
-            continue;
-        };
-        let mut outputs = Vec::from_iter((id..id + value.types.len()).map(fresh));
+    fn task(&mut self, id: ValueId, level: usize) -> Draft {
+        let (value, locations) = (&self.values[id], self.locations);
+        let Form::Op(op @ Op::Task(task)) = value.form else { unreachable!("it is a task") };
+        let results = id..id + value.types.len();
+        let writes = Vec::from_iter(results.clone().map(|result| locations[result].slot));
+        let mut footing = Footing { level, position: id, reads: Vec::new(), writes: writes.clone() };
         let (mut bound, mut buffers, mut scalars) = (Vec::new(), Vec::new(), Vec::new());
-        let mut bytes = outputs.iter().map(|output| output.bytes).sum();
-        for (position, &id) in value.operands.iter().enumerate() {
-            let operand = &values[id];
+        let mut bytes = results.map(|result| self.values[result].bytes()).sum();
+        for (position, &read) in value.operands.iter().enumerate() {
+            let operand = &self.values[read];
             match (op.reading(position), &operand.form) {
-                (Reading::Fused, _) => {}
                 (Reading::Argument, &Form::Splat(at)) => {
                     scalars.push(ScalarArgument { at, size: operand.dtype.size() })
                 }
                 (Reading::Base(_), _) if operand.len == 0 => {}
                 (Reading::Base(result), _) => {
-                    outputs[result].origin = Origin::Copied(location(id).place(operand));
+                    self.lives[writes[result]].base = Some((locations[read].place(operand), id));
                     bytes += operand.bytes();
                 }
                 (reading, _) => {
-                    let Location { slot, layout } = location(id);
-                    bound.push((&operand.types[0], layout));
+                    let location = &locations[read];
+                    bound.push((&operand.types[0], &location.layout));
                     // A task that takes strides takes its first element's position with them.
+                    let place = location.place(operand);
                     buffers.push(if reading == Reading::Strided {
-                        Place { slot: *slot, offset: 0 }
+                        Place { offset: 0, ..place }
                     } else {
-                        location(id).place(operand)
+                        place
                     });
-                    match operand.len {
-                        0 => outputs.push(fresh(id)),
-                        len => bytes += len.min(layout.span(operand.shape).len()) * operand.dtype.size(),
+                    if operand.len == 0 {
+                        footing.writes.push(place.slot);
+                    } else {
+                        footing.reads.push(place.slot);
+                        bytes +=
+                            operand.len.min(location.layout.span(operand.shape).len()) * operand.dtype.size();
                     }
                 }
             }
         }
-        buffers
-            .extend(outputs[..value.types.len()].iter().map(|output| Place { slot: output.slot, offset: 0 }));
-        let task = if let Op::Task(op) = op {
-            Some(Action { work: op.task(&bound, value.types), buffers, scalars, bytes })
-        } else {
-            None
-        };
-        drafts.push(Draft { level, outputs, programs: pieces.remove(&id).unwrap_or_default(), task });
-    }
-    drafts
-}
-
-/// Has an output take over the buffer of an input that nothing reads afterwards, where that is sound.
-fn reuse(draft: &mut Draft, position: usize, spare_bytes: impl Fn(usize) -> Option<usize>) {
-    let is_spare = |slot: usize| spare_bytes(slot) == Some(draft.outputs[position].bytes);
-    let is_unread = |base: Place| {
-        let sharers = draft.outputs.iter().filter(|output| output.origin == Origin::Copied(base));
-        sharers.count() == 1 && draft.bound_slots().all(|slot| slot != base.slot)
-    };
-    match (draft.outputs[position].origin, &draft.programs[..]) {
-        (Origin::Copied(base), _) if is_spare(base.slot) && is_unread(base) => {
-            draft.outputs[position].origin = Origin::Reused(base.slot)
+        buffers.extend(writes.iter().map(|&slot| Place { slot, offset: 0 }));
+        Draft {
+            footing,
+            work: Work::Task(Action::new(task.task(&bound, value.types), buffers, scalars, bytes)),
+            result: id,
         }
-        (Origin::Fresh, [lowered]) => {
-            let output = &draft.outputs[position];
-            let written =
-                lowered.slots.iter().position(|&slot| slot == output.slot).expect("its program stores it");
-            let mut buffers = 0..lowered.slots.len();
-            let Some(read) =
-                buffers.find(|&read| is_spare(lowered.slots[read]) && can_overwrite(lowered, read, written))
-            else {
-                return;
-            };
-            let lowered = &mut draft.programs[0];
-            draft.outputs[position].origin = Origin::Reused(lowered.slots[read]);
-            for line in &mut lowered.program.body {
-                if let RowOp::Load { buffer, .. } = &mut line.op
-                    && *buffer == read
-                {
-                    *buffer = written;
+    }
+
+    /// Finds how long pending nodes need each slot, given when each is complete.
+    fn note_needs(&mut self) -> Vec<usize> {
+        let mut committed = vec![None; self.request.holds.len()];
+        for &(id, original) in &self.commits {
+            committed[original] = Some(self.lives[self.locations[id].slot].last_write);
+        }
+        let needed = needed_until(self.function, self.request, &committed);
+        let inputs =
+            (0..self.request.inputs.len()).filter(|&id| matches!(self.values[id].form, Form::Leaf { .. }));
+        let inputs = inputs.map(|id| (id, committed[id].unwrap_or(needed[id])));
+        for (id, until) in inputs.chain(self.commits.iter().map(|&(id, original)| (id, needed[original]))) {
+            let life = &mut self.lives[self.locations[id].slot];
+            life.needed_until = life.needed_until.max(until);
+        }
+        needed
+    }
+
+    fn in_order(&mut self, drafts: Vec<Draft>, fusion: &Fusion) -> Vec<Draft> {
+        self.note_needs();
+        let weight = |life: &Life| Weight {
+            bytes: life.bytes,
+            is_freed: life.needed_until != FOR_GOOD,
+            over: life.base.and_then(|(base, id)| match fusion.demands[id].storage {
+                StorageChoice::OwnStep(level) if self.lives[base.slot].needed_until != FOR_GOOD => {
+                    Some((base.slot, level))
+                }
+                _ => None,
+            }),
+        };
+        let (footings, rest): (Vec<_>, Vec<_>) =
+            drafts.into_iter().map(|draft| (draft.footing, (draft.work, draft.result))).unzip();
+        let order = order(&footings, &Vec::from_iter(self.lives.iter().map(weight)));
+        let mut drafts = Vec::from_iter(
+            footings
+                .into_iter()
+                .zip(rest)
+                .map(|(footing, (work, result))| Some(Draft { footing, work, result })),
+        );
+        let drafts = Vec::from_iter(order.into_iter().filter_map(|step| drafts[step].take()));
+        for (draft, launch) in drafts.iter().zip(1..) {
+            draft.footing.reads.iter().for_each(|&slot| self.lives[slot].last_use = launch);
+            for &slot in &draft.footing.writes {
+                let life = &mut self.lives[slot];
+                let first_write = if life.first_write == 0 { launch } else { life.first_write };
+                *life = Life { first_write, last_write: launch, last_use: launch, ..*life };
+            }
+        }
+        drafts
+    }
+
+    fn steps(&mut self, mut drafts: Vec<Draft>, accesses: &Accesses) -> Vec<Step<Task>> {
+        let needed = self.note_needs();
+        // The first runs nothing: it commits the reshapes of inputs.
+        let (mut steps, mut step_of) = (vec![Step::default()], vec![0]);
+        // The last launch of each step.
+        let mut ends = vec![0];
+        for launch in 1..=drafts.len() {
+            if launch > ends[ends.len() - 1] {
+                steps.push(Step::default());
+                ends.push(launch);
+            }
+            let (step, end) = (steps.len() - 1, ends.last_mut().expect("it is not empty"));
+            step_of.push(step);
+            let mut copies = Vec::new();
+            for slot in drafts[launch - 1].footing.writes.clone() {
+                if self.lives[slot].first_write != launch {
+                    continue;
+                }
+                let taken = match self.lives[slot].base {
+                    Some(_) => self.take_base(slot, &mut drafts, end, accesses),
+                    None => self.take_input(slot, &mut drafts[launch - 1], *end),
+                };
+                copies
+                    .extend(self.lives[slot].base.filter(|_| taken.is_none()).map(|(base, _)| (base, slot)));
+                // A step of several launches allocates at its start, so it recycles its own buffers.
+                let is_done = |&old: &usize| {
+                    let Life { last_use, .. } = self.lives[old];
+                    last_use < launch && step_of[last_use] == step && self.is_spare(old, slot, *end)
+                };
+                let taken = taken.or_else(|| {
+                    (0..self.lives.len()).filter(|_| !steps[step].actions.is_empty()).find(is_done)
+                });
+                taken.iter().for_each(|&old| self.lives[old].is_ours = false);
+                let origin = taken.map_or(Origin::Fresh, Origin::Reused);
+                steps[step].outputs.push(Output { slot, bytes: self.lives[slot].bytes, origin });
+            }
+            steps[step].actions.push(Action { copies, ..self.action(&drafts[launch - 1]) });
+        }
+        self.lives
+            .iter()
+            .enumerate()
+            .for_each(|(slot, life)| steps[step_of[life.last_use]].released.push(slot));
+        for &(id, original) in &self.commits {
+            let (location, is_input) = (&self.locations[id], original < self.request.inputs.len());
+            let step = step_of[self.lives[location.slot].last_write];
+            if is_input || needed[original] > ends[step] {
+                steps[step].commits.push((original, location.place(&self.values[id])));
+            }
+        }
+        steps.retain(|step| step.actions.len() + step.commits.len() + step.released.len() > 0);
+        steps
+    }
+
+    /// Whether `slot` could take the buffer of `old` in the step that ends with the launch `end`.
+    fn is_spare(&self, old: usize, slot: usize, end: usize) -> bool {
+        let Life { is_ours, bytes, needed_until, .. } = self.lives[old];
+        is_ours && bytes == self.lives[slot].bytes && needed_until <= end
+    }
+
+    /// The slot of the base of `slot`, if it can be written over. That may move the `end` of the step.
+    fn take_base(
+        &self,
+        slot: usize,
+        drafts: &mut [Draft],
+        end: &mut usize,
+        accesses: &Accesses,
+    ) -> Option<usize> {
+        let (Life { first_write, .. }, (Place { slot: base, .. }, id)) =
+            (self.lives[slot], self.lives[slot].base?);
+        let Life { last_use, needed_until, .. } = self.lives[base];
+        if let Work::Task(task) = &drafts[first_write - 1].work {
+            let starts_from_base =
+                |&&other: &&usize| self.lives[other].base.is_some_and(|(place, _)| place.slot == base);
+            let is_alone = drafts[first_write - 1].footing.writes.iter().filter(starts_from_base).count()
+                == 1
+                && task.buffers.iter().all(|place| place.slot != base);
+            return (is_alone && last_use == first_write && self.is_spare(base, slot, *end)).then_some(base);
+        }
+        let last = (*end).max(last_use).max(needed_until);
+        let during = drafts.get_mut(first_write - 1..last).filter(|_| self.is_spare(base, slot, last))?;
+        let group = |draft: &Draft| match draft.work {
+            Work::Rows(group, _) => Some(group),
+            Work::Task(_) => None,
+        };
+        let groups: Vec<usize> = during.iter().map(group).collect::<Option<_>>()?;
+        let reading = &mut during[..=last_use - first_write];
+        let is_copied = |&other: &usize| {
+            other != slot && self.lives[other].base.is_some_and(|(place, _)| place.slot == base)
+        };
+        let is_in_the_way = |Draft { footing, .. }: &Draft| {
+            footing.reads.contains(&slot) || footing.writes.iter().any(is_copied)
+        };
+        if reading.iter().any(is_in_the_way)
+            || !accesses.can_update(&groups[..reading.len()], base, slot, self.values[id].shape)
+        {
+            return None;
+        }
+        for draft in reading {
+            if let Work::Rows(_, lowered) = &mut draft.work {
+                lowered.merge_buffers(base, slot);
+            }
+        }
+        *end = last;
+        Some(base)
+    }
+
+    /// A slot that the one kernel that writes `slot` reads last, and can write over.
+    fn take_input(&self, slot: usize, draft: &mut Draft, end: usize) -> Option<usize> {
+        let (Work::Rows(_, lowered), Life { first_write, last_write, .. }) =
+            (&mut draft.work, self.lives[slot])
+        else {
+            return None;
+        };
+        let written =
+            lowered.slots.iter().position(|&own| own == slot).filter(|_| first_write == last_write)?;
+        let is_base = |old: usize| {
+            draft
+                .footing
+                .writes
+                .iter()
+                .any(|&own| self.lives[own].base.is_some_and(|base| base.0.slot == old))
+        };
+        let is_free = |&(read, &old): &(usize, &usize)| {
+            let life = self.lives[old];
+            life.last_use == first_write
+                && life.last_write < first_write
+                && self.is_spare(old, slot, end)
+                && !is_base(old)
+                && can_overwrite(lowered, read, written)
+        };
+        let (_, &old) = lowered.slots.iter().enumerate().find(is_free)?;
+        lowered.merge_buffers(old, slot);
+        Some(old)
+    }
+
+    fn action(&self, draft: &Draft) -> Action<Task> {
+        let action = match &draft.work {
+            Work::Task(action) => action.clone(),
+            Work::Rows(_, Lowered { program, geometry, slots, scalars, drifts }) => {
+                let buffers = slots.iter().map(|&slot| Place { slot, offset: 0 }).collect();
+                let task = Task::Rows(program.clone(), geometry.clone());
+                Action {
+                    drifts: drifts.clone(),
+                    ..Action::new(task, buffers, scalars.clone(), program.bytes_moved(geometry))
                 }
             }
-            *lowered = lowered.compacted();
-        }
-        _ => {}
+        };
+        let named = |id: ValueId| self.values[id].note.original;
+        let whole = self.values[draft.result].piece_of.and_then(|(whole, _)| named(whole));
+        Action { result: whole.or_else(|| (draft.result..self.values.len()).find_map(named)), ..action }
     }
-}
 
-/// Whether a program keeps the promise of `BufferUse::written` with these two buffers as one.
-fn can_overwrite(Lowered { program, .. }: &Lowered, read: usize, written: usize) -> bool {
-    let widest = if program.column_axes == 0 { Scope::Row } else { Scope::Element };
-    let stores = || program.stores.iter().filter(|store| store.buffer == written);
-    let is_in_step = |op: RowOp| match op {
-        RowOp::Load { buffer, access, index } if buffer == read => {
-            index.is_none() && stores().any(|store| store.access == access)
+    /// Follows the bytes in use from step to step.
+    fn peak_bytes(&self, steps: &[Step<Task>]) -> usize {
+        let mut freed = Vec::from_iter(
+            self.lives.iter().map(|life| if life.needed_until == FOR_GOOD { 0 } else { life.bytes }),
+        );
+        let (mut added, mut peak) = (0, 0);
+        for step in steps {
+            for output in &step.outputs {
+                match output.origin {
+                    Origin::Reused(slot) => freed[slot] = 0,
+                    Origin::Fresh => added += output.bytes as isize,
+                }
+            }
+            peak = peak.max(added);
+            added -= step.released.iter().map(|&slot| freed[slot]).sum::<usize>() as isize;
         }
-        _ => true,
-    };
-    program.buffers[read].storage == program.buffers[written].storage
-        && stores().all(|store| {
-            store.scope == widest && program.body[store.value.index()].phase + 1 == program.phases()
-        })
-        && program.body.iter().all(|line| is_in_step(line.op))
+        peak as usize
+    }
 }

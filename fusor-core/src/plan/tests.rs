@@ -31,6 +31,8 @@ impl Sketch {
             inputs: shapes.into_iter().enumerate().map(source).collect(),
             buffers: vec![InputBuffer::default(); N],
             holds: vec![Hold { is_held: true, was_computed: false }; N],
+            drifts: Vec::new(),
+            room: 1 << 30,
         };
         let sketch = Self { types: shapes.map(|shape| ty(F32, shape)).into(), body: Vec::new(), request };
         (sketch, std::array::from_fn(|input| input))
@@ -40,7 +42,7 @@ impl Sketch {
     fn abandon(&mut self, input: ValueId) {
         self.request.holds[input].is_held = false;
         self.request.buffers[input] =
-            InputBuffer { freed_bytes: self.types[input].bytes(), may_overwrite: true };
+            InputBuffer { freed_bytes: self.types[input].bytes(), may_overwrite: true, is_huge: false };
     }
 
     fn lay_out(&mut self, input: ValueId, offset: usize, strides: &[isize]) {
@@ -120,6 +122,10 @@ impl Plan {
 
     fn origins(&self) -> Vec<Origin> {
         self.steps.iter().flat_map(|step| &step.outputs).map(|output| output.origin).collect()
+    }
+
+    fn copies(&self) -> usize {
+        self.steps.iter().flat_map(|step| &step.actions).map(|action| action.copies.len()).sum()
     }
 
     /// Its kernels, what it stores in order, and its peak bytes.
@@ -216,10 +222,7 @@ fn writing_a_row_copies_only_an_array_that_is_still_held() {
     let region = Layout { offset: SIDE, ..Layout::contiguous(&[SIDE]) };
     let written = sketch.like(Op::Assemble(vec![region]), &[row, table], table);
     let plan = sketch.plan(&[written]);
-    assert_eq!(
-        (plan.origins(), plan.peak_bytes),
-        (vec![Origin::Copied(Place { slot: 0, offset: 0 })], BYTES)
-    );
+    assert_eq!((plan.origins(), plan.copies(), plan.peak_bytes), (vec![Origin::Fresh], 1, BYTES));
     sketch.abandon(table);
     let plan = sketch.plan(&[written]);
     assert_eq!((plan.origins(), plan.peak_bytes), (vec![Origin::Reused(0)], 0));

@@ -12,12 +12,14 @@ use parking_lot::Mutex;
 use super::{COMPILER_STACK, Cache, Device, Prepared};
 use crate::Result;
 use crate::ir::{Factor, Function, Target, Task};
-use crate::plan::{Action, Origin, Plan, Request, Step, plan};
+use crate::plan::{Action, Parameters, Plan, Request, Starts, Step, plan};
 
 const CACHED_PLANS: usize = 256;
 const CACHED_PLAN_BYTES: usize = 32 << 20;
 /// What a plan is taken to hold for each byte of its key, which grows with its function.
 const PLAN_BYTES_PER_KEY_BYTE: usize = 8;
+/// A key has this many plans for exact starts, which make the best kernels, before one for starts that drift.
+const EXACT_PLANS: usize = 2;
 /// Drivers' compilers slow each other down beyond a few at once.
 const COMPILING_THREADS: usize = 4;
 
@@ -32,6 +34,27 @@ pub(crate) struct Executable {
     pub plan: Plan<CompiledTask>,
     /// The device's count of refusals from before it was made.
     refusals: u64,
+    starts: Starts,
+    /// The last plan of its key for other exact starts.
+    earlier: Option<Arc<Executable>>,
+}
+
+impl Executable {
+    /// It and the earlier plans of its key.
+    fn and_earlier(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+        std::iter::successors(Some(self), |later| later.earlier.as_ref())
+    }
+
+    /// The starts of the next plan of its key, and the plan that stays beside that.
+    fn successor(self: &Arc<Self>, starts: &[isize]) -> (Starts, Option<Arc<Self>>) {
+        match (self.starts.is_exact(), &self.earlier) {
+            (false, earlier) => (self.starts.widened(starts), earlier.clone()),
+            (true, Some(first)) if self.and_earlier().count() >= EXACT_PLANS => {
+                (first.starts.widened(&self.starts.first).widened(starts), Some(self.clone()))
+            }
+            (true, _) => (Starts::exactly(starts), Some(self.clone())),
+        }
+    }
 }
 
 pub(crate) struct CompiledTask {
@@ -69,28 +92,41 @@ impl CompiledTask {
 }
 
 impl Device {
-    /// The executable of `key`. Only if there is none is `describe` called, for what the key stands for.
+    /// The executable of `key` for these `starts`, and its `parameters` for them. Only if there is none is
+    /// `describe` called, for what the key stands for.
     pub(crate) fn executable(
         self,
         key: &[u64],
-        describe: &dyn Fn() -> (Function, Request),
+        starts: &[isize],
+        parameters: &mut Parameters,
+        describe: &dyn Fn(&Starts) -> (Function, Request),
     ) -> Result<Arc<Executable>> {
         let state = self.state();
-        if let Some(executable) = state.plans.lock().get(key) {
-            return Ok(executable);
-        }
-        let (function, request) = describe();
+        let known = state.plans.lock().get(key);
+        let (served, earlier) = match known {
+            None => (Starts::exactly(starts), None),
+            Some(last) => {
+                if let Some(exact) =
+                    last.and_earlier().skip(1).find(|earlier| earlier.starts.fit(starts, parameters))
+                {
+                    return Ok(exact.clone());
+                }
+                if last.starts.fit(starts, parameters) {
+                    return Ok(last);
+                }
+                last.successor(starts)
+            }
+        };
+        served.fit(starts, parameters);
+        let (function, request) = describe(&served);
         let _span = tracing::debug_span!("plan", nodes = request.holds.len()).entered();
         state.counters.plans_made.fetch_add(1, Ordering::Relaxed);
         let refusals = state.counters.refusals.load(Ordering::SeqCst);
         let target = Target { max_buffer_bytes: self.info().max_buffer_size, ..self.executor().target() };
-        let executable =
-            Arc::new(Executable { plan: compile(self, plan(&function, &request, &target)?)?, refusals });
-        state.plans.lock().insert_sized(
-            key.into(),
-            executable.clone(),
-            size_of_val(key) * PLAN_BYTES_PER_KEY_BYTE,
-        );
+        let plan = compile(self, plan(&function, &request, &target)?)?;
+        let executable = Arc::new(Executable { plan, refusals, starts: served, earlier });
+        let bytes = size_of_val(key) * PLAN_BYTES_PER_KEY_BYTE * executable.and_earlier().count();
+        state.plans.lock().insert_sized(key.into(), executable.clone(), bytes);
         Ok(executable)
     }
 
@@ -107,7 +143,10 @@ impl Device {
 }
 
 /// A GPU's compiler takes tens of milliseconds a kernel, so several run side by side.
-fn compile(device: Device, Plan { steps, slots, unstored, peak_bytes }: Plan) -> Result<Plan<CompiledTask>> {
+fn compile(
+    device: Device,
+    Plan { steps, slots, unstored, uses_room, peak_bytes }: Plan,
+) -> Result<Plan<CompiledTask>> {
     let tasks = Vec::from_iter(steps.iter().flat_map(|step| &step.actions).map(|action| &action.work));
     let helpers = if device.is_cpu() { 0 } else { tasks.len().min(COMPILING_THREADS).saturating_sub(1) };
     let mut compiled = Vec::from_iter(tasks.iter().map(|_| None));
@@ -133,8 +172,7 @@ fn compile(device: Device, Plan { steps, slots, unstored, peak_bytes }: Plan) ->
 
     let mut compiled = compiled.into_iter().flatten().collect::<Result<Vec<_>>>()?.into_iter();
     let step = |Step { outputs, actions, commits, released }| {
-        let action =
-            |(Action { buffers, scalars, bytes, .. }, work)| Action { work, buffers, scalars, bytes };
+        let action = |(action, work): (Action<Task>, _)| action.with(work);
         Step {
             outputs,
             actions: Vec::into_iter(actions).zip(&mut compiled).map(action).collect(),
@@ -142,7 +180,7 @@ fn compile(device: Device, Plan { steps, slots, unstored, peak_bytes }: Plan) ->
             released,
         }
     };
-    Ok(Plan { steps: steps.into_iter().map(step).collect(), slots, unstored, peak_bytes })
+    Ok(Plan { steps: steps.into_iter().map(step).collect(), slots, unstored, uses_room, peak_bytes })
 }
 
 impl Executable {
@@ -161,11 +199,15 @@ impl fmt::Display for Executable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut numbers = 1..;
         for Step { outputs, actions, .. } in &self.plan.steps {
-            let copied = outputs.iter().filter(|output| matches!(output.origin, Origin::Copied(_)));
-            for (output, number) in copied.zip(&mut numbers) {
-                write!(f, "\n\nstep {number}: copy of {} bytes, to write over", output.bytes)?;
-            }
-            for (Action { work, bytes, .. }, number) in actions.iter().zip(&mut numbers) {
+            for Action { work, bytes, copies, .. } in actions {
+                for (output, number) in outputs
+                    .iter()
+                    .filter(|output| copies.iter().any(|copy| copy.1 == output.slot))
+                    .zip(&mut numbers)
+                {
+                    write!(f, "\n\nstep {number}: copy of {} bytes, to write over", output.bytes)?;
+                }
+                let number = numbers.next().unwrap_or(0);
                 let travel =
                     if work.on_host.is_some() { ", by a download, the CPU and an upload" } else { "" };
                 write!(f, "\n\nstep {number}: {}, {bytes} bytes moved{travel}", work.summary)?;

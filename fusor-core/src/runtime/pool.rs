@@ -1,6 +1,8 @@
 //! Buffers, which return to their device's pool when dropped. A loop that makes a 4 MB result on each
 //! step allocates twice, and then takes turns with those two.
 
+use std::sync::atomic::AtomicBool;
+
 use crate::ir::{BINDING_ALIGNMENT, Placement};
 use crate::runtime::{Binding, Device, HostMemory, Memory};
 use crate::{Result, error};
@@ -19,6 +21,8 @@ pub struct Buffer {
     capacity: Option<usize>,
     placement: Placement,
     owner: Device,
+    /// Whether the user may have a reference into it.
+    pub(crate) is_lent: AtomicBool,
 }
 
 impl Buffer {
@@ -72,7 +76,7 @@ impl Buffer {
         let evicted = ledger.shrink(usize::MAX);
         drop(ledger);
         drop(evicted);
-        Ok(Self { memory, bytes, capacity, placement, owner })
+        Ok(Self { memory, bytes, capacity, placement, owner, is_lent: false.into() })
     }
 
     /// The allocation.

@@ -39,6 +39,7 @@ struct Run<'a> {
     /// Each is filled while it is in use.
     slots: SmallVec<[Option<Filled>; 8]>,
     literals: &'a [u8],
+    parameters: &'a [isize],
 }
 
 impl Executable {
@@ -49,12 +50,17 @@ impl Executable {
         device: Device,
         inputs: impl Iterator<Item = Span>,
         literals: &[u8],
+        parameters: &[isize],
         mut commit: impl FnMut(&Arc<Buffer>, usize),
     ) -> Result<()> {
-        let mut run = Run { device, slots: SmallVec::new(), literals };
+        let mut run = Run { device, slots: SmallVec::new(), literals, parameters };
         for span in inputs {
             let filled = match span.is_out_of_reach(device) {
-                true => (run.copied("upload", &span.buffer, span.start, span.end - span.start)?, 0),
+                true => {
+                    let target = Buffer::new(device, span.end - span.start)?;
+                    run.observe("upload", target.size(), || copy::fill(&target, &span.buffer, span.start))?;
+                    (Arc::new(target), 0)
+                }
                 false => (span.buffer, span.start),
             };
             run.slots.push(Some(filled));
@@ -66,16 +72,23 @@ impl Executable {
                 let buffer = match output.origin {
                     Origin::Fresh => Arc::new(Buffer::new(device, output.bytes)?),
                     Origin::Reused(slot) => run.at(Place { slot, offset: 0 }).0.clone(),
-                    Origin::Copied(base) => {
-                        run.copied("copy", run.at(base).0, run.at(base).1, output.bytes)?
-                    }
                 };
                 run.slots[output.slot] = Some((buffer, 0));
             }
+            let mut scratch = Scratch::new();
+            add_scratch(
+                &mut scratch,
+                device,
+                step.actions.iter().filter(|action| action.work.on_host.is_none()),
+            )?;
             for action in &step.actions {
+                for &(source, slot) in &action.copies {
+                    let ((source, offset), (target, _)) = (run.at(source), run.at(Place { slot, offset: 0 }));
+                    run.observe("copy", target.size(), || copy::fill(target, source, offset))?;
+                }
                 let buffers = action.buffers.iter().map(|&place| run.at(place));
                 match &action.work.on_host {
-                    None => run.launch(device, action, buffers)?,
+                    None => run.launch(device, action, buffers, &scratch)?,
                     Some(factor) => run.launch_on_host(action, factor)?,
                 }
             }
@@ -103,31 +116,23 @@ impl Run<'_> {
         time.map(|time| profile::record(self.device, name, time, bytes))
     }
 
-    /// A new buffer with a copy of `bytes` from `offset` in `source`.
-    fn copied(&self, name: &str, source: &Buffer, offset: usize, bytes: usize) -> Result<Arc<Buffer>> {
-        let target = Buffer::new(self.device, bytes)?;
-        self.observe(name, bytes, || copy::fill(&target, source, offset)).map(|()| Arc::new(target))
-    }
-
     /// Has `runner` launch an action, in a `kernel` span.
     fn launch<'a>(
         &self,
         runner: Device,
         action: &Action<CompiledTask>,
         buffers: impl Iterator<Item = (&'a Arc<Buffer>, usize)>,
+        scratch: &[Buffer],
     ) -> Result<()> {
         let (device, &Action { ref work, bytes, .. }) = (self.device, action);
         // Pushing, unlike collecting, builds these where they stay, which shows in a launch of a microsecond.
-        let mut temporaries: SmallVec<[Buffer; 2]> = SmallVec::new();
-        for &bytes in work.prepared.scratch() {
-            temporaries.push(Buffer::new(runner, bytes)?);
-        }
         let mut bindings: SmallVec<[Binding; 10]> = SmallVec::new();
         buffers.for_each(|(buffer, offset)| bindings.push(buffer.binding(offset)));
-        temporaries.iter().for_each(|buffer| bindings.push(buffer.binding(0)));
+        scratch[..work.prepared.scratch().len()].iter().for_each(|buffer| bindings.push(buffer.binding(0)));
         let (buffers, scratch) = bindings.split_at(action.buffers.len());
         let mut scalars: SmallVec<[u64; 16]> = SmallVec::new();
         action.scalars.iter().for_each(|&scalar| scalars.push(bits(scalar, self.literals)));
+        action.drifts.iter().for_each(|drift| scalars.push(drift.at(self.parameters) as u64));
 
         // SAFETY: the plan's addresses come from the layouts of the values in these buffers. What it writes
         // is fresh, or is an input that the request said nothing else can reach. A user's kernel is only
@@ -156,7 +161,9 @@ impl Run<'_> {
             on_host.push(Arc::new(buffer));
         }
         self.device.state().counters.kernels_launched.fetch_add(1, Ordering::Relaxed);
-        self.launch(host, action, on_host.iter().map(|buffer| (buffer, 0)))?;
+        let mut scratch = Scratch::new();
+        add_scratch(&mut scratch, host, std::iter::once(action))?;
+        self.launch(host, action, on_host.iter().map(|buffer| (buffer, 0)), &scratch)?;
         for ((target, _), result) in
             places.zip(&on_host).skip(operands.len()).filter(|pair| pair.1.size() > 0)
         {
@@ -164,6 +171,23 @@ impl Run<'_> {
         }
         Ok(())
     }
+}
+
+type Scratch = SmallVec<[Buffer; 2]>;
+
+/// Allocates temporary buffers that serve each of `actions` in turn.
+#[inline]
+fn add_scratch<'a>(
+    scratch: &mut Scratch,
+    device: Device,
+    actions: impl Iterator<Item = &'a Action<CompiledTask>> + Clone,
+) -> Result<()> {
+    while let Some(&bytes) =
+        actions.clone().filter_map(|action| action.work.prepared.scratch().get(scratch.len())).max()
+    {
+        scratch.push(Buffer::new(device, bytes)?);
+    }
+    Ok(())
 }
 
 /// A scalar's bits, zero-extended.

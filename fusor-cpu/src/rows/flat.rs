@@ -12,6 +12,7 @@ use fusor_core::ir::{
 use rustc_hash::FxHashMap;
 
 use super::kernel::{Code, Combine, LineId};
+use super::zones::{self, Zone};
 
 /// A set of axes, one bit each.
 pub(super) type AxisSet = u128;
@@ -101,7 +102,7 @@ pub(super) struct Reduce {
     pub pass: usize,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Flat {
     /// Those of the row and column axes, and last a spare axis of extent 1.
     pub extents: Vec<usize>,
@@ -118,7 +119,8 @@ pub(super) struct Flat {
 }
 
 impl Flat {
-    pub fn new(program: &RowProgram, geometry: &Geometry) -> Self {
+    /// The program as it is within `zone`. The default one is the whole domain.
+    pub fn new(program: &RowProgram, geometry: &Geometry, zone: Zone) -> Self {
         let axes = program.row_axes + program.column_axes;
         let edges = program.edges.iter().zip(&geometry.edges);
         let flat = Flat {
@@ -128,7 +130,10 @@ impl Flat {
             passes: program.phases() as usize,
             ..Flat::default()
         };
-        let mut flattener = Flattener { program, geometry, flat, known: FxHashMap::default() };
+        let answers = zone.answers(program);
+        let is_shown = zones::shown(program, &answers);
+        let mut flattener =
+            Flattener { program, geometry, answers, is_shown, flat, known: FxHashMap::default() };
         flattener.lower();
         flattener.flat
     }
@@ -192,6 +197,9 @@ impl Flat {
 struct Flattener<'a> {
     program: &'a RowProgram,
     geometry: &'a Geometry,
+    /// By line of the program.
+    answers: Vec<Option<bool>>,
+    is_shown: Vec<bool>,
     flat: Flat,
     known: FxHashMap<(Code, RegisterType), LineId>,
 }
@@ -203,6 +211,7 @@ impl Flattener<'_> {
         for (position, line) in program.body.iter().enumerate().filter(|(_, line)| line.scope != Scope::Inner)
         {
             ids[position] = match line.op {
+                _ if !self.is_shown[position] => continue,
                 RowOp::Nested(reduction, operand) => self.nested(reduction, operand, &mut ids),
                 _ => self.instruction(position, 0, &ids),
             };
@@ -224,6 +233,10 @@ impl Flattener<'_> {
         let line = self.program.body[position];
         let id = |value: RowValue| ids[value.index()];
         let code = match line.op {
+            _ if let Some(answer) = self.answers[position] => return self.truth(answer),
+            RowOp::Select(mask, a, b) if let Some(answer) = self.answers[mask.index()] => {
+                return id(if answer { a } else { b });
+            }
             RowOp::Constant(bits) if line.ty == RegisterType::Bool => return self.truth(bits != 0),
             RowOp::Constant(bits) => Code::Constant(bits),
             RowOp::Scalar(scalar) => return self.outside(SourceOrigin::Scalar(scalar), line.ty, 0),
@@ -270,7 +283,7 @@ impl Flattener<'_> {
         let mut needed = vec![false; body.len()];
         needed[operand.index()] = true;
         for (position, line) in body.iter().enumerate().rev() {
-            needed[position] &= line.scope == Scope::Inner;
+            needed[position] &= line.scope == Scope::Inner && self.is_shown[position];
             if needed[position] {
                 line.op.operands().iter().for_each(|value| needed[value.index()] = true);
             }

@@ -17,6 +17,7 @@ mod pass;
 mod tests;
 mod tiling;
 mod walk;
+mod zones;
 
 use std::sync::Arc;
 
@@ -32,6 +33,7 @@ use kernel::{Order, StreamRole};
 use partials::Records;
 use pass::{Kept, Pass, SpaceAllocator};
 use tiling::Tiling;
+use zones::Zone;
 
 use crate::host::Isa;
 
@@ -45,7 +47,10 @@ struct Stage {
 pub(crate) struct RowTask {
     flat: Flat,
     tiling: Tiling,
+    /// One for each pass. With zones, that of the largest.
     stages: Vec<Stage>,
+    /// The largest zone, and the others with their stages.
+    zones: (Zone, Vec<(Zone, Stage)>),
     /// The stores that are made once for each row.
     row_stage: Option<Stage>,
     records: Records,
@@ -55,6 +60,8 @@ pub(crate) struct RowTask {
     position_stride: usize,
     /// Whether any store goes past the caches.
     streams: bool,
+    /// How many of a launch's scalars are the program's own.
+    scalars: usize,
     isa: Isa,
     stack_offset: usize,
     frame_offset: usize,
@@ -68,7 +75,10 @@ impl RowTask {
         compiler: &Compiler,
         engine: Engine,
     ) -> Self {
-        let flat = Flat::new(program, geometry);
+        let whole = Flat::new(program, geometry, Zone::default());
+        let zones = Zone::all(program, &whole);
+        let flat =
+            zones.first().map_or_else(|| whole.clone(), |&largest| Flat::new(program, geometry, largest));
         let tiling = Tiling::new(&flat);
         let (rows, columns) = (&tiling.rows.cuts, &tiling.columns.cuts);
 
@@ -78,20 +88,26 @@ impl RowTask {
         let passes =
             (0..flat.passes).map(|pass| Pass::over_elements(&flat, &tiling, pass, &kept, &mut space));
         let stages: Vec<Stage> = passes.map(stage).collect();
+        let in_zone = |&zone: &Zone| {
+            (
+                zone,
+                stage(Pass::over_elements(&Flat::new(program, geometry, zone), &tiling, 0, &[], &mut space)),
+            )
+        };
+        let others = Vec::from_iter(zones.iter().skip(1).map(in_zone));
         let row_stage =
-            (!flat.row_stores.is_empty()).then(|| stage(Pass::over_rows(&flat, &tiling, &mut space)));
+            (!whole.row_stores.is_empty()).then(|| stage(Pass::over_rows(&whole, &tiling, &mut space)));
 
         let records = Records::new(&flat, rows.longest, engine.isa());
         let shares_rows = tiling.groups > 1 && (records.bytes > 0 || row_stage.is_some());
         let partials = (tiling.rows.count * tiling.groups * records.bytes).max(1);
-        let frame = stages.iter().chain(&row_stage).map(|stage| stage.code.frame_bytes()).max();
+        let all = || stages.iter().chain(&row_stage).chain(others.iter().map(|(_, stage)| stage));
+        let frame = all().map(|stage| stage.code.frame_bytes()).max();
         Self {
             partials: shares_rows.then_some(partials).into_iter().collect(),
             position_stride: flat.extents[columns.axis + 1..].iter().product(),
-            streams: stages
-                .iter()
-                .flat_map(|stage| &stage.pass.ports)
-                .any(|port| port.role == StreamRole::Streamed),
+            streams: all().flat_map(|stage| &stage.pass.ports).any(|port| port.role == StreamRole::Streamed),
+            scalars: program.scalars.len(),
             isa: engine.isa(),
             stack_offset: space.take(records.stack_bytes(tiling.columns.count)),
             frame_offset: space.take(frame.unwrap_or(0)),
@@ -99,6 +115,7 @@ impl RowTask {
             flat,
             tiling,
             stages,
+            zones: (zones.first().copied().unwrap_or_default(), others),
             row_stage,
             records,
         }

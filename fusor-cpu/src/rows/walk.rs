@@ -120,7 +120,7 @@ impl<'a> Walker<'a> {
             for tile in span(group, tiling.group, tiling.columns.count) {
                 let columns = tiling.columns.enter(tile, &mut self.at);
                 self.column_tile = tile;
-                self.call(stage, tiling.extent(rows, columns), stack.next());
+                self.call(self.stage_here().unwrap_or(stage), tiling.extent(rows, columns), stack.next());
                 if !stage.pass.reductions.is_empty() {
                     stack.place(|| self.position(), task.position_stride);
                     stack.push();
@@ -134,6 +134,14 @@ impl<'a> Walker<'a> {
             // SAFETY: the launch's scratch has a record for each unit, and this one is ours.
             unsafe { std::ptr::copy_nonoverlapping(self.totals(), self.partial(unit), task.records.bytes) }
         }
+    }
+
+    /// The stage of the tile's zone, unless that is the largest.
+    #[inline]
+    fn stage_here(&self) -> Option<&'a Stage> {
+        let (largest, others) = &self.task.zones;
+        let here = (!others.is_empty()).then(|| largest.at(&self.task.flat.edges, &self.at))?;
+        others.iter().find(|(zone, _)| *zone == here).map(|(_, stage)| stage)
     }
 
     /// Finishes a row tile whose columns were shared between units.
@@ -227,7 +235,7 @@ impl<'a> Walker<'a> {
             }
             SourceOrigin::Address => {
                 let staged = self.staging(port).expect("an address is always staged");
-                let (first, strides) = (flat.address(&source.access, &self.at), self.strides(pass, source));
+                let (first, strides) = (self.address(source), self.strides(pass, source));
                 // SAFETY: the staging has room for the tile.
                 unsafe { pack::count(source.ty, first, strides, staged, tile.of(port.varies)) };
                 staged
@@ -249,6 +257,14 @@ impl<'a> Walker<'a> {
         }
     }
 
+    /// Of the tile's first element.
+    #[inline]
+    fn address(&self, StreamSource { access, .. }: &StreamSource) -> isize {
+        let drift =
+            access.drift.map_or(0, |drift| self.launch.scalars[self.task.scalars + drift.entry] as isize);
+        self.task.flat.address(access, &self.at) + drift
+    }
+
     /// From one lane, and from one step, to the next, in elements.
     #[inline]
     fn strides(&self, pass: &Pass, source: &StreamSource) -> [isize; 2] {
@@ -261,7 +277,7 @@ impl<'a> Walker<'a> {
     fn locate(&self, pass: &Pass, source: &StreamSource, buffer: usize, storage: Storage) -> Cursor {
         let size = storage.size() as isize;
         let [lane, step] = self.strides(pass, source);
-        let offset = self.task.flat.address(&source.access, &self.at) * size;
+        let offset = self.address(source) * size;
         let start = address(&self.launch.buffers[buffer]).wrapping_offset(offset);
         Cursor { start, step: step * size, lane: lane * size, index: source.access.index_stride * size }
     }

@@ -164,7 +164,13 @@ pub(super) fn parameters(
             RowArgument::Steps => tiling.steps as u64,
             RowArgument::Ahead => tiling.ahead as u64,
             RowArgument::Origin(access) => {
-                (accesses[access].offset - isize::from(kernel.accesses[access].lead)) as u64
+                let origin = (accesses[access].offset - isize::from(kernel.accesses[access].lead)) as u64;
+                let Some(drift) = accesses[access].drift else {
+                    parameters.push(kernel.index, origin);
+                    continue;
+                };
+                parameters.push_sum(kernel.index, origin, kernel.program.scalars.len() + drift.entry);
+                continue;
             }
             RowArgument::Stride { access, axis } => accesses[access].strides[axis] as u64,
             RowArgument::EdgeStride { access, entry } => accesses[access].edges[entry].1 as u64,

@@ -64,10 +64,14 @@ pub(super) fn classify(
     for (index, access) in geometry.accesses.iter().enumerate() {
         let moves_alike = |other: &Access| other.strides == access.strides && other.edges == access.edges;
         let like = geometry.accesses.iter().position(moves_alike).unwrap_or(index);
-        let is_pair = |other: &Access| moves_alike(other) && other.offset == access.offset & !1;
+        let is_pair = |other: &Access| {
+            moves_alike(other) && other.drift == access.drift && other.offset == access.offset & !1
+        };
         let strides = || access.edges.iter().map(|edge| &edge.1).chain(&access.strides);
         let is_interleaved = strides().all(|stride| stride % 2 == 0) && strides().any(|&stride| stride != 0);
-        let is_twin = |other: &Access| moves_alike(other) && other.offset == access.offset ^ 1;
+        let is_twin = |other: &Access| {
+            moves_alike(other) && other.drift == access.drift && other.offset == access.offset ^ 1
+        };
         let has_twin = is_interleaved && geometry.accesses.iter().any(is_twin);
         let origin = has_twin.then(|| geometry.accesses.iter().position(is_pair)).flatten().unwrap_or(index);
         let crosswise = layout.crosswise.as_ref().filter(|dims| {
@@ -135,7 +139,7 @@ fn align(
     dims: &[Dim],
 ) {
     // Any power of two that divides this divides all the terms that are not constants.
-    let mut terms = WIDEST | access.index_stride;
+    let mut terms = WIDEST | access.index_stride | access.drift.map_or(0, |drift| drift.unit);
     let mut is_dense = has_twin;
     let mut ragged = None;
     for (index, (dim, walk)) in dims.iter().zip(&class.walks).enumerate() {

@@ -146,6 +146,7 @@ impl<'a> MemoryTraffic<'a> {
         let mut others = (0..extents.len()).filter(|axis| extents[*axis] > 1 && *axis != last);
         stream.steps[last] == 1
             && aligned(access.offset)
+            && access.drift.is_none_or(|drift| aligned(drift.unit))
             && access.edges.iter().all(|&(edge, stride)| match self.program.edges[edge].axis == last {
                 true => aligned(self.geometry.edges[edge].start),
                 false => aligned(stride),

@@ -1,17 +1,15 @@
 //! Joining, padding, repeating and splitting.
 //!
-//! A join of `a` and `b` is `select(position < a.len(), a, b)`, with each part shifted into place, so it
-//! fuses with the work before and after it. Padding is the same, or only the shift.
+//! A join is one operation, whose parts the planner fuses with the work before and after it. Padding
+//! with a constant is `select(inside, shifted, constant)`, and any other is only the shift.
 
 use fusor_core::graph::{NO_OPERANDS, record};
-use fusor_core::ir::{EdgeRule, Op, Shape, ViewMap};
+use fusor_core::ir::{EdgeRule, Layout, Op, Shape};
 use fusor_core::{DType, Result};
 
 use super::check::{check_positions, checked_len, invalid, mismatch, out_of_range, too_large};
 use crate::{Tensor, line};
 
-/// A fused join reads every part at every position, so more parts than this are copied instead.
-const MOST_FUSED_PARTS: usize = 4;
 const MOST_SECTIONS: usize = 1 << 24;
 
 /// The shape that the axis of a join refers to.
@@ -24,8 +22,17 @@ pub fn stack(parts: &[&Tensor], axis: usize) -> Result<Tensor> {
     if let Some(odd) = parts.iter().find(|part| part.shape() != parts[0].shape()) {
         return Err(mismatch(parts[0].shape(), odd.shape(), "all must be the same"));
     }
-    let parts = parts.iter().map(|part| part.expand_dims(axis)).collect::<Result<Vec<_>>>()?;
-    concat(&Vec::from_iter(&parts), axis)
+    parts.iter().try_for_each(|part| parts[0].check_same_device(part))?;
+    if let [only] = parts {
+        return only.expand_dims(axis);
+    }
+    let mut shape = Shape::from_slice(parts[0].shape());
+    shape.insert(axis, parts.len());
+    checked_len(&shape)?;
+    let mut strides = Layout::contiguous(&shape).strides;
+    let pitch = strides.remove(axis) as usize;
+    let regions = (0..parts.len()).map(|part| Layout { offset: part * pitch, strides: strides.clone() });
+    Ok(Tensor::record(Op::Assemble(regions.collect()), parts, parts[0].dtype(), &shape))
 }
 
 /// Joins at least one part along an axis of the first.
@@ -43,23 +50,17 @@ pub fn concat(parts: &[&Tensor], axis: usize) -> Result<Tensor> {
         shape[axis] = shape[axis].saturating_add(part.shape()[axis]);
     }
     checked_len(&shape)?;
-    match placed.split_last() {
-        None => Ok(first.zeros(first.dtype(), &shape)),
-        Some((&(start, last), others)) if others.len() < MOST_FUSED_PARTS => {
-            let rest = last.stretched(axis, start, shape[axis])?;
-            others
-                .iter()
-                .try_rfold(rest, |rest, &(start, part)| part.laid_over(axis, start, shape[axis], &rest))
-        }
-        Some(_) => {
-            let piece = |(start, part)| {
-                let mut region = ViewMap::permuting(0..shape.len());
-                region.starts[axis] = start;
-                (region, part)
-            };
-            Tensor::assemble(&shape, placed.into_iter().map(piece).collect(), None)
-        }
-    }
+    let Layout { strides, .. } = Layout::contiguous(&shape);
+    let region = |&(start, _): &(usize, _)| Layout {
+        offset: start * strides[axis] as usize,
+        strides: strides.clone(),
+    };
+    let parts = Vec::from_iter(placed.iter().map(|&(_, part)| part));
+    Ok(match parts[..] {
+        [] => first.zeros(first.dtype(), &shape),
+        [only] => only.clone(),
+        _ => Tensor::record(Op::Assemble(placed.iter().map(region).collect()), &parts, first.dtype(), &shape),
+    })
 }
 
 /// What lies beyond the ends of an axis.

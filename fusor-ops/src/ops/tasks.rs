@@ -42,8 +42,7 @@ impl Tensor {
         if value.is_empty() {
             return self.check_same_device(value).map(|()| self.clone());
         }
-        // The planner stores this copy first if the value reads what it overwrites.
-        Self::assemble(self.shape(), vec![(region, &value.copy())], Some(self))
+        Self::assemble(self.shape(), vec![(region, value)], Some(self))
     }
 
     /// The running `Sum`, `Prod`, `Min` or `Max` of a real tensor along `axis`.

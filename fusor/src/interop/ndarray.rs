@@ -80,10 +80,10 @@ impl<T: Element> Array<T> {
     }
 
     fn host_view(&self) -> Option<ArrayViewD<'_, T>> {
-        let Stored { buffer, layout, .. } = self.tensor.node.as_stored().filter(|_| !self.is_empty())?;
+        let Stored { buffer, layout, .. } = self.tensor.node.lend().filter(|_| !self.is_empty())?;
         let reaches = self.shape().iter().zip(&layout.strides).map(|(&len, step)| (len as isize - 1) * step);
         let lowest = layout.offset - reaches.map(|reach| reach.min(0).unsigned_abs()).sum::<usize>();
-        // SAFETY: a stored node keeps its buffer for good, and no step writes to a buffer that a handle
+        // SAFETY: a node keeps a lent buffer for good, and no step writes to a buffer that a handle
         // reaches. The view borrows such a handle.
         let bytes = unsafe { &*std::ptr::from_ref(buffer.host_bytes()?) };
         let strides: Vec<usize> = layout.strides.iter().map(|step| step.cast_unsigned()).collect();

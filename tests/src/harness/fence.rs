@@ -81,7 +81,9 @@ unsafe fn launch_fenced(prepared: &dyn Prepared, task: &Task, launch: Launch<'_>
         let (bytes, is_written) = match task {
             Task::Rows(program, geometry) => {
                 let buffer = program.buffers[index];
-                (geometry.spans[index] * buffer.storage.size(), buffer.written)
+                let is_fixed = geometry.accesses.iter().all(|access| access.drift.is_none());
+                let whole = held - held % buffer.storage.size();
+                (if is_fixed { geometry.spans[index] * buffer.storage.size() } else { whole }, buffer.written)
             }
             Task::Factor(factor) => (held, index >= factor.operands.len()),
             _ => (held, index + 1 == launch.buffers.len()),

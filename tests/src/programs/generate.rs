@@ -63,6 +63,9 @@ impl Generator {
         let dtype = *self.palette.last().expect("it has a first type");
         let shape = self.shape();
         self.input(dtype, &shape);
+        if self.one_in(8) {
+            self.stepping();
+        }
         let most = if self.budget > 1_200 { 8 } else { self.pick(&[4, 10, 10, 30]) };
         for _ in 0..self.random.usize(2..=most) {
             if self.budget <= 150 && self.one_in(150) {
@@ -260,7 +263,11 @@ impl Generator {
         id
     }
 
-    fn drop(&mut self, id: Id) {
+    pub fn eval(&mut self, id: Id) {
+        self.program.steps.push(Step::Eval(id));
+    }
+
+    pub fn drop(&mut self, id: Id) {
         self.live.remove(&id);
         self.program.steps.push(Step::Drop(id));
     }

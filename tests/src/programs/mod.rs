@@ -7,6 +7,7 @@ mod print;
 mod program;
 mod propose;
 mod shrink;
+mod stepping;
 mod verify;
 
 use std::ops::Range;

@@ -13,8 +13,8 @@ use super::pair;
 use super::select::{Selector, by_width, whole};
 use crate::rows::kernel::{Accumulation, Code, Combine, LANES, Level, Order, StreamRole, TileKernel};
 
-/// Longer code would take over a millisecond to assemble, and outgrow the instruction cache.
-const MAX_INSTRUCTIONS: usize = 2500;
+/// Longer code would take many milliseconds to assemble. The planner's kernels seldom reach it.
+const MAX_INSTRUCTIONS: usize = 8000;
 
 pub struct LoweredKernel {
     pub machine: MachineIr,

@@ -1,0 +1,128 @@
+//! Assemblies whose pieces are stored in their places, and the reads that must come before those writes.
+//!
+//! In `t[k] = t[k - 1] + t[k]` the first read misses the write, and the second is of the very element
+//! that is being written. So one kernel updates `t` in place. In `t[1:5] = t[0:4]` they overlap, so the
+//! four elements are stored first.
+
+use super::facts::{Facts, Form};
+use super::fuse::{Fuser, Role, StorageChoice, raise};
+use super::overlay::FEW_PARTS;
+use super::updates::{Slice, is_small_part};
+use crate::ir::{Overlap, ValueId};
+
+/// The part of an assembly that a piece fills.
+pub(super) fn region_of(values: &[Facts], whole: ValueId, piece: usize) -> Slice {
+    let Facts { regions, operands, note, .. } = values[whole];
+    Slice {
+        layout: regions[piece].clone(),
+        shape: values[operands[piece]].shape.into(),
+        drift: note.drift(piece),
+    }
+}
+
+/// Whether an overlay that must be stored is better stored a piece at a time. Pieces of one shape share
+/// a kernel, which then computes each only where it goes.
+pub(super) fn is_stored_by_pieces(values: &[Facts], overlay: &Facts) -> bool {
+    let shape = |&piece: &ValueId| values[piece].shape;
+    let is_even = overlay.operands.iter().all(|piece| shape(piece) == shape(&overlay.operands[0]));
+    overlay.base().is_none() && (is_even || overlay.operands.len() > FEW_PARTS)
+        || overlay.operands.len() > FEW_PARTS
+}
+
+impl Fuser<'_> {
+    /// Has an assembly complete at `level`.
+    pub(super) fn place_assembly(&mut self, index: ValueId, level: usize) -> StorageChoice {
+        let value = &self.values[index];
+        for &piece in &value.operands[..value.regions.len()] {
+            self.demands[piece].stored_from = Some(level);
+        }
+        if let Some(base) = value.base() {
+            self.updates.insert(self.values[base].binding.unwrap_or(base), index);
+        }
+        StorageChoice::OwnStep(level)
+    }
+
+    /// The assembly that a value is stored in, if it is a piece of one that is stored by pieces.
+    pub(super) fn whole_of(&self, index: ValueId) -> Option<ValueId> {
+        let (whole, _) = self.values[index].piece_of?;
+        matches!(self.demands[whole].storage, StorageChoice::OwnStep(_)).then_some(whole)
+    }
+
+    /// Stores a piece of `whole`, at `level` or higher, from the kernel that first computes its value.
+    pub(super) fn place_piece(&mut self, index: ValueId, whole: ValueId, uses: &[usize], level: usize) {
+        let value = &self.values[index];
+        let others = self.demands[value.operands[0]].uses.clone();
+        let others = if self.values[value.operands[0]].computes() { &others[..] } else { &[] };
+        let first = others.iter().map(|&read| self.level(read)).max().filter(|&first| first >= level);
+        let beside = others
+            .iter()
+            .filter(|&&read| uses.is_empty() && Some(self.level(read)) == first)
+            .find_map(|&read| {
+                let (group, at) = (self.uses[read].group, &self.uses[read].at);
+                let axes = self.groups[group].covering(value.shape, at)?;
+                let is_alone = others.iter().filter(|&&other| Some(self.level(other)) == first).count() == 1;
+                (is_alone && self.storing_role(index, group, at, axes, axes).is_some())
+                    .then(|| (group, at.clone(), axes))
+            });
+        if let Some((group, at, axes)) = beside {
+            let read = self.add_use(group, index, at, axes, 0);
+            self.add_store(read, axes);
+            self.compute(read, Role::Computed);
+        } else if !self.try_storing_in_consumer(index, uses, Some(level)) {
+            let before = uses.iter().map(|&read| self.level(read)).chain(first).max().map(|last| last + 1);
+            self.store_apart(index, level.max(before.unwrap_or(0)));
+        }
+        if let Some(base) = self.values[whole].base() {
+            let before = self.demands[index].store.map(|read| self.level(read) + 1);
+            raise(&mut self.demands[base].stored_from, before);
+        }
+    }
+
+    /// If `uses` of a view would keep its array from being updated in place: the level to store it at.
+    pub(super) fn level_before_write(&self, index: ValueId, uses: &[usize]) -> Option<usize> {
+        let (value, values) = (&self.values[index], self.values);
+        let Form::View { map, .. } = &value.form else { return None };
+        let whole = *self.updates.get(&value.binding?)?;
+        let (StorageChoice::OwnStep(level), base) = (self.demands[whole].storage, values[whole].base()?)
+        else {
+            return None;
+        };
+        let viewed = &values[value.operands[0]];
+        let read = match viewed.form {
+            Form::Leaf { layout, .. } => {
+                let mut drift = viewed.note.drift(0);
+                value
+                    .note
+                    .drifts
+                    .iter()
+                    .zip(&layout.strides)
+                    .for_each(|(along, &stride)| drift.add(along, stride));
+                Slice { layout: layout.viewed(map, value.shape.len()), shape: value.shape.into(), drift }
+            }
+            _ if value.operands[0] == base => {
+                Slice::viewed(viewed.shape, map, value.shape, &value.note.drifts)
+            }
+            _ => return None,
+        };
+        if !is_small_part(value.len, values[whole].len) || values[base].hold.is_held {
+            return None;
+        }
+        let mut is_safe =
+            !self.demands[index].is_reachable && uses.iter().all(|&own| self.level(own) >= level);
+        let mut least = level;
+        for (piece, &id) in values[whole].operands[..values[whole].regions.len()].iter().enumerate() {
+            let overlap = read.overlap(&region_of(values, whole, piece), values[whole].shape);
+            let Some(store) = self.demands[id].store.filter(|_| overlap != Overlap::Disjoint) else {
+                continue;
+            };
+            let is_in_step = |own: usize| {
+                let (own, store) = (&self.uses[own], &self.uses[store]);
+                overlap == Overlap::Same
+                    && (own.group, &own.at, own.context) == (store.group, &store.at, store.context)
+            };
+            is_safe &= uses.iter().all(|&own| self.level(own) > self.level(store) || is_in_step(own));
+            least = least.max(self.level(store) + 1);
+        }
+        (!is_safe).then_some(least)
+    }
+}

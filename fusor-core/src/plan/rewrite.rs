@@ -1,0 +1,115 @@
+//! Making one function from another, while remembering which value stands for which node.
+
+use super::{Drift, Hold, Request};
+use crate::ir::{Function, Instruction, MapOp, Op, Type, ValueId};
+
+/// What a pass knows of a value besides its instruction.
+#[derive(Clone, Default)]
+pub(super) struct Note {
+    /// The value of the function that was asked for whose node gets this one, if it is stored.
+    pub original: Option<ValueId>,
+    /// See [`Request::drifts`].
+    pub drifts: Vec<Drift>,
+}
+
+impl Note {
+    pub fn is_fixed(&self) -> bool {
+        self.drifts.iter().all(Drift::is_none)
+    }
+
+    pub fn drift(&self, start: usize) -> Drift {
+        self.drifts.get(start).cloned().unwrap_or_default()
+    }
+
+    pub fn hold(&self, request: &Request) -> Hold {
+        self.original.map(|original| request.holds[original]).unwrap_or_default()
+    }
+}
+
+/// A function with the same inputs and outputs as the one that was asked for.
+pub(super) struct Noted {
+    pub function: Function,
+    /// By value.
+    pub notes: Vec<Note>,
+}
+
+impl Noted {
+    pub fn new(function: &Function, request: &Request) -> Self {
+        let note =
+            |id| Note { original: Some(id), drifts: request.drifts.get(id).cloned().unwrap_or_default() };
+        Self { function: function.clone(), notes: (0..request.holds.len()).map(note).collect() }
+    }
+
+    pub fn types(&self) -> Vec<&Type> {
+        self.function.values().map(|(ty, _)| ty).collect()
+    }
+
+    /// For each value, the instruction whose first result it is.
+    pub fn definitions(&self) -> Vec<Option<&Instruction>> {
+        self.function.values().map(|(_, line)| line.filter(|line| line.1 == 0).map(|line| line.0)).collect()
+    }
+
+    /// Each instruction, with its first result.
+    pub fn lines(&self) -> Vec<(ValueId, &Instruction)> {
+        self.definitions().into_iter().enumerate().filter_map(|(id, line)| Some((id, line?))).collect()
+    }
+}
+
+/// A new function in the making. Its pass goes through the old instructions in order, and keeps or
+/// replaces each.
+pub(super) struct Rewriter<'a> {
+    old: &'a Noted,
+    body: Vec<Instruction>,
+    pub types: Vec<Type>,
+    pub notes: Vec<Note>,
+    /// For each old value, the new one that later instructions read.
+    pub renamed: Vec<ValueId>,
+}
+
+impl<'a> Rewriter<'a> {
+    pub fn new(old: &'a Noted) -> Self {
+        let types = old.function.inputs().to_vec();
+        let renamed =
+            (0..old.notes.len()).map(|id| if id < types.len() { id } else { ValueId::MAX }).collect();
+        Self { old, body: Vec::new(), notes: old.notes[..types.len()].to_vec(), types, renamed }
+    }
+
+    /// Adds an instruction on new values, which stands for no node.
+    pub fn push(&mut self, op: Op, operands: &[ValueId], ty: Type) -> ValueId {
+        self.body.push(Instruction { op, operands: operands.into(), results: [ty.clone()].into() });
+        self.types.push(ty);
+        self.notes.push(Note::default());
+        self.types.len() - 1
+    }
+
+    /// As [`push`](Self::push), with the dtype of the first operand.
+    pub fn push_shaped(&mut self, op: Op, operands: &[ValueId], shape: &[usize]) -> ValueId {
+        self.push(op, operands, Type { dtype: self.types[operands[0]].dtype, shape: shape.into() })
+    }
+
+    pub fn copy(&mut self, value: ValueId) -> ValueId {
+        self.push(Op::Map(MapOp::Copy), &[value], self.types[value].clone())
+    }
+
+    /// Has a value that was just pushed stand for an `old` one, whose starts it does not share.
+    pub fn replace(&mut self, old: ValueId, new: ValueId) {
+        (self.renamed[old], self.notes[new].original) = (new, self.old.notes[old].original);
+    }
+
+    /// Adds the old instruction whose first result is `first`.
+    pub fn keep(&mut self, first: ValueId, line: &Instruction) {
+        let operands = line.operands.iter().map(|&operand| self.renamed[operand]).collect();
+        self.body.push(Instruction { operands, ..line.clone() });
+        for (id, ty) in (first..).zip(&line.results) {
+            self.renamed[id] = self.types.len();
+            self.types.push(ty.clone());
+            self.notes.push(self.old.notes[id].clone());
+        }
+    }
+
+    pub fn finish(self) -> Noted {
+        let old = &self.old.function;
+        let outputs = old.outputs().iter().map(|&output| self.renamed[output]).collect();
+        Noted { function: Function::new(old.inputs().to_vec(), self.body, outputs), notes: self.notes }
+    }
+}
