@@ -81,6 +81,7 @@ mod reduce;
 pub mod signal;
 mod slice;
 mod statistics;
+mod update;
 mod view;
 
 pub use args::{Axes, Int, Ints, Keep, Shape};

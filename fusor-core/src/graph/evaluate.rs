@@ -10,7 +10,7 @@ use super::node::Node;
 use super::pins::{self, Holders};
 use super::tape::{Tape, with_tape};
 use crate::plan::{Parameters, Purpose};
-use crate::runtime::{Device, Executable};
+use crate::runtime::{Arguments, Device, Executable, profile};
 use crate::{Error, Result};
 
 /// Slices may be held by results, so it can take two rounds to free an array of both.
@@ -85,13 +85,20 @@ fn run(executable: &Arc<Executable>, walk: &mut Claim, parameters: &[isize]) -> 
         results.push(walk.node_of(value));
     }
     let (device, walk) = (walk.device, &mut **walk);
+    let values = if profile::is_open(device) { walk.leaves.len() + walk.computed.len() } else { 0 };
+    let sites = Vec::from_iter((0..values).map(|value| walk.node_of(value)?.site()));
     walk.entries.clear();
     let inputs = walk.slots.drain(..).map(|slot| slot.span);
-    executable.run(device, inputs, &walk.literals, parameters, |buffer, offset| {
-        if let Some(node) = results.pop().expect("each commit has its node") {
-            node.settle(buffer, offset, executable);
-        }
-    })
+    executable.run(
+        device,
+        inputs,
+        Arguments { literals: &walk.literals, parameters, sites: &sites },
+        |buffer, offset| {
+            if let Some(node) = results.pop().expect("each commit has its node") {
+                node.settle(buffer, offset, executable);
+            }
+        },
+    )
 }
 
 /// The function that evaluating `node` would compute, and its steps with their kernels' source. It

@@ -3,6 +3,7 @@
 //! [`record`] adds a node, and evaluates older work if too much is pending. [`evaluate`] walks the
 //! pending nodes under its roots, finds their plan, runs it, and turns them into stored nodes.
 
+mod call;
 mod capture;
 mod claim;
 mod cut;
@@ -16,6 +17,7 @@ mod tape;
 pub mod transfer;
 mod walk;
 
+pub use call::Call;
 pub use evaluate::{evaluate, explain};
 pub use node::{Node, Stored};
 pub use record::{NO_OPERANDS, record, run_now};

@@ -11,9 +11,10 @@ use once_cell::race::OnceBox;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use super::pins;
+use super::{Call, pins};
 use crate::DType;
 use crate::ir::{INLINE_BYTES, Layout, Op, Placement, Shape, TaskOp, Type, shape_of};
+use crate::runtime::profile::Site;
 use crate::runtime::{Buffer, Device, Executable};
 
 /// Pending work below this height is dropped by plain recursion.
@@ -56,6 +57,7 @@ struct Header {
     len: usize,
     /// For a task with several results, which has no value of its own: the type and node of each.
     results: OnceBox<Vec<(Type, WeakNode)>>,
+    site: Option<Site>,
     serial: u32,
     hops: AtomicU8,
     height: AtomicU8,
@@ -143,6 +145,7 @@ impl Node {
                 shape: shape_of(shape),
                 len,
                 results,
+                site: Call::site(),
                 serial,
                 hops,
                 height,
@@ -286,6 +289,11 @@ impl Node {
     /// How many handles and edges reach it.
     pub(super) fn references(&self) -> usize {
         Arc::strong_count(&self.0)
+    }
+
+    /// The line that recorded it.
+    pub(super) fn site(&self) -> Option<Site> {
+        self.0.header.site
     }
 
     #[inline]

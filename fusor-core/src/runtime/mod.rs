@@ -17,4 +17,7 @@ pub mod registry;
 mod run;
 
 pub use self::{account::*, backend::*, cache::*, device::*, memory::*, pool::*};
-pub(crate) use self::{compile::Executable, run::Span};
+pub(crate) use self::{
+    compile::Executable,
+    run::{Arguments, Span},
+};

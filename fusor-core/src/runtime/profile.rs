@@ -3,11 +3,15 @@
 use std::cell::RefCell;
 use std::fmt;
 use std::mem::ManuallyDrop;
-use std::time::Duration;
+use std::panic::Location;
+use std::time::{Duration, Instant};
 
 use crate::runtime::Device;
 
-/// The launches of one kernel, or of the few that make one step, at one size.
+/// A place in the user's source.
+pub(crate) type Site = &'static Location<'static>;
+
+/// The launches of one kernel, or of the few that make one step, at one size and for one source line.
 ///
 /// The copies that an evaluation makes are here too, as `copy`, `upload` and `download`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +19,8 @@ use crate::runtime::Device;
 pub struct KernelProfile {
     /// What it computes, and its layout on the device.
     pub name: String,
+    /// The call that made its result, or the last of its results.
+    pub location: Option<&'static Location<'static>>,
     /// How often it ran.
     pub launches: u64,
     /// The device's time over all its launches.
@@ -29,24 +35,39 @@ pub struct KernelProfile {
 pub struct Profile {
     /// In order of first launch.
     pub kernels: Vec<KernelProfile>,
+    /// The time that the thread did not spend waiting for those: on its own code, and on recording, planning,
+    /// compiling and launching.
+    pub host_time: Duration,
+}
+
+impl Profile {
+    /// The host's time as a share of that and the kernels' together, from 0 to 1. Above a half, a GPU waits
+    /// for the host.
+    pub fn host_share(&self) -> f64 {
+        let total = self.host_time + self.kernels.iter().map(|kernel| kernel.time).sum();
+        if total.is_zero() { 0.0 } else { self.host_time.div_duration_f64(total) }
+    }
 }
 
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:>8} {:>10} {:>10} {:>8}  kernel", "launches", "ms", "MB", "GB/s")?;
-        for KernelProfile { name, launches, time, bytes } in &self.kernels {
+        for KernelProfile { name, location, launches, time, bytes } in &self.kernels {
             let (ms, megabytes) = (time.as_secs_f64() * 1e3, *bytes as f64 / 1e6);
             // A kernel may be shorter than a tick of the device's clock.
             let rate = if time.is_zero() { "-".into() } else { format!("{:.1}", megabytes / ms) };
-            write!(f, "\n{launches:>8} {ms:>10.3} {megabytes:>10.2} {rate:>8}  {name}")?;
+            let line = location.map(|at| format!("{}:{}  ", at.file(), at.line())).unwrap_or_default();
+            write!(f, "\n{launches:>8} {ms:>10.3} {megabytes:>10.2} {rate:>8}  {line}{name}")?;
         }
-        Ok(())
+        let (ms, percent) = (self.host_time.as_secs_f64() * 1e3, self.host_share() * 100.0);
+        write!(f, "\n{:>8} {ms:>10.3} {:>19}  the host, {percent:.0}% of the time", "", "")
     }
 }
 
 thread_local! {
     /// The profiles being taken on this thread, the innermost last. It holds no memory between profiles
-    /// and has no destructor, so other thread-locals' destructors can use it.
+    /// and has no destructor, so other thread-locals' destructors can use it. While one is open, its
+    /// `host_time` adds up the waits.
     static OPEN: RefCell<ManuallyDrop<Vec<(Device, Profile)>>> =
         const { RefCell::new(ManuallyDrop::new(Vec::new())) };
 }
@@ -64,25 +85,38 @@ pub fn profile<R>(device: Device, work: impl FnOnce() -> R) -> (R, Profile) {
     }
     let close = Close(OPEN.with_borrow(|open| open.len()));
     OPEN.with_borrow_mut(|open| open.push((device, Profile::default())));
-    let result = work();
-    (result, OPEN.with_borrow_mut(|open| std::mem::take(&mut open[close.0].1)))
+    let (start, result) = (Instant::now(), work());
+    let profile = OPEN.with_borrow_mut(|open| std::mem::take(&mut open[close.0].1));
+    (result, Profile { host_time: start.elapsed().saturating_sub(profile.host_time), ..profile })
 }
 
-pub(super) fn is_open(device: Device) -> bool {
+pub(crate) fn is_open(device: Device) -> bool {
     OPEN.with_borrow(|open| open.iter().any(|(profiled, _)| *profiled == device))
 }
 
-pub(super) fn record(device: Device, name: &str, time: Duration, bytes: usize) {
+/// Adds a launch, for whose `time` on the device the thread has `waited`.
+pub(super) fn record(
+    device: Device,
+    name: &str,
+    location: Option<Site>,
+    time: Duration,
+    waited: Duration,
+    bytes: usize,
+) {
     let bytes = bytes as u64;
     OPEN.with_borrow_mut(|open| {
-        for (_, Profile { kernels }) in open.iter_mut().filter(|(profiled, _)| *profiled == device) {
-            match kernels.iter_mut().find(|kernel| kernel.name == name) {
+        for (_, Profile { kernels, host_time }) in open.iter_mut().filter(|(profiled, _)| *profiled == device)
+        {
+            *host_time += waited;
+            match kernels.iter_mut().find(|kernel| kernel.name == name && kernel.location == location) {
                 Some(kernel) => {
                     kernel.launches += 1;
                     kernel.time += time;
                     kernel.bytes += bytes;
                 }
-                None => kernels.push(KernelProfile { name: name.to_owned(), launches: 1, time, bytes }),
+                None => {
+                    kernels.push(KernelProfile { name: name.to_owned(), location, launches: 1, time, bytes })
+                }
             }
         }
     });

@@ -5,12 +5,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use pollster::block_on;
 use smallvec::SmallVec;
 use tracing::{debug_span, field::Empty};
 
 use super::compile::CompiledTask;
+use super::profile::Site;
 use super::{Binding, Buffer, Device, Executable, Launch, copy, profile, wall_time};
 use crate::Result;
 use crate::ir::{Factor, Placement};
@@ -30,6 +32,14 @@ impl Span {
     }
 }
 
+/// What differs from one run of a plan to the next, besides its buffers.
+pub(crate) struct Arguments<'a> {
+    pub literals: &'a [u8],
+    pub parameters: &'a [isize],
+    /// The line that recorded each value, if a profile is open.
+    pub sites: &'a [Option<Site>],
+}
+
 /// A buffer, and the byte where a slot starts in it.
 type Filled = (Arc<Buffer>, usize);
 
@@ -38,8 +48,7 @@ struct Run<'a> {
     device: Device,
     /// Each is filled while it is in use.
     slots: SmallVec<[Option<Filled>; 8]>,
-    literals: &'a [u8],
-    parameters: &'a [isize],
+    arguments: Arguments<'a>,
 }
 
 impl Executable {
@@ -49,16 +58,17 @@ impl Executable {
         &self,
         device: Device,
         inputs: impl Iterator<Item = Span>,
-        literals: &[u8],
-        parameters: &[isize],
+        arguments: Arguments<'_>,
         mut commit: impl FnMut(&Arc<Buffer>, usize),
     ) -> Result<()> {
-        let mut run = Run { device, slots: SmallVec::new(), literals, parameters };
+        let mut run = Run { device, slots: SmallVec::new(), arguments };
         for span in inputs {
             let filled = match span.is_out_of_reach(device) {
                 true => {
                     let target = Buffer::new(device, span.end - span.start)?;
-                    run.observe("upload", target.size(), || copy::fill(&target, &span.buffer, span.start))?;
+                    run.observe("upload", None, target.size(), || {
+                        copy::fill(&target, &span.buffer, span.start)
+                    })?;
                     (Arc::new(target), 0)
                 }
                 false => (span.buffer, span.start),
@@ -84,7 +94,9 @@ impl Executable {
             for action in &step.actions {
                 for &(source, slot) in &action.copies {
                     let ((source, offset), (target, _)) = (run.at(source), run.at(Place { slot, offset: 0 }));
-                    run.observe("copy", target.size(), || copy::fill(target, source, offset))?;
+                    run.observe("copy", run.site(action), target.size(), || {
+                        copy::fill(target, source, offset)
+                    })?;
                 }
                 let buffers = action.buffers.iter().map(|&place| run.at(place));
                 match &action.work.on_host {
@@ -108,12 +120,22 @@ impl Run<'_> {
     }
 
     /// Runs `work`, which makes one copy. An open profile gets a row of this `name`.
-    fn observe(&self, name: &str, bytes: usize, mut work: impl FnMut() -> Result<()>) -> Result<()> {
+    fn observe(
+        &self,
+        name: &str,
+        site: Option<Site>,
+        bytes: usize,
+        mut work: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
         if !profile::is_open(self.device) {
             return work();
         }
         let time = wall_time(self.device.executor(), &mut work);
-        time.map(|time| profile::record(self.device, name, time, bytes))
+        time.map(|time| profile::record(self.device, name, site, time, time, bytes))
+    }
+
+    fn site(&self, action: &Action<CompiledTask>) -> Option<Site> {
+        *self.arguments.sites.get(action.result?)?
     }
 
     /// Has `runner` launch an action, in a `kernel` span.
@@ -131,20 +153,26 @@ impl Run<'_> {
         scratch[..work.prepared.scratch().len()].iter().for_each(|buffer| bindings.push(buffer.binding(0)));
         let (buffers, scratch) = bindings.split_at(action.buffers.len());
         let mut scalars: SmallVec<[u64; 16]> = SmallVec::new();
-        action.scalars.iter().for_each(|&scalar| scalars.push(bits(scalar, self.literals)));
-        action.drifts.iter().for_each(|drift| scalars.push(drift.at(self.parameters) as u64));
+        action.scalars.iter().for_each(|&scalar| scalars.push(bits(scalar, self.arguments.literals)));
+        action.drifts.iter().for_each(|drift| scalars.push(drift.at(self.arguments.parameters) as u64));
 
         // SAFETY: the plan's addresses come from the layouts of the values in these buffers. What it writes
         // is fresh, or is an input that the request said nothing else can reach. A user's kernel is only
         // recorded by a caller who vouches for it.
-        let mut queue = || unsafe { work.prepared.launch(Launch { buffers, scratch, scalars: &scalars }) };
+        let queue = || unsafe { work.prepared.launch(Launch { buffers, scratch, scalars: &scalars }) };
         let span = debug_span!("kernel", ?device, name = work.name(), bytes, nanoseconds = Empty).entered();
         if !profile::is_open(device) {
             return queue();
         }
-        let time = runner.executor().time(&mut queue)?;
+        // Queuing is the host's work, unless the host is what runs the kernel.
+        let (start, mut queuing) = (Instant::now(), Duration::ZERO);
+        let time = runner.executor().time(&mut || {
+            let start = Instant::now();
+            queue().inspect(|()| queuing = if runner.is_cpu() { Duration::ZERO } else { start.elapsed() })
+        })?;
+        let waited = start.elapsed().saturating_sub(queuing);
         span.record("nanoseconds", time.as_nanos() as u64);
-        profile::record(device, work.name(), time, bytes);
+        profile::record(device, work.name(), self.site(action), time, waited, bytes);
         Ok(())
     }
 
@@ -156,7 +184,9 @@ impl Run<'_> {
             let mut buffer = Buffer::new(host, ty.bytes())?;
             if on_host.len() < operands.len() && ty.bytes() > 0 {
                 let bytes = buffer.host_bytes_mut().expect("the CPU's buffers are host memory");
-                self.observe("download", ty.bytes(), || block_on(copy::download(source, offset, bytes)))?;
+                self.observe("download", self.site(action), ty.bytes(), || {
+                    block_on(copy::download(source, offset, bytes))
+                })?;
             }
             on_host.push(Arc::new(buffer));
         }
@@ -167,7 +197,7 @@ impl Run<'_> {
         for ((target, _), result) in
             places.zip(&on_host).skip(operands.len()).filter(|pair| pair.1.size() > 0)
         {
-            self.observe("upload", result.size(), || copy::fill(target, result, 0))?;
+            self.observe("upload", self.site(action), result.size(), || copy::fill(target, result, 0))?;
         }
         Ok(())
     }

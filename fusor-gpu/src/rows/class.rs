@@ -7,7 +7,7 @@ use fusor_core::ir::{Access, Geometry, RowOp, RowProgram};
 use smallvec::SmallVec;
 
 use super::layout::{Dim, ThreadLayout, VectorFit};
-use super::traffic::MemoryTraffic;
+use super::traffic::{MemoryTraffic, interleaved};
 
 /// The most elements in one vector access.
 pub(super) const WIDEST: isize = 4;
@@ -42,7 +42,7 @@ pub(super) struct AccessClass {
     pub edges: SmallVec<[(usize, Stride); 2]>,
     /// The first access with the same strides, whose arguments and products this one shares.
     pub like: usize,
-    /// The access whose origin this one is measured from: itself, or the real part beside it.
+    /// The access whose origin this one is measured from: itself, or the first of its tuple.
     pub origin: usize,
     /// The offset from that origin, which is an argument.
     pub lead: i8,
@@ -64,22 +64,14 @@ pub(super) fn classify(
     for (index, access) in geometry.accesses.iter().enumerate() {
         let moves_alike = |other: &Access| other.strides == access.strides && other.edges == access.edges;
         let like = geometry.accesses.iter().position(moves_alike).unwrap_or(index);
-        let is_pair = |other: &Access| {
-            moves_alike(other) && other.drift == access.drift && other.offset == access.offset & !1
-        };
-        let strides = || access.edges.iter().map(|edge| &edge.1).chain(&access.strides);
-        let is_interleaved = strides().all(|stride| stride % 2 == 0) && strides().any(|&stride| stride != 0);
-        let is_twin = |other: &Access| {
-            moves_alike(other) && other.drift == access.drift && other.offset == access.offset ^ 1
-        };
-        let has_twin = is_interleaved && geometry.accesses.iter().any(is_twin);
-        let origin = has_twin.then(|| geometry.accesses.iter().position(is_pair)).flatten().unwrap_or(index);
+        let tuple = interleaved(geometry, index);
+        let origin = tuple.map_or(index, |(first, _)| first);
         let crosswise = layout.crosswise.as_ref().filter(|dims| {
             traffic.crosses(index, dims[0].axes[0], dims[1].axes[0]) && is_only_loaded(program, index)
         });
         let dims = crosswise.unwrap_or(&layout.dims);
         let mut class = AccessClass {
-            walks: dims.iter().map(|dim| walk(access, dim, geometry, dims)).collect(),
+            walks: dims.iter().map(|dim| walk(access, tuple.is_some(), dim, geometry, dims)).collect(),
             edges: access.edges.iter().map(|&(edge, stride)| (edge, known(stride, 0..=1))).collect(),
             like,
             origin,
@@ -88,7 +80,7 @@ pub(super) fn classify(
             interior: None,
             is_crosswise: crosswise.is_some(),
         };
-        align(&mut class, has_twin, access, program, geometry, dims);
+        align(&mut class, tuple.is_some(), access, program, geometry, dims);
         classes.push(class);
     }
     classes
@@ -109,7 +101,7 @@ pub(super) fn known(stride: isize, range: std::ops::RangeInclusive<isize>) -> St
     if range.contains(&stride) { Stride::Known(stride as i8) } else { Stride::Given }
 }
 
-fn walk(access: &Access, dim: &Dim, geometry: &Geometry, dims: &[Dim]) -> DimWalk {
+fn walk(access: &Access, is_interleaved: bool, dim: &Dim, geometry: &Geometry, dims: &[Dim]) -> DimWalk {
     let last = dim.axes[dim.axes.len() - 1];
     // The rows of an exact dimension are packed when its extent is their stride.
     let exact = dims.iter().find(|other| other.fit == VectorFit::Exact && access.strides[other.axes[0]] == 1);
@@ -117,6 +109,8 @@ fn walk(access: &Access, dim: &Dim, geometry: &Geometry, dims: &[Dim]) -> DimWal
     let last_stride = match packed {
         _ if dim.vector == 1 => known(access.strides[last], 0..=1),
         Some(extent) => Stride::Known(extent as i8),
+        // Four triples are three whole vectors.
+        None if is_interleaved && access.strides[last] == 3 => Stride::Known(3),
         None => known(access.strides[last], -1..=1),
     };
     let merges = |pair: &[usize]| {
@@ -132,7 +126,7 @@ fn walk(access: &Access, dim: &Dim, geometry: &Geometry, dims: &[Dim]) -> DimWal
 /// Finds the alignment of an access whose neighbouring elements one thread takes.
 fn align(
     class: &mut AccessClass,
-    has_twin: bool,
+    is_interleaved: bool,
     access: &Access,
     program: &RowProgram,
     geometry: &Geometry,
@@ -140,7 +134,7 @@ fn align(
 ) {
     // Any power of two that divides this divides all the terms that are not constants.
     let mut terms = WIDEST | access.index_stride | access.drift.map_or(0, |drift| drift.unit);
-    let mut is_dense = has_twin;
+    let mut is_dense = is_interleaved;
     let mut ragged = None;
     for (index, (dim, walk)) in dims.iter().zip(&class.walks).enumerate() {
         let (&last, slower) = dim.axes.split_last().expect("a dimension has an axis");

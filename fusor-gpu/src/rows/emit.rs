@@ -1,7 +1,9 @@
 //! Writes a row program's kernel. In each pass a thread computes the values at its own points, then the
 //! threads of a row combine their reductions.
 
-use fusor_core::ir::{Binary, Reduction, RegisterType, RowOp, RowValue, Scope, Storage, Store, Unary};
+use fusor_core::ir::{
+    Binary, Reduction, RegisterType, RowOp, RowProgram, RowValue, Scope, Storage, Store, Unary,
+};
 
 use super::arguments::{self, RowArgument};
 use super::layout::{DimRole, MAX_DIMS};
@@ -35,8 +37,9 @@ pub(super) fn emit(kernel: &RowKernel, capabilities: &Capabilities) -> KernelSou
     let transposer = Transposer::new(k, &kernel.layout);
     let mut reducer = WorkgroupReducer::new(k, kernel.layout.column_bits());
     let values = vec![Vec::new(); kernel.program.body.len()];
+    let (dims, memory) = (variation(&tile), GlobalMemory::new(buffers));
     let mut thread =
-        Thread { dims: variation(&tile), tile, memory: GlobalMemory::new(buffers), transposer, values };
+        Thread { covers: covers(&kernel.program, &dims), dims, tile, memory, transposer, values };
 
     let stores = |scope: Scope| kernel.stores().filter(|store| store.scope == scope).collect::<Vec<_>>();
     let passes = kernel.program.phases();
@@ -86,6 +89,32 @@ fn variation(tile: &ThreadTile<'_>) -> Vec<DimSet> {
     dims
 }
 
+/// For each load that shows only where a test of the position fails, that test. The old array under a
+/// stencil's new interior is such a load, and only the threads at its edges need it.
+fn covers(program: &RowProgram, dims: &[DimSet]) -> Vec<Option<RowValue>> {
+    let (mut readers, mut is_test) = (vec![0; program.body.len()], Vec::new());
+    program.stores.iter().for_each(|store| readers[store.value.index()] += 1);
+    for line in &program.body {
+        line.op.operands().iter().for_each(|operand| readers[operand.index()] += 1);
+        is_test.push(match line.op {
+            RowOp::Binary(Binary::And, a, b) => is_test[a.index()] && is_test[b.index()],
+            op => matches!(op, RowOp::Inside(_)),
+        });
+    }
+    let mut covers = vec![None; program.body.len()];
+    for line in &program.body {
+        if let RowOp::Select(test, _, load) = line.op
+            && let RowOp::Load { index: None, .. } = program.body[load.index()].op
+            && is_test[test.index()]
+            && readers[load.index()] == 1
+            && dims[test.index()] & !dims[load.index()] == 0
+        {
+            covers[load.index()] = Some(test);
+        }
+    }
+    covers
+}
+
 /// What a thread has computed so far.
 #[derive(Clone)]
 struct Thread<'k> {
@@ -94,6 +123,8 @@ struct Thread<'k> {
     transposer: Option<Transposer<'k>>,
     /// The dimensions that each value varies along.
     dims: Vec<DimSet>,
+    /// See [`covers`].
+    covers: Vec<Option<RowValue>>,
     /// Each value at its points; none before it is computed.
     values: Vec<Vec<Val<'k>>>,
 }
@@ -157,7 +188,11 @@ impl<'k> Thread<'k> {
         for &index in wanted {
             let RowOp::Load { access, index: None, .. } = kernel.program.body[index].op else { continue };
             let is_cached = rows != 0 && self.dims[index] & rows == 0;
-            if !self.values[index].is_empty() || count >= EARLY_LOADS || is_cached {
+            if !self.values[index].is_empty()
+                || count >= EARLY_LOADS
+                || is_cached
+                || self.covers[index].is_some()
+            {
                 continue;
             }
             count += self.tile.points(self.dims[index]).len();
@@ -205,6 +240,16 @@ impl<'k> Thread<'k> {
     fn evaluate(&mut self, index: usize) -> Vec<Val<'k>> {
         let (line, dims) = (self.tile.kernel.program.body[index], self.dims[index]);
         let ty = line.ty;
+        if let (RowOp::Load { buffer, access, .. }, Some(test)) = (line.op, self.covers[index])
+            && !self.tile.kernel.accesses[access].is_crosswise
+        {
+            self.compute(&[test], 0);
+            let (k, answers) = (self.tile.k, &self.values[test.index()]);
+            let is_covered = answers[1..].iter().fold(answers[0], |all, &answer| all & answer);
+            let zeros = vec![k.bits(ty, 0); self.tile.points(dims).len()];
+            let read = || self.clone().load((buffer, access), None, dims).into();
+            return k.either(!is_covered, &zeros, read, Default::default).into_vec();
+        }
         if let RowOp::Load { buffer, access, index } = line.op {
             return self.load((buffer, access), index, dims);
         }

@@ -1,13 +1,29 @@
 //! Summarises a program's loads and stores for the choice of a layout: how large each is, and how far it
 //! moves along each axis.
 
-use fusor_core::ir::{Geometry, Reduction, RowOp, RowProgram, Scope};
+use fusor_core::ir::{Access, Geometry, Reduction, RowOp, RowProgram, Scope};
 use smallvec::SmallVec;
 
 use super::layout::{AxisList, extent_of};
 
 /// The bytes that memory moves at the least.
 const SECTOR: usize = 32;
+
+/// If `access` is one of those that together take whole tuples, such as the parts of complex numbers or the
+/// columns of an `[n, 3]`: the first of them, and their count.
+pub(super) fn interleaved(geometry: &Geometry, access: usize) -> Option<(usize, isize)> {
+    let own = &geometry.accesses[access];
+    let at =
+        |offset: isize| geometry.accesses.iter().position(|other| *other == Access { offset, ..own.clone() });
+    let strides = || own.edges.iter().map(|edge| edge.1).chain(own.strides.iter().copied());
+    [4, 3, 2].into_iter().filter(|_| strides().any(|stride| stride != 0)).find_map(|count| {
+        let first = own.offset - own.offset.rem_euclid(count);
+        let is_whole = strides().all(|stride| stride % count == 0)
+            && (count == 2 || (strides().any(|stride| stride == count) && own.drift.is_none()))
+            && (first..first + count).all(|offset| at(offset).is_some());
+        at(first).filter(|_| is_whole).map(|first| (first, count))
+    })
+}
 
 /// One load or store.
 pub(super) struct MemoryStream {
@@ -144,6 +160,12 @@ impl<'a> MemoryTraffic<'a> {
             access.strides[pair[0]] == access.strides[pair[1]].wrapping_mul(extents[pair[1]] as isize)
         });
         let mut others = (0..extents.len()).filter(|axis| extents[*axis] > 1 && *axis != last);
+        if let Some((first, 3)) = interleaved(self.geometry, stream.access) {
+            return access.strides[last] == 3
+                && aligned(self.geometry.accesses[first].offset)
+                && extents[last].is_multiple_of(vector)
+                && others.all(|axis| aligned(access.strides[axis]));
+        }
         stream.steps[last] == 1
             && aligned(access.offset)
             && access.drift.is_none_or(|drift| aligned(drift.unit))
@@ -188,6 +210,9 @@ impl<'a> MemoryTraffic<'a> {
 
     /// Whether one buffer is read at several places, as by a stencil.
     pub fn rereads(&self) -> bool {
-        self.large_loads().any(|a| self.large_loads().any(|b| a.buffer == b.buffer && a.access != b.access))
+        let place = |load: &MemoryStream| {
+            interleaved(self.geometry, load.access).map_or(load.access, |(first, _)| first)
+        };
+        self.large_loads().any(|a| self.large_loads().any(|b| a.buffer == b.buffer && place(a) != place(b)))
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Bound::{self, *};
 
 use fusor_core::Result;
-use fusor_core::ir::{Shape, Term, ViewMap};
+use fusor_core::ir::{Binary, Shape, Term, ViewMap};
 
 use super::check::{invalid, out_of_range};
 use crate::{Tensor, position};
@@ -47,6 +47,12 @@ impl Tensor {
             }
         }
         Ok((shape, map))
+    }
+
+    /// This tensor with `binary` of the part that `picks` make and `value` in place of that part.
+    pub fn update(&self, picks: &[Pick], binary: Binary, value: &Self) -> Result<Self> {
+        let part = self.slice(picks)?;
+        self.assign(picks, &part.try_binary(binary, &self.fitted(value, part.shape())?)?)
     }
 
     pub fn slice(&self, picks: &[Pick]) -> Result<Self> {

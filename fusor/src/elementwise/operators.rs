@@ -3,6 +3,7 @@
 use std::ops;
 
 use fusor_core::error;
+use fusor_core::graph::Call;
 use fusor_core::ir::Binary;
 use fusor_ops::Tensor;
 
@@ -11,13 +12,16 @@ use crate::{Array, Bitwise, Complex, Integer, Number, Result, bf16, f16};
 
 #[track_caller]
 fn apply(call: &'static str, binary: Binary, left: &Tensor, right: Source<'_>) -> Tensor {
+    let _call = Call::enter();
     match left.try_binary(binary, &right.on(left.device(), left.dtype())) {
         Ok(result) => result,
         Err(cause) => panic!("{}", error::named(call, cause)),
     }
 }
 
+#[track_caller]
 fn apply_to_scalar(binary: Binary, left: Source<'_>, right: &Tensor) -> Tensor {
+    let _call = Call::enter();
     left.on(right.device(), right.dtype()).binary(binary, right)
 }
 
@@ -74,6 +78,7 @@ macro_rules! operators {
             type Output = Array<$scalar>;
 
             #[inline]
+            #[track_caller]
             fn $method(self, array: $array) -> Array<$scalar> {
                 Array::of(apply_to_scalar(Binary::$binary, source::<$scalar>(&self), &array.tensor))
             }
@@ -118,7 +123,9 @@ macro_rules! prefixes {
         impl<T: $family> ops::$trait for $type {
             type Output = Array<T>;
 
+            #[track_caller]
             fn $method(self) -> Array<T> {
+                let _call = Call::enter();
                 Array::of(ops::$trait::$method(&self.tensor))
             }
         }

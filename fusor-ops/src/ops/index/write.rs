@@ -8,7 +8,7 @@ use crate::{OutOfRange, Pick, Tensor, line};
 impl Tensor {
     /// `value` broadcast to `shape`, if it is on this device. As in NumPy, it may have extra leading
     /// axes of length 1.
-    pub(super) fn fitted(&self, value: &Self, shape: &[usize]) -> Result<Self> {
+    pub(crate) fn fitted(&self, value: &Self, shape: &[usize]) -> Result<Self> {
         self.check_same_device(value)?;
         let (extra, rest) = value.shape().split_at(value.rank().saturating_sub(shape.len()));
         let trimmed = if extra.iter().all(|&extent| extent == 1) { rest } else { value.shape() };

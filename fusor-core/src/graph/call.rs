@@ -1,0 +1,38 @@
+//! Which line of the user's program is being recorded, so that a profile can name it.
+
+use std::cell::Cell;
+
+use crate::runtime::profile::Site;
+
+thread_local! {
+    static CURRENT: Cell<Option<Site>> = const { Cell::new(None) };
+}
+
+/// The outermost call of a public operation. What is recorded while it lives is from its caller's line.
+#[must_use]
+pub struct Call {
+    outer: Option<Site>,
+}
+
+impl Call {
+    /// Begins a call from the caller's line, unless another is under way.
+    #[inline]
+    #[track_caller]
+    pub fn enter() -> Self {
+        let outer = CURRENT.get();
+        CURRENT.set(outer.or(Some(std::panic::Location::caller())));
+        Self { outer }
+    }
+
+    #[inline]
+    pub(super) fn site() -> Option<Site> {
+        CURRENT.get()
+    }
+}
+
+impl Drop for Call {
+    #[inline]
+    fn drop(&mut self) {
+        CURRENT.set(self.outer);
+    }
+}
