@@ -22,6 +22,8 @@ pub struct Options {
     pub peer_limit: Duration,
     pub peer_times: Option<PathBuf>,
     pub small: bool,
+    /// Whether to print a profile of each program.
+    pub profiles: bool,
     pub out: PathBuf,
     pub render: Option<PathBuf>,
 }
@@ -65,6 +67,7 @@ impl Options {
                 }
                 Long("peer-limit") => options.peer_limit = Duration::from_secs(parser.value()?.parse()?),
                 Long("peer-times") => options.peer_times = Some(parser.value()?.into()),
+                Long("profile") => options.profiles = true,
                 Long("small") => options.small = true,
                 Long("out") => options.out = parser.value()?.into(),
                 Long("render") => options.render = Some(parser.value()?.into()),

@@ -186,6 +186,9 @@ impl Session<'_> {
                     self.faults.push(format!("{} on {}: {reason}", program.name, entrant.name));
                 }
             }
+            for device in devices.iter().filter(|_| self.options.profiles) {
+                eprintln!("{}", programs::timing::profile(device, program, race.size));
+            }
             race.programs.rows.push(row);
             report::save(&self.results, &self.options.out)?;
         }

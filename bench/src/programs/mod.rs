@@ -13,7 +13,7 @@ pub mod race;
 pub mod results;
 mod samples;
 mod stencils;
-mod timing;
+pub mod timing;
 
 use fusor::prelude::*;
 

@@ -43,6 +43,20 @@ pub fn checksum_on(device: &Device, program: &Program, size: Size) -> Result<f64
     })
 }
 
+/// The profile of a second run, or why there is none.
+pub fn profile(device: &Device, program: &Program, size: Size) -> String {
+    fn second<T: Element>(device: &Device, run: &Run<T>) -> Result<String> {
+        once(device, run)?;
+        let (sample, profile) = device.profile(|| once(device, run));
+        sample.map(|_| profile.to_string())
+    }
+    let table = guarded(device, || match program.set_up {
+        SetUp::F32(set_up) => second(device, &set_up(program.sizes(size))?),
+        SetUp::F64(set_up) => second(device, &set_up(program.sizes(size))?),
+    });
+    table.unwrap_or_else(|reason| reason)
+}
+
 /// Operators panic where methods return an error, and neither may end the race.
 fn guarded<R>(device: &Device, work: impl FnOnce() -> Result<R>) -> Result<R, String> {
     let outcome = catch_unwind(AssertUnwindSafe(|| with_device(device, work)));

@@ -10,6 +10,7 @@ mod cut;
 mod evaluate;
 mod flush;
 mod node;
+mod orphans;
 mod pins;
 mod record;
 pub mod region;

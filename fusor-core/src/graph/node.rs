@@ -11,14 +11,12 @@ use once_cell::race::OnceBox;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
+use super::orphans::{self, SHALLOW};
 use super::{Call, pins};
 use crate::DType;
 use crate::ir::{INLINE_BYTES, Layout, Op, Placement, Shape, TaskOp, Type, shape_of};
 use crate::runtime::profile::Site;
 use crate::runtime::{Buffer, Device, Executable};
-
-/// Pending work below this height is dropped by plain recursion.
-const RECURSIVE_HEIGHT: u8 = 24;
 
 /// An array's value: stored, or a record of how to compute it.
 #[derive(Clone)]
@@ -354,21 +352,12 @@ impl Node {
     }
 }
 
-/// A chain may be longer than any stack, so its nodes are dropped in a loop.
 impl Drop for Inner {
     fn drop(&mut self) {
-        let (Body::Pending(_, inputs), RECURSIVE_HEIGHT..) =
+        if let (Body::Pending(_, inputs), SHALLOW..) =
             (&mut self.state.get_mut().body, *self.header.height.get_mut())
-        else {
-            return;
-        };
-        let mut orphans = std::mem::take(inputs);
-        while let Some(Node(node)) = orphans.pop() {
-            if let Some(mut inner) = Arc::into_inner(node)
-                && let Body::Pending(_, inputs) = &mut inner.state.get_mut().body
-            {
-                orphans.append(inputs);
-            }
+        {
+            orphans::release(inputs);
         }
     }
 }

@@ -60,6 +60,8 @@ pub(super) struct Facts<'a> {
     loads: usize,
     /// The bindings that it is computed from, which are in memory or likely to be; `None` if many.
     pub(super) sources: Option<SmallVec<[usize; TRACKED_SOURCES]>>,
+    /// The last of them that the plan itself makes, however many there are.
+    pub(super) latest_source: Option<usize>,
     /// Whether its readers are likely to find it in memory.
     is_source: bool,
     /// The longest chain of instructions from it down to an input or a task.
@@ -196,6 +198,7 @@ pub(super) fn describe<'a>(noted: &'a Noted, request: &'a Request, target: &Targ
             cost: 0,
             loads: 0,
             sources: Some(SmallVec::new()),
+            latest_source: None,
             is_source: false,
             depth: 0,
             views: 0,
@@ -205,6 +208,11 @@ pub(super) fn describe<'a>(noted: &'a Noted, request: &'a Request, target: &Targ
         let repeats = places[id].saturating_sub(1).saturating_mul(value.weight());
         value.is_source |=
             value.computes() && !value.is_oversized() && repeats > value.stencil_allowance(target);
+        value.latest_source = match value.form {
+            Form::Leaf { .. } => None,
+            _ if value.is_source => Some(id),
+            _ => operands.iter().filter_map(|&operand| values[operand].latest_source).max(),
+        };
         (0..regions.len()).for_each(|piece| values[operands[piece]].piece_of = Some((id, piece)));
         values.push(value);
     }

@@ -18,10 +18,6 @@ use super::pieces::is_stored_by_pieces;
 use super::{Purpose, Request};
 use crate::ir::{Op, Reading, Target, ValueId};
 
-/// A row of up to this many elements stays in a workgroup's registers.
-const ROW_IN_REGISTERS: usize = 4096;
-/// Each pass over a longer row computes it again from its loads.
-const MOST_PASSES: usize = 4;
 /// A slice of this many elements is a stream of its own through the caches.
 const LONG_PIECE: usize = 4096;
 /// How many of the latest groups or uses are searched for a match, which keeps planning linear.
@@ -48,11 +44,19 @@ pub(super) struct Use {
     pub(super) at: Coordinates,
     /// The axes that its readers run over.
     pub(super) context: AxisSet,
-    /// The most reductions along the columns that lie between it and a store.
-    phase: usize,
+    pub(super) path: Path,
     pub(super) role: Role,
     /// Unless it is loaded, the uses of the value's inputs.
     pub(super) inputs: SmallVec<[usize; 3]>,
+}
+
+/// What lies between a use and the stores that it serves.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Path {
+    /// The most reductions along the columns.
+    phase: usize,
+    /// The axes along which it shows at one position only, as a boundary line does.
+    pub(super) thin: AxisSet,
 }
 
 /// Where a value's elements end up.
@@ -110,6 +114,8 @@ pub(super) struct Fuser<'a> {
     pub(super) demands: Vec<Demand>,
     /// For the binding of an array that is updated by pieces, its first update so far.
     pub(super) updates: FxHashMap<usize, ValueId>,
+    /// How many tasks have been placed.
+    pub(super) tasks: usize,
 }
 
 /// Groups the values within a device's limits.
@@ -133,7 +139,8 @@ fn fuse_within(values: &[Facts], request: &Request, target: Target) -> Fusion {
         ..Demand::default()
     });
     let ((groups, uses, updates), policy) = (Default::default(), HeldValuePolicy::new(request, &target));
-    let mut fuser = Fuser { values, policy, target, groups, uses, demands: demands.collect(), updates };
+    let mut fuser =
+        Fuser { values, policy, target, groups, uses, demands: demands.collect(), updates, tasks: 0 };
     let positions = positions(values);
     let mut order = Vec::from_iter(0..values.len());
     order.sort_by_key(|&index| positions[index]);
@@ -248,16 +255,6 @@ impl<'a> Fuser<'a> {
         }
     }
 
-    /// Tells the groups that run after `level` that one more result comes before them.
-    fn note_temporary(&mut self, value: &Facts, level: usize) {
-        let recent = self.groups.iter_mut().rev().take(SEARCH_WINDOW);
-        for Group { awaited: (count, bytes), .. } in recent.filter(|group| group.level < level) {
-            // Only results of some size count, so that a reduction is not the second.
-            *count += usize::from(value.bytes() * SEARCH_WINDOW >= self.target.awaited_bytes);
-            *bytes += value.bytes();
-        }
-    }
-
     pub(super) fn level(&self, read: usize) -> usize {
         self.groups[self.uses[read].group].level
     }
@@ -283,6 +280,7 @@ impl<'a> Fuser<'a> {
 
     fn place_task(&mut self, index: usize, op: &Op, level: usize) -> StorageChoice {
         let (values, before) = (self.values, Some(level + 1));
+        self.tasks += 1;
         for (position, &operand) in values[index].operands.iter().enumerate() {
             match op.reading(position) {
                 _ if values[operand].len == 0 => {}
@@ -310,14 +308,9 @@ impl<'a> Fuser<'a> {
 
     fn roles(&self, index: usize, uses: &[usize]) -> Option<SmallVec<[Role; 4]>> {
         let role = |&read: &usize| {
-            let Use { group, ref at, context, phase, .. } = self.uses[read];
+            let Use { group, ref at, context, path: Path { phase, .. }, .. } = self.uses[read];
             let role = self.role(index, group, at, context)?;
-            let is_short = self.groups[group].size(self.groups[group].rows.with(self.groups[group].columns))
-                <= ROW_IN_REGISTERS
-                || (!self.groups[group].columns.is_empty()
-                    && self.groups[group].size(self.groups[group].columns) <= ROW_IN_REGISTERS);
-            let most = if is_short { self.target.max_phases } else { MOST_PASSES };
-            (phase < most || !role.adds_phase()).then_some(role)
+            (!role.adds_phase() || self.takes_reduction(group, index, phase)).then_some(role)
         };
         uses.iter().map(role).collect()
     }
@@ -432,11 +425,14 @@ impl<'a> Fuser<'a> {
         let siblings = recent.filter(|&group| self.groups[group].level >= level).filter_map(|group| {
             let axes = self.groups[group].prefix(shape)?;
             let role = self.storing_role(index, group, &self.whole(group, index, axes), axes, axes)?;
-            (role != Role::Reduced(Fit::Nested)).then_some((group, axes, role))
+            let suits = role != Role::Reduced(Fit::Nested)
+                && self.takes_sibling(group, index)
+                && (!role.adds_phase() || self.takes_reduction(group, index, 0));
+            suits.then_some((group, axes, role))
         });
         let sibling = siblings.min_by_key(|&(group, ..)| self.groups[group].level);
         let (group, axes, role) = sibling.unwrap_or_else(|| {
-            self.groups.push(Group::over(shape, level));
+            self.groups.push(Group { later_tasks: self.tasks, ..Group::over(shape, level) });
             let group = self.groups.len() - 1;
             let is_reduction = self.values[index].is_reduction();
             (
@@ -445,7 +441,7 @@ impl<'a> Fuser<'a> {
                 if is_reduction { Role::Reduced(Fit::Extend) } else { Role::Computed },
             )
         });
-        let read = self.add_use(group, index, self.whole(group, index, axes), axes, 0);
+        let read = self.add_use(group, index, self.whole(group, index, axes), axes, Path::default());
         self.add_store(read, axes);
         self.compute(read, role);
         StorageChoice::Stored
@@ -476,7 +472,7 @@ impl<'a> Fuser<'a> {
         value: usize,
         mut at: Coordinates,
         context: AxisSet,
-        phase: usize,
+        path: Path,
     ) -> usize {
         // Without needless masks, two readers of one element are seen to be such.
         for (coordinate, &extent) in at.iter_mut().zip(self.values[value].shape) {
@@ -488,30 +484,46 @@ impl<'a> Fuser<'a> {
         let mut known = self.demands[value].uses.iter().rev().take(SEARCH_WINDOW);
         if let Some(&read) = known.find(|&&read| self.uses[read].group == group && self.uses[read].at == at) {
             let known = &mut self.uses[read];
-            (known.context, known.phase) = (known.context.with(context), known.phase.max(phase));
+            known.context = known.context.with(context);
+            known.path = Path {
+                phase: known.path.phase.max(path.phase),
+                thin: AxisSet(known.path.thin.0 & path.thin.0),
+            };
             return read;
         }
         self.groups[group].frontier.extend(self.values[value].binding);
         self.groups[group].argument_bytes += argument_bytes(&self.values[value]);
-        self.uses.push(Use { value, group, at, context, phase, role: Role::Loaded, inputs: SmallVec::new() });
+        self.uses.push(Use { value, group, at, context, path, role: Role::Loaded, inputs: SmallVec::new() });
         self.demands[value].uses.push(self.uses.len() - 1);
         self.uses.len() - 1
     }
 
     /// Has a use computed by its group, which then uses the value's inputs.
     pub(super) fn compute(&mut self, read: usize, role: Role) {
-        let Use { value: index, group, mut context, phase, .. } = self.uses[read];
+        let Use { value: index, group, mut context, mut path, .. } = self.uses[read];
         let (values, mut at) = (self.values, self.uses[read].at.clone());
         let value = &values[index];
         self.groups[group].frontier.remove(&index);
         self.groups[group].cost += value.own_cost.max(usize::from(value.computes()));
         self.groups[group].argument_bytes += own_argument_bytes(value);
 
-        let (mut inputs, phase) = (SmallVec::new(), phase + usize::from(role.adds_phase()));
+        if role.adds_phase() {
+            self.groups[group].reductions.push((path.phase, values[value.operands[0]].latest_source));
+            path.phase += 1;
+        }
+        let mut inputs = SmallVec::new();
         if let Form::Overlay(blocks) = &value.form {
             let layers = layers(value, blocks, values, &at, &self.groups[group].extents);
             for layer in layers.expect("its role was checked") {
-                inputs.push(self.add_use(group, value.operands[layer.operand], layer.at, context, phase));
+                let lines = layer.masks.iter().filter(|(_, range)| range.len == 1);
+                let thin = lines.fold(path.thin, |thin, &(axis, _)| thin.with(AxisSet(1 << axis)));
+                inputs.push(self.add_use(
+                    group,
+                    value.operands[layer.operand],
+                    layer.at,
+                    context,
+                    Path { thin, ..path },
+                ));
             }
             (self.uses[read].role, self.uses[read].inputs) = (role, inputs);
             return;
@@ -537,7 +549,7 @@ impl<'a> Fuser<'a> {
                 }
                 _ => {}
             }
-            inputs.push(self.add_use(group, input, coordinates::broadcast(&at, shape), context, phase));
+            inputs.push(self.add_use(group, input, coordinates::broadcast(&at, shape), context, path));
         }
         (self.uses[read].role, self.uses[read].inputs) = (role, inputs);
     }

@@ -102,6 +102,10 @@ pub(super) struct Group {
     pub(super) long_pieces: usize,
     /// The count and bytes of the temporary results that have been placed before it, since it began.
     pub(super) awaited: (usize, usize),
+    /// How many tasks come later in the program than its last store.
+    pub(super) later_tasks: usize,
+    /// For each of its reductions along the columns, how many follow it, and the latest source of its operand.
+    pub(super) reductions: Vec<(usize, Option<usize>)>,
     /// The bindings that it loads or has yet to decide on.
     pub(super) frontier: FxHashSet<usize>,
     pub(super) cost: usize,

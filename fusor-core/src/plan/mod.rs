@@ -17,6 +17,7 @@
 
 mod alias;
 mod builder;
+mod company;
 mod coordinates;
 mod copies;
 mod drift;

@@ -65,7 +65,7 @@ impl Fuser<'_> {
                     .then(|| (group, at.clone(), axes))
             });
         if let Some((group, at, axes)) = beside {
-            let read = self.add_use(group, index, at, axes, 0);
+            let read = self.add_use(group, index, at, axes, Default::default());
             self.add_store(read, axes);
             self.compute(read, Role::Computed);
         } else if !self.try_storing_in_consumer(index, uses, Some(level)) {

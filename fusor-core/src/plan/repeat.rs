@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use super::coordinates::Variable;
-use super::facts::{Facts, Form};
+use super::facts::Facts;
 use super::fuse::Fuser;
 use super::group::AxisSet;
 
@@ -73,7 +73,7 @@ impl Fuser<'_> {
     /// Whether a use is cheap enough, even if it is computed for each copy of a broadcast.
     fn bears_broadcast(&self, value: &Facts, read: usize) -> bool {
         let (group, context) = (&self.groups[self.uses[read].group], self.uses[read].context);
-        if group.size(context) < self.target.many_copies * value.len {
+        if group.size(context.without(self.uses[read].path.thin)) < self.target.many_copies * value.len {
             return true;
         }
         // Backends compute a uniform or per-row value once for many elements.
@@ -86,21 +86,5 @@ impl Fuser<'_> {
             true => is_per_row && value.cost <= 2 * self.target.recomputed_cost,
             false => value.cost <= self.target.broadcast_cost,
         }
-    }
-
-    /// Whether a group already waits for so many results of other steps, that computing a value there
-    /// would keep too much in memory. `total += u` in a loop would otherwise keep every `u`.
-    pub(super) fn would_wait_too_long(&self, group: usize, value: &Facts) -> bool {
-        let (count, bytes) = self.groups[group].awaited;
-        if count < 2 || bytes <= self.target.awaited_bytes {
-            return false;
-        }
-        let read = if value.is_reduction() { &self.values[value.operands[0]] } else { value };
-        let made = |&source: &usize| match self.values[source].form {
-            Form::Leaf { .. } => 0,
-            _ => self.values[source].bytes(),
-        };
-        let awaited = read.sources.as_ref().map_or(usize::MAX, |sources| sources.iter().map(made).sum());
-        value.computes() && !value.is_oversized() && awaited > value.bytes()
     }
 }

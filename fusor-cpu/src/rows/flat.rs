@@ -12,7 +12,7 @@ use fusor_core::ir::{
 use rustc_hash::FxHashMap;
 
 use super::kernel::{Code, Combine, LineId};
-use super::zones::{self, Zone};
+use super::zones::{self, Bounds, Zone};
 
 /// A set of axes, one bit each.
 pub(super) type AxisSet = u128;
@@ -119,8 +119,8 @@ pub(super) struct Flat {
 }
 
 impl Flat {
-    /// The program as it is within `zone`. The default one is the whole domain.
-    pub fn new(program: &RowProgram, geometry: &Geometry, zone: Zone) -> Self {
+    /// The program as it is within a zone. The default one is the whole domain.
+    pub fn new(program: &RowProgram, geometry: &Geometry, (zone, bounds): &(Zone, Bounds)) -> Self {
         let axes = program.row_axes + program.column_axes;
         let edges = program.edges.iter().zip(&geometry.edges);
         let flat = Flat {
@@ -133,7 +133,7 @@ impl Flat {
         let answers = zone.answers(program);
         let is_shown = zones::shown(program, &answers);
         let mut flattener =
-            Flattener { program, geometry, answers, is_shown, flat, known: FxHashMap::default() };
+            Flattener { program, geometry, bounds, answers, is_shown, flat, known: FxHashMap::default() };
         flattener.lower();
         flattener.flat
     }
@@ -197,6 +197,7 @@ impl Flat {
 struct Flattener<'a> {
     program: &'a RowProgram,
     geometry: &'a Geometry,
+    bounds: &'a Bounds,
     /// By line of the program.
     answers: Vec<Option<bool>>,
     is_shown: Vec<bool>,
@@ -371,16 +372,26 @@ impl Flattener<'_> {
         let spare = self.flat.spare_axis();
         access.strides.resize(spare + 1, 0);
         access.offset += std::mem::take(&mut access.strides[spare]) * inner as isize;
-        let mut axes: AxisSet =
-            (0..spare).filter(|&axis| access.strides[axis] != 0).map(|axis| 1 << axis).sum();
         access.edges.retain(|&mut (edge, stride)| {
-            let EdgeMap { axis, kind, range } = self.flat.edges[edge];
-            match axis == spare {
-                true => access.offset += stride * range.at(kind, inner),
-                false => axes |= AxisSet::from(stride != 0) << axis,
+            let map @ EdgeMap { axis, kind, range } = self.flat.edges[edge];
+            // Where no rule starts or stops applying, an edge index is a plain stride.
+            let is_affine = |own: &&std::ops::Range<usize>| {
+                map.cuts().all(|cut| cut <= own.start as isize || cut >= own.end as isize)
+            };
+            match self.bounds.get(axis).filter(is_affine) {
+                _ if axis == spare => access.offset += stride * range.at(kind, inner),
+                Some(own) => {
+                    access.strides[axis] += stride * map.slope(own.start);
+                    access.offset +=
+                        stride * (range.at(kind, own.start) - map.slope(own.start) * own.start as isize);
+                }
+                None => return stride != 0,
             }
-            axis != spare && stride != 0
+            false
         });
+        let moving = (0..spare).filter(|&axis| access.strides[axis] != 0);
+        let edges = access.edges.iter().map(|&(edge, _)| self.flat.edges[edge].axis);
+        let axes = moving.chain(edges).fold(0, |axes: AxisSet, axis| axes | 1 << axis);
         self.flat.sources.push(StreamSource { origin, ty, access, axes, gathered: false });
         self.flat.sources.len() - 1
     }

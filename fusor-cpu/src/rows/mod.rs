@@ -75,10 +75,10 @@ impl RowTask {
         compiler: &Compiler,
         engine: Engine,
     ) -> Self {
-        let whole = Flat::new(program, geometry, Zone::default());
+        let whole = Flat::new(program, geometry, &Default::default());
         let zones = Zone::all(program, &whole);
         let flat =
-            zones.first().map_or_else(|| whole.clone(), |&largest| Flat::new(program, geometry, largest));
+            zones.first().map_or_else(|| whole.clone(), |largest| Flat::new(program, geometry, largest));
         let tiling = Tiling::new(&flat);
         let (rows, columns) = (&tiling.rows.cuts, &tiling.columns.cuts);
 
@@ -88,9 +88,9 @@ impl RowTask {
         let passes =
             (0..flat.passes).map(|pass| Pass::over_elements(&flat, &tiling, pass, &kept, &mut space));
         let stages: Vec<Stage> = passes.map(stage).collect();
-        let in_zone = |&zone: &Zone| {
+        let in_zone = |zone: &(Zone, _)| {
             (
-                zone,
+                zone.0,
                 stage(Pass::over_elements(&Flat::new(program, geometry, zone), &tiling, 0, &[], &mut space)),
             )
         };
@@ -115,7 +115,7 @@ impl RowTask {
             flat,
             tiling,
             stages,
-            zones: (zones.first().copied().unwrap_or_default(), others),
+            zones: (zones.first().map(|zone| zone.0).unwrap_or_default(), others),
             row_stage,
             records,
         }

@@ -3,12 +3,17 @@
 //! A stencil with walls has nine: the interior, four sides and four corners. No tile crosses from one to
 //! another, so each zone gets a kernel that computes only what shows there.
 
+use std::ops::Range;
+
 use fusor_core::ir::{Binary, RowOp, RowProgram};
 
 use super::flat::{EdgeMap, Flat};
 
 /// With more zones than this, one kernel computes everything and picks.
 const MOST_ZONES: usize = 64;
+
+/// The coordinates along each axis.
+pub(super) type Bounds = Vec<Range<usize>>;
 
 /// A bit for each edge index that a program tests, set where it is inside.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,13 +23,13 @@ pub(super) struct Zone {
 }
 
 impl Zone {
-    /// The zones of a program of one pass, the largest first. None if it tests nothing.
-    pub fn all(program: &RowProgram, flat: &Flat) -> Vec<Zone> {
+    /// The zones of a program of one pass, the largest first, each with a box round it. None if it tests nothing.
+    pub fn all(program: &RowProgram, flat: &Flat) -> Vec<(Zone, Bounds)> {
         let tested = program.body.iter().fold(0_u64, |tested, line| match line.op {
             RowOp::Inside(edge @ ..64) if flat.edges[edge].axis < flat.spare_axis() => tested | 1 << edge,
             _ => tested,
         });
-        let mut zones = vec![(0, 1_usize)];
+        let mut zones = vec![(0, Bounds::new())];
         for (axis, &extent) in flat.extents.iter().enumerate() {
             let edges = || {
                 (0..)
@@ -40,25 +45,23 @@ impl Zone {
             if zones.len() * (cuts.len() - 1) > MOST_ZONES {
                 return Vec::new();
             }
-            let piece = |ends: &[usize]| {
-                (
-                    edges().map(|(bit, edge)| u64::from(edge.is_inside(ends[0])) << bit).sum::<u64>(),
-                    ends[1] - ends[0],
-                )
+            let within = |(outer, bounds): &(u64, Bounds), ends: &[usize]| {
+                let own: u64 = edges().map(|(bit, edge)| u64::from(edge.is_inside(ends[0])) << bit).sum();
+                (outer | own, bounds.iter().cloned().chain(std::iter::once(ends[0]..ends[1])).collect())
             };
-            let within = |&(outer, size): &(u64, usize)| {
-                cuts.windows(2).map(piece).map(move |(own, len)| (outer | own, size.saturating_mul(len)))
-            };
-            zones = zones.iter().flat_map(within).collect();
+            zones =
+                zones.iter().flat_map(|zone| cuts.windows(2).map(move |ends| within(zone, ends))).collect();
         }
-        zones.sort_by_key(|&(_, size)| std::cmp::Reverse(size));
-        let mut distinct = Vec::new();
-        for zone in zones
-            .into_iter()
-            .map(|(inside, _)| Zone { tested, inside })
-            .filter(|_| tested != 0 && flat.passes == 1)
-        {
-            distinct.extend((!distinct.contains(&zone)).then_some(zone));
+        zones.sort_by_key(|(_, bounds)| std::cmp::Reverse(bounds.iter().map(Range::len).product::<usize>()));
+        let mut distinct: Vec<(Zone, Bounds)> = Vec::new();
+        for (inside, bounds) in zones.into_iter().filter(|_| tested != 0 && flat.passes == 1) {
+            match distinct.iter_mut().find(|(zone, _)| zone.inside == inside) {
+                Some((_, hull)) => hull
+                    .iter_mut()
+                    .zip(bounds)
+                    .for_each(|(all, own)| *all = all.start.min(own.start)..all.end.max(own.end)),
+                None => distinct.push((Zone { tested, inside }, bounds)),
+            }
         }
         distinct
     }
