@@ -26,7 +26,7 @@ impl Walk {
         let entry = self.leaves.get(value).unwrap_or_else(|| &self.computed[value - self.leaves.len()]);
         let entry = &self.entries[*entry as usize];
         if entry.found != Found::Task {
-            return Some(entry.node.clone());
+            return Some(Node::clone(&entry.node));
         }
         entry.node.results()?[value - self.value_of(entry)].1.upgrade()
     }

@@ -80,7 +80,10 @@ impl Outline {
         let repeated = (1..runs.len()).filter(|&period| runs[period] >= SHORTEST_RUN.max(2 * period));
         let mut pieces = repeated.map(|period| {
             let (count, most) = (runs[period] / period, self.most_periods(period));
-            period * if count >= most { most } else { 1 << count.ilog2() }
+            // Only a run that comes back needs a length that others share.
+            let mut later = self.hashes[runs[period]..].windows(period.max(SHORTEST_STATEMENT));
+            let recurs = later.any(|other| *other == self.hashes[..other.len()]);
+            period * if count < most && recurs { 1 << count.ilog2() } else { count.min(most) }
         });
         let is_typical =
             |position: &usize| is_cheap(position) && self.crossing[*position] >= least - least / 16;

@@ -87,7 +87,7 @@ fn run(executable: &Arc<Executable>, walk: &mut Claim, parameters: &[isize]) -> 
     let (device, walk) = (walk.device, &mut **walk);
     let values = if profile::is_open(device) { walk.leaves.len() + walk.computed.len() } else { 0 };
     let sites = Vec::from_iter((0..values).map(|value| walk.node_of(value)?.site()));
-    walk.entries.clear();
+    walk.let_go();
     let inputs = walk.slots.drain(..).map(|slot| slot.span);
     executable.run(
         device,

@@ -6,6 +6,7 @@
 mod call;
 mod capture;
 mod claim;
+mod counted;
 mod cut;
 mod evaluate;
 mod flush;

@@ -4,13 +4,15 @@
 //! operands. Making a node runs nothing.
 
 use std::borrow::Borrow;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use once_cell::race::OnceBox;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
+use super::counted::{self, Strong};
 use super::orphans::{self, SHALLOW};
 use super::{Call, pins};
 use crate::DType;
@@ -20,10 +22,10 @@ use crate::runtime::{Buffer, Device, Executable};
 
 /// An array's value: stored, or a record of how to compute it.
 #[derive(Clone)]
-pub struct Node(Arc<Inner>);
+pub struct Node(Strong);
 
 /// A node that may be gone. It counts as no handle.
-pub(super) struct WeakNode(Weak<Inner>);
+pub(super) struct WeakNode(counted::Weak);
 
 impl WeakNode {
     pub(super) fn upgrade(&self) -> Option<Node> {
@@ -32,7 +34,7 @@ impl WeakNode {
 
     #[inline]
     pub(super) fn is(&self, node: &Node) -> bool {
-        self.0.as_ptr() == Arc::as_ptr(&node.0)
+        self.0.is(&node.0)
     }
 
     /// How many handles and edges reach it.
@@ -42,7 +44,7 @@ impl WeakNode {
     }
 }
 
-struct Inner {
+pub(super) struct Inner {
     header: Header,
     state: Mutex<State>,
 }
@@ -56,6 +58,9 @@ struct Header {
     /// For a task with several results, which has no value of its own: the type and node of each.
     results: OnceBox<Vec<(Type, WeakNode)>>,
     site: Option<Site>,
+    /// The last walk that visited it, and its number there. The device's claims guard both.
+    walk: AtomicU64,
+    visit: AtomicU32,
     serial: u32,
     hops: AtomicU8,
     height: AtomicU8,
@@ -73,9 +78,6 @@ pub(super) struct Lineage {
 /// All that evaluation changes in a node. Its value never changes.
 pub(super) struct State {
     pub(super) body: Body,
-    /// The last walk that visited the node, and the entry that it has there.
-    pub(super) walk: u64,
-    pub(super) visit: u32,
     /// Whether an earlier evaluation computed it without storing it.
     pub(super) was_computed: bool,
 }
@@ -131,28 +133,19 @@ impl Node {
         body: impl FnOnce() -> Body,
         finish: impl FnOnce(&mut State),
     ) -> Self {
-        let mut node = Arc::<Inner>::new_uninit();
-        let inner = Arc::get_mut(&mut node).expect("it is new").as_mut_ptr();
-        let (len, results, hops, height) =
-            (shape.iter().product(), OnceBox::new(), hops.into(), height.into());
+        let (len, results, site) = (shape.iter().product(), OnceBox::new(), Call::site());
+        let (hops, height, (walk, visit)) = (hops.into(), height.into(), Default::default());
         // SAFETY: nothing else has the node, and these are its only fields.
-        unsafe {
-            (&raw mut (*inner).header).write(Header {
-                device,
-                dtype,
-                shape: shape_of(shape),
-                len,
-                results,
-                site: Call::site(),
-                serial,
-                hops,
-                height,
-            });
-            let state = State { body: body(), walk: 0, visit: 0, was_computed: false };
-            (&raw mut (*inner).state).write(Mutex::new(state));
-            finish((*inner).state.get_mut());
-            Self(node.assume_init())
-        }
+        Self(unsafe {
+            Strong::new(|inner| {
+                let shape = shape_of(shape);
+                let header =
+                    Header { device, dtype, shape, len, results, site, walk, visit, serial, hops, height };
+                (&raw mut (*inner).header).write(header);
+                (&raw mut (*inner).state).write(Mutex::new(State { body: body(), was_computed: false }));
+                finish((*inner).state.get_mut());
+            })
+        })
     }
 
     /// The one `element`, as native bytes, at every position; no bytes mean zero. This is also how
@@ -265,7 +258,37 @@ impl Node {
 
     #[inline]
     pub(super) fn downgrade(&self) -> WeakNode {
-        WeakNode(Arc::downgrade(&self.0))
+        WeakNode(self.0.downgrade())
+    }
+
+    /// # Safety
+    /// It is new: no other handle on it has been made.
+    #[inline]
+    pub(super) unsafe fn first_weak(&self) -> WeakNode {
+        // SAFETY: the caller's promise is passed on.
+        WeakNode(unsafe { self.0.first_weak() })
+    }
+
+    /// A handle that is not counted.
+    ///
+    /// # Safety
+    /// A counted one must outlive its every use.
+    #[inline]
+    pub(super) unsafe fn uncounted(&self) -> ManuallyDrop<Node> {
+        // SAFETY: the copy is never dropped, and the caller keeps the node alive.
+        ManuallyDrop::new(unsafe { std::ptr::read(self) })
+    }
+
+    /// The last walk that visited it, and its number there. Only the holder of the claims may ask.
+    #[inline]
+    pub(super) fn last_visit(&self) -> (u64, u32) {
+        (self.0.header.walk.load(Relaxed), self.0.header.visit.load(Relaxed))
+    }
+
+    #[inline]
+    pub(super) fn note_visit(&self, walk: u64, visit: u32) {
+        self.0.header.walk.store(walk, Relaxed);
+        self.0.header.visit.store(visit, Relaxed);
     }
 
     #[inline]
@@ -281,12 +304,12 @@ impl Node {
 
     /// Whether the two are handles on one node.
     pub(super) fn is(&self, other: &Node) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        self.0.is(&other.0)
     }
 
     /// How many handles and edges reach it.
     pub(super) fn references(&self) -> usize {
-        Arc::strong_count(&self.0)
+        self.0.count()
     }
 
     /// The line that recorded it.

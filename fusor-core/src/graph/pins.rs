@@ -97,7 +97,7 @@ fn pinning(walk: &Walk, allowance: u64) -> Vec<Node> {
     let outermost =
         walk.entries.iter().zip(pins).filter(|(entry, _)| entry.consumers == 0 && entry.found.is_pending());
     let gains = outermost.filter(|(entry, pins)| bytes(*pins) >= 2 * entry.node.bytes() as u64);
-    gains.map(|(entry, _)| entry.node.clone()).collect()
+    gains.map(|(entry, _)| Node::clone(&entry.node)).collect()
 }
 
 /// What stands in the way of a walk's updates.

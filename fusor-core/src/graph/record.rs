@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 
 use super::evaluate::evaluate_for;
-use super::node::{Body, Lineage, Node, Stored};
+use super::node::{Body, Lineage, Node, Stored, WeakNode};
 use super::tape::{Kind, Recorded, Tape, with_tape};
 use super::{evaluate, flush, pins};
 use crate::ir::{Op, TaskOp, Type};
@@ -55,7 +55,8 @@ pub fn record(
     });
     let node = Node::pending(device, dtype, shape, op, operands, lineage);
     let kind = if is_view { Kind::View(back) } else { Kind::Computed };
-    add_to_tape(&node, hash, cost, kind);
+    // SAFETY: it has just been made.
+    add_to_tape(&node, unsafe { node.first_weak() }, hash, cost, kind);
     if lineage.hops >= MOST_HOPS {
         operands.iter().for_each(|&operand| end_hops(operand.borrow(), &node));
     }
@@ -65,12 +66,12 @@ pub fn record(
     node
 }
 
-#[inline]
-fn add_to_tape(node: &Node, hash: u64, cost: usize, kind: Kind) {
+#[inline(always)]
+fn add_to_tape(node: &Node, weak: WeakNode, hash: u64, cost: usize, kind: Kind) {
     let (device, bytes) = (node.device(), node.bytes() as u64);
     let hash = (hash.wrapping_add(bytes).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32;
     let add = |tape: &mut Tape| {
-        let (node, cost) = (node.downgrade(), cost as u16);
+        let (node, cost) = (weak, cost as u16);
         tape.recorded.push_back(Recorded {
             node,
             device,
@@ -115,7 +116,7 @@ fn free_view(source: &Node, shape: &[usize], op: &Op) -> Option<Node> {
         whole >= pins::LARGE_ARRAY && is_small_part(shape.iter().product::<usize>() * dtype.size(), whole);
     let view = Node::sharing(device, dtype, shape, stored);
     if is_slice {
-        add_to_tape(&view, 0, 0, Kind::Slice);
+        add_to_tape(&view, view.downgrade(), 0, 0, Kind::Slice);
     }
     Some(view)
 }

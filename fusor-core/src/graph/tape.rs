@@ -113,8 +113,7 @@ impl Tape {
     ) -> Vec<Node> {
         // A walk takes what is not held for unreachable, so no handle may appear on a node that it has.
         let claims = lock_claims(device);
-        let is_free =
-            |node: &Node| claims.active.is_empty() || !claims.active.contains(&{ node.state().walk });
+        let is_free = |node: &Node| !claims.active.contains(&node.last_visit().0);
         let wanted = self.recorded.iter().take(count).enumerate();
         let wanted = wanted.filter(|&(position, own)| own.device == device && are_wanted(position, own));
         wanted.filter_map(|(_, own)| own.node.upgrade()).filter(is_free).collect()

@@ -4,13 +4,14 @@
 //! leaves out scalars, which buffers are read, and where slices start. Those starts are a list of their own.
 
 use std::hash::{Hash, Hasher};
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 use super::node::{Body, Node, State, Stored};
 use super::pins::LARGE_ARRAY;
-use crate::ir::{BINDING_ALIGNMENT, Op, Placement};
+use crate::ir::{BINDING_ALIGNMENT, MapOp, Op, Placement};
 use crate::plan::is_small_part;
 use crate::runtime::{Device, Span};
 
@@ -35,9 +36,14 @@ impl Found {
     }
 }
 
+/// A node that the walk's anchors keep alive. They reach it through claimed nodes, which keep their operands
+/// until this walk's plan runs, and by then its entries are gone. Counting each visit would take a third
+/// of a walk's time.
+type Visited = ManuallyDrop<Node>;
+
 /// One node of a walk.
 pub(super) struct Entry {
-    pub(super) node: Node,
+    pub(super) node: Visited,
     pub(super) found: Found,
     /// Its share of the walk's edges.
     inputs: Range<u32>,
@@ -124,7 +130,9 @@ pub(super) struct Walk {
     /// Nodes are numbered as they are met, so as to be locked once; entries, as they are left.
     entry_of_visit: Vec<u32>,
     /// What is left to do, the next last: a node to visit, or `None` to leave the last of `open`.
-    agenda: Vec<Option<Node>>,
+    agenda: Vec<Option<Visited>>,
+    /// The roots, and the tasks, whose results another walk may store.
+    anchors: Vec<Node>,
     open: Vec<Frame>,
     /// The entries of the inputs that the open nodes have so far.
     reached: Vec<u32>,
@@ -132,7 +140,7 @@ pub(super) struct Walk {
 
 /// A node whose inputs are still being visited.
 struct Frame {
-    node: Node,
+    node: Visited,
     visit: u32,
     inputs: u32,
     first_start: u32,
@@ -151,7 +159,7 @@ fn task_or_result(node: &Node) -> (Found, u32) {
 
 impl Walk {
     pub(super) fn clear(&mut self) {
-        self.entries.clear();
+        self.let_go();
         self.slots.clear();
         self.literals.clear();
         self.starts.clear();
@@ -160,6 +168,18 @@ impl Walk {
         self.open.clear();
         let Self { edges, leaves, computed, roots, entry_of_visit, reached, updates, .. } = self;
         [updates, edges, leaves, computed, roots, entry_of_visit, reached].into_iter().for_each(Vec::clear);
+    }
+
+    /// Forgets the nodes.
+    pub(super) fn let_go(&mut self) {
+        self.entries.clear();
+        self.anchors.clear();
+    }
+
+    fn anchor(&mut self, node: &Node) -> Option<Visited> {
+        self.anchors.push(node.clone());
+        // SAFETY: that handle lasts as long as the entries.
+        Some(unsafe { node.uncounted() })
     }
 
     /// The earlier entries that an entry is computed from.
@@ -179,7 +199,8 @@ impl Walk {
 
     /// Adds a root, unless one of the `others` walks has claimed a node under it.
     pub(super) fn visit_all(&mut self, root: &Node, walk: u64, others: &[u64]) -> bool {
-        self.agenda.push(Some(root.clone()));
+        let root = self.anchor(root);
+        self.agenda.push(root);
         while let Some(next) = self.agenda.pop() {
             let Some(node) = next else {
                 let frame = self.open.pop().expect("each `None` on the agenda has its frame");
@@ -188,18 +209,19 @@ impl Walk {
                 self.leave(frame, found, values);
                 continue;
             };
-            let mut state = node.state();
-            if state.walk == walk {
-                self.key.0.push(u64::MAX - u64::from(state.visit));
-                self.reached.push(self.entry_of_visit[state.visit as usize]);
+            let (last_walk, visit) = node.last_visit();
+            if last_walk == walk {
+                self.key.0.push(u64::MAX - u64::from(visit));
+                self.reached.push(self.entry_of_visit[visit as usize]);
                 continue;
             }
-            if !matches!(state.body, Body::Stored(_) | Body::Inline(_)) && others.contains(&state.walk) {
+            let state = node.state();
+            if others.contains(&last_walk) && !matches!(state.body, Body::Stored(_) | Body::Inline(_)) {
                 return false;
             }
             let (visit, first_start) = (self.entry_of_visit.len() as u32, self.starts.len() as u32);
             self.entry_of_visit.push(0);
-            (state.walk, state.visit) = (walk, visit);
+            node.note_visit(walk, visit);
             let (found, inputs) = self.note(&node, &state);
             let is_small_update = matches!(&state.body, Body::Pending(Op::Assemble(regions), inputs)
                 if inputs.len() > regions.len() && node.bytes() >= LARGE_ARRAY && is_small_part(inputs[0].len(), node.len()));
@@ -258,11 +280,13 @@ impl Walk {
             Body::Stored(stored) => (self.slot_for(node, stored), 2, 0),
             Body::Pending(_, inputs) => {
                 self.agenda.push(None);
-                inputs.iter().rev().for_each(|input| self.agenda.push(Some(input.clone())));
+                // SAFETY: see `Visited`.
+                inputs.iter().rev().for_each(|input| self.agenda.push(Some(unsafe { input.uncounted() })));
                 node.results().map_or((Found::Pending, 3, inputs.len()), |_| (Found::Task, 5, inputs.len()))
             }
             Body::Result(position, task) => {
-                self.agenda.extend([None, Some(task.clone())]);
+                let task = self.anchor(task);
+                self.agenda.extend([None, task]);
                 (Found::Result(*position), 4, 1)
             }
         };
@@ -291,6 +315,8 @@ impl Walk {
     #[inline(always)]
     fn note_op(&mut self, op: &Op, operands: usize) {
         match op {
+            // The commonest is one word.
+            Op::Map(MapOp::Binary(binary)) => self.key.write_usize(1 << 16 | *binary as usize),
             Op::View(map) => {
                 self.starts.extend(map.starts.iter().map(|&start| start as isize));
                 (std::mem::discriminant(op), &map.terms).hash(&mut self.key);
@@ -325,7 +351,7 @@ impl Walk {
     /// What is not held now never will be: only a walk could reach it, and the way there is claimed.
     pub(super) fn find_holders(&mut self, device: Device) {
         for entry in &mut self.entries {
-            entry.is_held = entry.node.references() > entry.consumers as usize + 1;
+            entry.is_held = entry.node.references() > entry.consumers as usize;
             self.key.write_usize(entry.is_held.into());
             if let Found::Stored { slot, offset } = &mut entry.found {
                 self.slots[*slot].is_abandoned &= !entry.is_held;

@@ -53,11 +53,14 @@ impl Fuser<'_> {
                 && value.bytes() * LEAST_SHARE < self.target.awaited_bytes)
     }
 
-    /// Tells the groups that run after `level` that one more result comes before them.
-    pub(super) fn note_temporary(&mut self, value: &Facts, level: usize) {
+    /// Tells the groups that run after `level` that one more result comes before them, from a task or a group.
+    pub(super) fn note_temporary(&mut self, value: &Facts, level: usize, producer: Option<usize>) {
+        let is_sizeable = value.bytes() * LEAST_SHARE >= self.target.awaited_bytes;
+        let is_new = is_sizeable
+            && producer.is_none_or(|group| !std::mem::replace(&mut self.groups[group].is_awaited, true));
         let recent = self.groups.iter_mut().rev().take(RECENT_GROUPS);
         for Group { awaited: (count, bytes), .. } in recent.filter(|group| group.level < level) {
-            *count += usize::from(value.bytes() * LEAST_SHARE >= self.target.awaited_bytes);
+            *count += usize::from(is_new);
             *bytes += value.bytes();
         }
     }

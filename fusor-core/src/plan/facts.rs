@@ -58,6 +58,8 @@ pub(super) struct Facts<'a> {
     /// The arithmetic and the loads for one element, from its sources on.
     pub(super) cost: usize,
     loads: usize,
+    /// Whether it reads each source at one place.
+    is_pointwise: bool,
     /// The bindings that it is computed from, which are in memory or likely to be; `None` if many.
     pub(super) sources: Option<SmallVec<[usize; TRACKED_SOURCES]>>,
     /// The last of them that the plan itself makes, however many there are.
@@ -126,7 +128,8 @@ impl Facts<'_> {
 
     /// What a kernel may spend on computing it again at a stencil's other places.
     pub(super) fn stencil_allowance(&self, target: &Target) -> usize {
-        target.stencil_cost + self.launch_share(target).min(2 * target.stencil_cost)
+        target.stencil_cost * self.dtype.size().div_ceil(4)
+            + self.launch_share(target).min(2 * target.stencil_cost)
     }
 }
 
@@ -197,6 +200,7 @@ pub(super) fn describe<'a>(noted: &'a Noted, request: &'a Request, target: &Targ
             own_cost: op.map_or(0, |(op, _)| op.cost()),
             cost: 0,
             loads: 0,
+            is_pointwise: false,
             sources: Some(SmallVec::new()),
             latest_source: None,
             is_source: false,
@@ -222,18 +226,29 @@ pub(super) fn describe<'a>(noted: &'a Noted, request: &'a Request, target: &Targ
 
 /// For each value, roughly at how many places its readers read most of it. A stencil's input has several.
 fn places_read(noted: &Noted) -> Vec<usize> {
-    let (types, mut places) = (noted.types(), vec![(0, false); noted.notes.len()]);
-    for line in noted.function.body() {
+    #[derive(Clone, Copy, Default)]
+    struct Readers {
+        shifts: usize,
+        others: usize,
+        /// The most places at which a map of it is read.
+        through_maps: usize,
+    }
+    let (types, mut readers) = (noted.types(), vec![Readers::default(); noted.notes.len()]);
+    let direct = |own: &Readers| own.shifts + own.others.min(1);
+    for (id, line) in noted.lines().into_iter().rev() {
+        let (len, places) = (types[id].len(), direct(&readers[id]).max(readers[id].through_maps));
         for &operand in &line.operands {
-            let (len, whole) = (line.results[0].len(), types[operand].len());
+            let (own, whole) = (&mut readers[operand], types[operand].len());
             match line.op {
-                Op::View(_) if len < whole => places[operand].0 += usize::from(len > whole / 2),
-                Op::Shifted { .. } => places[operand].0 += 1,
-                _ => places[operand].1 = true,
+                Op::View(_) if len < whole => own.shifts += usize::from(len > whole / 2),
+                Op::Shifted { .. } => own.shifts += 1,
+                Op::Map(_) => (own.others, own.through_maps) = (own.others + 1, own.through_maps.max(places)),
+                _ => own.others += 1,
             }
         }
     }
-    places.into_iter().map(|(shifted, is_read_in_place)| shifted + usize::from(is_read_in_place)).collect()
+    // What has one reader is stored, or not, with that reader.
+    readers.iter().map(|own| direct(own).max(if own.others > 1 { own.through_maps } else { 0 })).collect()
 }
 
 fn mergeable_axes<'a>(
@@ -289,5 +304,12 @@ fn estimate(value: &mut Facts, earlier: &[Facts]) {
             all.dedup();
             (all.len() <= TRACKED_SOURCES).then_some(all)
         });
+    }
+    value.is_pointwise = match value.form {
+        Form::Op(Op::Map(_)) => inputs().all(|input| input.is_source || input.is_pointwise),
+        _ => value.operands.is_empty(),
+    };
+    if let Some(sources) = value.sources.as_ref().filter(|_| value.is_pointwise) {
+        value.loads = sources.len();
     }
 }

@@ -246,11 +246,13 @@ impl<'a> Fuser<'a> {
                     self.demands[input].is_held |= is_held && !value.computes();
                 }
             }
-            StorageChoice::OwnStep(level) if !is_reachable => self.note_temporary(value, level),
+            StorageChoice::OwnStep(level) if !is_reachable && value.base().is_none() => {
+                self.note_temporary(value, level, None)
+            }
             StorageChoice::Stored if !is_reachable => self.demands[index]
                 .store
                 .into_iter()
-                .for_each(|read| self.note_temporary(value, self.level(read))),
+                .for_each(|read| self.note_temporary(value, self.level(read), Some(self.uses[read].group))),
             _ => {}
         }
     }
@@ -491,8 +493,11 @@ impl<'a> Fuser<'a> {
             };
             return read;
         }
+        // Further uses of an input mostly share its strides.
+        let is_again = matches!(self.values[value].form, Form::Leaf { .. })
+            && self.demands[value].uses.last().is_some_and(|&read| self.uses[read].group == group);
         self.groups[group].frontier.extend(self.values[value].binding);
-        self.groups[group].argument_bytes += argument_bytes(&self.values[value]);
+        self.groups[group].argument_bytes += if is_again { 4 } else { argument_bytes(&self.values[value]) };
         self.uses.push(Use { value, group, at, context, path, role: Role::Loaded, inputs: SmallVec::new() });
         self.demands[value].uses.push(self.uses.len() - 1);
         self.uses.len() - 1
@@ -560,6 +565,14 @@ fn argument_bytes(value: &Facts) -> usize {
     match value.form {
         Form::Splat(_) => value.dtype.size().max(4),
         Form::Inline(_) => value.len * value.dtype.size().max(4),
+        Form::View { is_reshape: true, .. } => 0,
+        // A plain slice has its array's strides.
+        Form::View { ref map, .. }
+            if map.terms.iter().all(|term| term.step == 1)
+                && map.terms.is_sorted_by(|a, b| a.output < b.output && a.input < b.input) =>
+        {
+            4
+        }
         _ if value.computes() => 0,
         _ => 4 * (1 + value.shape.iter().filter(|&&extent| extent != 1).count()),
     }

@@ -54,16 +54,17 @@ impl Fuser<'_> {
         let others = self.demands[value.operands[0]].uses.clone();
         let others = if self.values[value.operands[0]].computes() { &others[..] } else { &[] };
         let first = others.iter().map(|&read| self.level(read)).max().filter(|&first| first >= level);
-        let beside = others
-            .iter()
-            .filter(|&&read| uses.is_empty() && Some(self.level(read)) == first)
-            .find_map(|&read| {
-                let (group, at) = (self.uses[read].group, &self.uses[read].at);
-                let axes = self.groups[group].covering(value.shape, at)?;
-                let is_alone = others.iter().filter(|&&other| Some(self.level(other)) == first).count() == 1;
-                (is_alone && self.storing_role(index, group, at, axes, axes).is_some())
-                    .then(|| (group, at.clone(), axes))
-            });
+        let earliest = Vec::from_iter(
+            others.iter().copied().filter(|&read| uses.is_empty() && Some(self.level(read)) == first),
+        );
+        let is_shared = earliest.len() > 1
+            && (earliest.iter().any(|&read| self.uses[read].group != self.uses[earliest[0]].group)
+                || !self.is_worth_repeating(&self.values[value.operands[0]], &earliest));
+        let beside = earliest.iter().filter(|_| !is_shared).find_map(|&read| {
+            let (group, at) = (self.uses[read].group, &self.uses[read].at);
+            let axes = self.groups[group].covering(value.shape, at)?;
+            self.storing_role(index, group, at, axes, axes).map(|_| (group, at.clone(), axes))
+        });
         if let Some((group, at, axes)) = beside {
             let read = self.add_use(group, index, at, axes, Default::default());
             self.add_store(read, axes);

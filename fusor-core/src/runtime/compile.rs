@@ -21,7 +21,7 @@ const PLAN_BYTES_PER_KEY_BYTE: usize = 8;
 /// A key has this many plans for exact starts, which make the best kernels, before one for starts that drift.
 const EXACT_PLANS: usize = 2;
 /// Drivers' compilers slow each other down beyond a few at once.
-const COMPILING_THREADS: usize = 4;
+const COMPILING_THREADS: usize = 8;
 
 pub(super) type PlanCache = Mutex<Cache<Box<[u64]>, Arc<Executable>>>;
 

@@ -19,6 +19,8 @@ pub(super) const SERIAL_RUN: usize = 32;
 const MOST_STEPS: usize = (SERIAL_RUN / 2).pow(3);
 /// Roughly the instructions that a thread's tile may unroll to, which bounds the compile time.
 const UNROLLED_WORK: usize = 1536;
+/// The instructions of an element from which a map takes noticeably long to compile.
+const LONG_MAP: usize = 64;
 /// The longest row that one thread takes with constant coordinates.
 const SHORT_ROW: usize = 4;
 
@@ -132,6 +134,12 @@ impl Chooser<'_> {
         if vector <= self.affordable() { vector } else { 1 }
     }
 
+    /// Whether vectors would only lengthen a long map: it has too few elements to fill the device with them.
+    fn is_better_scalar(&self) -> bool {
+        let has_bytes = self.traffic.streams.iter().any(|stream| stream.is_store && stream.size < 4);
+        self.columns == 1 && self.traffic.work > LONG_MAP && self.rows < self.machine.resident && !has_bytes
+    }
+
     /// The elements in 16 bytes.
     fn quad(&self) -> usize {
         16 / self.traffic.element_size()
@@ -170,7 +178,7 @@ impl Chooser<'_> {
                 return ThreadLayout::of(self.stencil(fast, &without(axes, &[fast]), role, threads));
             }
         }
-        let vector = self.vector(axes);
+        let vector = if self.is_better_scalar() { 1 } else { self.vector(axes) };
         let unroll = self.unroll((depth * self.quad() / vector).min(16), vector);
         ThreadLayout::of(smallvec![self.dim(axes, role, threads, vector, unroll)])
     }
@@ -187,7 +195,7 @@ impl Chooser<'_> {
     /// A few long lines, which share the neighbours that they read.
     fn stencil(&self, fast: usize, rest: &[usize], role: DimRole, threads: usize) -> DimList {
         let vector = match self.vector(&[fast]) {
-            vector if self.traffic.loads_vectors(&[fast], vector) => vector,
+            vector if self.traffic.loads_vectors(&[fast], vector) && !self.is_better_scalar() => vector,
             _ => 1,
         };
         let widen = self.unroll(self.quad().min(4) / vector, vector);
