@@ -79,7 +79,15 @@ fn evaluate_piece(roots: Vec<Vec<Node>>) {
 
 /// Evaluates the older part of a full tape.
 pub(super) fn cut() {
-    evaluate_piece(with_tape(|tape| take_piece(tape, outline(tape).piece())).unwrap_or_default());
+    let take = |tape: &mut Tape| {
+        if !tape.is_looping || !tape.recorded.iter().map(|own| &own.hash).eq(&tape.last_cut.0) {
+            let outline = outline(tape);
+            let piece = outline.piece();
+            tape.last_cut = (outline.hashes, piece);
+        }
+        take_piece(tape, tape.last_cut.1)
+    };
+    evaluate_piece(with_tape(take).unwrap_or_default());
 }
 
 /// Before a read that ends a long loop, evaluates the whole pieces that are left, whose plan is known.

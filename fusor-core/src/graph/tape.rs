@@ -45,6 +45,8 @@ pub(super) struct Tape {
     pub hops: u8,
     /// Whether it has been cut since the program last read a result.
     pub is_looping: bool,
+    /// The hashes of the last full tape, and the length of its piece. A steady loop has the same each time.
+    pub last_cut: (Vec<u32>, usize),
     /// After a cut has failed: how many more are left out, and how many were last time.
     pub skipped_cuts: (u32, u32),
     /// The bytes that may still be allocated before pending work is searched for what it pins.

@@ -23,11 +23,13 @@ mod files;
 mod indexing;
 mod layouts;
 mod load;
+mod loops;
 mod maths;
 mod neighbours;
 mod oversized;
 mod pitfalls;
 mod process;
+mod random_loops;
 mod resources;
 mod row_kernels;
 mod sweeps;
@@ -49,6 +51,8 @@ macro_rules! groups {
 
 groups! {
     load,
+    random_loops,
+    loops,
     counts,
     layouts,
     sweeps,
