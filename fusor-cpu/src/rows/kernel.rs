@@ -131,6 +131,30 @@ pub(super) struct Stream {
     /// The first stream whose [`Cursor::step`] always equals this one's.
     pub pace: usize,
     pub role: StreamRole,
+    /// For the stream of a [`Code::Gather`], which is never packed.
+    pub table: Option<Table>,
+}
+
+impl Stream {
+    /// The bytes from one lane to the next, unless only [`Cursor::lane`] tells.
+    #[cfg(target_arch = "x86_64")]
+    pub fn lane_bytes(&self) -> Option<usize> {
+        match self.table {
+            _ if !self.varies.lanes => Some(0),
+            Some(table) => table.has_adjacent_lanes.then_some(table.storage.size()),
+            None => Some(self.ty.size()),
+        }
+    }
+}
+
+/// The layout of what a gather reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Table {
+    pub storage: Storage,
+    /// Whether [`Cursor::lane`] is always one element.
+    pub has_adjacent_lanes: bool,
+    /// Whether [`Cursor::index`] is.
+    pub has_adjacent_indices: bool,
 }
 
 /// What a kernel does with a stream.

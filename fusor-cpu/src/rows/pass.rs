@@ -7,7 +7,8 @@ use fusor_core::ir::RegisterType;
 
 use super::flat::{AxisSet, Flat, FlatNode, Reduce, SourceOrigin, StreamSource};
 use super::kernel::{
-    Accumulation, Code, Combine, Extent, LANES, Line, LineId, Order, Stream, StreamRole, TileKernel, Varies,
+    Accumulation, Code, Combine, Extent, LANES, Line, LineId, Order, Stream, StreamRole, Table, TileKernel,
+    Varies,
 };
 use super::locality;
 use super::tiling::{Tiling, View};
@@ -204,6 +205,17 @@ impl<'a> PassBuilder<'a> {
         stream
     }
 
+    fn table(&self, source: &StreamSource) -> Option<Table> {
+        let SourceOrigin::Buffer(_, storage) = source.origin else { return None };
+        let (access, lanes) = (&source.access, self.view.lanes);
+        source.gathered.then(|| Table {
+            storage,
+            has_adjacent_lanes: self.flat.is_steady(access, lanes)
+                && self.flat.stride(access, lanes, None) == 1,
+            has_adjacent_indices: access.index_stride == 1,
+        })
+    }
+
     /// Adds a stream.
     fn open(&mut self, source: StreamSource, role: StreamRole) -> usize {
         let (flat, view) = (self.flat, self.view);
@@ -228,7 +240,14 @@ impl<'a> PassBuilder<'a> {
                 self.ports.iter().position(|other| !other.source.gathered && step(other) == Some(own))
             });
         let stream = self.ports.len();
-        self.kernel.streams.push(Stream { ty: port.source.ty, varies, pace: twin.unwrap_or(stream), role });
+        let table = self.table(&port.source);
+        self.kernel.streams.push(Stream {
+            ty: port.source.ty,
+            varies,
+            pace: twin.unwrap_or(stream),
+            role,
+            table,
+        });
         self.ports.push(port);
         stream
     }

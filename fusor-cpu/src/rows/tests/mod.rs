@@ -1,5 +1,6 @@
 //! Tests every engine against the others and against a naive evaluator, with guard pages round the buffers.
 
+mod coverage;
 mod guarded;
 mod naive;
 mod random;
@@ -86,7 +87,17 @@ fn engines_and_thread_counts_agree_on_random_programs() {
             }
         }
     }
-    assert!(covered * 10 > kernels * 9, "only {covered} of {kernels} kernels ran on the engine asked for");
+    assert!(covered * 100 > kernels * 99, "only {covered} of {kernels} kernels ran on the engine asked for");
+}
+
+/// Assembling runs nothing, so any x86-64 processor can check that each instruction has an encoding.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn random_programs_assemble_for_avx512() {
+    let engine = Engine::Native(Isa::Avx512);
+    let stages = seeds().flat_map(|seed| prepare(&Generator::generate(seed), engine).stages);
+    let (native, interpreted): (Vec<_>, Vec<_>) = stages.partition(|stage| stage.code.engine() == engine);
+    assert!(interpreted.len() * 100 <= native.len(), "{} kernels were refused", interpreted.len());
 }
 
 /// `out = exp(a - max) / sum(exp(a - max))` along the rows if `reduces`, else `exp(a)`.

@@ -31,7 +31,7 @@ impl Random {
         mixed ^ mixed >> 31
     }
 
-    fn below(&mut self, limit: usize) -> usize {
+    pub fn below(&mut self, limit: usize) -> usize {
         self.bits() as usize % limit
     }
 
@@ -178,8 +178,10 @@ impl Generator {
             pitch = (last + 1).max(pitch) + self.random.pick(&[0, 0, 0, 1]);
         }
         if gathered {
-            access.index_stride = pitch as isize;
-            last += (GATHERED - 1) * pitch;
+            let stride = self.random.pick(&[1, pitch as isize, pitch as isize, -(pitch as isize)]);
+            access.index_stride = stride;
+            access.offset -= stride.min(0) * (GATHERED as isize - 1);
+            last += (GATHERED - 1) * stride.unsigned_abs();
         }
         self.case.geometry.accesses.push(access);
         (self.case.geometry.accesses.len() - 1, last + 1)
@@ -302,7 +304,7 @@ impl Generator {
             }
             15 => (RowOp::Unary(self.random.pick(&[Neg, Abs, Not]), a), ty),
             16 if ty == RegisterType::U32 => (RowOp::Binary(MulHigh, a, b), ty),
-            17 if self.random.one_in(3) => (RowOp::Binary(self.random.pick(&[Div, Rem]), a, b), ty),
+            17 => (RowOp::Binary(self.random.pick(&[Div, Rem]), a, b), ty),
             _ => (
                 RowOp::Binary(self.random.pick(&[Add, Sub, Mul, Min, Max, And, Or, Xor, Shl, Shr]), a, b),
                 ty,
@@ -312,7 +314,7 @@ impl Generator {
     }
 
     fn load(&mut self, scope: Scope) {
-        let (storage, gathered) = (self.storage(), self.random.one_in(16));
+        let (storage, gathered) = (self.storage(), self.random.one_in(4));
         let (access, span) = self.access(scope, true, gathered);
         if let Some(&(edge, _)) = self.case.geometry.accesses[access].edges.first() {
             self.push(RowOp::Inside(edge), RegisterType::Bool, scope);
@@ -322,6 +324,7 @@ impl Generator {
             self.push(RowOp::Address(access), ty, scope);
         }
         let index = gathered.then(|| {
+            let scope = self.random.pick(&[scope, scope.min(Scope::Row), Scope::Element]);
             let (any, mask) = (
                 self.operand(RegisterType::U32, scope, false),
                 self.constant(GATHERED as u64 - 1, RegisterType::U32),

@@ -4,14 +4,14 @@
 //! rows, `row_max` is loaded before the inner loop and `x` inside it.
 
 use fusor_core::ir::math::{Arithmetic, expand, expand2};
-use fusor_core::ir::{Binary, RegisterType, Unary};
+use fusor_core::ir::{Binary, RegisterType, Storage, Unary};
 use iced_x86::Code as X86;
 
 use super::machine::{Arg, Bank, Inst, InstKind, MachineIr, MachineVar, Part, Section};
 use super::opcodes::*;
 use super::pair;
 use super::select::{Selector, by_width, whole};
-use crate::rows::kernel::{Accumulation, Code, Combine, LANES, Level, Order, StreamRole, TileKernel};
+use crate::rows::kernel::{Accumulation, Code, Combine, LANES, Level, LineId, Order, StreamRole, TileKernel};
 
 /// Longer code would take many milliseconds to assemble. The planner's kernels seldom reach it.
 const MAX_INSTRUCTIONS: usize = 8000;
@@ -35,7 +35,7 @@ pub fn lower(kernel: &TileKernel, avx512: bool) -> Option<LoweredKernel> {
 
     let mut vars = Vec::with_capacity(kernel.lines.len());
     for id in 0..kernel.lines.len() {
-        vars.push(lowering.line(id, &vars)?);
+        vars.push(lowering.line(id, &vars));
         if lowering.selector.machine.sections.iter().map(Vec::len).sum::<usize>() > MAX_INSTRUCTIONS {
             return None;
         }
@@ -48,8 +48,8 @@ pub fn lower(kernel: &TileKernel, avx512: bool) -> Option<LoweredKernel> {
     let independent = lowering.selector.machine.sections[Section::Inner as usize].len();
     for accumulation in &kernel.accumulations {
         match accumulation.combine {
-            Combine::By(op) => lowering.accumulate(accumulation, op, vars[accumulation.value])?,
-            Combine::Least => lowering.find_least(accumulation, vars[accumulation.value])?,
+            Combine::By(op) => lowering.accumulate(accumulation, op, vars[accumulation.value]),
+            Combine::Least => lowering.find_least(accumulation, vars[accumulation.value]),
         }
     }
     lowering.enter(Section::Inner);
@@ -59,7 +59,7 @@ pub fn lower(kernel: &TileKernel, avx512: bool) -> Option<LoweredKernel> {
     let (lanes, mut machine) = (lowering.selector.lanes(), lowering.selector.machine);
     // AVX2 has too few registers for two vectors at once.
     if avx512 && kernel.order == Order::Along {
-        pair::interleave(&mut machine, independent, |stream| lanes * kernel.streams[stream].ty.size());
+        pair::interleave(&mut machine, independent, lanes);
     }
     Some(LoweredKernel { machine, lanes })
 }
@@ -77,7 +77,7 @@ impl KernelLowering<'_> {
         self.selector.machine.section = section;
     }
 
-    fn line(&mut self, id: usize, vars: &[MachineVar]) -> Option<MachineVar> {
+    fn line(&mut self, id: usize, vars: &[MachineVar]) -> MachineVar {
         let line = self.kernel.lines[id];
         self.enter(match self.kernel.order.level(line.varies) {
             Level::Call => Section::Call,
@@ -86,9 +86,9 @@ impl KernelLowering<'_> {
         });
         let (selector, ty) = (&mut self.selector, |id: usize| self.kernel.lines[id].ty);
         match line.code {
-            Code::Constant(bits) => Some(selector.constant(line.ty, bits)),
-            Code::Load(stream) => Some(self.load(stream)),
-            Code::Gather(..) => None,
+            Code::Constant(bits) => selector.constant(line.ty, bits),
+            Code::Load(stream) => self.load(Arg::Stream(stream, 0), line.ty, line.varies.lanes),
+            Code::Gather(stream, storage, index) => self.gather(stream, storage, index, vars[index]),
             Code::Unary(op, a) => selector.unary(op, ty(a), vars[a]),
             Code::Binary(op, a, b) => selector.binary(op, ty(a), vars[a], vars[b]),
             Code::MathFn(function, a) => {
@@ -97,8 +97,8 @@ impl KernelLowering<'_> {
             Code::MathFn2(function, a, b) => {
                 selector.function(expand2(function, line.ty, Arithmetic::Ieee), &[vars[a], vars[b]])
             }
-            Code::MulAdd(a, b, c) => Some(selector.mul_add(line.ty, [vars[a], vars[b], vars[c]])),
-            Code::Select(mask, a, b) => Some(selector.select(line.ty, vars[mask], vars[a], vars[b])),
+            Code::MulAdd(a, b, c) => selector.mul_add(line.ty, [vars[a], vars[b], vars[c]]),
+            Code::Select(mask, a, b) => selector.select(line.ty, vars[mask], vars[a], vars[b]),
         }
     }
 
@@ -111,12 +111,13 @@ impl KernelLowering<'_> {
         if self.selector.wide && ty.size() == 4 { Part::Half } else { Part::Whole }
     }
 
-    fn load(&mut self, stream: usize) -> MachineVar {
-        let (ty, result) = (self.kernel.streams[stream].ty, self.selector.machine.var(Bank::Vector));
+    /// Adjacent words if it `has_lanes`, else copies of one.
+    fn load(&mut self, memory: Arg, ty: RegisterType, has_lanes: bool) -> MachineVar {
+        let result = self.selector.machine.var(Bank::Vector);
         let load =
             |opcode, args: &[Arg]| Inst::new(InstKind::Plain(opcode), Some(result), args.iter().copied());
-        let (memory, part, present) = (Arg::Stream(stream, 0), self.part(ty), self.present(ty));
-        if !self.kernel.streams[stream].varies.lanes {
+        let (part, present) = (self.part(ty), self.present(ty));
+        if !has_lanes {
             self.selector.machine.push(load(by_width(ty, BROADCAST_32, BROADCAST_64), &[memory]));
             return result;
         }
@@ -130,6 +131,28 @@ impl KernelLowering<'_> {
             false => load(Opcode::only(opcode.form, masked), &[Arg::Var(present, part), memory]),
         };
         self.selector.machine.push(Inst { partial: Some(partial.into()), ..load(opcode, &[memory]) });
+        result
+    }
+
+    /// `indices` is the value of the line `index`.
+    fn gather(&mut self, stream: usize, storage: Storage, index: LineId, indices: MachineVar) -> MachineVar {
+        let (table, memory) = (self.kernel.streams[stream], Arg::Indexed(stream, 0, indices));
+        let has_one_index = !self.kernel.lines[index].varies.lanes;
+        // One index picks one element or a run of adjacent ones, which takes no gathering.
+        let is_run = has_one_index && table.lane_bytes().is_some();
+        let kind = match (storage, self.selector.wide) {
+            (Storage::Word(ty), _) if is_run => return self.load(memory, ty, table.varies.lanes),
+            _ if !is_run || !table.varies.lanes => InstKind::Gather { is_partial: false },
+            (Storage::Byte, false) => InstKind::Plain(LOAD_BYTES),
+            (Storage::Byte, true) => InstKind::Plain(LOAD_BYTES_HALF),
+            (_, false) => InstKind::Plain(U16_TO_32),
+            (_, true) => InstKind::Plain(LOAD_SHORTS_HALF),
+        };
+        let result = self.selector.machine.var(Bank::Vector);
+        let inst = |kind| Inst::new(kind, Some(result), [memory]);
+        let has_lanes = table.varies.lanes || !has_one_index;
+        let partial = has_lanes.then(|| inst(InstKind::Gather { is_partial: true }).into());
+        self.selector.machine.push(Inst { partial, ..inst(kind) });
         result
     }
 
@@ -193,7 +216,7 @@ impl KernelLowering<'_> {
 
     /// Where a vector has fewer than [`LANES`], the accumulators of floats are a ring of several,
     /// which turns once for each vector. The order of the others does not matter.
-    fn accumulate(&mut self, accumulation: &Accumulation, op: Binary, value: MachineVar) -> Option<()> {
+    fn accumulate(&mut self, accumulation: &Accumulation, op: Binary, value: MachineVar) {
         let ty = self.kernel.lines[accumulation.value].ty;
         let identity = self.selector.constant(ty, accumulation.combine.identity(ty));
         let is_ring = self.kernel.order == Order::Along && ty.is_float();
@@ -205,12 +228,12 @@ impl KernelLowering<'_> {
         let value = self.padded(ty, value, identity);
         let next = match nan {
             Some(nan) => {
-                let is_nan = self.selector.unary(Unary::IsNan, ty, value)?;
+                let is_nan = self.selector.unary(Unary::IsNan, ty, value);
                 let seen = self.selector.select(ty, is_nan, value, nan);
                 self.assign_last(nan, seen);
                 self.selector.extreme(op, ty, ring[0], value)
             }
-            None => self.selector.binary(op, ty, ring[0], value)?,
+            None => self.selector.binary(op, ty, ring[0], value),
         };
         if count == 1 {
             self.assign_last(ring[0], next);
@@ -225,26 +248,25 @@ impl KernelLowering<'_> {
             for run in &mut ring {
                 let total = self.variable(identity);
                 self.enter(Section::Flush);
-                let sum = self.selector.binary(op, ty, total, *run)?;
+                let sum = self.selector.binary(op, ty, total, *run);
                 self.assign_last(total, sum);
                 self.assign(*run, identity);
                 self.enter(Section::Finish);
-                *run = self.selector.binary(op, ty, total, *run)?;
+                *run = self.selector.binary(op, ty, total, *run);
             }
         }
         self.enter(Section::Finish);
         if let Some(nan) = nan {
-            ring[0] = self.selector.binary(op, ty, ring[0], nan)?;
+            ring[0] = self.selector.binary(op, ty, ring[0], nan);
         }
         while ring.len() > 1 {
             let upper = ring.split_off(ring.len() / 2);
             for (lower, upper) in ring.iter_mut().zip(upper) {
-                *lower = self.selector.binary(op, ty, *lower, upper)?;
+                *lower = self.selector.binary(op, ty, *lower, upper);
             }
         }
-        let result = self.combine_lanes(op, ty, ring[0])?;
+        let result = self.combine_lanes(op, ty, ring[0]);
         self.store(accumulation.stream, result);
-        Some(())
     }
 
     fn turn(&mut self, ring: &[MachineVar], last: MachineVar) {
@@ -254,16 +276,16 @@ impl KernelLowering<'_> {
     }
 
     /// For rows along the lanes, their combination: in the first lane, and for integers in all.
-    fn combine_lanes(&mut self, op: Binary, ty: RegisterType, mut value: MachineVar) -> Option<MachineVar> {
+    fn combine_lanes(&mut self, op: Binary, ty: RegisterType, mut value: MachineVar) -> MachineVar {
         let mut half = if self.kernel.order == Order::Along { self.selector.lanes() / 2 } else { 0 };
         while half > 0 {
             let other = self.selector.swapped(value, half * ty.size());
-            (value, half) = (self.selector.binary(op, ty, value, other)?, half / 2);
+            (value, half) = (self.selector.binary(op, ty, value, other), half / 2);
         }
-        Some(value)
+        value
     }
 
-    fn find_least(&mut self, accumulation: &Accumulation, value: MachineVar) -> Option<()> {
+    fn find_least(&mut self, accumulation: &Accumulation, value: MachineVar) {
         let (ty, along) = (self.kernel.lines[accumulation.value].ty, self.kernel.order == Order::Along);
         let greatest = self.selector.constant(ty, Combine::Least.identity(ty));
         let zero = self.selector.constant(RegisterType::U32, 0);
@@ -275,22 +297,21 @@ impl KernelLowering<'_> {
         let better = self.selector.compare(Binary::Lt, ty, value, least);
         let next = self.selector.select(RegisterType::U32, better, here, position);
         self.assign_last(position, next);
-        let next = self.selector.binary(Binary::Min, ty, least, value)?;
+        let next = self.selector.binary(Binary::Min, ty, least, value);
         self.assign_last(least, next);
         let pitch = self.selector.constant(RegisterType::U32, pitch as u64);
         let next = self.selector.op(ADD_32, &[here, pitch]);
         self.assign_last(here, next);
 
         self.enter(Section::Finish);
-        let overall = self.combine_lanes(Binary::Min, ty, least)?;
+        let overall = self.combine_lanes(Binary::Min, ty, least);
         if along {
             let has_it = self.selector.compare(Binary::Eq, ty, least, overall);
             let nowhere = self.selector.constant(RegisterType::U32, u32::MAX.into());
             let candidates = self.selector.select(RegisterType::U32, has_it, position, nowhere);
-            position = self.combine_lanes(Binary::Min, RegisterType::U32, candidates)?;
+            position = self.combine_lanes(Binary::Min, RegisterType::U32, candidates);
         }
         self.store(accumulation.stream, overall);
         self.store(accumulation.stream + 1, position);
-        Some(())
     }
 }

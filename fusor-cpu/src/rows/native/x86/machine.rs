@@ -31,8 +31,10 @@ pub enum Part {
 #[derive(Clone, Copy, Debug)]
 pub enum Arg {
     Var(MachineVar, Part),
-    /// The current word or words of a stream, and a number of bytes to add to their address.
+    /// The current word or words of a stream, and a number of lanes to add to their address.
     Stream(usize, usize),
+    /// As `Stream`, for a table at these indices. Only [`InstKind::Gather`] reads more than the first.
+    Indexed(usize, usize, MachineVar),
     /// The `U32` count of the lanes after the last whole vector.
     Rest,
     Byte(u8),
@@ -46,6 +48,15 @@ pub enum InstKind {
     Fma([Opcode; 3]),
     /// Stores a whole vector: past the caches, if its address is aligned.
     Stream,
+    /// Loads each lane from an [`Arg::Indexed`]. If it is partial, the lanes that are absent are zero.
+    Gather {
+        is_partial: bool,
+    },
+    /// The quotients or remainders of 64-bit lanes, none of which may divide by zero or overflow.
+    Divide {
+        is_signed: bool,
+        is_remainder: bool,
+    },
     /// Goes to the next `Join` if the zero flag is set.
     SkipIfZero,
     /// Replaces its result with its first operand. The second is the result's earlier value.
@@ -69,8 +80,10 @@ impl Inst {
     }
 
     pub fn reads(&self) -> impl Iterator<Item = MachineVar> {
-        let vars =
-            self.args.iter().filter_map(|arg| if let Arg::Var(var, _) = arg { Some(*var) } else { None });
+        let vars = self.args.iter().filter_map(|arg| match *arg {
+            Arg::Var(var, _) | Arg::Indexed(.., var) => Some(var),
+            _ => None,
+        });
         vars.chain(self.mask)
     }
 

@@ -1,6 +1,7 @@
-//! Native code for AVX2 and AVX-512. This file emits the loops and their address arithmetic; `lower` picks
+//! Native code for AVX2 and AVX-512. This file emits the loops, which move the `addresses`; `lower` picks
 //! the instructions inside them, and `allocate` gives those registers.
 
+mod addresses;
 mod allocate;
 mod assembler;
 mod lower;
@@ -14,6 +15,7 @@ use std::mem::offset_of;
 use iced_x86::Code::*;
 use iced_x86::Register;
 
+use addresses::{Addresses, cursor};
 use allocate::Allocator;
 use assembler::{AsmOperand, AsmOperand::Number, Assembler};
 use lower::LoweredKernel;
@@ -21,7 +23,7 @@ use machine::{MachineIr, SLOT, Section};
 
 use super::Image;
 use crate::host::Isa;
-use crate::rows::kernel::{Cursor, LANES, Level, Order, RUN, TileKernel};
+use crate::rows::kernel::{Cursor, LANES, Order, RUN, TileKernel};
 
 /// Takes the cursors, the lanes, the steps and the frame. One convention serves every system.
 pub(super) type EntryPoint = unsafe extern "sysv64" fn(*mut Cursor, usize, usize, *mut u8);
@@ -33,6 +35,7 @@ const OUTER: Register = Register::RSI;
 const INNER: Register = Register::RDX;
 const RUNNING: Register = Register::R8;
 const SCRATCH: Register = Register::RAX;
+const SCRATCH_32: Register = Register::EAX;
 /// For offsets and pointers. Those from the fourth on belong to the caller.
 const ADDRESSING: [Register; 9] = {
     use Register::*;
@@ -49,7 +52,7 @@ pub(super) fn assemble(kernel: &TileKernel, isa: Isa) -> Option<Image> {
     let LoweredKernel { machine, lanes } = lower::lower(kernel, avx512)?;
     let addresses = Addresses::new(kernel);
     let reserved = (OFFSETS + 8 * addresses.offsets.len()).next_multiple_of(SLOT);
-    let allocator = Allocator::new(&machine, &addresses, avx512, reserved);
+    let allocator = Allocator::new(&machine, &addresses, avx512, lanes, reserved);
     let mut nest = LoopNest { kernel, addresses: &addresses, machine: &machine, allocator, lanes };
     nest.function();
     let Allocator { assembler, frame_bytes, .. } = nest.allocator;
@@ -62,72 +65,9 @@ pub(in crate::rows) fn fence() {
     unsafe { std::arch::x86_64::_mm_sfence() }
 }
 
-fn cursor(stream: usize, field: usize) -> AsmOperand {
-    AsmOperand::at(CURSORS, stream * size_of::<Cursor>() + field)
-}
-
-/// A stream's address is its pointer, which the outer loop moves, plus an offset that the inner
-/// loop moves and that many streams share. Each is in a register while there are any, else in memory.
-struct Addresses {
-    pointers: Vec<AsmOperand>,
-    /// Each with the stream whose pace it keeps. Along the lanes there is one, which counts lanes.
-    offsets: Vec<(AsmOperand, usize)>,
-    /// For each stream that the inner loop moves, its offset and what that is multiplied by.
-    moving: Vec<Option<(usize, usize)>>,
-    registers: usize,
-}
-
-impl Addresses {
-    fn new(kernel: &TileKernel) -> Self {
-        let mut paces = Vec::new();
-        let moving = kernel.streams.iter().map(|stream| {
-            (kernel.order.level(stream.varies) == Level::Inner).then(|| {
-                let (pace, scale) =
-                    if kernel.order == Order::Along { (0, stream.ty.size()) } else { (stream.pace, 1) };
-                if !paces.contains(&pace) {
-                    paces.push(pace);
-                }
-                (paces.iter().position(|&known| known == pace).unwrap_or(0), scale)
-            })
-        });
-        let moving: Vec<_> = moving.collect();
-        let mut free = ADDRESSING.into_iter().map(AsmOperand::from);
-        let offsets = paces.iter().enumerate();
-        let offsets =
-            offsets.map(|(n, &pace)| (free.next().unwrap_or(AsmOperand::at(FRAME, OFFSETS + 8 * n)), pace));
-        let offsets = offsets.collect();
-        let pointers = moving.iter().enumerate().map(|(stream, moving)| {
-            moving.and_then(|_| free.next()).unwrap_or(cursor(stream, offset_of!(Cursor, start)))
-        });
-        Self { pointers: pointers.collect(), offsets, moving, registers: ADDRESSING.len() - free.len() }
-    }
-
-    /// The current address of a stream plus `ahead`, which may take instructions to form.
-    fn operand(&self, assembler: &mut Assembler, stream: usize, ahead: usize, inner: bool) -> AsmOperand {
-        let base = match self.pointers[stream] {
-            AsmOperand::Register(register) => register,
-            memory => {
-                assembler.emit(Mov_r64_rm64, &[SCRATCH.into(), memory]);
-                SCRATCH
-            }
-        };
-        match self.moving[stream].filter(|_| inner).map(|(offset, scale)| (self.offsets[offset].0, scale)) {
-            Some((AsmOperand::Register(index), scale)) => {
-                AsmOperand::Memory { base, index, scale, displacement: ahead }
-            }
-            Some((memory, _)) => {
-                // Offsets get registers first, so this pointer had none either.
-                assembler.emit(Add_r64_rm64, &[SCRATCH.into(), memory]);
-                AsmOperand::at(SCRATCH, ahead)
-            }
-            None => AsmOperand::at(base, ahead),
-        }
-    }
-}
-
 struct LoopNest<'a> {
     kernel: &'a TileKernel,
-    addresses: &'a Addresses,
+    addresses: &'a Addresses<'a>,
     machine: &'a MachineIr,
     allocator: Allocator<'a>,
     /// The lanes of a vector.
@@ -263,11 +203,18 @@ impl LoopNest<'_> {
         for (number, (stream, &pointer)) in
             self.kernel.streams.iter().zip(&self.addresses.pointers).enumerate()
         {
-            let bytes = Number(self.lanes * stream.ty.size());
-            match self.kernel.order {
-                Order::Along if stream.varies.steps => self.add_step(pointer, number),
-                Order::Across if stream.varies.lanes => self.asm().emit(Add_rm64_imm32, &[pointer, bytes]),
-                _ => {}
+            let lanes = self.lanes;
+            match (self.kernel.order, stream.lane_bytes()) {
+                (Order::Along, _) if stream.varies.steps => self.add_step(pointer, number),
+                (Order::Along, _) | (Order::Across, Some(0)) => {}
+                (Order::Across, Some(bytes)) => {
+                    self.asm().emit(Add_rm64_imm32, &[pointer, Number(lanes * bytes)])
+                }
+                (Order::Across, None) => {
+                    let lane = cursor(number, offset_of!(Cursor, lane));
+                    self.asm().emit(Imul_r64_rm64_imm32, &[SCRATCH.into(), lane, Number(lanes)]);
+                    self.asm().emit(Add_rm64_r64, &[pointer, SCRATCH.into()]);
+                }
             }
         }
     }

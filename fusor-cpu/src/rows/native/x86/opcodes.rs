@@ -105,6 +105,17 @@ opcodes! {
     F32_TO_F16 = Extracting(VEX_Vcvtps2ph_xmmm128_ymm_imm8, EVEX_Vcvtps2ph_ymmm256_k1z_zmm_imm8_sae);
     BROADCAST_32 = Same(VEX_Vbroadcastss_ymm_m32, EVEX_Vbroadcastss_zmm_k1z_xmmm32);
     BROADCAST_64 = Same(VEX_Vbroadcastsd_ymm_m64, EVEX_Vbroadcastsd_zmm_k1z_xmmm64);
+    LOAD_BYTES = Same(VEX_Vpmovzxbd_ymm_xmmm64, EVEX_Vpmovzxbd_zmm_k1z_xmmm128);
+    LOAD_BYTES_HALF = Narrowing(VEX_Vpmovzxbd_xmm_xmmm32, EVEX_Vpmovzxbd_ymm_k1z_xmmm64);
+    LOAD_SHORTS_HALF = Narrowing(VEX_Vpmovzxwd_xmm_xmmm64, EVEX_Vpmovzxwd_ymm_k1z_xmmm128);
+    FIRST_32 = Extracting(VEX_Vmovd_rm32_xmm, EVEX_Vmovd_rm32_xmm);
+    XOR_LOW = Commuting(VEX_Vpxor_xmm_xmm_xmmm128, EVEX_Vpxord_xmm_k1z_xmm_xmmm128b32);
+    INSERT_8 = Same(VEX_Vpinsrb_xmm_xmm_r32m8_imm8, EVEX_Vpinsrb_xmm_xmm_r32m8_imm8);
+    INSERT_16 = Same(VEX_Vpinsrw_xmm_xmm_r32m16_imm8, EVEX_Vpinsrw_xmm_xmm_r32m16_imm8);
+    INSERT_32 = Same(VEX_Vpinsrd_xmm_xmm_rm32_imm8, EVEX_Vpinsrd_xmm_xmm_rm32_imm8);
+    INSERT_64 = Same(VEX_Vpinsrq_xmm_xmm_rm64_imm8, EVEX_Vpinsrq_xmm_xmm_rm64_imm8);
+    INSERT_LOW = Same(VEX_Vinserti128_ymm_ymm_xmmm128_imm8, EVEX_Vinserti32x4_zmm_k1z_zmm_xmmm128_imm8);
+    INSERT_HALF = Same(VEX_Vinserti128_ymm_ymm_xmmm128_imm8, EVEX_Vinserti64x4_zmm_k1z_zmm_ymmm256_imm8);
     COPY = Same(VEX_Vmovaps_ymm_ymmm256, EVEX_Vmovaps_zmm_k1z_zmmm512);
     LOAD = Same(VEX_Vmovups_ymm_ymmm256, EVEX_Vmovups_zmm_k1z_zmmm512);
     LOAD_HALF = Narrowing(VEX_Vmovups_xmm_xmmm128, EVEX_Vmovups_ymm_k1z_ymmm256);

@@ -14,9 +14,8 @@ use super::machine::{Arg, Inst, InstKind, MachineIr, MachineVar, Section};
 const WORTH_PAIRING: RangeInclusive<usize> = 12..=400;
 
 /// Fills [`Section::Pair`]. The first `independent` instructions of a turn need nothing from the
-/// turn before; the rest, which accumulate and store, keep their order. `vector_bytes` is how far a
-/// turn moves a stream.
-pub fn interleave(machine: &mut MachineIr, independent: usize, vector_bytes: impl Fn(usize) -> usize) {
+/// turn before; the rest, which accumulate and store, keep their order. A turn moves on by `lanes`.
+pub fn interleave(machine: &mut MachineIr, independent: usize, lanes: usize) {
     let first = machine.sections[Section::Inner as usize].clone();
     if !WORTH_PAIRING.contains(&first.len()) {
         return;
@@ -34,7 +33,11 @@ pub fn interleave(machine: &mut MachineIr, independent: usize, vector_bytes: imp
         for arg in &mut inst.args {
             match arg {
                 Arg::Var(var, _) => twin(var),
-                Arg::Stream(stream, ahead) => *ahead = vector_bytes(*stream),
+                Arg::Stream(_, ahead) => *ahead = lanes,
+                Arg::Indexed(_, ahead, index) => {
+                    *ahead = lanes;
+                    twin(index);
+                }
                 Arg::Rest | Arg::Byte(_) => {}
             }
         }

@@ -1,8 +1,10 @@
-//! Picks the x86 instructions for each operation. One that gives `None`, such as integer division, sends
-//! its kernel to the interpreter.
+//! Picks the x86 instructions for each operation.
 //!
 //! An AVX2 vector has 8 lanes in an `f32` kernel, but only 4 once the kernel has any 64-bit value. Its
 //! 32-bit values then fill the lower half of a vector, and AVX2's masks have 64-bit lanes.
+
+mod cast;
+mod divide;
 
 use fusor_core::ir::math::{MathSteps, Step};
 use fusor_core::ir::{Binary, RegisterType, Unary};
@@ -235,18 +237,12 @@ impl Selector {
     }
 
     /// `ty` is the operands'.
-    pub fn binary(
-        &mut self,
-        op: Binary,
-        ty: RegisterType,
-        a: MachineVar,
-        b: MachineVar,
-    ) -> Option<MachineVar> {
+    pub fn binary(&mut self, op: Binary, ty: RegisterType, a: MachineVar, b: MachineVar) -> MachineVar {
         let opcode = match (op, ty) {
             (Binary::Eq | Binary::Ne | Binary::Lt | Binary::Le, _) => {
-                return Some(self.compare(op, ty, a, b));
+                return self.compare(op, ty, a, b);
             }
-            (Binary::And | Binary::Or | Binary::Xor, _) => return Some(self.logic(op, ty, a, b)),
+            (Binary::And | Binary::Or | Binary::Xor, _) => return self.logic(op, ty, a, b),
             (Binary::Add, RegisterType::F32 | RegisterType::F64) => by_width(ty, ADD_F32, ADD_F64),
             (Binary::Sub, RegisterType::F32 | RegisterType::F64) => by_width(ty, SUB_F32, SUB_F64),
             (Binary::Mul, RegisterType::F32 | RegisterType::F64) => by_width(ty, MUL_F32, MUL_F64),
@@ -254,25 +250,25 @@ impl Selector {
             (Binary::Min | Binary::Max, RegisterType::F32 | RegisterType::F64) => {
                 let (unordered, nan) = (self.compare_floats(UNORDERED, ty, a, b), self.float(ty, f64::NAN));
                 let extreme = self.extreme(op, ty, a, b);
-                return Some(self.select(ty, unordered, nan, extreme));
+                return self.select(ty, unordered, nan, extreme);
             }
-            (Binary::Div | Binary::Rem, _) => return None,
+            (Binary::Div | Binary::Rem, _) => return self.divide(op, ty, a, b),
             (Binary::Add, _) => by_width(ty, ADD_32, ADD_64),
             (Binary::Sub, _) => by_width(ty, SUB_32, SUB_64),
-            (Binary::Mul, RegisterType::I64 | RegisterType::U64) => return Some(self.multiply_64(a, b)),
+            (Binary::Mul, RegisterType::I64 | RegisterType::U64) => return self.multiply_64(a, b),
             (Binary::Mul, _) => MUL_32,
-            (Binary::MulHigh, _) => return Some(self.multiply_high(a, b)),
+            (Binary::MulHigh, _) => return self.multiply_high(a, b),
             (Binary::Min, RegisterType::I32) => MIN_I32,
             (Binary::Min, RegisterType::U32) => MIN_U32,
             (Binary::Max, RegisterType::I32) => MAX_I32,
             (Binary::Max, RegisterType::U32) => MAX_U32,
             (Binary::Min | Binary::Max, _) => {
                 let less = self.compare(Binary::Lt, ty, a, b);
-                return Some(if op == Binary::Min {
+                return if op == Binary::Min {
                     self.select(ty, less, a, b)
                 } else {
                     self.select(ty, less, b, a)
-                });
+                };
             }
             (Binary::Shl, _) => by_width(ty, SHL_32, SHL_64),
             (Binary::Shr, RegisterType::I32) => SHR_I32,
@@ -280,11 +276,11 @@ impl Selector {
                 let signs = self.signs(a);
                 let positive = self.op(XOR, &[a, signs]);
                 let shifted = self.op(SHR_U64, &[positive, b]);
-                return Some(self.op(XOR, &[shifted, signs]));
+                return self.op(XOR, &[shifted, signs]);
             }
             (Binary::Shr, _) => by_width(ty, SHR_U32, SHR_U64),
         };
-        Some(self.op(opcode, &[a, b]))
+        self.op(opcode, &[a, b])
     }
 
     /// The `Min` or `Max` of floats, but `b` if either is NaN.
@@ -327,16 +323,16 @@ impl Selector {
     }
 
     /// `ty` is the operand's.
-    pub fn unary(&mut self, op: Unary, ty: RegisterType, a: MachineVar) -> Option<MachineVar> {
+    pub fn unary(&mut self, op: Unary, ty: RegisterType, a: MachineVar) -> MachineVar {
         // The rounding modes, with the inexact exception masked.
         let round = |selector: &mut Self, mode: u8| {
             selector.op_with(by_width(ty, ROUND_F32, ROUND_F64), &[a], mode | 8)
         };
-        Some(match op {
+        match op {
             Unary::Neg if ty.is_float() => self.with_constant(XOR, a, ty, sign_bit(ty)),
             Unary::Neg => {
                 let zero = self.constant(ty, 0);
-                self.binary(Binary::Sub, ty, zero, a)?
+                self.binary(Binary::Sub, ty, zero, a)
             }
             Unary::Abs if ty.is_float() => self.with_constant(AND, a, ty, !sign_bit(ty)),
             Unary::Abs if ty == RegisterType::I32 => self.op(ABS_I32, &[a]),
@@ -353,7 +349,7 @@ impl Selector {
             Unary::Ceil => round(self, 2),
             Unary::Trunc => round(self, 3),
             Unary::IsNan => self.compare_floats(UNORDERED, ty, a, a),
-            Unary::Cast(to) => self.cast(ty, to, a)?,
+            Unary::Cast(to) => self.cast(ty, to, a),
             Unary::FromHalf => {
                 let halves = self.halves(a);
                 self.op(F16_TO_F32, &[halves])
@@ -362,7 +358,7 @@ impl Selector {
                 let halves = self.op_with(F32_TO_F16, &[a], 0);
                 self.op(U16_TO_32, &[halves])
             }
-        })
+        }
     }
 
     /// The lower halves of 32-bit lanes, as 16-bit lanes.
@@ -375,109 +371,8 @@ impl Selector {
         self.op_with(only(Code::VEX_Vpermq_ymm_ymmm256_imm8), &[packed], 0x08)
     }
 
-    fn cast(&mut self, from: RegisterType, to: RegisterType, a: MachineVar) -> Option<MachineVar> {
-        /// An `f64` whose low bits are the integer that is added to it.
-        const UNIT: f64 = (1u64 << 52) as f64;
-        let narrowing = |code| Opcode::only(OperandForm::Narrowing, code);
-        Some(match (from, to) {
-            _ if from == to => a,
-            (RegisterType::Bool, _) => {
-                let one = if to.is_float() { self.float(to, 1.0) } else { self.constant(to, 1) };
-                let zero = self.constant(to, 0);
-                self.select(to, a, one, zero)
-            }
-            (_, RegisterType::Bool) => {
-                let zero = self.constant(from, 0);
-                self.compare(Binary::Ne, from, a, zero)
-            }
-            (RegisterType::I32, RegisterType::U32)
-            | (RegisterType::U32, RegisterType::I32)
-            | (RegisterType::I64, RegisterType::U64)
-            | (RegisterType::U64, RegisterType::I64) => a,
-            (RegisterType::I32, RegisterType::I64 | RegisterType::U64) => self.op(I32_TO_64, &[a]),
-            (RegisterType::U32, RegisterType::I64 | RegisterType::U64) => self.op(U32_TO_64, &[a]),
-            (RegisterType::I64 | RegisterType::U64, RegisterType::I32 | RegisterType::U32) => {
-                self.narrowed(a)
-            }
-            (RegisterType::F32, RegisterType::F64) => self.op(F32_TO_F64, &[a]),
-            (RegisterType::F64, RegisterType::F32) => self.op(F64_TO_F32, &[a]),
-            (RegisterType::I32, RegisterType::F32) => self.op(I32_TO_F32, &[a]),
-            (RegisterType::I32, RegisterType::F64) => self.op(I32_TO_F64, &[a]),
-            (RegisterType::U32, RegisterType::F32) => {
-                let halves =
-                    [self.with_constant(SHR_U32, a, from, 16), self.with_constant(AND, a, from, 0xffff)];
-                let [upper, lower] = halves.map(|half| self.op(I32_TO_F32, &[half]));
-                let scale = self.float(to, 65536.0);
-                self.mul_add(to, [upper, scale, lower])
-            }
-            (RegisterType::U32, RegisterType::F64) => {
-                let wide = self.op(U32_TO_64, &[a]);
-                let raised = self.with_constant(OR, wide, to, UNIT.to_bits());
-                self.with_constant(SUB_F64, raised, to, UNIT.to_bits())
-            }
-            (RegisterType::F32, RegisterType::I32) => self.saturated(F32_TO_I32, from, to, a),
-            (RegisterType::F64, RegisterType::I32) => self.saturated(F64_TO_I32, from, to, a),
-            (RegisterType::F32, RegisterType::U32) => {
-                let (zero, middle) = (self.float(from, 0.0), self.float(from, sign_bit(to) as f64));
-                let positive = self.greater(from, a, zero);
-                let (upper, excess) =
-                    (self.compare(Binary::Le, from, middle, positive), self.op(SUB_F32, &[a, middle]));
-                let excess = self.saturated(F32_TO_I32, from, RegisterType::I32, excess);
-                let (large, small) =
-                    (self.with_constant(OR, excess, to, sign_bit(to)), self.op(F32_TO_I32, &[positive]));
-                self.select(to, upper, large, small)
-            }
-            (RegisterType::F64, RegisterType::U32) => {
-                let (zero, most) = (self.float(from, 0.0), self.float(from, u32::MAX.into()));
-                let positive = self.greater(from, a, zero);
-                let clamped = self.lesser(from, positive, most);
-                let integral = self.unary(Unary::Trunc, from, clamped)?;
-                let raised = self.with_constant(ADD_F64, integral, from, UNIT.to_bits());
-                self.narrowed(raised)
-            }
-            _ if !self.avx512 => return None,
-            (RegisterType::I64, RegisterType::F32) => {
-                self.op(narrowing(Code::EVEX_Vcvtqq2ps_ymm_k1z_zmmm512b64_er), &[a])
-            }
-            (RegisterType::U64, RegisterType::F32) => {
-                self.op(narrowing(Code::EVEX_Vcvtuqq2ps_ymm_k1z_zmmm512b64_er), &[a])
-            }
-            (RegisterType::I64, _) => self.op(only(Code::EVEX_Vcvtqq2pd_zmm_k1z_zmmm512b64_er), &[a]),
-            (RegisterType::U64, _) => self.op(only(Code::EVEX_Vcvtuqq2pd_zmm_k1z_zmmm512b64_er), &[a]),
-            (RegisterType::F32, _) => {
-                let double = self.op(F32_TO_F64, &[a]);
-                self.cast(RegisterType::F64, to, double)?
-            }
-            (_, RegisterType::I64) => {
-                self.saturated(only(Code::EVEX_Vcvttpd2qq_zmm_k1z_zmmm512b64_sae), from, to, a)
-            }
-            _ => {
-                // What is too large converts to all ones, which is the saturated value.
-                let zero = self.float(from, 0.0);
-                let positive = self.greater(from, a, zero);
-                self.op(only(Code::EVEX_Vcvttpd2uqq_zmm_k1z_zmmm512b64_sae), &[positive])
-            }
-        })
-    }
-
-    /// A float as a signed integer. The instruction gives the least one for all that is out of range.
-    fn saturated(
-        &mut self,
-        opcode: Opcode,
-        from: RegisterType,
-        to: RegisterType,
-        a: MachineVar,
-    ) -> MachineVar {
-        let limit = self.float(from, sign_bit(to) as f64);
-        let (most, zero) = (self.constant(to, sign_bit(to) - 1), self.constant(to, 0));
-        let (converted, above) = (self.op(opcode, &[a]), self.compare(Binary::Le, from, limit, a));
-        let (clamped, is_nan) =
-            (self.select(to, above, most, converted), self.compare_floats(UNORDERED, from, a, a));
-        self.select(to, is_nan, zero, clamped)
-    }
-
     /// A maths function, whose slow path is skipped unless a lane needs it.
-    pub fn function(&mut self, definition: &MathSteps, operands: &[MachineVar]) -> Option<MachineVar> {
+    pub fn function(&mut self, definition: &MathSteps, operands: &[MachineVar]) -> MachineVar {
         let mut vars: Vec<MachineVar> = Vec::with_capacity(definition.steps.len());
         let mut joined = None;
         for (id, &(step, ty)) in definition.steps.iter().enumerate() {
@@ -497,8 +392,8 @@ impl Selector {
             vars.push(match step {
                 Step::Operand(number) => operands[number],
                 Step::Constant(bits) => self.constant(ty, bits),
-                Step::Unary(op, a) => self.unary(op, definition.steps[a].1, vars[a])?,
-                Step::Binary(op, a, b) => self.binary(op, definition.steps[a].1, vars[a], vars[b])?,
+                Step::Unary(op, a) => self.unary(op, definition.steps[a].1, vars[a]),
+                Step::Binary(op, a, b) => self.binary(op, definition.steps[a].1, vars[a], vars[b]),
                 Step::Fma(a, b, c) => self.mul_add(ty, [vars[a], vars[b], vars[c]]),
                 Step::Lesser(a, b) => self.lesser(ty, vars[a], vars[b]),
                 Step::Greater(a, b) => self.greater(ty, vars[a], vars[b]),
@@ -509,6 +404,6 @@ impl Selector {
         if let Some((result, slow)) = joined {
             self.machine.push(Inst::new(InstKind::Join, Some(result), [vars[slow], result].map(whole)));
         }
-        Some(vars[definition.result])
+        vars[definition.result]
     }
 }

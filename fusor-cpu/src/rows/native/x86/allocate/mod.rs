@@ -5,13 +5,16 @@
 //! invariants that the loop uses most; other lasting values live in the frame. When a section runs out, the
 //! value whose next use is furthest away gives up its register first.
 
+mod lanewise;
+
 use iced_x86::{Code, Register};
 use smallvec::SmallVec;
 
+use super::addresses::Addresses;
 use super::assembler::{AsmOperand, Assembler, Label};
 use super::machine::{Arg, Bank, Inst, InstKind, MachineIr, MachineVar, Part, SLOT, Section};
-use super::opcodes::{COPY, Opcode, OperandForm, STORE, STREAM};
-use super::{Addresses, FRAME, REST, SCRATCH};
+use super::opcodes::{COPY, FIRST_32, Opcode, OperandForm, STORE, STREAM};
+use super::{FRAME, REST, SCRATCH, SCRATCH_32};
 
 const NEVER: usize = usize::MAX;
 
@@ -37,8 +40,12 @@ pub struct Allocator<'a> {
     pub assembler: Assembler,
     pub frame_bytes: usize,
     machine: &'a MachineIr,
-    addresses: &'a Addresses,
+    addresses: &'a Addresses<'a>,
     avx512: bool,
+    /// The lanes of a vector.
+    lanes: usize,
+    /// Two places in the frame, for operands that are read lane by lane.
+    spread: usize,
     states: Vec<VarState>,
     /// By bank, what each unpinned register holds.
     holders: [Vec<Option<MachineVar>>; 2],
@@ -46,7 +53,14 @@ pub struct Allocator<'a> {
 }
 
 impl<'a> Allocator<'a> {
-    pub fn new(machine: &'a MachineIr, addresses: &'a Addresses, avx512: bool, frame_bytes: usize) -> Self {
+    pub fn new(
+        machine: &'a MachineIr,
+        addresses: &'a Addresses<'a>,
+        avx512: bool,
+        lanes: usize,
+        reserved: usize,
+    ) -> Self {
+        let (spread, frame_bytes) = (reserved, reserved + 2 * SLOT);
         let assembler = Assembler::new(machine.constants.as_flattened().to_vec());
         let state = VarState { register: None, pinned: false, saved: false, slot: None, next_use: NEVER };
         let mut states = vec![state; machine.vars.len()];
@@ -57,7 +71,18 @@ impl<'a> Allocator<'a> {
             states[var.0] = VarState { register: Some(register), pinned: true, ..state };
         }
         let holders = [vec![None; temporaries], vec![None; 7]];
-        Self { assembler, frame_bytes, machine, addresses, avx512, states, holders, skip: None }
+        Self {
+            assembler,
+            frame_bytes,
+            machine,
+            addresses,
+            avx512,
+            lanes,
+            spread,
+            states,
+            holders,
+            skip: None,
+        }
     }
 
     pub fn load_pinned_constants(&mut self) {
@@ -100,6 +125,12 @@ impl<'a> Allocator<'a> {
             (InstKind::Fma(forms), Some(result)) => self.fma(forms, result, [reads[0], reads[1], reads[2]]),
             (InstKind::Join, Some(result)) => self.join(result, reads[0]),
             (InstKind::Stream, _) => self.stream(inst.args[0], reads[0]),
+            (InstKind::Gather { is_partial }, Some(result)) => {
+                self.gather(result, inst.args[0], is_partial, inner)
+            }
+            (InstKind::Divide { is_signed, is_remainder }, Some(result)) => {
+                self.divide(result, [reads[0], reads[1]], is_signed, is_remainder);
+            }
             _ => self.skip_if_zero(),
         }
     }
@@ -124,6 +155,13 @@ impl<'a> Allocator<'a> {
                 Arg::Stream(stream, ahead) => {
                     self.addresses.operand(&mut self.assembler, stream, ahead, inner)
                 }
+                Arg::Indexed(stream, ahead, index) => {
+                    let first = self.anywhere(index, Part::Low);
+                    let is_held = matches!(first, AsmOperand::Register(_));
+                    let code = if is_held { FIRST_32.code(self.avx512) } else { Code::Mov_r32_rm32 };
+                    self.assembler.emit(code, &[SCRATCH_32.into(), first]);
+                    self.addresses.indexed(&mut self.assembler, stream, ahead, inner)
+                }
                 Arg::Rest => AsmOperand::at(FRAME, REST),
                 Arg::Byte(byte) => AsmOperand::Byte(byte),
             });
@@ -136,7 +174,7 @@ impl<'a> Allocator<'a> {
         let halved = matches!(opcode.form, OperandForm::Narrowing | OperandForm::Extracting);
         let register = self.define(result, &[]);
         operands.insert(0, self.name(result, register, if halved { Part::Half } else { Part::Whole }).into());
-        let loads = inst.mask.is_some() && matches!(args[0], Arg::Stream(..));
+        let loads = inst.mask.is_some() && matches!(args[0], Arg::Stream(..) | Arg::Indexed(..));
         self.assembler.emit_masked(code, &operands, mask, loads);
         self.defined(result);
     }
