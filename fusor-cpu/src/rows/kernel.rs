@@ -138,10 +138,11 @@ pub(super) struct Stream {
 impl Stream {
     /// The bytes from one lane to the next, unless only [`Cursor::lane`] tells.
     #[cfg(target_arch = "x86_64")]
-    pub fn lane_bytes(&self) -> Option<usize> {
+    pub fn lane_bytes(&self, order: Order) -> Option<usize> {
         match self.table {
             _ if !self.varies.lanes => Some(0),
             Some(table) => table.has_adjacent_lanes.then_some(table.storage.size()),
+            None if self.role == StreamRole::Prefetched && order == Order::Across => None,
             None => Some(self.ty.size()),
         }
     }
@@ -243,7 +244,7 @@ pub(super) struct Cursor {
     pub start: *mut u8,
     /// From one step to the next: 0 for a stream that does not vary with them.
     pub step: isize,
-    /// From one lane to the next. Only a gather reads it.
+    /// From one lane to the next. Only a gather or a prefetch reads it.
     pub lane: isize,
     /// What a gather's index is multiplied by.
     pub index: isize,

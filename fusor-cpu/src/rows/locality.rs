@@ -7,7 +7,8 @@ use fusor_core::ir::{RegisterType, Storage};
 
 use super::flat::{AxisSet, Flat, SourceOrigin, StreamSource};
 use super::kernel::{Code, Extent, LANES, LineId, Order};
-use super::tiling::{AxisCuts, Tiling};
+use super::pass::CACHE_LINE;
+use super::tiling::{AxisCuts, Tiling, View};
 
 /// The elements of a row tile that is still in the second cache for its next pass.
 const CACHED_ROWS: usize = 1 << 16;
@@ -24,6 +25,8 @@ const DISTANCE: usize = 8192;
 const MAX_PREFETCHES: usize = 4;
 /// An output of this many bytes leaves the caches before anything reads it.
 const STREAMED_BYTES: usize = 32 << 20;
+/// The ends of a row of this many bytes are a small part of it.
+const STREAMED_ROW_BYTES: usize = 2048;
 
 fn rows_stay_cached(flat: &Flat, tiling: &Tiling) -> bool {
     let Extent { lanes, steps } = tiling.largest();
@@ -59,6 +62,24 @@ pub(super) fn kept_values(flat: &Flat, tiling: &Tiling) -> Vec<(LineId, usize)> 
     kept
 }
 
+/// The packed inputs that later passes find where the first left them, each with that pass.
+pub(super) fn kept_inputs(flat: &Flat, tiling: &Tiling) -> Vec<(LineId, usize)> {
+    if flat.passes == 1 || tiling.columns.count > 1 {
+        return Vec::new();
+    }
+    let tile: AxisSet = 1 << tiling.view.lanes | 1 << tiling.columns.cuts.axis;
+    let needed: Vec<_> = (0..flat.passes).map(|pass| flat.needed(flat.results(pass), |_| false)).collect();
+    let kept = flat.nodes.iter().enumerate().filter_map(|(id, node)| {
+        let Code::Load(source) = node.code else { return None };
+        let source = &flat.sources[source];
+        let is_packed = matches!(source.origin, SourceOrigin::Buffer(..)) && tiling.view.packs(flat, source);
+        let mut readers = (0..flat.passes).filter(|&pass| needed[pass][id]);
+        let first = readers.next()?;
+        (is_packed && node.axes & tile == tile && readers.next().is_some()).then_some((id, first))
+    });
+    kept.collect()
+}
+
 /// What `pass` should prefetch: the large inputs, where they are read soon.
 pub(super) fn lookahead(flat: &Flat, tiling: &Tiling, pass: usize) -> Vec<StreamSource> {
     // Memory would be idle while the later passes work in the cache, so the second takes over.
@@ -82,7 +103,38 @@ pub(super) fn lookahead(flat: &Flat, tiling: &Tiling, pass: usize) -> Vec<Stream
         source.access.offset += ahead;
         (ahead != 0 && source.axes >> view.lanes & 1 == 1 && !view.packs(flat, &source)).then_some(source)
     };
-    leading_inputs(flat).into_iter().cloned().filter_map(shifted).take(MAX_PREFETCHES).collect()
+    let ahead = |source: &StreamSource| match view.packs(flat, source) {
+        true => next_block(flat, tiling, source),
+        false => Vec::from_iter(shifted(source.clone())),
+    };
+    leading_inputs(flat).into_iter().flat_map(ahead).take(MAX_PREFETCHES).collect()
+}
+
+/// If the next tile of a packed `source` is one block of short rows, streams that together sweep it.
+/// Packing only waits for memory, so the block should come while the kernel computes.
+fn next_block(flat: &Flat, tiling: &Tiling, source: &StreamSource) -> Vec<StreamSource> {
+    let View { lanes, steps, order } = tiling.view;
+    let (width, length) = (flat.stride(&source.access, lanes, None), tiling.largest().lanes as isize);
+    let mut next = source.clone();
+    next.access.offset += width * length;
+    match order {
+        _ if !source.access.edges.is_empty() => Vec::new(),
+        Order::Across if source.access.strides[steps] == 1 && width == flat.extents[steps] as isize => {
+            // Each vector of rows then asks for its cache lines in order.
+            next.access.strides[steps] = (CACHE_LINE / source.ty.size()) as isize;
+            vec![next]
+        }
+        // A kernel moves a stream on by one element for each lane, so each takes its part of the block.
+        Order::Along if tiling.largest().steps == 1 && width <= MAX_PREFETCHES as isize => {
+            let part = |number: isize| {
+                let mut part = next.clone();
+                part.access.offset += number * length;
+                part
+            };
+            (0..width).map(part).collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 /// For each large buffer that is read, the source that is furthest into it: a stencil's others follow.
@@ -119,9 +171,15 @@ fn is_sequential(flat: &Flat, source: &StreamSource) -> bool {
 
 /// Whether to write `target` without first reading its lines into the cache, which would add half
 /// to the traffic of a copy.
-pub(super) fn is_streamed(flat: &Flat, target: &StreamSource) -> bool {
+pub(super) fn is_streamed(flat: &Flat, view: View, target: &StreamSource) -> bool {
     let is_read = |code| matches!(code, Code::Load(source) if flat.sources[source].origin == target.origin);
-    let elements: usize = flat.extents.iter().product();
+    let stores =
+        flat.element_stores.iter().filter(|&&(other, _)| flat.sources[other].origin == target.origin);
+    let elements = flat.extents.iter().product::<usize>().saturating_mul(stores.count());
+    let row_bytes = flat.extents[view.lanes].saturating_mul(target.ty.size());
+    // A cache line that gets stores of both kinds is slower than either, and odd rows have one at each end.
+    let fills_lines = row_bytes.is_multiple_of(CACHE_LINE) || row_bytes >= STREAMED_ROW_BYTES;
     elements.saturating_mul(target.ty.size()) >= STREAMED_BYTES
+        && (view.packs(flat, target) || view.order == Order::Along && fills_lines)
         && !flat.nodes.iter().any(|node| is_read(node.code))
 }

@@ -17,6 +17,8 @@ const MAX_TERMS: usize = RUN * RUN;
 /// The elements of a tile that several passes or a packed copy should find in the first cache.
 const CACHED_TILE: usize = 4096;
 const LARGEST_TILE: usize = 16384;
+/// A transposed tile has whole rows of up to this length, so that it is one block of memory.
+pub(super) const SHORT_ROW: usize = 128;
 /// The lanes whose alignment gains more than another tile costs.
 const ALIGNED_PIECE: usize = 1000;
 /// The cycles of a tile or a unit of work that make the cost of starting it negligible.
@@ -264,7 +266,7 @@ fn tile_size(flat: &Flat, view: View, cost: f64) -> Extent {
         if is_large && flat.passes == 1 && planes <= 2 {
             return Extent { lanes: MAX_TERMS / planes, steps: MAX_TERMS };
         }
-        let steps = all_steps.min(64);
+        let steps = if all_steps <= SHORT_ROW { all_steps } else { 64 };
         return Extent { lanes: whole((elements / steps).min(MAX_TERMS * LANES)), steps };
     }
     if view.order == Order::Along {

@@ -9,7 +9,7 @@ use fusor_core::runtime::Launch;
 use smallvec::{SmallVec, smallvec};
 
 use super::flat::{SourceOrigin, StreamSource};
-use super::kernel::{Cursor, Extent};
+use super::kernel::{Cursor, Extent, StreamRole};
 use super::partials::Stack;
 use super::pass::{CACHE_LINE, Pass, Port};
 use super::tiling::GRAIN;
@@ -195,12 +195,21 @@ impl<'a> Walker<'a> {
         // SAFETY: each cursor covers the tile as its stream says, and the frame is the kernel's own.
         unsafe { stage.code.run(&mut workspace.cursors, tile, self.memory.add(self.task.frame_offset)) };
         self.workspace = Some(workspace);
-        for port in stage.pass.ports.iter().filter(|port| port.role.writes() && port.staging.is_some()) {
+        for port in stage
+            .pass
+            .ports
+            .iter()
+            .filter(|port| port.role.writes() && port.staging.is_some() && port.copies > 0)
+        {
             if let SourceOrigin::Buffer(buffer, storage) = port.source.origin {
                 let target = self.locate(&stage.pass, &port.source, buffer, storage);
                 if let Some(staged) = self.staged(port, storage, target, tile) {
-                    // SAFETY: the kernel has filled the staged tile, and the target is this unit's alone.
-                    unsafe { pack::unpack(self.task.isa, storage, staged, target, tile) }
+                    let unpack =
+                        if port.role == StreamRole::Streamed { pack::unpack_streamed } else { pack::unpack };
+                    port.for_each_copy(storage, target, staged, tile, |target, staged, tile| {
+                        // SAFETY: the kernel has filled the staged tiles, and the targets are this unit's alone.
+                        unsafe { unpack(self.task.isa, storage, staged, target, tile) }
+                    });
                 }
             }
         }
@@ -219,8 +228,16 @@ impl<'a> Walker<'a> {
                 let direct = self.locate(pass, source, buffer, storage);
                 let Some(staged) = self.staged(port, storage, direct, tile) else { return direct };
                 if !port.role.writes() {
-                    // SAFETY: every address of the domain is in the buffer, and the staging has room.
-                    unsafe { pack::pack(self.task.isa, storage, direct, staged, tile.of(port.varies)) }
+                    port.for_each_copy(
+                        storage,
+                        direct,
+                        staged,
+                        tile.of(port.varies),
+                        |direct, staged, tile| {
+                            // SAFETY: every address of the domain is in the buffer, and the staging has room.
+                            unsafe { pack::pack(self.task.isa, storage, direct, staged, tile) }
+                        },
+                    );
                 }
                 staged
             }

@@ -1,8 +1,10 @@
 //! Tests every engine against the others and against a naive evaluator, with guard pages round the buffers.
 
+mod build;
 mod coverage;
 mod guarded;
 mod naive;
+mod packing;
 mod random;
 
 use fusor_core::ir::{Access, Binary, MathFn, Reduction, RegisterType, RowOp, Scope, Storage, Store};

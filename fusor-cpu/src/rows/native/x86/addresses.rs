@@ -31,7 +31,7 @@ impl<'a> Addresses<'a> {
         let moving = kernel.streams.iter().map(|stream| {
             (kernel.order.level(stream.varies) == Level::Inner).then(|| {
                 let (pace, scale) = if kernel.order == Order::Along {
-                    (0, stream.lane_bytes().unwrap_or(1))
+                    (0, stream.lane_bytes(kernel.order).unwrap_or(1))
                 } else {
                     (stream.pace, 1)
                 };
@@ -63,7 +63,9 @@ impl<'a> Addresses<'a> {
     /// general registers, they change only [`SCRATCH`].
     pub fn operand(&self, assembler: &mut Assembler, stream: usize, ahead: usize, inner: bool) -> AsmOperand {
         let pointer = self.pointers[stream];
-        if self.kernel.order == Order::Along && self.kernel.streams[stream].lane_bytes().is_none() {
+        if self.kernel.order == Order::Along
+            && self.kernel.streams[stream].lane_bytes(self.kernel.order).is_none()
+        {
             assembler.emit(Mov_r64_rm64, &[SCRATCH.into(), self.offsets[0].0]);
             assembler.emit(Add_rm64_imm32, &[SCRATCH.into(), AsmOperand::Number(ahead)]);
             assembler.emit(Imul_r64_rm64, &[SCRATCH.into(), cursor(stream, offset_of!(Cursor, lane))]);
@@ -96,7 +98,7 @@ impl<'a> Addresses<'a> {
         ahead: usize,
         inner: bool,
     ) -> AsmOperand {
-        let displacement = ahead * self.kernel.streams[stream].lane_bytes().unwrap_or(0);
+        let displacement = ahead * self.kernel.streams[stream].lane_bytes(self.kernel.order).unwrap_or(0);
         match self.moving[stream].filter(|_| inner).map(|(offset, scale)| (self.offsets[offset].0, scale)) {
             Some((AsmOperand::Register(index), scale)) => {
                 AsmOperand::Memory { base, index, scale, displacement }

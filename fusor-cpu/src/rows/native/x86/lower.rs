@@ -139,7 +139,7 @@ impl KernelLowering<'_> {
         let (table, memory) = (self.kernel.streams[stream], Arg::Indexed(stream, 0, indices));
         let has_one_index = !self.kernel.lines[index].varies.lanes;
         // One index picks one element or a run of adjacent ones, which takes no gathering.
-        let is_run = has_one_index && table.lane_bytes().is_some();
+        let is_run = has_one_index && table.lane_bytes(self.kernel.order).is_some();
         let kind = match (storage, self.selector.wide) {
             (Storage::Word(ty), _) if is_run => return self.load(memory, ty, table.varies.lanes),
             _ if !is_run || !table.varies.lanes => InstKind::Gather { is_partial: false },

@@ -204,7 +204,7 @@ impl LoopNest<'_> {
             self.kernel.streams.iter().zip(&self.addresses.pointers).enumerate()
         {
             let lanes = self.lanes;
-            match (self.kernel.order, stream.lane_bytes()) {
+            match (self.kernel.order, stream.lane_bytes(self.kernel.order)) {
                 (Order::Along, _) if stream.varies.steps => self.add_step(pointer, number),
                 (Order::Along, _) | (Order::Across, Some(0)) => {}
                 (Order::Across, Some(bytes)) => {

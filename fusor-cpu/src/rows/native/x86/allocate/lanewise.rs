@@ -28,6 +28,7 @@ impl Allocator<'_> {
         let Arg::Indexed(number, ahead, index) = source else { unreachable!("a gather has indices") };
         let stream = self.addresses.kernel.streams[number];
         let table = stream.table.expect("a gather reads a table");
+        let lane_bytes = stream.lane_bytes(self.addresses.kernel.order);
         let (indices, size) = (self.spread_out(&[index]), table.storage.size());
         let first = self.addresses.operand(&mut self.assembler, number, ahead, inner);
         self.assembler.emit(Code::Push_r64, &[BORROWED.into()]);
@@ -39,7 +40,7 @@ impl Allocator<'_> {
                 assembler
                     .emit(Code::Imul_r64_rm64, &[SCRATCH.into(), cursor(number, offset_of!(Cursor, index))]);
             }
-            if lane > 0 && stream.lane_bytes().is_none() {
+            if lane > 0 && lane_bytes.is_none() {
                 assembler
                     .emit(Code::Add_r64_rm64, &[BORROWED.into(), cursor(number, offset_of!(Cursor, lane))]);
             }
@@ -47,7 +48,7 @@ impl Allocator<'_> {
                 base: BORROWED,
                 index: SCRATCH,
                 scale: if table.has_adjacent_indices { size } else { 1 },
-                displacement: lane * stream.lane_bytes().unwrap_or(0),
+                displacement: lane * lane_bytes.unwrap_or(0),
             }
         });
         self.assembler.emit(Code::Pop_r64, &[BORROWED.into()]);

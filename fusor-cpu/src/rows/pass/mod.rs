@@ -3,12 +3,16 @@
 //! A value that needs a finished reduction goes in a later pass. Softmax has three: the maximum, the sum of
 //! the exponentials, and the division.
 
+mod ports;
+
 use fusor_core::ir::RegisterType;
+
+pub(super) use ports::Port;
+use ports::StagingArea;
 
 use super::flat::{AxisSet, Flat, FlatNode, Reduce, SourceOrigin, StreamSource};
 use super::kernel::{
-    Accumulation, Code, Combine, Extent, LANES, Line, LineId, Order, Stream, StreamRole, Table, TileKernel,
-    Varies,
+    Accumulation, Code, Combine, Extent, Line, LineId, Order, Stream, StreamRole, Table, TileKernel, Varies,
 };
 use super::locality;
 use super::tiling::{Tiling, View};
@@ -29,23 +33,6 @@ impl SpaceAllocator {
     }
 }
 
-/// Room for a packed tile.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct StagingArea {
-    pub offset: usize,
-    /// The bytes from one step to the next.
-    pub pitch: usize,
-}
-
-/// What one of a kernel's streams stands for.
-#[derive(Debug)]
-pub(super) struct Port {
-    pub source: StreamSource,
-    pub varies: Varies,
-    pub role: StreamRole,
-    pub staging: Option<StagingArea>,
-}
-
 #[derive(Debug)]
 pub(super) struct Pass {
     pub view: View,
@@ -55,7 +42,7 @@ pub(super) struct Pass {
     pub reductions: Vec<usize>,
 }
 
-/// A value that one pass stores in the working memory, for later ones to load.
+/// A value that one pass stores or packs in the working memory, for later ones to load.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Kept {
     value: LineId,
@@ -63,16 +50,15 @@ pub(super) struct Kept {
     pass: usize,
     /// Its first column tile, which the others follow.
     staging: StagingArea,
-    tile_bytes: usize,
 }
 
 impl Kept {
     pub fn all(flat: &Flat, tiling: &Tiling, space: &mut SpaceAllocator) -> Vec<Self> {
-        let Extent { lanes, steps } = tiling.largest();
-        let kept = locality::kept_values(flat, tiling).into_iter().map(|(value, pass)| {
-            let pitch = lanes.next_multiple_of(LANES) * flat.nodes[value].ty.size();
-            let staging = StagingArea { offset: space.take(pitch * steps * tiling.columns.count), pitch };
-            Self { value, pass, staging, tile_bytes: pitch * steps }
+        let kept = locality::kept_values(flat, tiling).into_iter().chain(locality::kept_inputs(flat, tiling));
+        let kept = kept.map(|(value, pass)| {
+            let staging =
+                StagingArea::new(tiling.largest(), flat.nodes[value].ty, tiling.columns.count, space);
+            Self { value, pass, staging }
         });
         kept.collect()
     }
@@ -88,11 +74,10 @@ impl Pass {
         space: &mut SpaceAllocator,
     ) -> (Self, TileKernel) {
         let mut builder = PassBuilder::new(flat, tiling.view, tiling.largest(), flat.stores(number), space);
-        let earlier: Vec<Kept> = kept.iter().copied().filter(|kept| kept.pass < number).collect();
-        let ids = builder.compute(flat.results(number), &earlier);
-        builder
-            .store(&ids, |target| tiling.view.order == Order::Along && locality::is_streamed(flat, target));
-        for kept in kept.iter().filter(|kept| kept.pass == number) {
+        let ids = builder.compute(flat.results(number), kept, number);
+        builder.store(&ids, |target| locality::is_streamed(flat, tiling.view, target));
+        let is_computed = |kept: &&Kept| !matches!(flat.nodes[kept.value].code, Code::Load(_));
+        for kept in kept.iter().filter(|kept| kept.pass == number).filter(is_computed) {
             let stream = builder.open_kept(kept, StreamRole::Written);
             builder.kernel.stores.push((stream, ids[kept.value]));
         }
@@ -109,7 +94,7 @@ impl Pass {
         let view = View { lanes: rows.axis, steps: flat.spare_axis(), order: Order::Along };
         let largest = Extent { lanes: rows.longest, steps: 1 };
         let mut builder = PassBuilder::new(flat, view, largest, &flat.row_stores, space);
-        let ids = builder.compute(flat.row_stores.iter().map(|&(_, value)| value), &[]);
+        let ids = builder.compute(flat.row_stores.iter().map(|&(_, value)| value), &[], 0);
         builder.store(&ids, |_| false);
         builder.finish(Vec::new(), &ids)
     }
@@ -139,14 +124,20 @@ impl<'a> PassBuilder<'a> {
     }
 
     /// Adds the lines that `results` need, and returns each node's line.
-    fn compute(&mut self, results: impl Iterator<Item = LineId>, kept: &[Kept]) -> Vec<LineId> {
+    fn compute(&mut self, results: impl Iterator<Item = LineId>, kept: &[Kept], pass: usize) -> Vec<LineId> {
         let flat = self.flat;
         let find_kept = |id: LineId| kept.iter().find(|kept| kept.value == id);
-        let needed = flat.needed(results, |id| find_kept(id).is_some());
+        let needed = flat.needed(results, |id| find_kept(id).is_some_and(|kept| kept.pass < pass));
         let mut ids = vec![LineId::MAX; flat.nodes.len()];
         for (id, node) in flat.nodes.iter().enumerate().filter(|&(id, _)| needed[id]) {
             let code = match (find_kept(id), node.code.renamed(|operand| ids[operand])) {
-                (Some(kept), _) => Code::Load(self.open_kept(kept, StreamRole::Read)),
+                (Some(kept), Code::Load(source)) => {
+                    let stream = self.open_input(source);
+                    self.ports[stream].staging = Some(kept.staging);
+                    self.ports[stream].copies = usize::from(kept.pass == pass);
+                    Code::Load(stream)
+                }
+                (Some(kept), _) if kept.pass < pass => Code::Load(self.open_kept(kept, StreamRole::Read)),
                 (_, Code::Load(source)) => Code::Load(self.open_input(source)),
                 (_, Code::Gather(source, storage, index)) => {
                     Code::Gather(self.open_input(source), storage, index)
@@ -162,9 +153,8 @@ impl<'a> PassBuilder<'a> {
     fn store(&mut self, ids: &[LineId], is_streamed: impl Fn(&StreamSource) -> bool) {
         for &(source, value) in self.stores {
             let target = StreamSource { axes: AxisSet::MAX, ..self.flat.sources[source].clone() };
-            let is_streamed = is_streamed(&target) && !self.view.packs(self.flat, &target);
-            let stream =
-                self.open(target, if is_streamed { StreamRole::Streamed } else { StreamRole::Written });
+            let role = if is_streamed(&target) { StreamRole::Streamed } else { StreamRole::Written };
+            let stream = self.open(target, role);
             self.kernel.stores.push((stream, ids[value]));
         }
     }
@@ -178,6 +168,7 @@ impl<'a> PassBuilder<'a> {
             }
             self.kernel.accumulations.push(Accumulation { combine, value: ids[value], stream });
         }
+        ports::stage(&mut self.ports, self.flat, self.view, self.largest, self.space);
         (Pass { view: self.view, ports: self.ports, reductions }, self.kernel)
     }
 
@@ -200,7 +191,8 @@ impl<'a> PassBuilder<'a> {
 
     fn open_kept(&mut self, kept: &Kept, role: StreamRole) -> usize {
         let FlatNode { ty, axes, .. } = self.flat.nodes[kept.value];
-        let stream = self.open(StreamSource::unbuffered(SourceOrigin::Kept(kept.tile_bytes), ty, axes), role);
+        let stream =
+            self.open(StreamSource::unbuffered(SourceOrigin::Kept(kept.staging.bytes), ty, axes), role);
         self.ports[stream].staging = Some(kept.staging);
         stream
     }
@@ -220,17 +212,10 @@ impl<'a> PassBuilder<'a> {
     fn open(&mut self, source: StreamSource, role: StreamRole) -> usize {
         let (flat, view) = (self.flat, self.view);
         let varies = self.varies(source.axes);
-        let staging = view.packs(flat, &source).then(|| {
-            let Extent { lanes, steps } = self.largest.of(varies);
-            let bytes = if varies.lanes { lanes.next_multiple_of(LANES) } else { 1 } * source.ty.size();
-            // A pitch of many whole cache lines would put every step in the same few cache sets.
-            let pitch = if bytes.is_multiple_of(8 * CACHE_LINE) { bytes + CACHE_LINE } else { bytes };
-            StagingArea { offset: self.space.take(pitch * steps), pitch }
-        });
-        let port = Port { source, varies, role, staging };
+        let port = Port { source, varies, role, staging: None, copies: 1 };
         let step = |port: &Port| {
             let StreamSource { origin, access, ty, .. } = &port.source;
-            let fixed = matches!(origin, SourceOrigin::Buffer(..)) && port.staging.is_none();
+            let fixed = matches!(origin, SourceOrigin::Buffer(..)) && !port.is_packed(flat, view);
             (fixed && flat.is_steady(access, view.steps))
                 .then(|| flat.stride(access, view.steps, None) * ty.size() as isize)
         };
@@ -239,6 +224,9 @@ impl<'a> PassBuilder<'a> {
             step(&port).filter(|_| view.order == Order::Across && !port.source.gathered).and_then(|own| {
                 self.ports.iter().position(|other| !other.source.gathered && step(other) == Some(own))
             });
+        // It is unpacking that takes a packed output past the caches.
+        let is_unpacked = role.writes() && port.is_packed(flat, view);
+        let role = if is_unpacked { StreamRole::Written } else { role };
         let stream = self.ports.len();
         let table = self.table(&port.source);
         self.kernel.streams.push(Stream {
