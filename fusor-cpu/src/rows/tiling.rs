@@ -25,6 +25,8 @@ const ALIGNED_PIECE: usize = 1000;
 pub(super) const GRAIN: f64 = 30_000.0;
 /// With this many units of work, 16 threads or more finish close together.
 const ENOUGH_UNITS: usize = 256;
+/// A map that is shared has a multiple of this many tiles, which the usual numbers of threads divide.
+const EVEN_TILES: usize = 16;
 
 /// The axes of a tile.
 #[derive(Clone, Copy, Debug)]
@@ -204,7 +206,10 @@ impl Tiling {
 
         let mut groups = 1;
         if flat.passes == 1 && rows.count < ENOUGH_UNITS {
-            groups = ENOUGH_UNITS.div_ceil(rows.count).min((cycles / GRAIN) as usize / rows.count);
+            groups = ENOUGH_UNITS.div_ceil(rows.count);
+            if !is_plain_map(flat) || rows.count >= EVEN_TILES {
+                groups = groups.min((cycles / GRAIN) as usize / rows.count);
+            }
             if !flat.reductions.is_empty() {
                 // Partial results go through memory, so they must be few beside what they stand for.
                 groups = groups.min(flat.extents[flat.row_axes..].iter().product::<usize>() / 128);
@@ -242,6 +247,11 @@ fn views(flat: &Flat) -> impl Iterator<Item = View> {
     })
 }
 
+/// Whether the program only stores elements, so that its tiles leave nothing to combine.
+fn is_plain_map(flat: &Flat) -> bool {
+    flat.reductions.is_empty() && flat.row_stores.is_empty()
+}
+
 fn tile_size(flat: &Flat, view: View, cost: f64) -> Extent {
     let (all_lanes, all_steps) = (flat.extents[view.lanes], flat.extents[view.steps]);
     let along = |source: &StreamSource, axis: usize| source.axes >> axis & 1 == 1;
@@ -249,6 +259,11 @@ fn tile_size(flat: &Flat, view: View, cost: f64) -> Extent {
         || flat.sources.iter().filter(|source| view.packs(flat, source) && along(source, view.lanes));
     let planes = packed().filter(|source| along(source, view.steps)).count();
     let mut elements = ((GRAIN / cost) as usize).clamp(CACHED_TILE / 2, LARGEST_TILE);
+    let all: usize = flat.extents.iter().product();
+    if is_plain_map(flat) && cost * all as f64 >= 2.0 * GRAIN {
+        let even = all.div_ceil(all.div_ceil(elements).next_multiple_of(EVEN_TILES)).max(CACHED_TILE / 2);
+        elements = if all_lanes <= even { even.next_multiple_of(all_lanes) } else { even };
+    }
     if planes > 0 || flat.passes > 1 {
         elements = elements.min(CACHED_TILE).min(4 * CACHED_TILE / planes.max(1)).max(RUN * LANES);
     }
@@ -261,8 +276,7 @@ fn tile_size(flat: &Flat, view: View, cost: f64) -> Extent {
     });
     if is_transposed {
         // What comes from memory is read in long runs both ways, at the price of packing to the second cache.
-        let is_large =
-            all_lanes.min(all_steps) >= MAX_TERMS && flat.extents.iter().product::<usize>() >= 1 << 22;
+        let is_large = all_lanes.min(all_steps) >= MAX_TERMS && all >= 1 << 22;
         if is_large && flat.passes == 1 && planes <= 2 {
             return Extent { lanes: MAX_TERMS / planes, steps: MAX_TERMS };
         }

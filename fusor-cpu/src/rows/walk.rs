@@ -20,6 +20,9 @@ use crate::pool;
 /// More chunks than this would only add to the cost of claiming them.
 const MAX_CHUNKS: usize = 2048;
 
+/// The cycles that are worth one more thread, once a launch is shared at all.
+const SMALLEST_SHARE: f64 = GRAIN / 4.0;
+
 /// What [`SourceOrigin::Inside`] points at.
 static TRUTHS: [u32; 2] = [0, 1];
 
@@ -62,12 +65,20 @@ fn in_chunks(
         let mut walker = Walker::new(task, launch);
         return (0..count).for_each(|piece| work(&mut walker, piece));
     }
-    let each = count.div_ceil(((cycles / GRAIN) as usize).min(MAX_CHUNKS));
+    let chunks = chunks(count, cycles, pool::threads());
     pool::run_with(
-        count.div_ceil(each),
+        chunks,
         || Walker::new(task, launch),
-        |walker, chunk| span(chunk, each, count).for_each(|piece| work(walker, piece)),
+        |walker, chunk| pool::part(chunk, chunks, count).for_each(|piece| work(walker, piece)),
     );
+}
+
+/// How many chunks to make of `count` pieces. Each thread gets equally many, so that the kernels of a loop
+/// give it the same part of their arrays whatever they cost, and it finds that in its own cache.
+pub(super) fn chunks(count: usize, cycles: f64, threads: usize) -> usize {
+    let threads = threads.min((cycles / SMALLEST_SHARE) as usize).max(1);
+    let each = ((cycles / GRAIN) as usize).min(MAX_CHUNKS) / threads;
+    count.min(threads * each.max(1))
 }
 
 /// Part `number` of `0..count`, in parts of `each`.

@@ -7,7 +7,9 @@ mod naive;
 mod packing;
 mod random;
 
-use fusor_core::ir::{Access, Binary, MathFn, Reduction, RegisterType, RowOp, Scope, Storage, Store};
+use fusor_core::ir::{
+    Access, Binary, MathFn, Reduction, RegisterType, RowOp, RowValue, Scope, Storage, Store,
+};
 use fusor_core::runtime::{Launch, Prepared};
 
 use super::{Compiler, Engine, RowTask};
@@ -164,6 +166,22 @@ fn sums(rows: usize, columns: usize, strides: [isize; 2], span: usize, ty: Regis
     let access = |strides: [isize; 2]| Access { strides: strides.into_iter().collect(), ..Access::default() };
     case.geometry.accesses = vec![access(strides), access([1, 0])];
     case
+}
+
+#[test]
+fn small_maps_are_shared_evenly_by_sixteen_threads() {
+    // Whatever each costs, a thread gets about the same rows.
+    for cheap in [true, false] {
+        let mut case = exponentials([600, 600], [600, 1], false);
+        if cheap {
+            case.program.body.truncate(1);
+            case.program.stores[0].value = RowValue(0);
+        }
+        let tiling = prepare(&case, Engine::available().last().unwrap()).tiling;
+        let units = tiling.rows.count * tiling.groups;
+        let chunks = super::walk::chunks(units, tiling.cycles, 16);
+        assert!(units.is_multiple_of(16) && chunks.is_multiple_of(16), "{units} units in {chunks} chunks");
+    }
 }
 
 #[test]
