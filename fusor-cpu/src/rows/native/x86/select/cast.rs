@@ -9,6 +9,8 @@ use super::{Selector, UNORDERED, only, sign_bit};
 
 /// An `f64` whose low bits are the integer that is added to it.
 const UNIT: f64 = (1u64 << 52) as f64;
+/// As `UNIT`, for integers of either sign below 2^51.
+pub(super) const MIDDLE: f64 = 1.5 * UNIT;
 /// What the upper half of a 64-bit integer counts.
 const UPPER: f64 = (1u64 << 32) as f64;
 
@@ -167,6 +169,6 @@ impl Selector {
 
     /// For whole `f64`s of either sign below 2^51, lanes whose lower halves are those integers'.
     pub(super) fn low_bits(&mut self, a: MachineVar) -> MachineVar {
-        self.with_constant(ADD_F64, a, RegisterType::F64, (1.5 * UNIT).to_bits())
+        self.with_constant(ADD_F64, a, RegisterType::F64, MIDDLE.to_bits())
     }
 }

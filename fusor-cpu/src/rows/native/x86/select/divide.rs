@@ -4,6 +4,7 @@ use fusor_core::ir::{Binary, RegisterType, Unary};
 
 use super::super::machine::{Arg, Bank, Inst, InstKind, MachineVar, Part};
 use super::super::opcodes::*;
+use super::cast::MIDDLE;
 use super::{Selector, whole};
 
 impl Selector {
@@ -60,13 +61,41 @@ impl Selector {
         };
         let divisor = self.select(ty, traps, one, b);
         let kind = InstKind::Divide { is_signed: ty.is_signed(), is_remainder: op == Binary::Rem };
-        let result = self.machine.var(Bank::Vector);
-        self.machine.push(Inst::new(kind, Some(result), [a, divisor].map(whole)));
+        let (usual, is_large) = (self.divide_small(op, a, divisor), self.is_large(ty, [a, divisor]));
+        let (result, exact) = (self.start_slow_path(is_large, usual), self.machine.var(Bank::Vector));
+        self.machine.push(Inst::new(kind, Some(exact), [a, divisor].map(whole)));
+        self.end_slow_path(result, exact);
         if op == Binary::Rem {
             return result;
         }
         let negated = self.op(SUB_64, &[zero, a]);
         let instead = self.op(AND, &[negated, b]);
         self.select(ty, traps, instead, result)
+    }
+
+    /// Where either of two 64-bit integers is outside `-2^51..2^51`.
+    fn is_large(&mut self, ty: RegisterType, operands: [MachineVar; 2]) -> MachineVar {
+        const LIMIT: u64 = 1 << 51;
+        let is_signed = ty.is_signed();
+        let raised = operands.map(|x| if is_signed { self.with_constant(ADD_64, x, ty, LIMIT) } else { x });
+        let (both, most) = (self.op(OR, &raised), self.constant(ty, (LIMIT << u32::from(is_signed)) - 1));
+        self.compare(Binary::Lt, RegisterType::U64, most, both)
+    }
+
+    /// Divides 64-bit integers that are not large as `f64`s, which is exact as for 32 bits.
+    fn divide_small(&mut self, op: Binary, a: MachineVar, b: MachineVar) -> MachineVar {
+        let middle = self.constant(RegisterType::F64, MIDDLE.to_bits());
+        let [a, b] = [a, b].map(|x| {
+            let raised = self.op(ADD_64, &[x, middle]);
+            self.op(SUB_F64, &[raised, middle])
+        });
+        let quotient = self.op(DIV_F64, &[a, b]);
+        let mut result = self.unary(Unary::Trunc, RegisterType::F64, quotient);
+        if op == Binary::Rem {
+            let multiple = self.op(MUL_F64, &[result, b]);
+            result = self.op(SUB_F64, &[a, multiple]);
+        }
+        let raised = self.low_bits(result);
+        self.op(SUB_64, &[raised, middle])
     }
 }

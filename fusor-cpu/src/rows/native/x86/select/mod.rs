@@ -371,22 +371,33 @@ impl Selector {
         self.op_with(only(Code::VEX_Vpermq_ymm_ymmm256_imm8), &[packed], 0x08)
     }
 
+    /// Starts instructions that are skipped unless a lane is `needed`. Returns their result, which is
+    /// otherwise `usual`. Slow paths do not nest.
+    fn start_slow_path(&mut self, needed: MachineVar, usual: MachineVar) -> MachineVar {
+        let result = self.machine.var(Bank::Vector);
+        self.machine.push(Inst::new(InstKind::Move, Some(result), [whole(usual)]));
+        let test = match (self.avx512, self.wide) {
+            (true, true) => Code::VEX_Kortestb_kr_kr,
+            (true, false) => Code::VEX_Kortestw_kr_kr,
+            (false, _) => Code::VEX_Vtestps_ymm_ymmm256,
+        };
+        let test = InstKind::Plain(Opcode::only(OperandForm::Registers, test));
+        self.machine.push(Inst::new(test, None, [whole(needed); 2]));
+        self.machine.push(Inst::new(InstKind::SkipIfZero, None, []));
+        result
+    }
+
+    fn end_slow_path(&mut self, result: MachineVar, value: MachineVar) {
+        self.machine.push(Inst::new(InstKind::Join, Some(result), [value, result].map(whole)));
+    }
+
     /// A maths function, whose slow path is skipped unless a lane needs it.
     pub fn function(&mut self, definition: &MathSteps, operands: &[MachineVar]) -> MachineVar {
         let mut vars: Vec<MachineVar> = Vec::with_capacity(definition.steps.len());
         let mut joined = None;
         for (id, &(step, ty)) in definition.steps.iter().enumerate() {
             if let Some(slow) = definition.slow.filter(|slow| slow.start == id) {
-                let result = self.machine.var(Bank::Vector);
-                self.machine.push(Inst::new(InstKind::Move, Some(result), [whole(vars[definition.result])]));
-                let test = match (self.avx512, self.wide) {
-                    (true, true) => Code::VEX_Kortestb_kr_kr,
-                    (true, false) => Code::VEX_Kortestw_kr_kr,
-                    (false, _) => Code::VEX_Vtestps_ymm_ymmm256,
-                };
-                let test = InstKind::Plain(Opcode::only(OperandForm::Registers, test));
-                self.machine.push(Inst::new(test, None, [whole(vars[slow.needed]); 2]));
-                self.machine.push(Inst::new(InstKind::SkipIfZero, None, []));
+                let result = self.start_slow_path(vars[slow.needed], vars[definition.result]);
                 (vars[definition.result], joined) = (result, Some((result, slow.result)));
             }
             vars.push(match step {
@@ -402,7 +413,7 @@ impl Selector {
             });
         }
         if let Some((result, slow)) = joined {
-            self.machine.push(Inst::new(InstKind::Join, Some(result), [vars[slow], result].map(whole)));
+            self.end_slow_path(result, vars[slow]);
         }
         vars[definition.result]
     }
