@@ -9,7 +9,7 @@ use fusor_core::runtime::Launch;
 use smallvec::{SmallVec, smallvec};
 
 use super::flat::{SourceOrigin, StreamSource};
-use super::kernel::{Cursor, Extent};
+use super::kernel::{Cursor, Extent, StreamRole};
 use super::partials::Stack;
 use super::pass::{CACHE_LINE, Pass, Port};
 use super::tiling::GRAIN;
@@ -19,6 +19,9 @@ use crate::pool;
 
 /// More chunks than this would only add to the cost of claiming them.
 const MAX_CHUNKS: usize = 2048;
+
+/// The cycles that are worth one more thread, once a launch is shared at all.
+const SMALLEST_SHARE: f64 = GRAIN / 4.0;
 
 /// What [`SourceOrigin::Inside`] points at.
 static TRUTHS: [u32; 2] = [0, 1];
@@ -62,12 +65,20 @@ fn in_chunks(
         let mut walker = Walker::new(task, launch);
         return (0..count).for_each(|piece| work(&mut walker, piece));
     }
-    let each = count.div_ceil(((cycles / GRAIN) as usize).min(MAX_CHUNKS));
+    let chunks = chunks(count, cycles, pool::threads());
     pool::run_with(
-        count.div_ceil(each),
+        chunks,
         || Walker::new(task, launch),
-        |walker, chunk| span(chunk, each, count).for_each(|piece| work(walker, piece)),
+        |walker, chunk| pool::part(chunk, chunks, count).for_each(|piece| work(walker, piece)),
     );
+}
+
+/// How many chunks to make of `count` pieces. Each thread gets equally many, so that the kernels of a loop
+/// give it the same part of their arrays whatever they cost, and it finds that in its own cache.
+pub(super) fn chunks(count: usize, cycles: f64, threads: usize) -> usize {
+    let threads = threads.min((cycles / SMALLEST_SHARE) as usize).max(1);
+    let each = ((cycles / GRAIN) as usize).min(MAX_CHUNKS) / threads;
+    count.min(threads * each.max(1))
 }
 
 /// Part `number` of `0..count`, in parts of `each`.
@@ -195,12 +206,21 @@ impl<'a> Walker<'a> {
         // SAFETY: each cursor covers the tile as its stream says, and the frame is the kernel's own.
         unsafe { stage.code.run(&mut workspace.cursors, tile, self.memory.add(self.task.frame_offset)) };
         self.workspace = Some(workspace);
-        for port in stage.pass.ports.iter().filter(|port| port.role.writes() && port.staging.is_some()) {
+        for port in stage
+            .pass
+            .ports
+            .iter()
+            .filter(|port| port.role.writes() && port.staging.is_some() && port.copies > 0)
+        {
             if let SourceOrigin::Buffer(buffer, storage) = port.source.origin {
                 let target = self.locate(&stage.pass, &port.source, buffer, storage);
                 if let Some(staged) = self.staged(port, storage, target, tile) {
-                    // SAFETY: the kernel has filled the staged tile, and the target is this unit's alone.
-                    unsafe { pack::unpack(self.task.isa, storage, staged, target, tile) }
+                    let unpack =
+                        if port.role == StreamRole::Streamed { pack::unpack_streamed } else { pack::unpack };
+                    port.for_each_copy(storage, target, staged, tile, |target, staged, tile| {
+                        // SAFETY: the kernel has filled the staged tiles, and the targets are this unit's alone.
+                        unsafe { unpack(self.task.isa, storage, staged, target, tile) }
+                    });
                 }
             }
         }
@@ -219,8 +239,16 @@ impl<'a> Walker<'a> {
                 let direct = self.locate(pass, source, buffer, storage);
                 let Some(staged) = self.staged(port, storage, direct, tile) else { return direct };
                 if !port.role.writes() {
-                    // SAFETY: every address of the domain is in the buffer, and the staging has room.
-                    unsafe { pack::pack(self.task.isa, storage, direct, staged, tile.of(port.varies)) }
+                    port.for_each_copy(
+                        storage,
+                        direct,
+                        staged,
+                        tile.of(port.varies),
+                        |direct, staged, tile| {
+                            // SAFETY: every address of the domain is in the buffer, and the staging has room.
+                            unsafe { pack::pack(self.task.isa, storage, direct, staged, tile) }
+                        },
+                    );
                 }
                 staged
             }

@@ -1,10 +1,15 @@
 //! Tests every engine against the others and against a naive evaluator, with guard pages round the buffers.
 
+mod build;
+mod coverage;
 mod guarded;
 mod naive;
+mod packing;
 mod random;
 
-use fusor_core::ir::{Access, Binary, MathFn, Reduction, RegisterType, RowOp, Scope, Storage, Store};
+use fusor_core::ir::{
+    Access, Binary, MathFn, Reduction, RegisterType, RowOp, RowValue, Scope, Storage, Store,
+};
 use fusor_core::runtime::{Launch, Prepared};
 
 use super::{Compiler, Engine, RowTask};
@@ -86,7 +91,17 @@ fn engines_and_thread_counts_agree_on_random_programs() {
             }
         }
     }
-    assert!(covered * 10 > kernels * 9, "only {covered} of {kernels} kernels ran on the engine asked for");
+    assert!(covered * 100 > kernels * 99, "only {covered} of {kernels} kernels ran on the engine asked for");
+}
+
+/// Assembling runs nothing, so any x86-64 processor can check that each instruction has an encoding.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn random_programs_assemble_for_avx512() {
+    let engine = Engine::Native(Isa::Avx512);
+    let stages = seeds().flat_map(|seed| prepare(&Generator::generate(seed), engine).stages);
+    let (native, interpreted): (Vec<_>, Vec<_>) = stages.partition(|stage| stage.code.engine() == engine);
+    assert!(interpreted.len() * 100 <= native.len(), "{} kernels were refused", interpreted.len());
 }
 
 /// `out = exp(a - max) / sum(exp(a - max))` along the rows if `reduces`, else `exp(a)`.
@@ -151,6 +166,22 @@ fn sums(rows: usize, columns: usize, strides: [isize; 2], span: usize, ty: Regis
     let access = |strides: [isize; 2]| Access { strides: strides.into_iter().collect(), ..Access::default() };
     case.geometry.accesses = vec![access(strides), access([1, 0])];
     case
+}
+
+#[test]
+fn small_maps_are_shared_evenly_by_sixteen_threads() {
+    // Whatever each costs, a thread gets about the same rows.
+    for cheap in [true, false] {
+        let mut case = exponentials([600, 600], [600, 1], false);
+        if cheap {
+            case.program.body.truncate(1);
+            case.program.stores[0].value = RowValue(0);
+        }
+        let tiling = prepare(&case, Engine::available().last().unwrap()).tiling;
+        let units = tiling.rows.count * tiling.groups;
+        let chunks = super::walk::chunks(units, tiling.cycles, 16);
+        assert!(units.is_multiple_of(16) && chunks.is_multiple_of(16), "{units} units in {chunks} chunks");
+    }
 }
 
 #[test]
