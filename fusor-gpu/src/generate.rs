@@ -1,9 +1,9 @@
 //! From a task to the kernels that do it.
 
-use fusor_core::ir::{Cumulative, Fft, RegisterType, ScatterAdd, Sort, Task};
+use fusor_core::ir::{Cumulative, Fft, Put, RegisterType, ScatterAdd, SegmentSum, Sort, Task};
 use fusor_core::{Result, error};
 
-use crate::algorithms::{fft, matmul, scan, scatter, sort};
+use crate::algorithms::{fft, matmul, scan, scatter, segments, sort};
 use crate::{BufferSlot, Capabilities, GpuWork, LaunchList, rows};
 
 /// More bytes than a workgroup takes in one pass of a scan, sort, transform or scatter.
@@ -21,6 +21,8 @@ pub fn generate(task: &Task, capabilities: &Capabilities) -> Result<LaunchList> 
         Task::Sort(task) => ("sort", sort::add(&mut launches, capabilities, task)),
         Task::Fft(task) => ("fft", fft::add(&mut launches, capabilities, task)),
         Task::ScatterAdd(task) => ("scatter_add", scatter::add(&mut launches, capabilities, task)),
+        Task::SegmentSum(task) => ("scatter_add", segments::add(&mut launches, capabilities, task)),
+        Task::Put(task) => ("put", scatter::put::add(&mut launches, capabilities, task)),
         // The runtime leaves the first to the CPU, and the second comes with its own source.
         Task::Factor(_) | Task::Kernel(..) => {
             return Err(error::invalid("eval", format_args!("no kernel is generated for {task}")));
@@ -68,8 +70,12 @@ fn pass(task: &Task) -> (usize, GpuWork) {
             of(&[rows, len], ty, GpuWork::instructions(48 * ty.size(), RegisterType::U32))
         }
         Task::Fft(Fft { ty, rows, len, .. }) => of(&[rows, len, 2], ty, GpuWork::instructions(48, ty)),
-        Task::ScatterAdd(ScatterAdd { ty, outer, count, inner, .. }) => {
+        Task::ScatterAdd(ScatterAdd { ty, outer, count, inner, .. })
+        | Task::SegmentSum(SegmentSum { ty, outer, count, inner, .. }) => {
             of(&[outer, count, inner], ty, GpuWork::scattered(3))
+        }
+        Task::Put(Put { size, outer, count, inner, .. }) => {
+            of(&[outer, count, inner, size.div_ceil(4)], RegisterType::U32, GpuWork::scattered(2))
         }
     }
 }
@@ -78,7 +84,7 @@ fn pass(task: &Task) -> (usize, GpuWork) {
 pub(crate) fn fewest_threads(task: &Task) -> u32 {
     match task {
         // A sort ranks its keys in teams of 32, and a scatter may sort.
-        Task::Sort(_) | Task::ScatterAdd(_) => 32,
+        Task::Sort(_) | Task::ScatterAdd(_) | Task::SegmentSum(_) | Task::Put(_) => 32,
         // A pass of several gives each of its 8 columns a thread.
         Task::Fft(_) => 8,
         Task::Rows(..) | Task::Matmul(_) | Task::Cumulative(_) | Task::Factor(_) | Task::Kernel(..) => 1,

@@ -10,7 +10,8 @@ wrappers! { impl<T: Element> Array<T>:
     ///
     /// Checking the indices waits for them to be computed, unless their bounds are known: for host data
     /// of up to 2²⁰ elements, `arange`, `Rng::integers`, `argmax`, `argsort` and the like, and for
-    /// views and casts of those. [`take_with`](Self::take_with) never waits.
+    /// views and casts of those. What the check finds stays with `indices` and its clones, so only their
+    /// first use waits. [`take_with`](Self::take_with) never waits.
     ///
     /// ```
     /// # use fusor::prelude::*;
@@ -94,7 +95,8 @@ wrappers! { impl<T: Element> Array<T>:
     /// that repeats gets the last of its values.
     ///
     /// `values` broadcasts to the shape that [`take`](Self::take) would give, and the indices are
-    /// checked as there. It costs a sort of the indices and a pass over the whole array.
+    /// checked as there. It costs the slices written, and on a GPU a sort of the indices. The write is in
+    /// place if nothing else shares the array's memory; otherwise the array is copied first.
     ///
     /// ```
     /// # use fusor::prelude::*;
@@ -253,6 +255,11 @@ wrappers! { impl<T: Number> Array<T>:
     ///
     /// `values` broadcasts to the shape that [`take`](Self::take) would give, and the indices are
     /// checked as there.
+    ///
+    /// To add floats a GPU sorts the indices, unless they were made from sorted host data. So keep indices
+    /// that you use again. From their second use with an axis of one length, they and their clones hold
+    /// their sorted order and where each position's values start: at most about 8 bytes for each index, freed
+    /// with them. The CPU keeps the starts of indices that are sorted. None of this changes a bit of a sum.
     ///
     /// ```
     /// # use fusor::prelude::*;

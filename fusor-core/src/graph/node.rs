@@ -3,6 +3,7 @@
 //! A node's value never changes. Evaluation only swaps its record for a buffer, and lets go of its
 //! operands. Making a node runs nothing.
 
+use std::any::Any;
 use std::borrow::Borrow;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
@@ -56,6 +57,7 @@ struct Header {
     len: usize,
     /// For a task with several results, which has no value of its own: the type and node of each.
     results: OnceBox<Vec<(Type, WeakNode)>>,
+    memo: OnceBox<Box<dyn Any + Send + Sync>>,
     serial: u32,
     hops: AtomicU8,
     height: AtomicU8,
@@ -143,6 +145,7 @@ impl Node {
                 shape: shape_of(shape),
                 len,
                 results,
+                memo: OnceBox::new(),
                 serial,
                 hops,
                 height,
@@ -276,6 +279,13 @@ impl Node {
     #[inline]
     pub(super) fn results(&self) -> Option<&[(Type, WeakNode)]> {
         self.0.header.results.get().map(Vec::as_slice)
+    }
+
+    /// What has been found out about its value, which is dropped with it. Every caller must name the same
+    /// type, and keep nothing there that reaches this node.
+    pub fn memo<M: Any + Default + Send + Sync>(&self) -> &M {
+        let memo = self.0.header.memo.get_or_init(|| Box::new(Box::<M>::default()));
+        memo.downcast_ref().expect("a node has one type of memo")
     }
 
     /// Whether the two are handles on one node.

@@ -26,6 +26,10 @@ pub enum TaskOp {
     Fft { kind: FftKind, len: usize },
     /// Of positions, values and a base.
     ScatterAdd { axis: usize },
+    /// Of segments, values, a base, and perhaps an order.
+    SegmentSum { axis: usize, by: Segments },
+    /// Of positions, values and a base.
+    Put { axis: usize },
     /// Of matrices, right-hand sides, and an `F64` tolerance.
     Factor(FactorJob),
     /// A user's.
@@ -36,11 +40,15 @@ impl TaskOp {
     pub(super) fn reading(&self, operand: usize) -> Reading {
         match self {
             Self::Matmul => Reading::Strided,
-            Self::ScatterAdd { .. } if operand == 2 => Reading::Base(0),
+            Self::ScatterAdd { .. } | Self::SegmentSum { .. } | Self::Put { .. } if operand == 2 => {
+                Reading::Base(0)
+            }
             Self::Factor(_) if operand == 2 => Reading::Argument,
             Self::Kernel(call) => call.reading(operand),
             Self::Cumulative { .. } | Self::Sort { .. } | Self::Fft { .. } => Reading::Dense,
-            Self::ScatterAdd { .. } | Self::Factor(_) => Reading::Dense,
+            Self::ScatterAdd { .. } | Self::SegmentSum { .. } | Self::Put { .. } | Self::Factor(_) => {
+                Reading::Dense
+            }
         }
     }
 
@@ -63,6 +71,15 @@ impl TaskOp {
                 let (outer, len, inner) = around(axis);
                 Task::ScatterAdd(ScatterAdd { ty, outer, len, count: operands[0].0.shape[0], inner })
             }
+            Self::SegmentSum { axis, by } => {
+                let ((outer, len, inner), count) = (around(axis), operands[1].0.shape[axis]);
+                let (ty, has_order) = (RegisterType::carrying(results[0].dtype), operands.len() > 2);
+                Task::SegmentSum(SegmentSum { ty, by, has_order, outer, len, count, inner })
+            }
+            Self::Put { axis } => {
+                let ((outer, len, inner), count) = (around(axis), operands[0].0.shape[0]);
+                Task::Put(Put { size: results[0].dtype.size(), outer, len, count, inner })
+            }
             Self::Factor(job) => {
                 Task::Factor(Factor { job, operands: types.collect(), results: results.to_vec() })
             }
@@ -79,6 +96,8 @@ impl fmt::Display for TaskOp {
             Self::Sort { positions } => f.write_str(if *positions { "argsort" } else { "sort" }),
             Self::Fft { kind, len } => write!(f, "fft[{kind:?}, {len}]"),
             Self::ScatterAdd { axis } => write!(f, "scatter_add[{axis}]"),
+            Self::SegmentSum { axis, by } => write!(f, "segment_sum[{axis}, {by:?}]"),
+            Self::Put { axis } => write!(f, "put[{axis}]"),
             Self::Factor(job) => job.fmt(f),
             Self::Kernel(call) => write!(f, "kernel[{:?}]", call.kernel.name),
         }
@@ -98,6 +117,8 @@ pub enum Task {
     Sort(Sort),
     Fft(Fft),
     ScatterAdd(ScatterAdd),
+    SegmentSum(SegmentSum),
+    Put(Put),
     Factor(Factor),
     /// A user's kernel, with the type of each array that it binds.
     Kernel(Arc<KernelCall>, Vec<Type>),
@@ -131,6 +152,12 @@ impl fmt::Display for Task {
             Self::Fft(Fft { kind, rows, len, .. }) => write!(f, "fft {kind:?} [{rows}, {len}]"),
             Self::ScatterAdd(ScatterAdd { outer, len, count, inner, .. }) => {
                 write!(f, "scatter_add {count} into [{outer}, {len}, {inner}]")
+            }
+            Self::SegmentSum(SegmentSum { outer, len, count, inner, .. }) => {
+                write!(f, "segment_sum {count} into [{outer}, {len}, {inner}]")
+            }
+            Self::Put(Put { outer, len, count, inner, .. }) => {
+                write!(f, "put {count} into [{outer}, {len}, {inner}]")
             }
             Self::Factor(Factor { job, operands, .. }) => write!(f, "{job} {}", operands[0]),
             Self::Kernel(call, _) => f.write_str(&call.kernel.name),
@@ -200,6 +227,56 @@ pub struct Fft {
 pub struct ScatterAdd {
     /// Any but `Bool`.
     pub ty: RegisterType,
+    /// The product of the axes before.
+    pub outer: usize,
+    /// The target's extent along the axis.
+    pub len: usize,
+    /// The number of indices, at most `u32::MAX`.
+    pub count: usize,
+    /// The product of the axes after.
+    pub inner: usize,
+}
+
+/// How a list of `U32`s says which of `count` entries are in each of `len` segments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Segments {
+    /// The first entry of each segment, and then `count`: `[0, 2, 2, 3]`. They start at 0 and never fall.
+    Starts,
+    /// The segment of each entry: `[0, 0, 2]`. They never fall, but for those of `len` or more, which come
+    /// last and are skipped.
+    Keys,
+}
+
+/// `target[o, s, i] += values[o, c, i]` for each entry `c` of each segment `s`, which is a run of entries.
+///
+/// A launch binds the segments, `values` (`[outer, count, inner]`), the order if there is one, and `target`
+/// (`[outer, len, inner]`), which it updates. Of more than 32 entries, the sums have the bits of any
+/// [`ScatterAdd`] whose indices sort stably into these segments, however those are given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SegmentSum {
+    /// `F32` or `F64`.
+    pub ty: RegisterType,
+    /// How the segments are given.
+    pub by: Segments,
+    /// Whether entry `c` is `values[o, order[c], i]`, for `count` `U32`s that are each below `count`.
+    pub has_order: bool,
+    /// The product of the axes before.
+    pub outer: usize,
+    /// The number of segments, at most `u32::MAX`.
+    pub len: usize,
+    /// The number of entries, at most `u32::MAX`.
+    pub count: usize,
+    /// The product of the axes after.
+    pub inner: usize,
+}
+
+/// `target[o, indices[c], i] = values[o, c, i]`, where an index that repeats gets the last of its values.
+///
+/// A launch binds what a [`ScatterAdd`] does, and touches no other element of the target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Put {
+    /// The bytes of an element: 1, 2, 4, 8 or 16.
+    pub size: usize,
     /// The product of the axes before.
     pub outer: usize,
     /// The target's extent along the axis.

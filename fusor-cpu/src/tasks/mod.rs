@@ -8,8 +8,11 @@ mod closure;
 mod factor;
 mod fft;
 mod matmul;
+mod put;
 mod scan;
 mod scatter;
+mod segments;
+mod shares;
 mod sort;
 #[cfg(test)]
 mod tests;
@@ -35,6 +38,8 @@ pub(crate) fn prepare(task: &Task, counters: &Arc<Counters>) -> Result<Box<dyn P
         Task::Sort(task) => sort::prepare(*task, counters.clone()),
         Task::Fft(task) => fft::prepare(*task, counters.clone()),
         Task::ScatterAdd(task) => scatter::prepare(*task),
+        Task::SegmentSum(task) => segments::prepare(*task),
+        Task::Put(task) => put::prepare(*task),
         #[cfg(feature = "faer")]
         Task::Factor(task) => Some(factor::prepare(task, counters.clone())),
         #[cfg(not(feature = "faer"))]

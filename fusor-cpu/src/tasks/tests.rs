@@ -3,7 +3,8 @@
 use bytemuck::Pod;
 use fusor_core::DType;
 use fusor_core::ir::{
-    Cumulative, Fft, FftKind, Matmul, Matrices, Reduction, RegisterType, ScatterAdd, Sort, Task,
+    Cumulative, Fft, FftKind, Matmul, Matrices, Put, Reduction, RegisterType, ScatterAdd, SegmentSum,
+    Segments, Sort, Task,
 };
 use fusor_core::runtime::{Binding, HostMemory, Launch, Memory};
 use half::{bf16, f16};
@@ -224,8 +225,15 @@ fn transforms_match_the_definition() {
 
 #[test]
 fn a_long_scatter_rounds_once_and_skips_stray_indices() {
-    for (outer, len, count, inner) in [(1, 7, 1000, 1), (40, 5, 900, 3), (1, 50, 9000, 20), (2, 300, 100, 2)]
-    {
+    for (outer, len, count, inner) in [
+        (1, 7, 1000, 1),
+        (40, 5, 900, 3),
+        (1, 50, 9000, 20),
+        (2, 300, 100, 2),
+        (1, 9, 200_001, 1),
+        (1, 90_000, 200_001, 1),
+        (1, 900_000, 100_000, 2),
+    ] {
         let indices: Vec<u32> = random(count).map(|bits| (bits % (len as u64 + 2)) as u32).collect();
         let values: Vec<f32> = uniform(outer * count * inner).map(|x| x as f32).collect();
         let mut exact = vec![1.0f64; outer * len * inner];
@@ -238,5 +246,40 @@ fn a_long_scatter_rounds_once_and_skips_stray_indices() {
             }
         }
         assert_eq!(got, exact.iter().map(|&sum| sum as f32).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn segment_sums_have_the_bits_of_a_scatter() {
+    let ty = RegisterType::F64;
+    for (outer, len, count, inner) in [(1, 2, 200_001, 1), (1, 90_000, 200_001, 1), (3, 50, 400, 300)] {
+        let indices: Vec<u32> = uniform(count).map(|x| (x * x * len as f64) as u32).collect();
+        let (values, base) = (Vec::from_iter(uniform(outer * count * inner)), vec![0.1; outer * len * inner]);
+        let mut order = Vec::from_iter(0..count as u32);
+        order.sort_by_key(|&entry| indices[entry as usize]);
+        let keys = Vec::from_iter(order.iter().map(|&entry| indices[entry as usize]));
+        let starts =
+            Vec::from_iter((0..=len as u32).map(|row| keys.partition_point(|&key| key < row) as u32));
+        for (has_order, indices) in [(true, &indices), (false, &keys)] {
+            let scatter = Task::ScatterAdd(ScatterAdd { ty, outer, len, count, inner });
+            let scattered = run(scatter, &[bytes(indices), bytes(&values)], &base);
+            for (by, list) in [(Segments::Keys, &keys), (Segments::Starts, &starts)] {
+                let task = SegmentSum { ty, by, has_order, outer, len, count, inner };
+                let inputs = &[bytes(list), bytes(&values), bytes(&order)][..2 + usize::from(has_order)];
+                assert!(run(Task::SegmentSum(task), inputs, &base) == scattered, "{task:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_put_keeps_the_last_value_and_skips_stray_indices() {
+    for (len, count) in [(9, 200_001), (90_000, 200_001)] {
+        let indices: Vec<u32> = random(count).map(|bits| (bits % (len as u64 + 2)) as u32).collect();
+        let (values, mut expected) = (Vec::from_iter(1..=count as u32), vec![0; len + 2]);
+        let task = Task::Put(Put { size: 4, outer: 1, len, count, inner: 1 });
+        let got = run(task, &[bytes(&indices), bytes(&values)], &expected[..len]);
+        indices.iter().zip(values).for_each(|(&index, value)| expected[index as usize] = value);
+        assert!(got == expected[..len]);
     }
 }

@@ -8,6 +8,7 @@ pub mod matmul;
 mod partial;
 pub mod scan;
 pub mod scatter;
+pub mod segments;
 pub mod sort;
 mod team;
 

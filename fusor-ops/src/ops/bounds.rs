@@ -1,7 +1,8 @@
 //! What is known of a tensor's values without reading it.
 //!
 //! The result of `argmax` along 10 columns is from 0 to 9, so `take` need not wait for a GPU to check
-//! it. Likewise a filter need not provide for infinite weights if they were finite on the host.
+//! it. Likewise a filter need not provide for infinite weights if they were finite on the host, and
+//! `scatter_add` need not sort indices that were in order there.
 
 use fusor_core::DType;
 use fusor_core::graph::Stored;
@@ -10,7 +11,8 @@ use half::{bf16, f16};
 
 use crate::{Tensor, is_signed};
 
-/// Longer host data is not searched: that would slow every large upload for the sake of a few.
+/// Longer host data is not searched: that would slow every large upload for the sake of a few. But a
+/// search for integers out of order ends at the first, so it costs only those that are nearly sorted.
 const MOST_SEARCHED: usize = 1 << 20;
 
 /// Floats below this size are ordinary: no sum of their products overflows.
@@ -23,32 +25,48 @@ pub struct Bounds {
     pub greatest: i64,
     /// Whether both ends are elements.
     pub attained: bool,
+    /// Whether the elements are known never to fall, in row-major order.
+    pub is_sorted: bool,
 }
 
 impl Bounds {
     pub fn new(least: i128, greatest: i128, attained: bool) -> Option<Self> {
-        Some(Self { least: least.try_into().ok()?, greatest: greatest.try_into().ok()?, attained })
+        let (least, greatest) = (least.try_into().ok()?, greatest.try_into().ok()?);
+        Some(Self { least, greatest, attained, is_sorted: false })
     }
 
-    /// The bounds of host data. Ordinary floats have them too, if `floats_count`.
-    pub fn of_elements(dtype: DType, bytes: &[u8], floats_count: bool) -> Option<Self> {
-        fn extremes<I: Into<i128> + Ord + bytemuck::Pod>(bytes: &[u8]) -> Option<Bounds> {
-            let elements = bytemuck::try_cast_slice::<u8, I>(bytes).ok()?.iter().copied();
-            Bounds::new(elements.clone().reduce(I::min)?.into(), elements.reduce(I::max)?.into(), true)
+    /// The bounds of host data. If it `is_leaving` the host, this is the last look at it that needs no wait,
+    /// so ordinary floats have them too, and sorted integers of any length.
+    pub fn of_elements(dtype: DType, bytes: &[u8], is_leaving: bool) -> Option<Self> {
+        let is_short = bytes.len() <= MOST_SEARCHED * dtype.size();
+        let of_integers = match dtype {
+            _ if !is_short && !is_leaving => return None,
+            DType::I8 => Self::of_integers::<i8>,
+            DType::I16 => Self::of_integers::<i16>,
+            DType::I32 => Self::of_integers::<i32>,
+            DType::I64 => Self::of_integers::<i64>,
+            DType::U8 => Self::of_integers::<u8>,
+            DType::U16 => Self::of_integers::<u16>,
+            DType::U32 => Self::of_integers::<u32>,
+            DType::U64 => Self::of_integers::<u64>,
+            _ => {
+                return Self::new(-ORDINARY as i128, ORDINARY as i128, false)
+                    .filter(|_| is_short && is_leaving && are_ordinary(dtype, bytes));
+            }
+        };
+        of_integers(bytes)
+    }
+
+    fn of_integers<I: Into<i128> + Ord + bytemuck::Pod>(bytes: &[u8]) -> Option<Self> {
+        let elements = bytemuck::try_cast_slice::<u8, I>(bytes).ok()?;
+        let (first, last, is_short) =
+            (*elements.first()?, *elements.last()?, elements.len() <= MOST_SEARCHED);
+        // A long array with equal ends is more likely zeros to add to than indices.
+        if (is_short || first < last) && is_sorted(elements) {
+            return Some(Self { is_sorted: true, ..Self::new(first.into(), last.into(), true)? });
         }
-        match dtype {
-            _ if bytes.len() > MOST_SEARCHED * dtype.size() => None,
-            DType::I8 => extremes::<i8>(bytes),
-            DType::I16 => extremes::<i16>(bytes),
-            DType::I32 => extremes::<i32>(bytes),
-            DType::I64 => extremes::<i64>(bytes),
-            DType::U8 => extremes::<u8>(bytes),
-            DType::U16 => extremes::<u16>(bytes),
-            DType::U32 => extremes::<u32>(bytes),
-            DType::U64 => extremes::<u64>(bytes),
-            _ => Self::new(-ORDINARY as i128, ORDINARY as i128, false)
-                .filter(|_| floats_count && are_ordinary(dtype, bytes)),
-        }
+        let elements = is_short.then_some(elements)?.iter().copied();
+        Self::new(elements.clone().reduce(I::min)?.into(), elements.reduce(I::max)?.into(), true)
     }
 
     /// What an integer type can hold.
@@ -66,6 +84,14 @@ impl Bounds {
         };
         fits.then_some(self)
     }
+}
+
+/// Of one or more elements.
+fn is_sorted<I: Ord>(elements: &[I]) -> bool {
+    // Within a block a fold vectorises, and between blocks the search can stop.
+    const BLOCK: usize = 256;
+    let mut blocks = elements.chunks(BLOCK).zip(elements[1..].chunks(BLOCK));
+    blocks.all(|(these, next)| these.iter().zip(next).fold(true, |all, (this, next)| all & (this <= next)))
 }
 
 fn are_ordinary(dtype: DType, bytes: &[u8]) -> bool {
@@ -95,12 +121,12 @@ impl Tensor {
 
     /// Wraps what has every element of this tensor, and no other.
     pub(crate) fn rearranged(&self, result: impl Into<Tensor>) -> Self {
-        result.into().with_bounds(self.bounds)
+        result.into().with_bounds(self.bounds.map(|bounds| Bounds { is_sorted: false, ..bounds }))
     }
 
     /// Wraps what has some of this tensor's elements.
     pub(crate) fn part(&self, result: Tensor) -> Self {
-        result.with_bounds(self.bounds.map(|bounds| Bounds { attained: false, ..bounds }))
+        result.with_bounds(self.bounds.map(|bounds| Bounds { attained: false, is_sorted: false, ..bounds }))
     }
 
     /// Whether every element is known to be finite and of modest size, without running or waiting for

@@ -1,10 +1,17 @@
 //! The primitives that never fuse: each is stored, by a task of its own.
 
-use fusor_core::ir::{FftKind, Layout, Op, Reduction, TaskOp, ViewMap, part_of};
+use std::sync::Arc;
+
+use fusor_core::ir::{FftKind, Layout, MapOp, Op, Reduction, Segments, TaskOp, ViewMap, part_of};
 use fusor_core::{DType, Result};
 
 use super::check::{check_positions, checked_len};
 use crate::Tensor;
+
+/// Whether it is 1-d, and `U32` or else `I32`, of which none may be negative.
+fn is_position_list(list: &Tensor) -> bool {
+    matches!(list.dtype(), DType::U32 | DType::I32) && list.rank() == 1
+}
 
 impl Tensor {
     /// The tensor in a dtype that scans, sorts and scatters compute in.
@@ -82,10 +89,10 @@ impl Tensor {
         )
     }
 
-    /// This real tensor with slices of `values` added along `axis` at the 1-d `U32` `positions`,
+    /// This real tensor with slices of `values` added along `axis` at the [`positions`](is_position_list),
     /// skipping those past the end. `values` broadcasts to this shape with one slice per position.
     pub(crate) fn add_at(&self, axis: usize, positions: &Self, values: &Self) -> Result<Self> {
-        assert!(positions.dtype() == DType::U32 && positions.rank() == 1 && values.dtype() == self.dtype());
+        assert!(is_position_list(positions) && values.dtype() == self.dtype());
         self.check_same_device(positions)?;
         self.check_same_device(values)?;
         check_positions(positions.len())?;
@@ -96,5 +103,52 @@ impl Tensor {
         let operands = [positions, &values, &self.at_least_32_bits()];
         Ok(Self::record(Op::Task(TaskOp::ScatterAdd { axis }), &operands, values.dtype(), self.shape())
             .cast(self.dtype()))
+    }
+
+    /// This tensor of floats with the sum of one of the `segments` of `values` added to each slice along
+    /// `axis`. With an `order`, the segments are of the slices of `values` at those positions.
+    pub(crate) fn add_segments(
+        &self,
+        axis: usize,
+        (by, segments): (Segments, &Self),
+        values: &Self,
+        order: Option<&Self>,
+    ) -> Self {
+        let (len, count) = (self.shape()[axis], values.shape()[axis]);
+        assert!(
+            is_position_list(segments)
+                && segments.len() == if by == Segments::Keys { count } else { len + 1 }
+        );
+        assert!(order.is_none_or(|order| is_position_list(order) && order.len() == count));
+        assert!(
+            count > 0
+                && values.dtype() == self.dtype()
+                && *values.shape() == *self.shape_with(axis, &[count])
+        );
+        let (values, base) = (values.at_least_32_bits(), self.at_least_32_bits());
+        let operands = Vec::from_iter([segments, &values, &base].into_iter().chain(order));
+        Self::record(Op::Task(TaskOp::SegmentSum { axis, by }), &operands, base.dtype(), self.shape())
+            .cast(self.dtype())
+    }
+
+    /// This tensor with one slice of `values` written along `axis` at each of the
+    /// [`positions`](is_position_list): in place, if nothing else reaches it by then.
+    pub(crate) fn put_at(&self, axis: usize, positions: &Self, values: &Self) -> Result<Self> {
+        assert!(is_position_list(positions) && values.dtype() == self.dtype());
+        assert!(*values.shape() == *self.shape_with(axis, &[positions.len()]));
+        check_positions(positions.len())?;
+        if values.is_empty() {
+            return Ok(self.clone());
+        }
+        // A task cannot write over what it reads, so values that may be a slice of this tensor are copied
+        // out of it. For those that are still to be computed, the copy fuses.
+        let may_be_slice = match (values.node.as_stored(), self.node.as_stored()) {
+            (Some(values), Some(own)) => Arc::ptr_eq(&values.buffer, &own.buffer),
+            (values, _) => values.is_none(),
+        };
+        let copy = (may_be_slice && values.len() < self.len())
+            .then(|| Self::record(Op::Map(MapOp::Copy), &[values], values.dtype(), values.shape()));
+        let operands = [positions, copy.as_ref().unwrap_or(values), self];
+        Ok(Self::record(Op::Task(TaskOp::Put { axis }), &operands, self.dtype(), self.shape()))
     }
 }

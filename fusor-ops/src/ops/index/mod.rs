@@ -1,6 +1,8 @@
 //! Reading and writing the elements that indices, masks or slices pick.
 
+mod grouping;
 mod mask;
+mod memo;
 pub(super) mod positions;
 mod take;
 mod triangle;

@@ -4,6 +4,7 @@
 
 use fusor_core::{DType, Result};
 
+use super::memo::Memo;
 use crate::ops::check::{check_positions, out_of_range};
 use crate::{Bounds, Tensor, is_signed};
 
@@ -30,6 +31,9 @@ impl Tensor {
         if rule.is_none() || len == 0 {
             check_indices(indices, len)?;
         }
+        if indices.are_positions_below(len) {
+            return Ok(indices.cast(DType::U32));
+        }
         let wide = match (is_signed(dtype), dtype.size() == 8) {
             (true, false) if len <= i32::MAX as usize => DType::I32,
             (true, _) => DType::I64,
@@ -45,19 +49,41 @@ impl Tensor {
         };
         Ok(position.cast(DType::U32))
     }
+
+    /// As [`positions_of`](Self::positions_of), in 1-d and for a task, which reads them from memory. `I32`
+    /// indices that are positions already have the right bits, and stay as they are.
+    pub(super) fn listed_positions(
+        &self,
+        indices: &Self,
+        axis: usize,
+        rule: Option<OutOfRange>,
+    ) -> Result<Self> {
+        let positions = self.positions_of(indices, axis, rule)?;
+        let are_ready = indices.dtype() == DType::I32 && indices.are_positions_below(self.shape()[axis]);
+        Ok(if are_ready { indices.flatten() } else { positions.flatten() })
+    }
+
+    /// Whether these indices are known to be from 0 to below `len`, so that no rule changes them.
+    pub(super) fn are_positions_below(&self, len: usize) -> bool {
+        let is_inside = |ends: [i128; 2]| ends.iter().all(|end| (0..len as i128).contains(end));
+        self.bounds.map(ends_of).is_some_and(is_inside) || Memo::of(self).extremes().is_some_and(is_inside)
+    }
+}
+
+fn ends_of(bounds: Bounds) -> [i128; 2] {
+    [bounds.least.into(), bounds.greatest.into()]
 }
 
 /// Reads their extremes only if what is known of them does not settle the matter.
 fn check_indices(indices: &Tensor, len: usize) -> Result<()> {
     let outside = |ends: [i128; 2]| ends.into_iter().find(|end| !(-(len as i128)..len as i128).contains(end));
-    let ends_of = |bounds: Bounds| [bounds.least.into(), bounds.greatest.into()];
     let ends = match indices.bounds.or_else(|| Bounds::of_dtype(indices.dtype())) {
         Some(bounds) if bounds.attained || outside(ends_of(bounds)).is_none() => ends_of(bounds),
-        _ => {
+        _ => Memo::of(indices).extremes_or(|| {
             let (least, greatest) = (indices.min(&indices.all_axes())?, indices.max(&indices.all_axes())?);
             Tensor::evaluate_all(indices.device(), &[&least, &greatest])?;
-            [least.item()?.integer(), greatest.item()?.integer()]
-        }
+            Ok([least.item()?.integer(), greatest.item()?.integer()])
+        })?,
     };
     outside(ends).map_or(Ok(()), |index| Err(out_of_range(index, len)))
 }

@@ -1,9 +1,9 @@
 //! Writing to slices and at indices. Each returns the tensor as it is afterwards.
 
-use fusor_core::ir::EdgeRule;
-use fusor_core::{DType, Result};
+use fusor_core::Result;
 
-use crate::{OutOfRange, Pick, Tensor, line};
+use super::grouping::Grouping;
+use crate::{OutOfRange, Pick, Tensor};
 
 impl Tensor {
     /// `value` broadcast to `shape`, if it is on this device. As in NumPy, it may have extra leading
@@ -34,7 +34,7 @@ impl Tensor {
     ) -> Result<(Self, Self)> {
         let values = self.fitted(values, &self.shape_with(axis, indices.shape()))?;
         let slices = values.reshape(&self.shape_with(axis, &[indices.len()]))?;
-        Ok((self.positions_of(indices, axis, rule)?.flatten(), slices))
+        Ok((self.listed_positions(indices, axis, rule)?, slices))
     }
 
     pub fn scatter_add(
@@ -45,7 +45,14 @@ impl Tensor {
         rule: Option<OutOfRange>,
     ) -> Result<Self> {
         let (positions, slices) = self.positions_and_slices(indices, values, axis, rule)?;
-        let added = |part: fn(&Self) -> Self| part(self).add_at(axis, &positions, &part(&slices));
+        // Integers add up alike in any order, so they need none.
+        let has_order = !self.dtype().is_integer() && !slices.is_empty();
+        let grouping =
+            has_order.then(|| Grouping::of(indices, &positions, self.shape()[axis], rule)).flatten();
+        let added = |part: fn(&Self) -> Self| match &grouping {
+            Some(grouping) => grouping.add(&part(self), axis, &part(&slices)),
+            None => part(self).add_at(axis, &positions, &part(&slices)),
+        };
         if self.dtype().is_complex() {
             Self::complex(&added(Self::real)?, &added(Self::imag)?)
         } else {
@@ -53,20 +60,8 @@ impl Tensor {
         }
     }
 
-    /// Each position learns which slice is the last to name it, and reads that, so no two writes race.
     pub fn put(&self, indices: &Self, values: &Self, axis: usize, rule: Option<OutOfRange>) -> Result<Self> {
         let (positions, slices) = self.positions_and_slices(indices, values, axis, rule)?;
-        if slices.is_empty() {
-            return Ok(self.clone());
-        }
-        let (count, len) = (positions.len(), self.shape()[axis]);
-        let order = positions.sort_real(0, true)?;
-        let sorted = positions.gather(0, &order)?;
-        let next = sorted.shifted(0, EdgeRule::Clamp, 1, count)?;
-        let is_last = sorted.ne(next) | sorted.positions_along(0)?.eq((count - 1) as f64);
-        // Slices are numbered from 1, which leaves 0 for a position that none names.
-        let winner = self.zeros(DType::U32, &[len]).add_at(0, &sorted, &is_last.select(order + 1.0, 0.0))?;
-        let winner = winner.reshape(&line(self.rank(), axis, len))?;
-        winner.ne(0.0).try_select(&slices.gather(axis, &(winner - 1.0))?, self)
+        self.put_at(axis, &positions, &slices)
     }
 }

@@ -1,14 +1,18 @@
-//! Matrix products, scans, sorts, Fourier transforms and scattered sums, on each side of the sizes at
-//! which a backend changes its algorithm.
+//! Matrix products, scans, sorts, Fourier transforms and scatters, on each side of the sizes at which
+//! a backend changes its algorithm.
 
 mod fft;
 mod matmul;
+mod put;
+mod repeated;
 mod scan;
 mod scatter;
 mod sort;
 
 use self::fft::*;
 use self::matmul::*;
+use self::put::*;
+use self::repeated::*;
 use self::scan::*;
 use self::scatter::*;
 use self::sort::*;
@@ -44,6 +48,13 @@ pub const CASES: &[Case] = cases![
     scatter_integers,
     scatter_64_bit_integers,
     scatter_is_accurate_and_repeatable,
+    indices_are_checked_once,
+    repeated_scatters_keep_their_bits_f32,
+    repeated_scatters_keep_their_bits_f64,
+    repeated_scatters_sort_nothing,
+    each_target_has_its_own_segments,
+    put_keeps_the_last_value,
+    put_costs_the_rows_written,
     nothing_in_nothing_out,
 ];
 
