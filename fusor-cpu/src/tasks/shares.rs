@@ -85,8 +85,15 @@ impl<T: Copy> Share<'_, T> {
         let mut copy = is_copied.then(|| part.to_vec());
         let (elements, values, inner) = (copy.as_deref_mut().unwrap_or(part), self.values, self.inner);
         match inner {
-            1 => self.for_each_entry(|entry, row| apply(&mut elements[row], values[entry])),
-            _ => self.for_each_entry(|entry, row| {
+            1 if self.is_whole_slab => {
+                for (&index, &value) in self.indices.iter().zip(values) {
+                    if let Some(element) = elements.get_mut(index as usize) {
+                        apply(element, value);
+                    }
+                }
+            }
+            1 => self.for_each_entry(move |entry, row| apply(&mut elements[row], values[entry])),
+            _ => self.for_each_entry(move |entry, row| {
                 let pairs = elements[row * inner..][..inner].iter_mut().zip(&values[entry * inner..]);
                 pairs.for_each(|(element, &value)| apply(element, value));
             }),
@@ -110,13 +117,15 @@ impl<T: Copy> Share<'_, T> {
 
     /// Calls `visit`, in order, with the number of each index that names one of its rows, and which that is.
     #[inline(always)]
-    fn for_each_entry(&self, mut visit: impl FnMut(usize, usize)) {
+    fn for_each_entry(&self, visit: impl FnMut(usize, usize)) {
         let (first, rows) = (self.rows.start as u32, u32::try_from(self.rows.len()).unwrap_or(u32::MAX));
         // A branch on each index is free where all go one way. Among several shares it would be mispredicted.
         let blocks = if self.is_whole_slab { &[] } else { self.indices.as_chunks::<64>().0 };
         vectorised(
             #[inline(always)]
-            || {
+            move || {
+                // As a local it stays in registers, where each store would otherwise have it read again.
+                let mut visit = visit;
                 for (number, block) in blocks.iter().enumerate() {
                     let mut own = 0;
                     for (half, indices) in block.as_chunks::<32>().0.iter().enumerate() {
