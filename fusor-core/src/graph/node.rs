@@ -3,6 +3,7 @@
 //! A node's value never changes. Evaluation only swaps its record for a buffer, and lets go of its
 //! operands. Making a node runs nothing.
 
+use std::any::Any;
 use std::borrow::Borrow;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -61,6 +62,7 @@ struct Header {
     /// The last walk that visited it, and its number there. The device's claims guard both.
     walk: AtomicU64,
     visit: AtomicU32,
+    memo: OnceBox<Box<dyn Any + Send + Sync>>,
     serial: u32,
     hops: AtomicU8,
     height: AtomicU8,
@@ -140,7 +142,7 @@ impl Node {
             Strong::new(|inner| {
                 let shape = shape_of(shape);
                 let header =
-                    Header { device, dtype, shape, len, results, site, walk, visit, serial, hops, height };
+                    Header { device, dtype, shape, len, results, memo: OnceBox::new(), site, walk, visit, serial, hops, height };
                 (&raw mut (*inner).header).write(header);
                 (&raw mut (*inner).state).write(Mutex::new(State { body: body(), was_computed: false }));
                 finish((*inner).state.get_mut());
@@ -300,6 +302,13 @@ impl Node {
     #[inline]
     pub(super) fn results(&self) -> Option<&[(Type, WeakNode)]> {
         self.0.header.results.get().map(Vec::as_slice)
+    }
+
+    /// What has been found out about its value, which is dropped with it. Every caller must name the same
+    /// type, and keep nothing there that reaches this node.
+    pub fn memo<M: Any + Default + Send + Sync>(&self) -> &M {
+        let memo = self.0.header.memo.get_or_init(|| Box::new(Box::<M>::default()));
+        memo.downcast_ref().expect("a node has one type of memo")
     }
 
     /// Whether the two are handles on one node.
