@@ -86,6 +86,7 @@ impl Walk {
             buffers: buffers.collect(),
             holds: values().map(hold).collect(),
             drifts: values().map(drifts).collect(),
+            times: values().map(|entry| entry.node.serial()).collect(),
             room,
         }
     }

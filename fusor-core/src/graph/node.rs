@@ -141,8 +141,20 @@ impl Node {
         Self(unsafe {
             Strong::new(|inner| {
                 let shape = shape_of(shape);
-                let header =
-                    Header { device, dtype, shape, len, results, memo: OnceBox::new(), site, walk, visit, serial, hops, height };
+                let header = Header {
+                    device,
+                    dtype,
+                    shape,
+                    len,
+                    results,
+                    memo: OnceBox::new(),
+                    site,
+                    walk,
+                    visit,
+                    serial,
+                    hops,
+                    height,
+                };
                 (&raw mut (*inner).header).write(header);
                 (&raw mut (*inner).state).write(Mutex::new(State { body: body(), was_computed: false }));
                 finish((*inner).state.get_mut());

@@ -11,7 +11,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use super::node::{Body, Node, State, Stored};
 use super::pins::LARGE_ARRAY;
-use crate::ir::{BINDING_ALIGNMENT, MapOp, Op, Placement};
+use crate::ir::{BINDING_ALIGNMENT, MapOp, Op, Placement, TaskOp};
 use crate::plan::is_small_part;
 use crate::runtime::{Device, Span};
 
@@ -223,8 +223,15 @@ impl Walk {
             self.entry_of_visit.push(0);
             node.note_visit(walk, visit);
             let (found, inputs) = self.note(&node, &state);
-            let is_small_update = matches!(&state.body, Body::Pending(Op::Assemble(regions), inputs)
-                if inputs.len() > regions.len() && node.bytes() >= LARGE_ARRAY && is_small_part(inputs[0].len(), node.len()));
+            let written = match &state.body {
+                Body::Pending(Op::Assemble(regions), inputs) if inputs.len() > regions.len() => {
+                    Some(&inputs[0])
+                }
+                Body::Pending(Op::Task(TaskOp::Put { .. }), inputs) => Some(&inputs[1]),
+                _ => None,
+            };
+            let is_small_update = written
+                .is_some_and(|part| node.bytes() >= LARGE_ARRAY && is_small_part(part.len(), node.len()));
             drop(state);
             let frame = Frame {
                 node,

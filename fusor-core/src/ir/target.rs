@@ -29,7 +29,7 @@ pub struct Target {
     pub line_cost: usize,
     /// What a launch costs. A small array's share of it adds to `stencil_cost` and `line_cost`.
     pub launch_cost: usize,
-    /// A kernel may wait for this many bytes of other steps' results, or else for two steps.
+    /// A kernel may wait for this many bytes of other steps' results, or else for one step.
     pub awaited_bytes: usize,
     /// The most reductions of a row that follow each other in one kernel, if the row is in registers.
     pub max_phases: usize,

@@ -3,6 +3,8 @@
 //! A kernel that takes `total += u` from 50 steps keeps 50 fields alive. One that takes the unrelated sums of
 //! 50 steps is long, slow to compile, and unlike any other. Neither saves anything but launches.
 
+use smallvec::SmallVec;
+
 use super::facts::{Facts, Form};
 use super::fuse::Fuser;
 use super::group::Group;
@@ -13,6 +15,7 @@ const ROW_IN_REGISTERS: usize = 4096;
 const MOST_PASSES: usize = 4;
 /// The most unrelated stores, or reductions, that share a kernel to save launches.
 const MOST_STRANGERS: usize = 8;
+const FEW_FIELDS: usize = 3;
 /// What an element is taken to cost, beside a launch.
 const ELEMENT_COST: usize = 32;
 /// Results count as temporaries of some size from this share of the bytes that a kernel may wait for.
@@ -25,14 +28,39 @@ impl Fuser<'_> {
         elements.saturating_mul(ELEMENT_COST) >= self.target.launch_cost
     }
 
+    /// The groups that read most of what a value is computed from, if that is large.
+    pub(super) fn neighbours(&self, value: &Facts) -> SmallVec<[usize; 8]> {
+        let anchor = value
+            .anchor
+            .filter(|&anchor| self.values[anchor].bytes() * LEAST_SHARE >= self.target.awaited_bytes);
+        let Some((anchor, own)) = anchor.map(|anchor| (&self.values[anchor], &self.demands[anchor].uses))
+        else {
+            return SmallVec::new();
+        };
+        let own = own
+            .iter()
+            .rev()
+            .take(RECENT_GROUPS)
+            .filter(|&&read| self.points(anchor, &[read]) > anchor.len / 2);
+        own.map(|&read| self.uses[read].group).collect()
+    }
+
+    /// Whether a group may store one more value of its own chain for later groups.
+    pub(super) fn takes_temporary(&self, group: usize, value: &Facts) -> bool {
+        let count = self.groups[group].results;
+        count < FEW_FIELDS || (count + 1) * value.bytes() <= self.target.awaited_bytes
+    }
+
     /// Whether a group should take a reduction along its columns, which this many others follow.
     pub(super) fn takes_reduction(&self, group: usize, index: usize, phase: usize) -> bool {
+        let is_neighbour = self.neighbours(&self.values[index]).contains(&group);
         let (group, reduced) = (&self.groups[group], &self.values[self.values[index].operands[0]]);
         let is_short = reduced.len / self.values[index].len <= ROW_IN_REGISTERS;
         let beside = || group.reductions.iter().filter(|(own, _)| *own == phase).map(|&(_, source)| source);
         let is_related =
             reduced.latest_source.is_some() && beside().any(|source| source == reduced.latest_source);
-        let are_apart = reduced.latest_source.is_some() && beside().any(|source| source.is_some());
+        let are_apart =
+            !is_neighbour && reduced.latest_source.is_some() && beside().any(|source| source.is_some());
         let is_oversized = reduced.is_oversized() && reduced.latest_source.is_none();
         phase < if is_short { self.target.max_phases } else { MOST_PASSES }
             && (is_related
@@ -54,10 +82,14 @@ impl Fuser<'_> {
     }
 
     /// Tells the groups that run after `level` that one more result comes before them, from a task or a group.
-    pub(super) fn note_temporary(&mut self, value: &Facts, level: usize, producer: Option<usize>) {
+    pub(super) fn note_result(&mut self, value: &Facts, level: usize, producer: Option<usize>) {
         let is_sizeable = value.bytes() * LEAST_SHARE >= self.target.awaited_bytes;
+        // The few fields of one kernel count once.
         let is_new = is_sizeable
-            && producer.is_none_or(|group| !std::mem::replace(&mut self.groups[group].is_awaited, true));
+            && producer.is_none_or(|group| {
+                self.groups[group].results += 1;
+                !(2..=FEW_FIELDS).contains(&self.groups[group].results)
+            });
         let recent = self.groups.iter_mut().rev().take(RECENT_GROUPS);
         for Group { awaited: (count, bytes), .. } in recent.filter(|group| group.level < level) {
             *count += usize::from(is_new);
@@ -69,7 +101,7 @@ impl Fuser<'_> {
     /// would keep too much in memory.
     pub(super) fn would_wait_too_long(&self, group: usize, value: &Facts) -> bool {
         let (count, bytes) = self.groups[group].awaited;
-        if count < 2 || bytes <= self.target.awaited_bytes {
+        if count == 0 || bytes <= self.target.awaited_bytes {
             return false;
         }
         let read = if value.is_reduction() { &self.values[value.operands[0]] } else { value };
@@ -78,6 +110,7 @@ impl Fuser<'_> {
             _ => self.values[source].bytes(),
         };
         let awaited = read.sources.as_ref().map_or(usize::MAX, |sources| sources.iter().map(made).sum());
-        value.computes() && !value.is_oversized() && awaited > value.bytes()
+        let is_long = count > 1 && read.weight() > 2 * self.target.recomputed_cost;
+        value.computes() && !value.is_oversized() && (is_long || awaited > value.bytes())
     }
 }

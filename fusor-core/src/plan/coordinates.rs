@@ -130,6 +130,10 @@ impl Coordinate {
         }
     }
 
+    pub(super) fn has_edge(&self) -> bool {
+        self.terms.iter().any(|(variable, _)| matches!(variable, Variable::Edge(..)))
+    }
+
     pub(super) fn is_indirect(&self) -> bool {
         self.terms.iter().any(|(variable, _)| matches!(variable, Variable::Position { .. }))
     }

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use smallvec::SmallVec;
 
 use super::rewrite::{Note, Noted};
-use super::{Hold, InputSource, Request, overlay};
+use super::{Hold, InputSource, LEAST_SHRINKAGE, Request, overlay};
 use crate::DType;
 use crate::ir::{Block, Layout, MergeableAxes, Op, Target, Type, ValueId, ViewMap};
 
@@ -58,12 +58,16 @@ pub(super) struct Facts<'a> {
     /// The arithmetic and the loads for one element, from its sources on.
     pub(super) cost: usize,
     loads: usize,
+    /// Whether it rolls, pads or joins on the way from its sources.
+    pub(super) has_edges: bool,
     /// Whether it reads each source at one place.
     is_pointwise: bool,
     /// The bindings that it is computed from, which are in memory or likely to be; `None` if many.
     pub(super) sources: Option<SmallVec<[usize; TRACKED_SOURCES]>>,
     /// The last of them that the plan itself makes, however many there are.
     pub(super) latest_source: Option<usize>,
+    /// The nearest large value beneath it that others read too: for a loop's log, that step's field.
+    pub(super) anchor: Option<ValueId>,
     /// Whether its readers are likely to find it in memory.
     is_source: bool,
     /// The longest chain of instructions from it down to an input or a task.
@@ -78,6 +82,11 @@ impl Facts<'_> {
     /// Whether it has more elements than anything that it is computed from, as all-pairs differences do.
     pub(super) fn is_oversized(&self) -> bool {
         self.len > self.largest_source
+    }
+
+    /// Whether it is so much smaller than what it is computed from that it should not keep that alive.
+    pub(super) fn is_sample(&self) -> bool {
+        self.len * LEAST_SHRINKAGE <= self.largest_source
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -135,7 +144,8 @@ impl Facts<'_> {
 
 pub(super) fn describe<'a>(noted: &'a Noted, request: &'a Request, target: &Target) -> Vec<Facts<'a>> {
     let (mut values, mut first_of_slot) = (Vec::<Facts>::new(), vec![None; request.buffers.len()]);
-    let places = places_read(noted);
+    let (places, mut readers) = (places_read(noted), vec![0; noted.notes.len()]);
+    noted.function.body().iter().flat_map(|line| &line.operands).for_each(|&operand| readers[operand] += 1);
     for (id, (ty, definition)) in noted.function.values().enumerate() {
         let (shape, len, note) = (&ty.shape[..], ty.len(), &noted.notes[id]);
         let (operands, types) = match definition {
@@ -200,9 +210,16 @@ pub(super) fn describe<'a>(noted: &'a Noted, request: &'a Request, target: &Targ
             own_cost: op.map_or(0, |(op, _)| op.cost()),
             cost: 0,
             loads: 0,
+            has_edges: false,
             is_pointwise: false,
             sources: Some(SmallVec::new()),
             latest_source: None,
+            anchor: operands
+                .iter()
+                .filter_map(
+                    |&operand| if readers[operand] > 1 { Some(operand) } else { values[operand].anchor },
+                )
+                .max_by_key(|&anchor| (values[anchor].len, anchor)),
             is_source: false,
             depth: 0,
             views: 0,
@@ -305,6 +322,8 @@ fn estimate(value: &mut Facts, earlier: &[Facts]) {
             (all.len() <= TRACKED_SOURCES).then_some(all)
         });
     }
+    value.has_edges = matches!(value.form, Form::Overlay(_) | Form::Op(Op::Shifted { .. }))
+        || inputs().any(|input| input.has_edges && !input.is_source);
     value.is_pointwise = match value.form {
         Form::Op(Op::Map(_)) => inputs().all(|input| input.is_source || input.is_pointwise),
         _ => value.operands.is_empty(),

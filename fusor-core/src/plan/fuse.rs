@@ -178,8 +178,14 @@ impl<'a> Fuser<'a> {
         let (values, value) = (self.values, &self.values[index]);
         let uses = std::mem::take(&mut self.demands[index].uses);
         let Demand { mut stored_from, strided_from, is_held, is_reachable, is_due, .. } = self.demands[index];
-        let ends_cut = is_due && self.policy.ends_cut(values, value);
-        raise(&mut stored_from, ends_cut.then_some(0));
+        let is_held_slice = value.hold.is_held && matches!(value.form, Form::View { is_reshape: false, .. });
+        let is_kept = (is_due && self.policy.ends_cut(values, value))
+            || (is_held_slice && self.policy.releases_much(values, value));
+        raise(&mut stored_from, is_kept.then_some(0));
+        if is_due && stored_from.is_some() {
+            // What replaces an input is the first to be paid for by its buffer.
+            self.policy.frees_enough(values, value);
+        }
         let before_write = self.level_before_write(index, &uses);
         if stored_from.is_none() && before_write.is_none() && self.is_strided_view(value) {
             raise(&mut self.demands[value.operands[0]].strided_from, strided_from);
@@ -187,7 +193,9 @@ impl<'a> Fuser<'a> {
             raise(&mut stored_from, strided_from);
         }
         let before_uses = uses.iter().map(|&read| self.level(read) + 1).max();
-        let level = stored_from.max(before_uses).unwrap_or(0);
+        let before_updates = self.level_of_overwriting(value).map(|level| level + 1);
+        let level =
+            stored_from.max(before_uses).max(before_updates.filter(|_| value.base().is_none())).unwrap_or(0);
         let points = self.points(value, &uses);
         self.demands[index].is_computed_whole = value.computes() && points >= value.len.div_ceil(2);
 
@@ -246,13 +254,11 @@ impl<'a> Fuser<'a> {
                     self.demands[input].is_held |= is_held && !value.computes();
                 }
             }
-            StorageChoice::OwnStep(level) if !is_reachable && value.base().is_none() => {
-                self.note_temporary(value, level, None)
-            }
-            StorageChoice::Stored if !is_reachable => self.demands[index]
+            StorageChoice::OwnStep(level) if value.base().is_none() => self.note_result(value, level, None),
+            StorageChoice::Stored => self.demands[index]
                 .store
                 .into_iter()
-                .for_each(|read| self.note_temporary(value, self.level(read), Some(self.uses[read].group))),
+                .for_each(|read| self.note_result(value, self.level(read), Some(self.uses[read].group))),
             _ => {}
         }
     }
@@ -333,6 +339,7 @@ impl<'a> Fuser<'a> {
             && group.argument_bytes + copies * arguments <= self.target.max_argument_bytes
             && !(stores && self.is_long_piece(index) && group.long_pieces >= self.target.max_long_pieces)
             && !self.would_wait_too_long(number, value)
+            && self.level_of_overwriting(value).is_none_or(|level| level <= group.level || !value.computes())
     }
 
     fn is_long_piece(&self, index: usize) -> bool {
@@ -386,7 +393,10 @@ impl<'a> Fuser<'a> {
         else {
             return false;
         };
-        if first.iter().any(|&read| self.uses[read].group != group) {
+        let is_temporary = !self.demands[index].is_reachable && value.piece_of.is_none();
+        if first.iter().any(|&read| self.uses[read].group != group)
+            || (is_temporary && !self.takes_temporary(group, value))
+        {
             return false;
         }
         let may_repeat =
@@ -423,6 +433,7 @@ impl<'a> Fuser<'a> {
     /// Stores a value at `level` or higher: with siblings on the same domain, or in a new group.
     pub(super) fn store_apart(&mut self, index: usize, level: usize) -> StorageChoice {
         let shape = self.values[index].shape;
+        let neighbours = self.neighbours(&self.values[index]);
         let recent = (self.groups.len().saturating_sub(SEARCH_WINDOW)..self.groups.len()).rev();
         let siblings = recent.filter(|&group| self.groups[group].level >= level).filter_map(|group| {
             let axes = self.groups[group].prefix(shape)?;
@@ -432,8 +443,12 @@ impl<'a> Fuser<'a> {
                 && (!role.adds_phase() || self.takes_reduction(group, index, 0));
             suits.then_some((group, axes, role))
         });
-        let sibling = siblings.min_by_key(|&(group, ..)| self.groups[group].level);
+        let sibling =
+            siblings.min_by_key(|&(group, ..)| (!neighbours.contains(&group), self.groups[group].level));
         let (group, axes, role) = sibling.unwrap_or_else(|| {
+            // Just before the others that read its operand, a reduction's kernel can compute and store that.
+            let first = neighbours.iter().map(|&group| self.groups[group].level + 1).max();
+            let level = level.max(first.filter(|_| self.values[index].is_reduction()).unwrap_or(0));
             self.groups.push(Group { later_tasks: self.tasks, ..Group::over(shape, level) });
             let group = self.groups.len() - 1;
             let is_reduction = self.values[index].is_reduction();

@@ -100,10 +100,10 @@ pub(super) struct Group {
     pub(super) largest_store: usize,
     /// How many of its stores are long slices of updated arrays.
     pub(super) long_pieces: usize,
-    /// The steps with temporary results that have been placed before it since it began, and those results' bytes.
+    /// The steps with sizeable results that have been placed before it since it began, and those results' bytes.
     pub(super) awaited: (usize, usize),
-    /// Whether it is such a step.
-    pub(super) is_awaited: bool,
+    /// How many such results it has itself.
+    pub(super) results: usize,
     /// How many tasks come later in the program than its last store.
     pub(super) later_tasks: usize,
     /// For each of its reductions along the columns, how many follow it, and the latest source of its operand.

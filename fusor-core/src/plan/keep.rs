@@ -19,6 +19,8 @@ pub(crate) const LEAST_SHRINKAGE: usize = 8;
 pub(super) struct HeldValuePolicy {
     /// For each slot, the bytes that come free once nothing pending reads it.
     freeable: Vec<usize>,
+    /// For each slot, whether something else holds it.
+    is_held: Vec<bool>,
     room: usize,
     target: Target,
 }
@@ -27,7 +29,12 @@ impl HeldValuePolicy {
     pub(super) fn new(request: &Request, target: &Target) -> Self {
         let freeable = request.buffers.iter().map(|buffer| buffer.freed_bytes).collect();
         let largest = usize::try_from(target.max_buffer_bytes).unwrap_or(usize::MAX);
-        Self { freeable, room: request.room.min(largest), target: *target }
+        Self {
+            freeable,
+            is_held: request.buffers.iter().map(|buffer| buffer.freed_bytes == 0).collect(),
+            room: request.room.min(largest),
+            target: *target,
+        }
     }
 
     /// Whether to store a reachable value, which `is_held` itself or through views. The plan computes
@@ -35,6 +42,9 @@ impl HeldValuePolicy {
     pub(super) fn keeps(&mut self, values: &[Facts], value: &Facts, is_held: bool, points: usize) -> bool {
         if !value.computes() || value.note.original.is_none() {
             return false;
+        }
+        if is_held && self.releases_much(values, value) {
+            return true;
         }
         if value.is_reduction() {
             return !value.is_oversized();
@@ -53,26 +63,34 @@ impl HeldValuePolicy {
 
     /// Whether a cut stores a value that later work reads. If not, the same is asked of its operands.
     pub(super) fn ends_cut(&self, values: &[Facts], value: &Facts) -> bool {
-        let is_lasting = |&source: &usize| match values[source].form {
-            Form::Leaf { slot, .. } => self.freeable[slot] == 0,
-            _ => false,
-        };
-        let pins_nothing = || value.sources.as_ref().is_some_and(|sources| sources.iter().all(is_lasting));
         match value.form {
             _ if value.note.original.is_none() => false,
             Form::View { .. } | Form::Op(Op::Shifted { .. }) => {
-                let is_sample = value.len * LEAST_SHRINKAGE <= values[value.operands[0]].len;
-                value.views > MOST_VIEWS || (is_sample && !pins_nothing())
+                value.views > MOST_VIEWS || self.releases_much(values, value)
             }
             _ if !value.computes() => false,
             _ if value.depth > DEEPEST_UNSTORED => true,
-            _ if pins_nothing() => value.cost > self.target.broadcast_cost && self.is_cheaper_stored(value),
+            _ if self.pins_nothing(values, value) => {
+                value.cost > self.target.broadcast_cost && self.is_cheaper_stored(value)
+            }
             _ => !value.is_oversized() || self.is_cheaper_stored(value),
         }
     }
 
+    /// Whether it is computed only from arrays that the program holds anyway.
+    fn pins_nothing(&self, values: &[Facts], value: &Facts) -> bool {
+        let is_lasting =
+            |&source: &usize| matches!(values[source].form, Form::Leaf { slot, .. } if self.is_held[slot]);
+        value.sources.as_ref().is_some_and(|sources| sources.iter().all(is_lasting))
+    }
+
+    /// Whether it is a sample that would keep a large array alive.
+    pub(super) fn releases_much(&self, values: &[Facts], value: &Facts) -> bool {
+        value.note.original.is_some() && value.is_sample() && !self.pins_nothing(values, value)
+    }
+
     /// Whether storing it frees as much as it takes. Each buffer pays for one value only.
-    fn frees_enough(&mut self, values: &[Facts], value: &Facts) -> bool {
+    pub(super) fn frees_enough(&mut self, values: &[Facts], value: &Facts) -> bool {
         let Some(sources) = &value.sources else { return value.bytes() <= self.room };
         let slots = || {
             sources.iter().filter_map(|&source| match values[source].form {

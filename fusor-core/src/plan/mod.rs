@@ -57,6 +57,8 @@ pub(crate) struct Request {
     /// For each value, how its starts differ from run to run: an input's offset, a view's start along each
     /// axis, or the offset of an update's region. What is left out stays.
     pub drifts: Vec<Vec<Drift>>,
+    /// For each value, when it was recorded. The planner keeps to that order where it has no reason not to.
+    pub times: Vec<u32>,
     /// The most bytes of a value that is stored only to spare later work.
     pub room: usize,
 }

@@ -13,7 +13,7 @@ use crate::ir::{Block, EdgeRange, Layout, Target, ValueId};
 /// A kernel computes every part at every position, so a join of more parts than this must be cheap.
 pub(super) const FEW_PARTS: usize = 4;
 const MOST_PARTS: usize = 16;
-/// How far from the end of an axis a boundary line may lie.
+/// How thick a boundary line may be, and how far from the end of its axis if another is at the end.
 const THICKEST_EDGE: usize = 4;
 /// The most that a launch's cost may add to a limit, which bounds a kernel's length.
 const MOST_SHARE: usize = 150;
@@ -39,13 +39,16 @@ pub(super) fn blocks(
         Some(_) if pieces.map(|piece| piece.len).sum::<usize>() > len / 2 => regions.len() == 1 || is_cheap,
         // The kernel that computes the base can draw its boundary lines too.
         Some(base) => {
-            let is_line = |Block(runs): &Block| {
-                let mut axes = runs.iter().zip(shape).filter(|(run, extent)| run.len < **extent);
-                axes.any(|(run, extent)| {
-                    run.start + run.len <= THICKEST_EDGE || extent - run.start <= THICKEST_EDGE
-                })
+            let is_within = |depth: usize, Block(runs): &Block| {
+                let mut axes = runs
+                    .iter()
+                    .zip(shape)
+                    .filter(|(run, extent)| run.len < **extent && run.len <= THICKEST_EDGE);
+                axes.any(|(run, extent)| run.start.min(extent - run.start - run.len) <= depth)
             };
-            base.computes() && !base.is_reduction() && is_cheap && blocks.iter().all(is_line)
+            let are_lines = blocks.iter().all(|block| is_within(THICKEST_EDGE, block))
+                && blocks.iter().any(|block| is_within(0, block));
+            base.computes() && !base.is_reduction() && is_cheap && are_lines
         }
     };
     (is_worth_it && blocks.len() == regions.len()).then_some(blocks)

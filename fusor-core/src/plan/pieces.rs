@@ -79,6 +79,18 @@ impl Fuser<'_> {
         }
     }
 
+    /// The highest level at which one of a value's sources is updated in place. A kernel that computed the
+    /// value later would need a copy of that source.
+    pub(super) fn level_of_overwriting(&self, value: &Facts) -> Option<usize> {
+        let read = if value.is_reduction() { &self.values[value.operands[0]] } else { value };
+        let level = |source: &usize| match self.demands[*self.updates.get(source)?].storage {
+            StorageChoice::OwnStep(level) if !self.values[*source].hold.is_held => Some(level),
+            _ => None,
+        };
+        let direct = value.operands.iter().filter_map(|&operand| self.values[operand].binding.as_ref());
+        read.sources.iter().flatten().filter(|_| value.computes()).chain(direct).filter_map(level).max()
+    }
+
     /// If `uses` of a view would keep its array from being updated in place: the level to store it at.
     pub(super) fn level_before_write(&self, index: ValueId, uses: &[usize]) -> Option<usize> {
         let (value, values) = (&self.values[index], self.values);

@@ -5,7 +5,8 @@
 
 use smallvec::SmallVec;
 
-use super::coordinates::Variable;
+use super::LEAST_SHRINKAGE;
+use super::coordinates::{Coordinate, Variable};
 use super::facts::Facts;
 use super::fuse::Fuser;
 use super::group::AxisSet;
@@ -46,12 +47,20 @@ impl Fuser<'_> {
         let shares = || sorted.chunk_by(|&a, &b| self.uses[a].group == self.uses[b].group);
         // Boundary lines and samples round to no pass over the value, and its three columns to one.
         let passes = |share: &[usize]| (self.points(value, share) + value.len / 2) / value.len;
-        let is_in_parts = value.weight() <= HEAVIEST_IN_PARTS;
+        let is_sampled =
+            uses.len() == 2 && self.points(value, uses) <= value.len + value.len / LEAST_SHRINKAGE;
+        let is_in_parts = value.weight() <= HEAVIEST_IN_PARTS || is_sampled;
         let passes = || shares().map(|share| if is_in_parts { passes(share) } else { share.len() });
         let (groups, again) = passes().fold((0, 0), |(groups, again), passes| {
             (groups + passes.min(1), again + passes.saturating_sub(1))
         });
 
+        // An edge index cannot be shifted again, so what lies beneath would be stored in its place.
+        let is_at_edge = |&read: &usize| self.uses[read].at.iter().any(Coordinate::has_edge);
+        let is_update = value.base().is_some();
+        if (again > 0 && value.has_edges && uses.iter().any(is_at_edge)) || (groups > 1 && is_update) {
+            return false;
+        }
         let is_cheap = value.cost <= self.target.recomputed_cost;
         let stores_less = |&read: &usize| self.groups[self.uses[read].group].largest_store < value.len;
         let is_oversized = value.is_oversized() && uses.iter().all(stores_less);

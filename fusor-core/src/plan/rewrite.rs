@@ -34,10 +34,22 @@ pub(super) struct Noted {
 }
 
 impl Noted {
+    /// The function in the order that it was recorded.
     pub fn new(function: &Function, request: &Request) -> Self {
         let note =
             |id| Note { original: Some(id), drifts: request.drifts.get(id).cloned().unwrap_or_default() };
-        Self { function: function.clone(), notes: (0..request.holds.len()).map(note).collect() }
+        let given = Self { function: function.clone(), notes: (0..request.holds.len()).map(note).collect() };
+        let (mut lines, mut times) = (given.lines(), vec![0; given.notes.len()]);
+        for &(first, line) in &lines {
+            // Another thread's clock may be ahead.
+            let own = request.times.get(first).copied().unwrap_or(0);
+            let time = line.operands.iter().fold(own, |time, &operand| time.max(times[operand]));
+            times[first..][..line.results.len()].fill(time);
+        }
+        lines.sort_by_key(|&(first, _)| times[first]);
+        let mut new = Rewriter::new(&given);
+        lines.into_iter().for_each(|(first, line)| new.keep(first, line));
+        new.finish()
     }
 
     pub fn types(&self) -> Vec<&Type> {

@@ -32,6 +32,7 @@ impl Sketch {
             buffers: vec![InputBuffer::default(); N],
             holds: vec![Hold { is_held: true, was_computed: false }; N],
             drifts: Vec::new(),
+            times: Vec::new(),
             room: 1 << 30,
         };
         let sketch = Self { types: shapes.map(|shape| ty(F32, shape)).into(), body: Vec::new(), request };

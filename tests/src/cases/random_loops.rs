@@ -54,6 +54,12 @@ struct State {
 }
 
 impl State {
+    /// Evaluates the fields, and the log from this entry on.
+    fn evaluate(&self, device: &Device, entry: usize) -> Result<()> {
+        let arrays = self.fields.iter().chain(&self.log[entry..]);
+        device.resolve_batch(&Vec::from_iter(arrays.map(|array| array as &dyn AnyArray)))
+    }
+
     fn execute(
         &mut self,
         statement: Statement,
@@ -122,12 +128,11 @@ fn run(cx: &Context, body: &[(Statement, usize)], style: Style) -> Outcome<(Vec<
                     value
                 })?;
             }
-            if style.evaluates || step + 1 == STEPS {
-                let made = state.fields.iter().chain(&state.log[if style.evaluates { logged } else { 0 }..]);
-                device.resolve_batch(&Vec::from_iter(made.map(|array| array as &dyn AnyArray)))?;
+            if style.evaluates {
+                state.evaluate(&device, logged)?;
             }
         }
-        Ok::<_, Error>(())
+        state.evaluate(&device, 0)
     };
     let ((done, profile), counts) = cx.count(|| Ok(device.profile(&mut steps)))?;
     done?;
@@ -166,11 +171,8 @@ fn neither_eval_nor_a_name_matters(cx: &Context) -> Outcome {
             [&evaluated, &named, &both].iter().all(|other| other.0 == plain.0),
             "{body:?} depends on its style"
         );
-        let comparisons = [
-            ("eval helps", &plain, &evaluated),
-            ("names hurt", &named, &plain),
-            ("names hurt, with eval", &both, &evaluated),
-        ];
+        // Both together may cost a copy, since a name that is alive at an `eval` keeps what an update writes over.
+        let comparisons = [("eval helps", &plain, &evaluated), ("names hurt", &named, &plain)];
         for (fault, (_, cost), (_, best)) in
             comparisons.into_iter().filter(|(_, own, best)| !is_near(&own.1, &best.1))
         {
