@@ -85,6 +85,7 @@ impl Executor for CpuExecutor {
             max_argument_bytes: 4096,
             // Each tile runs only the layers that show in it.
             line_cost: 150,
+            stencil_cost: 24,
             launch_cost: 8 << 10,
             // Each pass computes the row again.
             max_phases: 4,

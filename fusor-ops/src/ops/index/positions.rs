@@ -6,7 +6,8 @@ use fusor_core::{DType, Result};
 
 use super::memo::Memo;
 use crate::ops::check::{check_positions, out_of_range};
-use crate::{Bounds, Tensor, is_signed};
+use crate::ops::statistics::extremes;
+use crate::{Bounds, Exact, Tensor, is_signed};
 
 /// What an index outside its axis means. With one of these, indices need no check, so nothing waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,6 +20,11 @@ pub enum OutOfRange {
 }
 
 impl Tensor {
+    /// The least and greatest of some integers. Only the first call on a value waits for them.
+    pub(crate) fn integer_extremes(&self) -> Result<[i128; 2]> {
+        Memo::of(self).extremes_or(|| Ok(extremes(self)?.expect("it is not empty").map(Exact::integer)))
+    }
+
     /// The positions that `indices` mean along `axis`. With no `rule`, they are checked.
     pub(super) fn positions_of(&self, indices: &Self, axis: usize, rule: Option<OutOfRange>) -> Result<Self> {
         let (len, dtype) = (self.shape()[axis], indices.dtype());
@@ -79,11 +85,7 @@ fn check_indices(indices: &Tensor, len: usize) -> Result<()> {
     let outside = |ends: [i128; 2]| ends.into_iter().find(|end| !(-(len as i128)..len as i128).contains(end));
     let ends = match indices.bounds.or_else(|| Bounds::of_dtype(indices.dtype())) {
         Some(bounds) if bounds.attained || outside(ends_of(bounds)).is_none() => ends_of(bounds),
-        _ => Memo::of(indices).extremes_or(|| {
-            let (least, greatest) = (indices.min(&indices.all_axes())?, indices.max(&indices.all_axes())?);
-            Tensor::evaluate_all(indices.device(), &[&least, &greatest])?;
-            Ok([least.item()?.integer(), greatest.item()?.integer()])
-        })?,
+        _ => indices.integer_extremes()?,
     };
     outside(ends).map_or(Ok(()), |index| Err(out_of_range(index, len)))
 }

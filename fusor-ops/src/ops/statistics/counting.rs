@@ -37,7 +37,7 @@ impl Tensor {
     }
 
     pub fn bincount(&self, min_len: usize, weights: Option<&Self>) -> Result<Self> {
-        let [least, greatest] = extremes(self)?.map_or([0, -1], |ends| ends.map(Exact::integer));
+        let [least, greatest] = if self.is_empty() { [0, -1] } else { self.integer_extremes()? };
         if least < 0 {
             return Err(invalid(format_args!("the element {least} is negative")));
         }
@@ -47,7 +47,7 @@ impl Tensor {
 }
 
 /// Waits for the least and greatest elements, if there are any.
-fn extremes(x: &Tensor) -> Result<Option<[Exact; 2]>> {
+pub(crate) fn extremes(x: &Tensor) -> Result<Option<[Exact; 2]>> {
     if x.is_empty() {
         return Ok(None);
     }

@@ -6,3 +6,5 @@ mod moments;
 mod nan;
 mod quantile;
 mod softmax;
+
+pub(crate) use counting::extremes;

@@ -57,9 +57,8 @@ pub fn lower(kernel: &TileKernel, avx512: bool) -> Option<LoweredKernel> {
         lowering.store(stream, vars[value]);
     }
     let (lanes, mut machine) = (lowering.selector.lanes(), lowering.selector.machine);
-    // AVX2 has too few registers for two vectors at once.
-    if avx512 && kernel.order == Order::Along {
-        pair::interleave(&mut machine, independent, lanes);
+    if kernel.order == Order::Along {
+        pair::interleave(&mut machine, independent, lanes, avx512);
     }
     Some(LoweredKernel { machine, lanes })
 }

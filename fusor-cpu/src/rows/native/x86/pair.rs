@@ -4,20 +4,20 @@
 //! looks ahead, so alone it leaves most of the vector units idle. Two chains `a` and `b` are therefore
 //! emitted as `a1 b1 a2 b2 ..`.
 
-use std::ops::RangeInclusive;
-
 use rustc_hash::FxHashMap;
 
 use super::machine::{Arg, Inst, InstKind, MachineIr, MachineVar, Section};
 
-/// The processor overlaps shorter turns by itself, and longer ones would spill registers.
-const WORTH_PAIRING: RangeInclusive<usize> = 12..=400;
+/// The processor overlaps shorter turns by itself.
+const SHORTEST: usize = 12;
+/// AVX2 has too few registers for two vectors, so there only a turn too long to overlap repays the spills.
+const SHORTEST_ON_AVX2: usize = 150;
 
 /// Fills [`Section::Pair`]. The first `independent` instructions of a turn need nothing from the
 /// turn before; the rest, which accumulate and store, keep their order. A turn moves on by `lanes`.
-pub fn interleave(machine: &mut MachineIr, independent: usize, lanes: usize) {
+pub fn interleave(machine: &mut MachineIr, independent: usize, lanes: usize, avx512: bool) {
     let first = machine.sections[Section::Inner as usize].clone();
-    if !WORTH_PAIRING.contains(&first.len()) {
+    if first.len() < if avx512 { SHORTEST } else { SHORTEST_ON_AVX2 } {
         return;
     }
     let mut twins: FxHashMap<MachineVar, MachineVar> = FxHashMap::default();
