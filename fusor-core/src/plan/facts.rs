@@ -145,7 +145,13 @@ impl Facts<'_> {
 pub(super) fn describe<'a>(noted: &'a Noted, request: &'a Request, target: &Target) -> Vec<Facts<'a>> {
     let (mut values, mut first_of_slot) = (Vec::<Facts>::new(), vec![None; request.buffers.len()]);
     let (places, mut readers) = (places_read(noted), vec![0; noted.notes.len()]);
-    noted.function.body().iter().flat_map(|line| &line.operands).for_each(|&operand| readers[operand] += 1);
+    let mut is_shifted = vec![false; noted.notes.len()];
+    for line in noted.function.body() {
+        for &operand in &line.operands {
+            readers[operand] += 1;
+            is_shifted[operand] |= matches!(line.op, Op::Shifted { .. });
+        }
+    }
     for (id, (ty, definition)) in noted.function.values().enumerate() {
         let (shape, len, note) = (&ty.shape[..], ty.len(), &noted.notes[id]);
         let (operands, types) = match definition {
@@ -227,8 +233,11 @@ pub(super) fn describe<'a>(noted: &'a Noted, request: &'a Request, target: &Targ
         };
         estimate(&mut value, &values);
         let repeats = places[id].saturating_sub(1).saturating_mul(value.weight());
-        value.is_source |=
-            value.computes() && !value.is_oversized() && repeats > value.stencil_allowance(target);
+        // An edge index cannot be shifted again.
+        let has_two_edges = value.has_edges && is_shifted[id] && places[id] > 1;
+        value.is_source |= value.computes()
+            && !value.is_oversized()
+            && (has_two_edges || repeats > value.stencil_allowance(target));
         value.latest_source = match value.form {
             Form::Leaf { .. } => None,
             _ if value.is_source => Some(id),

@@ -43,7 +43,7 @@ fn a_profile_has_launches_bytes_and_time(cx: &Context) -> Outcome {
     assert_eq!((map.launches, map.bytes, sum.launches, sum.bytes), (3, 9 * BYTES, 1, BYTES + 4));
     ensure!(map.time > Duration::ZERO && map.time + sum.time <= elapsed, "in {elapsed:?}:\n{profile}");
     let table = profile.to_string();
-    ensure!(table.lines().count() == 3 && table.contains("GB/s") && table.contains(&map.name), "{table}");
+    ensure!(table.lines().count() == 4 && table.contains("GB/s") && table.contains(&map.name), "{table}");
     Ok(())
 }
 
