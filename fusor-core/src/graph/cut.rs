@@ -167,7 +167,9 @@ mod tests {
     #[test]
     fn odd_statements_add_few_pieces() {
         let step = |step: u32| {
-            [(1, 6), (7, 2), (50, 3), (113, 5)].into_iter().filter(move |(every, _)| step % every == 0)
+            [(1, 6), (7, 2), (50, 3), (113, 5)]
+                .into_iter()
+                .filter(move |(every, _)| step.is_multiple_of(*every))
         };
         let pieces = pieces((0..30_000).flat_map(step));
         assert!(kinds(&pieces) <= 16, "{}", kinds(&pieces));

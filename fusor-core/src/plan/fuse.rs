@@ -9,9 +9,10 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::arguments::{argument_bytes, own_argument_bytes};
 use super::coordinates::{self, Coordinate, Coordinates, Variable};
 use super::facts::{Facts, Form};
-use super::group::{AxisSet, Fit, Group, GroupStore, ReducedAxes};
+use super::group::{AxisSet, Fit, Group, ReducedAxes};
 use super::keep::HeldValuePolicy;
 use super::overlay::layers;
 use super::pieces::is_stored_by_pieces;
@@ -21,7 +22,7 @@ use crate::ir::{Op, Reading, Target, ValueId};
 /// A slice of this many elements is a stream of its own through the caches.
 const LONG_PIECE: usize = 4096;
 /// How many of the latest groups or uses are searched for a match, which keeps planning linear.
-const SEARCH_WINDOW: usize = 64;
+pub(super) const SEARCH_WINDOW: usize = 64;
 
 /// How a group gets the value of a use.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +33,7 @@ pub(super) enum Role {
 }
 
 impl Role {
-    fn adds_phase(self) -> bool {
+    pub(super) fn adds_phase(self) -> bool {
         matches!(self, Self::Reduced(fit) if fit != Fit::Nested)
     }
 }
@@ -314,7 +315,7 @@ impl<'a> Fuser<'a> {
         true
     }
 
-    fn roles(&self, index: usize, uses: &[usize]) -> Option<SmallVec<[Role; 4]>> {
+    pub(super) fn roles(&self, index: usize, uses: &[usize]) -> Option<SmallVec<[Role; 4]>> {
         let role = |&read: &usize| {
             let Use { group, ref at, context, path: Path { phase, .. }, .. } = self.uses[read];
             let role = self.role(index, group, at, context)?;
@@ -324,7 +325,7 @@ impl<'a> Fuser<'a> {
     }
 
     /// Whether a group stays within its limits with `copies` of a value, which it perhaps `stores`.
-    fn has_room(&self, number: usize, index: usize, copies: usize, stores: bool) -> bool {
+    pub(super) fn has_room(&self, number: usize, index: usize, copies: usize, stores: bool) -> bool {
         let (group, value) = (&self.groups[number], &self.values[index]);
         let inputs = || value.operands.iter().map(|&input| &self.values[input]);
         let mut added: SmallVec<[usize; 4]> = inputs().filter_map(|input| input.binding).collect();
@@ -342,13 +343,19 @@ impl<'a> Fuser<'a> {
             && self.level_of_overwriting(value).is_none_or(|level| level <= group.level || !value.computes())
     }
 
-    fn is_long_piece(&self, index: usize) -> bool {
+    pub(super) fn is_long_piece(&self, index: usize) -> bool {
         self.values[index].len >= LONG_PIECE
             && self.whole_of(index).is_some_and(|whole| self.values[whole].base().is_some())
     }
 
     /// How a group could compute a value `at` these coordinates, if it can.
-    fn role(&self, index: usize, group: usize, at: &[Coordinate], context: AxisSet) -> Option<Role> {
+    pub(super) fn role(
+        &self,
+        index: usize,
+        group: usize,
+        at: &[Coordinate],
+        context: AxisSet,
+    ) -> Option<Role> {
         let (value, group) = (&self.values[index], &self.groups[group]);
         let shifts = |axis: usize, start, len| at[axis].shifted(start, len, &group.extents);
         match value.form {
@@ -376,111 +383,6 @@ impl<'a> Fuser<'a> {
             unreachable!("only a reduction has a fit")
         };
         ReducedAxes { shape: self.values[value.operands[0]].shape, axes: AxisSet(axes) }
-    }
-
-    /// Has the earliest group that uses a value compute it and store it for the others.
-    pub(super) fn try_storing_in_consumer(
-        &mut self,
-        index: usize,
-        uses: &[usize],
-        stored_from: Option<usize>,
-    ) -> bool {
-        let (value, earliest) = (&self.values[index], uses.iter().map(|&read| self.level(read)).max());
-        let first: SmallVec<[usize; 4]> =
-            uses.iter().copied().filter(|&read| Some(self.level(read)) == earliest).collect();
-        let Some(group) =
-            first.first().map(|&read| self.uses[read].group).filter(|_| stored_from <= earliest)
-        else {
-            return false;
-        };
-        let is_temporary = !self.demands[index].is_reachable && value.piece_of.is_none();
-        if first.iter().any(|&read| self.uses[read].group != group)
-            || (is_temporary && !self.takes_temporary(group, value))
-        {
-            return false;
-        }
-        let may_repeat =
-            self.is_worth_repeating(value, &first) && self.has_room(group, index, first.len(), true);
-        let storing = first.iter().find_map(|&read| {
-            let Use { ref at, context, .. } = self.uses[read];
-            let axes = self.groups[group].covering(value.shape, at)?;
-            self.storing_role(index, group, at, context, axes).map(|_| (read, axes))
-        });
-        let (Some((read, axes)), Some(roles)) =
-            (storing.filter(|_| first.len() == 1 || may_repeat), self.roles(index, &first))
-        else {
-            return false;
-        };
-        self.add_store(read, axes);
-        first.iter().zip(roles).for_each(|(&read, role)| self.compute(read, role));
-        true
-    }
-
-    /// As [`Self::role`], if the group can also store the value, which has these `axes`.
-    pub(super) fn storing_role(
-        &self,
-        index: usize,
-        group: usize,
-        at: &[Coordinate],
-        context: AxisSet,
-        axes: AxisSet,
-    ) -> Option<Role> {
-        let role = self.role(index, group, at, context).filter(|_| self.has_room(group, index, 1, true))?;
-        let becomes_rows = matches!(role, Role::Reduced(Fit::RowsToColumns(_)));
-        (becomes_rows || self.groups[group].can_store(axes)).then_some(role)
-    }
-
-    /// Stores a value at `level` or higher: with siblings on the same domain, or in a new group.
-    pub(super) fn store_apart(&mut self, index: usize, level: usize) -> StorageChoice {
-        let shape = self.values[index].shape;
-        let neighbours = self.neighbours(&self.values[index]);
-        let recent = (self.groups.len().saturating_sub(SEARCH_WINDOW)..self.groups.len()).rev();
-        let siblings = recent.filter(|&group| self.groups[group].level >= level).filter_map(|group| {
-            let axes = self.groups[group].prefix(shape)?;
-            let role = self.storing_role(index, group, &self.whole(group, index, axes), axes, axes)?;
-            let suits = role != Role::Reduced(Fit::Nested)
-                && self.takes_sibling(group, index)
-                && (!role.adds_phase() || self.takes_reduction(group, index, 0));
-            suits.then_some((group, axes, role))
-        });
-        let sibling =
-            siblings.min_by_key(|&(group, ..)| (!neighbours.contains(&group), self.groups[group].level));
-        let (group, axes, role) = sibling.unwrap_or_else(|| {
-            // Just before the others that read its operand, a reduction's kernel can compute and store that.
-            let first = neighbours.iter().map(|&group| self.groups[group].level + 1).max();
-            let level = level.max(first.filter(|_| self.values[index].is_reduction()).unwrap_or(0));
-            self.groups.push(Group { later_tasks: self.tasks, ..Group::over(shape, level) });
-            let group = self.groups.len() - 1;
-            let is_reduction = self.values[index].is_reduction();
-            (
-                group,
-                self.groups[group].rows,
-                if is_reduction { Role::Reduced(Fit::Extend) } else { Role::Computed },
-            )
-        });
-        let read = self.add_use(group, index, self.whole(group, index, axes), axes, Path::default());
-        self.add_store(read, axes);
-        self.compute(read, role);
-        StorageChoice::Stored
-    }
-
-    /// The coordinates that cover a value along these axes of a group, rows first.
-    fn whole(&self, group: usize, index: usize, axes: AxisSet) -> Coordinates {
-        let Group { rows, columns, .. } = self.groups[group];
-        let order = rows.iter().chain(columns.iter()).filter(|&axis| axes.meets(AxisSet(1 << axis)));
-        coordinates::along(self.values[index].shape, order)
-    }
-
-    pub(super) fn add_store(&mut self, read: usize, axes: AxisSet) {
-        let Use { value: index, group, .. } = self.uses[read];
-        let (written, is_long) = (self.whole_of(index).unwrap_or(index), self.is_long_piece(index));
-        let group = &mut self.groups[group];
-        group.stores.push(GroupStore { read, axes });
-        group.written.insert(written);
-        group.largest_store = group.largest_store.max(self.values[index].len);
-        group.long_pieces += usize::from(is_long);
-        group.argument_bytes += 4;
-        self.demands[index].store = Some(read);
     }
 
     pub(super) fn add_use(
@@ -572,34 +474,5 @@ impl<'a> Fuser<'a> {
             inputs.push(self.add_use(group, input, coordinates::broadcast(&at, shape), context, path));
         }
         (self.uses[read].role, self.uses[read].inputs) = (role, inputs);
-    }
-}
-
-/// An estimate of the kernel arguments that one use of a value adds.
-fn argument_bytes(value: &Facts) -> usize {
-    match value.form {
-        Form::Splat(_) => value.dtype.size().max(4),
-        Form::Inline(_) => value.len * value.dtype.size().max(4),
-        Form::View { is_reshape: true, .. } => 0,
-        // A plain slice has its array's strides.
-        Form::View { ref map, .. }
-            if map.terms.iter().all(|term| term.step == 1)
-                && map.terms.is_sorted_by(|a, b| a.output < b.output && a.input < b.input) =>
-        {
-            4
-        }
-        _ if value.computes() => 0,
-        _ => 4 * (1 + value.shape.iter().filter(|&&extent| extent != 1).count()),
-    }
-}
-
-/// The same for computing it: the start and length of each edge.
-fn own_argument_bytes(value: &Facts) -> usize {
-    match &value.form {
-        Form::Overlay(blocks) => {
-            let runs = blocks.iter().flat_map(|block| block.0.iter().zip(value.shape));
-            12 * runs.filter(|(run, extent)| run.len < **extent).count()
-        }
-        _ => 0,
     }
 }

@@ -16,6 +16,7 @@
 //! 8. [`schedule`] puts the kernels in [`order`], and finds the buffers that can be written over.
 
 mod alias;
+mod arguments;
 mod builder;
 mod company;
 mod coordinates;
@@ -33,6 +34,7 @@ mod pieces;
 mod repeat;
 mod rewrite;
 mod schedule;
+mod stores;
 #[cfg(test)]
 mod tests;
 mod unroll;

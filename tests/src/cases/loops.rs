@@ -121,7 +121,8 @@ fn a_named_row_or_a_pending_sum_costs_no_copy(cx: &Context) -> Outcome {
 
 fn a_slice_is_added_to_in_place(cx: &Context) -> Outcome {
     const LEN: usize = 50_000;
-    let parts: [(_, fn(usize) -> bool); 3] =
+    type IsPicked = fn(usize) -> bool;
+    let parts: [(_, IsPicked); 3] =
         [(s![1..], |i| i > 0), (s![..;2], |i| i % 2 == 0), (s![7..2000], |i| (7..2000).contains(&i))];
     for (items, is_picked) in parts {
         let mut p = ramp(&[LEN])?;
