@@ -1,6 +1,18 @@
 """The programs of src/programs, for the peers. Each file mirrors the Rust file of its name."""
 
-from . import flows, graphs, iterations, particles, samples, stencils
+from . import flows, geophysics, graphs, images, iterations, logistics, matter, particles, samples, stencils
 from .registry import PROGRAMS
 
-__all__ = ["PROGRAMS", "flows", "graphs", "iterations", "particles", "samples", "stencils"]
+__all__ = [
+    "PROGRAMS",
+    "flows",
+    "geophysics",
+    "graphs",
+    "images",
+    "iterations",
+    "logistics",
+    "matter",
+    "particles",
+    "samples",
+    "stencils",
+]

@@ -3,7 +3,10 @@
 use fusor::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Run, Sizes, flows, graphs, iterations, particles, samples, stencils};
+use super::{
+    Run, Sizes, flows, geophysics, graphs, images, iterations, logistics, matter, particles, samples,
+    stencils,
+};
 use crate::cases::Size;
 use crate::protocol::ProgramJob;
 
@@ -79,6 +82,16 @@ pub const PROGRAMS: &[Program] = programs! {
     samples::asian_option, F32, TunedOn, LARGE, [[100, 6, 0], [16384, 50, 0], [262144, 100, 0]], 0.2058742;
     samples::blocked_search, F32, TunedOn, LARGE, [[48, 60, 8], [8192, 4096, 128], [65536, 32768, 1024]], 13.65914;
     samples::rolling_score, F64, TunedOn, LARGE, [[3, 80, 10], [64, 16384, 50], [256, 65536, 200]], 3.280791626715;
+    geophysics::seismic_shot, F32, HeldOut, LARGE, [[32, 12, 0], [700, 60, 0], [4096, 60, 0]], 0.3759056;
+    geophysics::plume_3d, F64, HeldOut, LARGE, [[8, 14, 5], [48, 144, 15], [128, 512, 20]], 16.98920139142;
+    geophysics::aquifer, F64, HeldOut, LARGE, [[15, 3, 5], [96, 30, 30], [192, 12, 30]], 1.867541959697;
+    images::harris_corners, F32, HeldOut, LARGE, [[2, 40, 0], [6, 1024, 0], [16, 2048, 0]], 385191.0;
+    images::sphere_tracing, F32, HeldOut, LARGE, [[32, 16, 0], [720, 48, 0], [4096, 48, 0]], 26.5914;
+    images::mutual_information, F32, HeldOut, LARGE, [[3, 2000, 0], [32, 2097152, 0], [24, 4194304, 0]], 2.507367;
+    matter::particle_in_cell, F64, HeldOut, LARGE, [[400, 16, 6], [400000, 512, 15], [8000000, 4096, 20]], 13.98393125904;
+    matter::ising, F32, HeldOut, LARGE, [[12, 4, 0], [256, 16, 0], [1024, 50, 0]], 9.357639;
+    logistics::holt_winters, F64, HeldOut, LARGE, [[30, 50, 0], [240, 100000, 0], [120, 1000000, 0]], 47.29237124301;
+    logistics::shortest_paths, F32, HeldOut, LARGE, [[1500, 6, 0], [200000, 16, 0], [4000000, 20, 0]], 24.33283;
 };
 
 /// How far a checksum in `f32` may be from the right one, as a share of it.

@@ -5,9 +5,13 @@
 
 pub mod catalogue;
 mod flows;
+mod geophysics;
 mod graphs;
+mod images;
 mod inputs;
 mod iterations;
+mod logistics;
+mod matter;
 mod particles;
 pub mod race;
 pub mod results;
