@@ -162,12 +162,19 @@ fn outputs_of_one_shape_share_a_kernel() {
 }
 
 #[test]
-fn a_stencil_stores_what_it_reads_at_several_places() {
+fn a_stencil_stores_what_it_reads_at_five_places_but_not_at_two() {
+    let (mut sketch, [x]) = Sketch::new([SQUARE]);
+    let source = sketch.exp(x);
+    let [a, b, c, d] = [-2, -1, 1, 2].map(|start| sketch.roll(source, start));
+    let two = sketch.binary(Binary::Add, a, b);
+    let five = [c, d, source].into_iter().fold(two, |sum, next| sketch.binary(Binary::Add, sum, next));
+    assert_eq!(sketch.plan(&[five]).summary(), (2, vec![source, five], 2 * BYTES));
+
     let (mut sketch, [x]) = Sketch::new([SQUARE]);
     let source = sketch.exp(x);
     let [above, below] = [-1, 1].map(|start| sketch.roll(source, start));
-    let y = sketch.binary(Binary::Add, above, below);
-    assert_eq!(sketch.plan(&[y]).summary(), (2, vec![source, y], 2 * BYTES));
+    let two = sketch.binary(Binary::Add, above, below);
+    assert_eq!(sketch.plan(&[two]).summary(), (1, vec![two], BYTES));
 }
 
 #[test]
@@ -267,6 +274,7 @@ fn a_stored_reshape_shares_its_operands_buffer() {
     let (mut sketch, [x]) = Sketch::new([SQUARE]);
     let sorted = sketch.sort(x);
     let flat = sketch.push(Op::Reshape, &[sorted], &[ty(F32, &[SIDE * SIDE])]);
+    sketch.request.holds[sorted].is_held = true;
     assert_eq!(sketch.plan(&[flat]).summary(), (1, vec![sorted, flat], BYTES));
 }
 
@@ -306,10 +314,11 @@ fn factors_multiplied() -> (Sketch, ValueId) {
 #[test]
 fn one_task_stores_all_its_results_before_any_is_read() {
     let (mut sketch, product) = factors_multiplied();
+    sketch.request.holds[3].is_held = true;
     let plan = sketch.plan(&[product]);
     assert!(matches!(plan.tasks()[..], [Task::Factor(_), Task::Matmul(_)]));
     assert_eq!(plan.stored(), [3, 4, 5, product]);
-    assert_eq!((&sketch.types[3], plan.peak_bytes), (&ty(U32, &[4]), 3 * 64));
+    assert_eq!((&sketch.types[3], plan.peak_bytes), (&ty(U32, &[4]), 16 + 3 * 64));
 }
 
 #[test]
