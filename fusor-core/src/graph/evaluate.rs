@@ -35,9 +35,12 @@ pub fn evaluate(device: Device, roots: &[&Node]) -> Result<()> {
 
 /// Gives the bytes that it added at most, unless nothing was pending.
 pub(super) fn evaluate_for(purpose: Purpose, device: Device, roots: &[&Node]) -> Result<Option<usize>> {
-    let (mut room, mut releases) = (device.room(), 0);
+    let (mut room, mut releases, mut companions) = (device.room(), 0, Vec::new());
     loop {
-        let mut walk = Claim::of_pending(device, roots, purpose);
+        let mut walk = match &companions[..] {
+            [] => Claim::of_pending(device, roots, purpose),
+            more => Claim::of_pending(device, &Vec::from_iter(roots.iter().copied().chain(more)), purpose),
+        };
         if walk.entries.is_empty() {
             return Ok(None);
         }
@@ -45,13 +48,16 @@ pub(super) fn evaluate_for(purpose: Purpose, device: Device, roots: &[&Node]) ->
             walk = match Holders::of(walk) {
                 Err(walk) => walk,
                 Ok(holders) => {
-                    releases = if holders.release() { releases + 1 } else { RELEASES };
+                    releases = if holders.release(&mut companions) { releases + 1 } else { RELEASES };
                     continue;
                 }
             };
         }
         let mut parameters = Parameters::new();
-        let executable = executable(&mut walk, purpose, room, &mut parameters)?;
+        let executable = match executable(&mut walk, purpose, room, &mut parameters) {
+            Err(_) if !std::mem::take(&mut companions).is_empty() => continue,
+            found => found?,
+        };
         let result = run(&executable, &mut walk, &parameters);
         drop(walk);
         // A failed step leaves the graph whole, so the rest can be planned again.
@@ -59,6 +65,7 @@ pub(super) fn evaluate_for(purpose: Purpose, device: Device, roots: &[&Node]) ->
             Ok(()) => return device.executor().submit().map(|()| Some(executable.plan.peak_bytes)),
             Err(_) if device.has_outgrown(&executable) => device.forget_plans(),
             Err(Error::OutOfMemory { .. }) if executable.plan.uses_room && room > 0 => room = 0,
+            Err(_) if !std::mem::take(&mut companions).is_empty() => {}
             Err(error) => return Err(error),
         }
     }

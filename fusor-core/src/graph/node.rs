@@ -390,6 +390,12 @@ impl Node {
         }
     }
 
+    /// The native bytes of its one element, if it is a [`splat`](Self::splat).
+    pub fn splat_element(&self) -> Option<Literal> {
+        let Body::Splat(element) = self.state().body else { return None };
+        Some(element)
+    }
+
     /// Whether reading it would run a kernel.
     pub fn is_pending(&self) -> bool {
         !self.is_empty() && !matches!(self.state().body, Body::Stored(_) | Body::Inline(_))

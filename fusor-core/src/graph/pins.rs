@@ -103,7 +103,9 @@ fn pinning(walk: &Walk, allowance: u64) -> Vec<Node> {
 /// What stands in the way of a walk's updates.
 #[derive(Default)]
 pub(super) struct Holders {
+    /// The results from before the last update that is in doubt, and those from after it.
     results: Vec<Node>,
+    later: Vec<Node>,
     slices: Vec<Node>,
 }
 
@@ -140,16 +142,21 @@ impl Holders {
         };
         let found = with_tape(|tape| Self {
             results: tape.nodes(device, before, is_small_result),
+            later: tape.nodes(device, usize::MAX, |at, own| at > before && is_small_result(at, own)),
             slices: tape.nodes(device, usize::MAX, |_, own| own.kind == Kind::Slice),
         });
         let mut found = found.unwrap_or_default();
         found.results.retain(Node::is_pending);
+        found.later.retain(Node::is_pending);
         found.slices.retain(holds_base);
         Ok(found)
     }
 
     /// Has them let go, and says whether there were any. A failure here only leaves the update its copy.
-    pub fn release(self) -> bool {
+    ///
+    /// The later results need the updates, so they go to `companions`, to be evaluated with those.
+    pub fn release(self, companions: &mut Vec<Node>) -> bool {
+        *companions = self.later;
         let has_any = self.results.len() + self.slices.len() > 0;
         evaluate_each(self.results);
         for slice in self.slices {

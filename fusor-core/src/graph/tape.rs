@@ -81,7 +81,7 @@ impl Tape {
         let position = self.position(operand)?;
         let distance = (self.recorded.len() - position) as u16;
         let own = &mut self.recorded[position];
-        (own.readers, own.views) = (own.readers.saturating_add(1), own.views + u16::from(is_view));
+        (own.readers, own.views) = (own.readers.saturating_add(1), own.views.saturating_add(is_view.into()));
         own.last_reader = distance;
         Some(distance)
     }

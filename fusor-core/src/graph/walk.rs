@@ -227,7 +227,9 @@ impl Walk {
                 Body::Pending(Op::Assemble(regions), inputs) if inputs.len() > regions.len() => {
                     Some(&inputs[0])
                 }
-                Body::Pending(Op::Task(TaskOp::Put { .. }), inputs) => Some(&inputs[1]),
+                Body::Pending(Op::Task(TaskOp::Put { .. } | TaskOp::ScatterAdd { .. }), inputs) => {
+                    Some(&inputs[1])
+                }
                 _ => None,
             };
             let is_small_update = written

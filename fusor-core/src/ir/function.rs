@@ -16,7 +16,7 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use super::{DType, Op, Shape};
+use super::{DType, Op, Reading, Shape};
 
 /// The number of a value. A function's inputs come first, then each result of each instruction.
 pub type ValueId = usize;
@@ -49,6 +49,14 @@ pub struct Instruction {
     pub op: Op,
     pub operands: SmallVec<[ValueId; 3]>,
     pub results: SmallVec<[Type; 1]>,
+}
+
+impl Instruction {
+    /// The operands that its results start from, and can be written over.
+    pub fn bases(&self) -> impl Iterator<Item = ValueId> {
+        let operands = self.operands.iter().enumerate();
+        operands.filter(|&(at, _)| matches!(self.op.reading(at), Reading::Base(_))).map(|(_, &base)| base)
+    }
 }
 
 /// An immutable computation, from some inputs to some outputs.

@@ -237,6 +237,13 @@ pub struct ScatterAdd {
     pub inner: usize,
 }
 
+impl ScatterAdd {
+    /// Whether `count` single values go to so few elements that the CPU adds up parts of them apart.
+    pub fn is_tally(len: usize, count: usize) -> bool {
+        count >= 1 << 16 && len <= (count / 64).min(1 << 16)
+    }
+}
+
 /// How a list of `U32`s says which of `count` entries are in each of `len` segments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Segments {
@@ -251,7 +258,8 @@ pub enum Segments {
 ///
 /// A launch binds the segments, `values` (`[outer, count, inner]`), the order if there is one, and `target`
 /// (`[outer, len, inner]`), which it updates. Of more than 32 entries, the sums have the bits of any
-/// [`ScatterAdd`] whose indices sort stably into these segments, however those are given.
+/// [`ScatterAdd`] whose indices sort stably into these segments, however those are given, apart from a
+/// [tally](ScatterAdd::is_tally) on the CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SegmentSum {
     /// `F32` or `F64`.

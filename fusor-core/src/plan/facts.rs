@@ -49,6 +49,8 @@ pub(super) struct Facts<'a> {
     pub(super) hold: Hold,
     /// The elements of the largest stored value that it is computed from.
     largest_source: usize,
+    /// The most that its node keeps alive without the plan's reading it. See [`Note::pinned`].
+    pub(super) pinned: usize,
     /// The value that stands for the buffer it would be read from, if any.
     pub(super) binding: Option<usize>,
     /// The axes that a reshape can merge without storing it.
@@ -212,6 +214,7 @@ pub(super) fn describe<'a>(noted: &'a Noted, request: &'a Request, target: &Targ
             is_output: false,
             hold: note.hold(request),
             largest_source,
+            pinned: operands.iter().fold(note.pinned, |pinned, &operand| pinned.max(values[operand].pinned)),
             binding,
             own_cost: op.map_or(0, |(op, _)| op.cost()),
             cost: 0,

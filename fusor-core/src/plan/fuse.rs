@@ -15,7 +15,7 @@ use super::facts::{Facts, Form};
 use super::group::{AxisSet, Fit, Group, ReducedAxes};
 use super::keep::HeldValuePolicy;
 use super::overlay::layers;
-use super::pieces::is_stored_by_pieces;
+use super::pieces::{Update, is_stored_by_pieces};
 use super::{Purpose, Request};
 use crate::ir::{Op, Reading, Target, ValueId};
 
@@ -113,8 +113,8 @@ pub(super) struct Fuser<'a> {
     pub(super) groups: Vec<Group>,
     pub(super) uses: Vec<Use>,
     pub(super) demands: Vec<Demand>,
-    /// For the binding of an array that is updated by pieces, its first update so far.
-    pub(super) updates: FxHashMap<usize, ValueId>,
+    /// For the binding of an array that is updated, its first update so far.
+    pub(super) updates: FxHashMap<usize, Update>,
     /// How many tasks have been placed.
     pub(super) tasks: usize,
 }
@@ -295,7 +295,11 @@ impl<'a> Fuser<'a> {
                 _ if values[operand].len == 0 => {}
                 Reading::Argument | Reading::Fused => {}
                 Reading::Strided => raise(&mut self.demands[operand].strided_from, before),
-                Reading::Dense | Reading::Base(_) => raise(&mut self.demands[operand].stored_from, before),
+                Reading::Dense => raise(&mut self.demands[operand].stored_from, before),
+                Reading::Base(_) => {
+                    raise(&mut self.demands[operand].stored_from, before);
+                    self.note_update(Update { whole: index, base: operand, level: level + 1 });
+                }
             }
         }
         StorageChoice::OwnStep(level)

@@ -10,6 +10,14 @@ use super::overlay::FEW_PARTS;
 use super::updates::{Slice, is_small_part};
 use crate::ir::{Overlap, ValueId};
 
+/// A value that may be written over its base, which can be read down to this level.
+#[derive(Clone, Copy)]
+pub(super) struct Update {
+    pub whole: ValueId,
+    pub base: ValueId,
+    pub level: usize,
+}
+
 /// The part of an assembly that a piece fills.
 pub(super) fn region_of(values: &[Facts], whole: ValueId, piece: usize) -> Slice {
     let Facts { regions, operands, note, .. } = values[whole];
@@ -37,9 +45,13 @@ impl Fuser<'_> {
             self.demands[piece].stored_from = Some(level);
         }
         if let Some(base) = value.base() {
-            self.updates.insert(self.values[base].binding.unwrap_or(base), index);
+            self.note_update(Update { whole: index, base, level });
         }
         StorageChoice::OwnStep(level)
+    }
+
+    pub(super) fn note_update(&mut self, update: Update) {
+        self.updates.insert(self.values[update.base].binding.unwrap_or(update.base), update);
     }
 
     /// The assembly that a value is stored in, if it is a piece of one that is stored by pieces.
@@ -83,9 +95,8 @@ impl Fuser<'_> {
     /// value later would need a copy of that source.
     pub(super) fn level_of_overwriting(&self, value: &Facts) -> Option<usize> {
         let read = if value.is_reduction() { &self.values[value.operands[0]] } else { value };
-        let level = |source: &usize| match self.demands[*self.updates.get(source)?].storage {
-            StorageChoice::OwnStep(level) if !self.values[*source].hold.is_held => Some(level),
-            _ => None,
+        let level = |source: &usize| {
+            self.updates.get(source).filter(|_| !self.values[*source].hold.is_held).map(|update| update.level)
         };
         let direct = value.operands.iter().filter_map(|&operand| self.values[operand].binding.as_ref());
         read.sources.iter().flatten().filter(|_| value.computes()).chain(direct).filter_map(level).max()
@@ -95,11 +106,7 @@ impl Fuser<'_> {
     pub(super) fn level_before_write(&self, index: ValueId, uses: &[usize]) -> Option<usize> {
         let (value, values) = (&self.values[index], self.values);
         let Form::View { map, .. } = &value.form else { return None };
-        let whole = *self.updates.get(&value.binding?)?;
-        let (StorageChoice::OwnStep(level), base) = (self.demands[whole].storage, values[whole].base()?)
-        else {
-            return None;
-        };
+        let Update { whole, base, level } = *self.updates.get(&value.binding?)?;
         let viewed = &values[value.operands[0]];
         let read = match viewed.form {
             Form::Leaf { layout, .. } => {

@@ -10,6 +10,8 @@ pub(super) struct Note {
     pub original: Option<ValueId>,
     /// See [`Request::drifts`].
     pub drifts: Vec<Drift>,
+    /// The elements of an array that its node keeps alive, though the plan does not read that.
+    pub pinned: usize,
 }
 
 impl Note {
@@ -36,8 +38,11 @@ pub(super) struct Noted {
 impl Noted {
     /// The function in the order that it was recorded.
     pub fn new(function: &Function, request: &Request) -> Self {
-        let note =
-            |id| Note { original: Some(id), drifts: request.drifts.get(id).cloned().unwrap_or_default() };
+        let note = |id| Note {
+            original: Some(id),
+            drifts: request.drifts.get(id).cloned().unwrap_or_default(),
+            pinned: 0,
+        };
         let given = Self { function: function.clone(), notes: (0..request.holds.len()).map(note).collect() };
         let (mut lines, mut times) = (given.lines(), vec![0; given.notes.len()]);
         for &(first, line) in &lines {

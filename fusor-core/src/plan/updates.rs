@@ -7,6 +7,7 @@
 //! store in its place.
 
 use super::rewrite::{Note, Noted, Rewriter};
+use super::windows::sliding_axis;
 use super::{Drift, InputSource, Request};
 use crate::ir::{Instruction, Layout, Op, Overlap, Shape, Type, ValueId, ViewMap, overlap};
 
@@ -98,6 +99,7 @@ pub(super) fn with_merged_updates(old: &Noted, request: &Request) -> Noted {
                 let reshaped = new.push_shaped(Op::Reshape, &[value], shape);
                 let copy = new.copy(reshaped);
                 new.replace(id, copy);
+                new.notes[copy].pinned = merger.types[line.operands[0]].len();
             }
             (_, Some((&Writes { base: Some(base), is_open: true, .. }, Found::InBase))) => {
                 let view = new.push_shaped(line.op.clone(), &[base], shape);
@@ -125,10 +127,18 @@ impl Merger<'_> {
             _ => None,
         };
         let mut updated = vec![0; self.request.buffers.len()];
-        for base in (0..self.types.len()).filter_map(|id| self.base_of(id)) {
+        for base in self.definitions.iter().flatten().flat_map(|line| line.bases()) {
             slot(base).into_iter().for_each(|slot| updated[slot] = self.types[base].bytes());
         }
-        let is_slice = |id| slot(id).is_some_and(|slot| is_small_part(self.types[id].bytes(), updated[slot]));
+        let is_slice = |id: ValueId| match &self.request.inputs[id] {
+            // Sliding windows are read as their series, which runs on past their extents.
+            InputSource::Buffer { slot, layout } => {
+                let shape = &self.types[id].shape;
+                is_small_part(self.types[id].bytes(), updated[*slot])
+                    && (0..shape.len()).all(|axis| sliding_axis(layout, shape, axis).is_none())
+            }
+            _ => false,
+        };
         (0..self.request.inputs.len()).map(is_slice).collect()
     }
 
@@ -183,7 +193,8 @@ impl Merger<'_> {
         writes.is_open = base.is_some() && self.is_continued(id, &writes);
         if !writes.is_open {
             let (ty, slices) = (&line.results[0], || writes.pieces.iter().map(|piece| &piece.0));
-            let note = Note { original: None, drifts: slices().map(|slice| slice.drift.clone()).collect() };
+            let note =
+                Note { drifts: slices().map(|slice| slice.drift.clone()).collect(), ..Note::default() };
             let covers =
                 note.is_fixed() && slices().map(Slice::len).sum::<usize>() == ty.shape.iter().product();
             let operands = writes.pieces.iter().map(|piece| piece.2).chain(writes.base.filter(|_| !covers));

@@ -6,7 +6,7 @@
 
 use super::rewrite::{Noted, Rewriter};
 use super::{InputSource, Request};
-use crate::ir::{Binary, Instruction, MapOp, Op, Reduction, Term, Type, ValueId, ViewMap};
+use crate::ir::{Binary, Instruction, Layout, MapOp, Op, Reduction, Term, Type, ValueId, ViewMap};
 
 /// A window up to this long is quicker in one pass.
 const DIRECT: usize = 32;
@@ -77,18 +77,21 @@ fn unwindowed(
             };
             (operands[0], (**map).clone(), (0..results[0].shape.len()).find(is_twin)?)
         }
-        // An input is only ever loaded, so its coordinate may run on past its extent.
+        // Such an input is only ever loaded, so its coordinate may run on past its extent.
         (None, Some(InputSource::Buffer { layout, .. })) => {
-            let (shape, strides) = (&old.function.inputs()[view].shape, &layout.strides);
-            let is_twin =
-                |&axis: &usize| axis != within && shape[axis] > 1 && strides[axis] == strides[within];
-            let along = (0..shape.len()).find(is_twin).filter(|_| strides[within] != 0)?;
-            (view, ViewMap::broadcasting(shape, shape.len()), along)
+            let shape = &old.function.inputs()[view].shape;
+            (view, ViewMap::broadcasting(shape, shape.len()), sliding_axis(layout, shape, within)?)
         }
         _ => return None,
     };
     map.terms.retain(|term| term.output != within);
     Some((source, map, along))
+}
+
+/// The axis that a stored array's windows slide along, if it has windows along `within`.
+pub(super) fn sliding_axis(Layout { strides, .. }: &Layout, shape: &[usize], within: usize) -> Option<usize> {
+    let is_twin = |&axis: &usize| axis != within && shape[axis] > 1 && strides[axis] == strides[within];
+    (0..shape.len()).find(is_twin).filter(|_| strides[within] != 0 && shape[within] > 1)
 }
 
 impl Windows {

@@ -14,6 +14,7 @@ mod scatter;
 mod segments;
 mod shares;
 mod sort;
+mod tally;
 #[cfg(test)]
 mod tests;
 
@@ -37,7 +38,7 @@ pub(crate) fn prepare(task: &Task, counters: &Arc<Counters>) -> Result<Box<dyn P
         Task::Cumulative(task) => scan::prepare(*task),
         Task::Sort(task) => sort::prepare(*task, counters.clone()),
         Task::Fft(task) => fft::prepare(*task, counters.clone()),
-        Task::ScatterAdd(task) => scatter::prepare(*task),
+        Task::ScatterAdd(task) => tally::prepare(*task).or_else(|| scatter::prepare(*task)),
         Task::SegmentSum(task) => segments::prepare(*task),
         Task::Put(task) => put::prepare(*task),
         #[cfg(feature = "faer")]

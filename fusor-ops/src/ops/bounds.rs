@@ -27,12 +27,18 @@ pub struct Bounds {
     pub attained: bool,
     /// Whether the elements are known never to fall, in row-major order.
     pub is_sorted: bool,
+    /// Whether some floats may be NaN instead.
+    pub may_be_nan: bool,
 }
 
 impl Bounds {
     pub fn new(least: i128, greatest: i128, attained: bool) -> Option<Self> {
         let (least, greatest) = (least.try_into().ok()?, greatest.try_into().ok()?);
-        Some(Self { least, greatest, attained, is_sorted: false })
+        Some(Self { least, greatest, attained, is_sorted: false, may_be_nan: false })
+    }
+
+    pub fn ends(self) -> [i128; 2] {
+        [self.least.into(), self.greatest.into()]
     }
 
     /// The bounds of host data. If it `is_leaving` the host, this is the last look at it that needs no wait,
@@ -76,8 +82,11 @@ impl Bounds {
         dtype.is_integer().then(|| Self::new(least, least + (1 << bits) - 1, false))?
     }
 
-    /// The same bounds after a cast to `dtype`, if that changes no value.
+    /// The bounds after a cast to `dtype`, if that holds them all. A NaN becomes 0.
     pub fn cast(self, dtype: DType) -> Option<Self> {
+        if self.may_be_nan {
+            return Self::new(self.least.min(0).into(), self.greatest.max(0).into(), false)?.cast(dtype);
+        }
         let fits = match Self::of_dtype(dtype) {
             Some(room) => room.least <= self.least && self.greatest <= room.greatest,
             None => dtype == DType::U64 && self.least >= 0,
@@ -132,7 +141,7 @@ impl Tensor {
     /// Whether every element is known to be finite and of modest size, without running or waiting for
     /// anything. That is known of integers, of floats with bounds, and of those that the CPU has stored.
     pub fn is_ordinary(&self) -> bool {
-        if self.dtype().is_integer() || self.bounds.is_some() {
+        if self.dtype().is_integer() || self.bounds.is_some_and(|bounds| !bounds.may_be_nan) {
             return true;
         }
         let Some(Stored { buffer, .. }) = self.node.as_stored().filter(|_| self.device().is_cpu()) else {

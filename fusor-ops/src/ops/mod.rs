@@ -8,6 +8,7 @@ mod exact;
 mod fft;
 mod index;
 mod interpolation;
+mod intervals;
 mod join;
 mod linalg;
 mod make;

@@ -2,6 +2,7 @@
 
 use fusor::OutOfRange;
 
+use super::algorithms::{about, scramble};
 use super::arrays::NUMPY;
 use crate::prelude::*;
 
@@ -16,6 +17,7 @@ pub const CASES: &[Case] = cases![
     triangles,
     other_element_types,
     known_indices_need_no_wait,
+    computed_indices_are_checked_exactly,
     bad_indices_change_nothing,
 ];
 
@@ -133,9 +135,45 @@ fn known_indices_need_no_wait(cx: &Context) -> Outcome {
         cube.take_along_axis(&cube.argmax(Keep(1))?, 1)?;
         cube.take_with(&(&host * 5), 0, OutOfRange::Wrap)?;
         cube.clone().scatter_add(&host, 1, 0)?;
+        let unknown = host.cast::<f32>()?.exp();
+        cube.take(&((unknown.cast::<i32>()? + 1) % 3), 0)?;
+        (unknown.clip(0.0, 3.0)?.cast::<i32>()? * 4 + host.floor_mod(4)?).bincount(16)?;
         check_error(cube.slice(s![..2])?.take(&host, 0), &["take", "-3", "2"])
     })?;
     ensure!(counts.launched == 0 && counts.downloaded == 0, "{counts:?}");
+    Ok(())
+}
+
+/// Whatever range fusor works out for computed indices, it is never narrower than the true one.
+fn computed_indices_are_checked_exactly(_: &Context) -> Outcome {
+    let floats = (-128..128).map(|x| x as f32).chain([f32::NAN, f32::INFINITY]);
+    let floats = Array::from_vec(floats.collect(), [258])? * 1.0;
+    type Formula = fn(Array<i8>, i8) -> fusor::Result<Array<i8>>;
+    let formulas: [Formula; 10] = [
+        |x, k| Ok(x + k),
+        |x, k| Ok(k - x),
+        |x, k| Ok(x * k),
+        |x, k| Ok(x / k),
+        |x, k| Ok(x % k),
+        |x, k| Ok(k % x),
+        |x, k| Ok(x & k),
+        |x, k| x.floor_mod(k),
+        |x, k| x.minimum(k),
+        |x, k| x.maximum(k),
+    ];
+    for case in 0..120 {
+        let pick = |salt: usize, count: usize| scramble(case * 16 + salt) as usize % count;
+        let mut indices = [floats.clone(), floats.clip(2.5, 9.5)?][pick(0, 2)].cast::<i8>()?;
+        for step in 1..4 {
+            let constant = [-128, -7, -1, 0, 1, 3, 20, 127][pick(2 * step, 8)];
+            indices = formulas[pick(2 * step + 1, 10)](indices, constant)?;
+        }
+        let values = Vec::from_iter(indices.to_vec()?.into_iter().map(i32::from));
+        let len = values.iter().map(|&index| (index + 1).max(-index)).max().unwrap_or(0);
+        check_error(Array::arange(0, len - 1, 1)?.take(&indices, 0), &["take"])?;
+        let positions = Vec::from_iter(values.iter().map(|index| index.rem_euclid(len)));
+        about(case, || check_equal(&Array::arange(0, len, 1)?.take(&indices, 0)?, &[258], &positions))?;
+    }
     Ok(())
 }
 

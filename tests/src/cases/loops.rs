@@ -6,6 +6,7 @@ pub const CASES: &[Case] = cases![
     odd_statements_settle_on_a_few_kernels,
     a_loop_over_rows_makes_few_plans_and_copies_nothing,
     a_named_row_or_a_pending_sum_costs_no_copy,
+    kept_rows_and_running_sums_cost_no_copy,
     a_slice_is_added_to_in_place,
     the_four_slice_updates,
     boundary_lines_join_their_interior,
@@ -17,6 +18,8 @@ pub const CASES: &[Case] = cases![
     a_costly_constant_is_kept,
     vectors_of_three_store_no_pairs,
     long_windows_give_what_short_ones_add_up_to,
+    windows_of_a_row_are_written_back_to_it,
+    a_pending_array_takes_any_number_of_slices,
     a_chain_through_many_threads_is_flushed,
     a_profile_names_source_lines,
 ];
@@ -115,6 +118,40 @@ fn a_named_row_or_a_pending_sum_costs_no_copy(cx: &Context) -> Outcome {
             .skip(1)
             .map(|row| row.iter().fold(0, |sum: i32, &x| sum.wrapping_add(x)));
         check_equal(&stack(&Vec::from_iter(&sums), 0)?, &[SHAPE[0] - 1], &Vec::from_iter(totals))?;
+    }
+    Ok(())
+}
+
+fn kept_rows_and_running_sums_cost_no_copy(cx: &Context) -> Outcome {
+    const COLUMNS: usize = 128;
+    type Write = fn(&mut Array<i32>, usize, Array<i32>) -> Result<()>;
+    let writes: [Write; 3] = [
+        |table, k, row| table.assign_add(s![k], row),
+        |table, k, row| table.scatter_add(&Array::from_vec(vec![k as u32], [1])?, row, 0),
+        |table, k, row| table.put(&Array::from_vec(vec![k as u32], [1])?, row + table.slice(s![k])?, 0),
+    ];
+    for (case, rows) in (0..9).flat_map(|case| [60, cx.size(200, 600)].map(|rows| (case, rows))) {
+        let (mut table, mut kept, mut total) =
+            (ramp(&[rows, COLUMNS])?, Vec::new(), Array::zeros([COLUMNS])?);
+        let expected = recurred(table.to_vec()?, [rows, COLUMNS], 0);
+        let before = cx.device().stats().bytes_copied;
+        for k in 1..rows {
+            let previous = table.slice(s![k - 1])?;
+            writes[case % 3](&mut table, k, &previous * 3)?;
+            match case / 3 {
+                0 => kept.push(previous),
+                1 => kept.push(table.slice(s![k])?),
+                _ => total += table.slice(s![k])?,
+            }
+        }
+        check_equal(&table, &[rows, COLUMNS], &expected)?;
+        let copied = cx.device().stats().bytes_copied - before;
+        ensure!(copied <= 2 * bytes(&table), "case {case} of {rows} rows: {} copies", copied / bytes(&table));
+        if let Some(last) = kept.last() {
+            check_equal(last, &[COLUMNS], &expected[(rows - 2 + case / 3) * COLUMNS..][..COLUMNS])?;
+        } else {
+            check_equal(&total, &[COLUMNS], &table.slice(s![1..])?.wrapping_sum(0)?.to_vec()?)?;
+        }
     }
     Ok(())
 }
@@ -343,6 +380,24 @@ fn long_windows_give_what_short_ones_add_up_to(_: &Context) -> Outcome {
     let spoilt = Array::from_vec((0..LEN).map(|i| if i == 1000 { f32::NAN } else { 1.0 }).collect(), [LEN])?;
     let is_nan = spoilt.sliding_window_view(300, 0)?.mean(-1)?.is_nan();
     check_equal(&is_nan, &[LEN - 299], &Vec::from_iter((0..LEN - 299).map(|i| (701..=1000).contains(&i))))
+}
+
+fn windows_of_a_row_are_written_back_to_it(_: &Context) -> Outcome {
+    for window in [37, 40, 101] {
+        let (mut table, count) = (Array::from_vec(Vec::from_iter(0..160_000), [400, 400])?, 401 - window);
+        let greatest = table.slice(s![0])?.sliding_window_view(window, 0)?.max(1)?;
+        table.assign(s![0, ..count], greatest)?;
+        let expected = (0..160_000).map(|i| if i < count { i + window - 1 } else { i } as i32);
+        check_equal(&table, &[400, 400], &Vec::from_iter(expected))?;
+    }
+    Ok(())
+}
+
+fn a_pending_array_takes_any_number_of_slices(cx: &Context) -> Outcome {
+    let pending = ramp(&[4])? + 1;
+    let slices = if cx.device().backend() == BackendKind::Cpu { 70_000 } else { 4 };
+    (0..slices).try_for_each(|k| pending.slice(s![k % 4])?.eval())?;
+    check_equal(&pending, &[4], &(ramp(&[4])? + 1).to_vec()?)
 }
 
 fn a_chain_through_many_threads_is_flushed(cx: &Context) -> Outcome {

@@ -88,7 +88,12 @@ impl Tensor {
     }
 
     pub fn clip(&self, low: &Self, high: &Self) -> Result<Self> {
-        self.try_binary(Binary::Max, low)?.try_binary(Binary::Min, high)
+        let clipped = self.try_binary(Binary::Max, low)?.try_binary(Binary::Min, high)?;
+        Ok(if self.dtype().is_float() {
+            clipped.with_bounds(Self::bounds_between(low, high))
+        } else {
+            clipped
+        })
     }
 
     pub fn floor_div(&self, divisor: &Self) -> Result<Self> {
@@ -142,7 +147,10 @@ fn floor_mod(a: &Tensor, b: &Tensor) -> Tensor {
     }
     let (rest, differs) = remainder(a, b);
     let floored = differs.select(&rest + b, &rest);
-    if a.dtype().is_float() { rest.eq(0.0).select(b.constant(0.0).with_sign_of(b), floored) } else { floored }
+    if a.dtype().is_float() {
+        return rest.eq(0.0).select(b.constant(0.0).with_sign_of(b), floored);
+    }
+    floored.with_bounds(b.bounds_of_residues())
 }
 
 fn floor_div(a: &Tensor, b: &Tensor) -> Tensor {

@@ -113,7 +113,12 @@ impl Tensor {
         debug_assert_eq!(dtype, other.dtype());
         let is_fmod = binary == Binary::Rem && dtype.is_float();
         let map = if is_fmod { MapOp::MathFn2(MathFn2::Fmod) } else { MapOp::Binary(binary) };
-        Self::map(map, if binary.compares() { DType::Bool } else { dtype }, &[self, other])
+        let result = Self::map(map, if binary.compares() { DType::Bool } else { dtype }, &[self, other])?;
+        Ok(if result.dtype().is_integer() {
+            result.with_bounds(self.bounds_after(binary, other))
+        } else {
+            result
+        })
     }
 
     /// `Lt` or `Le` with its operands exchanged, though not in its errors.

@@ -70,21 +70,18 @@ impl Tensor {
     }
 
     /// Whether these indices are known to be from 0 to below `len`, so that no rule changes them.
-    pub(super) fn are_positions_below(&self, len: usize) -> bool {
+    pub(crate) fn are_positions_below(&self, len: usize) -> bool {
         let is_inside = |ends: [i128; 2]| ends.iter().all(|end| (0..len as i128).contains(end));
-        self.bounds.map(ends_of).is_some_and(is_inside) || Memo::of(self).extremes().is_some_and(is_inside)
+        self.bounds.map(Bounds::ends).is_some_and(is_inside)
+            || Memo::of(self).extremes().is_some_and(is_inside)
     }
-}
-
-fn ends_of(bounds: Bounds) -> [i128; 2] {
-    [bounds.least.into(), bounds.greatest.into()]
 }
 
 /// Reads their extremes only if what is known of them does not settle the matter.
 fn check_indices(indices: &Tensor, len: usize) -> Result<()> {
     let outside = |ends: [i128; 2]| ends.into_iter().find(|end| !(-(len as i128)..len as i128).contains(end));
     let ends = match indices.bounds.or_else(|| Bounds::of_dtype(indices.dtype())) {
-        Some(bounds) if bounds.attained || outside(ends_of(bounds)).is_none() => ends_of(bounds),
+        Some(bounds) if bounds.attained || outside(bounds.ends()).is_none() => bounds.ends(),
         _ => indices.integer_extremes()?,
     };
     outside(ends).map_or(Ok(()), |index| Err(out_of_range(index, len)))

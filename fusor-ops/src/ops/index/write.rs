@@ -1,6 +1,7 @@
 //! Writing to slices and at indices. Each returns the tensor as it is afterwards.
 
 use fusor_core::Result;
+use fusor_core::ir::ScatterAdd;
 
 use super::grouping::Grouping;
 use crate::{OutOfRange, Pick, Tensor};
@@ -46,7 +47,10 @@ impl Tensor {
     ) -> Result<Self> {
         let (positions, slices) = self.positions_and_slices(indices, values, axis, rule)?;
         // Integers add up alike in any order, so they need none.
-        let has_order = !self.dtype().is_integer() && !slices.is_empty();
+        let is_tally = self.device().is_cpu()
+            && slices.len() == positions.len()
+            && ScatterAdd::is_tally(self.len(), positions.len());
+        let has_order = !self.dtype().is_integer() && !slices.is_empty() && !is_tally;
         let grouping =
             has_order.then(|| Grouping::of(indices, &positions, self.shape()[axis], rule)).flatten();
         let added = |part: fn(&Self) -> Self| match &grouping {

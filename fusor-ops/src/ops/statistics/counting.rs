@@ -37,7 +37,8 @@ impl Tensor {
     }
 
     pub fn bincount(&self, min_len: usize, weights: Option<&Self>) -> Result<Self> {
-        let [least, greatest] = if self.is_empty() { [0, -1] } else { self.integer_extremes()? };
+        let fits = self.is_empty() || self.are_positions_below(min_len);
+        let [least, greatest] = if fits { [0, -1] } else { self.integer_extremes()? };
         if least < 0 {
             return Err(invalid(format_args!("the element {least} is negative")));
         }

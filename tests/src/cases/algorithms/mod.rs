@@ -73,7 +73,7 @@ pub(super) fn about(what: impl std::fmt::Debug, check: impl FnOnce() -> Outcome)
 }
 
 /// Bits that look random, and are the same for the same number.
-fn scramble(number: usize) -> u64 {
+pub(super) fn scramble(number: usize) -> u64 {
     let product = (number as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let product = (product ^ product >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93);
     product ^ product >> 32

@@ -7,7 +7,7 @@ use crate::prelude::*;
 
 /// Indices that only the device knows anything about.
 fn computed(indices: &[i32]) -> Result<Array<i32>> {
-    let indices = Array::from_slice(indices, [indices.len()])? + 0;
+    let indices = Array::from_slice(indices, [indices.len()])? ^ 0;
     indices.eval().map(|()| indices)
 }
 

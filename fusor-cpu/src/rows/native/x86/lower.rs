@@ -7,9 +7,9 @@ use fusor_core::ir::math::{Arithmetic, expand, expand2};
 use fusor_core::ir::{Binary, RegisterType, Storage, Unary};
 use iced_x86::Code as X86;
 
+use super::interleave::interleave;
 use super::machine::{Arg, Bank, Inst, InstKind, MachineIr, MachineVar, Part, Section};
 use super::opcodes::*;
-use super::pair;
 use super::select::{Selector, by_width, whole};
 use crate::rows::kernel::{Accumulation, Code, Combine, LANES, Level, LineId, Order, StreamRole, TileKernel};
 
@@ -58,7 +58,7 @@ pub fn lower(kernel: &TileKernel, avx512: bool) -> Option<LoweredKernel> {
     }
     let (lanes, mut machine) = (lowering.selector.lanes(), lowering.selector.machine);
     if kernel.order == Order::Along {
-        pair::interleave(&mut machine, independent, lanes, avx512);
+        interleave(&mut machine, independent, lanes, avx512);
     }
     Some(LoweredKernel { machine, lanes })
 }

@@ -101,8 +101,8 @@ pub enum Section {
     /// Before the inner loop.
     Outer,
     Inner,
-    /// Two turns of the inner loop at once, where that is worth it.
-    Pair,
+    /// Several turns of the inner loop at once, where that is worth it.
+    Interleaved,
     /// Ends a run of the float sums.
     Flush,
     /// Moves each ring of accumulators on by one.
@@ -127,6 +127,8 @@ pub struct MachineIr {
     pub constants: Vec<[u8; SLOT]>,
     /// By [`Section`].
     pub sections: [Vec<Inst>; 7],
+    /// How many turns [`Section::Interleaved`] takes.
+    pub turns: usize,
     /// Where new instructions go.
     pub section: Section,
     known: FxHashMap<[u8; SLOT], MachineVar>,
@@ -135,7 +137,7 @@ pub struct MachineIr {
 impl MachineIr {
     pub fn new() -> Self {
         let (vars, constants, sections, known) = Default::default();
-        Self { vars, constants, sections, section: Section::Call, known }
+        Self { vars, constants, sections, turns: 1, section: Section::Call, known }
     }
 
     pub fn var(&mut self, bank: Bank) -> MachineVar {

@@ -4,10 +4,10 @@
 mod addresses;
 mod allocate;
 mod assembler;
+mod interleave;
 mod lower;
 mod machine;
 mod opcodes;
-mod pair;
 mod select;
 
 use std::mem::offset_of;
@@ -175,13 +175,13 @@ impl LoopNest<'_> {
     }
 
     fn inner_loop(&mut self, counter: Register, partial: bool) {
-        if self.machine.has(Section::Pair) {
-            let asm = self.asm();
+        if self.machine.has(Section::Interleaved) {
+            let (turns, asm) = (Number(self.machine.turns), self.asm());
             let (start, end) = (asm.here(), asm.label());
-            asm.emit(Cmp_rm64_imm32, &[counter.into(), Number(2)]);
+            asm.emit(Cmp_rm64_imm32, &[counter.into(), turns]);
             asm.jump(Jb_rel32_64, end);
-            self.inner_turn(Section::Pair, partial);
-            self.asm().emit(Sub_rm64_imm32, &[counter.into(), Number(2)]);
+            self.inner_turn(Section::Interleaved, partial);
+            self.asm().emit(Sub_rm64_imm32, &[counter.into(), turns]);
             self.asm().jump(Jmp_rel32_64, start);
             self.asm().place(end);
         }
@@ -190,7 +190,8 @@ impl LoopNest<'_> {
 
     fn inner_turn(&mut self, section: Section, partial: bool) {
         self.allocator.section(section, partial);
-        let lanes = if section == Section::Pair { 2 * self.lanes } else { self.lanes };
+        let lanes =
+            if section == Section::Interleaved { self.machine.turns * self.lanes } else { self.lanes };
         for &(offset, pace) in &self.addresses.offsets {
             match self.kernel.order {
                 Order::Along => self.allocator.assembler.emit(Add_rm64_imm32, &[offset, Number(lanes)]),

@@ -111,7 +111,7 @@ impl<'a> Allocator<'a> {
             for var in inst.reads().chain(inst.result) {
                 self.states[var.0].next_use = later.pop().unwrap_or(NEVER);
             }
-            self.instruction(inst, matches!(section, Section::Inner | Section::Pair));
+            self.instruction(inst, matches!(section, Section::Inner | Section::Interleaved));
             inst.reads().chain(inst.result).for_each(|var| self.release_if_dead(var));
         }
         debug_assert!(self.holders.iter().flatten().all(Option::is_none));
@@ -407,7 +407,7 @@ fn worth_pinning(machine: &MachineIr, registers: usize) -> Vec<MachineVar> {
     let mut weights = vec![0; machine.vars.len()];
     let mut is_live = vec![false; machine.vars.len()];
     let (mut live, mut most_live, mut is_slow) = (0, 0, false);
-    let hottest = if machine.has(Section::Pair) { Section::Pair } else { Section::Inner };
+    let hottest = if machine.has(Section::Interleaved) { Section::Interleaved } else { Section::Inner };
     for inst in machine.sections[hottest as usize].iter().rev() {
         if matches!(inst.kind, InstKind::Join | InstKind::SkipIfZero) {
             is_slow = matches!(inst.kind, InstKind::Join);
