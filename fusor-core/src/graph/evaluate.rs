@@ -47,8 +47,11 @@ pub(super) fn evaluate_for(purpose: Purpose, device: Device, roots: &[&Node]) ->
         if !walk.updates.is_empty() && releases < RELEASES {
             walk = match Holders::of(walk) {
                 Err(walk) => walk,
-                Ok(holders) => {
-                    releases = if holders.release(&mut companions) { releases + 1 } else { RELEASES };
+                Ok(mut holders) => {
+                    let later = std::mem::take(&mut holders.later);
+                    releases = if holders.release() { releases + 1 } else { RELEASES };
+                    // Their own updates must start no search, which could find these roots.
+                    companions = if releases == RELEASES { later } else { Vec::new() };
                     continue;
                 }
             };

@@ -103,9 +103,9 @@ fn pinning(walk: &Walk, allowance: u64) -> Vec<Node> {
 /// What stands in the way of a walk's updates.
 #[derive(Default)]
 pub(super) struct Holders {
-    /// The results from before the last update that is in doubt, and those from after it.
     results: Vec<Node>,
-    later: Vec<Node>,
+    /// The results from after the last update that is in doubt. They need it, so are evaluated with it.
+    pub later: Vec<Node>,
     slices: Vec<Node>,
 }
 
@@ -153,10 +153,7 @@ impl Holders {
     }
 
     /// Has them let go, and says whether there were any. A failure here only leaves the update its copy.
-    ///
-    /// The later results need the updates, so they go to `companions`, to be evaluated with those.
-    pub fn release(self, companions: &mut Vec<Node>) -> bool {
-        *companions = self.later;
+    pub fn release(self) -> bool {
         let has_any = self.results.len() + self.slices.len() > 0;
         evaluate_each(self.results);
         for slice in self.slices {
