@@ -7,5 +7,6 @@
 #![allow(missing_docs, reason = "an operation is documented where users call it, in `fusor`")]
 
 mod ops;
+pub mod transform;
 
 pub use ops::*;

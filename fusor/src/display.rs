@@ -26,6 +26,9 @@ const DEFAULT_PRECISION: usize = 8;
 /// ```
 impl<T: Element> fmt::Display for Array<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.tensor.node.is_traced() {
+            return write!(f, "<traced {} {:?}>", T::DTYPE, self.shape());
+        }
         match shown(self) {
             Ok(values) => print(&values, T::DTYPE, self.shape(), f),
             Err(error) => write!(f, "<{error}>"),

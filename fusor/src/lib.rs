@@ -36,6 +36,7 @@
 //! | Index and write | [`take`](Array::take), [`extract`](Array::extract), [`assign`](Array::assign), [`scatter_add`](Array::scatter_add) |
 //! | Scan, sort and search | [`cumsum`](Array::cumsum), [`sort`](Array::sort), [`searchsorted`](Array::searchsorted) |
 //! | Multiply and transform | [`matmul`](Array::matmul), [`fft`], [`linalg`], [`signal`] |
+//! | Compile a loop or a function | [`iterate`], [`scan`], [`while_loop`], [`jit`], [`tree`] |
 //! | Write generic code | [`Element`], [`Number`], [`Integer`], [`Float`], [`DynArray`] |
 //! | Choose a device | [`set_backend`], [`Device`], [`to_device`](Array::to_device), [`info`] |
 //! | See what runs | [`explain`](Array::explain), [`Device::profile`], [`Device::stats`] |
@@ -58,6 +59,7 @@ mod wrappers;
 mod args;
 mod array;
 mod backends;
+mod compiled;
 mod device;
 mod display;
 pub mod dist;
@@ -81,6 +83,7 @@ mod reduce;
 pub mod signal;
 mod slice;
 mod statistics;
+pub mod tree;
 mod update;
 mod view;
 
@@ -90,6 +93,7 @@ pub use backends::{
     devices, get_active_backend, get_active_device, get_available_backends, get_backend_count, info,
     platforms, set_backend, set_device, with_device,
 };
+pub use compiled::{iterate, iterate_with, jit, scan, scan_with, while_loop, while_loop_with};
 pub use device::Device;
 pub use dyn_array::{AnyArray, DynArray};
 pub use element::{Bitwise, Element, Float, Inexact, Integer, Number};
@@ -100,6 +104,7 @@ pub use fusor_core::runtime::Stats;
 pub use fusor_core::runtime::profile::{KernelProfile, Profile};
 pub use fusor_core::{DType, Error, Result};
 pub use fusor_cpu::{set_threads, threads};
+pub use fusor_derive::Tree;
 pub use fusor_ops::{Boundary, Indexing, OutOfRange, Side};
 pub use half::{self, bf16, f16};
 pub use join::{Sections, concat, stack};
@@ -108,6 +113,7 @@ pub use num_complex::{self, Complex};
 pub use random::Rng;
 pub use slice::{NewAxis, SliceItem, SliceRange};
 pub use statistics::Bins;
+pub use tree::Tree;
 
 /// What most programs need. Nothing is ever added to it, so a glob import of it stays unambiguous.
 pub mod prelude {

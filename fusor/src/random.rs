@@ -1,8 +1,9 @@
 //! Random arrays.
 
+use std::fmt;
 use std::ops::{Bound, RangeBounds};
 
-use fusor_ops::{Draw, Tensor};
+use fusor_ops::{Draw, Generator, Tensor};
 
 use crate::{Array, DType, Float, Integer, Result, Shape, get_active_device};
 
@@ -20,32 +21,42 @@ use crate::{Array, DType, Float, Integer, Result, Shape, get_active_device};
 /// assert_eq!(first.to_vec()?, Rng::new(7).uniform::<f32>([4])?.to_vec()?);
 /// # Ok::<(), Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub struct Rng {
-    seed: u64,
-    draws: u64,
-}
+#[derive(Clone)]
+pub struct Rng(pub(crate) Generator);
 
 impl Rng {
     /// A generator that has made no draw yet.
     pub fn new(seed: u64) -> Self {
-        Self { seed, draws: 0 }
+        Self(Generator::new(seed, 0))
     }
 
-    /// Makes an array of the next draw, which counts only if that succeeds.
     fn draw(
         &mut self,
         dtype: DType,
         shape: &[usize],
         make: impl FnOnce(Draw<'_>) -> Result<Tensor>,
     ) -> Result<Tensor> {
-        let device = get_active_device()?.0;
-        let made = make(Draw { seed: self.seed, number: self.draws, device, dtype, shape })?;
-        self.draws = self.draws.wrapping_add(1);
-        Ok(made)
+        self.0.draw(get_active_device()?.0, dtype, shape, make)
     }
 }
+
+impl PartialEq for Rng {
+    fn eq(&self, other: &Self) -> bool {
+        (self.0.seed, self.0.draws) == (other.0.seed, other.0.draws)
+    }
+}
+
+impl Eq for Rng {}
+
+impl fmt::Debug for Rng {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rng").field("seed", &self.0.seed).field("draws", &self.0.draws).finish()
+    }
+}
+
+// A draw counts only once it has been made, so a panic cannot leave it half done.
+impl std::panic::UnwindSafe for Rng {}
+impl std::panic::RefUnwindSafe for Rng {}
 
 wrappers! { impl Rng:
     /// Numbers spread evenly over `[0, 1)`.

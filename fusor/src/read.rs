@@ -1,7 +1,7 @@
 //! Evaluating arrays, reading them, and moving them between devices and kinds of memory.
 
 use fusor_core::error;
-use fusor_core::graph::{self, Node, transfer};
+use fusor_core::graph::{self, Node, trace, transfer};
 
 use crate::{Array, Device, Element, Placement, Result};
 
@@ -24,6 +24,7 @@ impl<T: Element> Array<T> {
 
     /// [`to_vec`](Self::to_vec), without blocking while a GPU works.
     pub async fn to_vec_async(&self) -> Result<Vec<T>> {
+        check_readable("to_vec", &self.tensor.node)?;
         let (host, bytes) = (self.tensor.node.device().host(), self.tensor.node.bytes());
         host.check_fits("to_vec", bytes)?;
         let mut raw: Vec<T::Raw> =
@@ -49,6 +50,7 @@ impl<T: Element> Array<T> {
     /// [`item`](Self::item), without blocking while a GPU works.
     pub async fn item_async(&self) -> Result<T> {
         check_single(&self.tensor.node)?;
+        check_readable("item", &self.tensor.node)?;
         Ok(self.to_vec_async().await?[0])
     }
 
@@ -100,6 +102,7 @@ impl<T: Element> Array<T> {
 
     /// [`to_device`](Self::to_device), without blocking while a GPU works.
     pub async fn to_device_async(&self, device: &Device) -> Result<Self> {
+        check_readable("to_device", &self.tensor.node)?;
         self.tensor.to_device(device.0).await.map(Self::of)
     }
 
@@ -121,6 +124,7 @@ impl<T: Element> Array<T> {
 
     /// [`to_placement`](Self::to_placement), without blocking while a GPU works.
     pub async fn to_placement_async(&self, placement: Placement) -> Result<Self> {
+        check_readable("to_placement", &self.tensor.node)?;
         self.tensor.placed(self.tensor.device(), placement).await.map(Self::of)
     }
 
@@ -129,6 +133,10 @@ impl<T: Element> Array<T> {
     pub fn needs_copy(&self, device: &Device, placement: Placement) -> bool {
         transfer::needs_copy(&self.tensor.node, device.0, placement)
     }
+}
+
+fn check_readable(call: &'static str, node: &Node) -> Result<()> {
+    if node.is_traced() { Err(error::named(call, trace::unreadable())) } else { Ok(()) }
 }
 
 fn check_single(node: &Node) -> Result<()> {

@@ -33,7 +33,7 @@ macro_rules! wrappers {
         $(#[$meta])*
         #[track_caller]
         pub fn $name $(<$($T: $family),*>)? ($($parameters)*) -> $output $(where $bounded: $bound)? {
-            let _call = fusor_core::graph::Call::enter();
+            let _call = fusor_core::graph::Call::of(stringify!($name));
             #[allow(clippy::redundant_closure_call, reason = "`?` in the body must not skip the naming")]
             let untyped = (|| -> <$output as $crate::wrappers::Typed>::Untyped { $body })();
             $crate::wrappers::Typed::typed(stringify!($name), untyped)

@@ -2,10 +2,12 @@
 
 use std::cell::Cell;
 
-use crate::runtime::profile::Site;
+use crate::error::UNNAMED;
+use crate::ir::Site;
 
 thread_local! {
     static CURRENT: Cell<Option<Site>> = const { Cell::new(None) };
+    static NAME: Cell<&'static str> = const { Cell::new(UNNAMED) };
 }
 
 /// The outermost call of a public operation. What is recorded while it lives is from its caller's line.
@@ -22,6 +24,22 @@ impl Call {
         let outer = CURRENT.get();
         CURRENT.set(outer.or(Some(std::panic::Location::caller())));
         Self { outer }
+    }
+
+    /// As [`enter`](Self::enter), for an operation that may fail.
+    #[inline]
+    #[track_caller]
+    pub fn of(name: &'static str) -> Self {
+        let call = Self::enter();
+        if call.outer.is_none() {
+            NAME.set(name);
+        }
+        call
+    }
+
+    /// The name of the fallible operation under way, for an error that comes after it has returned.
+    pub fn name() -> &'static str {
+        NAME.get()
     }
 
     #[inline]

@@ -2,13 +2,9 @@
 
 use super::node::{Body, Node};
 use super::walk::{Entry, Found, Walk};
-use crate::ir::{Function, Instruction, Layout, Op, Type, ValueId};
+use crate::ir::{Function, Instruction, Layout, Op, ValueId};
 use crate::plan::{Hold, InputBuffer, InputSource, Purpose, Request, Starts};
 use crate::runtime::Device;
-
-fn type_of(node: &Node) -> Type {
-    Type { dtype: node.dtype(), shape: node.shape().into() }
-}
 
 impl Walk {
     fn entries_of<'a>(&'a self, list: &'a [u32]) -> impl Iterator<Item = &'a Entry> {
@@ -36,17 +32,16 @@ impl Walk {
             let state = entry.node.state();
             let Body::Pending(op, _) = &state.body else { return None };
             let operands = self.inputs(entry).map(|input| self.value_of(&self.entries[input])).collect();
-            let results = match entry.node.results() {
-                Some(results) => results.iter().map(|(ty, _)| ty.clone()).collect(),
-                None => [type_of(&entry.node)].into(),
-            };
-            Some(Instruction { op: op.clone(), operands, results })
+            Some(Instruction { op: op.clone(), operands, results: entry.node.result_types() })
         };
         let outputs = self.entries_of(&self.roots).filter(|root| root.found != Found::Task);
+        let results = self.held_results.iter().map(|&position| self.leaves.len() + position as usize);
+        let roots = Vec::from_iter(outputs.map(|root| self.value_of(root)));
+        let results = results.filter(|result| !roots.contains(result));
         Function::new(
-            self.entries_of(&self.leaves).map(|leaf| type_of(&leaf.node)).collect(),
+            self.entries_of(&self.leaves).map(|leaf| leaf.node.ty()).collect(),
             self.entries.iter().filter_map(instruction).collect(),
-            outputs.map(|root| self.value_of(root)).collect(),
+            roots.iter().copied().chain(results).collect(),
         )
     }
 
@@ -65,9 +60,8 @@ impl Walk {
             may_overwrite: slot.is_reusable(device),
             is_huge: slot.is_huge(),
         });
-        // The walk may not have met every result of a task, so all count as held.
         let hold = |entry: &Entry| Hold {
-            is_held: entry.is_held || entry.found == Found::Task,
+            is_held: entry.is_held && entry.found != Found::Task,
             was_computed: entry.found == Found::Pending && entry.node.state().was_computed,
         };
         let drifts = |entry: &Entry| {
@@ -80,11 +74,13 @@ impl Walk {
             (0..count).map(|start| starts.drift(entry.first_start as usize + start)).collect()
         };
         let values = || self.entries_of(&self.leaves).chain(self.entries_of(&self.computed));
+        let mut holds = Vec::from_iter(values().map(hold));
+        self.held_results.iter().for_each(|&at| holds[self.leaves.len() + at as usize].is_held = true);
         Request {
             purpose,
             inputs: self.entries_of(&self.leaves).map(source).collect(),
             buffers: buffers.collect(),
-            holds: values().map(hold).collect(),
+            holds,
             drifts: values().map(drifts).collect(),
             times: values().map(|entry| entry.node.serial()).collect(),
             room,

@@ -48,7 +48,7 @@ pub(super) struct Claim {
 impl Claim {
     /// Walks from those of `roots` that are pending.
     pub fn of_pending(device: Device, roots: &[&Node], purpose: Purpose) -> Self {
-        Self::of(device, roots, purpose, Node::is_pending)
+        Self::of(device, roots, purpose, |root| !root.is_traced() && root.is_pending())
     }
 
     /// Walks from those of `roots` that are `wanted` once no other walk has them.
@@ -60,7 +60,7 @@ impl Claim {
             let id = claims.last_walk;
             purpose.hash(&mut walk.key);
             if roots.iter().filter(|root| wanted(root)).all(|root| walk.visit_all(root, id, &claims.active)) {
-                walk.find_holders(device);
+                walk.find_holders(device, id);
                 claims.active.push(id);
                 return Self { device, id, walk: Some(walk) };
             }

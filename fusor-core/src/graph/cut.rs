@@ -7,12 +7,10 @@
 
 use rustc_hash::FxHashMap;
 
-/// The most operations of a piece.
-pub(super) const LONGEST_PIECE: usize = 384;
+use crate::plan::{LONGEST_PIECE, PIECE_COST};
+
 /// Where nothing repeats, a piece has at least this many.
 const SHORTEST_PIECE: usize = 128;
-/// A piece of whole steps costs at most this, so that it is one kernel if its steps can be.
-const PIECE_COST: usize = 600;
 /// A shorter repetition is chance, as in `a + b + c + d`.
 const SHORTEST_RUN: usize = 12;
 const SHORTEST_STATEMENT: usize = 4;

@@ -5,24 +5,24 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::claim::Claim;
-use super::flush;
 use super::node::Node;
 use super::pins::{self, Holders};
 use super::tape::{Tape, with_tape};
+use super::{flush, trace};
 use crate::plan::{Parameters, Purpose};
 use crate::runtime::{Arguments, Device, Executable, profile};
-use crate::{Error, Result};
+use crate::{Error, Result, error};
 
 /// Slices may be held by results, so it can take two rounds to free an array of both.
 const RELEASES: usize = 2;
 
-/// Starts computing every pending one of `roots` in one plan, and does not wait for a GPU.
+/// Starts computing every pending one of `roots` in one plan, and does not wait for a GPU. Traced ones are left.
 ///
 /// # Errors
 /// If a root is on another device, or the device fails. What was not computed stays pending.
 pub fn evaluate(device: Device, roots: &[&Node]) -> Result<()> {
     roots.iter().try_for_each(|root| device.check_same("resolve_batch", root.device()))?;
-    if roots.iter().any(|root| root.height() > 0) {
+    if roots.iter().any(|root| root.height() > 0 && !root.is_traced()) {
         flush::catch_up();
     }
     let allocated = evaluate_for(Purpose::Read, device, roots)?;
@@ -114,6 +114,9 @@ fn run(executable: &Arc<Executable>, walk: &mut Claim, parameters: &[isize]) -> 
 /// The function that evaluating `node` would compute, and its steps with their kernels' source. It
 /// compiles them, but runs nothing.
 pub fn explain(node: &Node) -> Result<String> {
+    if node.is_traced() {
+        return Err(error::named("explain", trace::unreadable()));
+    }
     let (device, mut walk) = (node.device(), Claim::of_pending(node.device(), &[node], Purpose::Read));
     let title = format!("{} {:?} on {device:?}", node.dtype(), node.shape());
     let origin = |name: &str, node: &Node| {

@@ -5,11 +5,11 @@
 //! of scope, so only what later work really reads is stored, with results that nothing has read yet, such
 //! as a log's. Each operation is looked at a fixed number of times.
 
-use super::cut::{LONGEST_PIECE, Outline};
+use super::cut::Outline;
 use super::evaluate::evaluate_for;
 use super::node::Node;
 use super::tape::{Kind, Recorded, Tape, with_tape};
-use crate::plan::Purpose;
+use crate::plan::{LONGEST_PIECE, Purpose};
 
 /// The operations after a piece show what it must store.
 const LOOKAHEAD: usize = 128;
@@ -36,7 +36,7 @@ fn outline(tape: &Tape) -> Outline {
                 own.bytes / 8 + 1
             }
             Kind::Computed if own.views >= STENCIL_VIEWS => own.bytes / 2,
-            Kind::Computed => own.bytes,
+            Kind::Computed | Kind::Result { .. } => own.bytes,
         };
         changes[position + 1] = changes[position + 1].wrapping_add(bytes);
         changes[end + 1] = changes[end + 1].wrapping_sub(bytes);
@@ -88,6 +88,28 @@ pub(super) fn cut() {
         take_piece(tape, tape.last_cut.1)
     };
     evaluate_piece(with_tape(take).unwrap_or_default());
+}
+
+/// A call is a few entries of the tape, but counts as all its instructions. If these `added` ones would make too
+/// many, all that is pending is evaluated first.
+pub(super) fn make_room_for_call(added: usize) {
+    let take = |tape: &mut Tape| {
+        let (mut pending, mut last_call) = (0, None);
+        for (position, own) in tape.recorded.iter().enumerate() {
+            if let Kind::Result { number, instructions } = own.kind
+                && own.node.upgrade().is_some_and(|node| node.height() > 0)
+                && last_call.replace(position.wrapping_sub(number.into()))
+                    != Some(position.wrapping_sub(number.into()))
+            {
+                pending += usize::from(instructions);
+            }
+        }
+        let roots =
+            (pending > 0 && pending + added > LONGEST_PIECE).then(|| take_piece(tape, tape.recorded.len()));
+        tape.is_looping &= roots.is_none();
+        roots
+    };
+    evaluate_piece(with_tape(take).flatten().unwrap_or_default());
 }
 
 /// Before a read that ends a long loop, evaluates the whole pieces that are left, whose plan is known.

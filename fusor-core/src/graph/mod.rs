@@ -16,10 +16,11 @@ mod pins;
 mod record;
 pub mod region;
 mod tape;
+pub mod trace;
 pub mod transfer;
 mod walk;
 
 pub use call::Call;
 pub use evaluate::{evaluate, explain};
 pub use node::{Node, Stored};
-pub use record::{NO_OPERANDS, record, run_now};
+pub use record::{NO_OPERANDS, record, record_call, run_now};

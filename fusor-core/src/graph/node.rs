@@ -17,8 +17,7 @@ use super::counted::{self, Strong};
 use super::orphans::{self, SHALLOW};
 use super::{Call, pins};
 use crate::DType;
-use crate::ir::{INLINE_BYTES, Layout, Op, Placement, Shape, TaskOp, Type, shape_of};
-use crate::runtime::profile::Site;
+use crate::ir::{INLINE_BYTES, Layout, Op, Placement, Shape, Site, Type, shape_of};
 use crate::runtime::{Buffer, Device, Executable};
 
 /// An array's value: stored, or a record of how to compute it.
@@ -63,6 +62,7 @@ struct Header {
     walk: AtomicU64,
     visit: AtomicU32,
     memo: OnceBox<Box<dyn Any + Send + Sync>>,
+    trace: u64,
     serial: u32,
     hops: AtomicU8,
     height: AtomicU8,
@@ -75,6 +75,8 @@ pub(super) struct Lineage {
     pub serial: u32,
     /// See [`Node::hops`].
     pub hops: u8,
+    /// See [`Node::trace`].
+    pub trace: u64,
 }
 
 /// All that evaluation changes in a node. Its value never changes.
@@ -91,7 +93,9 @@ pub(super) enum Body {
     /// Every element, in row-major order.
     Inline(Literal),
     Pending(Op, Inputs),
-    /// The result at this position of a task. Evaluating one of them stores them all.
+    /// The argument of a [traced](super::trace) closure.
+    Placeholder,
+    /// The result at this position of a task or a call. Evaluating one stores all that are held.
     Result(usize, Node),
 }
 
@@ -131,7 +135,7 @@ impl Node {
         device: Device,
         dtype: DType,
         shape: &[usize],
-        (Lineage { serial, hops }, height): (Lineage, u8),
+        (Lineage { serial, hops, trace }, height): (Lineage, u8),
         body: impl FnOnce() -> Body,
         finish: impl FnOnce(&mut State),
     ) -> Self {
@@ -151,6 +155,7 @@ impl Node {
                     site,
                     walk,
                     visit,
+                    trace,
                     serial,
                     hops,
                     height,
@@ -213,20 +218,27 @@ impl Node {
         Self::new(device, dtype, shape, (lineage, height), || Body::Pending(op, Inputs::new()), finish)
     }
 
-    /// A pending task, and a node for each of its results.
-    pub(super) fn task(device: Device, op: TaskOp, inputs: Vec<Node>, types: &[Type]) -> (Self, Vec<Self>) {
-        let task = Self::pending(
-            device,
-            DType::Bool,
-            &[],
-            Op::Task(op),
-            &Vec::from_iter(&inputs),
-            Lineage::default(),
-        );
+    pub(super) fn placeholder(device: Device, dtype: DType, shape: &[usize], lineage: Lineage) -> Self {
+        Self::new(device, dtype, shape, (lineage, 0), || Body::Placeholder, |_| {})
+    }
+
+    /// A pending task or call, and a node for each of its results. With no `lineage`, it is to run at once.
+    pub(super) fn task(
+        device: Device,
+        op: Op,
+        inputs: &[Node],
+        types: &[Type],
+        lineage: Option<Lineage>,
+    ) -> (Self, Vec<Self>) {
+        let first = lineage.unwrap_or_default();
+        let task = Self::pending(device, DType::Bool, &[], op, &Vec::from_iter(inputs), first);
         let result = |(position, Type { dtype, shape }): (usize, &Type)| {
-            let is_empty = shape.contains(&0);
-            let body = || if is_empty { Body::Splat([0; _]) } else { Body::Result(position, task.clone()) };
-            Self::new(device, *dtype, shape, Default::default(), body, |_| {})
+            if shape.contains(&0) {
+                return Self::splat(device, *dtype, shape, &[]);
+            }
+            let own = Lineage { serial: first.serial.wrapping_add(position as u32), ..first };
+            let place = lineage.map(|_| (own, task.height())).unwrap_or_default();
+            Self::new(device, *dtype, shape, place, || Body::Result(position, task.clone()), |_| {})
         };
         let results = Vec::from_iter(types.iter().enumerate().map(result));
         let weak = types.iter().cloned().zip(results.iter().map(Self::downgrade));
@@ -242,7 +254,8 @@ impl Node {
         }
         let mut stored = Stored::row_major(buffer.clone(), self.shape(), offset / self.dtype().size());
         let mut state = self.state();
-        stored.made_by = matches!(state.body, Body::Result(..)).then(|| Arc::downgrade(executable));
+        let ran_at_call = matches!(state.body, Body::Result(..)) && self.height() == 0;
+        stored.made_by = ran_at_call.then(|| Arc::downgrade(executable));
         self.0.header.height.store(0, Relaxed);
         let record = std::mem::replace(&mut state.body, Body::Stored(stored));
         drop(state);
@@ -323,8 +336,24 @@ impl Node {
         memo.downcast_ref().expect("a node has one type of memo")
     }
 
+    /// What tells it from every other live node.
+    pub(super) fn address(&self) -> usize {
+        std::ptr::from_ref::<Inner>(&self.0).addr()
+    }
+
+    /// Its dtype and shape.
+    pub fn ty(&self) -> Type {
+        Type { dtype: self.dtype(), shape: self.shape().into() }
+    }
+
+    /// The types of the values that its instruction gives.
+    pub(super) fn result_types(&self) -> SmallVec<[Type; 1]> {
+        self.results()
+            .map_or_else(|| [self.ty()].into(), |results| results.iter().map(|(ty, _)| ty.clone()).collect())
+    }
+
     /// Whether the two are handles on one node.
-    pub(super) fn is(&self, other: &Node) -> bool {
+    pub fn is(&self, other: &Node) -> bool {
         self.0.is(&other.0)
     }
 
@@ -359,6 +388,10 @@ impl Node {
     one_liners! { #[inline]:
         /// The device that computes with it.
         pub fn device(&self) -> Device = self.0.header.device;
+        /// The innermost [trace](super::trace) whose placeholders it depends on, or 0.
+        pub fn trace(&self) -> u64 = self.0.header.trace;
+        /// Whether it depends on a placeholder, and so has no values.
+        pub fn is_traced(&self) -> bool = self.0.header.trace != 0;
         /// The type of its elements.
         pub fn dtype(&self) -> DType = self.0.header.dtype;
         /// The extent of each axis.
@@ -378,7 +411,9 @@ impl Node {
         match &self.state().body {
             Body::Stored(stored) => stored.placement,
             Body::Inline(_) => Placement::Inline,
-            Body::Splat(_) | Body::Pending(..) | Body::Result(..) => self.device().placement(),
+            Body::Splat(_) | Body::Pending(..) | Body::Placeholder | Body::Result(..) => {
+                self.device().placement()
+            }
         }
     }
 

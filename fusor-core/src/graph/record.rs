@@ -8,7 +8,7 @@ use rustc_hash::FxBuildHasher;
 use super::evaluate::evaluate_for;
 use super::node::{Body, Lineage, Node, Stored, WeakNode};
 use super::tape::{Kind, Recorded, Tape, with_tape};
-use super::{evaluate, flush, pins};
+use super::{evaluate, flush, pins, trace};
 use crate::ir::{Op, TaskOp, Type};
 use crate::plan::{Purpose, is_small_part};
 use crate::runtime::Device;
@@ -39,10 +39,47 @@ pub fn record(
     {
         return view;
     }
+    if innermost_trace(operands) != 0 {
+        return record_traced(device, dtype, shape, op, operands);
+    }
     let (hash, cost) = match op {
         Op::Map(map) => (FxBuildHasher.hash_one(map), op.cost()),
         _ => (FxBuildHasher.hash_one(std::mem::discriminant(&op)), op.cost().min(u16::MAX.into())),
     };
+    let (lineage, back, is_review_due) = note_readers(operands, is_view);
+    let node = Node::pending(device, dtype, shape, op, operands, lineage);
+    let kind = if is_view { Kind::View(back) } else { Kind::Computed };
+    // SAFETY: it has just been made.
+    add_to_tape(&node, unsafe { node.first_weak() }, hash, cost, kind);
+    if lineage.hops >= MOST_HOPS {
+        operands.iter().for_each(|&operand| end_hops(operand.borrow(), &node));
+    }
+    if is_review_due {
+        pins::review(&node);
+    }
+    node
+}
+
+#[inline(always)]
+fn innermost_trace(operands: &[&impl Borrow<Node>]) -> u64 {
+    operands.iter().fold(0, |trace, &operand| trace.max(operand.borrow().trace()))
+}
+
+#[inline(never)]
+fn record_traced(
+    device: Device,
+    dtype: DType,
+    shape: &[usize],
+    op: Op,
+    operands: &[&impl Borrow<Node>],
+) -> Node {
+    Node::pending(device, dtype, shape, op, operands, trace::lineage(innermost_trace(operands)))
+}
+
+/// Tells the tape that the next operation reads `operands`. Gives that one's lineage, how far back its last operand
+/// is, and whether pending work is due to be searched for what it pins.
+#[inline(always)]
+fn note_readers(operands: &[&impl Borrow<Node>], is_view: bool) -> (Lineage, u16, bool) {
     let (mut lineage, mut back) = (Lineage { hops: 1, ..Lineage::default() }, 0);
     let is_review_due = with_tape(|tape| {
         for operand in operands.iter().map(|&operand| operand.borrow()).filter(|operand| operand.height() > 0)
@@ -53,17 +90,32 @@ pub fn record(
         (lineage.serial, lineage.hops) = (tape.next_serial(), tape.hops);
         tape.unreviewed < 0
     });
-    let node = Node::pending(device, dtype, shape, op, operands, lineage);
-    let kind = if is_view { Kind::View(back) } else { Kind::Computed };
-    // SAFETY: it has just been made.
-    add_to_tape(&node, unsafe { node.first_weak() }, hash, cost, kind);
+    (lineage, back, is_review_due == Some(true))
+}
+
+/// As [`record`], for a call or a loop. It has one or more `results`, and none is empty.
+pub fn record_call(device: Device, op: Op, operands: &[Node], results: &[Type]) -> Vec<Node> {
+    let read = &Vec::from_iter(operands);
+    if let id @ 1.. = innermost_trace(read) {
+        return Node::task(device, op, operands, results, Some(trace::lineage(id))).1;
+    }
+    let (hash, [instructions, cost]) = (FxBuildHasher.hash_one(&op), op.weight());
+    let (lineage, _, is_review_due) = note_readers(read, false);
+    flush::make_room_for_call(instructions);
+    let nodes = Node::task(device, op, operands, results, Some(lineage)).1;
+    let [instructions, cost] = [instructions, cost].map(|count| count.min(u16::MAX.into()));
+    for (number, node) in nodes.iter().enumerate() {
+        let kind = Kind::Result { number: number as u16, instructions: instructions as u16 };
+        add_to_tape(node, node.downgrade(), hash, if number == 0 { cost } else { 0 }, kind);
+    }
     if lineage.hops >= MOST_HOPS {
-        operands.iter().for_each(|&operand| end_hops(operand.borrow(), &node));
+        operands.iter().for_each(|operand| end_hops(operand, &nodes[0]));
+        nodes.iter().for_each(Node::forget_hops);
     }
-    if is_review_due == Some(true) {
-        pins::review(&node);
+    if is_review_due {
+        pins::review(&nodes[0]);
     }
-    node
+    nodes
 }
 
 #[inline(always)]
@@ -127,7 +179,8 @@ impl Stored {
     }
 }
 
-/// Records a task with these `results`, and evaluates it at once, so that it fails at its call.
+/// Records a task with these `results`, and evaluates it at once, so that it fails at its call. A traced one
+/// is only recorded.
 ///
 /// # Safety
 /// If it is a user's kernel, that must stay within its arrays and write nothing but its outputs.
@@ -137,7 +190,8 @@ pub unsafe fn run_now(
     operands: Vec<Node>,
     results: &[Type],
 ) -> Result<Vec<Node>> {
-    let (task, results) = Node::task(device, op, operands, results);
+    let lineage = operands.iter().map(Node::trace).max().filter(|&id| id != 0).map(trace::lineage);
+    let (task, results) = Node::task(device, Op::Task(op), &operands, results, lineage);
     evaluate(device, &Vec::from_iter([&task].into_iter().chain(&results)))?;
     Ok(results)
 }

@@ -32,6 +32,11 @@ pub(super) enum Kind {
     Computed,
     /// A pending view of the operation this far back, or at 0 of something that is not on the tape.
     View(u16),
+    /// One of the results of a call or a loop, which stands for this many instructions.
+    Result {
+        number: u16,
+        instructions: u16,
+    },
     /// A small slice of a stored array. Nothing is pending, but it holds that array's buffer.
     Slice,
 }

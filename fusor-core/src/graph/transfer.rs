@@ -4,7 +4,7 @@
 //! are peers, and else goes through the host in chunks.
 
 use super::node::{Body, Node, Stored};
-use super::{evaluate, record};
+use super::{evaluate, record, trace};
 use crate::ir::{BINDING_ALIGNMENT, INLINE_BYTES, MapOp, Op, Placement};
 use crate::runtime::{Buffer, Device, HostMemory, advise_huge_pages, copy};
 use crate::{DType, Result, error};
@@ -61,6 +61,9 @@ pub async fn download(node: &Node, target: &mut [u8]) -> Result<()> {
     if node.is_empty() {
         return Ok(());
     }
+    if node.is_traced() {
+        return Err(trace::unreadable());
+    }
     if let Body::Inline(elements) = &node.state().body {
         target.copy_from_slice(&elements[..node.bytes()]);
         return Ok(());
@@ -101,6 +104,9 @@ pub async fn to_device(node: &Node, device: Device) -> Result<Node> {
 pub async fn place(node: &Node, device: Device, placement: Placement) -> Result<Node> {
     let (dtype, shape) = (node.dtype(), node.shape());
     device.check_dtype(dtype)?;
+    if node.is_traced() {
+        return Err(trace::unreadable());
+    }
     if !device.info().placements.contains(&placement) {
         let reason = format!("{device:?} has no {placement:?} memory, only {:?}", device.info().placements);
         return Err(error::invalid("to_placement", reason));

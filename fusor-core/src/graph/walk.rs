@@ -13,7 +13,7 @@ use super::node::{Body, Node, State, Stored};
 use super::pins::LARGE_ARRAY;
 use crate::ir::{BINDING_ALIGNMENT, MapOp, Op, Placement, TaskOp};
 use crate::plan::is_small_part;
-use crate::runtime::{Device, Span};
+use crate::runtime::{Device, PlanKey, Span};
 
 /// What a node was when the walk met it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,32 +83,6 @@ impl Slot {
     }
 }
 
-/// Collects what it is given to hash, which makes an exact key of anything that is `Hash`.
-#[derive(Default)]
-pub(super) struct PlanKey(Vec<u64>);
-
-impl Hasher for PlanKey {
-    fn write(&mut self, bytes: &[u8]) {
-        for chunk in bytes.chunks(8) {
-            let mut word = [0; 8];
-            word[..chunk.len()].copy_from_slice(chunk);
-            self.0.push(u64::from_ne_bytes(word));
-        }
-    }
-
-    fn write_u8(&mut self, byte: u8) {
-        self.0.push(byte.into());
-    }
-
-    fn write_usize(&mut self, word: usize) {
-        self.0.push(word as u64);
-    }
-
-    fn finish(&self) -> u64 {
-        unreachable!("the key is the words themselves")
-    }
-}
-
 /// The graph under some roots, inputs first.
 #[derive(Default)]
 pub(super) struct Walk {
@@ -127,6 +101,8 @@ pub(super) struct Walk {
     pub(super) leaves: Vec<u32>,
     pub(super) computed: Vec<u32>,
     pub(super) roots: Vec<u32>,
+    /// The places in `computed` of the results of tasks that are held and pending, whether or not they were met.
+    pub(super) held_results: Vec<u32>,
     /// Nodes are numbered as they are met, so as to be locked once; entries, as they are left.
     entry_of_visit: Vec<u32>,
     /// What is left to do, the next last: a node to visit, or `None` to leave the last of `open`.
@@ -166,8 +142,11 @@ impl Walk {
         self.key.0.clear();
         self.agenda.clear();
         self.open.clear();
-        let Self { edges, leaves, computed, roots, entry_of_visit, reached, updates, .. } = self;
-        [updates, edges, leaves, computed, roots, entry_of_visit, reached].into_iter().for_each(Vec::clear);
+        let Self { edges, leaves, computed, roots, entry_of_visit, reached, updates, held_results, .. } =
+            self;
+        [held_results, updates, edges, leaves, computed, roots, entry_of_visit, reached]
+            .into_iter()
+            .for_each(Vec::clear);
     }
 
     /// Forgets the nodes.
@@ -287,6 +266,7 @@ impl Walk {
             Body::Splat(element) => (literal(&element[..node.dtype().size()]), 0, 0),
             Body::Inline(elements) => (literal(&elements[..node.bytes()]), 1, 0),
             Body::Stored(stored) => (self.slot_for(node, stored), 2, 0),
+            Body::Placeholder => unreachable!("only traced nodes read one, and none is walked"),
             Body::Pending(_, inputs) => {
                 self.agenda.push(None);
                 // SAFETY: see `Visited`.
@@ -316,7 +296,7 @@ impl Walk {
                 node.results().unwrap_or_default().iter().for_each(|(ty, _)| ty.hash(&mut self.key));
             }
             Body::Result(position, _) => self.key.write_usize(*position),
-            Body::Splat(_) | Body::Inline(_) => {}
+            Body::Splat(_) | Body::Inline(_) | Body::Placeholder => {}
         }
         (found, inputs as u32)
     }
@@ -358,8 +338,12 @@ impl Walk {
     /// Finds what the world outside the walk still refers to, which finishes the key.
     ///
     /// What is not held now never will be: only a walk could reach it, and the way there is claimed.
-    pub(super) fn find_holders(&mut self, device: Device) {
-        for entry in &mut self.entries {
+    pub(super) fn find_holders(&mut self, device: Device, walk: u64) {
+        let mut tasks = Vec::new();
+        for (index, entry) in self.entries.iter_mut().enumerate() {
+            if entry.found == Found::Task {
+                tasks.push(index);
+            }
             entry.is_held = entry.node.references() > entry.consumers as usize;
             self.key.write_usize(entry.is_held.into());
             if let Found::Stored { slot, offset } = &mut entry.found {
@@ -367,6 +351,17 @@ impl Walk {
                 *offset -= self.slots[*slot].span.start / entry.node.dtype().size();
                 self.key.write_usize(*slot);
                 self.starts[entry.first_start as usize] = *offset as isize;
+            }
+        }
+        for task in tasks.into_iter().map(|task| &self.entries[task]) {
+            for ((_, result), position) in task.node.results().unwrap_or_default().iter().zip(task.position..)
+            {
+                let is_held = result.upgrade().filter(Node::is_pending).is_some_and(|node| {
+                    let (last_walk, visit) = node.last_visit();
+                    last_walk != walk || self.entries[self.entry_of_visit[visit as usize] as usize].is_held
+                });
+                self.held_results.extend(is_held.then_some(position));
+                self.key.write_usize(is_held.into());
             }
         }
         for slot in &mut self.slots {

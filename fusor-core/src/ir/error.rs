@@ -68,6 +68,9 @@ pub enum Error {
     /// A rank of a distributed job failed.
     #[non_exhaustive]
     Rank { rank: usize, reason: String },
+    /// A closure given to `jit` or a loop did what a recording cannot; `reason` says what to do instead.
+    #[non_exhaustive]
+    Traced { op: &'static str, reason: String },
     /// A program's own failure, made by [`Error::other`].
     #[non_exhaustive]
     Other { reason: String },
@@ -97,7 +100,9 @@ impl fmt::Display for Error {
             Self::IndexOutOfRange { op, index, len } => {
                 write!(f, "{op}: index {index} is out of range for an axis of length {len}")
             }
-            Self::InvalidArgument { op, reason } | Self::Linalg { op, reason } => write!(f, "{op}: {reason}"),
+            Self::InvalidArgument { op, reason }
+            | Self::Linalg { op, reason }
+            | Self::Traced { op, reason } => write!(f, "{op}: {reason}"),
             Self::DTypeMismatch { op, expected, found } => {
                 write!(f, "{op}: expected {expected} elements but found {found}; convert with `cast`")
             }
@@ -148,7 +153,7 @@ impl fmt::Debug for Error {
         let name = name_among! {
             ShapeMismatch InvalidAxis IndexOutOfRange InvalidArgument DTypeMismatch UnsupportedDType
             DeviceMismatch BackendUnavailable DeviceNotFound OutOfMemory TooLarge DeviceLost
-            Compile Driver Linalg Io Format Rank Other
+            Compile Driver Linalg Io Format Rank Traced Other
         };
         write!(f, "{name}({self})")
     }
@@ -168,6 +173,7 @@ pub fn named(call: &'static str, mut error: Error) -> Error {
     | Error::InvalidArgument { op, .. }
     | Error::DeviceMismatch { op, .. }
     | Error::TooLarge { op, .. }
+    | Error::Traced { op, .. }
     | Error::Linalg { op, .. } = &mut error
         && *op == UNNAMED
     {
@@ -205,6 +211,7 @@ constructors! {
     compile(device: DeviceId, log: impl fmt::Display) = Compile { device, log: log.to_string() };
     driver(device: DeviceId, reason: impl fmt::Display) = Driver { device, reason: reason.to_string() };
     linalg(op: &'static str, reason: impl fmt::Display) = Linalg { op, reason: reason.to_string() };
+    traced(op: &'static str, reason: impl fmt::Display) = Traced { op, reason: reason.to_string() };
     io(path: impl Into<PathBuf>, cause: &std::io::Error) =
         Io { path: path.into(), kind: cause.kind(), reason: cause.to_string() };
     format(path: impl Into<PathBuf>, reason: impl fmt::Display) =

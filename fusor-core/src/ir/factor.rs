@@ -81,6 +81,8 @@ impl fmt::Display for FactorJob {
 pub struct Factor {
     /// What to compute. The launch's one scalar is its tolerance.
     pub job: FactorJob,
+    /// What the user called, for an error to name.
+    pub call: &'static str,
     /// The matrices, and their right-hand sides, which have the same batch axes and rows.
     pub operands: Vec<Type>,
     /// The first few of the job's.

@@ -42,7 +42,7 @@ impl Type {
     }
 }
 
-/// One line of a function. Only an [`Op::Task`] may have several results.
+/// One line of a function. Only a task or a call may have several results.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct Instruction {
@@ -75,7 +75,7 @@ impl Function {
         for Instruction { op, operands, results } in &body {
             assert!(operands.iter().all(|&operand| operand < defined), "{op} reads a later value");
             assert!(
-                results.len() == 1 || (results.len() > 1 && matches!(op, Op::Task(_))),
+                results.len() == 1 || (results.len() > 1 && matches!(op, Op::Task(_) | Op::Call(_))),
                 "{op} gives {results:?}"
             );
             defined += results.len();
@@ -122,7 +122,8 @@ impl fmt::Display for Function {
         let name = |values: &[ValueId]| Vec::from_iter(values.iter().map(|id| format!("v{id}"))).join(", ");
         writeln!(f, "fn({}) {{", define(&self.inputs))?;
         for Instruction { op, operands, results } in &self.body {
-            writeln!(f, "    {} = {op}({})", define(results), name(operands))?;
+            let inner = op.callee().map(|callee| format!(" of {}", callee.function).replace('\n', "\n    "));
+            writeln!(f, "    {} = {op}({}){}", define(results), name(operands), inner.unwrap_or_default())?;
         }
         write!(f, "    return {}\n}}", name(&self.outputs))
     }

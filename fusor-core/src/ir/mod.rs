@@ -3,6 +3,7 @@
 //! A [`Function`] says what to compute, and a [`Task`] is one piece of it as a device runs it.
 
 mod block;
+mod call;
 mod dtype;
 pub mod error;
 mod factor;
@@ -19,5 +20,5 @@ mod scalar;
 mod target;
 mod task;
 
-pub use self::{block::*, dtype::*, factor::*, function::*, kernel::*, layout::*, matmul::*, op::*};
+pub use self::{block::*, call::*, dtype::*, factor::*, function::*, kernel::*, layout::*, matmul::*, op::*};
 pub use self::{placement::*, rows::*, scalar::*, target::*, task::*};

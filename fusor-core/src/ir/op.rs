@@ -3,8 +3,9 @@
 #![allow(missing_docs, reason = "each variant's text covers its fields")]
 
 use std::fmt;
+use std::sync::Arc;
 
-use super::{Binary, EdgeRule, Layout, MathFn, MathFn2, Reduction, TaskOp, Unary, ViewMap};
+use super::{Binary, Callee, EdgeRule, Layout, MathFn, MathFn2, Reduction, TaskOp, Unary, ViewMap};
 
 /// An elementwise operation. Its operands broadcast to the result's shape.
 ///
@@ -52,6 +53,8 @@ pub enum Op {
     Assemble(Vec<Layout>),
     /// An algorithm of its own.
     Task(TaskOp),
+    /// The outputs of a function, which the planner puts in its place.
+    Call(Arc<Callee>),
 }
 
 /// How an operation reads one of its operands.
@@ -61,6 +64,8 @@ pub enum Reading {
     Fused,
     /// From memory, with any strides that are not negative.
     Strided,
+    /// From memory with any strides, or as an argument if it is a scalar input.
+    AsItIs,
     /// From row-major memory that starts at an aligned offset.
     Dense,
     /// As `Dense`, but the result at this position starts as a copy of it, or takes its buffer over.
@@ -82,7 +87,7 @@ impl Op {
             Self::Map(_) | Self::Gather { .. } | Self::Reduce { .. } => 1,
             Self::Assemble(regions) => regions.len(),
             Self::Iota | Self::Inside { .. } | Self::View(_) | Self::Reshape | Self::Shifted { .. } => 0,
-            Self::Task(_) => 0,
+            Self::Task(_) | Self::Call(_) => 0,
         }
     }
 
@@ -116,6 +121,7 @@ impl fmt::Display for Op {
                 format!("assemble{:?}", Vec::from_iter(regions.iter().map(|region| region.offset)))
             }
             Self::Task(task) => return task.fmt(f),
+            Self::Call(_) => "call".into(),
         };
         f.write_str(&text.to_lowercase())
     }

@@ -8,8 +8,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{
-    Factor, FactorJob, Geometry, KernelCall, Layout, Matmul, Reading, Reduction, RegisterType, RowOp,
-    RowProgram, Type,
+    Factor, FactorJob, Geometry, KernelCall, Layout, Loop, LoopTask, Matmul, Reading, Reduction,
+    RegisterType, RowOp, RowProgram, Type,
 };
 
 /// An operation that never fuses, because it is an algorithm of its own.
@@ -19,41 +19,59 @@ pub enum TaskOp {
     /// The batch axes of its operands broadcast.
     Matmul,
     /// A running total.
-    Cumulative { op: Reduction, axis: usize },
+    Cumulative {
+        op: Reduction,
+        axis: usize,
+    },
     /// Along the last axis.
-    Sort { positions: bool },
+    Sort {
+        positions: bool,
+    },
     /// Along the last axis.
-    Fft { kind: FftKind, len: usize },
+    Fft {
+        kind: FftKind,
+        len: usize,
+    },
     /// Of positions, values and a base.
-    ScatterAdd { axis: usize },
+    ScatterAdd {
+        axis: usize,
+    },
     /// Of segments, values, a base, and perhaps an order.
-    SegmentSum { axis: usize, by: Segments },
+    SegmentSum {
+        axis: usize,
+        by: Segments,
+    },
     /// Of positions, values and a base.
-    Put { axis: usize },
-    /// Of matrices, right-hand sides, and an `F64` tolerance.
-    Factor(FactorJob),
+    Put {
+        axis: usize,
+    },
+    /// Of matrices, right-hand sides, and an `F64` tolerance. Its errors name this call.
+    Factor(FactorJob, &'static str),
     /// A user's.
     Kernel(Arc<KernelCall>),
+    Loop(Arc<Loop>),
 }
 
 impl TaskOp {
     pub(super) fn reading(&self, operand: usize) -> Reading {
         match self {
             Self::Matmul => Reading::Strided,
+            Self::Loop(_) => Reading::AsItIs,
             Self::ScatterAdd { .. } | Self::SegmentSum { .. } | Self::Put { .. } if operand == 2 => {
                 Reading::Base(0)
             }
-            Self::Factor(_) if operand == 2 => Reading::Argument,
+            Self::Factor(..) if operand == 2 => Reading::Argument,
             Self::Kernel(call) => call.reading(operand),
             Self::Cumulative { .. } | Self::Sort { .. } | Self::Fft { .. } => Reading::Dense,
-            Self::ScatterAdd { .. } | Self::SegmentSum { .. } | Self::Put { .. } | Self::Factor(_) => {
+            Self::ScatterAdd { .. } | Self::SegmentSum { .. } | Self::Put { .. } | Self::Factor(..) => {
                 Reading::Dense
             }
         }
     }
 
-    /// The task that makes `results` from the `operands` that it binds: all but bases and arguments.
-    pub fn task(&self, operands: &[(&Type, &Layout)], results: &[Type]) -> Task {
+    /// The task that makes `results`. An operand is given if the task binds it, unlike a base or an argument.
+    pub fn task(&self, all: &[Option<(&Type, &Layout)>], results: &[Type]) -> Task {
+        let operands = &Vec::from_iter(all.iter().copied().flatten());
         let (shape, types) = (&results[0].shape, operands.iter().map(|&(ty, _)| ty.clone()));
         let around =
             |axis: usize| (shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product());
@@ -80,8 +98,12 @@ impl TaskOp {
                 let ((outer, len, inner), count) = (around(axis), operands[0].0.shape[0]);
                 Task::Put(Put { size: results[0].dtype.size(), outer, len, count, inner })
             }
-            Self::Factor(job) => {
-                Task::Factor(Factor { job, operands: types.collect(), results: results.to_vec() })
+            Self::Loop(ref repeated) => {
+                let layouts = all.iter().map(|operand| operand.map(|(_, layout)| layout.clone())).collect();
+                Task::Loop(LoopTask { repeated: Loop::clone(repeated), layouts, results: results.to_vec() })
+            }
+            Self::Factor(job, call) => {
+                Task::Factor(Factor { job, call, operands: types.collect(), results: results.to_vec() })
             }
             Self::Kernel(ref call) => Task::Kernel(call.clone(), types.chain(results.to_vec()).collect()),
         }
@@ -98,7 +120,8 @@ impl fmt::Display for TaskOp {
             Self::ScatterAdd { axis } => write!(f, "scatter_add[{axis}]"),
             Self::SegmentSum { axis, by } => write!(f, "segment_sum[{axis}, {by:?}]"),
             Self::Put { axis } => write!(f, "put[{axis}]"),
-            Self::Factor(job) => job.fmt(f),
+            Self::Factor(job, _) => job.fmt(f),
+            Self::Loop(repeated) => repeated.fmt(f),
             Self::Kernel(call) => write!(f, "kernel[{:?}]", call.kernel.name),
         }
     }
@@ -120,6 +143,7 @@ pub enum Task {
     SegmentSum(SegmentSum),
     Put(Put),
     Factor(Factor),
+    Loop(LoopTask),
     /// A user's kernel, with the type of each array that it binds.
     Kernel(Arc<KernelCall>, Vec<Type>),
 }
@@ -160,6 +184,7 @@ impl fmt::Display for Task {
                 write!(f, "put {count} into [{outer}, {len}, {inner}]")
             }
             Self::Factor(Factor { job, operands, .. }) => write!(f, "{job} {}", operands[0]),
+            Self::Loop(task) => task.repeated.fmt(f),
             Self::Kernel(call, _) => f.write_str(&call.kernel.name),
         }
     }

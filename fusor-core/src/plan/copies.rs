@@ -40,6 +40,7 @@ fn suits(input: &Type, source: &InputSource, is_fixed: bool, reader: &Op, positi
         (InputSource::Inline(_), _) => input.bytes() == 0,
         // Only a row program takes an offset at its launch.
         _ if !is_fixed => false,
+        (InputSource::Buffer { .. }, Reading::AsItIs) => true,
         (InputSource::Buffer { layout, .. }, Reading::Strided) => {
             layout.strides.iter().all(|&stride| stride >= 0)
         }

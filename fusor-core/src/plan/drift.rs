@@ -11,10 +11,15 @@ use smallvec::SmallVec;
 use crate::ir::gcd;
 
 /// `Σ factor × parameter`, in the order of the parameters. It is 0 when the plan is made.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Drift(pub(super) SmallVec<[(usize, isize); 1]>);
 
 impl Drift {
+    /// `factor` times the first parameter.
+    pub(super) fn by(factor: isize) -> Self {
+        Self((factor != 0).then_some((0, factor)).into_iter().collect())
+    }
+
     pub(super) fn is_none(&self) -> bool {
         self.0.is_empty()
     }

@@ -17,7 +17,7 @@ use super::keep::HeldValuePolicy;
 use super::overlay::layers;
 use super::pieces::{Update, is_stored_by_pieces};
 use super::{Purpose, Request};
-use crate::ir::{Op, Reading, Target, ValueId};
+use crate::ir::{Op, Reading, Target};
 
 /// A slice of this many elements is a stream of its own through the caches.
 const LONG_PIECE: usize = 4096;
@@ -82,8 +82,9 @@ pub(super) struct Demand {
     pub(super) uses: Vec<usize>,
     /// It must be contiguous in memory, stored at this level or higher.
     pub(super) stored_from: Option<usize>,
-    /// The same, but with any strides that are not negative.
+    /// The same, but with any strides; and whether those must not be negative.
     strided_from: Option<usize>,
+    must_rise: bool,
     /// Whether it, or a view of it, is held.
     pub(super) is_held: bool,
     /// Whether anything could still read it after the plan has run.
@@ -178,7 +179,8 @@ impl<'a> Fuser<'a> {
     fn place(&mut self, index: usize) {
         let (values, value) = (self.values, &self.values[index]);
         let uses = std::mem::take(&mut self.demands[index].uses);
-        let Demand { mut stored_from, strided_from, is_held, is_reachable, is_due, .. } = self.demands[index];
+        let Demand { mut stored_from, strided_from, must_rise, is_held, is_reachable, is_due, .. } =
+            self.demands[index];
         let is_held_slice = value.hold.is_held && matches!(value.form, Form::View { is_reshape: false, .. });
         let is_kept = (is_due && self.policy.ends_cut(values, value))
             || (is_held_slice && self.policy.releases_much(values, value));
@@ -188,8 +190,9 @@ impl<'a> Fuser<'a> {
             self.policy.frees_enough(values, value);
         }
         let before_write = self.level_before_write(index, &uses);
-        if stored_from.is_none() && before_write.is_none() && self.is_strided_view(value) {
+        if stored_from.is_none() && before_write.is_none() && self.is_strided_view(value, must_rise) {
             raise(&mut self.demands[value.operands[0]].strided_from, strided_from);
+            self.demands[value.operands[0]].must_rise |= must_rise;
         } else {
             raise(&mut stored_from, strided_from);
         }
@@ -268,18 +271,18 @@ impl<'a> Fuser<'a> {
         self.groups[self.uses[read].group].level
     }
 
-    /// Whether a matmul should read through this view, rather than from a copy of it.
-    fn is_strided_view(&self, value: &Facts) -> bool {
+    /// Whether a matmul or a loop should read through this view, rather than from a copy of it.
+    fn is_strided_view(&self, value: &Facts, must_rise: bool) -> bool {
         let Form::View { map, .. } = &value.form else { return false };
         let input = &self.values[value.operands[0]];
         let suits = match input.form {
             Form::Leaf { layout, .. } => {
-                input.note.is_fixed() && layout.strides.iter().all(|&stride| stride >= 0)
+                input.note.is_fixed() && layout.strides.iter().all(|&stride| stride >= 0 || !must_rise)
             }
             Form::Inline(_) => false,
             _ => value.len >= input.len || !input.computes(),
         };
-        suits && value.note.is_fixed() && map.terms.iter().all(|term| term.step >= 0)
+        suits && value.note.is_fixed() && map.terms.iter().all(|term| term.step >= 0 || !must_rise)
     }
 
     fn alias(&mut self, value: &Facts, level: Option<usize>) -> StorageChoice {
@@ -294,7 +297,11 @@ impl<'a> Fuser<'a> {
             match op.reading(position) {
                 _ if values[operand].len == 0 => {}
                 Reading::Argument | Reading::Fused => {}
-                Reading::Strided => raise(&mut self.demands[operand].strided_from, before),
+                Reading::AsItIs if matches!(values[operand].form, Form::Splat(_)) => {}
+                reading @ (Reading::Strided | Reading::AsItIs) => {
+                    raise(&mut self.demands[operand].strided_from, before);
+                    self.demands[operand].must_rise |= reading == Reading::Strided;
+                }
                 Reading::Dense => raise(&mut self.demands[operand].stored_from, before),
                 Reading::Base(_) => {
                     raise(&mut self.demands[operand].stored_from, before);

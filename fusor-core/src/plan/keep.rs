@@ -65,6 +65,7 @@ impl HeldValuePolicy {
     pub(super) fn ends_cut(&self, values: &[Facts], value: &Facts) -> bool {
         match value.form {
             _ if value.note.original.is_none() => false,
+            _ if value.note.ends_call => true,
             Form::View { .. } | Form::Op(Op::Shifted { .. }) => {
                 value.views > MOST_VIEWS || self.releases_much(values, value)
             }

@@ -3,7 +3,8 @@
 //! For `e = (x - x.max(1)).exp(); e / e.sum(1)` the plan is one step, with one kernel that reads `x` and
 //! writes the quotient. First the function is rewritten:
 //!
-//! 1. [`copies`] adds a copy where an input's layout does not suit its reader.
+//! 1. [`inline`] puts calls in their places, and [`copies`] adds a copy where an input's layout does not suit
+//!    its reader.
 //! 2. [`windows`] splits long sliding windows into levels of short ones.
 //! 3. [`updates`] merges runs of slice updates.
 //! 4. [`unroll`] writes short axes out as separate values.
@@ -14,10 +15,13 @@
 //! 6. [`fuse`] decides what is stored, and gathers the rest into [`group`]s, one for each kernel.
 //! 7. [`lower`] writes each group as a row program.
 //! 8. [`schedule`] puts the kernels in [`order`], and finds the buffers that can be written over.
+//!
+//! A loop is one task of its plan. The runtime has its [`chunks`] planned in the same way.
 
 mod alias;
 mod arguments;
 mod builder;
+mod chunks;
 mod company;
 mod coordinates;
 mod copies;
@@ -25,6 +29,7 @@ mod drift;
 mod facts;
 mod fuse;
 mod group;
+mod inline;
 mod keep;
 mod locate;
 mod lower;
@@ -42,10 +47,11 @@ mod updates;
 mod widen;
 mod windows;
 
+pub(crate) use self::chunks::{Chunk, LITERAL_CELL, LONGEST_PIECE, PIECE_COST};
 pub(crate) use self::drift::{Drift, Parameters, Starts};
 pub(crate) use self::{keep::LEAST_SHRINKAGE, updates::is_small_part};
 use crate::Result;
-use crate::ir::{Function, Layout, Target, Task, ValueId};
+use crate::ir::{Function, Layout, Site, Target, Task, ValueId};
 
 /// What the planner needs to know of one evaluation, besides the function.
 pub(crate) struct Request {
@@ -74,6 +80,7 @@ pub(crate) enum Purpose {
     Cut,
 }
 
+#[derive(Clone, Hash)]
 pub(crate) enum InputSource {
     /// The layout counts from the slot's start.
     Buffer { slot: usize, layout: Layout },
@@ -83,7 +90,7 @@ pub(crate) enum InputSource {
     Inline(usize),
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Hash)]
 pub(crate) struct InputBuffer {
     /// What comes free once the function has been evaluated: its size, or 0 if something else holds it.
     pub freed_bytes: usize,
@@ -165,17 +172,28 @@ pub(crate) struct Action<W> {
     pub bytes: usize,
     /// The value that a profile knows it by: the last that it stores, or one that follows from that.
     pub result: Option<ValueId>,
+    /// The line that recorded that, if it is from a call, and so has no node to ask.
+    pub site: Option<Site>,
 }
 
 impl<W> Action<W> {
     fn new(work: W, buffers: Vec<Place>, scalars: Vec<ScalarArgument>, bytes: usize) -> Self {
-        Self { work, copies: Vec::new(), buffers, scalars, drifts: Vec::new(), bytes, result: None }
+        Self {
+            work,
+            copies: Vec::new(),
+            buffers,
+            scalars,
+            drifts: Vec::new(),
+            bytes,
+            result: None,
+            site: None,
+        }
     }
 
     /// The same launch of other `work`.
     pub fn with<V>(self, work: V) -> Action<V> {
-        let Self { copies, buffers, scalars, drifts, bytes, result, .. } = self;
-        Action { work, copies, buffers, scalars, drifts, bytes, result }
+        let Self { copies, buffers, scalars, drifts, bytes, result, site, .. } = self;
+        Action { work, copies, buffers, scalars, drifts, bytes, result, site }
     }
 }
 
@@ -195,8 +213,8 @@ pub(crate) fn plan(function: &Function, request: &Request, target: &Target) -> R
         updates::with_merged_updates,
         unroll::with_short_axes_unrolled,
     ];
-    let noted =
-        passes.iter().fold(rewrite::Noted::new(function, request), |noted, pass| pass(&noted, request));
+    let inlined = inline::with_calls_inlined(rewrite::Noted::new(function, request), request);
+    let noted = passes.iter().fold(inlined, |noted, pass| pass(&noted, request));
     let values = facts::describe(&noted, request, target);
     schedule::schedule(function, &values, &fuse::fuse(&values, request, target), request, target)
 }

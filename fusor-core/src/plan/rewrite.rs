@@ -1,7 +1,11 @@
 //! Making one function from another, while remembering which value stands for which node.
 
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
 use super::{Drift, Hold, Request};
-use crate::ir::{Function, Instruction, MapOp, Op, Type, ValueId};
+use crate::ir::{Function, Instruction, MapOp, Op, Site, Type, ValueId};
 
 /// What a pass knows of a value besides its instruction.
 #[derive(Clone, Default)]
@@ -12,6 +16,10 @@ pub(super) struct Note {
     pub drifts: Vec<Drift>,
     /// The elements of an array that its node keeps alive, though the plan does not read that.
     pub pinned: usize,
+    /// The line that recorded it, if it is from a call.
+    pub site: Option<Site>,
+    /// Whether it is a call's result. What it is computed from has no nodes, so a cut can only store it itself.
+    pub ends_call: bool,
 }
 
 impl Note {
@@ -41,7 +49,7 @@ impl Noted {
         let note = |id| Note {
             original: Some(id),
             drifts: request.drifts.get(id).cloned().unwrap_or_default(),
-            pinned: 0,
+            ..Note::default()
         };
         let given = Self { function: function.clone(), notes: (0..request.holds.len()).map(note).collect() };
         let (mut lines, mut times) = (given.lines(), vec![0; given.notes.len()]);
@@ -110,18 +118,33 @@ impl<'a> Rewriter<'a> {
 
     /// Has a value that was just pushed stand for an `old` one, whose starts it does not share.
     pub fn replace(&mut self, old: ValueId, new: ValueId) {
-        (self.renamed[old], self.notes[new].original) = (new, self.old.notes[old].original);
+        let (Note { original, site, ends_call, .. }, note) = (&self.old.notes[old], &mut self.notes[new]);
+        (self.renamed[old], note.original, note.site, note.ends_call) =
+            (new, *original, note.site.or(*site), *ends_call);
     }
 
     /// Adds the old instruction whose first result is `first`.
     pub fn keep(&mut self, first: ValueId, line: &Instruction) {
         let operands = line.operands.iter().map(|&operand| self.renamed[operand]).collect();
-        self.body.push(Instruction { operands, ..line.clone() });
-        for (id, ty) in (first..).zip(&line.results) {
-            self.renamed[id] = self.types.len();
-            self.types.push(ty.clone());
-            self.notes.push(self.old.notes[id].clone());
+        let old = self.old;
+        for (id, new) in
+            (first..).zip(self.add(line, operands, |position| old.notes[first + position].clone()))
+        {
+            self.renamed[id] = new;
         }
+    }
+
+    /// Adds an instruction like `line` on new values, with a `note` for each result, and gives those.
+    pub fn add(
+        &mut self,
+        line: &Instruction,
+        operands: SmallVec<[ValueId; 3]>,
+        note: impl Fn(usize) -> Note,
+    ) -> Range<ValueId> {
+        self.body.push(Instruction { operands, ..line.clone() });
+        self.types.extend_from_slice(&line.results);
+        self.notes.extend((0..line.results.len()).map(note));
+        self.types.len() - line.results.len()..self.types.len()
     }
 
     pub fn finish(self) -> Noted {

@@ -161,8 +161,9 @@ impl Scheduler<'_> {
         let mut bytes = results.map(|result| self.values[result].bytes()).sum();
         for (position, &read) in value.operands.iter().enumerate() {
             let operand = &self.values[read];
+            bound.push(None);
             match (op.reading(position), &operand.form) {
-                (Reading::Argument, &Form::Splat(at)) => {
+                (Reading::Argument | Reading::AsItIs, &Form::Splat(at)) => {
                     scalars.push(ScalarArgument { at, size: operand.dtype.size() })
                 }
                 (Reading::Base(_), _) if operand.len == 0 => {}
@@ -172,10 +173,10 @@ impl Scheduler<'_> {
                 }
                 (reading, _) => {
                     let location = &locations[read];
-                    bound.push((&operand.types[0], &location.layout));
+                    bound[position] = Some((&operand.types[0], &location.layout));
                     // A task that takes strides takes its first element's position with them.
                     let place = location.place(operand);
-                    buffers.push(if reading == Reading::Strided {
+                    buffers.push(if matches!(reading, Reading::Strided | Reading::AsItIs) {
                         Place { offset: 0, ..place }
                     } else {
                         place
@@ -397,7 +398,9 @@ impl Scheduler<'_> {
         };
         let named = |id: ValueId| self.values[id].note.original;
         let whole = self.values[draft.result].piece_of.and_then(|(whole, _)| named(whole));
-        Action { result: whole.or_else(|| (draft.result..self.values.len()).find_map(named)), ..action }
+        let own = &self.values[draft.result];
+        let site = own.note.site.or_else(|| self.values[own.piece_of?.0].note.site);
+        Action { result: whole.or_else(|| (draft.result..self.values.len()).find_map(named)), site, ..action }
     }
 
     /// Follows the bytes in use from step to step.

@@ -306,7 +306,7 @@ fn factors_multiplied() -> (Sketch, ValueId) {
     (sketch.request.inputs[sides], sketch.request.inputs[tolerance]) =
         (InputSource::Splat(0), InputSource::Splat(4));
     let results = FactorJob::Lu.results(F32, &[], [4, 4, 0]);
-    let order = sketch.push(Op::Task(TaskOp::Factor(FactorJob::Lu)), &[a, sides, tolerance], &results);
+    let order = sketch.push(Op::Task(TaskOp::Factor(FactorJob::Lu, "lu")), &[a, sides, tolerance], &results);
     let product = sketch.matmul(order + 1, order + 2);
     (sketch, product)
 }

@@ -4,15 +4,17 @@
 //! second of that shape finds the same [`Executable`] by its key.
 
 use std::fmt;
+use std::hash::Hasher;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::loops::CompiledLoop;
 use super::{COMPILER_STACK, Cache, Device, Prepared};
-use crate::Result;
 use crate::ir::{Factor, Function, Target, Task};
 use crate::plan::{Action, Parameters, Plan, Request, Starts, Step, plan};
+use crate::{Result, error};
 
 const CACHED_PLANS: usize = 256;
 const CACHED_PLAN_BYTES: usize = 32 << 20;
@@ -23,6 +25,34 @@ const EXACT_PLANS: usize = 2;
 /// Drivers' compilers slow each other down beyond a few at once.
 const COMPILING_THREADS: usize = 8;
 
+/// Collects what it is given to hash, which makes an exact key of anything that is `Hash`.
+#[derive(Default)]
+pub(crate) struct PlanKey(pub Vec<u64>);
+
+impl Hasher for PlanKey {
+    fn write(&mut self, bytes: &[u8]) {
+        for chunk in bytes.chunks(8) {
+            let mut word = [0; 8];
+            word[..chunk.len()].copy_from_slice(chunk);
+            self.0.push(u64::from_ne_bytes(word));
+        }
+    }
+
+    #[inline]
+    fn write_u8(&mut self, byte: u8) {
+        self.0.push(byte.into());
+    }
+
+    #[inline]
+    fn write_usize(&mut self, word: usize) {
+        self.0.push(word as u64);
+    }
+
+    fn finish(&self) -> u64 {
+        unreachable!("the key is the words themselves")
+    }
+}
+
 pub(super) type PlanCache = Mutex<Cache<Box<[u64]>, Arc<Executable>>>;
 
 pub(super) fn plan_cache() -> PlanCache {
@@ -31,7 +61,7 @@ pub(super) fn plan_cache() -> PlanCache {
 
 /// A plan whose tasks one device has prepared.
 pub(crate) struct Executable {
-    pub plan: Plan<CompiledTask>,
+    pub plan: Plan<Compiled>,
     /// The device's count of refusals from before it was made.
     refusals: u64,
     starts: Starts,
@@ -57,10 +87,27 @@ impl Executable {
     }
 }
 
+/// What one launch of a plan does.
+pub(crate) enum Compiled {
+    Task(CompiledTask),
+    Loop(Box<CompiledLoop>),
+}
+
+impl Compiled {
+    fn new(device: Device, task: &Task) -> Result<Self> {
+        match task {
+            Task::Loop(task) => CompiledLoop::new(device, task).map(|compiled| Self::Loop(compiled.into())),
+            _ => CompiledTask::new(device, task).map(Self::Task),
+        }
+    }
+}
+
 pub(crate) struct CompiledTask {
     pub(super) prepared: Box<dyn Prepared>,
     /// For a task that a GPU leaves to the CPU, which says what must travel.
     pub(super) on_host: Option<Factor>,
+    /// The call that its errors name, if it ran at none.
+    pub(super) call: &'static str,
     summary: String,
     /// Describing a kernel prints its source, so this waits until someone asks.
     name: OnceLock<String>,
@@ -79,7 +126,8 @@ impl CompiledTask {
         }
         let prepared =
             tracing::debug_span!("prepare", task = summary).in_scope(|| runner.executor().prepare(task))?;
-        Ok(Self { prepared, on_host, summary, name })
+        let call = if let Task::Factor(factor) = task { factor.call } else { error::UNNAMED };
+        Ok(Self { prepared, on_host, call, summary, name })
     }
 
     /// What it computes, with the names of its kernels.
@@ -146,14 +194,14 @@ impl Device {
 fn compile(
     device: Device,
     Plan { steps, slots, unstored, uses_room, peak_bytes }: Plan,
-) -> Result<Plan<CompiledTask>> {
+) -> Result<Plan<Compiled>> {
     let tasks = Vec::from_iter(steps.iter().flat_map(|step| &step.actions).map(|action| &action.work));
     let helpers = if device.is_cpu() { 0 } else { tasks.len().min(COMPILING_THREADS).saturating_sub(1) };
     let mut compiled = Vec::from_iter(tasks.iter().map(|_| None));
     let queue = Mutex::new(tasks.into_iter().zip(&mut compiled));
     let next = || queue.lock().next();
     let drain =
-        || std::iter::from_fn(next).for_each(|(task, done)| *done = Some(CompiledTask::new(device, task)));
+        || std::iter::from_fn(next).for_each(|(task, done)| *done = Some(Compiled::new(device, task)));
     let (subscriber, span) = (tracing::dispatcher::get_default(Clone::clone), tracing::Span::current());
     let help = || tracing::dispatcher::with_default(&subscriber, || span.in_scope(drain));
     if helpers == 0 {
@@ -189,7 +237,10 @@ impl Executable {
             .steps
             .iter()
             .flat_map(|step| &step.actions)
-            .map(|action| action.work.prepared.describe().len())
+            .map(|action| match &action.work {
+                Compiled::Task(task) => task.prepared.describe().len(),
+                Compiled::Loop(repeated) => repeated.kernel_count(),
+            })
             .sum()
     }
 }
@@ -208,6 +259,13 @@ impl fmt::Display for Executable {
                     write!(f, "\n\nstep {number}: copy of {} bytes, to write over", output.bytes)?;
                 }
                 let number = numbers.next().unwrap_or(0);
+                let work = match work {
+                    Compiled::Task(task) => task,
+                    Compiled::Loop(compiled) => {
+                        write!(f, "\n\nstep {number}: {}{compiled}", compiled.task.repeated)?;
+                        continue;
+                    }
+                };
                 let travel =
                     if work.on_host.is_some() { ", by a download, the CPU and an upload" } else { "" };
                 write!(f, "\n\nstep {number}: {}, {bytes} bytes moved{travel}", work.summary)?;

@@ -10,6 +10,7 @@ mod compile;
 pub(crate) mod copy;
 mod device;
 pub mod fork;
+mod loops;
 mod memory;
 mod pool;
 pub mod profile;
@@ -18,6 +19,6 @@ mod run;
 
 pub use self::{account::*, backend::*, cache::*, device::*, memory::*, pool::*};
 pub(crate) use self::{
-    compile::Executable,
+    compile::{Executable, PlanKey},
     run::{Arguments, Span},
 };

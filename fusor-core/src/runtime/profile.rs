@@ -6,10 +6,8 @@ use std::mem::ManuallyDrop;
 use std::panic::Location;
 use std::time::{Duration, Instant};
 
+use crate::ir::Site;
 use crate::runtime::Device;
-
-/// A place in the user's source.
-pub(crate) type Site = &'static Location<'static>;
 
 /// The launches of one kernel, or of the few that make one step, at one size and for one source line.
 ///

@@ -11,12 +11,12 @@ use pollster::block_on;
 use smallvec::SmallVec;
 use tracing::{debug_span, field::Empty};
 
-use super::compile::CompiledTask;
-use super::profile::Site;
+use super::compile::{Compiled, CompiledTask};
+use super::loops::CompiledLoop;
 use super::{Binding, Buffer, Device, Executable, Launch, copy, profile, wall_time};
-use crate::Result;
-use crate::ir::{Factor, Placement};
+use crate::ir::{Factor, Placement, Site};
 use crate::plan::{Action, Origin, Place, ScalarArgument};
+use crate::{Result, error};
 
 /// The bytes of a buffer that one slot of a plan stands for. They start at an aligned offset.
 pub(crate) struct Span {
@@ -41,7 +41,7 @@ pub(crate) struct Arguments<'a> {
 }
 
 /// A buffer, and the byte where a slot starts in it.
-type Filled = (Arc<Buffer>, usize);
+pub(super) type Filled = (Arc<Buffer>, usize);
 
 /// One run of a plan.
 struct Run<'a> {
@@ -86,11 +86,11 @@ impl Executable {
                 run.slots[output.slot] = Some((buffer, 0));
             }
             let mut scratch = Scratch::new();
-            add_scratch(
-                &mut scratch,
-                device,
-                step.actions.iter().filter(|action| action.work.on_host.is_none()),
-            )?;
+            let tasks = step.actions.iter().filter_map(|action| match &action.work {
+                Compiled::Task(task) if task.on_host.is_none() => Some(task),
+                _ => None,
+            });
+            add_scratch(&mut scratch, device, tasks)?;
             for action in &step.actions {
                 for &(source, slot) in &action.copies {
                     let ((source, offset), (target, _)) = (run.at(source), run.at(Place { slot, offset: 0 }));
@@ -99,9 +99,13 @@ impl Executable {
                     })?;
                 }
                 let buffers = action.buffers.iter().map(|&place| run.at(place));
-                match &action.work.on_host {
-                    None => run.launch(device, action, buffers, &scratch)?,
-                    Some(factor) => run.launch_on_host(action, factor)?,
+                match &action.work {
+                    Compiled::Task(task) => match &task.on_host {
+                        None => run.launch(device, action, task, buffers, &scratch),
+                        Some(factor) => run.launch_on_host(action, task, factor),
+                    }
+                    .map_err(|cause| error::named(task.call, cause))?,
+                    Compiled::Loop(compiled) => run.repeat(action, compiled)?,
                 }
             }
             for (buffer, offset) in step.commits.iter().map(|&(_, place)| run.at(place)) {
@@ -134,19 +138,34 @@ impl Run<'_> {
         time.map(|time| profile::record(self.device, name, site, time, time, bytes))
     }
 
-    fn site(&self, action: &Action<CompiledTask>) -> Option<Site> {
-        *self.arguments.sites.get(action.result?)?
+    fn site(&self, action: &Action<Compiled>) -> Option<Site> {
+        action.site.or_else(|| *self.arguments.sites.get(action.result?)?)
+    }
+
+    /// A loop finds buffers for its own states, which then take the places of those that the step allocated.
+    fn repeat(&mut self, action: &Action<Compiled>, compiled: &CompiledLoop) -> Result<()> {
+        let (operands, results) = action.buffers.split_at(action.buffers.len() - compiled.task.results.len());
+        let operands = operands.iter().map(|&place| self.at(place));
+        let operands = Vec::from_iter(operands.map(|(buffer, start)| (buffer.clone(), start)));
+        let allocated = results.iter().filter_map(|place| self.slots[place.slot].take());
+        let tables = Vec::from_iter(allocated.skip(compiled.task.repeated.states).map(|(buffer, _)| buffer));
+        let scalars =
+            action.scalars.iter().map(|scalar| &self.arguments.literals[scalar.at..][..scalar.size]);
+        let buffers = Vec::from_iter(compiled.run(self.device, &operands, scalars, tables.into_iter())?);
+        results.iter().zip(buffers).for_each(|(place, buffer)| self.slots[place.slot] = Some((buffer, 0)));
+        Ok(())
     }
 
     /// Has `runner` launch an action, in a `kernel` span.
     fn launch<'a>(
         &self,
         runner: Device,
-        action: &Action<CompiledTask>,
+        action: &Action<Compiled>,
+        work: &CompiledTask,
         buffers: impl Iterator<Item = (&'a Arc<Buffer>, usize)>,
         scratch: &[Buffer],
     ) -> Result<()> {
-        let (device, &Action { ref work, bytes, .. }) = (self.device, action);
+        let (device, bytes) = (self.device, action.bytes);
         // Pushing, unlike collecting, builds these where they stay, which shows in a launch of a microsecond.
         let mut bindings: SmallVec<[Binding; 10]> = SmallVec::new();
         buffers.for_each(|(buffer, offset)| bindings.push(buffer.binding(offset)));
@@ -177,7 +196,7 @@ impl Run<'_> {
     }
 
     /// Downloads the operands, has the CPU do the work, and uploads its results.
-    fn launch_on_host(&self, action: &Action<CompiledTask>, factor: &Factor) -> Result<()> {
+    fn launch_on_host(&self, action: &Action<Compiled>, task: &CompiledTask, factor: &Factor) -> Result<()> {
         let (host, Factor { operands, results, .. }) = (self.device.host(), factor);
         let (places, mut on_host) = (action.buffers.iter().map(|&place| self.at(place)), Vec::new());
         for ((source, offset), ty) in places.clone().zip(operands.iter().chain(results)) {
@@ -192,8 +211,8 @@ impl Run<'_> {
         }
         self.device.state().counters.kernels_launched.fetch_add(1, Ordering::Relaxed);
         let mut scratch = Scratch::new();
-        add_scratch(&mut scratch, host, std::iter::once(action))?;
-        self.launch(host, action, on_host.iter().map(|buffer| (buffer, 0)), &scratch)?;
+        add_scratch(&mut scratch, host, std::iter::once(task))?;
+        self.launch(host, action, task, on_host.iter().map(|buffer| (buffer, 0)), &scratch)?;
         for ((target, _), result) in
             places.zip(&on_host).skip(operands.len()).filter(|pair| pair.1.size() > 0)
         {
@@ -205,15 +224,14 @@ impl Run<'_> {
 
 type Scratch = SmallVec<[Buffer; 2]>;
 
-/// Allocates temporary buffers that serve each of `actions` in turn.
+/// Allocates temporary buffers that serve each of `tasks` in turn.
 #[inline]
 fn add_scratch<'a>(
     scratch: &mut Scratch,
     device: Device,
-    actions: impl Iterator<Item = &'a Action<CompiledTask>> + Clone,
+    tasks: impl Iterator<Item = &'a CompiledTask> + Clone,
 ) -> Result<()> {
-    while let Some(&bytes) =
-        actions.clone().filter_map(|action| action.work.prepared.scratch().get(scratch.len())).max()
+    while let Some(&bytes) = tasks.clone().filter_map(|task| task.prepared.scratch().get(scratch.len())).max()
     {
         scratch.push(Buffer::new(device, bytes)?);
     }

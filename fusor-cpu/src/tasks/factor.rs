@@ -40,7 +40,7 @@ struct Shares {
 
 impl Prepared for Factorisation {
     unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
-        let (Factor { job, operands, results }, account) = (&self.task, &self.counters.account);
+        let (Factor { job, operands, results, .. }, account) = (&self.task, &self.counters.account);
         let (&[ref batch @ .., rows, columns], &[.., sides]) =
             (&operands[0].shape[..], &operands[1].shape[..])
         else {

@@ -252,7 +252,7 @@ fn a_long_scatter_rounds_once_and_skips_stray_indices() {
 #[test]
 fn segment_sums_have_the_bits_of_a_scatter() {
     let ty = RegisterType::F64;
-    for (outer, len, count, inner) in [(1, 2, 200_001, 1), (1, 90_000, 200_001, 1), (3, 50, 400, 300)] {
+    for (outer, len, count, inner) in [(2, 2, 100_001, 1), (1, 90_000, 200_001, 1), (3, 50, 400, 300)] {
         let indices: Vec<u32> = uniform(count).map(|x| (x * x * len as f64) as u32).collect();
         let (values, base) = (Vec::from_iter(uniform(outer * count * inner)), vec![0.1; outer * len * inner]);
         let mut order = Vec::from_iter(0..count as u32);

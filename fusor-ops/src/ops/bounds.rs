@@ -9,6 +9,7 @@ use fusor_core::graph::Stored;
 use fusor_core::ir::part_of;
 use half::{bf16, f16};
 
+use crate::tracing::innermost_loop;
 use crate::{Tensor, is_signed};
 
 /// Longer host data is not searched: that would slow every large upload for the sake of a few. But a
@@ -143,6 +144,10 @@ impl Tensor {
     pub fn is_ordinary(&self) -> bool {
         if self.dtype().is_integer() || self.bounds.is_some_and(|bounds| !bounds.may_be_nan) {
             return true;
+        }
+        // A loop's body must be recorded the same each time, whatever has been stored meanwhile.
+        if innermost_loop().is_some() && self.device().is_cpu() && self.evaluate().is_err() {
+            return false;
         }
         let Some(Stored { buffer, .. }) = self.node.as_stored().filter(|_| self.device().is_cpu()) else {
             return false;

@@ -17,6 +17,8 @@ pub struct Draw<'a> {
     pub seed: u64,
     /// How many came before it.
     pub number: u64,
+    /// In a loop's body, a 0-d `U64` that adds to that.
+    pub offset: Option<&'a Tensor>,
     pub device: Device,
     pub dtype: DType,
     pub shape: &'a [usize],
@@ -57,7 +59,14 @@ impl Draw<'_> {
         let high =
             if position.dtype() == DType::U64 { (position >> 32.0).cast(DType::U32) } else { low.integer(0) };
         let halves = |number: u64| [number, number >> 32].map(|half| low.integer(half.into()));
-        let (draw, key) = (halves(self.number), halves(self.seed));
+        let draw = self.offset.map_or_else(
+            || halves(self.number),
+            |offset| {
+                let number = offset + offset.integer(self.number.into());
+                [number.clone(), number >> 32.0].map(|half| half.cast(DType::U32))
+            },
+        );
+        let key = halves(self.seed);
         let operands = [&low, &high, &draw[0], &draw[1], &key[0], &key[1]];
         let word = |word| Tensor::map(MapOp::Philox(word), DType::U32, &operands);
         Ok([word(0)?, word(1)?, word(2)?, word(3)?])

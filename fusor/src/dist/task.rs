@@ -178,6 +178,9 @@ impl<T: Element, U: Element> AnyTask<'_, T, U> {
         let device = blocks[0].device();
         let outputs = world.alone(|| with_device(&device, || (self.body)(blocks)))?;
         outputs.iter().try_for_each(|output| device.0.check_same("Task", output.device().0))?;
+        if outputs.iter().any(|output| output.tensor.node.is_traced()) {
+            return Err(error::named("Task", fusor_core::graph::trace::unreadable()));
+        }
         Ok(outputs)
     }
 

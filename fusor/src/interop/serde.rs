@@ -4,10 +4,10 @@ use std::convert::identity;
 
 use fusor_core::error::named;
 use fusor_core::runtime::HostMemory;
-use fusor_ops::Tensor;
+use fusor_ops::{Generator, Tensor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use crate::{AnyArray, Array, Complex, DType, DynArray, Element, Result, bf16, f16, get_active_device};
+use crate::{AnyArray, Array, Complex, DType, DynArray, Element, Result, Rng, bf16, f16, get_active_device};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Array")]
@@ -114,5 +114,30 @@ impl<'de, T: Element> Deserialize<'de> for Array<T> {
 impl<'de> Deserialize<'de> for DynArray {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Record::deserialize(deserializer)?.into_array().map_err(de::Error::custom)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename = "Rng")]
+struct StoredRng {
+    seed: u64,
+    draws: u64,
+}
+
+impl Serialize for Rng {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.0.is_in_loop() {
+            return Err(serde::ser::Error::custom(
+                "the `Rng` of a loop's body is at another draw in each step",
+            ));
+        }
+        StoredRng { seed: self.0.seed, draws: self.0.draws }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Rng {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        StoredRng::deserialize(deserializer)
+            .map(|StoredRng { seed, draws }| Self(Generator::new(seed, draws)))
     }
 }

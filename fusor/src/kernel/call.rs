@@ -122,6 +122,7 @@ impl Call {
         let operands = operands.into_iter().map(|(_, tensor)| tensor.node).collect();
         // SAFETY: the caller vouches for the body.
         let nodes = unsafe { run_now(device, TaskOp::Kernel(Arc::new(call)), operands, &results) }?;
+        nodes.iter().try_for_each(|node| Tensor::from(node.clone()).note_delicate())?;
         Ok(Outputs { signature: kernel.signature, nodes })
     }
 }

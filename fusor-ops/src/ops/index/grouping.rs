@@ -8,6 +8,7 @@ use fusor_core::ir::Segments;
 use fusor_core::{DType, Result};
 
 use super::memo::{Memo, Progress};
+use crate::tracing::innermost_loop;
 use crate::{OutOfRange, Side, Tensor};
 
 /// Up to this many indices take one small kernel to sort, which is not worth saving.
@@ -31,7 +32,9 @@ impl Grouping {
         let (memo, target) = (Memo::of(indices), (len, rule));
         let is_sorted = indices.bounds.is_some_and(|bounds| bounds.is_sorted)
             && (rule == Some(OutOfRange::Clip) || indices.are_positions_below(len));
-        let progress = match memo.progress(target) {
+        // A loop's body uses them in every step, and must be recorded the same each time.
+        let progress = match memo.progress(target).or(innermost_loop().map(|_| Progress::Used)) {
+            _ if indices.node.is_traced() => Progress::Used,
             None => {
                 memo.note(target, Progress::Used);
                 Progress::Used
@@ -57,7 +60,10 @@ impl Grouping {
         Ok(match &self.order {
             // The kernel that computes single values can as well do so in order. Whole slices, and values
             // that are in memory already, are better read through the order than copied.
-            Some(order) if values.len() == order.len() && values.node.is_pending() => {
+            Some(order)
+                if values.len() == order.len()
+                    && (values.node.is_pending() || innermost_loop().is_some()) =>
+            {
                 base.add_segments(axis, segments, &values.take_positions(order, axis)?, None)
             }
             order => base.add_segments(axis, segments, values, order.as_ref()),

@@ -7,6 +7,7 @@ use fusor_core::{DType, Result};
 use super::memo::Memo;
 use crate::ops::check::{check_positions, out_of_range};
 use crate::ops::statistics::extremes;
+use crate::tracing::Status;
 use crate::{Bounds, Exact, Tensor, is_signed};
 
 /// What an index outside its axis means. With one of these, indices need no check, so nothing waits.
@@ -23,6 +24,14 @@ impl Tensor {
     /// The least and greatest of some integers. Only the first call on a value waits for them.
     pub(crate) fn integer_extremes(&self) -> Result<[i128; 2]> {
         Memo::of(self).extremes_or(|| Ok(extremes(self)?.expect("it is not empty").map(Exact::integer)))
+    }
+
+    /// Its bounds, with what a check has found out.
+    pub(crate) fn known_bounds(&self) -> Option<Bounds> {
+        let checked = self.dtype().is_integer().then(|| Memo::of(self).extremes()).flatten();
+        let is_sorted = self.bounds.is_some_and(|bounds| bounds.is_sorted);
+        let checked = checked.and_then(|[least, greatest]| Bounds::new(least, greatest, true));
+        checked.map(|bounds| Bounds { is_sorted, ..bounds }).or(self.bounds)
     }
 
     /// The positions that `indices` mean along `axis`. With no `rule`, they are checked.
@@ -82,7 +91,24 @@ fn check_indices(indices: &Tensor, len: usize) -> Result<()> {
     let outside = |ends: [i128; 2]| ends.into_iter().find(|end| !(-(len as i128)..len as i128).contains(end));
     let ends = match indices.bounds.or_else(|| Bounds::of_dtype(indices.dtype())) {
         Some(bounds) if bounds.attained || outside(bounds.ends()).is_none() => bounds.ends(),
+        _ if indices.node.is_traced() && len > 0 => return check_later(indices, len),
         _ => indices.integer_extremes()?,
     };
     outside(ends).map_or(Ok(()), |index| Err(out_of_range(index, len)))
+}
+
+/// Until the check is read, a bad index does no harm: a gather clamps it, and a scatter skips it.
+fn check_later(indices: &Tensor, len: usize) -> Result<()> {
+    let (axes, is_signed) = (indices.all_axes(), is_signed(indices.dtype()));
+    let wide = if is_signed { DType::I64 } else { DType::U64 };
+    let mut index = indices.max(&axes)?.cast(wide);
+    let mut is_bad = index.ge(len as f64);
+    if is_signed {
+        let least = indices.min(&axes)?.cast(wide);
+        let is_low = least.lt(-(len as f64));
+        (index, is_bad) = (is_low.select(least, index), is_low | is_bad);
+    }
+    let explain =
+        move |bits: i64| out_of_range(if is_signed { bits.into() } else { (bits as u64).into() }, len);
+    Status::of(&is_bad, &index, explain)?.settle()
 }

@@ -1,7 +1,7 @@
 //! Factorisations, and the solvers that use them. Each is one task, which runs at its call so that a
 //! singular matrix fails there.
 
-use fusor_core::graph::run_now;
+use fusor_core::graph::{Call, run_now};
 use fusor_core::ir::{FactorJob, Placement, Shape, TaskOp, part_of};
 use fusor_core::{DType, Result};
 use half::{bf16, f16};
@@ -138,13 +138,16 @@ impl Tensor {
         results.iter().try_for_each(|result| device.check_new(result.dtype, &result.shape).map(drop))?;
 
         // What a GPU has left in host memory, perhaps for want of room, need not go there and back.
-        let is_on_host = [self, &sides].iter().any(|x| x.node.placement() == Placement::Host);
+        let is_on_host = [self, &sides].iter().any(|x| x.node.placement() == Placement::Host)
+            && ![self, &sides].iter().any(|x| x.node.is_traced());
         let runner = if is_on_host { device.host() } else { device };
         let moved = |x: &Self, to| if runner == device { Ok(x.clone()) } else { block_on(x.to_device(to)) };
         let tolerance = Self::splat(runner, DType::F64, &[], &tolerance.to_ne_bytes());
         let operands = vec![moved(self, runner)?.node, moved(&sides, runner)?.node, tolerance.node];
         // SAFETY: it is no user's kernel.
-        let results = unsafe { run_now(runner, TaskOp::Factor(job), operands, results) }?;
+        let results = unsafe { run_now(runner, TaskOp::Factor(job, Call::name()), operands, results) }?;
+        let first = results.iter().find(|result| !result.is_empty());
+        first.map(|result| Self::from(result.clone()).fail_at_outermost_call()).transpose()?;
         results.into_iter().map(|result| moved(&result.into(), device)).collect()
     }
 }

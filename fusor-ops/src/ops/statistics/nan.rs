@@ -7,6 +7,7 @@ use crate::Tensor;
 use crate::ops::check::invalid;
 use crate::ops::reduce::reductions;
 use crate::ops::reduce::spread::{Sample, Spread};
+use crate::tracing::Status;
 
 impl Tensor {
     reductions! {
@@ -54,8 +55,8 @@ fn extreme(x: &Tensor, is_nan: &Tensor, reduction: Reduction, axes: &[usize]) ->
 fn first_extreme(x: &Tensor, reduction: Reduction, axes: &[usize]) -> Result<Tensor> {
     let (shape, is_nan) = (x.shape(), x.is_nan());
     let extreme = extreme(x, &is_nan, reduction, axes)?;
-    if extreme.is_nan().holds(Tensor::any)? {
-        return Err(invalid(format_args!("shape {shape:?} has a slice along axes {axes:?} that is all NaN")));
-    }
+    let error = invalid(format_args!("shape {shape:?} has a slice along axes {axes:?} that is all NaN"));
+    let is_bad = extreme.is_nan().any(&extreme.all_axes())?;
+    Status::of(&is_bad, &is_bad, move |_| error.clone())?.settle()?;
     x.eq(extreme).cast(DType::U32).argmax(axes)
 }

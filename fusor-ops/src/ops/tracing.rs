@@ -1,0 +1,147 @@
+//! What operations do differently while a closure is being [traced](fusor_core::graph::trace).
+//!
+//! `table.take(&i, 0)` cannot read a traced `i` to check it. So it records the check, and leaves its [`Status`] with
+//! the trace. The outermost call reads that, and gives the error that `take` would have.
+
+use std::cell::Cell;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use fusor_core::graph::Call;
+use fusor_core::graph::trace::{Trace, escaped};
+use fusor_core::runtime::Device;
+use fusor_core::runtime::registry::with_device;
+use fusor_core::{DType, Error, Result, error};
+
+use crate::{Tensor, stack};
+
+type Explanation = Arc<dyn Fn(i64) -> Error + Send + Sync>;
+
+/// Whether any of some checks has failed. Its tensors are 0-d and `I64`.
+#[derive(Clone)]
+pub struct Status {
+    /// 0, or the number from 1 of the first that failed.
+    pub failure: Tensor,
+    /// What that one's error needs, such as the bad index.
+    pub detail: Tensor,
+    pub explanations: Vec<Explanation>,
+}
+
+impl Status {
+    /// One check, whose error names the operation under way.
+    pub(crate) fn of(
+        has_failed: &Tensor,
+        detail: &Tensor,
+        explain: impl Fn(i64) -> Error + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let (call, scalar) = (Call::name(), |x: &Tensor| x.cast(DType::I64).reshape(&[]));
+        let explanation = Arc::new(move |detail| error::named(call, explain(detail)));
+        Ok(Self { failure: scalar(has_failed)?, detail: scalar(detail)?, explanations: vec![explanation] })
+    }
+
+    /// These checks, and then the `later` ones.
+    pub fn and(mut self, later: Self) -> Self {
+        let renumbered = later.failure.eq(0.0).select(0.0, &later.failure + self.explanations.len() as f64);
+        let is_clean = self.failure.eq(0.0);
+        self.failure = is_clean.select(renumbered, self.failure);
+        self.detail = is_clean.select(later.detail, self.detail);
+        self.explanations.extend(later.explanations);
+        self
+    }
+
+    /// Waits for the checks, or leaves them to the trace that they depend on.
+    pub fn settle(self) -> Result<()> {
+        if self.failure.node.is_traced() {
+            return with_notes(&self.failure.clone(), |notes| notes.checks.push(self));
+        }
+        let mut both = [0_i64; 2];
+        stack(&[&self.failure, &self.detail], 0)?.download(bytemuck::cast_slice_mut(&mut both))?;
+        (both[0] as usize).checked_sub(1).map_or(Ok(()), |failed| Err(self.explanations[failed](both[1])))
+    }
+}
+
+/// What operations have left with a trace.
+#[derive(Default)]
+pub struct Notes {
+    checks: Vec<Status>,
+    /// Whether it has work that must not run past a loop's end: that could fail, or leave its arrays.
+    pub is_delicate: bool,
+}
+
+impl Notes {
+    /// All its checks as one.
+    pub fn take_status(&mut self) -> Option<Status> {
+        self.checks.drain(..).reduce(Status::and)
+    }
+}
+
+/// The traces under way on all threads, since a closure may hand its arrays to another.
+static OPEN: Mutex<Vec<(u64, Notes)>> = Mutex::new(Vec::new());
+
+thread_local! {
+    static INNERMOST_LOOP: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+fn open_traces() -> MutexGuard<'static, Vec<(u64, Notes)>> {
+    OPEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn with_notes(traced: &Tensor, note: impl FnOnce(&mut Notes)) -> Result<()> {
+    open_traces()
+        .iter_mut()
+        .find(|(id, _)| *id == traced.node.trace())
+        .map(|open| note(&mut open.1))
+        .ok_or_else(escaped)
+}
+
+/// The trace of the loop whose body this thread is in.
+pub(crate) fn innermost_loop() -> Option<u64> {
+    INNERMOST_LOOP.get()
+}
+
+/// Calls `work` with a new trace, and with `device` active.
+pub fn traced<R>(
+    device: Device,
+    is_loop: bool,
+    work: impl FnOnce(Trace) -> Result<R>,
+) -> Result<(Trace, R, Notes)> {
+    /// Ends the trace, even after a panic.
+    struct Open(u64, Option<u64>);
+
+    impl Drop for Open {
+        fn drop(&mut self) {
+            open_traces().retain(|(id, _)| *id != self.0);
+            INNERMOST_LOOP.set(self.1);
+        }
+    }
+
+    let (trace, outer) = (Trace::new(device), innermost_loop());
+    let _open = Open(trace.id, outer);
+    open_traces().push((trace.id, Notes::default()));
+    INNERMOST_LOOP.set(if is_loop { Some(trace.id) } else { outer });
+    let result = with_device(device, || work(trace))?;
+    let notes =
+        open_traces().iter_mut().find(|(id, _)| *id == trace.id).map(|open| std::mem::take(&mut open.1));
+    Ok((trace, result, notes.unwrap_or_default()))
+}
+
+impl Tensor {
+    /// Fails if it is traced, and its closure has returned.
+    pub fn check_not_escaped(&self) -> Result<()> {
+        if self.node.is_traced() { with_notes(self, |_| {}) } else { Ok(()) }
+    }
+
+    /// If it is traced, notes that the work that made it is [delicate](Notes::is_delicate).
+    pub fn note_delicate(&self) -> Result<()> {
+        if self.node.is_traced() { with_notes(self, |notes| notes.is_delicate = true) } else { Ok(()) }
+    }
+
+    /// If it is traced, has the outermost call compute it, so that its task fails there.
+    pub(crate) fn fail_at_outermost_call(&self) -> Result<()> {
+        if !self.node.is_traced() {
+            return Ok(());
+        }
+        self.note_delicate()?;
+        let never = self.flatten().slice_axis(0, 0, 1, 1).real().cast(DType::I64) & 0.0;
+        Status::of(&never, &never, |_| unreachable!("only its task can fail"))?.settle()
+    }
+}

@@ -1,0 +1,7 @@
+//! Functions of closures. Each traces its closure, and records what that did as one instruction.
+
+mod jit;
+mod leaves;
+mod loops;
+
+pub use self::{jit::call, leaves::Leaves, loops::*};
