@@ -5,6 +5,7 @@ mod accuracy;
 mod algorithms;
 mod archives;
 mod arrays;
+mod compiled;
 mod counts;
 mod display;
 mod dist;
@@ -53,6 +54,7 @@ groups! {
     load,
     random_loops,
     loops,
+    compiled,
     counts,
     layouts,
     sweeps,

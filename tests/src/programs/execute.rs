@@ -42,6 +42,7 @@ macro_rules! with {
 }
 
 /// A variable: an array, and the plain scalar that it stands for, if any.
+#[derive(Clone)]
 struct Variable(DynArray, Option<Value>);
 
 /// A change in how a program is run that changes none of its values. The plans that its first run
@@ -53,6 +54,7 @@ pub enum Twist {
     NothingDropped,
 }
 
+#[derive(Clone)]
 pub struct Machine<'a> {
     device: &'a Device,
     twist: Option<Twist>,
@@ -84,6 +86,14 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
+    pub fn get(&self, id: Id) -> Option<DynArray> {
+        self.variables.get(&id).map(|variable| variable.0.clone())
+    }
+
+    pub fn set(&mut self, id: Id, array: DynArray) {
+        self.variables.insert(id, Variable(array, None));
+    }
+
     pub fn read(&self, id: Id) -> Result<Tensor> {
         fn values<T: Sample>(array: &DynArray) -> Result<Vec<Value>> {
             Ok(array.typed::<T>()?.to_vec()?.into_iter().map(T::to_value).collect())
@@ -92,6 +102,15 @@ impl<'a> Machine<'a> {
         let values = with!(Element T = array.dtype() => values::<T>(array))?;
         Ok(Tensor { dtype: array.dtype(), shape: array.shape().to_vec(), values })
     }
+}
+
+pub fn zeros_like(array: &DynArray) -> DynArray {
+    with!(Element T = array.dtype() => array.typed::<T>().expect("that is its type").zeros_like().into())
+}
+
+/// This many `rows` of `array`, along a new first axis.
+pub fn in_rows(array: &DynArray, rows: usize) -> Result<DynArray> {
+    with!(Element T = array.dtype() => stack(&vec![&array.typed::<T>()?; rows], 0).map(Into::into))
 }
 
 fn make<T: Sample>(device: &Device, shape: &[usize], source: &Source) -> Result<Array<T>> {

@@ -9,6 +9,7 @@ mod propose;
 mod shrink;
 mod stepping;
 mod verify;
+mod wrap;
 
 use std::ops::Range;
 

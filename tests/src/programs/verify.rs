@@ -7,6 +7,7 @@ use fusor_cpu::Engine;
 
 use super::execute::{Machine, Twist};
 use super::program::{Id, Program, Step};
+use super::wrap::{Wrapper, run_wrapped};
 use crate::harness::{catch_panic, fence};
 use crate::oracle::{self, Arithmetic, Binary, Op, Tensor, Value};
 
@@ -15,7 +16,8 @@ pub enum Mode {
     /// As the program is written.
     Fused,
     /// First one operation at a time, each checked from the inputs that it really had. The fused
-    /// run must then repeat those bits, wherever fusion promises not to change them.
+    /// run must then repeat those bits, wherever fusion promises not to change them. So must a run as
+    /// the closure of `jit` or a loop.
     Both,
 }
 
@@ -33,6 +35,14 @@ pub fn verify(program: &Program, device: &Device, mode: Mode) -> Result<(), Stri
     };
     let expected = expect(program, arithmetic, &witness).expect("the program is well formed");
     let fused = |twist| catch_panic(|| run_fused(program, Machine::new(device, twist), &expected)).flatten();
+    if mode == Mode::Both {
+        let wrapper = Wrapper::ALL[program.steps.len() % Wrapper::ALL.len()];
+        let wrapped = || run_wrapped(program, device, wrapper).map_err(|error| error.to_string());
+        let check =
+            |(id, found): &(Id, Tensor)| expected[id].check(found).map_err(|fault| format!("v{id}: {fault}"));
+        let checked = catch_panic(wrapped).flatten().and_then(|found| found.iter().try_for_each(check));
+        checked.map_err(|problem| format!("in {wrapper:?}: {problem}"))?;
+    }
     if !device.is_cpu() {
         return fused(None).map(drop).map_err(failed("fused"));
     }

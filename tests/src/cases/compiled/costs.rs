@@ -1,0 +1,107 @@
+//! Counts of plans, kernels and bytes.
+
+use fusor::{iterate, jit, scan};
+
+use super::{Ints, ramp};
+use crate::prelude::*;
+
+fn diffuse(u: &Ints) -> Result<Ints> {
+    Ok((u.roll(1, 0)? + u.roll(-1, 0)? + u.roll(1, 1)? + u.roll(-1, 1)?) ^ u)
+}
+
+pub fn results_are_lazy_and_planned_once(cx: &Context) -> Outcome {
+    let (u, mut long) = (ramp(&[20, 21])?, jit(|u: &Ints| (0..80).try_fold(u.clone(), |u, _| diffuse(&u))));
+    let (looped, counts) = cx.count(|| Ok(iterate(80, &u, |u, _| diffuse(&u))?))?;
+    ensure!(counts.launched == 0 && counts.planned == 0, "{counts:?}");
+    let (_, counts) = cx.count(|| Ok(looped.eval()?))?;
+    ensure!(counts.planned <= 3 && counts.launched <= 80, "{counts:?}");
+    for plans in [1, 0] {
+        let (called, counts) = cx.count(|| Ok(long(&u)?))?;
+        ensure!(counts.launched == 0, "{counts:?}");
+        let (_, counts) = cx.count(|| Ok(called.eval()?))?;
+        ensure!(counts.planned <= plans, "{counts:?}");
+        check_same(&called, &looped)?;
+    }
+    let (_, counts) = cx.count(|| Ok(iterate(80, &ramp(&[20, 21])?, |u, _| diffuse(&u))?.eval()?))?;
+    ensure!(counts.planned == 0 && counts.compiled == 0, "{counts:?}");
+    Ok(())
+}
+
+pub fn a_recurrence_fuses_its_steps(cx: &Context) -> Outcome {
+    let inputs = ramp(&[200, 1000])?;
+    for inputs in [inputs.flip(0)?, inputs] {
+        let filter = |level: Ints, row: Ints| Ok(&level * 3 + row).map(|level| (level.clone(), level));
+        let (_, counts) = cx.count(|| Ok(scan(&Ints::zeros([1000])?, &inputs, filter)?.1.eval()?))?;
+        ensure!(counts.launched <= 20 && counts.peak < 4 * 230 * 1000, "{counts:?}");
+    }
+    Ok(())
+}
+
+pub fn a_million_steps_keep_memory_flat(cx: &Context) -> Outcome {
+    cx.require_real_driver()?;
+    let (start, mut peaks) = (Array::from_vec(vec![0_u32; 100], [100])?, Vec::new());
+    for steps in [10_000, cx.size(100_000, 1_000_000)] {
+        let (x, counts) = cx.count(|| {
+            let x = iterate(steps as usize, &start, |x, step| Ok(x + step))?;
+            Ok(x.eval().map(|()| x)?)
+        })?;
+        check_equal(&x, &[100], &[(0..steps).fold(0, u32::wrapping_add); 100])?;
+        peaks.push(counts.peak);
+    }
+    ensure!(peaks[1] <= peaks[0] && peaks[0] <= 4 * 400, "{peaks:?}");
+    Ok(())
+}
+
+pub fn calls_in_a_plain_loop_are_flushed(cx: &Context) -> Outcome {
+    let (start, calls) = (ramp(&[64, 64])?, cx.size(200, 2000));
+    // A view as the result leaves a cut nothing else to store.
+    let body = |u: &Ints| Ok(diffuse(&diffuse(u)?)?.t());
+    let expected = iterate(calls, &start, |u, _| body(&u))?;
+    for is_jit in [true, false] {
+        let mut step = jit(body);
+        let (u, counts) = cx.count(|| {
+            let next = |u, _| if is_jit { step(&u) } else { iterate(1, &u, |u, _| body(&u)) };
+            Ok((0..calls).try_fold(start.clone(), next)?)
+        })?;
+        ensure!(
+            counts.launched >= calls as u64 && counts.planned <= 6 && counts.peak <= 6 << 14,
+            "{counts:?}"
+        );
+        check_same(&u, &expected)?;
+    }
+    Ok(())
+}
+
+pub fn a_broadcast_capture_is_never_stored(cx: &Context) -> Outcome {
+    let (n, places) = (500, ramp(&[500])?);
+    let (apart, unit) = (places.expand_dims(0)? - places.expand_dims(1)?, Ints::ones([n, n])?);
+    let step = |x: Ints| (&apart * &apart * x + &unit).wrapping_sum(1);
+    let (x, counts) = cx.count(|| {
+        let x = iterate(3, &places, |x, _| step(x))?;
+        Ok(x.eval().map(|()| x)?)
+    })?;
+    ensure!(counts.peak < (n * n) as u64, "{counts:?}");
+    check_same(&x, &(0..3).try_fold(places.clone(), |x, _| step(x))?)
+}
+
+pub fn a_failed_loop_can_run_again(cx: &Context) -> Outcome {
+    cx.in_new_process(&[], || {
+        let device = cx.device();
+        let expected = (0..9).try_fold(ramp(&[256, 256])?, |u, _| diffuse(&u))?.to_vec()?;
+        let looped = iterate(9, &ramp(&[256, 256])?, |u, _| diffuse(&u))?;
+        device.set_memory_limit(device.stats().bytes_live + (3 << 17));
+        ensure!(matches!(looped.eval(), Err(Error::OutOfMemory { .. })));
+        device.set_memory_limit(1 << 30);
+        check_equal(&looped, &[256, 256], &expected)
+    })
+}
+
+pub fn a_profile_names_the_bodys_lines(cx: &Context) -> Outcome {
+    let (looped, line) = (iterate(3, &ramp(&[9, 9])?, |u, _| u.sort(0)?.wrapping_cumsum(1))?, line!());
+    ensure!(looped.explain().contains("loop[3 steps]") && looped.explain().contains("sort ["));
+    let (done, profile) = cx.device().profile(|| looped.eval());
+    done?;
+    let lines = Vec::from_iter(profile.kernels.iter().map(|kernel| kernel.location.map(|site| site.line())));
+    ensure!(!lines.is_empty() && lines.iter().all(|&own| own == Some(line)), "{lines:?}");
+    Ok(())
+}

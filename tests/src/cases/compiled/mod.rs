@@ -1,0 +1,43 @@
+//! `jit`, `iterate`, `scan` and `while_loop`: their results, their costs, and their misuse.
+
+mod costs;
+mod misuse;
+mod random;
+mod results;
+
+use self::{costs::*, misuse::*, random::*, results::*};
+use crate::prelude::*;
+
+pub const CASES: &[Case] = cases![
+    random_loops_have_the_plain_loops_bits,
+    trees_map_and_zip,
+    jit_sees_its_captures_afresh,
+    jit_returns_anything,
+    floats_have_the_plain_loops_bits,
+    states_swap_and_stay,
+    loops_nest,
+    loops_draw_what_plain_code_would,
+    scans_take_any_layout,
+    a_while_loop_takes_no_step_too_many,
+    tasks_run_in_loops,
+    loops_of_nothing,
+    a_watched_loop_reports_and_stops,
+    results_are_lazy_and_planned_once,
+    a_recurrence_fuses_its_steps,
+    a_million_steps_keep_memory_flat,
+    calls_in_a_plain_loop_are_flushed,
+    a_broadcast_capture_is_never_stored,
+    a_failed_loop_can_run_again,
+    a_profile_names_the_bodys_lines,
+    a_traced_array_cannot_be_read,
+    a_body_must_not_change,
+    no_random_stream_repeats,
+    checks_fail_at_the_outermost_call,
+    wrong_arguments,
+];
+
+type Ints = Array<i32>;
+
+fn ramp(shape: &[usize]) -> Result<Ints> {
+    Array::from_vec((0..shape.iter().product::<usize>() as i32).map(|i| i * 7 % 23 - 9).collect(), shape)
+}
