@@ -90,6 +90,7 @@ impl Executor for CpuExecutor {
             // Each pass computes the row again.
             max_phases: 4,
             // More streams than this, a power of two apart, push each other out of the caches.
+            steps_per_turn: 64,
             max_long_pieces: 4,
             ..Target::webgpu()
         }

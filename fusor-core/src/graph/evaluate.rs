@@ -9,7 +9,7 @@ use super::node::Node;
 use super::pins::{self, Holders};
 use super::tape::{Tape, with_tape};
 use super::{flush, trace};
-use crate::plan::{Parameters, Purpose};
+use crate::plan::{Parameters, Purpose, plan};
 use crate::runtime::{Arguments, Device, Executable, profile};
 use crate::{Error, Result, error};
 
@@ -81,8 +81,12 @@ fn executable(
     parameters: &mut Parameters,
 ) -> Result<Arc<Executable>> {
     walk.extend_key(room);
-    let describe = |starts: &_| (walk.function(), walk.request(walk.device, purpose, room, starts));
-    walk.device.executable(walk.key(), &walk.starts, parameters, &describe)
+    let make_plan = |starts: &_, target: &_| {
+        let request = walk.request(walk.device, purpose, room, starts);
+        tracing::Span::current().record("nodes", request.holds.len());
+        plan(&walk.function(), &request, target)
+    };
+    walk.device.executable(walk.key(), &walk.starts, parameters, &make_plan)
 }
 
 fn run(executable: &Arc<Executable>, walk: &mut Claim, parameters: &[isize]) -> Result<()> {

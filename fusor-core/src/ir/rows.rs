@@ -198,6 +198,27 @@ pub struct RowProgram {
     pub body: Vec<RowInstruction>,
     /// The outputs.
     pub stores: Vec<Store>,
+    /// For a map with no inner axis that runs for several [turns](Geometry::turns).
+    pub recurrence: Option<Recurrence>,
+}
+
+/// What passes from one turn of a program to the next. A launch does what a launch for each turn would, and each
+/// element's turns depend on no other's.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Recurrence {
+    /// Each load of a written buffer, and the entry of [`RowProgram::stores`] that has its access.
+    pub carries: Vec<(RowValue, usize)>,
+    /// The program's scalars that grow with each turn. They are `U32`s.
+    pub counters: Vec<usize>,
+}
+
+/// The numbers of a [`Recurrence`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Turns {
+    /// How many there are; 0 for a program that is no recurrence.
+    pub count: usize,
+    /// What each turn adds to each scalar of the launch, the drifts included.
+    pub advances: Vec<isize>,
 }
 
 impl RowProgram {
@@ -296,4 +317,6 @@ pub struct Geometry {
     /// For each buffer, a count of elements from the start of its binding that covers every address. With
     /// a drift it covers those at a drift of 0, and is over 2^31 if any can be.
     pub spans: SmallVec<[usize; 8]>,
+    /// For a recurrence.
+    pub turns: Turns,
 }

@@ -35,6 +35,8 @@ pub struct Target {
     pub max_phases: usize,
     /// The most long slices of updated arrays that one kernel writes.
     pub max_long_pieces: usize,
+    /// The most steps of a loop that a kernel writes out, if it loops over them by itself.
+    pub steps_per_turn: usize,
     /// Rows up to this long are worth several passes by one thread or workgroup, however few they are.
     pub short_row: usize,
     /// Rows up to this long stay in cache, so they are too if there are `enough_long_rows`.
@@ -60,6 +62,7 @@ impl Target {
             awaited_bytes: 2 << 20,
             max_phases: 16,
             max_long_pieces: 32,
+            steps_per_turn: 4,
             short_row: 1 << 15,
             long_row: 1 << 20,
             enough_long_rows: 64,

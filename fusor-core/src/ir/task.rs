@@ -152,7 +152,7 @@ pub enum Task {
 impl fmt::Display for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Rows(program, Geometry { extents, .. }) => {
+            Self::Rows(program, Geometry { extents, turns, .. }) => {
                 let (rows, rest) = extents.split_at(program.row_axes);
                 write!(f, "map {rows:?}")?;
                 if !rest.is_empty() {
@@ -162,6 +162,9 @@ impl fmt::Display for Task {
                     if let RowOp::Reduce(reduction, _) | RowOp::Nested(reduction, _) = line.op {
                         write!(f, " {}", format!("{reduction:?}").to_lowercase())?;
                     }
+                }
+                if turns.count > 0 {
+                    write!(f, " for {} turns", turns.count)?;
                 }
                 write!(f, ", {} instructions", program.body.len())
             }

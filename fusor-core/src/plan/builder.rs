@@ -275,6 +275,7 @@ impl Lowered {
                 edges: edges.apply(&program.edges),
                 body,
                 stores,
+                recurrence: None,
                 ..*program
             },
             geometry: Geometry {
@@ -282,6 +283,7 @@ impl Lowered {
                 accesses: kept_accesses,
                 edges: edges.apply(&geometry.edges),
                 spans: buffers.apply(&geometry.spans),
+                ..Geometry::default()
             },
             slots: buffers.apply(&self.slots),
             scalars: scalars.apply(&self.scalars),

@@ -1,11 +1,13 @@
-//! A loop as two functions, each of a few whole steps: a *chunk*.
+//! A loop as a few functions, each of some whole steps: a *chunk*.
 //!
-//! 1,000 steps of a small body might be 125 chunks of 8. Within a chunk the steps fuse like any other code, so a
-//! recurrence stays in registers. The first chunk reads the loop's operands where they are, and leaves them
-//! whole. The steady one does all the rest, and writes over its own states.
+//! 1,000 steps of a small body might be 125 chunks of 8. Within a chunk the steps fuse like any other code. The
+//! first chunk reads the loop's operands where they are, and leaves them whole. The later ones write over their
+//! own states. If a later one is a [`recurrence`], its kernel takes many turns in one launch.
 
-use super::{Drift, Hold, InputBuffer, InputSource, Purpose, Request};
-use crate::ir::{Function, Instruction, Layout, Loop, LoopTask, MapOp, Op, Type, ValueId};
+use super::recurrence::{self, Repeat};
+use super::{Drift, Hold, InputBuffer, InputSource, Plan, Purpose, Request, plan};
+use crate::Result;
+use crate::ir::{Function, Instruction, Layout, Loop, LoopTask, MapOp, Op, Target, Type, ValueId};
 
 /// The most instructions of a chunk of several steps, which keeps planning quick.
 pub(crate) const LONGEST_PIECE: usize = 384;
@@ -14,6 +16,8 @@ pub(crate) const PIECE_COST: usize = 600;
 /// The most steps of a chunk that may run past a loop's end, and the states' bytes from which that is one.
 const SURPLUS_STEPS: usize = 4;
 const LARGE_STATES: usize = 4 << 20;
+/// The most turns of one launch, which keeps a loop's kernels few for any count of steps.
+const MOST_TURNS: usize = 4096;
 /// The literal bytes of a chunk start with this many for each operand. The steps' numbers follow.
 pub(crate) const LITERAL_CELL: usize = 16;
 
@@ -21,28 +25,60 @@ pub(crate) const LITERAL_CELL: usize = 16;
 /// Its one parameter is the number of its first step.
 #[derive(Clone, Copy, Hash)]
 pub(crate) struct Chunk {
+    /// The steps of its function, and how often its kernel repeats them.
     pub steps: usize,
+    pub turns: usize,
     pub is_first: bool,
 }
 
 impl Chunk {
-    /// The first chunk of a loop, and the steady one.
-    pub fn of(LoopTask { repeated, results, .. }: &LoopTask) -> [Self; 2] {
-        let Loop { body, steps, condition, .. } = repeated;
+    /// The chunks of a loop in order, each with how often it runs.
+    pub fn all(task: &LoopTask, target: &Target) -> Vec<(Self, usize)> {
+        let &Loop { ref body, steps, condition, .. } = &task.repeated;
+        let later = |steps, turns| Self { steps, turns, is_first: false };
         let most = (LONGEST_PIECE / body.instructions.max(1)).min(PIECE_COST / body.cost.max(1)).max(1);
-        let is_large = results.iter().map(Type::bytes).sum::<usize>() >= LARGE_STATES;
-        let [first, steady] = match condition {
-            Some(condition) if !condition.allows_surplus => [0, 1],
-            _ => {
-                let most = condition.map_or(most, |_| if is_large { 1 } else { most.min(SURPLUS_STEPS) });
-                // Chunks of one length share most of their kernels.
-                let steady =
-                    (most.div_ceil(2)..=most).rfind(|len| steps % len == 0).filter(|_| *steps > most);
-                let steady = steady.unwrap_or(most);
-                [(steps - 1) % steady + 1, steady]
+        let is_recurrence =
+            |&steps: &usize| later(steps, 2).plan(task, target).is_ok_and(|plan| plan.is_some());
+        // Chunks of one length share most of their kernels.
+        let even = |most: usize| (most.div_ceil(2)..=most).rfind(|len| steps % len == 0).unwrap_or(most);
+        let (len, most_turns) = match condition {
+            Some(condition) if !condition.allows_surplus => {
+                return vec![(Self { is_first: true, ..later(0, 1) }, 1), (later(1, 1), steps)];
             }
+            Some(_) if task.results.iter().map(Type::bytes).sum::<usize>() >= LARGE_STATES => (1, 1),
+            Some(_) => (most.min(SURPLUS_STEPS), 1),
+            None if steps <= most.min(target.steps_per_turn) => (steps, 1),
+            None if is_recurrence(&1) => {
+                let halves =
+                    std::iter::successors(Some(most.min(target.steps_per_turn)), |len| Some(len / 2));
+                (halves.map(even).find(|len| *len == 1 || is_recurrence(len)).unwrap_or(1), MOST_TURNS)
+            }
+            None => (if steps <= most { steps } else { even(most) }, 1),
         };
-        [Self { steps: first, is_first: true }, Self { steps: steady, is_first: false }]
+        let (first, turns) = ((steps - 1) % len + 1, (steps - 1) / len);
+        let rest = (later(len, turns % most_turns), usize::from(turns % most_turns > 0));
+        let all = [
+            (Self { is_first: true, ..later(first, 1) }, 1),
+            rest,
+            (later(len, most_turns), turns / most_turns),
+        ];
+        all.into_iter().filter(|(_, runs)| *runs > 0).collect()
+    }
+
+    /// `None` if it has several turns, and is no recurrence.
+    pub fn plan(self, task: &LoopTask, target: &Target) -> Result<Option<Plan>> {
+        let (function, request) = self.describe(task);
+        let (plan, &Loop { states, scanned, steps, ref body, .. }) =
+            (plan(&function, &request, target)?, &task.repeated);
+        if self.turns == 1 {
+            return Ok(Some(plan));
+        }
+        let read = body.function.inputs()[1 + states..][..scanned].iter().map(Type::bytes);
+        let row_bytes = self.steps
+            * read.chain(task.results[states..].iter().map(|all| all.bytes() / steps)).sum::<usize>();
+        let first_step_number = task.layouts.len() * LITERAL_CELL;
+        let repeat = Repeat { turns: self.turns, steps: self.steps, states, first_step_number, row_bytes };
+        Ok(recurrence::repeated(plan, function.outputs(), &repeat))
     }
 
     pub fn describe(self, task: &LoopTask) -> (Function, Request) {
@@ -51,6 +87,10 @@ impl Chunk {
         let mut sources = Vec::new();
         for (operand, (ty, layout)) in types.iter().zip(&task.layouts).enumerate() {
             sources.push(match layout {
+                // A recurrence puts each state in its own old buffer, so its plan must choose none.
+                _ if operand < *states && self.turns > 1 => {
+                    inputs.held_buffer(ty, &Layout::contiguous(&ty.shape), 1)
+                }
                 _ if operand < *states && !self.is_first => inputs.own_buffer(ty),
                 Some(layout) => inputs.held_buffer(ty, layout, task.repeated.steps),
                 None => InputSource::Splat(operand * LITERAL_CELL),

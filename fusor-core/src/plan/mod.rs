@@ -16,7 +16,8 @@
 //! 7. [`lower`] writes each group as a row program.
 //! 8. [`schedule`] puts the kernels in [`order`], and finds the buffers that can be written over.
 //!
-//! A loop is one task of its plan. The runtime has its [`chunks`] planned in the same way.
+//! A loop is one task of its plan. The runtime has its [`chunks`] planned in the same way, and a [`recurrence`]
+//! then runs within one kernel.
 
 mod alias;
 mod arguments;
@@ -36,6 +37,7 @@ mod lower;
 mod order;
 mod overlay;
 mod pieces;
+mod recurrence;
 mod repeat;
 mod rewrite;
 mod schedule;

@@ -398,8 +398,11 @@ impl Scheduler<'_> {
         };
         let named = |id: ValueId| self.values[id].note.original;
         let whole = self.values[draft.result].piece_of.and_then(|(whole, _)| named(whole));
-        let own = &self.values[draft.result];
-        let site = own.note.site.or_else(|| self.values[own.piece_of?.0].note.site);
+        // A copy that a pass has added is from the line of what it copies.
+        let copied = std::iter::successors(Some(draft.result), |&id| {
+            self.values[id].operands.first().copied().filter(|_| self.values[id].note.original.is_none())
+        });
+        let site = copied.into_iter().find_map(|id| self.values[id].note.site);
         Action { result: whole.or_else(|| (draft.result..self.values.len()).find_map(named)), site, ..action }
     }
 

@@ -9,11 +9,12 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use tracing::field::Empty;
 
 use super::loops::CompiledLoop;
 use super::{COMPILER_STACK, Cache, Device, Prepared};
-use crate::ir::{Factor, Function, Target, Task};
-use crate::plan::{Action, Parameters, Plan, Request, Starts, Step, plan};
+use crate::ir::{Factor, Target, Task};
+use crate::plan::{Action, Parameters, Plan, Starts, Step};
 use crate::{Result, error};
 
 const CACHED_PLANS: usize = 256;
@@ -141,13 +142,13 @@ impl CompiledTask {
 
 impl Device {
     /// The executable of `key` for these `starts`, and its `parameters` for them. Only if there is none is
-    /// `describe` called, for what the key stands for.
+    /// `plan` called, for what the key stands for.
     pub(crate) fn executable(
         self,
         key: &[u64],
         starts: &[isize],
         parameters: &mut Parameters,
-        describe: &dyn Fn(&Starts) -> (Function, Request),
+        plan: &dyn Fn(&Starts, &Target) -> Result<Plan>,
     ) -> Result<Arc<Executable>> {
         let state = self.state();
         let known = state.plans.lock().get(key);
@@ -166,16 +167,18 @@ impl Device {
             }
         };
         served.fit(starts, parameters);
-        let (function, request) = describe(&served);
-        let _span = tracing::debug_span!("plan", nodes = request.holds.len()).entered();
+        let _span = tracing::debug_span!("plan", nodes = Empty).entered();
         state.counters.plans_made.fetch_add(1, Ordering::Relaxed);
         let refusals = state.counters.refusals.load(Ordering::SeqCst);
-        let target = Target { max_buffer_bytes: self.info().max_buffer_size, ..self.executor().target() };
-        let plan = compile(self, plan(&function, &request, &target)?)?;
+        let plan = compile(self, plan(&served, &self.target())?)?;
         let executable = Arc::new(Executable { plan, refusals, starts: served, earlier });
         let bytes = size_of_val(key) * PLAN_BYTES_PER_KEY_BYTE * executable.and_earlier().count();
         state.plans.lock().insert_sized(key.into(), executable.clone(), bytes);
         Ok(executable)
+    }
+
+    pub(super) fn target(self) -> Target {
+        Target { max_buffer_bytes: self.info().max_buffer_size, ..self.executor().target() }
     }
 
     /// Whether a library has refused a task since `executable` was made. A new one does without it.

@@ -1,4 +1,4 @@
-//! Running a loop: its first [chunk](Chunk) once, and then its steady chunk again and again.
+//! Running a loop: each of its [chunks](Chunk) in turn, the last again and again.
 //!
 //! Nothing is recorded or planned meanwhile. The loop's operands are never written, so a failure midway
 //! leaves every array whole.
@@ -20,30 +20,30 @@ const SURPLUS_SHARE: usize = 8;
 
 pub(crate) struct CompiledLoop {
     pub(super) task: LoopTask,
-    first: CompiledChunk,
-    /// Unless the first does all.
-    steady: Option<CompiledChunk>,
+    chunks: Vec<CompiledChunk>,
 }
 
 struct CompiledChunk {
     chunk: Chunk,
+    runs: usize,
     executable: Arc<Executable>,
     /// For each of its commits, which result of the loop that is.
     results: Vec<Option<usize>>,
 }
 
 impl CompiledChunk {
-    fn new(device: Device, task: &LoopTask, chunk: Chunk) -> Result<Self> {
+    fn new(device: Device, task: &LoopTask, (chunk, runs): (Chunk, usize)) -> Result<Self> {
         let (function, request) = chunk.describe(task);
-        let outputs = function.outputs().to_vec();
+        let outputs = function.outputs();
         // No walk's key starts so. The count of steps matters only through the shapes and the buffers' sizes.
         let mut key = PlanKey(vec![u64::MAX]);
-        (&function, &request.inputs, &request.buffers, &request.drifts).hash(&mut key);
-        let describe = |_: &_| chunk.describe(task);
-        let executable = device.executable(&key.0, &[], &mut Parameters::new(), &describe)?;
+        (chunk, &function, &request.inputs, &request.buffers, &request.drifts).hash(&mut key);
+        let plan =
+            |_: &_, target: &_| Ok(chunk.plan(task, target)?.expect("only a recurrence is given turns"));
+        let executable = device.executable(&key.0, &[], &mut Parameters::new(), &plan)?;
         let commits = executable.plan.steps.iter().flat_map(|step| &step.commits);
         let results = commits.map(|(value, _)| outputs.iter().position(|output| output == value)).collect();
-        Ok(Self { chunk, executable, results })
+        Ok(Self { chunk, runs, executable, results })
     }
 }
 
@@ -63,21 +63,14 @@ struct Progress<'a> {
 
 impl CompiledLoop {
     pub(super) fn new(device: Device, task: &LoopTask) -> Result<Self> {
-        let [first, steady] = Chunk::of(task);
-        let steady = (first.steps < task.repeated.steps).then(|| CompiledChunk::new(device, task, steady));
-        Ok(Self {
-            task: task.clone(),
-            first: CompiledChunk::new(device, task, first)?,
-            steady: steady.transpose()?,
-        })
-    }
-
-    fn chunks(&self) -> impl Iterator<Item = &CompiledChunk> {
-        std::iter::once(&self.first).chain(&self.steady)
+        let chunks = Chunk::all(task, &device.target())
+            .into_iter()
+            .map(|chunk| CompiledChunk::new(device, task, chunk));
+        Ok(Self { task: task.clone(), chunks: chunks.collect::<Result<_>>()? })
     }
 
     pub(super) fn kernel_count(&self) -> usize {
-        self.chunks().map(|chunk| chunk.executable.kernel_count()).sum()
+        self.chunks.iter().map(|chunk| chunk.executable.kernel_count()).sum()
     }
 
     /// Gives the buffer of each result. The `tables` are those of the stacked ones, with any contents.
@@ -88,7 +81,7 @@ impl CompiledLoop {
         mut scalars: impl Iterator<Item = &'a [u8]>,
         tables: impl Iterator<Item = Arc<Buffer>>,
     ) -> Result<impl Iterator<Item = Arc<Buffer>>> {
-        let (task, Loop { steps, states, condition, .. }) = (&self.task, &self.task.repeated);
+        let (task, Loop { states, condition, .. }) = (&self.task, &self.task.repeated);
         let mut literals = vec![0; task.layouts.len() * LITERAL_CELL];
         for (cell, _) in literals.chunks_mut(LITERAL_CELL).zip(&task.layouts).filter(|pair| pair.1.is_none())
         {
@@ -99,18 +92,17 @@ impl CompiledLoop {
         let results = (0..*states).map(|_| None).chain(tables.map(Some)).collect();
         let mut progress =
             Progress { device, task, operands, stored_states, literals, results, spans: Vec::new(), done: 0 };
-        progress.run(&self.first)?;
         let mut next_look = 0;
-        while let Some(steady) = self.steady.as_ref().filter(|_| progress.done < *steps) {
+        for chunk in self.chunks.iter().flat_map(|chunk| std::iter::repeat_n(chunk, chunk.runs)) {
             if let Some(Condition { state, allows_surplus }) =
-                condition.filter(|_| progress.done >= next_look)
+                condition.filter(|_| !chunk.chunk.is_first && progress.done >= next_look)
             {
                 if !progress.is_true(state)? {
                     break;
                 }
                 next_look = progress.done + if allows_surplus { progress.done / SURPLUS_SHARE } else { 0 };
             }
-            progress.run(steady)?;
+            progress.run(chunk)?;
         }
         Ok(progress.results.into_iter().flatten())
     }
@@ -122,7 +114,7 @@ impl Progress<'_> {
         block_on(copy::download(buffer, 0, &mut byte)).map(|()| byte != [0])
     }
 
-    fn run(&mut self, CompiledChunk { chunk, executable, results }: &CompiledChunk) -> Result<()> {
+    fn run(&mut self, CompiledChunk { chunk, executable, results, .. }: &CompiledChunk) -> Result<()> {
         let span = |buffer: Arc<Buffer>, start| Span { end: buffer.size(), buffer, start };
         let (states, tables) = self.results.split_at_mut(self.task.repeated.states);
         let operands = &self.operands[if chunk.is_first { 0 } else { self.stored_states }..];
@@ -141,7 +133,7 @@ impl Progress<'_> {
                 shifted.extend((offset > 0).then_some((result, offset)));
             }
         })?;
-        self.done += chunk.steps;
+        self.done += chunk.steps * chunk.turns;
         // A reshape shares its operand's buffer, but the next chunk writes over each state.
         for (at, (result, ty)) in self.results.iter_mut().zip(&self.task.results).enumerate() {
             let buffer = result.as_mut().expect("a chunk stores all its outputs");
@@ -159,13 +151,9 @@ impl Progress<'_> {
 /// The steps of each chunk, set in from those around them.
 impl fmt::Display for CompiledLoop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for CompiledChunk { chunk: Chunk { steps, is_first }, executable, .. } in self.chunks() {
-            let when = if *is_first { "first" } else { "then, again and again" };
-            write!(
-                f,
-                "\n\n  {when}, {steps} of its steps:{}",
-                executable.to_string().replace("\n", "\n    ")
-            )?;
+        for CompiledChunk { chunk, runs, executable, .. } in &self.chunks {
+            let (steps, plan) = (chunk.steps * chunk.turns, executable.to_string().replace('\n', "\n    "));
+            write!(f, "\n\n  {runs} × {steps} of its steps:{plan}")?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@
 
 use fusor_core::ir::{
     Access, Binary, EdgeRange, EdgeRule, Geometry, Reduction, RegisterType, RowOp, RowProgram, RowValue,
-    Scope, Storage, Unary,
+    Scope, Storage, Turns, Unary,
 };
 use rustc_hash::FxHashMap;
 
@@ -116,6 +116,7 @@ pub(super) struct Flat {
     /// The same, once for each row, after the last pass.
     pub row_stores: Vec<(usize, LineId)>,
     pub passes: usize,
+    pub turns: Turns,
 }
 
 impl Flat {
@@ -128,6 +129,7 @@ impl Flat {
             row_axes: program.row_axes,
             edges: edges.map(|(edge, &range)| EdgeMap { axis: edge.axis, kind: edge.rule, range }).collect(),
             passes: program.phases() as usize,
+            turns: geometry.turns.clone(),
             ..Flat::default()
         };
         let answers = zone.answers(program);

@@ -175,7 +175,9 @@ pub(super) fn is_streamed(flat: &Flat, view: View, target: &StreamSource) -> boo
     let is_read = |code| matches!(code, Code::Load(source) if flat.sources[source].origin == target.origin);
     let stores =
         flat.element_stores.iter().filter(|&&(other, _)| flat.sources[other].origin == target.origin);
-    let elements = flat.extents.iter().product::<usize>().saturating_mul(stores.count());
+    // A recurrence writes its rows once each, but its states again and again.
+    let turns = if flat.turns.count == 0 { 1 } else { target.access.drift.map_or(0, |_| flat.turns.count) };
+    let elements = flat.extents.iter().product::<usize>().saturating_mul(stores.count() * turns);
     let row_bytes = flat.extents[view.lanes].saturating_mul(target.ty.size());
     // A cache line that gets stores of both kinds is slower than either, and odd rows have one at each end.
     let fills_lines = row_bytes.is_multiple_of(CACHE_LINE) || row_bytes >= STREAMED_ROW_BYTES;

@@ -4,7 +4,7 @@
 //! run across neighbouring sums, so that memory is still read in order; a rough cost picks the axes. Only
 //! the program and its sizes decide, so neither the processor nor the number of threads can change a sum.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use fusor_core::ir::Storage;
 use smallvec::SmallVec;
@@ -17,6 +17,8 @@ const MAX_TERMS: usize = RUN * RUN;
 /// The elements of a tile that several passes or a packed copy should find in the first cache.
 const CACHED_TILE: usize = 4096;
 const LARGEST_TILE: usize = 16384;
+/// The elements of a tile that takes many turns. Its states stay in the first cache, and few are worth a thread.
+const RECURRENT_TILE: RangeInclusive<usize> = 128..=2048;
 /// A transposed tile has whole rows of up to this length, so that it is one block of memory.
 pub(super) const SHORT_ROW: usize = 128;
 /// The lanes whose alignment gains more than another tile costs.
@@ -202,7 +204,7 @@ impl Tiling {
         let (rows, columns) = if view.order == Order::Along { (steps, lanes) } else { (lanes, steps) };
         let rows = Tiles::new(flat, 0..flat.row_axes, view, rows);
         let columns = Tiles::new(flat, flat.row_axes..spare, view, columns);
-        let cycles = cost * flat.extents.iter().product::<usize>() as f64;
+        let cycles = cost * flat.extents.iter().product::<usize>() as f64 * flat.turns.count.max(1) as f64;
 
         let mut groups = 1;
         if flat.passes == 1 && rows.count < ENOUGH_UNITS {
@@ -263,6 +265,9 @@ fn tile_size(flat: &Flat, view: View, cost: f64) -> Extent {
     if is_plain_map(flat) && cost * all as f64 >= 2.0 * GRAIN {
         let even = all.div_ceil(all.div_ceil(elements).next_multiple_of(EVEN_TILES)).max(CACHED_TILE / 2);
         elements = if all_lanes <= even { even.next_multiple_of(all_lanes) } else { even };
+    }
+    if flat.turns.count > 0 {
+        elements = all.div_ceil(EVEN_TILES).clamp(*RECURRENT_TILE.start(), *RECURRENT_TILE.end());
     }
     if planes > 0 || flat.passes > 1 {
         elements = elements.min(CACHED_TILE).min(4 * CACHED_TILE / planes.max(1)).max(RUN * LANES);

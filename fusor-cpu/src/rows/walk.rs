@@ -4,7 +4,7 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use fusor_core::ir::Storage;
+use fusor_core::ir::{Storage, Turns};
 use fusor_core::runtime::Launch;
 use smallvec::{SmallVec, smallvec};
 
@@ -35,6 +35,8 @@ struct CacheLine(#[expect(dead_code, reason = "it is used through pointers")] [u
 struct Workspace {
     memory: Vec<CacheLine>,
     cursors: Vec<Cursor>,
+    /// For a recurrence: each stream's cursor, and the bytes that it moves on with each turn.
+    turning: Vec<(Cursor, isize)>,
 }
 
 thread_local! {
@@ -95,6 +97,8 @@ struct Walker<'a> {
     /// The first element of the tile.
     at: SmallVec<[usize; 8]>,
     column_tile: usize,
+    /// For a recurrence, the launch's scalars at this turn.
+    advanced: Vec<Cell<u64>>,
 }
 
 impl Drop for Walker<'_> {
@@ -116,7 +120,12 @@ impl<'a> Walker<'a> {
         }
         let memory = workspace.memory.as_mut_ptr().cast();
         let at = smallvec![0; task.flat.extents.len()];
-        Self { task, launch, workspace: Some(workspace), memory, at, column_tile: 0 }
+        Self { task, launch, workspace: Some(workspace), memory, at, column_tile: 0, advanced: Vec::new() }
+    }
+
+    #[inline]
+    fn scalar(&self, entry: usize) -> *const u64 {
+        self.advanced.get(entry).map_or(&raw const self.launch.scalars[entry], |own| own.as_ptr())
     }
 
     fn unit(&mut self, unit: usize) {
@@ -131,7 +140,12 @@ impl<'a> Walker<'a> {
             for tile in span(group, tiling.group, tiling.columns.count) {
                 let columns = tiling.columns.enter(tile, &mut self.at);
                 self.column_tile = tile;
-                self.call(self.stage_here().unwrap_or(stage), tiling.extent(rows, columns), stack.next());
+                let (here, extent) = (self.stage_here().unwrap_or(stage), tiling.extent(rows, columns));
+                if task.flat.turns.count > 0 {
+                    self.take_turns(here, extent);
+                } else {
+                    self.call(here, extent, stack.next());
+                }
                 if !stage.pass.reductions.is_empty() {
                     stack.place(|| self.position(), task.position_stride);
                     stack.push();
@@ -226,6 +240,56 @@ impl<'a> Walker<'a> {
         }
     }
 
+    /// Runs all of a recurrence's turns on the tile at `self.at`, whose states so stay in cache.
+    fn take_turns(&mut self, stage: &Stage, tile: Extent) {
+        let (Turns { count, advances }, pass, record) = (&self.task.flat.turns, &stage.pass, self.totals());
+        self.advanced.clear();
+        self.advanced.extend(self.launch.scalars.iter().copied().map(Cell::new));
+        let moving = || advances.iter().enumerate().filter(|(_, advance)| **advance != 0);
+        let advance = |scalars: &[Cell<u64>], (at, &by): (usize, &isize)| {
+            scalars[at].update(|own| own.wrapping_add(by as u64))
+        };
+        // What is packed must be packed in each turn, unless no turn changes it.
+        let moves = |port: &Port| {
+            port.source.access.drift.map_or(0, |drift| advances[self.task.scalars + drift.entry])
+        };
+        let is_direct = |port: &Port| match port.source.origin {
+            SourceOrigin::Buffer(buffer, storage) => {
+                self.staged(port, storage, self.locate(pass, &port.source, buffer, storage), tile).is_none()
+            }
+            _ => port.staging.is_none(),
+        };
+        let is_constant = |port: &Port| port.role == StreamRole::Read && moves(port) == 0;
+        if !pass.ports.iter().all(|port| is_direct(port) || is_constant(port)) {
+            for _ in 0..*count {
+                self.call(stage, tile, record);
+                moving().for_each(|entry| advance(&self.advanced, entry));
+            }
+            return;
+        }
+        let bytes = |port: &Port| match port.source.origin {
+            SourceOrigin::Buffer(_, storage) => moves(port) * storage.size() as isize,
+            _ => 0,
+        };
+        let mut workspace = self.workspace.take().unwrap_or_default();
+        let Workspace { cursors, turning, .. } = &mut *workspace;
+        turning.clear();
+        turning.extend(pass.ports.iter().map(|port| (self.open(pass, port, tile, record), bytes(port))));
+        let counters = SmallVec::<[_; 8]>::from_iter(moving().filter(|(at, _)| *at < self.task.scalars));
+        for turn in 0..*count as isize {
+            cursors.clear();
+            cursors.extend(
+                turning
+                    .iter()
+                    .map(|&(own, by)| Cursor { start: own.start.wrapping_offset(turn * by), ..own }),
+            );
+            // SAFETY: as in `call`, since the launch's bindings cover the addresses of every turn.
+            unsafe { stage.code.run(cursors, tile, self.memory.add(self.task.frame_offset)) };
+            counters.iter().for_each(|&entry| advance(&self.advanced, entry));
+        }
+        self.workspace = Some(workspace);
+    }
+
     /// The cursor of a stream, packed if need be.
     #[inline]
     fn open(&self, pass: &Pass, port: &Port, tile: Extent, record: *mut u8) -> Cursor {
@@ -254,12 +318,7 @@ impl<'a> Walker<'a> {
             }
             SourceOrigin::Scalar(scalar) => {
                 let low_half = if cfg!(target_endian = "big") { 8 - size } else { 0 };
-                words(
-                    (&raw const self.launch.scalars[scalar])
-                        .cast::<u8>()
-                        .cast_mut()
-                        .wrapping_offset(low_half),
-                )
+                words(self.scalar(scalar).cast::<u8>().cast_mut().wrapping_offset(low_half))
             }
             SourceOrigin::Address => {
                 let staged = self.staging(port).expect("an address is always staged");
@@ -288,8 +347,10 @@ impl<'a> Walker<'a> {
     /// Of the tile's first element.
     #[inline]
     fn address(&self, StreamSource { access, .. }: &StreamSource) -> isize {
-        let drift =
-            access.drift.map_or(0, |drift| self.launch.scalars[self.task.scalars + drift.entry] as isize);
+        let drift = access.drift.map_or(0, |drift| {
+            // SAFETY: it points at one of the launch's scalars, or at our copy of it.
+            unsafe { *self.scalar(self.task.scalars + drift.entry) as isize }
+        });
         self.task.flat.address(access, &self.at) + drift
     }
 

@@ -2,8 +2,9 @@
 //! declarations and their values, so the two cannot disagree.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
-use fusor_core::ir::{Geometry, RegisterType, RowOp};
+use fusor_core::ir::{AccessDrift, Geometry, RegisterType, RowOp};
 
 use super::class::{DimWalk, Stride};
 use super::layout::{DimRole, LaunchTiling, VectorFit};
@@ -51,6 +52,12 @@ pub(super) enum RowArgument {
     EdgeStart(usize),
     EdgeStep(usize),
     EdgeLen(usize),
+    /// A `U32`: the turns of a recurrence.
+    Turns,
+    /// What a turn adds to the origin of this access.
+    Advance(usize),
+    /// A `U32`: what it adds to this scalar.
+    Count(usize),
     /// The fields of [`Partials`].
     Plane,
     PartStride,
@@ -62,6 +69,7 @@ impl RowArgument {
         match self {
             RowArgument::Scalar(scalar) => kernel.program.scalars[scalar],
             RowArgument::Multiplier(_) | RowArgument::Shift(_) => RegisterType::U32,
+            RowArgument::Turns | RowArgument::Count(_) => RegisterType::U32,
             _ => kernel.index,
         }
     }
@@ -90,6 +98,11 @@ fn list(kernel: &RowKernel, needs: &Needs) -> BTreeSet<RowArgument> {
         list.extend([RowArgument::Plane, RowArgument::PartStride, RowArgument::RowStride]);
     }
     list.extend(layout.meets.then_some(RowArgument::Ahead));
+    if let Some(recurrence) = &kernel.program.recurrence {
+        list.insert(RowArgument::Turns);
+        list.extend(recurrence.counters.iter().map(|&scalar| RowArgument::Count(scalar)));
+        list.extend(kernel.moving.iter().map(|&access| RowArgument::Advance(kernel.accesses[access].origin)));
+    }
     let mut accesses: Vec<usize> = kernel.stores().map(|store| store.access).collect();
     let mut edges = Vec::new();
     for (line, _) in kernel.program.body.iter().zip(&needs.values).filter(|(_, needed)| **needed) {
@@ -137,13 +150,14 @@ pub(super) fn declare<'k>(
     list(kernel, needs).into_iter().map(|argument| (argument, k.parameter(argument.ty(kernel)))).collect()
 }
 
-/// Their values at one size.
+/// Their values at one size, and for these `turns` of a recurrence.
 pub(super) fn parameters(
     kernel: &RowKernel,
     needs: &Needs,
     geometry: &Geometry,
     tiling: &LaunchTiling,
     partials: Option<&Partials>,
+    turns: Range<usize>,
 ) -> Parameters {
     let mut parameters = Parameters::default();
     let (dims, accesses, edges) = (&kernel.layout.dims, &geometry.accesses, &geometry.edges);
@@ -151,10 +165,13 @@ pub(super) fn parameters(
         Divisor::Axis(axis) => geometry.extents[axis] as u64,
         Divisor::Groups(dim) => tiling.groups_along(&dims[dim], geometry) as u64,
     };
+    let advance = |scalar: usize| geometry.turns.advances.get(scalar).map_or(0, |&advance| advance as u64);
+    let skipped = |scalar: usize| advance(scalar).wrapping_mul(turns.start as u64);
+    let scalar_of = |drift: AccessDrift| kernel.program.scalars.len() + drift.entry;
     for argument in list(kernel, needs) {
         let bits = match argument {
             RowArgument::Scalar(scalar) => {
-                parameters.push_scalar(argument.ty(kernel), scalar);
+                parameters.push_sum(argument.ty(kernel), skipped(scalar), scalar);
                 continue;
             }
             RowArgument::Extent(dim) => dims[dim].extent(geometry) as u64,
@@ -169,7 +186,11 @@ pub(super) fn parameters(
                     parameters.push(kernel.index, origin);
                     continue;
                 };
-                parameters.push_sum(kernel.index, origin, kernel.program.scalars.len() + drift.entry);
+                parameters.push_sum(
+                    kernel.index,
+                    origin.wrapping_add(skipped(scalar_of(drift))),
+                    scalar_of(drift),
+                );
                 continue;
             }
             RowArgument::Stride { access, axis } => accesses[access].strides[axis] as u64,
@@ -178,6 +199,11 @@ pub(super) fn parameters(
             RowArgument::EdgeStart(edge) => edges[edge].start as u64,
             RowArgument::EdgeStep(edge) => edges[edge].step as u64,
             RowArgument::EdgeLen(edge) => edges[edge].len as u64,
+            RowArgument::Turns => turns.len() as u64,
+            RowArgument::Advance(access) => {
+                accesses[access].drift.map_or(0, |drift| advance(scalar_of(drift)))
+            }
+            RowArgument::Count(scalar) => advance(scalar),
             RowArgument::Plane => partials.map_or(0, |partials| partials.plane as u64),
             RowArgument::PartStride => partials.map_or(0, |partials| partials.part_stride as u64),
             RowArgument::RowStride => partials.map_or(0, |partials| partials.row_stride as u64),

@@ -2,7 +2,7 @@
 //! threads of a row combine their reductions.
 
 use fusor_core::ir::{
-    Binary, Reduction, RegisterType, RowOp, RowProgram, RowValue, Scope, Storage, Store, Unary,
+    Binary, Recurrence, Reduction, RegisterType, RowOp, RowProgram, RowValue, Scope, Storage, Store, Unary,
 };
 
 use super::arguments::{self, RowArgument};
@@ -34,13 +34,17 @@ pub(super) fn emit(kernel: &RowKernel, capabilities: &Capabilities) -> KernelSou
     let mailbox = kernel.layout.meets.then(|| WorkgroupMailbox::new(k));
     let arguments = arguments::declare(k, kernel, &needs);
     let tile = ThreadTile::new(k, kernel, &arguments);
-    let transposer = Transposer::new(k, &kernel.layout);
+    let transposer = Transposer::new(k, kernel);
     let mut reducer = WorkgroupReducer::new(k, kernel.layout.column_bits());
     let values = vec![Vec::new(); kernel.program.body.len()];
     let (dims, memory) = (variation(&tile), GlobalMemory::new(buffers));
     let mut thread =
         Thread { covers: covers(&kernel.program, &dims), dims, tile, memory, transposer, values };
 
+    if let Some(recurrence) = &kernel.program.recurrence {
+        thread.take_turns(recurrence);
+        return k.finish();
+    }
     let stores = |scope: Scope| kernel.stores().filter(|store| store.scope == scope).collect::<Vec<_>>();
     let passes = kernel.program.phases();
     for pass in 1..=passes {
@@ -393,6 +397,60 @@ impl<'k> Thread<'k> {
             }
         });
         accumulators.iter().map(LoopAccumulator::total).collect()
+    }
+
+    /// Loops over a recurrence's turns. Its states stay in registers, and are stored after the last.
+    fn take_turns(&mut self, Recurrence { carries, counters }: &Recurrence) {
+        let (k, kernel, rows) = (self.tile.k, self.tile.kernel, self.tile.dims_of(DimRole::Row));
+        let (RowProgram { body, stores, buffers, .. }, mut varies) = (&kernel.program, Vec::new());
+        for (line, value) in body.iter().zip((0..).map(RowValue)) {
+            let changes = match line.op {
+                RowOp::Load { access, .. } | RowOp::Address(access) => kernel.moving.contains(&access),
+                RowOp::Scalar(scalar) => counters.contains(&scalar),
+                _ => false,
+            };
+            let inherits = line.op.operands().iter().any(|operand| varies[operand.index()]);
+            varies.push(changes || inherits || carries.iter().any(|carry| carry.0 == value));
+        }
+        let constants =
+            (0..).map(RowValue).zip(&varies).filter_map(|(value, varies)| (!varies).then_some(value));
+        self.compute(&Vec::from_iter(constants.chain(carries.iter().map(|carry| carry.0))), 0);
+        // Each store that stays in its place has a variable at each point, which starts as what it will replace.
+        let (moving, staying): (Vec<&Store>, Vec<&Store>) =
+            stores.iter().partition(|store| kernel.moving.contains(&store.access));
+        let load_of =
+            |store: &Store| carries.iter().find(|carry| stores[carry.1] == *store).map(|carry| carry.0);
+        let variables = Vec::from_iter(staying.iter().map(|&store| {
+            let zero = k.bits(body[store.value.index()].ty, 0);
+            let first = |point| k.var(load_of(store).map_or(zero, |load| self.at(load, point)));
+            Vec::from_iter(self.tile.points(rows).into_iter().map(first))
+        }));
+        k.for_range_rolled(self.tile.argument(RowArgument::Turns), |turn| {
+            let mut inner = self.clone();
+            inner.tile.turn = Some(turn);
+            for (load, own) in
+                staying.iter().zip(&variables).filter_map(|(store, own)| Some((load_of(store)?, own)))
+            {
+                let now = self.points(load).into_iter().map(|point| own[self.tile.rank(point, rows)].get());
+                inner.values[load.index()] = now.collect();
+            }
+            inner.compute(&Vec::from_iter(stores.iter().map(|store| store.value)), 0);
+            inner.memory.store(&inner.tile, &moving, rows, |store, point| inner.at(store.value, point));
+            for (store, own) in staying.iter().zip(&variables) {
+                for (variable, point) in own.iter().zip(self.tile.points(rows)) {
+                    let next = inner.at(store.value, point);
+                    variable.set(match buffers[store.buffer].storage {
+                        Storage::Word(_) => next,
+                        narrow => next & ((1_u32 << (8 * narrow.size())) - 1),
+                    });
+                }
+            }
+        });
+        let own = |store: &Store| {
+            &variables[staying.iter().position(|own| *own == store).expect("it is among them")]
+        };
+        self.memory
+            .store(&self.tile, &staying, rows, |store, point| own(store)[self.tile.rank(point, rows)].get());
     }
 
     fn store_rows(&mut self, stores: &[&Store]) {

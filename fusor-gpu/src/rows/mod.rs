@@ -11,7 +11,7 @@
 //!
 //! Three things keep a huge domain within a device's limits. A workgroup's loop ends at a set `cost`. Rows
 //! go in `bands` if their partial results would take much memory. If those are not enough, `spill` splits
-//! the program into several.
+//! the program into several. A recurrence's turns go in as many launches as keep its workgroups short.
 
 mod arguments;
 mod bands;
@@ -107,15 +107,32 @@ fn add_stages(
         index: index_type(program, geometry, &tiling, words.saturating_mul(2)),
         layout: tiling.layout.clone(),
         leaves_partials: partials.is_some() && !tiling.layout.meets,
+        moving: (0..geometry.accesses.len())
+            .filter(|&access| geometry.turns.count > 0 && geometry.accesses[access].drift.is_some())
+            .collect(),
     };
     let needs = kernel.needs();
-    let parameters = arguments::parameters(&kernel, &needs, geometry, &tiling, partials.as_ref());
+    let for_turns =
+        |turns| arguments::parameters(&kernel, &needs, geometry, &tiling, partials.as_ref(), turns);
+    let parameters = for_turns(0..0);
     if parameters.bytes() > capabilities.max_parameter_bytes {
         let [bytes, limit] =
             [parameters.bytes(), capabilities.max_parameter_bytes].map(|bytes| bytes as u128);
         return Err(error::too_large("eval", bytes, limit, "bytes of kernel arguments"));
     }
     let mut bound: SmallVec<[BufferSlot; 8]> = needs.buffers().map(|(buffer, _)| slots[buffer]).collect();
+    if program.recurrence.is_some() {
+        let (count, limit) = (
+            geometry.turns.count,
+            capabilities.max_loop_iterations.map_or(usize::MAX, |limit| limit as usize / 2),
+        );
+        let most = GpuWork::GROUP.fits(work).min(limit).max(1);
+        for turns in (0..count).step_by(most).map(|first| first..count.min(first + most)) {
+            launches.add(tiling.to_string(), kernel.clone(), grid, &bound, for_turns(turns.clone()));
+            launches.weigh_groups(work * turns.len());
+        }
+        return Ok(());
+    }
     if tiling.layout.meets {
         bound.push(mailbox::add(launches, capabilities, words)?);
     } else if partials.is_some() {
@@ -216,7 +233,7 @@ fn index_type(
 }
 
 /// Everything that decides a row kernel's source.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct RowKernel {
     program: RowProgram,
     layout: ThreadLayout,
@@ -225,6 +242,8 @@ struct RowKernel {
     index: RegisterType,
     /// Whether it stores its reductions for a second stage, which then does the per-row stores.
     leaves_partials: bool,
+    /// The accesses that move on with each turn of a recurrence.
+    moving: Vec<usize>,
 }
 
 impl KernelSpec for RowKernel {

@@ -55,6 +55,8 @@ pub(super) struct ThreadTile<'k> {
     dims: &'k [Dim],
     /// Whether its points are known to be in the domain, and every edge index to be in range.
     pub is_interior: bool,
+    /// Within a recurrence's loop, the `U32` number of the turn.
+    pub turn: Option<Val<'k>>,
 }
 
 impl<'k> ThreadTile<'k> {
@@ -73,6 +75,7 @@ impl<'k> ThreadTile<'k> {
             lanes: zeros,
             dims,
             is_interior: false,
+            turn: None,
         };
         tile.distribute(0..dims.len());
         let grid = tile.dims_where(|dim| {
@@ -148,7 +151,13 @@ impl<'k> ThreadTile<'k> {
     }
 
     pub fn argument(&self, argument: RowArgument) -> Val<'k> {
-        self.arguments[&argument]
+        let advance = match argument {
+            RowArgument::Origin(access) => self.arguments.get(&RowArgument::Advance(access)),
+            RowArgument::Scalar(scalar) => self.arguments.get(&RowArgument::Count(scalar)),
+            _ => None,
+        };
+        let first = self.arguments[&argument];
+        self.turn.zip(advance).map_or(first, |(turn, &advance)| first + turn.cast(first.ty()) * advance)
     }
 
     pub fn index(&self, number: isize) -> Val<'k> {

@@ -5,7 +5,7 @@
 
 use fusor_core::ir::RegisterType;
 
-use super::layout::ThreadLayout;
+use super::RowKernel;
 use super::tile::{DimSet, Point, ThreadTile};
 use crate::kernel::{KernelArray, SourceBuilder, Val};
 
@@ -25,13 +25,13 @@ pub(super) struct Transposer<'k> {
 }
 
 impl<'k> Transposer<'k> {
-    pub fn new(k: &'k SourceBuilder, layout: &ThreadLayout) -> Option<Self> {
+    pub fn new(k: &'k SourceBuilder, RowKernel { layout, program, .. }: &RowKernel) -> Option<Self> {
         let [lines, along] = layout.crosswise.as_ref().map(|dims| [dims[0].span(), dims[1].span()])?;
         let pitch = along | 1;
         Some(Transposer {
             words: k.shared(RegisterType::U32, lines * pitch),
             pitch,
-            is_busy: layout.looped().is_some(),
+            is_busy: layout.looped().is_some() || program.recurrence.is_some(),
         })
     }
 

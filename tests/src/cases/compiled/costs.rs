@@ -27,12 +27,12 @@ pub fn results_are_lazy_and_planned_once(cx: &Context) -> Outcome {
     Ok(())
 }
 
-pub fn a_recurrence_fuses_its_steps(cx: &Context) -> Outcome {
+pub fn a_recurrence_is_one_kernel(cx: &Context) -> Outcome {
     let inputs = ramp(&[200, 1000])?;
     for inputs in [inputs.flip(0)?, inputs] {
         let filter = |level: Ints, row: Ints| Ok(&level * 3 + row).map(|level| (level.clone(), level));
         let (_, counts) = cx.count(|| Ok(scan(&Ints::zeros([1000])?, &inputs, filter)?.1.eval()?))?;
-        ensure!(counts.launched <= 20 && counts.peak < 4 * 230 * 1000, "{counts:?}");
+        ensure!(counts.launched <= 2 && counts.peak < 4 * 230 * 1000, "{counts:?}");
     }
     Ok(())
 }
@@ -48,7 +48,7 @@ pub fn a_million_steps_keep_memory_flat(cx: &Context) -> Outcome {
         check_equal(&x, &[100], &[(0..steps).fold(0, u32::wrapping_add); 100])?;
         peaks.push(counts.peak);
     }
-    ensure!(peaks[1] <= peaks[0] && peaks[0] <= 4 * 400, "{peaks:?}");
+    ensure!(peaks.iter().all(|&peak| peak <= 2 * 400), "{peaks:?}");
     Ok(())
 }
 

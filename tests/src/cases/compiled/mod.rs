@@ -3,9 +3,10 @@
 mod costs;
 mod misuse;
 mod random;
+mod recurrences;
 mod results;
 
-use self::{costs::*, misuse::*, random::*, results::*};
+use self::{costs::*, misuse::*, random::*, recurrences::*, results::*};
 use crate::prelude::*;
 
 pub const CASES: &[Case] = cases![
@@ -22,8 +23,11 @@ pub const CASES: &[Case] = cases![
     tasks_run_in_loops,
     loops_of_nothing,
     a_watched_loop_reports_and_stops,
+    states_of_any_type_pass_from_turn_to_turn,
+    components_mix_in_registers,
+    rows_move_on_with_each_turn,
     results_are_lazy_and_planned_once,
-    a_recurrence_fuses_its_steps,
+    a_recurrence_is_one_kernel,
     a_million_steps_keep_memory_flat,
     calls_in_a_plain_loop_are_flushed,
     a_broadcast_capture_is_never_stored,
