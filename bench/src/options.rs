@@ -7,6 +7,7 @@ use fusor::BackendKind;
 use lexopt::prelude::*;
 
 use crate::peers::Library;
+use crate::programs::forms::Form;
 use crate::{Fallible, cases};
 
 #[derive(Default)]
@@ -21,6 +22,8 @@ pub struct Options {
     /// The longest that a peer may take to prepare or to time one workload.
     pub peer_limit: Duration,
     pub peer_times: Option<PathBuf>,
+    /// Those in which fusor runs each program.
+    pub forms: Vec<Form>,
     pub small: bool,
     /// Whether to print a profile of each program.
     pub profiles: bool,
@@ -34,6 +37,7 @@ impl Options {
             out: "target/bench".into(),
             libraries: Library::ALL.into(),
             peer_limit: Duration::from_secs(120),
+            forms: Form::ALL.into(),
             ..Self::default()
         };
         let mut parser = lexopt::Parser::from_env();
@@ -67,6 +71,12 @@ impl Options {
                 }
                 Long("peer-limit") => options.peer_limit = Duration::from_secs(parser.value()?.parse()?),
                 Long("peer-times") => options.peer_times = Some(parser.value()?.into()),
+                Long("form") => {
+                    let name = parser.value()?.string()?;
+                    let form = Form::ALL.into_iter().find(|form| form.name() == name);
+                    options.forms =
+                        vec![form.ok_or_else(|| format!("--form is plain or compiled, not {name:?}"))?];
+                }
                 Long("profile") => options.profiles = true,
                 Long("small") => options.small = true,
                 Long("out") => options.out = parser.value()?.into(),

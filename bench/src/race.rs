@@ -175,19 +175,26 @@ impl Session<'_> {
         for (number, program) in programs.iter().enumerate() {
             let race = &mut self.results.races[at];
             eprint!("[{}/{}] {:22}", number + 1, programs.len(), program.name);
-            let row = programs::race::run(program, race.size, devices, &mut rivals, rest);
-            let ours = || race.backends.iter().zip(&row.backends);
-            for (entrant, outcome) in ours().chain(race.programs.peers.iter().zip(&row.peers)) {
-                eprint!("  {} {}", entrant.name, report::time(outcome));
-            }
-            eprintln!();
-            for (entrant, outcome) in ours() {
-                if let Outcome::Failed(reason) = outcome {
-                    self.faults.push(format!("{} on {}: {reason}", program.name, entrant.name));
+            let forms = &self.options.forms;
+            let row = programs::race::run(program, race.size, forms, devices, &mut rivals, rest);
+            for (i, backend) in race.backends.iter().enumerate() {
+                for (form, outcome) in forms.iter().filter_map(|&form| Some((form, row.outcome(form, i)?))) {
+                    let label = form.label(&backend.name);
+                    eprint!("  {label} {}", report::time(outcome));
+                    if let Outcome::Failed(reason) = outcome {
+                        self.faults.push(format!("{} on {label}: {reason}", program.name));
+                    }
                 }
             }
-            for device in devices.iter().filter(|_| self.options.profiles) {
-                eprintln!("{}", programs::timing::profile(device, program, race.size));
+            for (peer, outcome) in race.programs.peers.iter().zip(&row.peers) {
+                eprint!("  {} {}", peer.name, report::time(outcome));
+            }
+            eprintln!();
+            for (device, backend) in devices.iter().zip(&race.backends).filter(|_| self.options.profiles) {
+                let profiles = programs::timing::profiles(device, program, race.size, forms);
+                for (form, profile) in forms.iter().zip(profiles) {
+                    eprintln!("{} on {}:\n{profile}", program.name, form.label(&backend.name));
+                }
             }
             race.programs.rows.push(row);
             report::save(&self.results, &self.options.out)?;

@@ -3,9 +3,9 @@
 use fusor::Result;
 use serde::{Deserialize, Serialize};
 
+use super::forms::Runs;
 use super::{
-    Run, Sizes, flows, geophysics, graphs, images, iterations, logistics, matter, particles, samples,
-    stencils,
+    Sizes, flows, geophysics, graphs, images, iterations, logistics, matter, particles, samples, stencils,
 };
 use crate::cases::Size;
 use crate::protocol::ProgramJob;
@@ -25,13 +25,14 @@ pub enum Origin {
     HeldOut,
 }
 
-/// Stores a program's inputs on the active device.
+/// Stores a program's inputs on the active device, once for both forms.
 #[derive(Clone, Copy)]
 pub enum SetUp {
-    F32(fn(Sizes) -> Result<Run<f32>>),
-    F64(fn(Sizes) -> Result<Run<f64>>),
+    F32(fn(Sizes) -> Result<Runs<f32>>),
+    F64(fn(Sizes) -> Result<Runs<f64>>),
 }
 
+#[derive(Clone, Copy)]
 pub struct Program {
     pub name: &'static str,
     pub set_up: SetUp,
@@ -94,6 +95,19 @@ pub const PROGRAMS: &[Program] = programs! {
     logistics::shortest_paths, F32, HeldOut, LARGE, [[1500, 6, 0], [200000, 16, 0], [4000000, 20, 0]], 24.33283;
 };
 
+/// The programs in which each element or row depends only on its own past. A compiled loop can keep such a
+/// state out of memory, which says little about other programs, so the tables also give a mean without them.
+pub const RECURRENCES: &[&str] = &[
+    "thomas",
+    "mandelbrot",
+    "rk4_ensemble",
+    "kepler",
+    "boris_push",
+    "asian_option",
+    "sphere_tracing",
+    "holt_winters",
+];
+
 /// How far a checksum in `f32` may be from the right one, as a share of it.
 pub const F32_TOLERANCE: f64 = 1e-4;
 /// Tight enough to catch a program that was narrowed to `f32`.
@@ -137,14 +151,28 @@ mod tests {
 
     use super::*;
     use crate::cases;
+    use crate::programs::forms::Form;
     use crate::programs::timing;
 
     #[test]
-    fn every_program_gives_the_checksum_that_numpy_does() {
+    fn every_program_gives_the_checksum_that_numpy_does_in_both_forms() {
+        let mut faults = Vec::new();
         for program in PROGRAMS {
             let (name, wanted) = (program.name, program.small_checksum);
-            let found = timing::checksum_on(&Device::cpu(), program, Size::Small).expect(name);
-            assert!(program.agrees(found, wanted), "{name} gives {found}, not {wanted}");
+            let checksums = timing::checksums_on(&Device::cpu(), program, Size::Small, &Form::ALL);
+            for (form, found) in Form::ALL.into_iter().zip(checksums) {
+                if !found.as_ref().is_ok_and(|&found| program.agrees(found, wanted)) {
+                    faults.push(format!("{name}, {}, gives {found:?}, not {wanted}", form.name()));
+                }
+            }
+        }
+        assert!(faults.is_empty(), "{}", faults.join("\n"));
+    }
+
+    #[test]
+    fn every_recurrence_is_a_program() {
+        for name in RECURRENCES {
+            assert!(PROGRAMS.iter().any(|program| program.name == *name), "{name}");
         }
     }
 

@@ -1,12 +1,14 @@
 //! Fluids, whose steps have several stages.
 
+use fusor::iterate;
 use fusor::prelude::*;
 
+use super::forms::{Runs, with_clones};
 use super::inputs::{field, field64, stored};
-use super::{A, D, Run, Sizes};
+use super::{A, D, Sizes};
 
 /// Lattice Boltzmann flow past a cylinder: collide, bounce back, stream.
-pub fn lbm_d2q9([ny, nx, steps]: Sizes) -> Result<Run> {
+pub fn lbm_d2q9([ny, nx, steps]: Sizes) -> Result<Runs> {
     const CX: [i32; 9] = [0, 1, 0, -1, 0, 1, -1, -1, 1];
     const CY: [i32; 9] = [0, 0, 1, 0, -1, 1, 1, -1, -1];
     const W: [f32; 9] = [16.0, 4.0, 4.0, 4.0, 4.0, 1.0, 1.0, 1.0, 1.0];
@@ -19,7 +21,7 @@ pub fn lbm_d2q9([ny, nx, steps]: Sizes) -> Result<Run> {
     let solid = stored((0..ny * nx).map(inside).collect(), &[ny, nx])?;
     let f = &w * (field(&[9, ny, nx], 1, 1.0, 0.01)? + 0.15 * &cx);
     f.eval()?;
-    Ok(Box::new(move || {
+    let plain = with_clones!([f, cx, cy, w, opposite, solid], move || {
         let mut f = f.clone();
         for _ in 0..steps {
             let rho = f.sum(0)?;
@@ -32,13 +34,27 @@ pub fn lbm_d2q9([ny, nx, steps]: Sizes) -> Result<Run> {
             f = stack(&moved.iter().collect::<Vec<_>>(), 0)?;
         }
         Ok(vec![f])
-    }))
+    });
+    let compiled = move || {
+        let f = iterate(steps, &f, |f, _| {
+            let rho = f.sum(0)?;
+            let (ux, uy) = ((&f * &cx).sum(0)? / &rho, (&f * &cy).sum(0)? / &rho);
+            let cu = 3.0 * (&cx * &ux + &cy * &uy);
+            let equilibrium = &w * &rho * (1.0 + &cu + 0.5 * &cu * &cu - 1.5 * (&ux * &ux + &uy * &uy));
+            let out = solid.select(f.take(&opposite, 0)?, &f - 1.25 * (&f - equilibrium))?;
+            let moved: Vec<A> =
+                (0..9).map(|i| out.slice(s![i])?.roll(CY[i], 0)?.roll(CX[i], 1)).collect::<Result<_>>()?;
+            stack(&moved.iter().collect::<Vec<_>>(), 0)
+        })?;
+        Ok(vec![f])
+    };
+    Ok(Runs::new(plain, compiled))
 }
 
 /// A lid-driven cavity on a small grid, with Jacobi sweeps for the pressure inside each step.
 ///
 /// The cell and the step are the units, so it is stable at any size.
-pub fn cavity_flow([n, steps, sweeps]: Sizes) -> Result<Run<f64>> {
+pub fn cavity_flow([n, steps, sweeps]: Sizes) -> Result<Runs<f64>> {
     const VISCOSITY: f64 = 0.1;
     const LID: f64 = 0.1;
     /// The interior, and its neighbours to the east, west, north and south.
@@ -68,7 +84,7 @@ pub fn cavity_flow([n, steps, sweeps]: Sizes) -> Result<Run<f64>> {
         a.assign(s![-1], lid)
     }
     let (u, v) = (field64(&[n, n], 1, -0.01, 0.02)?, field64(&[n, n], 2, -0.01, 0.02)?);
-    Ok(Box::new(move || {
+    let plain = with_clones!([u, v], move || {
         let (mut u, mut v, mut p) = (u.clone(), v.clone(), u.zeros_like());
         for _ in 0..steps {
             let ((ux, uy), (vx, vy)) = (gradient(&u)?, gradient(&v)?);
@@ -89,11 +105,36 @@ pub fn cavity_flow([n, steps, sweeps]: Sizes) -> Result<Run<f64>> {
             set_walls(&mut v, 0.0)?;
         }
         Ok(vec![u, v, p])
-    }))
+    });
+    let compiled = move || {
+        let start = (u.clone(), v.clone(), u.zeros_like());
+        let (u, v, p) = iterate(steps, &start, |(mut u, mut v, p), _| {
+            let ((ux, uy), (vx, vy)) = (gradient(&u)?, gradient(&v)?);
+            let source = &ux + &vy - &ux * &ux - 2.0 * uy * vx - &vy * &vy;
+            let p = iterate(sweeps, &p, |mut p, _| {
+                let [_, east, west, north, south] = star(&p)?;
+                p.assign(s![1..-1, 1..-1], 0.25 * (east + west + north + south - &source))?;
+                p.assign(s![.., -1], p.slice(s![.., -2])?)?;
+                p.assign(s![0], p.slice(s![1])?)?;
+                p.assign(s![.., 0], p.slice(s![.., 1])?)?;
+                p.assign(s![-1], 0.0)?;
+                Ok(p)
+            })?;
+            let (px, py) = gradient(&p)?;
+            let (next_u, next_v) = (moved(&u, &u, &v, &px)?, moved(&v, &u, &v, &py)?);
+            u.assign(s![1..-1, 1..-1], next_u)?;
+            v.assign(s![1..-1, 1..-1], next_v)?;
+            set_walls(&mut u, LID)?;
+            set_walls(&mut v, 0.0)?;
+            Ok((u, v, p))
+        })?;
+        Ok(vec![u, v, p])
+    };
+    Ok(Runs::new(plain, compiled))
 }
 
 /// Waves in a tank with reflecting walls, by the two stages of Lax and Wendroff.
-pub fn shallow_water([n, steps, _]: Sizes) -> Result<Run<f64>> {
+pub fn shallow_water([n, steps, _]: Sizes) -> Result<Runs<f64>> {
     const GRAVITY: f64 = 9.8;
     const DT: f64 = 0.02;
     /// The fluxes of the momenta along a direction and across it.
@@ -120,7 +161,7 @@ pub fn shallow_water([n, steps, _]: Sizes) -> Result<Run<f64>> {
         q.assign(s![.., -1], y_sign * q.slice(s![.., -2])?)
     }
     let h = field64(&[n, n], 1, 1.0, 0.1)?;
-    Ok(Box::new(move || {
+    let plain = with_clones!([h], move || {
         let (mut h, mut u, mut v) = (h.clone(), h.zeros_like(), h.zeros_like());
         for _ in 0..steps {
             reflect(&mut h, 1.0, 1.0)?;
@@ -135,5 +176,23 @@ pub fn shallow_water([n, steps, _]: Sizes) -> Result<Run<f64>> {
             advance(&mut v, &uv, &vv)?;
         }
         Ok(vec![h, u, v])
-    }))
+    });
+    let compiled = move || {
+        let start = (h.clone(), h.zeros_like(), h.zeros_like());
+        let (h, u, v) = iterate(steps, &start, |(mut h, mut u, mut v), _| {
+            reflect(&mut h, 1.0, 1.0)?;
+            reflect(&mut u, -1.0, 1.0)?;
+            reflect(&mut v, 1.0, -1.0)?;
+            let ((uu, uv), (vv, vu)) = (fluxes(&h, &u, &v), fluxes(&h, &v, &u));
+            let (hx, ux, vx) = (half_x(&h, &u)?, half_x(&u, &uu)?, half_x(&v, &uv)?);
+            let (hy, uy, vy) = (half_y(&h, &v)?, half_y(&u, &vu)?, half_y(&v, &vv)?);
+            let ((uu, uv), (vv, vu)) = (fluxes(&hx, &ux, &vx), fluxes(&hy, &vy, &uy));
+            advance(&mut h, &ux, &vy)?;
+            advance(&mut u, &uu, &vu)?;
+            advance(&mut v, &uv, &vv)?;
+            Ok((h, u, v))
+        })?;
+        Ok(vec![h, u, v])
+    };
+    Ok(Runs::new(plain, compiled))
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use fusor::prelude::*;
 
 use super::catalogue::Program;
-use super::results::{ProgramOutcome, ProgramRace, ProgramRow};
+use super::forms::Form;
+use super::results::{LEFT_OUT, ProgramOutcome, ProgramRace, ProgramRow};
 use super::timing;
 use crate::cases::Size;
 use crate::peers::Peer;
@@ -52,15 +53,16 @@ impl Rivals<'_> {
     }
 }
 
-/// Times `program` on each device and each peer, with a pause of `rest` after each.
+/// Times `forms` of `program` on each device, and then each peer, with a pause of `rest` after each.
 pub fn run(
     program: &Program,
     size: Size,
+    forms: &[Form],
     devices: &[&Device],
     rivals: &mut Rivals<'_>,
     rest: Duration,
 ) -> ProgramRow {
-    let timed = devices.iter().map(|device| timing::time(device, program, size));
+    let timed = devices.iter().map(|device| timing::time(device, program, size, forms));
     let mut backends: Vec<_> = timed.inspect(|_| std::thread::sleep(rest)).collect();
     let mut peers = rivals.outcomes(program, size, rest);
 
@@ -72,36 +74,46 @@ pub fn run(
         None if devices.iter().all(|device| device.is_cpu()) => {
             // The CPU backend cannot vouch for itself, so it is checked where the answer is known.
             let stored = Reference::stored(program);
-            for (device, outcome) in devices.iter().zip(&mut backends) {
-                let found = timing::checksum_on(device, program, Size::Small);
-                if let Err(reason) = found.and_then(|found| stored.check(program, found)) {
-                    *outcome = Outcome::Failed(format!("at the small size: {reason}"));
+            for (device, outcomes) in devices.iter().zip(&mut backends) {
+                let checksums = timing::checksums_on(device, program, Size::Small, forms);
+                for (outcome, found) in outcomes.iter_mut().zip(checksums) {
+                    if let Err(reason) = found.and_then(|found| stored.check(program, found)) {
+                        *outcome = Outcome::Failed(format!("at the small size: {reason}"));
+                    }
                 }
             }
-            return row(program, size, format!("{}, at the small size only", stored.source), backends, peers);
+            let source = format!("{}, at the small size only", stored.source);
+            return row(program, size, source, forms, &backends, peers);
         }
+        // The plain form vouches for both, so that a fault of the loops on every backend still shows.
         None => Reference {
             source: "fusor cpu".into(),
-            checksum: timing::checksum_on(&Device::cpu(), program, size),
+            checksum: timing::checksums_on(&Device::cpu(), program, size, &[Form::Plain]).remove(0),
         },
     };
-    for outcome in backends.iter_mut().chain(&mut peers) {
+    for outcome in backends.iter_mut().flatten().chain(&mut peers) {
         if let Some(Err(reason)) = outcome.timing().map(|timing| reference.check(program, timing.checksum)) {
             *outcome = Outcome::Failed(reason);
         }
     }
-    row(program, size, reference.source, backends, peers)
+    row(program, size, reference.source, forms, &backends, peers)
 }
 
+/// Each of `timed` is a backend's outcomes in `forms`.
 fn row(
     program: &Program,
     size: Size,
     checked_against: String,
-    backends: Vec<ProgramOutcome>,
+    forms: &[Form],
+    timed: &[Vec<ProgramOutcome>],
     peers: Vec<ProgramOutcome>,
 ) -> ProgramRow {
     let (job, origin, is_tiny) = (program.job(size), program.origin, program.is_tiny);
-    ProgramRow { job, origin, is_tiny, checked_against, backends, peers }
+    let [backends, compiled] = Form::ALL.map(|form| match forms.iter().position(|&ran| ran == form) {
+        Some(at) => timed.iter().map(|outcomes| outcomes[at].clone()).collect(),
+        None => vec![Outcome::Skipped(LEFT_OUT.into()); timed.len()],
+    });
+    ProgramRow { job, origin, is_tiny, checked_against, backends, compiled, peers }
 }
 
 /// The peer with the median checksum, so that one wrong peer of three or more fails alone.
@@ -133,7 +145,8 @@ impl Reference {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::programs::catalogue::PROGRAMS;
+    use crate::programs::catalogue::{PROGRAMS, SetUp};
+    use crate::programs::forms::Runs;
     use crate::programs::results::ProgramTiming;
 
     #[test]
@@ -149,10 +162,43 @@ mod tests {
             let saved = ProgramRace {
                 peers: vec![Entrant { name: "peer".into(), detail: String::new() }; 3],
                 peer_times_from: None,
-                rows: vec![row(program, size, String::new(), vec![], outcomes)],
+                rows: vec![row(program, size, String::new(), &Form::ALL, &[], outcomes)],
             };
-            let row = run(program, size, &[], &mut Rivals::Saved(&saved), Duration::ZERO);
+            let row = run(program, size, &Form::ALL, &[], &mut Rivals::Saved(&saved), Duration::ZERO);
             assert_eq!(row.peers.iter().map(Outcome::ms).collect::<Vec<_>>(), [None, Some(2.0), Some(3.0)]);
         }
+    }
+
+    #[test]
+    fn each_form_is_run_and_checked_alone() {
+        let mut program = PROGRAMS[0];
+        program.small_checksum = 1.0;
+        program.set_up =
+            SetUp::F32(|_| Ok(Runs::new(|| Ok(vec![Array::ones([1])?]), || Ok(vec![Array::zeros([1])?]))));
+        let race = |size, forms: &[Form]| {
+            run(&program, size, forms, &[&Device::cpu()], &mut Rivals::Live(vec![]), Duration::ZERO)
+        };
+        for size in [Size::Small, Size::Cpu] {
+            let both = race(size, &Form::ALL);
+            assert!(matches!(
+                (&both.backends[0], &both.compiled[0]),
+                (Outcome::Timed(_), Outcome::Failed(_))
+            ));
+            let one = race(size, &[Form::Compiled]);
+            assert!(matches!(
+                (&one.backends[0], &one.compiled[0]),
+                (Outcome::Skipped(_), Outcome::Failed(_))
+            ));
+        }
+    }
+
+    #[test]
+    fn a_row_saved_without_the_compiled_form_loads() {
+        let timed = [vec![Outcome::Failed(String::new()); 2]];
+        let row = row(&PROGRAMS[0], Size::Small, String::new(), &Form::ALL, &timed, vec![]);
+        let mut saved = serde_json::to_value(row).unwrap();
+        saved.as_object_mut().unwrap().remove("compiled").unwrap();
+        let row: ProgramRow = serde_json::from_value(saved).unwrap();
+        assert_eq!(Form::ALL.map(|form| row.outcome(form, 0).is_some()), [true, false]);
     }
 }

@@ -2,11 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::catalogue::Origin;
+use super::catalogue::{Origin, RECURRENCES};
+use super::forms::Form;
 use crate::protocol::ProgramJob;
 use crate::results::{Entrant, Median, Outcome};
 
 pub type ProgramOutcome = Outcome<ProgramTiming>;
+
+/// Why a form is skipped when `--form` names the other.
+pub const LEFT_OUT: &str = "--form left it out";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ProgramRace {
@@ -24,7 +28,11 @@ pub struct ProgramRow {
     pub is_tiny: bool,
     /// Whose checksum the others were held against.
     pub checked_against: String,
+    /// In the plain form.
     pub backends: Vec<ProgramOutcome>,
+    /// The same backends in the compiled form. Older files have none.
+    #[serde(default)]
+    pub compiled: Vec<ProgramOutcome>,
     pub peers: Vec<ProgramOutcome>,
 }
 
@@ -55,13 +63,29 @@ pub struct Work {
 }
 
 impl ProgramRow {
-    /// The best peer's time over that of backend number `backend`.
-    pub fn speedup(&self, backend: usize) -> Option<f64> {
-        Some(self.peers.iter().filter_map(Outcome::ms).reduce(f64::min)? / self.backends[backend].ms()?)
+    pub fn is_recurrence(&self) -> bool {
+        RECURRENCES.contains(&&*self.job.name)
     }
 
-    /// The time of peer number `peer` over that of backend number `backend`.
-    pub fn speedup_over(&self, peer: usize, backend: usize) -> Option<f64> {
-        Some(self.peers[peer].ms()? / self.backends[backend].ms()?)
+    /// That of backend number `backend` in `form`, unless the run left that form out.
+    pub fn outcome(&self, form: Form, backend: usize) -> Option<&ProgramOutcome> {
+        let outcomes = match form {
+            Form::Plain => &self.backends,
+            Form::Compiled => &self.compiled,
+        };
+        outcomes.get(backend).filter(|it| !matches!(it, Outcome::Skipped(reason) if reason == LEFT_OUT))
+    }
+
+    /// The best peer's time over that of backend number `backend` in `form`.
+    pub fn speedup(&self, form: Form, backend: usize) -> Option<f64> {
+        Some(
+            self.peers.iter().filter_map(Outcome::ms).reduce(f64::min)?
+                / self.outcome(form, backend)?.ms()?,
+        )
+    }
+
+    /// The time of peer number `peer` over that of backend number `backend` in `form`.
+    pub fn speedup_over(&self, peer: usize, form: Form, backend: usize) -> Option<f64> {
+        Some(self.peers[peer].ms()? / self.outcome(form, backend)?.ms()?)
     }
 }

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use fusor::prelude::*;
 
-use super::Run;
 use super::catalogue::{Program, SetUp};
+use super::forms::{Form, Run, Runs};
 use super::results::{ProgramOutcome, ProgramTiming, Work};
 use crate::cases::Size;
 use crate::results::Outcome;
@@ -15,16 +15,16 @@ use crate::results::Outcome;
 const BUDGET_MS: f64 = 300.0;
 const REPEATS: std::ops::Range<usize> = 2..50;
 
-/// Times `program` on `device`. Its checksum is left for the caller to judge.
-pub fn time(device: &Device, program: &Program, size: Size) -> ProgramOutcome {
+/// Times each of `forms` of `program` on `device`. The checksums are left for the caller to judge.
+pub fn time(device: &Device, program: &Program, size: Size, forms: &[Form]) -> Vec<ProgramOutcome> {
     if program.is_f64() && !device.supports(DType::F64) {
-        return Outcome::Skipped("the device has no f64".into());
+        return vec![Outcome::Skipped("the device has no f64".into()); forms.len()];
     }
-    let timed = guarded(device, || match program.set_up {
-        SetUp::F32(set_up) => repeat(device, &set_up(program.sizes(size))?),
-        SetUp::F64(set_up) => repeat(device, &set_up(program.sizes(size))?),
-    });
-    match timed {
+    let timed = match program.set_up {
+        SetUp::F32(set_up) => each_form(device, forms, || set_up(program.sizes(size)), repeat),
+        SetUp::F64(set_up) => each_form(device, forms, || set_up(program.sizes(size)), repeat),
+    };
+    let outcome = |timed: Result<(ProgramTiming, f64), String>| match timed {
         // Later runs reuse what the first one planned, so either can be wrong alone.
         Ok((timing, first)) if !program.agrees(first, timing.checksum) => Outcome::Failed(format!(
             "the first run's checksum is {first}, and the last's {}",
@@ -32,29 +32,52 @@ pub fn time(device: &Device, program: &Program, size: Size) -> ProgramOutcome {
         )),
         Ok((timing, _)) => Outcome::Timed(timing),
         Err(reason) => Outcome::Failed(reason),
+    };
+    timed.into_iter().map(outcome).collect()
+}
+
+/// The checksum of a single run of each of `forms`.
+pub fn checksums_on(
+    device: &Device,
+    program: &Program,
+    size: Size,
+    forms: &[Form],
+) -> Vec<Result<f64, String>> {
+    fn single<T: Element + Into<f64>>(device: &Device, run: &Run<T>) -> Result<f64> {
+        checksum(&once(device, run)?.results)
+    }
+    match program.set_up {
+        SetUp::F32(set_up) => each_form(device, forms, || set_up(program.sizes(size)), single),
+        SetUp::F64(set_up) => each_form(device, forms, || set_up(program.sizes(size)), single),
     }
 }
 
-/// The checksum of a single run.
-pub fn checksum_on(device: &Device, program: &Program, size: Size) -> Result<f64, String> {
-    guarded(device, || match program.set_up {
-        SetUp::F32(set_up) => checksum(&once(device, &set_up(program.sizes(size))?)?.results),
-        SetUp::F64(set_up) => checksum(&once(device, &set_up(program.sizes(size))?)?.results),
-    })
-}
-
-/// The profile of a second run, or why there is none.
-pub fn profile(device: &Device, program: &Program, size: Size) -> String {
+/// The profile of a second run of each of `forms`, or why there is none.
+pub fn profiles(device: &Device, program: &Program, size: Size, forms: &[Form]) -> Vec<String> {
     fn second<T: Element>(device: &Device, run: &Run<T>) -> Result<String> {
         once(device, run)?;
         let (sample, profile) = device.profile(|| once(device, run));
         sample.map(|_| profile.to_string())
     }
-    let table = guarded(device, || match program.set_up {
-        SetUp::F32(set_up) => second(device, &set_up(program.sizes(size))?),
-        SetUp::F64(set_up) => second(device, &set_up(program.sizes(size))?),
+    let tables = match program.set_up {
+        SetUp::F32(set_up) => each_form(device, forms, || set_up(program.sizes(size)), second),
+        SetUp::F64(set_up) => each_form(device, forms, || set_up(program.sizes(size)), second),
+    };
+    tables.into_iter().map(|table| table.unwrap_or_else(|reason| reason)).collect()
+}
+
+/// Sets up once, and does `work` on each of `forms`. Each is guarded apart, so that one can fail alone.
+fn each_form<T: Element, R>(
+    device: &Device,
+    forms: &[Form],
+    set_up: impl FnOnce() -> Result<Runs<T>>,
+    work: fn(&Device, &Run<T>) -> Result<R>,
+) -> Vec<Result<R, String>> {
+    let outcomes = guarded(device, || {
+        let runs = set_up()?;
+        Ok(forms.iter().map(|&form| guarded(device, || work(device, runs.of(form)))).collect())
     });
-    table.unwrap_or_else(|reason| reason)
+    outcomes.unwrap_or_else(|reason| forms.iter().map(|_| Err(reason.clone())).collect())
 }
 
 /// Operators panic where methods return an error, and neither may end the race.

@@ -6,6 +6,7 @@ use super::table::Table;
 use super::{MIB, figure, time};
 use crate::peers::Library;
 use crate::programs::catalogue::{F32_TOLERANCE, F64_TOLERANCE, Origin};
+use crate::programs::forms::Form;
 use crate::programs::results::{ProgramRow, Work};
 use crate::results::{Race, Standing};
 
@@ -17,7 +18,12 @@ pub fn write(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
         against_peers(f, race)?;
         standings(f, race)?;
     }
-    details(f, race)
+    forms(race).try_for_each(|form| details(f, race, form))
+}
+
+/// Those that the run did not leave out.
+fn forms(race: &Race) -> impl Iterator<Item = Form> {
+    Form::ALL.into_iter().filter(|&form| race.programs.rows.iter().any(|row| row.outcome(form, 0).is_some()))
 }
 
 fn table(race: &Race) -> Table<'_, ProgramRow> {
@@ -41,6 +47,9 @@ fn against_peers(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
     let mut table = table(race);
     let mut caption =
         "Whole programs: median ms a run. A ratio is the best peer's time over fusor's.".to_owned();
+    if forms(race).any(|form| form == Form::Compiled) {
+        caption += " The compiled form is the same program written with `iterate`, `scan` or `jit`.";
+    }
     let mut mark = "";
     if let Some(file) = &race.programs.peer_times_from {
         let peers: Vec<_> =
@@ -56,8 +65,12 @@ fn against_peers(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
         table.column(format_args!("{}{mark}", peer.name), |row| Some(time(&row.peers[i])));
     }
     for (i, backend) in race.backends.iter().enumerate() {
-        table.column(format_args!("fusor {}", backend.name), |row| Some(time(&row.backends[i])));
-        table.column("ratio", |row| row.speedup(i).map(ratio));
+        for form in forms(race) {
+            table.column(format_args!("fusor {}", form.label(&backend.name)), |row| {
+                row.outcome(form, i).map(time)
+            });
+            table.column("ratio", |row| row.speedup(form, i).map(ratio));
+        }
     }
     table.write(f, &caption)
 }
@@ -67,20 +80,19 @@ fn standings(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
     let numpy = race.programs.peers.iter().position(|peer| peer.name == Library::NumPy.name());
     writeln!(f)?;
     for (i, backend) in race.backends.iter().enumerate() {
-        standing(f, &format!("{}, all programs", backend.name), rows(), i)?;
-        for origin in [Origin::Given, Origin::TunedOn, Origin::HeldOut] {
-            let title = format!("{}, {}", backend.name, label(origin));
-            standing(f, &title, rows().filter(|row| row.origin == origin), i)?;
-        }
-        for row in rows().filter(|row| row.is_tiny) {
-            if let Some(speedup) = numpy.and_then(|numpy| row.speedup_over(numpy, i)) {
-                writeln!(
-                    f,
-                    "- {}, tiny arrays: {} is {} NumPy.",
-                    backend.name,
-                    row.job.name,
-                    ratio(speedup)
-                )?;
+        for form in forms(race) {
+            let name = form.label(&backend.name);
+            standing(f, &format!("{name}, all programs"), rows(), form, i)?;
+            let others = rows().filter(|row| !row.is_recurrence());
+            standing(f, &format!("{name}, without the recurrences"), others, form, i)?;
+            for origin in [Origin::Given, Origin::TunedOn, Origin::HeldOut] {
+                let title = format!("{name}, {}", label(origin));
+                standing(f, &title, rows().filter(|row| row.origin == origin), form, i)?;
+            }
+            for row in rows().filter(|row| row.is_tiny) {
+                if let Some(speedup) = numpy.and_then(|numpy| row.speedup_over(numpy, form, i)) {
+                    writeln!(f, "- {name}, tiny arrays: {} is {} NumPy.", row.job.name, ratio(speedup))?;
+                }
             }
         }
     }
@@ -92,10 +104,12 @@ fn standing<'a>(
     f: &mut Formatter<'_>,
     title: &str,
     rows: impl Iterator<Item = &'a ProgramRow> + Clone,
+    form: Form,
     backend: usize,
 ) -> fmt::Result {
     let total = rows.clone().count();
-    let Some(it) = Standing::of(rows.filter_map(|row| Some((row.speedup(backend)?, &*row.job.name)))) else {
+    let speedups = rows.filter_map(|row| Some((row.speedup(form, backend)?, &*row.job.name)));
+    let Some(it) = Standing::of(speedups) else {
         return Ok(());
     };
     writeln!(
@@ -108,27 +122,32 @@ fn standing<'a>(
     )
 }
 
-fn details(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
+fn details(f: &mut Formatter<'_>, race: &Race, form: Form) -> fmt::Result {
     let mut table = table(race);
     table.column("type", |row| Some(if row.job.is_f64 { "f64" } else { "f32" }.into()));
+    table.column("recurrence", |row| row.is_recurrence().then(|| "yes".into()));
     table.column("checked against", |row| Some(row.checked_against.clone()));
     for (i, backend) in race.backends.iter().enumerate() {
-        let last = |row: &ProgramRow| row.backends[i].timing()?.last_work.clone();
+        let last = |row: &ProgramRow| row.outcome(form, i)?.timing()?.last_work.clone();
         let both = |row: &ProgramRow, count: fn(&Work) -> u64| {
-            let first = row.backends[i].timing()?.first_work.as_ref()?;
+            let first = row.outcome(form, i)?.timing()?.first_work.as_ref()?;
             Some(format!("{} / {}", count(first), count(&last(row)?)))
         };
-        table.column(format_args!("{} ms", backend.name), |row| Some(time(&row.backends[i])));
-        table.column("first ms", |row| Some(format!("{:.1}", row.backends[i].timing()?.first_ms)));
+        table.column(format_args!("{} ms", backend.name), |row| row.outcome(form, i).map(time));
+        table.column("first ms", |row| Some(format!("{:.1}", row.outcome(form, i)?.timing()?.first_ms)));
         table.column("kernels", |row| Some(last(row)?.kernels_launched.to_string()));
         table.column("plans", |row| both(row, |work| work.plans_made));
         table.column("compiled", |row| both(row, |work| work.kernels_compiled));
         table.column("peak MiB", |row| Some(figure(last(row)?.peak_bytes as f64 / MIB)));
     }
-    let caption = format!(
-        "One run of each program: the kernels launched and the peak beyond the inputs in the last run, and the \
-         plans made and kernels compiled in the first / the last. A checksum fails if its relative error is over \
-         {F32_TOLERANCE:e} in f32, or {F64_TOLERANCE:e} in f64."
+    let mut caption = format!(
+        "One run of each program in the {} form: the kernels launched and the peak beyond the inputs in the \
+         last run, and the plans made and kernels compiled in the first / the last. A checksum fails if its \
+         relative error is over {F32_TOLERANCE:e} in f32, or {F64_TOLERANCE:e} in f64.",
+        form.name()
     );
+    if forms(race).next() != Some(form) {
+        caption += " The plain form ran before it, so its first run may reuse kernels and index checks.";
+    }
     table.write(f, &caption)
 }

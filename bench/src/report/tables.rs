@@ -5,6 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use super::table::Table;
 use super::{MIB, figure, programs, time};
 use crate::cases::Group;
+use crate::programs::forms::Form;
 use crate::results::{Entrant, Median, Outcome, Race, Results, Row};
 
 pub struct Tables<'a>(pub &'a Results);
@@ -142,7 +143,10 @@ fn absences(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
         lines += &reasons(&row.name, &race.peers, &row.peers);
     }
     for row in &race.programs.rows {
-        lines += &reasons(&row.job.name, &race.backends, &row.backends);
+        for (i, backend) in race.backends.iter().enumerate() {
+            let line = |form| reason(&row.job.name, &Form::label(form, &backend.name), row.outcome(form, i)?);
+            lines.extend(Form::ALL.into_iter().filter_map(line));
+        }
         lines += &reasons(&row.job.name, &race.programs.peers, &row.peers);
     }
     if lines.is_empty() { Ok(()) } else { write!(f, "\n{lines}") }
@@ -150,12 +154,15 @@ fn absences(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
 
 /// A line for each entrant that has no time on `workload`.
 fn reasons(workload: &str, entrants: &[Entrant], outcomes: &[Outcome<impl Median>]) -> String {
-    let line = |(entrant, outcome): (&Entrant, &Outcome<_>)| match outcome {
+    entrants.iter().zip(outcomes).filter_map(|(it, outcome)| reason(workload, &it.name, outcome)).collect()
+}
+
+fn reason(workload: &str, entrant: &str, outcome: &Outcome<impl Median>) -> Option<String> {
+    match outcome {
         Outcome::Timed(_) => None,
         Outcome::Failed(reason) | Outcome::Skipped(reason) | Outcome::TooSlow(reason) => {
             let reason = reason.lines().next().unwrap_or_default();
-            Some(format!("- {workload} on {} ({}): {reason}\n", entrant.name, time(outcome)))
+            Some(format!("- {workload} on {entrant} ({}): {reason}\n", time(outcome)))
         }
-    };
-    entrants.iter().zip(outcomes).filter_map(line).collect()
+    }
 }
