@@ -1,17 +1,16 @@
 //! Solves Poisson's equation on a square with fixed edges by conjugate gradients.
 //!
-//! The matrix is never built: multiplying by it is a stencil. The step lengths are 0-d arrays that
-//! stay on the device, so the loop waits only when it reads the residual.
+//! The matrix is never built: multiplying by it is a stencil. The whole iteration is a `while_loop`,
+//! so its step is planned once, and the test for convergence runs on the device.
 
 use std::time::Instant;
 
-use fusor::linalg;
 use fusor::prelude::*;
+use fusor::{Tree, linalg, while_loop};
 
 const SIDE: usize = 256;
 const TOLERANCE: f32 = 1e-6;
 const MOST_ITERATIONS: usize = 10 * SIDE;
-const ITERATIONS_PER_READ: usize = 50;
 
 type Grid = Array<f32>;
 
@@ -23,30 +22,32 @@ fn stencil(u: &Grid) -> Result<Grid> {
     Ok(4.0 * u - vertical - horizontal)
 }
 
+#[derive(Clone, Tree)]
+struct Search {
+    x: Grid,
+    residual: Grid,
+    direction: Grid,
+    /// The residual's squared length, which is 0-d.
+    squared: Array<f32>,
+}
+
 /// The `x` for which `multiply(x)` is `b`, where `multiply` is symmetric and positive definite. It
 /// is `None` if the iterations run out.
-fn conjugate_gradients(multiply: impl Fn(&Grid) -> Result<Grid>, b: &Grid) -> Result<Option<Grid>> {
-    let (mut x, mut residual, mut direction) = (b.zeros_like(), b.clone(), b.clone());
-    let mut squared = residual.square().sum(..)?;
-    let initial = squared.item()?;
-    for iteration in 1..=MOST_ITERATIONS {
+fn conjugate_gradients(multiply: impl Fn(&Grid) -> Result<Grid> + Sync, b: &Grid) -> Result<Option<Grid>> {
+    let start =
+        Search { x: b.zeros_like(), residual: b.clone(), direction: b.clone(), squared: b.square().sum(..)? };
+    let goal = TOLERANCE * TOLERANCE * &start.squared;
+    let improve = |Search { x, residual, direction, squared }| {
         let image = multiply(&direction)?;
         let step = &squared / (&direction * &image).sum(..)?;
-        x += &step * &direction;
-        residual -= step * image;
+        let (x, residual) = (x + &step * &direction, residual - step * image);
         let next = residual.square().sum(..)?;
-        direction = &residual + &next / squared * direction;
-        squared = next;
-
-        if iteration % ITERATIONS_PER_READ == 0 {
-            let relative = (squared.item()? / initial).sqrt();
-            println!("iteration {iteration:4}: relative residual {relative:.2e}");
-            if relative < TOLERANCE {
-                return Ok(Some(x));
-            }
-        }
-    }
-    Ok(None)
+        Ok(Search { x, direction: &residual + &next / squared * direction, residual, squared: next })
+    };
+    let (end, iterations) = while_loop(MOST_ITERATIONS, &start, |now| now.squared.gt(&goal), improve)?;
+    let relative = (&end.squared / start.squared).sqrt().item()?;
+    println!("{} iterations: relative residual {relative:.2e}", iterations.item()?);
+    Ok(end.squared.le(&goal)?.item()?.then_some(end.x))
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
