@@ -15,6 +15,8 @@ use crate::{Error, Result, error};
 
 /// Slices may be held by results, so it can take two rounds to free an array of both.
 const RELEASES: usize = 2;
+/// The most pending nodes that are planned together. The planner takes some kilobytes for each.
+const LONGEST_WALK: usize = 1 << 15;
 
 /// Starts computing every pending one of `roots` in one plan, and does not wait for a GPU. Traced ones are left.
 ///
@@ -36,6 +38,7 @@ pub fn evaluate(device: Device, roots: &[&Node]) -> Result<()> {
 /// Gives the bytes that it added at most, unless nothing was pending.
 pub(super) fn evaluate_for(purpose: Purpose, device: Device, roots: &[&Node]) -> Result<Option<usize>> {
     let (mut room, mut releases, mut companions) = (device.room(), 0, Vec::new());
+    let mut is_cleared = false;
     loop {
         let mut walk = match &companions[..] {
             [] => Claim::of_pending(device, roots, purpose),
@@ -43,6 +46,10 @@ pub(super) fn evaluate_for(purpose: Purpose, device: Device, roots: &[&Node]) ->
         };
         if walk.entries.is_empty() {
             return Ok(None);
+        }
+        if walk.computed.len() > LONGEST_WALK && !std::mem::replace(&mut is_cleared, true) {
+            flush::clear_backlog(walk)?;
+            continue;
         }
         if !walk.updates.is_empty() && releases < RELEASES {
             walk = match Holders::of(walk) {

@@ -5,10 +5,13 @@
 //! of scope, so only what later work really reads is stored, with results that nothing has read yet, such
 //! as a log's. Each operation is looked at a fixed number of times.
 
+use super::claim::Claim;
 use super::cut::Outline;
 use super::evaluate::evaluate_for;
 use super::node::Node;
 use super::tape::{Kind, Recorded, Tape, with_tape};
+use super::walk::Found;
+use crate::Result;
 use crate::plan::{LONGEST_PIECE, Purpose};
 
 /// The operations after a piece show what it must store.
@@ -110,6 +113,28 @@ pub(super) fn make_room_for_call(added: usize) {
         roots
     };
     evaluate_piece(with_tape(take).flatten().unwrap_or_default());
+}
+
+/// After cuts have failed, more may be pending than one plan should take. This evaluates all but its end, a piece
+/// at a time.
+pub(super) fn clear_backlog(walk: Claim) -> Result<()> {
+    let (mut last_readers, mut pieces) = (vec![0; walk.entries.len()], Vec::new());
+    for (index, entry) in walk.entries.iter().enumerate() {
+        walk.inputs(entry).for_each(|input| last_readers[input] = index);
+    }
+    for (number, (entries, last_readers)) in
+        walk.entries.chunks(FULL_TAPE).zip(last_readers.chunks(FULL_TAPE)).enumerate()
+    {
+        let crossing = entries.iter().zip(last_readers).filter(|(entry, last)| {
+            matches!(entry.found, Found::Pending | Found::Result(_)) && **last / FULL_TAPE > number
+        });
+        pieces.push(Vec::from_iter(crossing.map(|(entry, _)| Node::clone(&entry.node))));
+    }
+    let device = walk.device;
+    drop(walk);
+    pieces
+        .into_iter()
+        .try_for_each(|roots| evaluate_for(Purpose::Cut, device, &Vec::from_iter(&roots)).map(drop))
 }
 
 /// Before a read that ends a long loop, evaluates the whole pieces that are left, whose plan is known.

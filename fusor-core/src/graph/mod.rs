@@ -5,6 +5,7 @@
 
 mod call;
 mod capture;
+mod captures;
 mod claim;
 mod counted;
 mod cut;

@@ -5,27 +5,30 @@
 //! `w` and the 1.0, are its *captures*: further inputs, which each call is given afresh.
 
 use std::cell::Cell;
+use std::collections::hash_map::Entry;
+use std::hash::{Hash, Hasher};
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::node::{Body, Inputs, Lineage, Node};
-use crate::ir::{Callee, Function, Instruction, Op, Site, Type};
-use crate::runtime::{Cache, Device};
+pub use super::captures::are_recorded_alike;
+use super::captures::cheap_broadcast;
+use super::node::{Body, Lineage, Node};
+use crate::ir::{Callee, Function, Instruction};
+use crate::runtime::{Cache, Device, PlanKey};
 use crate::{DType, Error, Result, error};
 
 /// The most instructions of a trace. Planning and compiling a longer one would take minutes.
 const LONGEST_TRACE: usize = 1 << 16;
 const CACHED_CALLEES: usize = 256;
 const CACHED_CALLEE_BYTES: usize = 32 << 20;
-/// How far down a capture is searched for what it is broadcast from.
-const DEEPEST_SEARCH: usize = 32;
-/// A broadcast that costs more than this for each element is better stored than computed in each step.
-const CHEAP: usize = 16;
+/// What a callee is taken to hold for each byte of its key.
+const CALLEE_BYTES_PER_KEY_BYTE: usize = 4;
 
-/// Numbers traces and callees. A trace within another has the greater number.
+/// Numbers traces, recordings and callees. A trace within another has the greater number.
 static NEXT_ID: AtomicU64 = AtomicU64::new(1);
 
 /// The place of a new traced node.
@@ -61,40 +64,51 @@ pub struct Trace {
     pub device: Device,
 }
 
-/// What a trace found.
+/// The traced nodes under some outputs, and the integers that find their function. That is built only if they are new.
 pub struct Recording {
-    /// Its inputs are the placeholders, and then the captures.
-    pub function: Function,
-    sites: Vec<Option<Site>>,
-    /// The nodes that it reads from outside.
+    trace: Trace,
+    /// Its mark on the nodes that it has met.
+    id: u64,
+    key: PlanKey,
+    placeholders: Vec<Node>,
+    /// The nodes that it reads from outside. They are the function's inputs after the placeholders.
     pub captures: Vec<Node>,
+    /// Where the value is of each capture that may be read again, by its address.
+    shared: FxHashMap<usize, Origin>,
+    /// Operands first.
+    lines: Vec<Line>,
+    /// The operands of each line in turn, and then the outputs.
+    operands: Vec<Origin>,
+    /// The outputs and the other nodes that keep the lines alive.
+    anchors: Vec<Node>,
 }
 
-/// What a recording is for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Use {
-    /// To compare with another, so it depends on nothing but the graph.
-    Comparison,
-    /// To be called once.
-    Call,
-    /// A loop stores its captures. So a cheap one that is larger than its sources is computed in the body.
-    Loop,
-}
+/// A traced node never changes, so the anchors reach it for as long as they live.
+type Reached = ManuallyDrop<Node>;
 
 struct Line {
-    node: Node,
-    op: Op,
-    operands: Inputs,
-    /// When it or its latest operand was recorded.
-    time: u32,
+    node: Reached,
+    /// Where its operands end.
+    end: usize,
 }
 
 /// Where a node's value is in a function.
 #[derive(Clone, Copy)]
 enum Origin {
-    Input(usize),
+    Input(u32),
     /// A line, and which of its results.
-    Line(usize, usize),
+    Line(u32, u32),
+}
+
+/// What is left to do in a recording.
+enum Visit {
+    Enter(Reached),
+    /// Its this many operands have been visited.
+    Leave(Reached, usize),
+    /// What has just been visited is the task of a result at this position.
+    Pick(usize),
+    /// What has just been visited stands for the capture at this address.
+    Replace(usize),
 }
 
 impl Trace {
@@ -113,170 +127,219 @@ impl Trace {
 
     /// The function from `placeholders` to `outputs`.
     ///
+    /// A loop stores its captures. So if this `is_for_loop`, a cheap one that is larger than its sources becomes a
+    /// part of the function. Otherwise the recording depends on nothing that an evaluation changes.
+    ///
     /// # Errors
     /// `Traced` if it is too long, or reads a node of a trace that was within this one.
-    pub fn recording(self, placeholders: &[&Node], outputs: &[&Node], purpose: Use) -> Result<Recording> {
-        let inputs = placeholders.iter().enumerate().map(|(at, node)| (node.address(), Origin::Input(at)));
-        let (mut origins, mut captures, mut lines) =
-            (FxHashMap::from_iter(inputs), Vec::new(), Vec::<Line>::new());
-        // The second of a pair is the node's record, once its operands are on the agenda too.
-        let mut agenda = Vec::from_iter(outputs.iter().rev().map(|&node| (node.clone(), None::<Record>)));
-        let mut results = Vec::new();
-        while let Some((node, record)) = agenda.pop() {
-            let origin = match record {
-                Some(Record::Computed(op, operands)) => {
-                    let time_of = |operand: &Node| match origins[&operand.address()] {
-                        Origin::Input(_) => 0,
-                        Origin::Line(line, _) => lines[line].time,
-                    };
-                    let own = if node.trace() == self.id { node.serial() } else { 0 };
-                    let time = operands.iter().map(time_of).fold(own, u32::max);
-                    lines.push(Line { node: node.clone(), op, operands, time });
-                    Origin::Line(lines.len() - 1, 0)
-                }
-                Some(Record::Result(position, task)) => {
-                    let Origin::Line(line, _) = origins[&task.address()] else {
-                        unreachable!("it is traced too")
-                    };
-                    // Its address must not be given to another node while it is a key.
-                    results.push(node.clone());
-                    Origin::Line(line, position)
-                }
-                None if origins.contains_key(&node.address()) => continue,
-                None if node.trace() > self.id => return Err(escaped()),
-                None => {
-                    let is_inside =
-                        node.trace() == self.id || (purpose == Use::Loop && is_cheap_broadcast(&node));
-                    if let Some(record) = is_inside.then(|| Record::of(&node)).flatten() {
-                        let operands = Inputs::from(record.operands());
-                        agenda.push((node, Some(record)));
-                        agenda.extend(operands.into_iter().rev().map(|operand| (operand, None)));
-                        continue;
-                    }
-                    captures.push(node.clone());
-                    Origin::Input(placeholders.len() + captures.len() - 1)
-                }
-            };
-            origins.insert(node.address(), origin);
-            if lines.len() > LONGEST_TRACE {
-                let reason = format_args!(
-                    "the closure records more than {LONGEST_TRACE} operations; write its loop with `iterate` or `scan`"
-                );
-                return Err(error::traced(error::UNNAMED, reason));
-            }
+    pub fn recording(
+        self,
+        placeholders: &[&Node],
+        outputs: &[&Node],
+        is_for_loop: bool,
+    ) -> Result<Recording> {
+        let (key, captures, shared, lines, operands) = Default::default();
+        let (id, [placeholders, anchors]) = (
+            NEXT_ID.fetch_add(1, Relaxed),
+            [placeholders, outputs].map(|all| Vec::from_iter(all.iter().copied().cloned())),
+        );
+        let mut recording =
+            Recording { trace: self, id, key, placeholders, captures, shared, lines, operands, anchors };
+        recording.key.write_usize(recording.placeholders.len());
+        for (position, placeholder) in recording.placeholders.iter().enumerate() {
+            placeholder.note_visit(id, position as u32);
+            write_type(&mut recording.key, placeholder);
         }
-        let mut order = Vec::from_iter(0..lines.len());
-        if purpose != Use::Comparison {
-            order.sort_by_key(|&line| lines[line].time);
+        // SAFETY: the outputs are among the anchors.
+        let mut agenda =
+            Vec::from_iter(outputs.iter().rev().map(|output| Visit::Enter(unsafe { output.uncounted() })));
+        let mut reached = Vec::new();
+        while let Some(visit) = agenda.pop() {
+            recording.visit(visit, &mut agenda, &mut reached, is_for_loop)?;
         }
-        let inputs = Vec::from_iter(placeholders.iter().copied().chain(&captures).map(Node::ty));
-        let (mut firsts, mut next, mut body) = (vec![0; lines.len()], inputs.len(), Vec::new());
-        let value = |firsts: &[usize], node: &Node| match origins[&node.address()] {
-            Origin::Input(input) => input,
-            Origin::Line(line, position) => firsts[line] + position,
-        };
-        for &at in &order {
-            let Line { node, op, operands, .. } = &lines[at];
-            let operands = operands.iter().map(|operand| value(&firsts, operand)).collect();
-            body.push(Instruction { op: op.clone(), operands, results: node.result_types() });
-            (firsts[at], next) = (next, next + body[body.len() - 1].results.len());
-        }
-        let function =
-            Function::new(inputs, body, outputs.iter().map(|output| value(&firsts, output)).collect());
-        Ok(Recording { function, sites: order.iter().map(|&at| lines[at].node.site()).collect(), captures })
+        recording.push_operands(&reached);
+        Ok(recording)
     }
+}
+
+fn write_type(key: &mut PlanKey, node: &Node) {
+    key.write_usize(node.dtype() as usize | node.rank() << 8);
+    node.shape().iter().for_each(|&extent| key.write_usize(extent));
 }
 
 impl Recording {
+    /// Each node that is entered leaves its origin at the end of `reached`.
+    #[inline]
+    fn visit(
+        &mut self,
+        visit: Visit,
+        agenda: &mut Vec<Visit>,
+        reached: &mut Vec<Origin>,
+        is_for_loop: bool,
+    ) -> Result<()> {
+        match visit {
+            Visit::Enter(node) if node.trace() > self.trace.id => return Err(escaped()),
+            Visit::Enter(node) if node.trace() < self.trace.id => {
+                match is_for_loop.then(|| self.stand_in(&node)).flatten() {
+                    Some(stand_in) => agenda.extend([Visit::Replace(node.address()), Visit::Enter(stand_in)]),
+                    None => reached.push(self.capture(&node)),
+                }
+            }
+            Visit::Enter(node) if node.last_visit().0 == self.id => {
+                let visit = node.last_visit().1;
+                let line = visit.checked_sub(self.placeholders.len() as u32);
+                reached.push(line.map_or(Origin::Input(visit), |line| Origin::Line(line, 0)));
+            }
+            Visit::Enter(node) => {
+                // SAFETY: a traced node keeps its operands, and this one is reached from an anchor.
+                let enter = |node: &Node| Visit::Enter(unsafe { node.uncounted() });
+                match &node.state().body {
+                    Body::Pending(_, operands) => {
+                        // SAFETY: as above.
+                        agenda.push(Visit::Leave(unsafe { node.uncounted() }, operands.len()));
+                        operands.iter().rev().for_each(|operand| agenda.push(enter(operand)));
+                    }
+                    Body::Result(position, task) => agenda.extend([Visit::Pick(*position), enter(task)]),
+                    _ => unreachable!("every placeholder that is read is an input"),
+                }
+            }
+            Visit::Leave(node, count) => {
+                let first = reached.len() - count;
+                self.add_line(node, &reached[first..])?;
+                reached.truncate(first);
+                reached.push(Origin::Line(self.lines.len() as u32 - 1, 0));
+            }
+            Visit::Pick(position) => {
+                let Some(Origin::Line(_, result)) = reached.last_mut() else {
+                    unreachable!("the task is traced too")
+                };
+                *result = position as u32;
+            }
+            Visit::Replace(address) => _ = self.shared.insert(address, reached[reached.len() - 1]),
+        }
+        Ok(())
+    }
+
+    /// A traced node that computes the same as `capture`, if that is a cheap broadcast that has none yet.
+    fn stand_in(&mut self, capture: &Node) -> Option<Reached> {
+        let (op, operands) =
+            (!self.shared.contains_key(&capture.address())).then(|| cheap_broadcast(capture))??;
+        let (first, operands) = (Lineage { serial: 0, ..lineage(self.trace.id) }, Vec::from_iter(&operands));
+        self.anchors.push(Node::pending(
+            capture.device(),
+            capture.dtype(),
+            capture.shape(),
+            op,
+            &operands,
+            first,
+        ));
+        // SAFETY: it is now an anchor.
+        self.anchors.last().map(|stand_in| unsafe { stand_in.uncounted() })
+    }
+
+    fn capture(&mut self, node: &Node) -> Origin {
+        let new = Origin::Input((self.placeholders.len() + self.captures.len()) as u32);
+        // Most are scalars, which have one reader.
+        if node.references() > 1 {
+            match self.shared.entry(node.address()) {
+                Entry::Occupied(known) => return *known.get(),
+                Entry::Vacant(place) => place.insert(new),
+            };
+        }
+        self.key.write_usize(usize::MAX);
+        write_type(&mut self.key, node);
+        self.captures.push(node.clone());
+        new
+    }
+
+    fn push_operands(&mut self, operands: &[Origin]) {
+        self.key.write_usize(operands.len());
+        self.key.0.extend(operands.iter().map(|origin| match *origin {
+            Origin::Input(input) => input.into(),
+            Origin::Line(line, result) => u64::from(line + 1) << 32 | u64::from(result),
+        }));
+        self.operands.extend_from_slice(operands);
+    }
+
+    fn add_line(&mut self, node: Reached, operands: &[Origin]) -> Result<()> {
+        if self.lines.len() == LONGEST_TRACE {
+            let reason = format_args!(
+                "the closure records more than {LONGEST_TRACE} operations; write its loop with `iterate` or `scan`"
+            );
+            return Err(error::traced(error::UNNAMED, reason));
+        }
+        self.push_operands(operands);
+        self.key.write_usize(node.site().map_or(0, |site| std::ptr::from_ref(site).addr()));
+        write_type(&mut self.key, &node);
+        if let Body::Pending(op, _) = &node.state().body {
+            op.hash(&mut self.key);
+        }
+        let results = node.results().unwrap_or_default();
+        self.key.write_usize(results.len());
+        results.iter().for_each(|(ty, _)| ty.hash(&mut self.key));
+        node.note_visit(self.id, (self.placeholders.len() + self.lines.len()) as u32);
+        self.lines.push(Line { node, end: self.operands.len() });
+        Ok(())
+    }
+
+    fn operands_of(&self, line: usize) -> &[Origin] {
+        let start = line.checked_sub(1).map_or(0, |earlier| self.lines[earlier].end);
+        &self.operands[start..self.lines.get(line).map_or(self.operands.len(), |own| own.end)]
+    }
+
+    /// The function, with its lines in this order.
+    fn function(&self, order: &[usize]) -> Function {
+        let inputs = Vec::from_iter(self.placeholders.iter().chain(&self.captures).map(Node::ty));
+        let (mut firsts, mut next, mut body) = (vec![0; self.lines.len()], inputs.len(), Vec::new());
+        let value = |firsts: &[usize], origin: &Origin| match *origin {
+            Origin::Input(input) => input as usize,
+            Origin::Line(line, result) => firsts[line as usize] + result as usize,
+        };
+        for &line in order {
+            let (node, operands) = (&self.lines[line].node, self.operands_of(line).iter());
+            let Body::Pending(op, _) = &node.state().body else { unreachable!("a line is an operation") };
+            let (operands, results) =
+                (operands.map(|origin| value(&firsts, origin)).collect(), node.result_types());
+            (firsts[line], next) = (next, next + results.len());
+            body.push(Instruction { op: op.clone(), operands, results });
+        }
+        Function::new(
+            inputs,
+            body,
+            self.operands_of(self.lines.len()).iter().map(|origin| value(&firsts, origin)).collect(),
+        )
+    }
+
+    /// Whether the two have the same function.
+    pub fn is_like(&self, other: &Self) -> bool {
+        // Equal callees may have different ids.
+        let function = |own: &Self| own.function(&Vec::from_iter(0..own.lines.len()));
+        self.key.0 == other.key.0 || function(self) == function(other)
+    }
+
     /// Its function, under the id that an equal one from the same lines has had lately; and its captures.
     pub fn into_callee(self) -> (Arc<Callee>, Vec<Node>) {
-        type Callees = Cache<(Function, Vec<usize>), Arc<Callee>>;
+        type Callees = Cache<Box<[u64]>, Arc<Callee>>;
         static CALLEES: LazyLock<Mutex<Callees>> =
             LazyLock::new(|| Mutex::new(Cache::within(CACHED_CALLEES, CACHED_CALLEE_BYTES)));
-        let address = |site: &Option<Site>| site.map_or(0, |site| std::ptr::from_ref(site).addr());
-        let (key, mut callees) = ((self.function, self.sites.iter().map(address).collect()), CALLEES.lock());
-        let callee = callees.get(&key).unwrap_or_else(|| {
-            let callee = Arc::new(Callee::new(NEXT_ID.fetch_add(1, Relaxed), key.0.clone(), self.sites));
-            let bytes = 2 * (size_of_val(key.0.body()) + size_of_val::<[Type]>(key.0.inputs()));
-            callees.insert_sized(key, callee.clone(), bytes);
+        let (key, mut callees) = (&self.key.0[..], CALLEES.lock());
+        let callee = callees.get(key).unwrap_or_else(|| {
+            // The planner keeps to the order of recording. Another thread's clock may be ahead.
+            let mut times = Vec::new();
+            for (line, own) in self.lines.iter().enumerate() {
+                let time = |origin: &Origin| {
+                    if let Origin::Line(line, _) = *origin { times[line as usize] } else { 0 }
+                };
+                times.push(self.operands_of(line).iter().map(time).fold(own.node.serial(), u32::max));
+            }
+            let mut order = Vec::from_iter(0..self.lines.len());
+            order.sort_by_key(|&line| times[line]);
+            let sites = order.iter().map(|&line| self.lines[line].node.site()).collect();
+            let callee = Arc::new(Callee::new(NEXT_ID.fetch_add(1, Relaxed), self.function(&order), sites));
+            callees.insert_sized(key.into(), callee.clone(), size_of_val(key) * CALLEE_BYTES_PER_KEY_BYTE);
             callee
         });
+        drop(callees);
         (callee, self.captures)
     }
-}
-
-/// How a pending node is to be computed.
-enum Record {
-    Computed(Op, Inputs),
-    Result(usize, Node),
-}
-
-impl Record {
-    fn of(node: &Node) -> Option<Self> {
-        match &node.state().body {
-            Body::Pending(op, operands) => Some(Self::Computed(op.clone(), operands.clone())),
-            Body::Result(position, task) => Some(Self::Result(*position, task.clone())),
-            _ => None,
-        }
-    }
-
-    fn operands(&self) -> &[Node] {
-        match self {
-            Self::Computed(_, operands) => operands,
-            Self::Result(_, task) => std::slice::from_ref(task),
-        }
-    }
-}
-
-/// Whether a node is pending and larger than all that it is computed from, and is cheap or else too large to store.
-fn is_cheap_broadcast(node: &Node) -> bool {
-    let (mut agenda, mut cost, mut seen) = (vec![node.clone()], 0, FxHashSet::default());
-    while let Some(next) = agenda.pop() {
-        let distinct = |stored: super::Stored| stored.layout.span(next.shape()).len();
-        let is_small =
-            next.len() < node.len() || next.as_stored().is_some_and(|own| distinct(own) < node.len());
-        if is_small || next.splat_element().is_some() || !seen.insert(next.address()) {
-            continue;
-        }
-        match Record::of(&next).filter(|_| seen.len() <= DEEPEST_SEARCH && next.len() == node.len()) {
-            Some(Record::Computed(op @ (Op::Map(_) | Op::View(_) | Op::Reshape), operands)) => {
-                cost += op.cost();
-                agenda.extend(operands);
-            }
-            _ => return false,
-        }
-    }
-    cost <= CHEAP || node.bytes() > node.device().room()
-}
-
-/// Whether two nodes are known to be equal, from how they were recorded.
-pub fn are_recorded_alike(a: &Node, b: &Node) -> bool {
-    let (mut agenda, mut seen) = (vec![(a.clone(), b.clone())], FxHashMap::default());
-    while let Some((a, b)) = agenda.pop() {
-        // The map keeps the nodes, so that no others get their addresses.
-        if a.is(&b) || seen.insert((a.address(), b.address()), (a.clone(), b.clone())).is_some() {
-            continue;
-        }
-        let (Some(first), Some(second)) = (Record::of(&a), Record::of(&b)) else {
-            let place = |node: &Node| node.as_stored().map(|own| (Arc::as_ptr(&own.buffer), own.layout));
-            let (elements, places) = ([&a, &b].map(Node::splat_element), [&a, &b].map(place));
-            let is_known = elements[0].is_some() || places[0].is_some();
-            if is_known && a.ty() == b.ty() && elements[0] == elements[1] && places[0] == places[1] {
-                continue;
-            }
-            return false;
-        };
-        let is_alike = match (&first, &second) {
-            (Record::Computed(op, own), Record::Computed(other, others)) => {
-                op == other && own.len() == others.len()
-            }
-            (Record::Result(position, _), Record::Result(other, _)) => position == other,
-            _ => false,
-        };
-        if !is_alike || a.result_types() != b.result_types() {
-            return false;
-        }
-        agenda.extend(first.operands().iter().cloned().zip(second.operands().iter().cloned()));
-    }
-    true
 }

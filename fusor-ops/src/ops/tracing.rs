@@ -6,8 +6,8 @@
 use std::cell::Cell;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use fusor_core::graph::Call;
 use fusor_core::graph::trace::{Trace, escaped};
+use fusor_core::graph::{Call, Node};
 use fusor_core::runtime::Device;
 use fusor_core::runtime::registry::with_device;
 use fusor_core::{DType, Error, Result, error};
@@ -124,13 +124,20 @@ pub fn traced<R>(
     Ok((trace, result, notes.unwrap_or_default()))
 }
 
+pub fn check_none_escaped(nodes: &[Node]) -> Result<()> {
+    nodes
+        .iter()
+        .filter(|node| node.is_traced())
+        .try_for_each(|node| Tensor::from(node.clone()).check_not_escaped())
+}
+
 impl Tensor {
     /// Fails if it is traced, and its closure has returned.
     pub fn check_not_escaped(&self) -> Result<()> {
         if self.node.is_traced() { with_notes(self, |_| {}) } else { Ok(()) }
     }
 
-    /// If it is traced, notes that the work that made it is [delicate](Notes::is_delicate).
+    /// If it is traced, notes that the work that made it must not run past a loop's end.
     pub fn note_delicate(&self) -> Result<()> {
         if self.node.is_traced() { with_notes(self, |notes| notes.is_delicate = true) } else { Ok(()) }
     }

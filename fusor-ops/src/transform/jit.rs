@@ -3,13 +3,13 @@
 //! The closure runs on every call, so its captures are never stale. An equal recording has the same plan.
 
 use fusor_core::Result;
-use fusor_core::graph::trace::{Use, escaped};
+use fusor_core::graph::trace::escaped;
 use fusor_core::graph::{Node, record_call};
 use fusor_core::ir::Op;
 
 use super::leaves::{device_of, placeholder_like};
 use crate::Tensor;
-use crate::tracing::{Status, traced};
+use crate::tracing::{Status, check_none_escaped, traced};
 
 /// What `closure` gives for these `arguments`.
 pub fn call(
@@ -34,9 +34,9 @@ pub fn call(
     if !outputs.is_empty() {
         let given = || placeholders.iter().zip(arguments).filter(|(_, argument)| !argument.is_empty());
         let inputs = Vec::from_iter(given().map(|(placeholder, _)| &placeholder.node));
-        let (callee, captures) = trace.recording(&inputs, &outputs, Use::Call)?.into_callee();
+        let (callee, captures) = trace.recording(&inputs, &outputs, false)?.into_callee();
         let operands = Vec::from_iter(given().map(|(_, argument)| argument.node.clone()).chain(captures));
-        operands.iter().try_for_each(|operand| Tensor::from(operand.clone()).check_not_escaped())?;
+        check_none_escaped(&operands)?;
         let types = Vec::from_iter(outputs.iter().copied().map(Node::ty));
         results = record_call(device, Op::Call(callee), &operands, &types).into_iter();
     }

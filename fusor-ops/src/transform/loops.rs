@@ -8,7 +8,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use fusor_core::graph::trace::{Recording, Trace, Use, are_recorded_alike};
+use fusor_core::graph::trace::{Recording, Trace, are_recorded_alike};
 use fusor_core::graph::{Node, record_call};
 use fusor_core::ir::{Callee, Condition, Loop, Op, TaskOp, Type};
 use fusor_core::runtime::Device;
@@ -17,7 +17,7 @@ use fusor_core::{DType, Error, Result, error};
 use super::Leaves;
 use super::leaves::{device_of, placeholder_like};
 use crate::check::{invalid, mismatch, too_large};
-use crate::tracing::{Status, traced};
+use crate::tracing::{Status, check_none_escaped, traced};
 use crate::{Bounds, Tensor};
 
 /// From a state, a row of each scanned array and the step's number, to the next state and the rows to stack.
@@ -106,8 +106,8 @@ impl Repetition<'_> {
                  changes in the state, or compute it from the step's number",
             ));
         }
-        let (body, captures) = draft.recording(Use::Loop)?.into_callee();
-        captures.iter().try_for_each(|capture| Tensor::from(capture.clone()).check_not_escaped())?;
+        let (body, captures) = draft.recording(true)?.into_callee();
+        check_none_escaped(&captures)?;
         let Draft { is_carried, draws, condition, status, is_delicate, rows, .. } = draft;
         let rows = rows.tensors.iter().map(|row| row.node.ty()).collect();
         let mut tested = Vec::new();
@@ -240,14 +240,14 @@ fn check_test(device: Device, answer: Tensor) -> Result<Tensor> {
 }
 
 impl Draft {
-    fn recording(&self, purpose: Use) -> Result<Recording> {
+    fn recording(&self, is_for_loop: bool) -> Result<Recording> {
         let [inputs, outputs] =
             [&self.inputs, &self.outputs].map(|all| Vec::from_iter(all.iter().map(|x| &x.node)));
-        self.trace.recording(&inputs, &outputs, purpose)
+        self.trace.recording(&inputs, &outputs, is_for_loop)
     }
 
     fn is_like(&self, other: &Self) -> Result<bool> {
-        let (own, others) = (self.recording(Use::Comparison)?, other.recording(Use::Comparison)?);
+        let (own, others) = (self.recording(false)?, other.recording(false)?);
         let form = |draft: &Self| {
             (
                 draft.is_carried.clone(),
@@ -256,7 +256,7 @@ impl Draft {
                 draft.rows.plain.clone(),
             )
         };
-        if own.function != others.function || form(self) != form(other) {
+        if !own.is_like(&others) || form(self) != form(other) {
             return Ok(false);
         }
         // Data that the body uploads is a new array each time.
@@ -346,7 +346,7 @@ impl RecordedLoop {
             self.draws.iter().map(|draws| Node::splat(device, DType::U64, &[], &draws.to_ne_bytes())),
         );
         operands.extend_from_slice(&self.captures);
-        operands.iter().try_for_each(|operand| Tensor::from(operand.clone()).check_not_escaped())?;
+        check_none_escaped(&operands)?;
         let types = Vec::from_iter(results.iter().map(|result| result.node.ty()));
         let nodes = record_call(device, Op::Task(TaskOp::Loop(Arc::new(repeated))), &operands, &types);
         results.iter_mut().zip(nodes).for_each(|(result, node)| **result = node.into());

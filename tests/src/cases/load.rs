@@ -7,6 +7,7 @@ pub const CASES: &[Case] = cases![
     a_million_steps_hold_memory_flat,
     many_shapes_hold_memory_flat,
     dropping_a_million_nodes_on_a_small_stack,
+    a_backlog_is_evaluated_in_pieces,
     a_memory_limit_is_survived;
     alone: past_32_bit_positions,
     exhausting_the_device_is_survived,
@@ -70,6 +71,19 @@ fn dropping_a_million_nodes_on_a_small_stack(cx: &Context) -> Outcome {
     small_stack.spawn(move || drop((chain, start)))?.join().expect("dropping does not panic");
     assert_eq!(device.stats().bytes_live, before);
     Ok(())
+}
+
+fn a_backlog_is_evaluated_in_pieces(cx: &Context) -> Outcome {
+    cx.require_large()?;
+    cx.in_new_process(&[], || {
+        let (device, start) = (cx.device(), Array::from_vec(vec![0_u32; 100], [100])?);
+        device.set_memory_limit(0);
+        let chain = (0..100_000).fold(start.clone(), |x, _| x + 1);
+        device.set_memory_limit(u64::MAX);
+        let ((), counts) = cx.count(|| check_equal(&chain, &[100], &[100_000; 100]))?;
+        ensure!(counts.planned <= 6, "{counts:?}");
+        Ok(())
+    })
 }
 
 fn a_memory_limit_is_survived(cx: &Context) -> Outcome {
