@@ -29,11 +29,11 @@ fn greatest(world: &World, value: f64) -> Result<f64> {
     world.all_reduce(&Device::cpu().full([], value)?, ReduceOp::Max)?.item()
 }
 
-/// Seconds a step on the slowest rank, when all start together.
-fn time(world: &World, steps: usize, mut step: impl FnMut() -> Result<()>) -> Result<f64> {
+/// Seconds for each of the `steps` of `work` on the slowest rank, when all start together.
+fn time(world: &World, steps: usize, work: impl FnOnce() -> Result<()>) -> Result<f64> {
     world.barrier()?;
     let start = Instant::now();
-    (0..steps).try_for_each(|_| step())?;
+    work()?;
     get_active_device()?.sync()?;
     greatest(world, start.elapsed().as_secs_f64() / steps as f64)
 }
@@ -45,10 +45,15 @@ fn measure(world: &World, [rows, columns]: [usize; 2]) -> Fallible<Timing> {
     let mut shard = Domain::new(world, [rows * world.size(), columns], 0)?.shard(copy.clone())?;
     let task = Task::new("heat", Stencil::new(&[(1, 1), (1, 1)], Boundary::Wrap).star(), block_heat);
     let mut round = |steps| {
-        let job = time(world, steps, || task.run(&[&shard]).map(|mut outputs| shard = outputs.remove(0)))?;
+        let job = time(world, steps, || {
+            shard = task.iterate(&[&shard], steps)?.remove(0);
+            Ok(())
+        })?;
         let copies = time(world, steps, || {
-            copy = plain_heat(&copy)?;
-            copy.eval()
+            (0..steps).try_for_each(|_| {
+                copy = plain_heat(&copy)?;
+                copy.eval()
+            })
         })?;
         Result::<_>::Ok(Timing { job, copies })
     };
