@@ -38,7 +38,7 @@ pub fn print(rows: &[Row], side: usize) {
         println!("| {ranks} | {job} | {copies} | {:.1}× | {peer} |", rows[0].strong.job / strong.job);
     }
 
-    heading("Fixed cost of a step, on blocks of a few rows", &["ranks", "ms"]);
+    heading("Fixed cost of a step of `iterate`, on blocks of a few rows", &["ranks", "ms"]);
     rows.iter().for_each(|row| println!("| {} | {} |", row.ranks, milliseconds(fixed_cost(row))));
 
     if let Some(largest) = rows.iter().max_by_key(|row| row.ranks).filter(|row| row.ranks > 1) {
@@ -55,13 +55,14 @@ fn model(measured: &Row, side: usize) {
     let cell = measured.weak.copies / (side * side) as f64;
     // The fixed cost was measured with two faces.
     let fixed = 2.0 * fixed_cost(measured);
-    let agreements = 2.0 * MODEL_RANKS.log2().ceil() * LATENCY;
+    // A note of any failure goes with each face, and one more to a distant rank.
+    let notes = 5.0 * LATENCY;
     let title =
         format!("A model of {MODEL_RANKS} ranks, not a measurement: {:.2} ns a cell, ms a step", cell * 1e9);
-    heading(&title, &["block", "compute", "halo", "fixed and agreements", "halo / compute", "efficiency"]);
+    heading(&title, &["block", "compute", "halo", "fixed and notes", "halo / compute", "efficiency"]);
     for side in [512.0, 1024.0, 2048.0, 4096.0, 8192.0] {
         let (compute, halo) = (cell * side * side, 4.0 * (LATENCY + 4.0 * side / BANDWIDTH));
-        let times = [compute, halo, fixed + agreements];
+        let times = [compute, halo, fixed + notes];
         let (ratio, efficiency) = (100.0 * halo / compute, 100.0 * compute / times.iter().sum::<f64>());
         println!("| {side}² | {} | {ratio:.1}% | {efficiency:.0}% |", times.map(milliseconds).join(" | "));
     }

@@ -3,5 +3,6 @@
 mod jit;
 mod leaves;
 mod loops;
+pub mod replay;
 
 pub use self::{jit::call, leaves::Leaves, loops::*};

@@ -29,6 +29,7 @@
 //! world can go on afterwards. Ranks that make different calls, or wait for one that has finished,
 //! get an error too. A panic ends the whole job.
 
+mod alarm;
 mod domain;
 mod files;
 mod grid;

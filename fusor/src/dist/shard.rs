@@ -50,7 +50,7 @@ impl<T: Element> Shard<T> {
         let Split { world, grid, .. } = self.domain.split();
         let call = format!("with_halo of {} with {grid} and {stencil:?}", T::DTYPE);
         let exchange = world.agree(&call, Exchange::prepare("with_halo", &[self], stencil))?;
-        Ok(world.agree(call, exchange.run(&mut || ()))?.remove(0))
+        Ok(world.agree(call, exchange.run())?.remove(0))
     }
 
     /// The whole array on rank `root`, on the device of its block, and `None` on the other ranks.

@@ -6,7 +6,8 @@ use std::marker::PhantomData;
 use fusor_core::error;
 use fusor_ops::Tensor;
 
-use super::halo::Exchange;
+use super::alarm::{Alarm, Moment};
+use super::halo::{Exchange, Others, Overlap};
 use super::{Domain, ReduceOp, Shard, Stencil, World};
 use crate::{Array, Device, Element, Error, Number, Result, with_device};
 
@@ -104,20 +105,61 @@ impl<T: Element, U: Element, F: Fn(&[Array<T>]) -> Result<Vec<Array<U>>>> Task<T
 impl<T: Element, F: Fn(&[Array<T>]) -> Result<Vec<Array<T>>>> Task<T, T, F> {
     /// Runs `steps` times, each run on the outputs of the one before. See the [module](super).
     ///
+    /// It is one collective call, so a step costs less than a [`run`](Self::run): the ranks agree only before
+    /// the first and after the last. The body is called in each step, just as by `run`.
+    ///
     /// # Errors
-    /// Those of [`run`](Self::run).
+    /// Those of [`run`](Self::run), from the first step that fails on any rank. The others may have called
+    /// their bodies for up to log₂ of the number of ranks more steps, rounded up, but never on a failed rank's halo.
     pub fn iterate(&self, inputs: &[&Shard<T>], steps: usize) -> Result<Vec<Shard<T>>> {
-        let start = inputs.iter().map(|&shard| shard.clone()).collect();
-        (0..steps).try_fold(start, |shards: Vec<_>, _| self.run(&shards.iter().collect::<Vec<_>>()))
+        let (mut shards, mut left) = (Vec::from_iter(inputs.iter().map(|&shard| shard.clone())), steps);
+        while left > 0 {
+            (shards, left) = AnyTask::stretch(self, shards, left)?;
+        }
+        Ok(shards)
+    }
+}
+
+impl<T: Element> AnyTask<'_, T, T> {
+    /// Takes `steps`, at least one, or fewer if the number of fields changes, and with it the size of the messages. Gives the
+    /// shards, and how many steps are left.
+    ///
+    /// A rank whose step fails, or changes that number, *stops*. It goes on sending until all know of it.
+    fn stretch(&self, inputs: Vec<Shard<T>>, steps: usize) -> Result<(Vec<Shard<T>>, usize)> {
+        let (_, mut exchange) = self.begin(&Vec::from_iter(&inputs), format_args!("{steps} steps"))?;
+        let (domain, count, overlap) = (exchange.domain().clone(), inputs.len(), exchange.overlap());
+        drop(inputs);
+        let (mut alarm, mut stop) = (Alarm::new(domain.world()), None);
+        for step in 0..steps {
+            if alarm.ends_before(step) {
+                break;
+            }
+            let overlap = overlap.as_ref().filter(|_| !alarm.is_raised());
+            let early =
+                alarm.pass_on(step, &mut exchange, |exchange, notes| self.send(exchange, overlap, notes))?;
+            if alarm.is_raised() {
+                continue;
+            }
+            stop = match early.and_then(|early| self.finish(&mut exchange, overlap.zip(early))) {
+                Ok(outputs) if outputs.len() == count && step + 1 < steps => {
+                    exchange.load(outputs).err().map(|cause| (Moment::before(step + 1), Err(cause)))
+                }
+                outcome => Some((Moment::after(step), outcome)),
+            };
+            stop.iter().for_each(|&(moment, _)| alarm.raise(moment));
+        }
+        let earliest = alarm.earliest()?;
+        // The ranks compare what they had at that moment. One that got past it had `count` fields and no error.
+        let outcome = match stop {
+            Some((moment, outcome)) if moment == earliest => outcome,
+            _ => Ok(exchange.fields().to_vec()),
+        };
+        Ok((self.end(&domain, outcome)?, steps - earliest.next_step()))
     }
 }
 
 impl<T: Element, U: Element> AnyTask<'_, T, U> {
-    fn begin<'s>(
-        &self,
-        inputs: &[&'s Shard<T>],
-        end: impl fmt::Display,
-    ) -> Result<(&'s World, Exchange<'s, T>)> {
+    fn begin<'s>(&self, inputs: &[&'s Shard<T>], end: impl fmt::Display) -> Result<(&'s World, Exchange<T>)> {
         // With no shard there is no world to tell. The other ranks learn of it at this one's next call.
         let first = inputs.first().ok_or_else(|| self.misuse("it needs at least one shard"))?;
         let (split, count) = (first.domain().split(), inputs.len());
@@ -138,40 +180,57 @@ impl<T: Element, U: Element> AnyTask<'_, T, U> {
     {
         let (world, exchange) = self.begin(inputs, format_args!("a reduction by {op:?}"))?;
         let has_elements = !inputs[0].domain().shape().contains(&0);
-        let outputs = exchange.run(&mut || ()).and_then(|blocks| self.call(world, &blocks));
+        let outputs = exchange.run().and_then(|blocks| self.call(world, &blocks));
         let named = |cause| error::named("Task::reduce", cause);
         let partials = outputs.and_then(|outputs| op.partials(&outputs, has_elements).map_err(named));
         world.combine(format_args!("the end of task {:?}", self.name), partials, op, &Device::cpu())?.to_vec()
     }
 
     fn step(&self, inputs: &[&Shard<T>], waits: bool) -> Result<Vec<Shard<U>>> {
-        let (world, exchange) = self.begin(inputs, "a run")?;
-        let (domain, device) = (inputs[0].domain(), inputs[0].local().device());
-        let outputs = self.record(domain, exchange).and_then(started);
+        let (_, mut exchange) = self.begin(inputs, "a run")?;
+        let (overlap, device) = (exchange.overlap(), inputs[0].local().device());
+        let early = self.send(&mut exchange, overlap.as_ref(), Others::default()).flatten();
+        let outputs = early.and_then(|early| self.finish(&mut exchange, overlap.as_ref().zip(early)));
         let outputs =
             outputs.and_then(|outputs| if waits { device.sync().map(|()| outputs) } else { Ok(outputs) });
-        let count = outputs.as_ref().map_or(0, Vec::len);
-        let outputs =
-            world.agree(format_args!("the end of task {:?} with {count} outputs", self.name), outputs)?;
-        Ok(outputs.into_iter().map(|output| Shard::new(domain, output)).collect())
+        self.end(inputs[0].domain(), outputs)
     }
 
-    /// Exchanges the halos and gives the outputs, of which the interiors may have been started.
-    fn record(&self, domain: &Domain, exchange: Exchange<'_, T>) -> Result<Vec<Array<U>>> {
-        let Some(overlap) = exchange.overlap() else {
-            return self.outputs(domain, &exchange.run(&mut || ())?);
-        };
-        let mut early = Ok(None);
-        let blocks = exchange.run(&mut || {
-            // A body that fails on the stand-ins has its say on the real halos.
-            let outputs = self.outputs(domain, &overlap.blocks).ok();
-            early = outputs.filter(|outputs| overlap.is_sound_for(outputs)).map(started).transpose();
+    /// Exchanges the halos, and meanwhile starts the outputs' interiors if it can. The outer error is the
+    /// transport's, and the inner one this rank's own.
+    fn send(
+        &self,
+        exchange: &mut Exchange<T>,
+        overlap: Option<&Overlap<T>>,
+        others: Others<'_>,
+    ) -> Result<Result<Option<Vec<Array<U>>>>> {
+        let (domain, mut early) = (exchange.domain().clone(), Ok(None));
+        exchange.send(others, &mut |fields| {
+            let outputs =
+                overlap.and_then(|overlap| overlap.early(fields, |blocks| self.outputs(&domain, blocks)));
+            early = outputs.map(started).transpose();
         })?;
-        let (early, exact) = (early?, self.outputs(domain, &blocks)?);
-        match early {
-            Some(early) if early.len() == exact.len() => overlap.mend(early, &exact),
-            _ => Ok(exact),
-        }
+        Ok(early)
+    }
+
+    /// Starts the outputs, now that the halos have arrived: only their edges, if there are `early` ones.
+    fn finish(
+        &self,
+        exchange: &mut Exchange<T>,
+        early: Option<(&Overlap<T>, Vec<Array<U>>)>,
+    ) -> Result<Vec<Array<U>>> {
+        let exact = exchange.blocks().and_then(|blocks| self.outputs(exchange.domain(), &blocks))?;
+        started(match early.filter(|(_, early)| early.len() == exact.len()) {
+            Some((overlap, early)) => overlap.mend(early, exact)?,
+            None => exact,
+        })
+    }
+
+    fn end(&self, domain: &Domain, outputs: Result<Vec<Array<U>>>) -> Result<Vec<Shard<U>>> {
+        let count = outputs.as_ref().map_or(0, Vec::len);
+        let call = format_args!("the end of task {:?} with {count} outputs", self.name);
+        let outputs = domain.world().agree(call, outputs)?;
+        Ok(outputs.into_iter().map(|output| Shard::new(domain, output)).collect())
     }
 
     fn call(&self, world: &World, blocks: &[Array<T>]) -> Result<Vec<Array<U>>> {

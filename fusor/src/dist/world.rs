@@ -155,7 +155,7 @@ impl World {
     ///
     /// Each collective call does what can fail, agrees, sends, does what can fail, and agrees again.
     /// All agreements look alike on the wire, so any two meet, and messages are sent only between
-    /// ranks known to be in the same call.
+    /// ranks known to be in the same call. Between its two agreements, a loop has an [alarm](super::alarm).
     pub(super) fn agree<R>(&self, call: impl Display, outcome: Result<R>) -> Result<R> {
         let link = &*self.0;
         if let Some(closed) = link.closed.get() {
@@ -309,5 +309,59 @@ fn device_at(active: &Device, place: usize) -> Result<Device> {
 impl fmt::Debug for World {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("World").field("rank", &self.rank()).field("size", &self.size()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::dist::{Domain, Stencil, Task};
+    use crate::{Array, Boundary, s};
+
+    /// Counts the all-reduces.
+    struct Counting(Threads, Rc<Cell<usize>>);
+
+    impl Transport for Counting {
+        fn greatest(&self, ballot: Ballot) -> Result<Ballot> {
+            self.1.update(|count| count + 1);
+            self.0.greatest(ballot)
+        }
+
+        fn exchange(
+            &self,
+            sends: &[(usize, &[u8])],
+            receives: &mut [(usize, &mut [u8])],
+            meanwhile: &mut dyn FnMut(),
+        ) -> Result<()> {
+            self.0.exchange(sends, receives, meanwhile)
+        }
+
+        fn abort(&self) {
+            self.0.abort();
+        }
+    }
+
+    #[test]
+    fn a_loop_of_any_length_takes_three_all_reduces() {
+        const RANKS: usize = 3;
+        let program = |rank, end| {
+            let count = Rc::new(Cell::new(0));
+            let world = World::new(rank, RANKS, Counting(end, count.clone()));
+            let u = Domain::new(&world, [10 * RANKS], 0)?.shard(Array::ones([10])?)?;
+            let task = Task::new("shift", Stencil::new(&[(1, 1)], Boundary::Wrap), |u: &[Array<f32>]| {
+                Ok(vec![u[0].slice(s![2..])?])
+            });
+            for steps in [1, 10, 300] {
+                count.set(0);
+                task.iterate(&[&u], steps)?;
+                assert_eq!(count.get(), 3);
+            }
+            Result::<_>::Ok(())
+        };
+        std::thread::scope(|scope| {
+            for (rank, end) in Threads::connect(RANKS).enumerate() {
+                scope.spawn(move || with_device(&Device::cpu(), || program(rank, end)).unwrap());
+            }
+        });
     }
 }

@@ -34,6 +34,7 @@ programs!(
     files_by_blocks
 );
 programs!(bad_arguments, disagreeing_ranks, failing_body, failing_files);
+programs!(iterate_is_repeated_run, steps_are_replayed, failing_midway, no_memory_midway);
 
 fn ranks_on_different_devices(context: &Context) -> Outcome {
     let devices = [context.device(), Device::cpu()];
@@ -77,6 +78,10 @@ fn a_panic_ends_every_rank(_: &Context) -> Outcome {
 
 pub const CASES: &[Case] = cases![
     halos,
+    iterate_is_repeated_run,
+    steps_are_replayed,
+    failing_midway,
+    no_memory_midway,
     any_body,
     box_in_3d,
     heat,

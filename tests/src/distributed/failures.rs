@@ -70,6 +70,7 @@ pub fn disagreeing_ranks(world: &World) -> Result<()> {
     fails(a.gather(odd), &["disagree"]);
     let task = Task::new("middle", Stencil::new(&[(1, 1)], Boundary::Wrap), middle);
     fails(if is_last(world) { world.barrier() } else { task.run(&[&a]).map(drop) }, &["barrier", "middle"]);
+    fails(task.iterate(&[&a], 5 + odd), &["disagree", "5 steps", "6 steps"]);
     let copies = Task::new("copies", Stencil::none(), |a: &[Array<i32>]| Ok(vec![a[0].clone(); 1 + odd]));
     fails(copies.run(&[&a]), &["1 outputs", "2 outputs"]);
     fails(copies.reduce(&[&a], ReduceOp::Sum), &["disagree"]);

@@ -5,6 +5,7 @@
 mod collectives;
 mod failures;
 pub mod launch;
+mod loops;
 mod stencils;
 
 use fusor::dist::{Domain, Shard, World};
@@ -12,6 +13,7 @@ use fusor::prelude::*;
 
 pub use collectives::{files_by_blocks, long_message, reductions, scatter_and_gather};
 pub use failures::{bad_arguments, disagreeing_ranks, failing_body, failing_files};
+pub use loops::{failing_midway, iterate_is_repeated_run, no_memory_midway, steps_are_replayed};
 pub use stencils::{any_body, box_in_3d, halos, heat, only_faces_move, spreading};
 
 pub type Program = fn(&World) -> Result<()>;
@@ -23,12 +25,15 @@ pub const PROGRAMS: &[Program] = &[
     box_in_3d,
     halos,
     any_body,
+    iterate_is_repeated_run,
     scatter_and_gather,
     reductions,
     files_by_blocks,
     bad_arguments,
     disagreeing_ranks,
     failing_body,
+    failing_midway,
+    no_memory_midway,
     failing_files,
 ];
 

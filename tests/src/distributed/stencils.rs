@@ -42,7 +42,7 @@ pub fn spreading(world: &World) -> Result<()> {
     Ok(())
 }
 
-fn heat_task() -> Task<f32> {
+pub(super) fn heat_task() -> Task<f32> {
     Task::new("heat", Stencil::new(&[(1, 1), (1, 1)], Boundary::Wrap).star(), |u: &[Array<f32>]| {
         let (u, centre) = (&u[0], u[0].slice(s![1..-1, 1..-1])?);
         let neighbours = u.slice(s![..-2, 1..-1])?
