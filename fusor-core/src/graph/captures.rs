@@ -35,10 +35,16 @@ impl Record {
     }
 }
 
+/// How a node is computed, if it is pending and no result of a call or a loop.
+pub(super) fn operation_of(node: &Node) -> Option<(Op, Inputs)> {
+    let Record::Computed(op, operands) = Record::of(node)? else { return None };
+    Some((op, operands))
+}
+
 /// How a node is computed, if it is pending and larger than all that it is computed from, and is cheap or else too
 /// large to store.
 pub(super) fn cheap_broadcast(node: &Node) -> Option<(Op, Inputs)> {
-    let Record::Computed(op, operands) = Record::of(node)? else { return None };
+    let (op, operands) = operation_of(node)?;
     let (mut agenda, mut cost, mut seen) = (vec![node.clone()], 0, FxHashSet::default());
     while let Some(next) = agenda.pop() {
         let distinct = |stored: super::Stored| stored.layout.span(next.shape()).len();

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 pub use super::captures::are_recorded_alike;
-use super::captures::cheap_broadcast;
+use super::captures::{cheap_broadcast, operation_of};
 use super::node::{Body, Lineage, Node};
 use crate::ir::{Callee, Function, Instruction};
 use crate::runtime::{Cache, Device, PlanKey};
@@ -100,6 +100,17 @@ enum Origin {
     Line(u32, u32),
 }
 
+/// Which nodes from outside its trace a recording takes into its function, rather than capture.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Absorb {
+    /// Then it depends on nothing that an evaluation changes.
+    Nothing,
+    /// The cheap ones that are larger than their sources. A loop would otherwise store them.
+    Broadcasts,
+    /// All that are pending, but for the results of calls and loops.
+    Pending,
+}
+
 /// What is left to do in a recording.
 enum Visit {
     Enter(Reached),
@@ -125,19 +136,11 @@ impl Trace {
         Node::placeholder(self.device, dtype, shape, lineage(self.id))
     }
 
-    /// The function from `placeholders` to `outputs`.
-    ///
-    /// A loop stores its captures. So if this `is_for_loop`, a cheap one that is larger than its sources becomes a
-    /// part of the function. Otherwise the recording depends on nothing that an evaluation changes.
+    /// The function from `placeholders` to `outputs`. Any node from outside the trace can serve as one too.
     ///
     /// # Errors
     /// `Traced` if it is too long, or reads a node of a trace that was within this one.
-    pub fn recording(
-        self,
-        placeholders: &[&Node],
-        outputs: &[&Node],
-        is_for_loop: bool,
-    ) -> Result<Recording> {
+    pub fn recording(self, placeholders: &[&Node], outputs: &[&Node], absorb: Absorb) -> Result<Recording> {
         let (key, captures, shared, lines, operands) = Default::default();
         let (id, [placeholders, anchors]) = (
             NEXT_ID.fetch_add(1, Relaxed),
@@ -147,7 +150,11 @@ impl Trace {
             Recording { trace: self, id, key, placeholders, captures, shared, lines, operands, anchors };
         recording.key.write_usize(recording.placeholders.len());
         for (position, placeholder) in recording.placeholders.iter().enumerate() {
-            placeholder.note_visit(id, position as u32);
+            if placeholder.trace() == self.id {
+                placeholder.note_visit(id, position as u32);
+            } else {
+                recording.shared.insert(placeholder.address(), Origin::Input(position as u32));
+            }
             write_type(&mut recording.key, placeholder);
         }
         // SAFETY: the outputs are among the anchors.
@@ -155,7 +162,7 @@ impl Trace {
             Vec::from_iter(outputs.iter().rev().map(|output| Visit::Enter(unsafe { output.uncounted() })));
         let mut reached = Vec::new();
         while let Some(visit) = agenda.pop() {
-            recording.visit(visit, &mut agenda, &mut reached, is_for_loop)?;
+            recording.visit(visit, &mut agenda, &mut reached, absorb)?;
         }
         recording.push_operands(&reached);
         Ok(recording)
@@ -175,16 +182,14 @@ impl Recording {
         visit: Visit,
         agenda: &mut Vec<Visit>,
         reached: &mut Vec<Origin>,
-        is_for_loop: bool,
+        absorb: Absorb,
     ) -> Result<()> {
         match visit {
             Visit::Enter(node) if node.trace() > self.trace.id => return Err(escaped()),
-            Visit::Enter(node) if node.trace() < self.trace.id => {
-                match is_for_loop.then(|| self.stand_in(&node)).flatten() {
-                    Some(stand_in) => agenda.extend([Visit::Replace(node.address()), Visit::Enter(stand_in)]),
-                    None => reached.push(self.capture(&node)),
-                }
-            }
+            Visit::Enter(node) if node.trace() < self.trace.id => match self.stand_in(&node, absorb) {
+                Some(stand_in) => agenda.extend([Visit::Replace(node.address()), Visit::Enter(stand_in)]),
+                None => reached.push(self.capture(&node)),
+            },
             Visit::Enter(node) if node.last_visit().0 == self.id => {
                 let visit = node.last_visit().1;
                 let line = visit.checked_sub(self.placeholders.len() as u32);
@@ -220,11 +225,16 @@ impl Recording {
         Ok(())
     }
 
-    /// A traced node that computes the same as `capture`, if that is a cheap broadcast that has none yet.
-    fn stand_in(&mut self, capture: &Node) -> Option<Reached> {
-        let (op, operands) =
-            (!self.shared.contains_key(&capture.address())).then(|| cheap_broadcast(capture))??;
-        let (first, operands) = (Lineage { serial: 0, ..lineage(self.trace.id) }, Vec::from_iter(&operands));
+    /// A traced node that computes the same as `capture`, if that is to be absorbed and has none yet.
+    #[inline]
+    fn stand_in(&mut self, capture: &Node, absorb: Absorb) -> Option<Reached> {
+        let ((op, operands), serial) = match absorb {
+            Absorb::Nothing => return None,
+            _ if self.shared.contains_key(&capture.address()) => return None,
+            Absorb::Broadcasts => (cheap_broadcast(capture)?, 0),
+            Absorb::Pending => (operation_of(capture)?, capture.serial()),
+        };
+        let (first, operands) = (Lineage { serial, ..lineage(self.trace.id) }, Vec::from_iter(&operands));
         self.anchors.push(Node::pending(
             capture.device(),
             capture.dtype(),
@@ -287,8 +297,18 @@ impl Recording {
         &self.operands[start..self.lines.get(line).map_or(self.operands.len(), |own| own.end)]
     }
 
+    /// Equal keys have the same function.
+    pub fn key(&self) -> &[u64] {
+        &self.key.0
+    }
+
+    /// Its inputs are the placeholders, and then the captures.
+    pub fn function(&self) -> Function {
+        self.function_in(&Vec::from_iter(0..self.lines.len()))
+    }
+
     /// The function, with its lines in this order.
-    fn function(&self, order: &[usize]) -> Function {
+    fn function_in(&self, order: &[usize]) -> Function {
         let inputs = Vec::from_iter(self.placeholders.iter().chain(&self.captures).map(Node::ty));
         let (mut firsts, mut next, mut body) = (vec![0; self.lines.len()], inputs.len(), Vec::new());
         let value = |firsts: &[usize], origin: &Origin| match *origin {
@@ -313,8 +333,7 @@ impl Recording {
     /// Whether the two have the same function.
     pub fn is_like(&self, other: &Self) -> bool {
         // Equal callees may have different ids.
-        let function = |own: &Self| own.function(&Vec::from_iter(0..own.lines.len()));
-        self.key.0 == other.key.0 || function(self) == function(other)
+        self.key() == other.key() || self.function() == other.function()
     }
 
     /// Its function, under the id that an equal one from the same lines has had lately; and its captures.
@@ -335,7 +354,8 @@ impl Recording {
             let mut order = Vec::from_iter(0..self.lines.len());
             order.sort_by_key(|&line| times[line]);
             let sites = order.iter().map(|&line| self.lines[line].node.site()).collect();
-            let callee = Arc::new(Callee::new(NEXT_ID.fetch_add(1, Relaxed), self.function(&order), sites));
+            let callee =
+                Arc::new(Callee::new(NEXT_ID.fetch_add(1, Relaxed), self.function_in(&order), sites));
             callees.insert_sized(key.into(), callee.clone(), size_of_val(key) * CALLEE_BYTES_PER_KEY_BYTE);
             callee
         });

@@ -199,7 +199,7 @@ pub struct RowProgram {
     /// The outputs.
     pub stores: Vec<Store>,
     /// For a map with no inner axis that runs for several [turns](Geometry::turns).
-    pub recurrence: Option<Recurrence>,
+    pub recurrence: Option<Box<Recurrence>>,
 }
 
 /// What passes from one turn of a program to the next. A launch does what a launch for each turn would, and each
@@ -218,7 +218,7 @@ pub struct Turns {
     /// How many there are; 0 for a program that is no recurrence.
     pub count: usize,
     /// What each turn adds to each scalar of the launch, the drifts included.
-    pub advances: Vec<isize>,
+    pub advances: Box<[isize]>,
 }
 
 impl RowProgram {

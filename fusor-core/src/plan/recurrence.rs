@@ -86,7 +86,7 @@ pub(super) fn repeated(mut plan: Plan, outputs: &[ValueId], repeat: &Repeat) -> 
         (0..kernel.scalars.len()).map(|scalar| if is_counter(&scalar) { repeat.steps as isize } else { 0 });
     let advances =
         of_scalars.chain(kernel.drifts.iter().map(|drift| drift.at(&[repeat.steps as isize]))).collect();
-    kernel.program.recurrence = Some(Recurrence { carries, counters });
+    kernel.program.recurrence = Some(Box::new(Recurrence { carries, counters }));
     kernel.geometry.turns = Turns { count: repeat.turns, advances };
 
     *buffers = kernel.slots.iter().map(|&slot| Place { slot, offset: 0 }).collect();

@@ -3,7 +3,7 @@
 //! The closure runs on every call, so its captures are never stale. An equal recording has the same plan.
 
 use fusor_core::Result;
-use fusor_core::graph::trace::escaped;
+use fusor_core::graph::trace::{Absorb, escaped};
 use fusor_core::graph::{Node, record_call};
 use fusor_core::ir::Op;
 
@@ -34,7 +34,7 @@ pub fn call(
     if !outputs.is_empty() {
         let given = || placeholders.iter().zip(arguments).filter(|(_, argument)| !argument.is_empty());
         let inputs = Vec::from_iter(given().map(|(placeholder, _)| &placeholder.node));
-        let (callee, captures) = trace.recording(&inputs, &outputs, false)?.into_callee();
+        let (callee, captures) = trace.recording(&inputs, &outputs, Absorb::Nothing)?.into_callee();
         let operands = Vec::from_iter(given().map(|(_, argument)| argument.node.clone()).chain(captures));
         check_none_escaped(&operands)?;
         let types = Vec::from_iter(outputs.iter().copied().map(Node::ty));

@@ -8,7 +8,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use fusor_core::graph::trace::{Recording, Trace, are_recorded_alike};
+use fusor_core::graph::trace::{Absorb, Recording, Trace, are_recorded_alike};
 use fusor_core::graph::{Node, record_call};
 use fusor_core::ir::{Callee, Condition, Loop, Op, TaskOp, Type};
 use fusor_core::runtime::Device;
@@ -106,7 +106,7 @@ impl Repetition<'_> {
                  changes in the state, or compute it from the step's number",
             ));
         }
-        let (body, captures) = draft.recording(true)?.into_callee();
+        let (body, captures) = draft.recording(Absorb::Broadcasts)?.into_callee();
         check_none_escaped(&captures)?;
         let Draft { is_carried, draws, condition, status, is_delicate, rows, .. } = draft;
         let rows = rows.tensors.iter().map(|row| row.node.ty()).collect();
@@ -240,14 +240,14 @@ fn check_test(device: Device, answer: Tensor) -> Result<Tensor> {
 }
 
 impl Draft {
-    fn recording(&self, is_for_loop: bool) -> Result<Recording> {
+    fn recording(&self, absorb: Absorb) -> Result<Recording> {
         let [inputs, outputs] =
             [&self.inputs, &self.outputs].map(|all| Vec::from_iter(all.iter().map(|x| &x.node)));
-        self.trace.recording(&inputs, &outputs, is_for_loop)
+        self.trace.recording(&inputs, &outputs, absorb)
     }
 
     fn is_like(&self, other: &Self) -> Result<bool> {
-        let (own, others) = (self.recording(false)?, other.recording(false)?);
+        let (own, others) = (self.recording(Absorb::Nothing)?, other.recording(Absorb::Nothing)?);
         let form = |draft: &Self| {
             (
                 draft.is_carried.clone(),

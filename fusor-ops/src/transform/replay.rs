@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use fusor_core::Result;
-use fusor_core::graph::trace::{Recording, Trace, Use};
+use fusor_core::graph::trace::{Absorb, Recording, Trace};
 use fusor_core::graph::{Node, record, record_call};
 use fusor_core::ir::{Callee, Function, Op, ViewMap};
 
@@ -16,17 +16,21 @@ use crate::Tensor;
 /// Enough for a loop that takes turns among a few kinds of step.
 const KEPT_FUNCTIONS: usize = 8;
 
-/// The pending work from `sources` to `roots`, unless it is too long. There is at least one root, and none is traced.
-fn pending_work(sources: &[&Node], roots: &[&Node], purpose: Use) -> Option<Recording> {
-    // Nodes outside any trace have the number 0.
-    Trace { id: 0, device: roots[0].device() }.recording(sources, roots, purpose).ok()
+/// The pending work from `sources` to `roots`, unless it is too long or has a call or a loop. There is at least one
+/// root, and none is traced.
+fn pending_work(sources: &[&Node], roots: &[&Node]) -> Option<Recording> {
+    let work = Trace::new(roots[0].device()).recording(sources, roots, Absorb::Pending).ok()?;
+    work.captures
+        .iter()
+        .all(|capture| !capture.is_pending() || capture.splat_element().is_some())
+        .then_some(work)
 }
 
 /// An answer for each of the last few functions.
 pub struct Findings<A> {
     /// Work that is done only once is not worth listing, so the first is not.
     is_repeated: bool,
-    known: VecDeque<(Function, A)>,
+    known: VecDeque<(Box<[u64]>, A)>,
 }
 
 impl<A> Default for Findings<A> {
@@ -37,17 +41,16 @@ impl<A> Default for Findings<A> {
 
 impl<A> Findings<A> {
     fn work(&mut self, sources: &[&Node], roots: &[&Node]) -> Option<Recording> {
-        std::mem::replace(&mut self.is_repeated, true)
-            .then(|| pending_work(sources, roots, Use::Comparison))?
+        std::mem::replace(&mut self.is_repeated, true).then(|| pending_work(sources, roots))?
     }
 
-    fn get(&mut self, function: &Function) -> Option<&mut A> {
-        self.known.iter_mut().find(|(known, _)| known == function).map(|(_, answer)| answer)
+    fn get(&mut self, work: &Recording) -> Option<&mut A> {
+        self.known.iter_mut().find(|(known, _)| **known == *work.key()).map(|(_, answer)| answer)
     }
 
-    fn insert(&mut self, function: Function, answer: A) {
+    fn insert(&mut self, work: &Recording, answer: A) {
         self.known.truncate(KEPT_FUNCTIONS - 1);
-        self.known.push_front((function, answer));
+        self.known.push_front((work.key().into(), answer));
     }
 
     /// What `analysis` says. It must depend only on how `roots` are computed from `sources`.
@@ -55,10 +58,10 @@ impl<A> Findings<A> {
     where
         A: Copy,
     {
-        let Some(Recording { function, .. }) = self.work(sources, roots) else { return analysis() };
-        self.get(&function).copied().unwrap_or_else(|| {
+        let Some(work) = self.work(sources, roots) else { return analysis() };
+        self.get(&work).copied().unwrap_or_else(|| {
             let answer = analysis();
-            self.insert(function, answer);
+            self.insert(&work, answer);
             answer
         })
     }
@@ -77,16 +80,16 @@ pub struct Replay(Findings<Option<Arc<Callee>>>);
 impl Replay {
     /// The values of `rewrite(bases, roots)`.
     pub fn apply(&mut self, bases: &[&Node], roots: &[&Node], rewrite: Rewrite<'_>) -> Result<Vec<Node>> {
-        let Some(Recording { function, captures, .. }) = self.0.work(bases, roots) else {
+        let Some(work) = self.0.work(bases, roots) else {
             return rewrite(bases, roots);
         };
-        let Some(callee) = self.0.get(&function) else {
-            self.0.insert(function, None);
+        let Some(callee) = self.0.get(&work) else {
+            self.0.insert(&work, None);
             return rewrite(bases, roots);
         };
-        let operands = Vec::from_iter(bases.iter().copied().cloned().chain(captures));
+        let operands = Vec::from_iter(bases.iter().copied().chain(&work.captures).cloned());
         if callee.is_none() {
-            *callee = rewritten(&function, &operands, bases.len(), rewrite);
+            *callee = rewritten(&work.function(), &operands, bases.len(), rewrite);
         }
         let Some(callee) = callee else { return rewrite(bases, roots) };
         let types = Vec::from_iter(callee.function.values().map(|(ty, _)| ty));
@@ -103,7 +106,7 @@ fn rewritten(
     rewrite: Rewrite<'_>,
 ) -> Option<Arc<Callee>> {
     // Their results may be held, and a callee would compute them again.
-    if function.body().iter().any(|line| matches!(line.op, Op::Task(_) | Op::Call(_))) {
+    if function.body().iter().any(|line| matches!(line.op, Op::Task(_))) {
         return None;
     }
     let (device, mut values) =
@@ -116,7 +119,7 @@ fn rewritten(
     let inputs = Vec::from_iter(&values[..operands.len()]);
     let roots = Vec::from_iter(function.outputs().iter().map(|&output| &values[output]));
     let results = rewrite(&inputs[..bases], &roots).ok()?;
-    let recording = pending_work(&inputs, &Vec::from_iter(&results), Use::Call)?;
+    let recording = pending_work(&inputs, &Vec::from_iter(&results))?;
     // Recording may have set off an evaluation, whose results would be this step's for ever.
     recording.captures.is_empty().then(|| recording.into_callee().0)
 }
