@@ -59,6 +59,9 @@ fn take_piece(tape: &mut Tape, count: usize) -> Vec<Vec<Node>> {
     let is_root = |position: usize, own: &Recorded| {
         own.kind != Kind::Slice && (own.readers == 0 || position + usize::from(own.last_reader) >= count)
     };
+    if tape.stuck.take_if(|stuck| stuck.upgrade().is_none_or(|node| !node.is_pending())).is_some() {
+        tape.skipped_cuts = (0, 0);
+    }
     let is_skipped = tape.skipped_cuts.0 > 0;
     let devices = if is_skipped { Vec::new() } else { tape.devices(count) };
     let roots = devices.into_iter().map(|device| tape.nodes(device, count, is_root)).collect();
@@ -76,6 +79,7 @@ fn evaluate_piece(roots: Vec<Vec<Node>>) {
         with_tape(|tape| {
             let skipped = if has_failed { tape.skipped_cuts.1.saturating_mul(2).max(1) } else { 0 };
             tape.skipped_cuts = (skipped, skipped);
+            tape.stuck = roots.iter().rfind(|root| has_failed && root.is_pending()).map(Node::downgrade);
         });
     }
 }

@@ -192,6 +192,8 @@ pub unsafe fn run_now(
 ) -> Result<Vec<Node>> {
     let lineage = operands.iter().map(Node::trace).max().filter(|&id| id != 0).map(trace::lineage);
     let (task, results) = Node::task(device, Op::Task(op), &operands, results, lineage);
+    // The task may write over what nothing else holds.
+    drop(operands);
     evaluate(device, &Vec::from_iter([&task].into_iter().chain(&results)))?;
     Ok(results)
 }

@@ -54,6 +54,8 @@ pub(super) struct Tape {
     pub last_cut: (Vec<u32>, usize),
     /// After a cut has failed: how many more are left out, and how many were last time.
     pub skipped_cuts: (u32, u32),
+    /// What it failed to compute. Once that is stored or gone, no more are left out.
+    pub stuck: Option<WeakNode>,
     /// The bytes that may still be allocated before pending work is searched for what it pins.
     pub unreviewed: i64,
 }

@@ -193,18 +193,17 @@ impl Device {
     }
 }
 
-/// A GPU's compiler takes tens of milliseconds a kernel, so several run side by side.
-fn compile(
+/// `compile` of each item. A GPU's compiler takes tens of milliseconds a kernel, so several run side by side.
+pub(super) fn compile_each<I: Send, C: Send>(
     device: Device,
-    Plan { steps, slots, unstored, uses_room, peak_bytes }: Plan,
-) -> Result<Plan<Compiled>> {
-    let tasks = Vec::from_iter(steps.iter().flat_map(|step| &step.actions).map(|action| &action.work));
-    let helpers = if device.is_cpu() { 0 } else { tasks.len().min(COMPILING_THREADS).saturating_sub(1) };
-    let mut compiled = Vec::from_iter(tasks.iter().map(|_| None));
-    let queue = Mutex::new(tasks.into_iter().zip(&mut compiled));
+    items: Vec<I>,
+    compile: impl Fn(I) -> Result<C> + Sync,
+) -> Result<Vec<C>> {
+    let helpers = if device.is_cpu() { 0 } else { items.len().min(COMPILING_THREADS).saturating_sub(1) };
+    let mut compiled = Vec::from_iter(items.iter().map(|_| None));
+    let queue = Mutex::new(items.into_iter().zip(&mut compiled));
     let next = || queue.lock().next();
-    let drain =
-        || std::iter::from_fn(next).for_each(|(task, done)| *done = Some(Compiled::new(device, task)));
+    let drain = || std::iter::from_fn(next).for_each(|(item, done)| *done = Some(compile(item)));
     let (subscriber, span) = (tracing::dispatcher::get_default(Clone::clone), tracing::Span::current());
     let help = || tracing::dispatcher::with_default(&subscriber, || span.in_scope(drain));
     if helpers == 0 {
@@ -220,8 +219,15 @@ fn compile(
         });
     }
     drop(queue);
+    compiled.into_iter().flatten().collect()
+}
 
-    let mut compiled = compiled.into_iter().flatten().collect::<Result<Vec<_>>>()?.into_iter();
+fn compile(
+    device: Device,
+    Plan { steps, slots, unstored, uses_room, peak_bytes }: Plan,
+) -> Result<Plan<Compiled>> {
+    let tasks = Vec::from_iter(steps.iter().flat_map(|step| &step.actions).map(|action| &action.work));
+    let mut compiled = compile_each(device, tasks, |task| Compiled::new(device, task))?.into_iter();
     let step = |Step { outputs, actions, commits, released }| {
         let action = |(action, work): (Action<Task>, _)| action.with(work);
         Step {

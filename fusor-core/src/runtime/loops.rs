@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use pollster::block_on;
 
+use super::compile::compile_each;
 use super::run::Filled;
 use super::{Arguments, Buffer, Device, Executable, PlanKey, Span, copy};
 use crate::Result;
@@ -63,10 +64,9 @@ struct Progress<'a> {
 
 impl CompiledLoop {
     pub(super) fn new(device: Device, task: &LoopTask) -> Result<Self> {
-        let chunks = Chunk::all(task, &device.target())
-            .into_iter()
-            .map(|chunk| CompiledChunk::new(device, task, chunk));
-        Ok(Self { task: task.clone(), chunks: chunks.collect::<Result<_>>()? })
+        let chunks = Chunk::all(task, &device.target());
+        let chunks = compile_each(device, chunks, |chunk| CompiledChunk::new(device, task, chunk))?;
+        Ok(Self { task: task.clone(), chunks })
     }
 
     pub(super) fn kernel_count(&self) -> usize {
