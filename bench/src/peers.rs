@@ -57,7 +57,8 @@ impl Library {
     fn processes(self) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         match self {
-            Self::TorchCompile | Self::Jax => (cores / 4).clamp(1, 4),
+            Self::TorchCompile => (cores / 2).clamp(1, 8),
+            Self::Jax => (cores / 4).clamp(1, 4),
             _ => 1,
         }
     }

@@ -266,9 +266,10 @@ pub struct ScatterAdd {
 }
 
 impl ScatterAdd {
-    /// Whether `count` single values go to so few elements that the CPU adds up parts of them apart.
-    pub fn is_tally(len: usize, count: usize) -> bool {
-        count >= 1 << 16 && len <= (count / 64).min(1 << 16)
+    /// Whether `count` single values go to so few elements that parts of them are added up in tables of their own.
+    /// A CPU's caches hold larger tables than a GPU's shared memory.
+    pub fn is_tally(len: usize, count: usize, is_cpu: bool) -> bool {
+        count >= 1 << 16 && len <= (count / 64).min(if is_cpu { 1 << 16 } else { 6000 })
     }
 }
 
@@ -287,7 +288,7 @@ pub enum Segments {
 /// A launch binds the segments, `values` (`[outer, count, inner]`), the order if there is one, and `target`
 /// (`[outer, len, inner]`), which it updates. Of more than 32 entries, the sums have the bits of any
 /// [`ScatterAdd`] whose indices sort stably into these segments, however those are given, apart from a
-/// [tally](ScatterAdd::is_tally) on the CPU.
+/// [tally](ScatterAdd::is_tally).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SegmentSum {
     /// `F32` or `F64`.

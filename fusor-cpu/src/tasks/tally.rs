@@ -20,7 +20,7 @@ const VALUES_PER_ELEMENT: usize = 16;
 const TABLE_UNIT: usize = 32;
 
 pub(super) fn prepare(task: ScatterAdd) -> Option<Box<dyn Prepared>> {
-    if task.outer * task.inner != 1 || !ScatterAdd::is_tally(task.len, task.count) {
+    if task.outer * task.inner != 1 || !ScatterAdd::is_tally(task.len, task.count, true) {
         return None;
     }
     // Adding -0.0 changes no float.

@@ -32,7 +32,7 @@ pub struct SpellingTable {
     pub vector: &'static str,
     pub barrier: &'static str,
     /// By `Atomic`.
-    pub atomics: [&'static str; 3],
+    pub atomics: [&'static str; 4],
     /// Functions that a kernel defines if it calls them: the name, and the definition.
     pub helpers: &'static [(&'static str, &'static str)],
     /// What precedes a helper's definition.
@@ -52,7 +52,7 @@ const WGSL: SpellingTable = SpellingTable {
     vector_type: "vec$1<$0>",
     vector: "$0($1)",
     barrier: "workgroupBarrier();",
-    atomics: ["atomicAdd", "atomicAnd", "atomicOr"],
+    atomics: ["atomicAdd", "atomicAnd", "atomicOr", "atomicMax"],
     // A call hides an infinity or NaN from constant evaluation, which refuses them.
     helpers: &[
         ("f32_from_bits", "f32_from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }"),
@@ -74,7 +74,7 @@ const OPENCL: SpellingTable = SpellingTable {
     vector_type: "$0$1",
     vector: "($0)($1)",
     barrier: "barrier(CLK_LOCAL_MEM_FENCE);",
-    atomics: ["atomic_add", "atomic_and", "atomic_or"],
+    atomics: ["atomic_add", "atomic_and", "atomic_or", "atomic_max"],
     helpers: PTX_HELPERS,
     helper_prefix: "static inline __attribute__((always_inline))",
 };
@@ -88,7 +88,7 @@ const CUDA: SpellingTable = SpellingTable {
     groups: ["gridDim.x", "gridDim.y", "gridDim.z"],
     vector: "make_$0($1)",
     barrier: "__syncthreads();",
-    atomics: ["atomicAdd", "atomicAnd", "atomicOr"],
+    atomics: ["atomicAdd", "atomicAnd", "atomicOr", "atomicMax"],
     helper_prefix: "__device__ __forceinline__",
     ..OPENCL
 };

@@ -57,6 +57,7 @@ pub enum Atomic {
     Add,
     And,
     Or,
+    Max,
 }
 
 /// An operation as the dialect has it, with whatever it does at the edges of its domain.

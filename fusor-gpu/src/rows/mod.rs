@@ -56,7 +56,8 @@ pub fn add(
     add_stages(launches, program, geometry, slots, capabilities)
 }
 
-fn add_stages(
+/// As [`add`], with the program's buffers in these `slots`.
+pub(crate) fn add_stages(
     launches: &mut LaunchList,
     program: &RowProgram,
     geometry: &Geometry,

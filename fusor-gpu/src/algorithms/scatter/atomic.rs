@@ -45,13 +45,18 @@ struct Scatter {
     flat: bool,
 }
 
-/// Adds to an element of one word or two. The addition that wraps the low word carries.
-fn add_words<'k>(array: KernelArray<'k>, element: Val<'k>, words: &[Val<'k>]) {
-    let address = element * words.len();
-    let before = array.atomic(Atomic::Add, address, words[0]);
-    if let [low, high] = *words {
-        let high = high + (before + low).lt(low).cast(RegisterType::U32);
-        element.builder().when(high.ne(0), || _ = array.skip(1).atomic(Atomic::Add, address, high));
+/// Adds to an element of several words, the lowest first. The addition that wraps a word carries.
+pub(super) fn add_words<'k>(array: KernelArray<'k>, element: Val<'k>, words: &[Val<'k>]) {
+    let (k, address) = (element.builder(), element * words.len());
+    let mut carry = k.u32(0);
+    for (position, &word) in words.iter().enumerate() {
+        let (array, addend) = (array.skip(position), word + carry);
+        if position > 0 && position + 1 == words.len() {
+            k.when(addend.ne(0), || _ = array.atomic(Atomic::Add, address, addend));
+        } else {
+            let before = array.atomic(Atomic::Add, address, addend);
+            carry = (addend.lt(carry) | (before + addend).lt(addend)).cast(RegisterType::U32);
+        }
     }
 }
 

@@ -1,10 +1,11 @@
 //! Scattered addition, `target[indices[i]] += values[i]`, with the same bits on every run.
 //!
 //! Atomics would add floats in a different order on each run. So their indices are sorted, and each run of
-//! equal ones is a [segment](super::segments) to sum.
+//! equal ones is a [segment](super::segments) to sum. Many values for few elements are a [`tally`] instead.
 
 mod atomic;
 pub mod put;
+mod tally;
 
 use fusor_core::Result;
 use fusor_core::ir::{RegisterType, ScatterAdd, SegmentSum, Segments};
@@ -17,6 +18,9 @@ pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Scatte
     let ScatterAdd { ty, outer, len, count, inner } = *task;
     if !ty.is_float() {
         return atomic::add(launches, capabilities, task);
+    }
+    if outer * inner == 1 && ScatterAdd::is_tally(len, count, false) {
+        return tally::add(launches, capabilities, task);
     }
     let (segments, order) = sort_indices(launches, capabilities, len, count)?;
     let task = SegmentSum { ty, by: Segments::Keys, has_order: order.is_some(), outer, len, count, inner };

@@ -47,9 +47,8 @@ impl Tensor {
     ) -> Result<Self> {
         let (positions, slices) = self.positions_and_slices(indices, values, axis, rule)?;
         // Integers add up alike in any order, so they need none.
-        let is_tally = self.device().is_cpu()
-            && slices.len() == positions.len()
-            && ScatterAdd::is_tally(self.len(), positions.len());
+        let is_tally = slices.len() == positions.len()
+            && ScatterAdd::is_tally(self.len(), positions.len(), self.device().is_cpu());
         let has_order = !self.dtype().is_integer() && !slices.is_empty() && !is_tally;
         let grouping =
             has_order.then(|| Grouping::of(indices, &positions, self.shape()[axis], rule)).flatten();

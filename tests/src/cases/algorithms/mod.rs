@@ -48,6 +48,8 @@ pub const CASES: &[Case] = cases![
     scatter_integers,
     scatter_64_bit_integers,
     scatter_is_accurate_and_repeatable,
+    weighted_histograms_are_accurate_f32,
+    weighted_histograms_are_accurate_f64,
     indices_are_checked_once,
     repeated_scatters_keep_their_bits_f32,
     repeated_scatters_keep_their_bits_f64,

@@ -65,3 +65,62 @@ pub fn scatter_is_accurate_and_repeatable(cx: &Context) -> Outcome {
     })?;
     check_close(&sums, &[2], &expected, 2e-6)
 }
+
+/// Each element gets values of its own size and kind, so that none may borrow another's precision.
+fn tallies<T: Number + Sample + Into<f64>>(cx: &Context, sizes: [f64; 4], tolerance: f64) -> Outcome {
+    cx.require(T::DTYPE)?;
+    cx.require_real_driver()?;
+    for (len, count) in [(11, 70_001), (cx.size(1200, 5000), cx.size(80_003, 400_003))] {
+        let value = |i: usize| match i % len {
+            0 if i == len * 3000 % (count - count % len) => f64::NAN,
+            1 if i == 1 => f64::INFINITY,
+            2 if i == 2 => f64::NEG_INFINITY,
+            3 if i < 2 * len => [f64::INFINITY, f64::NEG_INFINITY][i / len],
+            4 => 0.0,
+            // Small values are not lost beside a large one.
+            5 => {
+                if i == 5 {
+                    1.0
+                } else {
+                    tolerance / 4.0
+                }
+            }
+            own => sizes[own % 4] * (fraction(i) - 0.2),
+        };
+        let values = Vec::from_iter((0..count).map(|i| T::from_f64(value(i))));
+        let mut exact = vec![(0.0_f64, 0.0_f64); len];
+        for (i, &value) in values.iter().enumerate() {
+            let ((sum, lost), value) = (exact[i % len], value.into());
+            exact[i % len] = (
+                sum + value,
+                lost + if (sum + value).is_finite() { value - (sum + value - sum) } else { 0.0 },
+            );
+        }
+        let (indices, values) =
+            (Array::arange(0, count as u32, 1)? % len as u32, Array::from_vec(values, [count])?);
+        let run = || {
+            let mut sums = Array::<T>::zeros([len])?;
+            sums.scatter_add(&indices, &values, 0)?;
+            sums.to_vec().map(|sums| Vec::<f64>::from_iter(sums.into_iter().map(T::into)))
+        };
+        let (sums, again) = (run()?, run()?);
+        ensure!(sums.iter().zip(again).all(|(first, second)| first.to_bits() == second.to_bits()));
+        for (at, (found, (sum, lost))) in sums.into_iter().zip(exact).enumerate() {
+            let is_close = (found - (sum + lost)).abs() <= tolerance * sum.abs();
+            ensure!(
+                is_close || found == sum || (found.is_nan() && sum.is_nan()),
+                "{at} of {len}: {found} for {sum}"
+            );
+        }
+    }
+    Ok(())
+}
+
+pub fn weighted_histograms_are_accurate_f32(cx: &Context) -> Outcome {
+    tallies::<f32>(cx, [1e-25, -1.0, 3e8, -1e30], 5e-7)
+}
+
+pub fn weighted_histograms_are_accurate_f64(cx: &Context) -> Outcome {
+    // The CPU adds up each part one value after another.
+    tallies::<f64>(cx, [1e-280, -1.0, 3e8, -1e300], if cx.device().is_cpu() { 1e-12 } else { 1e-15 })
+}
