@@ -1,7 +1,7 @@
 //! One open CUDA device.
 
-use std::ffi::{CString, c_void};
-use std::ptr::{from_ref, null_mut};
+use std::ffi::CString;
+use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -16,12 +16,12 @@ use fusor_gpu::driver::{Author, Direction, Driver, LibraryCall, Slice};
 use fusor_gpu::{Capabilities, ENTRY_POINT, KernelSource, ParameterBlock};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 
 use crate::cublas::{CublasGemm, Handle};
 use crate::cufft::CufftTransform;
 use crate::discovery::{self, System};
 use crate::nvrtc::CompileTarget;
+use crate::replay::Launch;
 use crate::stream::{Buffer, CudaStream, Event, Module, Pinned};
 
 const FENCE: u32 = CU_EVENT_DISABLE_TIMING as u32;
@@ -231,17 +231,13 @@ impl Driver for Cuda {
         block: ParameterBlock,
         grid: Grid,
     ) -> Result<()> {
-        let stream = self.stream.bind()?;
-        let addresses: SmallVec<[_; 32]> =
-            buffers.iter().map(|(buffer, offset)| buffer.address(*offset)).collect();
-        let pointers = addresses.iter().map(|address| from_ref(address).cast::<c_void>());
-        let mut arguments: SmallVec<[_; 33]> = pointers.chain([block.as_ptr().cast()]).collect();
-        let (Grid { groups: [x, y, z], threads: [i, j, k] }, arguments) =
-            (grid, arguments.as_mut_ptr().cast());
-        // SAFETY: the driver copies the arguments before it returns, and the caller vouches for them.
-        stream.check(unsafe {
-            sys::cuLaunchKernel(kernel.raw, x, y, z, i, j, k, 0, stream.raw, arguments, null_mut())
-        })
+        let addresses = buffers.iter().map(|(buffer, offset)| buffer.address(*offset)).collect();
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { self.stream.launch(Launch { function: kernel.raw, grid, addresses, block }) }
+    }
+
+    fn expect_repeat(&self) {
+        self.stream.gathered.lock().is_open = true;
     }
 
     fn library(&self, task: &Task) -> Option<Box<dyn LibraryCall<Self>>> {
@@ -258,6 +254,10 @@ impl Driver for Cuda {
     }
 
     fn flush(&self) -> Result<()> {
+        let was_gathering = std::mem::take(&mut self.stream.gathered.lock().is_open);
+        if was_gathering {
+            drop(self.stream.bind()?);
+        }
         // Windows' driver batches launches until it is asked about them.
         if cfg!(windows) {
             let stream = self.stream.bind()?;
@@ -272,7 +272,7 @@ impl Driver for Cuda {
     }
 
     fn has_passed(&self, fence: &Event) -> Result<bool> {
-        let stream = self.stream.bind()?;
+        let stream = self.stream.enter()?;
         // SAFETY: the event is live.
         match unsafe { sys::cuEventQuery(fence.raw) } {
             CUresult::CUDA_ERROR_NOT_READY => Ok(false),
@@ -281,7 +281,7 @@ impl Driver for Cuda {
     }
 
     fn wait(&self, fence: &Event) -> Result<()> {
-        let stream = self.stream.bind()?;
+        let stream = self.stream.enter()?;
         // SAFETY: the event is live.
         stream.check(unsafe { sys::cuEventSynchronize(fence.raw) })
     }

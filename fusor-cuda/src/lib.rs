@@ -7,6 +7,7 @@ mod driver;
 mod library;
 mod nvrtc;
 mod offline;
+mod replay;
 mod stream;
 
 use std::sync::Arc;

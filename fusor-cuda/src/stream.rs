@@ -11,6 +11,7 @@ use fusor_core::{Result, error};
 use parking_lot::Mutex;
 
 use crate::library::Component;
+use crate::replay::{Gathered, Launch};
 
 /// Each device, with a stream besides its main one that reads its memory.
 static READERS: Mutex<Vec<(DeviceId, CudaStream)>> = Mutex::new(Vec::new());
@@ -21,6 +22,7 @@ pub(crate) struct CudaStream {
     pub device: DeviceId,
     context: sys::CUcontext,
     pub raw: sys::CUstream,
+    pub gathered: &'static Mutex<Gathered>,
 }
 
 // SAFETY: the driver API is thread-safe, and each call binds the context to its thread first.
@@ -31,7 +33,8 @@ unsafe impl Sync for CudaStream {}
 impl CudaStream {
     /// A new stream in the primary context of `ordinal`, which other CUDA libraries share.
     pub fn new(device: DeviceId, ordinal: sys::CUdevice) -> Result<Self> {
-        let mut stream = Self { device, context: null_mut(), raw: null_mut() };
+        let gathered = Box::leak(Box::new(Mutex::new(Gathered::new())));
+        let mut stream = Self { device, context: null_mut(), raw: null_mut(), gathered };
         let (mut context, mut raw) = (null_mut(), null_mut());
         // SAFETY: each call fills the handle that it is given.
         unsafe {
@@ -49,8 +52,30 @@ impl CudaStream {
         Self::new(self.device, ordinal).inspect(|&sibling| READERS.lock().push((self.device, sibling)))
     }
 
-    /// Makes the context this thread's while the result lives.
+    /// Queues a kernel, or gathers it if that has been asked for.
+    ///
+    /// # Safety
+    /// As for [`Launch::start`].
+    pub unsafe fn launch(self, launch: Launch) -> Result<()> {
+        let mut gathered = self.gathered.lock();
+        if gathered.is_open {
+            // SAFETY: the caller vouches for it. A buffer or a module waits for the stream before it is freed.
+            unsafe { gathered.push(launch) };
+            return Ok(());
+        }
+        drop(gathered);
+        // SAFETY: the caller vouches for it.
+        unsafe { launch.start(&self.bind()?) }
+    }
+
+    /// As [`enter`](Self::enter), for work that must come after the gathered launches.
     pub fn bind(self) -> Result<BoundStream> {
+        let bound = self.enter()?;
+        self.gathered.lock().start(&bound).map(|()| bound)
+    }
+
+    /// Makes the context this thread's while the result lives.
+    pub fn enter(self) -> Result<BoundStream> {
         // SAFETY: the context is never released.
         self.check(unsafe { sys::cuCtxPushCurrent_v2(self.context) })?;
         Ok(BoundStream { stream: self, on_this_thread: PhantomData })
@@ -86,6 +111,10 @@ impl CudaStream {
             let _ = reader.finish();
         }
         self.finish()
+    }
+
+    fn finish_with_graphs(self) -> Result<BoundStream> {
+        self.finish().inspect(|_| self.gathered.lock().forget_graphs())
     }
 
     /// An event at the end of what is queued.
@@ -157,7 +186,7 @@ impl Deref for BoundStream {
 
 impl Drop for BoundStream {
     fn drop(&mut self) {
-        // SAFETY: `bind` pushed a context on this thread, and the call fills the handle that it is given.
+        // SAFETY: `enter` pushed a context on this thread, and the call fills the handle that it is given.
         let _ = unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) };
     }
 }
@@ -189,7 +218,7 @@ macro_rules! objects {
         impl Drop for $name {
             fn drop(&mut self) {
                 if let Ok(_bound) = self.stream.$ready() {
-                    // SAFETY: this owns the object, and no queued work needs it any more.
+                    // SAFETY: this owns the object, and the driver keeps whatever queued work still needs of it.
                     let _ = unsafe { $free(self.raw) };
                 }
             }
@@ -198,10 +227,12 @@ macro_rules! objects {
 }
 
 objects! {
-    Event(sys::CUevent), after bind, sys::cuEventDestroy_v2;
+    Event(sys::CUevent), after enter, sys::cuEventDestroy_v2;
     Buffer(sys::CUdeviceptr), after finish_with_readers, sys::cuMemFree_v2;
     Pinned(*mut c_void), after finish, sys::cuMemFreeHost;
-    Module(sys::CUmodule), after finish, sys::cuModuleUnload;
+    Module(sys::CUmodule), after finish_with_graphs, sys::cuModuleUnload;
+    Graph(sys::CUgraph), after enter, sys::cuGraphDestroy;
+    GraphExec(sys::CUgraphExec), after enter, sys::cuGraphExecDestroy;
 }
 
 impl Buffer {

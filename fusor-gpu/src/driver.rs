@@ -123,6 +123,9 @@ pub trait Driver: Sized + Send + Sync + 'static {
         grid: Grid,
     ) -> Result<()>;
 
+    /// Says that the dispatches up to the next [`flush`](Driver::flush) have run before, and will likely run again.
+    fn expect_repeat(&self) {}
+
     /// A vendor library's way to do `task`, if one is installed and suits it.
     fn library(&self, _task: &Task) -> Option<Box<dyn LibraryCall<Self>>> {
         None

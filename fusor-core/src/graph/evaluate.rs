@@ -97,6 +97,7 @@ fn executable(
 }
 
 fn run(executable: &Arc<Executable>, walk: &mut Claim, parameters: &[isize]) -> Result<()> {
+    executable.announce(walk.device, 1)?;
     for node in executable.plan.unstored.iter().filter_map(|&value| walk.node_of(value)) {
         node.state().was_computed = true;
     }

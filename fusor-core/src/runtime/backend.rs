@@ -90,6 +90,12 @@ pub trait Executor: Any + Send + Sync {
     /// Picks a layout for `task`, and finds or compiles its kernels. The planner keeps the result.
     fn prepare(&self, task: &Task) -> Result<Box<dyn Prepared>>;
 
+    /// Says that the next `launches`, up to the next [`submit`](Self::submit), have run before and will likely run
+    /// again. A device may then replay them as one.
+    fn expect_repeat(&self, _launches: usize) -> Result<()> {
+        Ok(())
+    }
+
     /// Sees that queued work will start, without waiting. Called after each evaluation.
     fn submit(&self) -> Result<()> {
         Ok(())

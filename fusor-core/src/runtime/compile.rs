@@ -5,7 +5,7 @@
 
 use std::fmt;
 use std::hash::Hasher;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -66,6 +66,10 @@ pub(crate) struct Executable {
     /// The device's count of refusals from before it was made.
     refusals: u64,
     starts: Starts,
+    /// How many tasks it launches, apart from those of its loops.
+    pub(super) launches: usize,
+    /// Whether the device has taken each of those once.
+    pub(super) has_run: AtomicBool,
     /// The last plan of its key for other exact starts.
     earlier: Option<Arc<Executable>>,
 }
@@ -171,7 +175,10 @@ impl Device {
         state.counters.plans_made.fetch_add(1, Ordering::Relaxed);
         let refusals = state.counters.refusals.load(Ordering::SeqCst);
         let plan = compile(self, plan(&served, &self.target())?)?;
-        let executable = Arc::new(Executable { plan, refusals, starts: served, earlier });
+        let actions = plan.steps.iter().flat_map(|step| &step.actions);
+        let (launches, has_run) =
+            (actions.filter(|action| matches!(action.work, Compiled::Task(_))).count(), false.into());
+        let executable = Arc::new(Executable { plan, refusals, starts: served, launches, has_run, earlier });
         let bytes = size_of_val(key) * PLAN_BYTES_PER_KEY_BYTE * executable.and_earlier().count();
         state.plans.lock().insert_sized(key.into(), executable.clone(), bytes);
         Ok(executable)

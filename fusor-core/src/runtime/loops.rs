@@ -6,6 +6,7 @@
 use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use pollster::block_on;
 
@@ -18,6 +19,8 @@ use crate::plan::{Chunk, LITERAL_CELL, Parameters};
 
 /// A loop that allows surplus steps looks at its condition when it has run this share longer.
 const SURPLUS_SHARE: usize = 8;
+/// A device is told of about this many launches at a time, which it may replay as one.
+const REPLAYED_LAUNCHES: usize = 64;
 
 pub(crate) struct CompiledLoop {
     pub(super) task: LoopTask,
@@ -93,16 +96,27 @@ impl CompiledLoop {
         let mut progress =
             Progress { device, task, operands, stored_states, literals, results, spans: Vec::new(), done: 0 };
         let mut next_look = 0;
-        for chunk in self.chunks.iter().flat_map(|chunk| std::iter::repeat_n(chunk, chunk.runs)) {
-            if let Some(Condition { state, allows_surplus }) =
-                condition.filter(|_| !chunk.chunk.is_first && progress.done >= next_look)
-            {
-                if !progress.is_true(state)? {
-                    break;
+        'steps: for chunk in &self.chunks {
+            // An even count brings states that take turns in two buffers back to where they were.
+            let most = (REPLAYED_LAUNCHES / chunk.executable.launches.max(1) / 2 * 2).max(1);
+            let mut left = chunk.runs;
+            while left > 0 {
+                let mut runs = if chunk.executable.has_run.load(Relaxed) { left.min(most) } else { 1 };
+                if let Some(Condition { state, allows_surplus }) = condition.filter(|_| !chunk.chunk.is_first)
+                {
+                    if progress.done >= next_look {
+                        if !progress.is_true(state)? {
+                            break 'steps;
+                        }
+                        next_look =
+                            progress.done + if allows_surplus { progress.done / SURPLUS_SHARE } else { 0 };
+                    }
+                    // Each count of runs is another sequence to replay, so there are few.
+                    runs = runs.min(1 << ((next_look - progress.done) / chunk.chunk.steps).max(1).ilog2());
                 }
-                next_look = progress.done + if allows_surplus { progress.done / SURPLUS_SHARE } else { 0 };
+                progress.run_together(chunk, runs)?;
+                left -= runs;
             }
-            progress.run(chunk)?;
         }
         Ok(progress.results.into_iter().flatten())
     }
@@ -112,6 +126,12 @@ impl Progress<'_> {
     fn is_true(&self, state: usize) -> Result<bool> {
         let (buffer, mut byte) = (self.results[state].as_ref().expect("a chunk has run"), [0]);
         block_on(copy::download(buffer, 0, &mut byte)).map(|()| byte != [0])
+    }
+
+    fn run_together(&mut self, chunk: &CompiledChunk, runs: usize) -> Result<()> {
+        self.device.executor().submit()?;
+        chunk.executable.announce(self.device, runs)?;
+        (0..runs).try_for_each(|_| self.run(chunk))
     }
 
     fn run(&mut self, CompiledChunk { chunk, executable, results, .. }: &CompiledChunk) -> Result<()> {

@@ -52,6 +52,17 @@ struct Run<'a> {
 }
 
 impl Executable {
+    /// Tells the device of these many `runs` to come, if their launches have run before and are worth replaying.
+    #[inline]
+    pub fn announce(&self, device: Device, runs: usize) -> Result<()> {
+        match self.launches * runs {
+            launches @ 2.. if self.has_run.load(Ordering::Relaxed) => {
+                device.executor().expect_repeat(launches)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// `commit` is given the buffer and byte offset of each of the plan's commits in turn.
     #[inline]
     pub fn run(
@@ -113,6 +124,7 @@ impl Executable {
             }
             step.released.iter().for_each(|&slot| run.slots[slot] = None);
         }
+        self.has_run.store(true, Ordering::Relaxed);
         Ok(())
     }
 }

@@ -118,6 +118,14 @@ impl<D: Driver> Executor for GpuExecutor<D> {
         Ok(Box::new(fit::prepare(task, self.queue.driver.capabilities(), compile)?))
     }
 
+    fn expect_repeat(&self, launches: usize) -> Result<()> {
+        self.queue.keep_together(launches)?;
+        self.queue.call(|driver| {
+            driver.expect_repeat();
+            Ok(())
+        })
+    }
+
     fn submit(&self) -> Result<()> {
         self.queue.call(D::flush)
     }

@@ -169,6 +169,16 @@ impl<D: Driver> Queue<D> {
         self.call(call)
     }
 
+    /// Starts a new window unless the open one has room for these many small `commands`. A sequence that repeats
+    /// is then cut at the same places each time.
+    pub fn keep_together(&self, commands: usize) -> Result<()> {
+        if self.shares.load(Relaxed) + commands.min(WINDOW) > WINDOW {
+            self.shares.store(0, Relaxed);
+            self.end_window()?;
+        }
+        Ok(())
+    }
+
     /// Submits the queued work, and waits if the host is far ahead: a driver keeps memory for each command.
     fn end_window(&self) -> Result<()> {
         let mark = self.mark()?;

@@ -1,6 +1,6 @@
 /* NVIDIA's driver, NVRTC, cuBLAS and cuFFT in one library, for a Pascal GPU whose kernels do nothing.
    It aborts on a call that is made without the device's context. With MOCK_REFUSES in the environment,
-   cuBLAS and cuFFT launch nothing; they can then stand beside a real driver too. */
+   no graph is made, and cuBLAS and cuFFT launch nothing; those two can then stand beside a real driver too. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 static char primary, foreign;
 static __thread void* stack[16];
 static __thread int depth;
-static int is_driver, plans_made, plans_live, launches, refusals;
+static int is_driver, plans_made, plans_live, launches, replayed, refusals;
 
 static int bound(const char* call) {
     if (!is_driver || (depth && stack[depth - 1] == &primary)) return 0;
@@ -26,6 +26,7 @@ static int bound(const char* call) {
 int mock_plans_made() { return plans_made; }
 int mock_plans_live() { return plans_live; }
 int mock_launches() { return launches; }
+int mock_replayed() { return replayed; }
 int mock_refusals() { return refusals; }
 
 int cuInit() { is_driver = 1; return 0; }
@@ -50,6 +51,13 @@ DOES_NOTHING(cuEventRecord) DOES_NOTHING(cuEventQuery) DOES_NOTHING(cuEventSynch
 DOES_NOTHING(cuEventDestroy_v2) DOES_NOTHING(cuModuleUnload) DOES_NOTHING(cuMemsetD2D32Async)
 ALLOCATES(cuMemAlloc_v2) ALLOCATES(cuMemHostAlloc) FREES(cuMemFree_v2) FREES(cuMemFreeHost)
 COPIES(cuMemcpyAsync) COPIES(cuMemcpyHtoDAsync_v2) COPIES(cuMemcpyDtoHAsync_v2) COPIES(cuMemcpyDtoDAsync_v2)
+
+/* A graph is its count of nodes. */
+int cuGraphCreate(int** graph) { *graph = calloc(1, sizeof(int)); return BOUND; }
+int cuGraphAddKernelNode_v2(void** node, int* graph) { ++*graph; *node = graph; return BOUND; }
+int cuGraphInstantiateWithFlags(int** exec, int* graph) { *exec = graph; return BOUND + (getenv("MOCK_REFUSES") ? 2 : 0); }
+int cuGraphLaunch(int* exec) { replayed += *exec; return BOUND; }
+DOES_NOTHING(cuGraphExecKernelNodeSetParams_v2) DOES_NOTHING(cuGraphExecDestroy) FREES(cuGraphDestroy)
 
 int nvrtcVersion(int* major, int* minor) { *major = 12; *minor = 8; return 0; }
 int nvrtcGetNumSupportedArchs(int* count) { *count = 1; return 0; }

@@ -120,6 +120,46 @@ pub fn the_cuda_context_is_restored(cx: &Context) -> Outcome {
     })
 }
 
+/// Of the kernels of a compiled loop and of a plain one, how many there were and how many a graph replayed.
+fn replayed_in_loops(device: &Device) -> Outcome<[[u64; 2]; 2]> {
+    let step = |u: Array<f32>| Ok::<_, Error>(u.roll(1, 0)? + u.roll(-1, 0)? + u.roll(1, 1)?);
+    let (start, mut counts) = (device.from_vec(vec![0_f32; 64], [8, 8])?, [[0; 2]; 2]);
+    for (is_compiled, counts) in [true, false].into_iter().zip(&mut counts) {
+        let so_far = || [device.stats().kernels_launched, count(c"mock_replayed") as u64];
+        let before = so_far();
+        match is_compiled {
+            true => fusor::iterate(5000, &start, |u, _| step(u))?.eval()?,
+            false => (0..5000).try_fold(start.clone(), |u, _| step(u))?.eval()?,
+        }
+        *counts = [0, 1].map(|at| so_far()[at] - before[at]);
+        let started = count(c"mock_launches") + count(c"mock_replayed");
+        ensure!(started as u64 == so_far()[0], "{started} of {} have started", so_far()[0]);
+    }
+    Ok(counts)
+}
+
+pub fn loops_are_replayed_as_graphs(cx: &Context) -> Outcome {
+    if !cx.device().is_cpu() {
+        return skip("it reads the stand-in's counters");
+    }
+    on_cuda(cx, false, |device| {
+        let counts = replayed_in_loops(&device)?;
+        ensure!(counts.iter().all(|[all, replayed]| 10 * replayed > 9 * all), "{counts:?}");
+        Ok(())
+    })
+}
+
+pub fn a_loop_does_without_a_refused_graph(cx: &Context) -> Outcome {
+    if !cx.device().is_cpu() {
+        return skip("it reads the stand-in's counters");
+    }
+    on_cuda(cx, true, |device| {
+        let counts = replayed_in_loops(&device)?;
+        ensure!(counts.iter().all(|&[all, replayed]| all > 1000 && replayed == 0), "{counts:?}");
+        Ok(())
+    })
+}
+
 pub fn what_a_library_refuses_is_generated(cx: &Context) -> Outcome {
     on_cuda(cx, true, |device| {
         let program = |device: &Device| {
