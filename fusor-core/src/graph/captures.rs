@@ -27,6 +27,22 @@ impl Record {
         }
     }
 
+    /// Apart from their operands. A task has no values to compare, so its results answer for it.
+    fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Computed(op, own), Self::Computed(other, others)) => {
+                op == other && own.len() == others.len()
+            }
+            (Self::Result(position, own), Self::Result(other, others)) => {
+                let tasks = Self::of(own).zip(Self::of(others));
+                position == other
+                    && own.result_types() == others.result_types()
+                    && tasks.is_some_and(|(own, others)| own.is_like(&others))
+            }
+            _ => false,
+        }
+    }
+
     fn operands(&self) -> &[Node] {
         match self {
             Self::Computed(_, operands) => operands,
@@ -64,34 +80,29 @@ pub(super) fn cheap_broadcast(node: &Node) -> Option<(Op, Inputs)> {
     (cost <= CHEAP || node.bytes() > node.device().room()).then_some((op, operands))
 }
 
-/// Whether two nodes are known to be equal, from how they were recorded.
-pub fn are_recorded_alike(a: &Node, b: &Node) -> bool {
-    let (mut agenda, mut seen) = (vec![(a.clone(), b.clone())], FxHashMap::default());
+/// The pairs of nodes at which the recordings of `a` and `b` part. If each pair has equal values, so have they.
+pub fn differences(a: &Node, b: &Node) -> Vec<(Node, Node)> {
+    let (mut agenda, mut seen, mut found) = (vec![(a.clone(), b.clone())], FxHashMap::default(), Vec::new());
     while let Some((a, b)) = agenda.pop() {
         // The map keeps the nodes, so that no others get their addresses.
         if a.is(&b) || seen.insert((a.address(), b.address()), (a.clone(), b.clone())).is_some() {
             continue;
         }
-        let (Some(first), Some(second)) = (Record::of(&a), Record::of(&b)) else {
-            let place = |node: &Node| node.as_stored().map(|own| (Arc::as_ptr(&own.buffer), own.layout));
-            let (elements, places) = ([&a, &b].map(Node::splat_element), [&a, &b].map(place));
-            let is_known = elements[0].is_some() || places[0].is_some();
-            if is_known && a.ty() == b.ty() && elements[0] == elements[1] && places[0] == places[1] {
-                continue;
+        match (Record::of(&a), Record::of(&b)) {
+            (Some(first), Some(second)) if first.is_like(&second) && a.result_types() == b.result_types() => {
+                agenda.extend(first.operands().iter().cloned().zip(second.operands().iter().cloned()))
             }
-            return false;
-        };
-        let is_alike = match (&first, &second) {
-            (Record::Computed(op, own), Record::Computed(other, others)) => {
-                op == other && own.len() == others.len()
-            }
-            (Record::Result(position, _), Record::Result(other, _)) => position == other,
-            _ => false,
-        };
-        if !is_alike || a.result_types() != b.result_types() {
-            return false;
+            _ if have_one_source(&a, &b) => {}
+            _ => found.push((a, b)),
         }
-        agenda.extend(first.operands().iter().cloned().zip(second.operands().iter().cloned()));
     }
-    true
+    found
+}
+
+/// Whether the two repeat one element, or are the same elements of one buffer.
+fn have_one_source(a: &Node, b: &Node) -> bool {
+    let place = |node: &Node| node.as_stored().map(|own| (Arc::as_ptr(&own.buffer), own.layout));
+    let (elements, places) = ([a, b].map(Node::splat_element), [a, b].map(place));
+    let is_known = elements[0].is_some() || places[0].is_some();
+    is_known && a.ty() == b.ty() && elements[0] == elements[1] && places[0] == places[1]
 }

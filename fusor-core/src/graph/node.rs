@@ -337,7 +337,7 @@ impl Node {
     }
 
     /// What tells it from every other live node.
-    pub(super) fn address(&self) -> usize {
+    pub fn address(&self) -> usize {
         std::ptr::from_ref::<Inner>(&self.0).addr()
     }
 

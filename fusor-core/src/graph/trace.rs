@@ -14,7 +14,7 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-pub use super::captures::are_recorded_alike;
+pub use super::captures::differences;
 use super::captures::{cheap_broadcast, operation_of};
 use super::node::{Body, Lineage, Node};
 use crate::ir::{Callee, Function, Instruction};

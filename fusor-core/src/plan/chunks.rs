@@ -151,7 +151,7 @@ struct Inputs {
 impl Default for Inputs {
     fn default() -> Self {
         let (inputs, buffers, holds, drifts, times) = Default::default();
-        let request = Request { purpose: Purpose::Read, inputs, buffers, holds, drifts, times, room: 0 };
+        let request = Request { purpose: Purpose::Chunk, inputs, buffers, holds, drifts, times, room: 0 };
         Self { types: Vec::new(), request }
     }
 }

@@ -134,7 +134,7 @@ pub(super) fn fuse(values: &[Facts], request: &Request, target: &Target) -> Fusi
 
 fn fuse_within(values: &[Facts], request: &Request, target: Target) -> Fusion {
     let demands = values.iter().map(|value| Demand {
-        stored_from: (value.is_output && request.purpose == Purpose::Read).then_some(0),
+        stored_from: (value.is_output && request.purpose != Purpose::Cut).then_some(0),
         is_due: value.is_output,
         is_held: value.hold.is_held,
         is_reachable: value.hold.is_held,

@@ -34,6 +34,7 @@ mod inline;
 mod keep;
 mod locate;
 mod lower;
+mod needs;
 mod order;
 mod overlay;
 mod pieces;
@@ -80,6 +81,8 @@ pub(crate) enum Purpose {
     Read,
     /// Too much is pending. Later work reads the outputs, which are stored unless they are better left.
     Cut,
+    /// It is some steps of a loop. The loop's operands stay whole, so a failure need leave nothing else so.
+    Chunk,
 }
 
 #[derive(Clone, Hash)]

@@ -10,13 +10,11 @@ use super::builder::Lowered;
 use super::facts::{Facts, Form};
 use super::fuse::{Fusion, StorageChoice};
 use super::locate::Locations;
+use super::needs::{Commit, FOR_GOOD, needed_until};
 use super::order::{Footing, Weight, order};
 use super::{Action, Origin, Output, Place, Plan, Purpose, Request, ScalarArgument, Step, lower};
 use crate::ir::{Function, Op, Reading, RowOp, Target, Task, ValueId};
 use crate::{Result, error};
-
-/// Later than every launch.
-const FOR_GOOD: usize = usize::MAX;
 
 /// A launch whose buffers may still change.
 struct Draft {
@@ -44,20 +42,6 @@ struct Life {
     last_use: usize,
     /// The launch after which no pending node reads it.
     needed_until: usize,
-}
-
-/// For each value of the function that was asked for, the launch after which no pending node reads it.
-fn needed_until(function: &Function, request: &Request, committed: &[Option<usize>]) -> Vec<usize> {
-    let mut needed = Vec::from_iter(request.holds.iter().map(|hold| if hold.is_held { FOR_GOOD } else { 0 }));
-    function.outputs().iter().for_each(|&output| needed[output] = FOR_GOOD);
-    let mut end = needed.len();
-    for line in function.body().iter().rev() {
-        let results = end - line.results.len()..end;
-        let pending_until = results.clone().map(|id| committed[id].unwrap_or(needed[id])).max().unwrap_or(0);
-        line.operands.iter().for_each(|&operand| needed[operand] = needed[operand].max(pending_until));
-        end = results.start;
-    }
-    needed
 }
 
 struct Scheduler<'a> {
@@ -203,12 +187,14 @@ impl Scheduler<'_> {
     fn note_needs(&mut self) -> Vec<usize> {
         let mut committed = vec![None; self.request.holds.len()];
         for &(id, original) in &self.commits {
-            committed[original] = Some(self.lives[self.locations[id].slot].last_write);
+            let Life { last_write, last_use, .. } = self.lives[self.locations[id].slot];
+            committed[original] = Some(Commit { after: last_write, last_use });
         }
-        let needed = needed_until(self.function, self.request, &committed);
+        let needed = needed_until(self.function, self.request, &mut committed);
+        self.commits.retain(|&(_, original)| committed[original].is_some());
         let inputs =
             (0..self.request.inputs.len()).filter(|&id| matches!(self.values[id].form, Form::Leaf { .. }));
-        let inputs = inputs.map(|id| (id, committed[id].unwrap_or(needed[id])));
+        let inputs = inputs.map(|id| (id, committed[id].map_or(needed[id], |commit| commit.after)));
         for (id, until) in inputs.chain(self.commits.iter().map(|&(id, original)| (id, needed[original]))) {
             let life = &mut self.lives[self.locations[id].slot];
             life.needed_until = life.needed_until.max(until);

@@ -124,6 +124,21 @@ pub fn traced<R>(
     Ok((trace, result, notes.unwrap_or_default()))
 }
 
+/// Calls `work`. The checks that it leaves with `trace` fail only if the 0-d `condition` holds.
+pub fn checked_if<R>(trace: Trace, condition: &Tensor, work: impl FnOnce() -> R) -> R {
+    let exchange = |checks: Vec<Status>| {
+        let mut traces = open_traces();
+        let (_, notes) = traces.iter_mut().find(|(id, _)| *id == trace.id).expect("it is under way");
+        std::mem::replace(&mut notes.checks, checks)
+    };
+    let mut checks = exchange(Vec::new());
+    let result = work();
+    let masked = |own: Status| Status { failure: condition.select(own.failure, 0.0), ..own };
+    checks.extend(exchange(Vec::new()).into_iter().map(masked));
+    exchange(checks);
+    result
+}
+
 pub fn check_none_escaped(nodes: &[Node]) -> Result<()> {
     nodes
         .iter()

@@ -2,6 +2,8 @@
 //!
 //! The closure runs on every call, so its captures are never stale. An equal recording has the same plan.
 
+use std::collections::BTreeMap;
+
 use fusor_core::Result;
 use fusor_core::graph::trace::{Absorb, escaped};
 use fusor_core::graph::{Node, record_call};
@@ -25,7 +27,8 @@ pub fn call(
     })?;
     let status = notes.take_status();
     let checked = status.iter().flat_map(|status| [&status.failure, &status.detail]);
-    let argument_of = |tensor: &Tensor| placeholders.iter().position(|own| own.node.is(&tensor.node));
+    let positions = BTreeMap::from_iter(placeholders.iter().map(|own| own.node.address()).zip(0_usize..));
+    let argument_of = |tensor: &Tensor| positions.get(&tensor.node.address()).copied();
     let is_computed = |tensor: &&Tensor| tensor.node.trace() >= trace.id && argument_of(tensor).is_none();
     let outputs =
         Vec::from_iter(returned.iter().chain(checked).filter(is_computed).map(|tensor| &tensor.node));

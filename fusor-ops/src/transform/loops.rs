@@ -8,7 +8,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use fusor_core::graph::trace::{Absorb, Recording, Trace, are_recorded_alike};
+use fusor_core::graph::trace::{Absorb, Recording, Trace, differences};
 use fusor_core::graph::{Node, record_call};
 use fusor_core::ir::{Callee, Condition, Loop, Op, TaskOp, Type};
 use fusor_core::runtime::Device;
@@ -17,7 +17,7 @@ use fusor_core::{DType, Error, Result, error};
 use super::Leaves;
 use super::leaves::{device_of, placeholder_like};
 use crate::check::{invalid, mismatch, too_large};
-use crate::tracing::{Status, check_none_escaped, traced};
+use crate::tracing::{Status, check_none_escaped, checked_if, traced};
 use crate::{Bounds, Tensor};
 
 /// From a state, a row of each scanned array and the step's number, to the next state and the rows to stack.
@@ -112,7 +112,10 @@ impl Repetition<'_> {
         let rows = rows.tensors.iter().map(|row| row.node.ty()).collect();
         let mut tested = Vec::new();
         if let Some(test) = self.test {
-            let goes_on = fusor_core::runtime::registry::with_device(device, || test(self.state))?;
+            let goes_on = match self.steps {
+                0 => Tensor::splat(device, DType::Bool, &[], &[]),
+                _ => fusor_core::runtime::registry::with_device(device, || test(self.state))?,
+            };
             tested = vec![goes_on.reshape(&[])?, Tensor::splat(device, DType::U32, &[], &[])];
         }
         let recorded =
@@ -149,7 +152,10 @@ impl Repetition<'_> {
                 let scanned = Vec::from_iter(self.scanned.iter().map(row));
                 let returned = (self.body)(given.clone(), scanned.clone(), &step)?;
                 check_same_form(&given, &returned.0)?;
-                let goes_on = self.test.map(|test| check_test(device, test(&returned.0)?)).transpose()?;
+                // No test follows the last step, so its checks do not count there.
+                let has_next = || step.lt(self.steps.max(1) as f64 - 1.0);
+                let tested = |test: Test<'_>| checked_if(trace, &has_next(), || test(&returned.0));
+                let goes_on = self.test.map(|test| check_test(device, tested(test)?)).transpose()?;
                 Ok((given, counters, scanned, returned, goes_on))
             })?;
         rows.tensors.iter().try_for_each(|row| device.check_same(error::UNNAMED, row.device()))?;
@@ -182,6 +188,9 @@ impl Repetition<'_> {
             let so_far =
                 Status { failure: failure.clone(), detail: detail.clone(), explanations: Vec::new() }
                     .and(own);
+            if let Some(Condition { state, .. }) = condition {
+                states[state].1 = &states[state].1 & so_far.failure.eq(0.0);
+            }
             states.extend([(failure, so_far.failure.clone()), (detail, so_far.detail.clone())]);
             so_far
         });
@@ -264,9 +273,8 @@ impl Draft {
             let mut bytes = vec![0; node.bytes()];
             Tensor::from(node).download(&mut bytes).map(|()| bytes)
         };
-        for (own, other) in own.captures.into_iter().zip(others.captures) {
-            if !are_recorded_alike(&own, &other)
-                && (own.is_traced() || other.is_traced() || bytes(own)? != bytes(other)?)
+        for (own, other) in own.captures.iter().zip(&others.captures).flat_map(|(a, b)| differences(a, b)) {
+            if own.is_traced() || other.is_traced() || own.ty() != other.ty() || bytes(own)? != bytes(other)?
             {
                 return Ok(false);
             }

@@ -91,7 +91,9 @@ fn check_indices(indices: &Tensor, len: usize) -> Result<()> {
     let outside = |ends: [i128; 2]| ends.into_iter().find(|end| !(-(len as i128)..len as i128).contains(end));
     let ends = match indices.bounds.or_else(|| Bounds::of_dtype(indices.dtype())) {
         Some(bounds) if bounds.attained || outside(bounds.ends()).is_none() => bounds.ends(),
-        _ if indices.node.is_traced() && len > 0 => return check_later(indices, len),
+        // Whatever they turn out to be, they are outside an empty axis.
+        _ if indices.node.is_traced() && len == 0 => [0; 2],
+        _ if indices.node.is_traced() => return check_later(indices, len),
         _ => indices.integer_extremes()?,
     };
     outside(ends).map_or(Ok(()), |index| Err(out_of_range(index, len)))

@@ -72,6 +72,71 @@ pub fn calls_in_a_plain_loop_are_flushed(cx: &Context) -> Outcome {
     Ok(())
 }
 
+/// The second state reads the first, and fuses from call to call.
+fn diffuse_and_tally((u, tally): &(Ints, Ints)) -> Result<(Ints, Ints)> {
+    let next = diffuse(u)?;
+    Ok((next.clone(), tally + next.max(..)? + u.min(..)?))
+}
+
+pub fn a_second_state_keeps_no_old_values(cx: &Context) -> Outcome {
+    let (start, mut step) = ((ramp(&[64, 64])?, ramp(&[])?), jit(diffuse_and_tally));
+    let (end, counts) = cx.count(|| {
+        let end = (0..100).try_fold(start.clone(), |state, _| step(&state))?;
+        Ok(end.1.eval().map(|()| end)?)
+    })?;
+    ensure!(counts.peak <= 5 << 14, "{counts:?}");
+    let expected = (0..100).try_fold(start, |state, _| diffuse_and_tally(&state))?;
+    check_same(&end.0, &expected.0)?;
+    check_same(&end.1, &expected.1)?;
+
+    let write = |(mut table, at): (Ints, Ints), _: &_| {
+        table.put(&at, &at, 0)?;
+        Ok((table, at + 1))
+    };
+    let start = (ramp(&[1 << 16])?, Ints::zeros([1])?);
+    let ((table, _), counts) = cx.count(|| Ok(iterate(200, &start, write)?))?;
+    ensure!(counts.peak < 3 << 17, "{counts:?}");
+    check_equal(&table.slice(s![..200])?, &[200], &Vec::from_iter(0..200))
+}
+
+pub fn a_failed_chain_of_calls_can_run_again(cx: &Context) -> Outcome {
+    cx.in_new_process(&[], || {
+        let (device, start) = (cx.device(), || Ok::<_, Error>((ramp(&[256, 256])?, ramp(&[])?)));
+        let expected = (0..4).try_fold(start()?, |state, _| diffuse_and_tally(&state))?;
+        let expected = (expected.0.sort(0)?.to_vec()?, expected.1.to_vec()?);
+        let mut failures = 0;
+        for spare in 0..8 {
+            let mut step = jit(diffuse_and_tally);
+            let (u, tally) = (0..4).try_fold(start()?, |state, _| step(&state))?;
+            let sorted = { u }.sort(0)?;
+            device.set_memory_limit(device.stats().bytes_live + (spare << 17));
+            failures += usize::from(device.resolve_batch(&[&sorted, &tally]).is_err());
+            device.set_memory_limit(1 << 30);
+            ensure!((sorted.to_vec()?, tally.to_vec()?) == expected, "with {spare} to spare");
+        }
+        ensure!(failures > 0);
+        Ok(())
+    })
+}
+
+/// A device may replay these, though each step has other scalars, rows and buffers.
+pub fn replayed_kernels_get_new_arguments(cx: &Context) -> Outcome {
+    let rows = ramp(&[cx.size(300, 3000), 8, 8])?;
+    let mix = |u: &Ints, row: Ints, step: Ints| Ok::<_, Error>(diffuse(&diffuse(&(u * 3 + row))?)? + step);
+    let run = |rows: &Ints| {
+        let (steps, start) = (Ints::arange(0, rows.shape()[0] as i32, 1)?, ramp(&[8, 8])?);
+        let body = |u: Ints, (row, step)| mix(&u, row, step).map(|u| (u.clone(), u));
+        let (mut u, mut log) = (start.clone(), Vec::new());
+        for step in 0..rows.shape()[0] {
+            u = mix(&u, rows.slice(s![step])?, Ints::full([], step as i32)?)?;
+            log.push(u.clone());
+        }
+        Ok::<_, Error>([scan(&start, &(rows.clone(), steps), body)?.1, stack(&Vec::from_iter(&log), 0)?])
+    };
+    let expected = with_device(&Device::cpu(), || run(&rows.to_device(&Device::cpu())?))?[1].to_vec()?;
+    run(&rows)?.iter().try_for_each(|found| check_equal(found, rows.shape(), &expected))
+}
+
 pub fn a_broadcast_capture_is_never_stored(cx: &Context) -> Outcome {
     let (n, places) = (500, ramp(&[500])?);
     let (apart, unit) = (places.expand_dims(0)? - places.expand_dims(1)?, Ints::ones([n, n])?);

@@ -113,6 +113,29 @@ pub fn checks_fail_at_the_outermost_call(_: &Context) -> Outcome {
         .map(drop)
 }
 
+pub fn a_while_loop_checks_what_the_plain_loop_would(cx: &Context) -> Outcome {
+    let (table, start) = (Ints::ones([5])?, Ints::zeros([])?);
+    let run = |limit, at: &Ints| while_loop(limit, at, |at| table.take(at, 0)?.gt(0), |at| Ok(at + 1));
+    check_equal(&run(5, &start)?.0, &[], &[5])?;
+    check_equal(&run(0, &(&start + 9))?.0, &[], &[9])?;
+    let (_, counts) = cx.count(|| check_error(run(1_000_000, &start).map(drop), &["take", "index 5 "]))?;
+    ensure!(counts.launched < 200, "{counts:?}");
+    let empty = Ints::zeros([0])?;
+    let error = check_error(iterate(2, &start, |at, _| empty.take(&at, 0)), &["take", "length 0"])?;
+    ensure!(matches!(error, Error::IndexOutOfRange { .. }));
+    Ok(())
+}
+
+pub fn nested_bodies_may_upload(_: &Context) -> Outcome {
+    let (x, calls) = (ramp(&[40])?, AtomicI32::new(0));
+    let nested = |weight: &(dyn Fn() -> i32 + Sync)| {
+        let inner = |outer: &Ints, y: Ints| Ok(y + outer * Array::from_vec(vec![weight(); 40], [40])?);
+        iterate(2, &x, |outer, _| iterate(3, &outer, |y, _| inner(&outer, y)))
+    };
+    check_same(&nested(&|| 2)?, &(&x * 49))?;
+    check_traced(nested(&|| calls.fetch_add(1, Relaxed)), &["called again"])
+}
+
 pub fn wrong_arguments(cx: &Context) -> Outcome {
     let x = ramp(&[4])?;
     let error = check_error(iterate(1 << 32, &x, |x, _| Ok(x)), &["iterate", "steps"])?;

@@ -30,6 +30,9 @@ pub const CASES: &[Case] = cases![
     a_recurrence_is_one_kernel,
     a_million_steps_keep_memory_flat,
     calls_in_a_plain_loop_are_flushed,
+    a_second_state_keeps_no_old_values,
+    a_failed_chain_of_calls_can_run_again,
+    replayed_kernels_get_new_arguments,
     a_broadcast_capture_is_never_stored,
     a_failed_loop_can_run_again,
     a_profile_names_the_bodys_lines,
@@ -37,6 +40,8 @@ pub const CASES: &[Case] = cases![
     a_body_must_not_change,
     no_random_stream_repeats,
     checks_fail_at_the_outermost_call,
+    a_while_loop_checks_what_the_plain_loop_would,
+    nested_bodies_may_upload,
     wrong_arguments,
 ];
 
