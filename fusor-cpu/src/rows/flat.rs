@@ -144,6 +144,17 @@ impl Flat {
         self.extents.len() - 1
     }
 
+    /// From 0 to the extent of `axis`, the bounds of the pieces in which every access is affine.
+    pub fn affine_bounds(&self, axis: usize) -> Vec<usize> {
+        let extent = self.extents[axis];
+        let cuts = self.edges.iter().filter(|edge| edge.axis == axis).flat_map(|edge| edge.cuts());
+        let mut bounds =
+            Vec::from_iter(cuts.map(|cut| cut.clamp(0, extent as isize) as usize).chain([0, extent]));
+        bounds.sort_unstable();
+        bounds.dedup();
+        bounds
+    }
+
     /// The stores that `pass` makes.
     pub fn stores(&self, pass: usize) -> &[(usize, LineId)] {
         if pass + 1 == self.passes { &self.element_stores } else { &[] }

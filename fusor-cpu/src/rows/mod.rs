@@ -3,6 +3,7 @@
 //! A program is [flattened](flat), [tiled](tiling) and cut into [passes](pass). Each pass has one
 //! [kernel], which the [interpreter] or native code runs on the tiles that [walk] hands it.
 
+mod cells;
 mod engine;
 mod flat;
 mod interpreter;
@@ -25,6 +26,7 @@ use fusor_core::Result;
 use fusor_core::ir::{Geometry, RowProgram};
 use fusor_core::runtime::{KernelReport, Launch, Prepared};
 
+use cells::Cells;
 pub(crate) use engine::Compiler;
 use engine::Runnable;
 pub use engine::{Engine, engine, set_engine};
@@ -53,6 +55,7 @@ pub(crate) struct RowTask {
     zones: (Zone, Vec<(Zone, Stage)>),
     /// The stores that are made once for each row.
     row_stage: Option<Stage>,
+    cells: Cells,
     records: Records,
     /// The size of the launch's scratch, if units share rows: a record for each.
     partials: Vec<usize>,
@@ -103,7 +106,9 @@ impl RowTask {
         let partials = (tiling.rows.count * tiling.groups * records.bytes).max(1);
         let all = || stages.iter().chain(&row_stage).chain(others.iter().map(|(_, stage)| stage));
         let frame = all().map(|stage| stage.code.frame_bytes()).max();
+        let ports = all().map(|stage| stage.pass.ports.len()).max().unwrap_or(0);
         Self {
+            cells: Cells::new(&flat, stages.len() + usize::from(row_stage.is_some()), ports),
             partials: shares_rows.then_some(partials).into_iter().collect(),
             position_stride: flat.extents[columns.axis + 1..].iter().product(),
             streams: all().flat_map(|stage| &stage.pass.ports).any(|port| port.role == StreamRole::Streamed),
@@ -119,6 +124,12 @@ impl RowTask {
             row_stage,
             records,
         }
+    }
+
+    /// That of a pass in one of the other zones, or in the largest. The row stage counts as the last pass.
+    fn stage(&self, pass: usize, zone: Option<usize>) -> &Stage {
+        let own = zone.map(|zone| &self.zones.1[zone].1).or(self.stages.get(pass));
+        own.or(self.row_stage.as_ref()).expect("it has that pass")
     }
 }
 

@@ -19,6 +19,8 @@ const CACHED_TILE: usize = 4096;
 const LARGEST_TILE: usize = 16384;
 /// The elements of a tile that takes many turns. Its states stay in the first cache, and few are worth a thread.
 const RECURRENT_TILE: RangeInclusive<usize> = 128..=2048;
+/// Each turn of a scan reads on in another row, which the processor prefetches only in runs of this many elements.
+const RECURRENT_ROW: usize = 1024;
 /// A transposed tile has whole rows of up to this length, so that it is one block of memory.
 pub(super) const SHORT_ROW: usize = 128;
 /// The lanes whose alignment gains more than another tile costs.
@@ -114,12 +116,7 @@ pub(super) struct AxisCuts {
 
 impl AxisCuts {
     fn new(flat: &Flat, axis: usize, longest: usize, is_lanes: bool) -> Self {
-        let extent = flat.extents[axis];
-        let cuts = flat.edges.iter().filter(|edge| edge.axis == axis).flat_map(|edge| edge.cuts());
-        let mut bounds: SmallVec<[usize; 8]> =
-            cuts.map(|cut| cut.clamp(0, extent as isize) as usize).collect();
-        bounds.extend([0, extent]);
-        bounds.sort_unstable();
+        let (extent, mut bounds) = (flat.extents[axis], flat.affine_bounds(axis));
         // A long piece starts on a whole vector, so that the inside of a stencil is aligned.
         let long = bounds.windows(2).filter(|piece| is_lanes && piece[1] - piece[0] >= ALIGNED_PIECE);
         let aligned: SmallVec<[usize; 4]> = long.map(|piece| piece[0].next_multiple_of(LANES)).collect();
@@ -267,7 +264,9 @@ fn tile_size(flat: &Flat, view: View, cost: f64) -> Extent {
         elements = if all_lanes <= even { even.next_multiple_of(all_lanes) } else { even };
     }
     if flat.turns.count > 0 {
-        elements = all.div_ceil(EVEN_TILES).clamp(*RECURRENT_TILE.start(), *RECURRENT_TILE.end());
+        let reads_rows = flat.sources.iter().any(|source| source.access.drift.is_some());
+        let least = if reads_rows { RECURRENT_ROW } else { *RECURRENT_TILE.start() };
+        elements = all.div_ceil(EVEN_TILES).clamp(least, *RECURRENT_TILE.end());
     }
     if planes > 0 || flat.passes > 1 {
         elements = elements.min(CACHED_TILE).min(4 * CACHED_TILE / planes.max(1)).max(RUN * LANES);

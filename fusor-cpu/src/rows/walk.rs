@@ -1,14 +1,14 @@
 //! Runs a prepared row program: it shares the units of work among threads, and calls each pass's kernel on
 //! each tile, packing inputs where needed.
 
-use std::cell::Cell;
 use std::ops::Range;
 
-use fusor_core::ir::{Storage, Turns};
+use fusor_core::ir::Turns;
 use fusor_core::runtime::Launch;
 use smallvec::{SmallVec, smallvec};
 
-use super::flat::{SourceOrigin, StreamSource};
+use super::cells::{Base, Cell};
+use super::flat::SourceOrigin;
 use super::kernel::{Cursor, Extent, StreamRole};
 use super::partials::Stack;
 use super::pass::{CACHE_LINE, Pass, Port};
@@ -23,7 +23,7 @@ const MAX_CHUNKS: usize = 2048;
 /// The cycles that are worth one more thread, once a launch is shared at all.
 const SMALLEST_SHARE: f64 = GRAIN / 4.0;
 
-/// What [`SourceOrigin::Inside`] points at.
+/// What [`Base::Truths`] points at.
 static TRUTHS: [u32; 2] = [0, 1];
 
 #[derive(Clone, Copy)]
@@ -34,13 +34,17 @@ struct CacheLine(#[expect(dead_code, reason = "it is used through pointers")] [u
 #[derive(Default)]
 struct Workspace {
     memory: Vec<CacheLine>,
+    /// See [`Base`].
+    bases: Vec<*mut u8>,
     cursors: Vec<Cursor>,
+    /// The staged outputs of a tile: each one's port, and where it belongs.
+    unpacked: Vec<(usize, Cursor)>,
     /// For a recurrence: each stream's cursor, and the bytes that it moves on with each turn.
     turning: Vec<(Cursor, isize)>,
 }
 
 thread_local! {
-    static WORKSPACE: Cell<Option<Box<Workspace>>> = const { Cell::new(None) };
+    static WORKSPACE: std::cell::Cell<Option<Box<Workspace>>> = const { std::cell::Cell::new(None) };
 }
 
 /// # Safety
@@ -98,7 +102,7 @@ struct Walker<'a> {
     at: SmallVec<[usize; 8]>,
     column_tile: usize,
     /// For a recurrence, the launch's scalars at this turn.
-    advanced: Vec<Cell<u64>>,
+    advanced: Vec<u64>,
 }
 
 impl Drop for Walker<'_> {
@@ -113,19 +117,23 @@ impl Drop for Walker<'_> {
 
 impl<'a> Walker<'a> {
     fn new(task: &'a RowTask, launch: Launch<'a>) -> Self {
-        let mut workspace = WORKSPACE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        let mut workspace = WORKSPACE.try_with(std::cell::Cell::take).ok().flatten().unwrap_or_default();
         let lines = task.workspace_bytes.div_ceil(CACHE_LINE);
         if workspace.memory.len() < lines {
             workspace.memory.resize(lines, CacheLine([0; CACHE_LINE]));
         }
-        let memory = workspace.memory.as_mut_ptr().cast();
+        let memory = workspace.memory.as_mut_ptr().cast::<u8>();
+        let (totals, truths) = (memory.wrapping_add(task.stack_offset), TRUTHS.as_ptr().cast_mut().cast());
+        workspace.bases.clear();
+        workspace.bases.extend([launch.scalars.as_ptr().cast_mut().cast(), truths, totals, totals]);
+        workspace.bases.extend(launch.buffers.iter().map(address));
         let at = smallvec![0; task.flat.extents.len()];
         Self { task, launch, workspace: Some(workspace), memory, at, column_tile: 0, advanced: Vec::new() }
     }
 
     #[inline]
-    fn scalar(&self, entry: usize) -> *const u64 {
-        self.advanced.get(entry).map_or(&raw const self.launch.scalars[entry], |own| own.as_ptr())
+    fn scalar(&self, entry: usize) -> isize {
+        *self.advanced.get(entry).unwrap_or(&self.launch.scalars[entry]) as isize
     }
 
     fn unit(&mut self, unit: usize) {
@@ -135,17 +143,12 @@ impl<'a> Walker<'a> {
             groups => (unit / groups, unit % groups),
         };
         let rows = tiling.rows.enter(row_tile, &mut self.at);
-        for stage in &task.stages {
+        for (pass, stage) in task.stages.iter().enumerate() {
             let mut stack = self.stack(&stage.pass, rows);
             for tile in span(group, tiling.group, tiling.columns.count) {
                 let columns = tiling.columns.enter(tile, &mut self.at);
                 self.column_tile = tile;
-                let (here, extent) = (self.stage_here().unwrap_or(stage), tiling.extent(rows, columns));
-                if task.flat.turns.count > 0 {
-                    self.take_turns(here, extent);
-                } else {
-                    self.call(here, extent, stack.next());
-                }
+                self.run_tile(pass, tiling.extent(rows, columns), stack.next());
                 if !stage.pass.reductions.is_empty() {
                     stack.place(|| self.position(), task.position_stride);
                     stack.push();
@@ -159,14 +162,6 @@ impl<'a> Walker<'a> {
             // SAFETY: the launch's scratch has a record for each unit, and this one is ours.
             unsafe { std::ptr::copy_nonoverlapping(self.totals(), self.partial(unit), task.records.bytes) }
         }
-    }
-
-    /// The stage of the tile's zone, unless that is the largest.
-    #[inline]
-    fn stage_here(&self) -> Option<&'a Stage> {
-        let (largest, others) = &self.task.zones;
-        let here = (!others.is_empty()).then(|| largest.at(&self.task.flat.edges, &self.at))?;
-        others.iter().find(|(zone, _)| *zone == here).map(|(_, stage)| stage)
     }
 
     /// Finishes a row tile whose columns were shared between units.
@@ -184,8 +179,8 @@ impl<'a> Walker<'a> {
     }
 
     fn store_rows(&mut self, rows: usize) {
-        if let Some(stage) = &self.task.row_stage {
-            self.call(stage, Extent { lanes: rows, steps: 1 }, self.totals());
+        if self.task.row_stage.is_some() {
+            self.run_tile(self.task.stages.len(), Extent { lanes: rows, steps: 1 }, self.totals());
         }
     }
 
@@ -210,180 +205,130 @@ impl<'a> Walker<'a> {
             .fold(0, |position, axis| position * flat.extents[axis] + self.at[axis])
     }
 
-    /// Runs a kernel on the tile at `self.at`; its reductions go to `record`.
-    fn call(&mut self, stage: &Stage, tile: Extent, record: *mut u8) {
-        let mut workspace = self.workspace.take().unwrap_or_default();
-        workspace.cursors.clear();
-        workspace
-            .cursors
-            .extend(stage.pass.ports.iter().map(|port| self.open(&stage.pass, port, tile, record)));
+    /// Runs a pass on the tile at `self.at`; its reductions go to `record`.
+    fn run_tile(&mut self, pass: usize, tile: Extent, record: *mut u8) {
+        let (mut workspace, mut spare) = (self.workspace.take().expect("only this takes it"), None);
+        let cell = self.task.cell(pass, &self.at, &mut spare);
+        let stage = self.task.stage(pass, cell.zone);
+        workspace.bases[Base::Record as usize] = record;
+        match self.task.flat.turns.count {
+            0 => self.call(&mut workspace, stage, cell, tile),
+            _ => self.take_turns(&mut workspace, stage, cell, tile),
+        }
+        self.workspace = Some(workspace);
+    }
+
+    #[inline]
+    fn call(&self, workspace: &mut Workspace, stage: &Stage, cell: &Cell, tile: Extent) {
+        self.open(workspace, &stage.pass, cell, tile);
         // SAFETY: each cursor covers the tile as its stream says, and the frame is the kernel's own.
         unsafe { stage.code.run(&mut workspace.cursors, tile, self.memory.add(self.task.frame_offset)) };
-        self.workspace = Some(workspace);
-        for port in stage
-            .pass
-            .ports
-            .iter()
-            .filter(|port| port.role.writes() && port.staging.is_some() && port.copies > 0)
-        {
-            if let SourceOrigin::Buffer(buffer, storage) = port.source.origin {
-                let target = self.locate(&stage.pass, &port.source, buffer, storage);
-                if let Some(staged) = self.staged(port, storage, target, tile) {
-                    let unpack =
-                        if port.role == StreamRole::Streamed { pack::unpack_streamed } else { pack::unpack };
-                    port.for_each_copy(storage, target, staged, tile, |target, staged, tile| {
-                        // SAFETY: the kernel has filled the staged tiles, and the targets are this unit's alone.
-                        unsafe { unpack(self.task.isa, storage, staged, target, tile) }
-                    });
-                }
-            }
+        for &(stream, target) in &workspace.unpacked {
+            let port = &stage.pass.ports[stream];
+            let SourceOrigin::Buffer(_, storage) = port.source.origin else { continue };
+            let unpack = if port.role == StreamRole::Streamed { pack::unpack_streamed } else { pack::unpack };
+            port.for_each_copy(storage, target, self.staging(port), tile, |target, staged, tile| {
+                // SAFETY: the kernel has filled the staged tiles, and the targets are this unit's alone.
+                unsafe { unpack(self.task.isa, storage, staged, target, tile) }
+            });
         }
     }
 
     /// Runs all of a recurrence's turns on the tile at `self.at`, whose states so stay in cache.
-    fn take_turns(&mut self, stage: &Stage, tile: Extent) {
-        let (Turns { count, advances }, pass, record) = (&self.task.flat.turns, &stage.pass, self.totals());
+    fn take_turns(&mut self, workspace: &mut Workspace, stage: &Stage, cell: &Cell, tile: Extent) {
+        let (Turns { count, advances }, ports) = (&self.task.flat.turns, &stage.pass.ports);
         self.advanced.clear();
-        self.advanced.extend(self.launch.scalars.iter().copied().map(Cell::new));
-        let moving = || advances.iter().enumerate().filter(|(_, advance)| **advance != 0);
-        let advance = |scalars: &[Cell<u64>], (at, &by): (usize, &isize)| {
-            scalars[at].update(|own| own.wrapping_add(by as u64))
+        self.advanced.extend(self.launch.scalars);
+        let moving = SmallVec::<[_; 8]>::from_iter(advances.iter().enumerate().filter(|(_, by)| **by != 0));
+        let advance = |scalars: &mut [u64]| {
+            moving.iter().for_each(|&(at, &by)| scalars[at] = scalars[at].wrapping_add(by as u64));
+            scalars.as_mut_ptr().cast::<u8>()
         };
+        workspace.bases[Base::Scalars as usize] = self.advanced.as_mut_ptr().cast();
         // What is packed must be packed in each turn, unless no turn changes it.
-        let moves = |port: &Port| {
-            port.source.access.drift.map_or(0, |drift| advances[self.task.scalars + drift.entry])
+        let is_constant = |port: &Port| {
+            let moves =
+                port.source.access.drift.is_some_and(|drift| advances[self.task.scalars + drift.entry] != 0);
+            port.role == StreamRole::Read && !moves
         };
-        let is_direct = |port: &Port| match port.source.origin {
-            SourceOrigin::Buffer(buffer, storage) => {
-                self.staged(port, storage, self.locate(pass, &port.source, buffer, storage), tile).is_none()
-            }
-            _ => port.staging.is_none(),
-        };
-        let is_constant = |port: &Port| port.role == StreamRole::Read && moves(port) == 0;
-        if !pass.ports.iter().all(|port| is_direct(port) || is_constant(port)) {
+        if !cell.staged.iter().all(|&stream| is_constant(&ports[stream])) {
             for _ in 0..*count {
-                self.call(stage, tile, record);
-                moving().for_each(|entry| advance(&self.advanced, entry));
+                self.call(workspace, stage, cell, tile);
+                workspace.bases[Base::Scalars as usize] = advance(&mut self.advanced);
             }
             return;
         }
-        let bytes = |port: &Port| match port.source.origin {
-            SourceOrigin::Buffer(_, storage) => moves(port) * storage.size() as isize,
-            _ => 0,
-        };
-        let mut workspace = self.workspace.take().unwrap_or_default();
-        let Workspace { cursors, turning, .. } = &mut *workspace;
+        self.open(workspace, &stage.pass, cell, tile);
+        let Workspace { cursors, turning, bases, .. } = workspace;
         turning.clear();
-        turning.extend(pass.ports.iter().map(|port| (self.open(pass, port, tile, record), bytes(port))));
-        let counters = SmallVec::<[_; 8]>::from_iter(moving().filter(|(at, _)| *at < self.task.scalars));
+        turning.extend(cursors.iter().map(|&cursor| (cursor, 0)));
+        cell.drifts.iter().for_each(|&(stream, entry, size)| turning[stream].1 = advances[entry] * size);
+        let (scalars, own) = (bases[Base::Scalars as usize].cast::<u64>(), self.task.scalars);
         for turn in 0..*count as isize {
-            cursors.clear();
-            cursors.extend(
-                turning
-                    .iter()
-                    .map(|&(own, by)| Cursor { start: own.start.wrapping_offset(turn * by), ..own }),
-            );
+            for (cursor, &(first, by)) in cursors.iter_mut().zip(&*turning) {
+                cursor.start = first.start.wrapping_offset(turn * by);
+            }
             // SAFETY: as in `call`, since the launch's bindings cover the addresses of every turn.
             unsafe { stage.code.run(cursors, tile, self.memory.add(self.task.frame_offset)) };
-            counters.iter().for_each(|&entry| advance(&self.advanced, entry));
+            for &(at, &by) in moving.iter().take_while(|(at, _)| *at < own) {
+                // SAFETY: it is within our copy of the scalars, and written through the pointer that the cursors have.
+                unsafe { *scalars.add(at) = (*scalars.add(at)).wrapping_add(by as u64) };
+            }
         }
-        self.workspace = Some(workspace);
     }
 
-    /// The cursor of a stream, packed if need be.
+    /// Makes the cursors of the tile at `self.at`, and packs the inputs that need it.
     #[inline]
-    fn open(&self, pass: &Pass, port: &Port, tile: Extent, record: *mut u8) -> Cursor {
-        let (flat, source) = (&self.task.flat, &port.source);
-        let size = source.ty.size() as isize;
-        let step = if port.varies.steps { size } else { 0 };
-        let words = |start: *mut u8| Cursor { start, step, lane: size, index: 0 };
-        let record = if port.role.writes() { record } else { self.totals() };
-        match source.origin {
-            SourceOrigin::Buffer(buffer, storage) => {
-                let direct = self.locate(pass, source, buffer, storage);
-                let Some(staged) = self.staged(port, storage, direct, tile) else { return direct };
-                if !port.role.writes() {
-                    port.for_each_copy(
-                        storage,
-                        direct,
-                        staged,
-                        tile.of(port.varies),
-                        |direct, staged, tile| {
-                            // SAFETY: every address of the domain is in the buffer, and the staging has room.
-                            unsafe { pack::pack(self.task.isa, storage, direct, staged, tile) }
-                        },
-                    );
+    fn open(&self, workspace: &mut Workspace, pass: &Pass, cell: &Cell, tile: Extent) {
+        let Workspace { bases, cursors, unpacked, .. } = workspace;
+        cell.fill(cursors, bases, &self.at);
+        for &(stream, entry, size) in &cell.drifts {
+            cursors[stream].start = cursors[stream].start.wrapping_offset(self.scalar(entry) * size);
+        }
+        unpacked.clear();
+        for &stream in &cell.staged {
+            let (port, flat) = (&pass.ports[stream], &self.task.flat);
+            let (direct, mut staged, part) = (cursors[stream], self.staging(port), tile.of(port.varies));
+            match port.source.origin {
+                SourceOrigin::Buffer(..) if port.role.writes() => unpacked.push((stream, direct)),
+                SourceOrigin::Buffer(_, storage) => {
+                    port.for_each_copy(storage, direct, staged, part, |direct, staged, part| {
+                        // SAFETY: every address of the domain is in the buffer, and the staging has room.
+                        unsafe { pack::pack(self.task.isa, storage, direct, staged, part) }
+                    })
                 }
-                staged
+                SourceOrigin::Kept(tile_bytes) => {
+                    staged.start = staged.start.wrapping_add(self.column_tile * tile_bytes)
+                }
+                _ => {
+                    let access = &port.source.access;
+                    let drift = access.drift.map_or(0, |drift| self.scalar(self.task.scalars + drift.entry));
+                    let strides = [pass.view.lanes, pass.view.steps]
+                        .map(|axis| flat.stride(access, axis, Some(self.at[axis])));
+                    // SAFETY: the staging has room for the tile.
+                    unsafe {
+                        pack::count(
+                            port.source.ty,
+                            flat.address(access, &self.at) + drift,
+                            strides,
+                            staged,
+                            part,
+                        )
+                    };
+                }
             }
-            SourceOrigin::Scalar(scalar) => {
-                let low_half = if cfg!(target_endian = "big") { 8 - size } else { 0 };
-                words(self.scalar(scalar).cast::<u8>().cast_mut().wrapping_offset(low_half))
-            }
-            SourceOrigin::Address => {
-                let staged = self.staging(port).expect("an address is always staged");
-                let (first, strides) = (self.address(source), self.strides(pass, source));
-                // SAFETY: the staging has room for the tile.
-                unsafe { pack::count(source.ty, first, strides, staged, tile.of(port.varies)) };
-                staged
-            }
-            SourceOrigin::Kept(tile_bytes) => {
-                let first = self.staging(port).expect("a kept value is always staged");
-                Cursor { start: first.start.wrapping_add(self.column_tile * tile_bytes), ..first }
-            }
-            SourceOrigin::Inside(edge) => {
-                let edge = &flat.edges[edge];
-                words((&raw const TRUTHS[usize::from(edge.is_inside(self.at[edge.axis]))]).cast_mut().cast())
-            }
-            SourceOrigin::Reduced(number) => {
-                words(record.wrapping_add(self.task.records.fields[number].values))
-            }
-            SourceOrigin::Position(number) => {
-                words(record.wrapping_add(self.task.records.fields[number].positions))
-            }
+            cursors[stream] = staged;
         }
     }
 
-    /// Of the tile's first element.
     #[inline]
-    fn address(&self, StreamSource { access, .. }: &StreamSource) -> isize {
-        let drift = access.drift.map_or(0, |drift| {
-            // SAFETY: it points at one of the launch's scalars, or at our copy of it.
-            unsafe { *self.scalar(self.task.scalars + drift.entry) as isize }
-        });
-        self.task.flat.address(access, &self.at) + drift
-    }
-
-    /// From one lane, and from one step, to the next, in elements.
-    #[inline]
-    fn strides(&self, pass: &Pass, source: &StreamSource) -> [isize; 2] {
-        let stride = |axis: usize| self.task.flat.stride(&source.access, axis, Some(self.at[axis]));
-        [stride(pass.view.lanes), stride(pass.view.steps)]
-    }
-
-    /// The tile in its buffer.
-    #[inline]
-    fn locate(&self, pass: &Pass, source: &StreamSource, buffer: usize, storage: Storage) -> Cursor {
-        let size = storage.size() as isize;
-        let [lane, step] = self.strides(pass, source);
-        let offset = self.address(source) * size;
-        let start = address(&self.launch.buffers[buffer]).wrapping_offset(offset);
-        Cursor { start, step: step * size, lane: lane * size, index: source.access.index_stride * size }
-    }
-
-    fn staging(&self, port: &Port) -> Option<Cursor> {
-        port.staging.map(|staging| Cursor {
+    fn staging(&self, port: &Port) -> Cursor {
+        let staging = port.staging.expect("it is staged");
+        Cursor {
             start: self.memory.wrapping_add(staging.offset),
             step: if port.varies.steps { staging.pitch as isize } else { 0 },
             lane: port.source.ty.size() as isize,
             index: 0,
-        })
-    }
-
-    /// The staging of a tile, unless a kernel can use it where it is.
-    #[inline]
-    fn staged(&self, port: &Port, storage: Storage, direct: Cursor, tile: Extent) -> Option<Cursor> {
-        let contiguous = || tile.of(port.varies).lanes == 1 || direct.lane == storage.size() as isize;
-        self.staging(port).filter(|_| !(matches!(storage, Storage::Word(_)) && contiguous()))
+        }
     }
 }
