@@ -18,6 +18,9 @@ const SURPLUS_STEPS: usize = 4;
 const LARGE_STATES: usize = 4 << 20;
 /// The most turns of one launch, which keeps a loop's kernels few for any count of steps.
 const MOST_TURNS: usize = 4096;
+/// Each row of a turn that spans several cache lines is a stream of memory, and a processor follows only so many.
+const LONG_ROWS_PER_TURN: usize = 16;
+const LONG_ROW_BYTES: usize = 256;
 /// The literal bytes of a chunk start with this many for each operand. The steps' numbers follow.
 pub(crate) const LITERAL_CELL: usize = 16;
 
@@ -49,6 +52,8 @@ impl Chunk {
             Some(_) => (most.min(SURPLUS_STEPS), 1),
             None if steps <= most.min(target.steps_per_turn) => (steps, 1),
             None if is_recurrence(&1) => {
+                let long_rows = row_bytes(task).filter(|&bytes| bytes >= LONG_ROW_BYTES).count();
+                let most = most.min(LONG_ROWS_PER_TURN.checked_div(long_rows).unwrap_or(most).max(2));
                 let halves =
                     std::iter::successors(Some(most.min(target.steps_per_turn)), |len| Some(len / 2));
                 (halves.map(even).find(|len| *len == 1 || is_recurrence(len)).unwrap_or(1), MOST_TURNS)
@@ -68,14 +73,11 @@ impl Chunk {
     /// `None` if it has several turns, and is no recurrence.
     pub fn plan(self, task: &LoopTask, target: &Target) -> Result<Option<Plan>> {
         let (function, request) = self.describe(task);
-        let (plan, &Loop { states, scanned, steps, ref body, .. }) =
-            (plan(&function, &request, target)?, &task.repeated);
+        let (plan, states) = (plan(&function, &request, target)?, task.repeated.states);
         if self.turns == 1 {
             return Ok(Some(plan));
         }
-        let read = body.function.inputs()[1 + states..][..scanned].iter().map(Type::bytes);
-        let row_bytes = self.steps
-            * read.chain(task.results[states..].iter().map(|all| all.bytes() / steps)).sum::<usize>();
+        let row_bytes = self.steps * row_bytes(task).sum::<usize>();
         let first_step_number = task.layouts.len() * LITERAL_CELL;
         let repeat = Repeat { turns: self.turns, steps: self.steps, states, first_step_number, row_bytes };
         Ok(recurrence::repeated(plan, function.outputs(), &repeat))
@@ -140,6 +142,13 @@ impl Chunk {
         values.iter().for_each(|&output| request.holds[output].is_held = true);
         (Function::new(inputs, lines, values), request)
     }
+}
+
+/// The size of each row that a step reads or stacks.
+fn row_bytes(task: &LoopTask) -> impl Iterator<Item = usize> {
+    let &Loop { states, scanned, steps, ref body, .. } = &task.repeated;
+    let read = body.function.inputs()[1 + states..][..scanned].iter().map(Type::bytes);
+    read.chain(task.results[states..].iter().map(move |all| all.bytes() / steps))
 }
 
 /// A chunk's inputs so far.
