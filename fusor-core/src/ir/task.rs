@@ -87,7 +87,9 @@ impl TaskOp {
             Self::Fft { kind, len } => Task::Fft(Fft { kind, ty, rows, len }),
             Self::ScatterAdd { axis } => {
                 let (outer, len, inner) = around(axis);
-                Task::ScatterAdd(ScatterAdd { ty, outer, len, count: operands[0].0.shape[0], inner })
+                let count = operands[0].0.shape[0];
+                let has_one_value = operands[1].0.len() < count;
+                Task::ScatterAdd(ScatterAdd { ty, outer, len, count, inner, has_one_value })
             }
             Self::SegmentSum { axis, by } => {
                 let ((outer, len, inner), count) = (around(axis), operands[1].0.shape[axis]);
@@ -263,6 +265,8 @@ pub struct ScatterAdd {
     pub count: usize,
     /// The product of the axes after.
     pub inner: usize,
+    /// Whether `values` is one element, which every index adds. Only a [tally](Self::is_tally) of integers may have that.
+    pub has_one_value: bool,
 }
 
 impl ScatterAdd {

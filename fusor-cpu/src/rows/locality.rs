@@ -98,6 +98,12 @@ pub(super) fn lookahead(flat: &Flat, tiling: &Tiling, pass: usize) -> Vec<Stream
             Order::Along if is_sequential(flat, &source) && !tiling.is_blocked => elements as isize,
             Order::Along if tile.steps >= 4 * steps => stride(view.steps) * steps as isize,
             Order::Across if tiling.group > 1 => next_tile(&tiling.columns.cuts),
+            // Short windows that slide along the lanes read their array in order.
+            Order::Across
+                if stride(view.lanes) == 1 && stride(view.steps).unsigned_abs() * tile.steps < elements =>
+            {
+                elements as isize
+            }
             _ => 0,
         };
         source.access.offset += ahead;

@@ -36,6 +36,7 @@ pub(super) fn prepare(task: ScatterAdd) -> Option<Box<dyn Prepared>> {
 /// Adds up values of type `T` as `S`.
 struct Tally<T, S> {
     len: usize,
+    has_one_value: bool,
     parts: Pieces,
     nothing: S,
     narrow: fn(S) -> T,
@@ -43,11 +44,15 @@ struct Tally<T, S> {
 }
 
 impl<T: Copy + Send + Sync + 'static, S: Copy + AddAssign + From<T> + Send + Sync + 'static> Tally<T, S> {
-    fn boxed(ScatterAdd { len, count, .. }: ScatterAdd, nothing: S, narrow: fn(S) -> T) -> Box<dyn Prepared> {
+    fn boxed(
+        ScatterAdd { len, count, has_one_value, .. }: ScatterAdd,
+        nothing: S,
+        narrow: fn(S) -> T,
+    ) -> Box<dyn Prepared> {
         let parts =
             Pieces::new(count, count.div_ceil(MOST_PARTS).max(GRAIN / 2).max(len * VALUES_PER_ELEMENT));
         let scratch = [parts.count() * len.next_multiple_of(TABLE_UNIT) * size_of::<S>()];
-        Box::new(Self { len, parts, nothing, narrow, scratch })
+        Box::new(Self { len, has_one_value, parts, nothing, narrow, scratch })
     }
 }
 
@@ -65,15 +70,16 @@ impl<T: Copy + Send + Sync, S: Copy + AddAssign + From<T> + Send + Sync> Prepare
             |part: usize| unsafe { tables.part_mut(part * self.len.next_multiple_of(TABLE_UNIT), self.len) };
         pool::run(self.parts.count(), |part| {
             let (entries, table) = (self.parts.get(part), table(part));
+            let (first, count) = if self.has_one_value { (0, 1) } else { (entries.start, entries.len()) };
             // SAFETY: the bindings cover the task.
-            let (indices, values) = unsafe {
-                (indices.part(entries.start, entries.len()), values.part(entries.start, entries.len()))
-            };
+            let (indices, values) =
+                unsafe { (indices.part(entries.start, entries.len()), values.part(first, count)) };
             table.fill(self.nothing);
-            for (&index, &value) in indices.iter().zip(values) {
-                if let Some(sum) = table.get_mut(index as usize) {
-                    *sum += value.into();
-                }
+            let mut add =
+                |index: u32, value: T| table.get_mut(index as usize).map(|sum| *sum += value.into());
+            match *values {
+                [value] => indices.iter().for_each(|&index| _ = add(index, value)),
+                _ => indices.iter().zip(values).for_each(|(&index, &value)| _ = add(index, value)),
             }
         });
         let total = table(0);

@@ -237,7 +237,7 @@ fn a_long_scatter_rounds_once_and_skips_stray_indices() {
         let indices: Vec<u32> = random(count).map(|bits| (bits % (len as u64 + 2)) as u32).collect();
         let values: Vec<f32> = uniform(outer * count * inner).map(|x| x as f32).collect();
         let mut exact = vec![1.0f64; outer * len * inner];
-        let task = ScatterAdd { ty: RegisterType::F32, outer, len, count, inner };
+        let task = ScatterAdd { ty: RegisterType::F32, outer, len, count, inner, has_one_value: false };
         let got = run(Task::ScatterAdd(task), &[bytes(&indices), bytes(&values)], &vec![1.0f32; exact.len()]);
         for (place, &value) in values.iter().enumerate() {
             let index = indices[place / inner % count] as usize;
@@ -261,7 +261,7 @@ fn segment_sums_have_the_bits_of_a_scatter() {
         let starts =
             Vec::from_iter((0..=len as u32).map(|row| keys.partition_point(|&key| key < row) as u32));
         for (has_order, indices) in [(true, &indices), (false, &keys)] {
-            let scatter = Task::ScatterAdd(ScatterAdd { ty, outer, len, count, inner });
+            let scatter = Task::ScatterAdd(ScatterAdd { ty, outer, len, count, inner, has_one_value: false });
             let scattered = run(scatter, &[bytes(indices), bytes(&values)], &base);
             for (by, list) in [(Segments::Keys, &keys), (Segments::Starts, &starts)] {
                 let task = SegmentSum { ty, by, has_order, outer, len, count, inner };

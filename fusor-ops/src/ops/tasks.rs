@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fusor_core::ir::{FftKind, Layout, MapOp, Op, Reduction, Segments, TaskOp, ViewMap, part_of};
+use fusor_core::ir::{FftKind, Layout, MapOp, Op, Reduction, ScatterAdd, Segments, TaskOp, ViewMap, part_of};
 use fusor_core::{DType, Result};
 
 use super::check::{check_positions, checked_len};
@@ -100,6 +100,11 @@ impl Tensor {
         if values.is_empty() {
             return Ok(self.clone());
         }
+        let is_count = self.rank() == 1
+            && self.dtype().is_integer()
+            && values.node.splat_element().is_some()
+            && ScatterAdd::is_tally(self.len(), positions.len(), self.device().is_cpu());
+        let values = if is_count { values.slice_axis(0, 0, 1, 1) } else { values };
         let operands = [positions, &values, &self.at_least_32_bits()];
         Ok(Self::record(Op::Task(TaskOp::ScatterAdd { axis }), &operands, values.dtype(), self.shape())
             .cast(self.dtype()))

@@ -16,7 +16,7 @@ const COPY_WORDS: usize = 4000;
 const VALUES_PER_WORD: usize = 8;
 
 pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &ScatterAdd) -> Result<()> {
-    let ScatterAdd { ty, outer, len, count, inner } = *task;
+    let ScatterAdd { ty, outer, len, count, inner, has_one_value } = *task;
     let (words, values, targets) = (ty.size() / 4, outer * count * inner, outer * len * inner);
     let index = capabilities.index_type(values.max(targets) * words)?;
     let copies = targets * words <= COPY_WORDS && values >= targets * words * VALUES_PER_WORD;
@@ -27,7 +27,7 @@ pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Scatte
     };
     launches.add(
         if copies { "scatter_add through shared memory" } else { "scatter_add by atomics" },
-        Scatter { words, index, copies, flat: outer * inner == 1 },
+        Scatter { words, index, copies, flat: outer * inner == 1, has_one_value },
         capabilities.flat_grid(values.div_ceil(share))?,
         &[0, 1, 2].map(BufferSlot::Task),
         Parameters::of(index, [len, count, inner, values, targets, share]),
@@ -43,6 +43,7 @@ struct Scatter {
     copies: bool,
     /// Whether there is only the one axis.
     flat: bool,
+    has_one_value: bool,
 }
 
 /// Adds to an element of several words, the lowest first. The addition that wraps a word carries.
@@ -62,7 +63,7 @@ pub(super) fn add_words<'k>(array: KernelArray<'k>, element: Val<'k>, words: &[V
 
 impl KernelSpec for Scatter {
     fn source(&self, capabilities: &Capabilities) -> KernelSource {
-        let (Self { words, index, copies, flat }, threads) = (*self, workgroup(capabilities));
+        let (Self { words, index, copies, flat, has_one_value }, threads) = (*self, workgroup(capabilities));
         let (k, word) = (&SourceBuilder::new(capabilities, threads as u32), Storage::Word(RegisterType::U32));
         let (indices, input, target) = (k.input(word), k.input(word), k.output(word));
         let [len, count, inner, values, targets, share] = k.parameters(index);
@@ -77,7 +78,7 @@ impl KernelSpec for Scatter {
             let (outer, entry) = number.div_rem(count);
             let position = indices.load(if flat { value } else { entry }).cast(index);
             let element = if flat { position } else { (outer * len + position) * inner + column };
-            let addend = input.load_vector(value * words, words);
+            let addend = input.load_vector(value * if has_one_value { 0 } else { words }, words);
             k.when(position.lt(len), || add_words(copy.unwrap_or(target), element, &addend));
         });
         if let Some(copy) = copy {

@@ -15,7 +15,7 @@ use super::sort::SortJob;
 use crate::{BufferSlot, Capabilities, LaunchList};
 
 pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &ScatterAdd) -> Result<()> {
-    let ScatterAdd { ty, outer, len, count, inner } = *task;
+    let ScatterAdd { ty, outer, len, count, inner, .. } = *task;
     if !ty.is_float() {
         return atomic::add(launches, capabilities, task);
     }

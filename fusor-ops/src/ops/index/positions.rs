@@ -101,6 +101,10 @@ fn check_indices(indices: &Tensor, len: usize) -> Result<()> {
 
 /// Until the check is read, a bad index does no harm: a gather clamps it, and a scatter skips it.
 fn check_later(indices: &Tensor, len: usize) -> Result<()> {
+    let checked = &Memo::of(indices).checked_len;
+    if checked.set(len).is_err() && checked.get().is_some_and(|&checked| checked <= len) {
+        return Ok(());
+    }
     let (axes, is_signed) = (indices.all_axes(), is_signed(indices.dtype()));
     let wide = if is_signed { DType::I64 } else { DType::U64 };
     let mut index = indices.max(&axes)?.cast(wide);

@@ -47,6 +47,8 @@ pub const CASES: &[Case] = cases![
     scatter_f64,
     scatter_integers,
     scatter_64_bit_integers,
+    counts_store_no_values,
+    long_rows_are_put_in_order,
     scatter_is_accurate_and_repeatable,
     weighted_histograms_are_accurate_f32,
     weighted_histograms_are_accurate_f64,

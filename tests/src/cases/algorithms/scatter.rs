@@ -124,3 +124,34 @@ pub fn weighted_histograms_are_accurate_f64(cx: &Context) -> Outcome {
     // The CPU adds up each part one value after another.
     tallies::<f64>(cx, [1e-280, -1.0, 3e8, -1e300], if cx.device().is_cpu() { 1e-12 } else { 1e-15 })
 }
+
+fn counts_by<T: Number + Sample>(cx: &Context, each: T, times: fn(usize) -> T) -> Outcome {
+    for (len, count) in [(7, 70_001), (cx.size(1000, 5000), cx.size(70_001, 400_003))] {
+        let indices = Array::arange(0, count as u32, 1)? % len as u32;
+        let (sums, counts) = cx.count(|| {
+            let mut sums = Array::<T>::zeros([len])?;
+            sums.scatter_add(&indices, each, 0)?;
+            Ok(sums.eval().map(|()| sums)?)
+        })?;
+        check_equal(&sums, &[len], &Vec::from_iter((0..len).map(|at| times((count - at).div_ceil(len)))))?;
+        ensure!(len > 7 || counts.peak < 5 * count as u64, "the values were stored: {counts:?}");
+    }
+    Ok(())
+}
+
+pub fn counts_store_no_values(cx: &Context) -> Outcome {
+    counts_by(cx, 3_u32, |times| 3 * times as u32)?;
+    counts_by(cx, -1_i64 << 33, |times| (-1 << 33) * times as i64)
+}
+
+pub fn long_rows_are_put_in_order(cx: &Context) -> Outcome {
+    cx.require_large()?;
+    let (shape, picks) = ([2, 4, 40_001], [3, 0, 3]);
+    let rows = Array::arange(0, 6 * shape[2] as i32, 1)?.reshape([2, 3, shape[2]])?;
+    let (mut table, mut expected) = (Array::full(shape, -1)?, Array::full(shape, -1)?);
+    table.put(&Array::from_slice(&picks, [3])?, &rows, 1)?;
+    for (entry, row) in picks.into_iter().enumerate() {
+        expected.assign(s![.., row], rows.slice(s![.., entry])?)?;
+    }
+    check_same(&table, &expected)
+}

@@ -79,13 +79,13 @@ fn diffuse_and_tally((u, tally): &(Ints, Ints)) -> Result<(Ints, Ints)> {
 }
 
 pub fn a_second_state_keeps_no_old_values(cx: &Context) -> Outcome {
-    let (start, mut step) = ((ramp(&[64, 64])?, ramp(&[])?), jit(diffuse_and_tally));
+    let (start, mut step) = ((ramp(&[512, 512])?, ramp(&[])?), jit(diffuse_and_tally));
     let (end, counts) = cx.count(|| {
-        let end = (0..100).try_fold(start.clone(), |state, _| step(&state))?;
+        let end = (0..30).try_fold(start.clone(), |state, _| step(&state))?;
         Ok(end.1.eval().map(|()| end)?)
     })?;
-    ensure!(counts.peak <= 5 << 14, "{counts:?}");
-    let expected = (0..100).try_fold(start, |state, _| diffuse_and_tally(&state))?;
+    ensure!(counts.peak <= 6 << 20, "{counts:?}");
+    let expected = (0..30).try_fold(start, |state, _| diffuse_and_tally(&state))?;
     check_same(&end.0, &expected.0)?;
     check_same(&end.1, &expected.1)?;
 

@@ -122,10 +122,27 @@ fn long_jobs() -> Outcome<Vec<(Task, f64)>> {
         (Task::Fft(Fft { kind: FftKind::Forward, ty, rows: LEN / 2048, len: 1024 }), passes(2)),
         (Task::Fft(Fft { kind: FftKind::Forward, ty, rows: 1, len: 100_000_007 }), passes(4)),
         (
-            Task::ScatterAdd(ScatterAdd { ty: RegisterType::U32, outer: 1, len: LEN, count: LEN, inner: 1 }),
+            Task::ScatterAdd(ScatterAdd {
+                ty: RegisterType::U32,
+                outer: 1,
+                len: LEN,
+                count: LEN,
+                inner: 1,
+                has_one_value: false,
+            }),
             passes(4),
         ),
-        (Task::ScatterAdd(ScatterAdd { ty, outer: 1, len: LEN, count: LEN, inner: 1 }), passes(12)),
+        (
+            Task::ScatterAdd(ScatterAdd {
+                ty,
+                outer: 1,
+                len: LEN,
+                count: LEN,
+                inner: 1,
+                has_one_value: false,
+            }),
+            passes(12),
+        ),
     ]);
     Ok(jobs)
 }
