@@ -140,6 +140,8 @@ impl Ledger {
 #[derive(Default)]
 pub struct Account {
     pub(crate) ledger: Mutex<Ledger>,
+    /// Held while tables are made. Threads that compile equal transforms would otherwise each make their own.
+    making: Mutex<()>,
 }
 
 impl Account {
@@ -180,7 +182,14 @@ impl Account {
         bytes: usize,
         make: impl FnOnce() -> Result<T>,
     ) -> Result<Tables<'_, T>> {
-        let kept = self.ledger.lock().borrow_table(device, key)?;
+        let borrow = || self.ledger.lock().borrow_table(device, key);
+        let (kept, _making) = match borrow()? {
+            None => {
+                let making = self.making.lock();
+                (borrow()?, Some(making))
+            }
+            kept => (kept, None),
+        };
         let value = match kept {
             Some(value) => value,
             None => {

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static char primary, foreign;
 static __thread void* stack[16];
@@ -80,5 +81,6 @@ int cublasGemmStridedBatchedEx() { return BOUND + launch(15); }
 int cufftCreate(int* plan) { *plan = ++plans_made; plans_live++; return BOUND; }
 int cufftDestroy() { plans_live--; return BOUND; }
 DOES_NOTHING(cufftSetAutoAllocation) DOES_NOTHING(cufftSetStream) DOES_NOTHING(cufftSetWorkArea)
-DOES_NOTHING(cufftMakePlanMany64)
+/* Long enough for threads that compile side by side to meet here. */
+int cufftMakePlanMany64() { usleep(20000); return BOUND; }
 int cufftXtExec() { return BOUND + launch(6); }

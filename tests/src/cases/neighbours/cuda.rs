@@ -193,9 +193,9 @@ pub fn cufft_plans_are_shared_bounded_and_trimmed(cx: &Context) -> Outcome {
     }
     on_cuda(cx, false, |device| {
         let signal = |len: usize| device.from_vec(vec![Complex::new(1_f32, 0.0); len], [len]);
-        fft(&signal(1000)?, 0)?.eval()?;
+        (0..4).try_fold(signal(1000)?, |x, _| fft(&x, 0))?.eval()?;
         (fft(&signal(1000)?, 0)? * Complex::new(2.0, 0.0)).eval()?;
-        ensure!(count(c"mock_plans_made") == 1, "two evaluations with one transform share its plan");
+        ensure!(count(c"mock_plans_made") == 1, "equal transforms share a plan");
         for len in 200_000..200_030 {
             fft(&signal(len)?, 0)?.eval()?;
         }
