@@ -72,10 +72,14 @@ fn run(world: &World, arguments: &[OsString]) -> Result<(), Box<dyn Error>> {
     let mut u = domain.load_npy::<f32>(input)?;
     let task = Task::new("heat", Stencil::new(&[(1, 1), (1, 1)], Boundary::Wrap).star(), heat);
     let mut progress = Progress::new(steps);
-    for step in 1..=steps {
-        u = task.run(&[&u])?.remove(0);
+    let mut done = 0;
+    while done < steps {
+        // The ranks agree on errors once for each call, and these grow until they are a percent of the whole.
+        let stretch = done.min(steps / 100).clamp(1, steps - done);
+        u = task.iterate(&[&u], stretch as usize)?.remove(0);
+        done += stretch;
         if world.rank() == 0 {
-            progress.show(step);
+            progress.show(done);
         }
     }
     u.save_npy(output)?;
