@@ -267,6 +267,8 @@ impl<P: Primitives> Real<P> {
         /// Negated where the sign bit of `other` is set.
         pub(super) fn times_sign_of(self, other: Self) -> Self =
             (self.bits() ^ (other.bits() & (1u64 << Self::SIGN_POSITION))).float();
+        /// With AVX-512, lavapipe's LLVM 15 joins the two steps into one wrong instruction, unless they are kept apart.
+        pub(super) fn with_sign_of(self, other: Self) -> Self = self.abs().opaque().times_sign_of(other);
         /// Negated where `integer` is odd.
         pub(super) fn negated_if_odd(self, integer: Bits<P>) -> Self =
             (self.bits() ^ (integer << Self::SIGN_POSITION)).float();

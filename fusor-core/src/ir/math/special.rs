@@ -15,7 +15,7 @@ use super::trigonometric::sin_pi;
 #[inline(always)]
 pub(super) fn erf<P: Primitives>(x: Real<P>) -> Real<P> {
     let a = x.abs().at_most(ByWidth(4.0, 6.0));
-    exp_m1_saturating((a * a.polynomial(ERF)).opaque()).abs().times_sign_of(x)
+    exp_m1_saturating((a * a.polynomial(ERF)).opaque()).with_sign_of(x)
 }
 
 #[inline(always)]

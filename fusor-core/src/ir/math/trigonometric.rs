@@ -121,5 +121,5 @@ pub(super) fn atan2<P: Primitives>(y: Real<P>, x: Real<P>) -> Real<P> {
     let backwards = Real::from(1.0).times_sign_of(x).lt(0.0);
     let steep = rise.gt(run);
     let value = from_half_turns(steep.select(0.5, backwards.select(1.0, 0.0)), steep.select(angle, -angle));
-    (x.is_nan() | y.is_nan()).select(f64::NAN, value.abs().times_sign_of(y))
+    (x.is_nan() | y.is_nan()).select(f64::NAN, value.with_sign_of(y))
 }
