@@ -298,6 +298,12 @@ mod tests {
     }
 
     #[test]
+    fn the_code_that_a_derive_writes_is_not_its_own() {
+        let source = "fn f() { quote! { impl ::fusor::Tree for X {} }; fusor::jit(); }";
+        refuses("fusor-derive/src/lib.rs", source, &["fusor::jit"]);
+    }
+
+    #[test]
     fn super_is_followed_out_of_files_and_inline_modules() {
         refuses(PLAN, "use super::graph; use super::super::{graph, ir};", &["super::super::graph"]);
         refuses(PLAN, "mod tests { use super::super::graph; }", &[]);
