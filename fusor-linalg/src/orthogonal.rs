@@ -1,5 +1,7 @@
 //! Factorisations with orthonormal factors, and what they solve.
 
+use std::cmp::Ordering::{Equal, Greater, Less};
+
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par, Side};
 
@@ -8,8 +10,19 @@ use crate::{MatrixFault, Scalar, matrix, row};
 pub fn qr<T: Scalar>(a: &Mat<T>, is_complete: bool) -> Vec<Mat<T>> {
     let factors = a.qr();
     let (q, r) = (if is_complete { factors.compute_Q() } else { factors.compute_thin_Q() }, factors.thin_R());
-    let r = matrix(q.ncols(), a.ncols(), &|i, j| if i <= j { r[(i, j)] } else { T::of(0.0) });
-    vec![q, r]
+    // As in LAPACK, the diagonal is made real. Its angles are otherwise arbitrary, and no derivative could follow them.
+    let turn = |i: usize| match (i < r.nrows()).then(|| r[(i, i)]) {
+        Some(own) if own.im() != 0.0 => own * own.re().hypot(own.im()).copysign(own.re()).recip(),
+        _ => T::of(1.0),
+    };
+    let turns = Vec::from_iter((0..q.ncols()).map(turn));
+    let turned = |x: T, by: T| if by.im() == 0.0 { x } else { x * by };
+    let r = matrix(q.ncols(), a.ncols(), &|i, j| match i.cmp(&j) {
+        Less => turned(r[(i, j)], turns[i].conj()),
+        Equal => T::of(turned(r[(i, j)], turns[i].conj()).re()),
+        Greater => T::of(0.0),
+    });
+    vec![matrix(q.nrows(), q.ncols(), &|i, j| turned(q[(i, j)], turns[j])), r]
 }
 
 /// Divides `a` by a power of two near its largest element, and returns that. The iterations square

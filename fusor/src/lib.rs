@@ -60,6 +60,7 @@ mod args;
 mod array;
 mod backends;
 mod compiled;
+mod derivatives;
 mod device;
 mod display;
 pub mod dist;
@@ -94,6 +95,10 @@ pub use backends::{
     platforms, set_backend, set_device, with_device,
 };
 pub use compiled::{iterate, iterate_with, jit, scan, scan_with, while_loop, while_loop_with};
+pub use derivatives::{
+    Pullback, checkpoint, custom_jvp, custom_vjp, grad, hessian, jacobian, jvp, set_check_finite,
+    value_and_grad, vjp, vmap,
+};
 pub use device::Device;
 pub use dyn_array::{AnyArray, DynArray};
 pub use element::{Bitwise, Element, Float, Inexact, Integer, Number};

@@ -23,7 +23,7 @@ use fusor_ops::{Generator, Tensor};
 
 use crate::{Array, Complex, DynArray, Element, Result, Rng, bf16, f16};
 
-/// What [`jit`](crate::jit) and the loops take and return: arrays, with whatever goes with them.
+/// What [`jit`](crate::jit), the loops and the derivatives take and return: arrays, with whatever goes with them.
 ///
 /// A tree is an [`Array`], a [`DynArray`], an [`Rng`], or a *plain value*: a number, `bool` or `String`. So is a
 /// tuple of up to eight trees, and an array, `Vec` or `Option` of them. A struct takes `#[derive(Clone, Tree)]`.
@@ -40,7 +40,8 @@ enum Leaf<'a> {
     Array(&'a mut Tensor),
     Untyped(&'a mut DynArray),
     Generator(&'a mut Generator),
-    Plain(&'a [u8]),
+    /// Its bytes, and whether it is a float.
+    Plain(&'a [u8], bool),
     /// Of a list or an `Option`.
     Length(usize),
 }
@@ -57,7 +58,10 @@ pub(crate) fn flatten(tree: &impl Tree) -> Leaves {
     changed(tree, &mut |leaf| match leaf {
         Leaf::Array(tensor) | Leaf::Untyped(DynArray { tensor, .. }) => leaves.tensors.push(tensor.clone()),
         Leaf::Generator(generator) => leaves.generators.push(generator.clone()),
-        Leaf::Plain(bytes) => leaves.plain.extend(bytes.iter().chain(&bytes.len().to_ne_bytes())),
+        Leaf::Plain(bytes, is_float) => {
+            leaves.plain.extend(bytes.iter().chain(&bytes.len().to_ne_bytes()));
+            leaves.has_plain_float |= is_float;
+        }
         Leaf::Length(len) => leaves.structure.push(len),
     });
     leaves
@@ -71,7 +75,7 @@ pub(crate) fn rebuilt<S: Tree>(like: &S, tensors: Vec<Tensor>, generators: Vec<G
         Leaf::Array(tensor) => *tensor = next(),
         Leaf::Untyped(array) => *array = DynArray::new(next()),
         Leaf::Generator(generator) => generators.next().into_iter().for_each(|new| *generator = new),
-        Leaf::Plain(_) | Leaf::Length(_) => {}
+        Leaf::Plain(..) | Leaf::Length(_) => {}
     })
 }
 
@@ -131,7 +135,7 @@ trees! {
     [T: Element] Array<T> = |array, visitor| visitor.0(Leaf::Array(&mut array.tensor));
     [] DynArray = |array, visitor| visitor.0(Leaf::Untyped(array));
     [] Rng = |rng, visitor| visitor.0(Leaf::Generator(&mut rng.0));
-    [] String = |text, visitor| visitor.0(Leaf::Plain(text.as_bytes()));
+    [] String = |text, visitor| visitor.0(Leaf::Plain(text.as_bytes(), false));
     [] () = |(), _| ();
     [S: Tree, const N: usize] [S; N] = |items, visitor| items.iter_mut().for_each(|item| item.visit(visitor));
     [S: Tree] Vec<S> = |items, visitor| visit_list(items, visitor);
@@ -144,13 +148,13 @@ fn visit_list(items: &mut [impl Tree], visitor: &mut Visitor<'_>) {
 }
 
 macro_rules! plain_values {
-    ($($type:ty),*) => {
-        trees! { $([] $type = |value, visitor| visitor.0(Leaf::Plain(bytemuck::bytes_of(&*value)));)* }
+    ($is_float:literal: $($type:ty),*) => {
+        trees! { $([] $type = |value, visitor| visitor.0(Leaf::Plain(bytemuck::bytes_of(&*value), $is_float));)* }
     };
 }
 
-plain_values!(bool, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
-plain_values!(f16, bf16, f32, f64, Complex<f32>, Complex<f64>);
+plain_values!(false: bool, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
+plain_values!(true: f16, bf16, f32, f64, Complex<f32>, Complex<f64>);
 
 /// The tuple of these parts, and each shorter one.
 macro_rules! tuples {

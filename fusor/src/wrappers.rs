@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 
 use fusor_core::error;
-use fusor_ops::{Tensor, axis_of};
+use fusor_core::graph::Call;
+use fusor_ops::{Tensor, axis_of, is_checking_finite};
 
 use crate::args::{Dims, chosen_axes};
 use crate::elementwise::source;
-use crate::{Array, Axes, Element, Int, Operand, Result};
+use crate::{Array, Axes, Element, Error, Int, Operand, Result};
 
 /// Public functions whose bodies work on tensors. This row is a whole method:
 ///
@@ -36,16 +37,68 @@ macro_rules! wrappers {
             let _call = fusor_core::graph::Call::of(stringify!($name));
             #[allow(clippy::redundant_closure_call, reason = "`?` in the body must not skip the naming")]
             let untyped = (|| -> <$output as $crate::wrappers::Typed>::Untyped { $body })();
-            $crate::wrappers::Typed::typed(stringify!($name), untyped)
+            $crate::wrappers::Typed::finish(stringify!($name), untyped)
         }
     )*};
 }
 
 /// A result for the user, made from the same with tensors in place of arrays.
-pub(crate) trait Typed {
-    type Untyped;
+pub(crate) trait Typed: Sized {
+    type Untyped: Results;
 
     fn typed(call: &'static str, untyped: Self::Untyped) -> Self;
+
+    /// The end of a public operation.
+    #[inline]
+    #[track_caller]
+    fn finish(call: &'static str, untyped: Self::Untyped) -> Self {
+        Self::typed(call, if is_checking_finite() { untyped.checked(call) } else { untyped })
+    }
+}
+
+/// The tensors that an operation gives, which [`set_check_finite`](crate::set_check_finite) has checked.
+pub(crate) trait Results: Sized {
+    fn check(&self, call: &'static str) -> Result<()>;
+
+    #[cold]
+    #[track_caller]
+    fn checked(self, call: &'static str) -> Self {
+        match self.check(call) {
+            // Any other failure comes again when the result is read.
+            Err(error @ Error::NotFinite { .. }) => panic!("{error}"),
+            _ => self,
+        }
+    }
+}
+
+macro_rules! results {
+    ($([$($generics:tt)*] $type:ty = |$value:pat_param, $call:pat_param| $check:expr;)*) => {$(
+        impl<$($generics)*> Results for $type {
+            fn check(&self, $call: &'static str) -> Result<()> {
+                let $value = self;
+                $check
+            }
+        }
+    )*};
+}
+
+results! {
+    [] Tensor = |tensor, call| tensor.check_result(call);
+    [A: Results] Vec<A> = |list, call| list.iter().try_for_each(|own| own.check(call));
+    [const N: usize] [Tensor; N] = |list, call| list.iter().try_for_each(|own| own.check(call));
+    [A: Results, B: Results] (A, B) = |(a, b), call| a.check(call).and_then(|()| b.check(call));
+    [] () = |_, _| Ok(());
+    [] bool = |_, _| Ok(());
+}
+
+impl<A: Results> Results for Result<A> {
+    fn check(&self, call: &'static str) -> Result<()> {
+        self.iter().try_for_each(|own| own.check(call))
+    }
+
+    fn checked(self, call: &'static str) -> Self {
+        self.check(call).and(self)
+    }
 }
 
 macro_rules! typed {
@@ -120,6 +173,7 @@ impl<T: Element> Array<T> {
 
     /// Ends a write, which leaves the array as it was unless it succeeds.
     pub(crate) fn set(&mut self, written: Result<Tensor>) -> Result<()> {
+        let written = if is_checking_finite() { written.checked(Call::name()) } else { written };
         written.map(|tensor| self.tensor = tensor)
     }
 }

@@ -6,6 +6,7 @@
 #![allow(missing_docs, reason = "nothing outside the suite uses these items")]
 
 pub mod accuracy;
+pub mod calculus;
 pub mod cases;
 pub mod distributed;
 pub mod fixture;

@@ -67,7 +67,9 @@ fn scan(tokens: TokenStream, module: &[String], prefix: &[String], found: &mut V
                 after
             }
             // What a derive writes is compiled in the user's crate.
-            _ if is(first, "quote") && after.first().is_some_and(|next| is(next, "!")) => after.get(2..).unwrap_or(&[]),
+            _ if is(first, "quote") && after.first().is_some_and(|next| is(next, "!")) => {
+                after.get(2..).unwrap_or(&[])
+            }
             TokenTree::Ident(name) if KEYWORDS.split(' ').any(|keyword| name == keyword) => after,
             TokenTree::Ident(_) => read_path(rest, module, prefix, found),
             _ if is_glob(first) && !prefix.is_empty() => read_path(rest, module, prefix, found),

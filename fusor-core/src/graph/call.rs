@@ -37,13 +37,19 @@ impl Call {
         call
     }
 
+    /// Has what is recorded be from `site`, whichever call is under way.
+    pub fn at(site: Option<Site>) -> Self {
+        Self { outer: CURRENT.replace(site) }
+    }
+
     /// The name of the fallible operation under way, for an error that comes after it has returned.
     pub fn name() -> &'static str {
         NAME.get()
     }
 
+    /// The line of the call under way.
     #[inline]
-    pub(super) fn site() -> Option<Site> {
+    pub fn site() -> Option<Site> {
         CURRENT.get()
     }
 }

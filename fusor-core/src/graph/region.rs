@@ -123,7 +123,7 @@ fn reads<D>(line: &Instruction, region: &Region, values: &[(&Type, D)]) -> (Opti
             ViewMap::reshaping(&extents(&reads[0]), MergeableAxes::default(), &line.results[0].shape)
                 .map(|map| narrowed_view(&map, region, &mut reads[0]))
         }
-        Op::Iota | Op::Gather { .. } | Op::Assemble(_) | Op::Task(_) | Op::Call(_) => None,
+        Op::Iota | Op::Gather { .. } | Op::Assemble(_) | Op::Task(_) | Op::Call(_) | Op::Mark(_) => None,
     };
     (op, reads)
 }

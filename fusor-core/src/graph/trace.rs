@@ -41,8 +41,8 @@ pub(super) fn lineage(trace: u64) -> Lineage {
 pub fn unreadable() -> Error {
     error::traced(
         error::UNNAMED,
-        "it needs the values of an array that depends on the argument of a closure given to `jit` or a loop, and \
-         that has none. Return the array from the closure and read the result; branch with `select` or `while_loop`",
+        "it needs the values of an array that depends on the argument of a closure given to `jit`, a loop, `vmap` \
+         or a derivative, and that has none. Return the array from the closure and read the result; branch with `select` or `while_loop`",
     )
 }
 
@@ -50,8 +50,8 @@ pub fn unreadable() -> Error {
 pub fn escaped() -> Error {
     error::traced(
         error::UNNAMED,
-        "an array has escaped from a closure given to `jit` or a loop, and has no values; return it from that \
-         closure instead",
+        "an array has escaped from a closure given to `jit`, a loop, `vmap` or a derivative, and has no values; \
+         return it from that closure instead",
     )
 }
 
@@ -109,6 +109,8 @@ pub enum Absorb {
     Broadcasts,
     /// All that are pending, but for the results of calls and loops.
     Pending,
+    /// The same, for a function whose captures are made from no array. They count as recorded first.
+    Constants,
 }
 
 /// What is left to do in a recording.
@@ -233,6 +235,7 @@ impl Recording {
             _ if self.shared.contains_key(&capture.address()) => return None,
             Absorb::Broadcasts => (cheap_broadcast(capture)?, 0),
             Absorb::Pending => (operation_of(capture)?, capture.serial()),
+            Absorb::Constants => (operation_of(capture)?, 0),
         };
         let (first, operands) = (Lineage { serial, ..lineage(self.trace.id) }, Vec::from_iter(&operands));
         self.anchors.push(Node::pending(

@@ -8,7 +8,7 @@ use std::hash::{Hash, Hasher};
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::{Function, Layout, Op, TaskOp, Type};
+use super::{Function, Layout, Op, TaskOp, Type, ValueId};
 
 /// A line of the user's program.
 pub type Site = &'static Location<'static>;
@@ -22,6 +22,10 @@ pub struct Callee {
     pub function: Function,
     /// The line that recorded each instruction.
     pub sites: Vec<Option<Site>>,
+    /// The types of its outputs.
+    pub results: Vec<Type>,
+    /// See [`Op::is_delicate`].
+    is_delicate: bool,
     /// Its instructions, with those of its calls.
     pub instructions: usize,
     /// Their arithmetic for one element, in additions.
@@ -37,7 +41,21 @@ impl Callee {
         let weights = function.body().iter().map(|line| line.op.weight());
         let add = |all: [usize; 2], own: [usize; 2]| [0, 1].map(|at| all[at].saturating_add(own[at]));
         let [instructions, cost] = weights.fold([0; 2], add);
-        Self { id, function, sites, instructions, cost }
+        let types = Vec::from_iter(function.values().map(|(ty, _)| ty));
+        let results = function.outputs().iter().map(|&output| types[output].clone()).collect();
+        let is_delicate = function.body().iter().any(|line| line.op.is_delicate());
+        Self { id, function, sites, results, is_delicate, instructions, cost }
+    }
+
+    /// The line that recorded the instruction of a value, unless that is an input.
+    pub fn site_of(&self, value: ValueId) -> Option<Option<Site>> {
+        let sites = self
+            .function
+            .body()
+            .iter()
+            .zip(&self.sites)
+            .flat_map(|(line, &site)| line.results.iter().map(move |_| site));
+        { sites }.nth(value.checked_sub(self.function.inputs().len())?)
     }
 }
 
@@ -47,8 +65,15 @@ impl Op {
         match self {
             Self::Call(callee) => [callee.instructions, callee.cost],
             Self::Task(TaskOp::Loop(_)) => [Callee::LOOP_WEIGHT; 2],
+            Self::Mark(_) => [0; 2],
             _ => [1, self.cost()],
         }
+    }
+
+    /// Whether it must not run past a loop's end, since it could fail or leave its arrays.
+    pub fn is_delicate(&self) -> bool {
+        matches!(self, Self::Task(TaskOp::Factor(..) | TaskOp::Kernel(_)))
+            || self.callee().is_some_and(|callee| callee.is_delicate)
     }
 
     /// The function that it contains.

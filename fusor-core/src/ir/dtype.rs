@@ -62,6 +62,11 @@ impl DType {
         matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
 
+    /// Whether this is a float or complex type.
+    pub const fn is_inexact(self) -> bool {
+        self.is_float() || self.is_complex()
+    }
+
     /// Whether this is a signed or unsigned integer type.
     pub const fn is_integer(self) -> bool {
         !(self.is_float() || self.is_complex() || matches!(self, Self::Bool))

@@ -68,9 +68,12 @@ pub enum Error {
     /// A rank of a distributed job failed.
     #[non_exhaustive]
     Rank { rank: usize, reason: String },
-    /// A closure given to `jit` or a loop did what a recording cannot; `reason` says what to do instead.
+    /// A closure given to `jit`, a loop, `vmap` or a derivative did what a recording cannot; `reason` says what to do instead.
     #[non_exhaustive]
     Traced { op: &'static str, reason: String },
+    /// An operation gave a NaN or an infinity while `set_check_finite` was on; `reason` has its source line.
+    #[non_exhaustive]
+    NotFinite { op: &'static str, reason: String },
     /// A program's own failure, made by [`Error::other`].
     #[non_exhaustive]
     Other { reason: String },
@@ -102,7 +105,8 @@ impl fmt::Display for Error {
             }
             Self::InvalidArgument { op, reason }
             | Self::Linalg { op, reason }
-            | Self::Traced { op, reason } => write!(f, "{op}: {reason}"),
+            | Self::Traced { op, reason }
+            | Self::NotFinite { op, reason } => write!(f, "{op}: {reason}"),
             Self::DTypeMismatch { op, expected, found } => {
                 write!(f, "{op}: expected {expected} elements but found {found}; convert with `cast`")
             }
@@ -153,7 +157,7 @@ impl fmt::Debug for Error {
         let name = name_among! {
             ShapeMismatch InvalidAxis IndexOutOfRange InvalidArgument DTypeMismatch UnsupportedDType
             DeviceMismatch BackendUnavailable DeviceNotFound OutOfMemory TooLarge DeviceLost
-            Compile Driver Linalg Io Format Rank Traced Other
+            Compile Driver Linalg Io Format Rank Traced NotFinite Other
         };
         write!(f, "{name}({self})")
     }
@@ -174,6 +178,8 @@ pub fn named(call: &'static str, mut error: Error) -> Error {
     | Error::DeviceMismatch { op, .. }
     | Error::TooLarge { op, .. }
     | Error::Traced { op, .. }
+    | Error::NotFinite { op, .. }
+    | Error::DTypeMismatch { op, .. }
     | Error::Linalg { op, .. } = &mut error
         && *op == UNNAMED
     {
@@ -212,6 +218,7 @@ constructors! {
     driver(device: DeviceId, reason: impl fmt::Display) = Driver { device, reason: reason.to_string() };
     linalg(op: &'static str, reason: impl fmt::Display) = Linalg { op, reason: reason.to_string() };
     traced(op: &'static str, reason: impl fmt::Display) = Traced { op, reason: reason.to_string() };
+    not_finite(op: &'static str, reason: impl fmt::Display) = NotFinite { op, reason: reason.to_string() };
     io(path: impl Into<PathBuf>, cause: &std::io::Error) =
         Io { path: path.into(), kind: cause.kind(), reason: cause.to_string() };
     format(path: impl Into<PathBuf>, reason: impl fmt::Display) =

@@ -42,7 +42,7 @@ impl Type {
     }
 }
 
-/// One line of a function. Only a task or a call may have several results.
+/// One line of a function. Only a task, a call or a mark may have several results.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct Instruction {
@@ -75,7 +75,8 @@ impl Function {
         for Instruction { op, operands, results } in &body {
             assert!(operands.iter().all(|&operand| operand < defined), "{op} reads a later value");
             assert!(
-                results.len() == 1 || (results.len() > 1 && matches!(op, Op::Task(_) | Op::Call(_))),
+                results.len() == 1
+                    || (results.len() > 1 && matches!(op, Op::Task(_) | Op::Call(_) | Op::Mark(_))),
                 "{op} gives {results:?}"
             );
             defined += results.len();

@@ -11,6 +11,7 @@ mod function;
 pub mod info;
 mod kernel;
 mod layout;
+mod mark;
 pub mod math;
 mod matmul;
 mod op;
@@ -21,4 +22,4 @@ mod target;
 mod task;
 
 pub use self::{block::*, call::*, dtype::*, factor::*, function::*, kernel::*, layout::*, matmul::*, op::*};
-pub use self::{placement::*, rows::*, scalar::*, target::*, task::*};
+pub use self::{mark::*, placement::*, rows::*, scalar::*, target::*, task::*};

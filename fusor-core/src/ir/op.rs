@@ -5,7 +5,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Binary, Callee, EdgeRule, Layout, MathFn, MathFn2, Reduction, TaskOp, Unary, ViewMap};
+use super::{Binary, Callee, EdgeRule, Layout, Mark, MathFn, MathFn2, Reduction, TaskOp, Unary, ViewMap};
 
 /// An elementwise operation. Its operands broadcast to the result's shape.
 ///
@@ -55,6 +55,8 @@ pub enum Op {
     Task(TaskOp),
     /// The outputs of a function, which the planner puts in its place.
     Call(Arc<Callee>),
+    /// Its first operands, with another derivative. Only a function within another has one.
+    Mark(Arc<Mark>),
 }
 
 /// How an operation reads one of its operands.
@@ -87,7 +89,7 @@ impl Op {
             Self::Map(_) | Self::Gather { .. } | Self::Reduce { .. } => 1,
             Self::Assemble(regions) => regions.len(),
             Self::Iota | Self::Inside { .. } | Self::View(_) | Self::Reshape | Self::Shifted { .. } => 0,
-            Self::Task(_) | Self::Call(_) => 0,
+            Self::Task(_) | Self::Call(_) | Self::Mark(_) => 0,
         }
     }
 
@@ -122,6 +124,7 @@ impl fmt::Display for Op {
             }
             Self::Task(task) => return task.fmt(f),
             Self::Call(_) => "call".into(),
+            Self::Mark(mark) => return mark.fmt(f),
         };
         f.write_str(&text.to_lowercase())
     }

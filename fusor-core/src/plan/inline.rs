@@ -44,6 +44,7 @@ fn expand(new: &mut Rewriter, callee: &Callee, mut values: Vec<ValueId>) -> Vec<
         let operands = line.operands.iter().map(|&operand| values[operand]);
         match &line.op {
             Op::Call(inner) => values.extend(expand(new, inner, operands.collect())),
+            Op::Mark(_) => values.extend(Vec::from_iter(operands.take(line.results.len()))),
             _ => values.extend(new.add(line, operands.collect(), |_| Note { site, ..Note::default() })),
         }
     }

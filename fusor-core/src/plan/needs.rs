@@ -61,6 +61,10 @@ fn pass_to_operands(
                 pass_to_operands(&callee.function, &mut inner, &mut |_, needed| needed);
                 0
             }
+            Op::Mark(_) => {
+                inner.extend(pending);
+                0
+            }
             _ => pending.max().unwrap_or(0),
         };
         for (position, &operand) in line.operands.iter().enumerate() {

@@ -97,7 +97,7 @@ impl Device {
 
     /// The most bytes of a value that is stored only to spare later work.
     #[inline]
-    pub(crate) fn room(self) -> usize {
+    pub fn room(self) -> usize {
         let memory = self.0.info.memory.unwrap_or(u64::MAX).min(self.memory_limit());
         // A power of two, so that limits that are much the same share their plans.
         1 << (memory / 8).clamp(1, usize::MAX as u64).ilog2()

@@ -65,8 +65,8 @@ impl Generator {
                 Err(misuse("this `Rng` has escaped from a loop's body; use the one that the loop returns"))
             }
             (Some(current), own) if own != Some(Ok(current)) => Err(misuse(
-                "a loop's body is recorded once, so this `Rng` would give the same numbers in every step; put it in \
-                 the loop's state",
+                "the closure is recorded once, so this `Rng` would give the same numbers each time; put it in the \
+                 loop's state or `vmap`'s batch",
             )),
             _ => Ok(()),
         }
@@ -92,6 +92,32 @@ impl Generator {
         let offset = outer.map_or_else(|| skipped.clone(), |outer| &skipped + outer);
         let in_loop = InLoop { trace, offset, first: self.draws, furthest: AtomicU64::new(0) };
         Ok(Self { in_loop: Some(Arc::new(in_loop)), ..*self })
+    }
+
+    /// For [`in_body`](Self::in_body), how far on each of `count` streams starts. They are spread over all 2⁶⁴ draws,
+    /// from a place that is a hash of this generator's own.
+    pub fn offsets_of_streams(&self, device: Device, count: usize) -> Tensor {
+        const GOLDEN: i128 = 0x9E37_79B9_7F4A_7C15;
+        let streams = Tensor::iota(device, &[count]).cast(DType::U64);
+        let own = streams.integer(self.draws.into());
+        let own = self
+            .in_loop
+            .iter()
+            .filter(|outer| outer.offset.device() == device)
+            .fold(own, |own, outer| own + &outer.offset);
+        let mixed =
+            (0..2).fold(own + 1.0, |bits, _| (&bits ^ (&bits >> 32.0)) * bits.integer(0xBF58_476D_1CE4_E5B9));
+        &streams * streams.integer(GOLDEN) + (&mixed ^ (&mixed >> 29.0))
+    }
+
+    /// Whether it or a clone has drawn in the body that it belongs to.
+    pub fn has_drawn(&self) -> bool {
+        self.in_loop.as_ref().is_some_and(|own| own.furthest.load(Relaxed) > 0)
+    }
+
+    /// Whether both come from one generator that a body was given.
+    pub fn is_in_same_body(&self, other: &Self) -> bool {
+        self.in_loop.as_ref().zip(other.in_loop.as_ref()).is_some_and(|(own, other)| Arc::ptr_eq(own, other))
     }
 
     /// How many draws a body made from this generator, if what it `returned` has counted them all.

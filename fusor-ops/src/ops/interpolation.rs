@@ -25,6 +25,9 @@ pub fn interp(x: &Tensor, xp: &Tensor, fp: &Tensor) -> Result<Tensor> {
     let (wide, is_infinite) = (x.widened(), f0.is_infinite() | f1.is_infinite());
     let sloped = is_infinite.select(&f0 + &f1, along_line(&wide, [&x0, &x1], [&f0, &f1]));
     let value = wide.is_nan().select(&wide, (x0.eq(&x1) | wide.eq(&x0)).select(&f0, sloped));
+    let value = value.differentiated_as(|| {
+        (&f1 - &f0) * x0.eq(&x1).select(0.0, &wide - &x0) / x0.eq(&x1).select(1.0, &x1 - &x0) + &f0
+    });
     value.cast(x.dtype()).reshape(if xp.rank().max(fp.rank()) == 1 { x.shape() } else { &shape })
 }
 

@@ -4,7 +4,7 @@
 //! with a constant is `select(inside, shifted, constant)`, and any other is only the shift.
 
 use fusor_core::graph::{NO_OPERANDS, record};
-use fusor_core::ir::{EdgeRule, Layout, Op, Shape};
+use fusor_core::ir::{EdgeRule, Layout, Mark, Op, Shape};
 use fusor_core::{DType, Result};
 
 use super::check::{check_positions, checked_len, invalid, mismatch, out_of_range, too_large};
@@ -90,7 +90,12 @@ impl Tensor {
         if [1, extent].contains(&self.shape()[axis]) {
             return Ok(self.clone());
         }
-        self.shifted(axis, EdgeRule::Clamp, -(start as isize), extent)
+        self.clamped_for_padding(axis, -(start as isize), extent)
+    }
+
+    /// A clamped shift, for a caller who hides what is beyond the ends.
+    pub(crate) fn clamped_for_padding(&self, axis: usize, start: isize, extent: usize) -> Result<Self> {
+        Ok(self.shifted(axis, EdgeRule::Clamp, start, extent)?.marked(Mark::Padded { axis, start }, &[self]))
     }
 
     /// Placed at `start` of an axis of `extent`, with `rest` beyond it. It must not be empty.
@@ -112,7 +117,7 @@ impl Tensor {
             _ if len == 0 => zero.broadcast_to(&self.shape_with(axis, &[extent])),
             Ok(start) if start + extent <= len => Ok(self.slice_axis(axis, start, 1, extent)),
             _ => {
-                let shifted = self.shifted(axis, EdgeRule::Clamp, start, extent)?;
+                let shifted = self.clamped_for_padding(axis, start, extent)?;
                 self.inside(axis, start, extent).try_select(&shifted, &zero)
             }
         }

@@ -34,7 +34,8 @@ impl Tensor {
             let (rows, columns) =
                 (a.expand_dims(a.rank())?.widened(), b.expand_dims(b.rank() - 2)?.widened());
             let products = rows.try_binary(Binary::Mul, &columns)?;
-            products.wrapping_sum(&[products.rank() - 2])?.cast(a.dtype()).reshape(&shape)
+            let sums = products.wrapping_sum(&[products.rank() - 2])?.cast(a.dtype()).reshape(&shape)?;
+            Ok(if k > 1 { sums.differentiated_like(Op::Task(TaskOp::Matmul), &[a, b]) } else { sums })
         };
         if !self.dtype().is_complex() {
             return product(&a, &b);

@@ -110,6 +110,16 @@ impl Tensor {
             .cast(self.dtype()))
     }
 
+    /// As [`add_at`](Self::add_at), for complex tensors too.
+    pub(crate) fn scatter_at(&self, axis: usize, positions: &Self, values: &Self) -> Result<Self> {
+        let added = |part: fn(&Self) -> Self| part(self).add_at(axis, positions, &part(values));
+        if self.dtype().is_complex() {
+            Self::complex(&added(Self::real)?, &added(Self::imag)?)
+        } else {
+            added(Self::real)
+        }
+    }
+
     /// This tensor of floats with the sum of one of the `segments` of `values` added to each slice along
     /// `axis`. With an `order`, the segments are of the slices of `values` at those positions.
     pub(crate) fn add_segments(

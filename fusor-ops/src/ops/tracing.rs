@@ -14,7 +14,7 @@ use fusor_core::{DType, Error, Result, error};
 
 use crate::{Tensor, stack};
 
-type Explanation = Arc<dyn Fn(i64) -> Error + Send + Sync>;
+pub type Explanation = Arc<dyn Fn(i64) -> Error + Send + Sync>;
 
 /// Whether any of some checks has failed. Its tensors are 0-d and `I64`.
 #[derive(Clone)]
@@ -46,6 +46,31 @@ impl Status {
         self.detail = is_clean.select(later.detail, self.detail);
         self.explanations.extend(later.explanations);
         self
+    }
+
+    /// Makes its tensors the last two `outputs` of a function, and gives the rest.
+    pub fn append_to(self, outputs: &mut Vec<Tensor>) -> Vec<Explanation> {
+        outputs.extend([self.failure, self.detail]);
+        self.explanations
+    }
+
+    /// Takes off and settles what [`append_to`](Self::append_to) added, if there are any `explanations`. For a batch,
+    /// the first element that has failed counts.
+    pub fn settle_last(outputs: &mut Vec<Tensor>, explanations: &[Explanation]) -> Result<()> {
+        if explanations.is_empty() {
+            return Ok(());
+        }
+        let [mut failure, mut detail] =
+            <[_; 2]>::try_from(outputs.split_off(outputs.len() - 2)).ok().expect("there are two");
+        if failure.is_empty() {
+            return Ok(());
+        }
+        if failure.rank() > 0 {
+            let first = failure.flatten().ne(0.0).cast(DType::U32).argmax(&[0])?;
+            let pick = |all: &Tensor| all.flatten().gather(0, &first)?.reshape(&[]);
+            (failure, detail) = (pick(&failure)?, pick(&detail)?);
+        }
+        Self { failure, detail, explanations: explanations.into() }.settle()
     }
 
     /// Waits for the checks, or leaves them to the trace that they depend on.
@@ -98,25 +123,31 @@ pub(crate) fn innermost_loop() -> Option<u64> {
     INNERMOST_LOOP.get()
 }
 
+/// A trace that is under way until this is dropped, even by a panic, and the loop that it is within.
+struct Open(u64, Option<u64>);
+
+impl Open {
+    fn new(id: u64) -> Self {
+        open_traces().push((id, Notes::default()));
+        Self(id, innermost_loop())
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        open_traces().retain(|(id, _)| *id != self.0);
+        INNERMOST_LOOP.set(self.1);
+    }
+}
+
 /// Calls `work` with a new trace, and with `device` active.
 pub fn traced<R>(
     device: Device,
     is_loop: bool,
     work: impl FnOnce(Trace) -> Result<R>,
 ) -> Result<(Trace, R, Notes)> {
-    /// Ends the trace, even after a panic.
-    struct Open(u64, Option<u64>);
-
-    impl Drop for Open {
-        fn drop(&mut self) {
-            open_traces().retain(|(id, _)| *id != self.0);
-            INNERMOST_LOOP.set(self.1);
-        }
-    }
-
     let (trace, outer) = (Trace::new(device), innermost_loop());
-    let _open = Open(trace.id, outer);
-    open_traces().push((trace.id, Notes::default()));
+    let _open = Open::new(trace.id);
     INNERMOST_LOOP.set(if is_loop { Some(trace.id) } else { outer });
     let result = with_device(device, || work(trace))?;
     let notes =
@@ -137,6 +168,13 @@ pub fn checked_if<R>(trace: Trace, condition: &Tensor, work: impl FnOnce() -> R)
     checks.extend(exchange(Vec::new()).into_iter().map(masked));
     exchange(checks);
     result
+}
+
+/// Calls `work` as if the trace of these `placeholders` were still under way. What it leaves with that is dropped.
+pub fn reopened<R>(placeholders: &[Tensor], work: impl FnOnce() -> R) -> R {
+    let id = placeholders.iter().map(|placeholder| placeholder.node.trace()).max().unwrap_or(0);
+    let _open = Open::new(id);
+    work()
 }
 
 pub fn check_none_escaped(nodes: &[Node]) -> Result<()> {

@@ -4,7 +4,7 @@ use fusor_core::graph::trace::Trace;
 use fusor_core::runtime::Device;
 use fusor_core::{Result, error};
 
-use crate::{Generator, Tensor};
+use crate::{Bounds, Generator, Tensor};
 
 #[derive(Clone, Default)]
 pub struct Leaves {
@@ -14,6 +14,8 @@ pub struct Leaves {
     pub structure: Vec<usize>,
     /// The bytes of its numbers and text.
     pub plain: Vec<u8>,
+    /// Whether any of those numbers is a float.
+    pub has_plain_float: bool,
 }
 
 /// The one device of some tensors, if there are any.
@@ -27,4 +29,10 @@ pub(super) fn device_of<'a>(mut tensors: impl Iterator<Item = &'a Tensor>) -> Re
 
 pub(super) fn placeholder_like(trace: Trace, tensor: &Tensor) -> Tensor {
     trace.placeholder(tensor.dtype(), tensor.shape()).into()
+}
+
+/// For any row of `whole`, which is within the bounds of all.
+pub(super) fn row_placeholder(trace: Trace, whole: &Tensor) -> Tensor {
+    let bounds = whole.known_bounds().map(|all| Bounds { attained: false, is_sorted: false, ..all });
+    Tensor::from(trace.placeholder(whole.dtype(), &whole.shape()[1..])).with_bounds(bounds)
 }

@@ -8,14 +8,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use fusor_core::graph::trace::{Absorb, Recording, Trace, differences};
+use fusor_core::graph::trace::{Absorb, Recording, Trace};
 use fusor_core::graph::{Node, record_call};
 use fusor_core::ir::{Callee, Condition, Loop, Op, TaskOp, Type};
 use fusor_core::runtime::Device;
 use fusor_core::{DType, Error, Result, error};
 
-use super::Leaves;
-use super::leaves::{device_of, placeholder_like};
+use super::leaves::{device_of, placeholder_like, row_placeholder};
+use super::{Leaves, are_alike};
 use crate::check::{invalid, mismatch, too_large};
 use crate::tracing::{Status, check_none_escaped, checked_if, traced};
 use crate::{Bounds, Tensor};
@@ -143,13 +143,7 @@ impl Repetition<'_> {
                     self.state.tensors.iter().map(|tensor| placeholder_like(trace, tensor)).collect();
                 let given =
                     Leaves { tensors, generators: generators.collect::<Result<_>>()?, ..self.state.clone() };
-                // Every row is within the bounds of all.
-                let row = |whole: &Tensor| {
-                    let bounds =
-                        whole.known_bounds().map(|all| Bounds { attained: false, is_sorted: false, ..all });
-                    Tensor::from(trace.placeholder(whole.dtype(), &whole.shape()[1..])).with_bounds(bounds)
-                };
-                let scanned = Vec::from_iter(self.scanned.iter().map(row));
+                let scanned = Vec::from_iter(self.scanned.iter().map(|whole| row_placeholder(trace, whole)));
                 let returned = (self.body)(given.clone(), scanned.clone(), &step)?;
                 check_same_form(&given, &returned.0)?;
                 // No test follows the last step, so its checks do not count there.
@@ -265,21 +259,7 @@ impl Draft {
                 draft.rows.plain.clone(),
             )
         };
-        if !own.is_like(&others) || form(self) != form(other) {
-            return Ok(false);
-        }
-        // Data that the body uploads is a new array each time.
-        let bytes = |node: Node| {
-            let mut bytes = vec![0; node.bytes()];
-            Tensor::from(node).download(&mut bytes).map(|()| bytes)
-        };
-        for (own, other) in own.captures.iter().zip(&others.captures).flat_map(|(a, b)| differences(a, b)) {
-            if own.is_traced() || other.is_traced() || own.ty() != other.ty() || bytes(own)? != bytes(other)?
-            {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        Ok(form(self) == form(other) && are_alike(&own, &others)?)
     }
 }
 

@@ -1,8 +1,14 @@
 //! Functions of closures. Each traces its closure, and records what that did as one instruction.
 
+mod batch;
+mod closure;
+mod derivative;
 mod jit;
 mod leaves;
 mod loops;
+mod program;
+mod repeat;
 pub mod replay;
+mod vmap;
 
-pub use self::{jit::call, leaves::Leaves, loops::*};
+pub use self::{closure::*, jit::call, leaves::Leaves, loops::*, vmap::vmap};

@@ -5,24 +5,27 @@ use std::ops;
 use fusor_core::error;
 use fusor_core::graph::Call;
 use fusor_core::ir::Binary;
-use fusor_ops::Tensor;
+use fusor_ops::{Tensor, is_checking_finite};
 
 use super::{Operand, Source, source};
+use crate::wrappers::Results;
 use crate::{Array, Bitwise, Complex, Integer, Number, Result, bf16, f16};
 
 #[track_caller]
 fn apply(call: &'static str, binary: Binary, left: &Tensor, right: Source<'_>) -> Tensor {
     let _call = Call::enter();
     match left.try_binary(binary, &right.on(left.device(), left.dtype())) {
+        Ok(result) if is_checking_finite() => result.checked(call),
         Ok(result) => result,
         Err(cause) => panic!("{}", error::named(call, cause)),
     }
 }
 
 #[track_caller]
-fn apply_to_scalar(binary: Binary, left: Source<'_>, right: &Tensor) -> Tensor {
+fn apply_to_scalar(call: &'static str, binary: Binary, left: Source<'_>, right: &Tensor) -> Tensor {
     let _call = Call::enter();
-    left.on(right.device(), right.dtype()).binary(binary, right)
+    let result = left.on(right.device(), right.dtype()).binary(binary, right);
+    if is_checking_finite() { result.checked(call) } else { result }
 }
 
 macro_rules! operators {
@@ -80,7 +83,7 @@ macro_rules! operators {
             #[inline]
             #[track_caller]
             fn $method(self, array: $array) -> Array<$scalar> {
-                Array::of(apply_to_scalar(Binary::$binary, source::<$scalar>(&self), &array.tensor))
+                Array::of(apply_to_scalar(stringify!($method), Binary::$binary, source::<$scalar>(&self), &array.tensor))
             }
         }
     };

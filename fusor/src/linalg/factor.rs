@@ -32,7 +32,7 @@ pub enum Basis {
 pub struct Qr<T> {
     /// Orthonormal columns.
     pub q: Array<T>,
-    /// Upper triangular.
+    /// Upper triangular, with a real diagonal.
     pub r: Array<T>,
 }
 

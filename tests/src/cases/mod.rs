@@ -7,6 +7,7 @@ mod archives;
 mod arrays;
 mod compiled;
 mod counts;
+mod derivatives;
 mod display;
 mod dist;
 #[cfg(unix)]
@@ -55,6 +56,7 @@ groups! {
     random_loops,
     loops,
     compiled,
+    derivatives,
     counts,
     layouts,
     sweeps,

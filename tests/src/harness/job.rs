@@ -11,6 +11,7 @@ use crate::cases::GROUPS;
 use crate::programs;
 
 const PROGRAMS: &str = "programs::";
+const DERIVATIVES: &str = "differentiated_programs::";
 const SAMPLE: &[&str] = &[PROGRAMS, "layouts::"];
 /// With the cases that meet its limits and its want of dtypes.
 const WEBGPU_SAMPLE: &[&str] =
@@ -30,6 +31,7 @@ const NOT_FOR_NVRTC: &[&str] = &[
     "discovery::",
     "cuda_setup::",
     "dist::halos",
+    "derivatives::of_",
     "signal::the_methods_agree_at_every_small_length",
     "factorisations::large_and_deficient_matrices_multiply_back",
 ];
@@ -59,9 +61,13 @@ pub fn select(options: &Options, target: &Target) -> Vec<Job> {
         DeviceKind::Software => (20, 5),
         _ => (200, 10),
     };
-    let end = options.seed.saturating_add(options.programs.unwrap_or(default));
-    let seeds = (options.seed..end).step_by(per_job as usize).map(|first| first..end.min(first + per_job));
-    let programs = seeds.map(|seeds| Job { name: format!("{PROGRAMS}{seeds:?}"), alone: false });
+    let jobs = |(prefix, default): (&'static str, u64)| {
+        let end = options.seed.saturating_add(options.programs.unwrap_or(default));
+        let seeds =
+            (options.seed..end).step_by(per_job as usize).map(move |first| first..end.min(first + per_job));
+        seeds.map(move |seeds| Job { name: format!("{prefix}{seeds:?}"), alone: false })
+    };
+    let programs = [(PROGRAMS, default), (DERIVATIVES, default / 2)].into_iter().flat_map(jobs);
     let cases = cases().map(|(name, case)| Job { name, alone: case.alone });
     let sample = match target.variant {
         Variant::WebGpu => WEBGPU_SAMPLE,
@@ -76,8 +82,10 @@ pub fn select(options: &Options, target: &Target) -> Vec<Job> {
 }
 
 pub fn run(context: &Context) -> Outcome {
-    if let Some(seeds) = seeds_of(&context.job) {
-        return programs::run_seeds(context, seeds);
+    for prefix in [PROGRAMS, DERIVATIVES] {
+        if let Some(seeds) = context.job.strip_prefix(prefix).and_then(seeds_of) {
+            return programs::run_seeds(context, seeds, prefix == DERIVATIVES);
+        }
     }
     match cases().find(|(name, _)| *name == context.job) {
         Some((_, case)) => (case.run)(context),
@@ -86,6 +94,6 @@ pub fn run(context: &Context) -> Outcome {
 }
 
 fn seeds_of(name: &str) -> Option<Range<u64>> {
-    let (first, end) = name.strip_prefix(PROGRAMS)?.split_once("..")?;
+    let (first, end) = name.split_once("..")?;
     Some(first.parse().ok()?..end.parse().ok()?)
 }

@@ -95,22 +95,34 @@ impl<'a> Machine<'a> {
     }
 
     pub fn read(&self, id: Id) -> Result<Tensor> {
-        fn values<T: Sample>(array: &DynArray) -> Result<Vec<Value>> {
-            Ok(array.typed::<T>()?.to_vec()?.into_iter().map(T::to_value).collect())
-        }
-        let array = &self.variables[&id].0;
-        let values = with!(Element T = array.dtype() => values::<T>(array))?;
-        Ok(Tensor { dtype: array.dtype(), shape: array.shape().to_vec(), values })
+        tensor_of(&self.variables[&id].0)
     }
+}
+
+pub fn tensor_of(array: &DynArray) -> Result<Tensor> {
+    fn values<T: Sample>(array: &DynArray) -> Result<Vec<Value>> {
+        Ok(array.typed::<T>()?.to_vec()?.into_iter().map(T::to_value).collect())
+    }
+    let values = with!(Element T = array.dtype() => values::<T>(array))?;
+    Ok(Tensor { dtype: array.dtype(), shape: array.shape().to_vec(), values })
+}
+
+pub fn array_of(device: &Device, Tensor { dtype, shape, values }: &Tensor) -> Result<DynArray> {
+    with!(Element T = dtype => device.from_vec(values.iter().map(|&value| T::from_value(value)).collect(), shape).map(Into::into))
 }
 
 pub fn zeros_like(array: &DynArray) -> DynArray {
     with!(Element T = array.dtype() => array.typed::<T>().expect("that is its type").zeros_like().into())
 }
 
-/// This many `rows` of `array`, along a new first axis.
-pub fn in_rows(array: &DynArray, rows: usize) -> Result<DynArray> {
-    with!(Element T = array.dtype() => stack(&vec![&array.typed::<T>()?; rows], 0).map(Into::into))
+/// Along a new first axis.
+pub fn stacked<'a>(rows: impl IntoIterator<Item = &'a DynArray>) -> Result<DynArray> {
+    fn of<T: Sample>(rows: &[&DynArray]) -> Result<DynArray> {
+        let typed = rows.iter().map(|row| row.typed::<T>()).collect::<Result<Vec<_>>>()?;
+        stack(&Vec::from_iter(&typed), 0).map(Into::into)
+    }
+    let rows = Vec::from_iter(rows);
+    with!(Element T = rows[0].dtype() => of::<T>(&rows))
 }
 
 fn make<T: Sample>(device: &Device, shape: &[usize], source: &Source) -> Result<Array<T>> {

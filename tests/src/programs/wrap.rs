@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use fusor::prelude::*;
-use fusor::{iterate, jit, scan, while_loop};
+use fusor::{checkpoint, iterate, jit, scan, while_loop};
 
-use super::execute::{Machine, in_rows, zeros_like};
+use super::execute::{Machine, stacked, zeros_like};
 use super::program::{Id, Program, Source, Step};
 use crate::oracle::{Edge, Op, Tensor};
 
@@ -15,10 +15,48 @@ pub enum Wrapper {
     Iterate,
     WhileLoop,
     Scan,
+    Checkpoint,
 }
 
+type Results = Vec<Option<DynArray>>;
+
 impl Wrapper {
-    pub const ALL: [Self; 4] = [Self::Jit, Self::Iterate, Self::WhileLoop, Self::Scan];
+    pub const ALL: [Self; 5] = [Self::Jit, Self::Iterate, Self::WhileLoop, Self::Scan, Self::Checkpoint];
+
+    /// What `closure` gives, once or more.
+    pub fn call(
+        self,
+        given: &Vec<DynArray>,
+        closure: &(dyn Fn(&Vec<DynArray>) -> Result<Results> + Sync),
+    ) -> Result<Vec<Results>> {
+        let (device, jitted) = (get_active_device()?, jit(closure)(given)?);
+        // The results start as zeros, and the arguments are carried too, as copies.
+        let start =
+            (given.clone(), Vec::from_iter(jitted.iter().map(|result| result.as_ref().map(zeros_like))));
+        let step = |given: &Vec<DynArray>| {
+            let copies =
+                given.iter().map(|array| stacked([array; 2])?.slice(s![1])).collect::<Result<Vec<_>>>()?;
+            Ok((copies, closure(given)?))
+        };
+        Ok(match self {
+            Self::Jit => vec![jitted],
+            Self::Checkpoint => vec![checkpoint(given, closure)?],
+            Self::Iterate => vec![iterate(3, &start, |(given, _), _| step(&given))?.1],
+            Self::WhileLoop => {
+                let body = |((given, _), count): ((Vec<_>, _), Array<u32>)| Ok((step(&given)?, count + 1));
+                vec![while_loop(9, &(start, device.scalar(0_u32)?), |state| state.1.lt(3), body)?.0.0.1]
+            }
+            Self::Scan => {
+                let rows = given.iter().map(|array| stacked([array; 3])).collect::<Result<Vec<_>>>()?;
+                let (_, all) =
+                    scan(&(), &(rows, device.zeros::<u32>([3])?), |(), (row, _)| Ok(((), closure(&row)?)))?;
+                let row = |at: usize| {
+                    all.iter().map(move |all| all.as_ref().map(|all| all.slice(s![at])).transpose())
+                };
+                [0, 2].into_iter().map(|at| row(at).collect()).collect::<Result<_>>()?
+            }
+        })
+    }
 }
 
 /// Whether an operation needs its operands' values, and so may be refused.
@@ -59,31 +97,7 @@ pub fn run_wrapped(program: &Program, device: &Device, wrapper: Wrapper) -> Resu
         }
         Ok(Vec::from_iter(reads.iter().map(|&id| inside.get(id))))
     };
-    let jitted = jit(closure)(&given)?;
-    // The results start as zeros, and the arguments are carried too, as copies.
-    let start = Vec::from_iter(jitted.iter().map(|result| result.as_ref().map(zeros_like)));
-    let step = |given: &Vec<DynArray>| {
-        let copies = given.iter().map(|array| in_rows(array, 2)?.slice(s![1])).collect::<Result<Vec<_>>>()?;
-        Ok((copies, closure(given)?))
-    };
-    let results = match wrapper {
-        Wrapper::Jit => vec![jitted],
-        Wrapper::Iterate => vec![iterate(3, &(given, start), |(given, _), _| step(&given))?.1],
-        Wrapper::WhileLoop => {
-            let state = ((given, start), device.scalar(0_u32)?);
-            let body = |((given, _), count): ((Vec<_>, _), Array<u32>)| Ok((step(&given)?, count + 1));
-            vec![while_loop(9, &state, |state| state.1.lt(3), body)?.0.0.1]
-        }
-        Wrapper::Scan => {
-            let rows = given.iter().map(|array| in_rows(array, 3)).collect::<Result<Vec<_>>>()?;
-            let (_, stacked) =
-                scan(&(), &(rows, device.zeros::<u32>([3])?), |(), (row, _)| Ok(((), closure(&row)?)))?;
-            let row = |at: usize| {
-                stacked.iter().map(move |all| all.as_ref().map(|all| all.slice(s![at])).transpose())
-            };
-            [0, 2].into_iter().map(|at| row(at).collect()).collect::<Result<_>>()?
-        }
-    };
+    let results = wrapper.call(&given, &closure)?;
     let found = results.into_iter().map(|results| BTreeMap::from_iter(reads.iter().copied().zip(results)));
     let read = |(id, array): (Id, Option<DynArray>)| {
         outside.set(id, array?);

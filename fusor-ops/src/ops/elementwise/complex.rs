@@ -5,9 +5,9 @@
 
 use std::f64::consts::{FRAC_PI_2, LN_2, LN_10};
 
-use fusor_core::ir::Binary;
 use fusor_core::ir::MathFn::{self, *};
 use fusor_core::ir::MathFn2::{Atan2, Hypot};
+use fusor_core::ir::{Binary, MapOp, Op};
 
 use super::formulas::power;
 use crate::Tensor;
@@ -34,7 +34,7 @@ pub(super) fn binary(binary: Binary, left: &Tensor, right: &Tensor) -> Tensor {
     match binary {
         Binary::Add | Binary::Sub => parts(a.re.binary(binary, &b.re), a.im.binary(binary, &b.im)).join(),
         Binary::Mul => a.mul(&b).join(),
-        Binary::Div => a.div(&b).join(),
+        Binary::Div => a.div(&b).join().differentiated_like(Op::Map(MapOp::Binary(binary)), &[left, right]),
         // What is left after taking away the multiple of the divisor by the truncated quotient.
         Binary::Rem => left - b.mul(&a.div(&b).each(Tensor::trunc)).join(),
         Binary::Eq => a.equals(&b),

@@ -1,6 +1,6 @@
 //! The elementwise functions that are formulas over the primitives. Complex ones are in `complex.rs`.
 
-use fusor_core::ir::{Binary, MathFn2, Unary};
+use fusor_core::ir::{Binary, MapOp, MathFn2, Op, Unary};
 use fusor_core::{DType, Result};
 
 use super::complex::Parts;
@@ -27,7 +27,7 @@ impl Tensor {
         abs = |x| x.either(|x| x.unary(Unary::Abs), Parts::abs);
         /// The size of the larger part, which unlike `abs` never overflows.
         larger_part = |x| x.either(Self::abs, Parts::larger_part);
-        sqrt = |x| x.either(|x| x.unary(Unary::Sqrt), |z| z.sqrt().join());
+        sqrt = |x| x.either(|x| x.unary(Unary::Sqrt), |z| z.sqrt().join().differentiated_like(Op::Map(MapOp::Unary(Unary::Sqrt)), &[x]));
         square = |x| x.powi(2);
         recip = |x| x.powi(-1);
         conj = |x| x.either(Self::clone, |z| z.conj().join());
@@ -97,7 +97,7 @@ impl Tensor {
     }
 
     pub fn floor_div(&self, divisor: &Self) -> Result<Self> {
-        self.rounded_once_with(divisor, floor_div)
+        Ok(self.rounded_once_with(divisor, floor_div)?.stop_gradient())
     }
 
     pub fn floor_mod(&self, divisor: &Self) -> Result<Self> {
@@ -108,7 +108,12 @@ impl Tensor {
         if exponent == 0 {
             return self.filled(1.0);
         }
-        self.either(|x| x.rounded_once(|x| powi(x, exponent)), |z| z.powi(exponent).join())
+        let power = self.either(|x| x.rounded_once(|x| powi(x, exponent)), |z| z.powi(exponent).join());
+        if exponent < 0 && self.dtype().is_complex() {
+            power.differentiated_as(|| (1.0 / self).powi(-exponent))
+        } else {
+            power
+        }
     }
 
     /// `scalar` is the exponent's value, if it was given as one. Multiplying serves some better.
@@ -118,7 +123,10 @@ impl Tensor {
             (Some(Exact::Real(2.0) | Exact::Complex(2.0, 0.0)), _) => Ok(self.square()),
             (_, dtype) if dtype.is_float() => self.try_apply2(MathFn2::Pow, exponent),
             (_, dtype) if dtype.is_integer() => self.rounded_once_with(exponent, integer_pow),
-            _ => self.check_fits(exponent).map(|()| Parts::of(self).pow(&Parts::of(exponent)).join()),
+            _ => self.check_fits(exponent).map(|()| {
+                let power = Parts::of(self).pow(&Parts::of(exponent)).join();
+                power.differentiated_like(Op::Map(MapOp::MathFn2(MathFn2::Pow)), &[self, exponent])
+            }),
         }
     }
 }
@@ -128,9 +136,9 @@ fn signum(x: &Tensor) -> Tensor {
     if x.dtype().is_float() { x.is_nan().select(x, sign) } else { sign }
 }
 
-/// The exponential is of a number that is not positive, so it never overflows.
+/// The exponential is of a number that is not positive, so it never overflows. `abs` would have no slope at 0.
 fn sigmoid(x: &Tensor) -> Tensor {
-    let small = (-x.abs()).exp();
+    let small = x.ge(0.0).select(-x, x).exp();
     x.ge(0.0).select(1.0, &small) / (small + 1.0)
 }
 
@@ -148,7 +156,7 @@ fn floor_mod(a: &Tensor, b: &Tensor) -> Tensor {
     let (rest, differs) = remainder(a, b);
     let floored = differs.select(&rest + b, &rest);
     if a.dtype().is_float() {
-        return rest.eq(0.0).select(b.constant(0.0).with_sign_of(b), floored);
+        return rest.eq(0.0).select(b.constant(0.0).with_sign_of(b), &floored).differentiated_as(|| floored);
     }
     floored.with_bounds(b.bounds_of_residues())
 }

@@ -92,7 +92,10 @@ impl Tensor {
     }
 
     fn apply(&self, function: MathFn) -> Self {
-        self.either(|x| x.map1(MapOp::MathFn(function), x.dtype()), |z| z.apply(function).join())
+        self.either(
+            |x| x.map1(MapOp::MathFn(function), x.dtype()),
+            |z| z.apply(function).join().differentiated_like(Op::Map(MapOp::MathFn(function)), &[self]),
+        )
     }
 
     /// A function of two real floats of one dtype.

@@ -46,7 +46,8 @@ impl Tensor {
 fn wide_norm(x: &Tensor, axes: &[usize], p: f64) -> Result<Tensor> {
     let wide = x.widened();
     let size = wide.abs();
-    let plain = |size: &Tensor| Ok(size.apply2(Pow, p).sum(axes)?.apply2(Pow, p.recip()));
+    let plain =
+        |size: &Tensor| Ok(size.apply2(Pow, p).sum(axes)?.flat_at_zero(|sum| sum.apply2(Pow, p.recip())));
     match p {
         _ if p.is_nan() => Err(invalid("the order is NaN")),
         0.0 => size.ne(0.0).cast(size.dtype()).sum(axes),
@@ -58,7 +59,7 @@ fn wide_norm(x: &Tensor, axes: &[usize], p: f64) -> Result<Tensor> {
         _ => {
             // Measured by the element that counts most, no power is above 1 and one of them is 1.
             let unit = if p > 0.0 { size.max(axes)? } else { size.min(axes)? };
-            let unit = (unit.gt(0.0) & unit.is_finite()).select(&unit, 1.0);
+            let unit = (unit.gt(0.0) & unit.is_finite()).select(&unit, 1.0).stop_gradient();
             Ok(plain(&(size / &unit))? * unit)
         }
     }
@@ -81,5 +82,9 @@ fn length(x: &Tensor, axes: &[usize]) -> Result<Tensor> {
 
     let (is_huge, is_tiny) = (plain.eq(f64::INFINITY), plain.lt(two_to(-64.0, -512.0)));
     let unit = is_huge.select(down.recip(), is_tiny.select(up.recip(), plain.constant(1.0)));
-    Ok(is_huge.select(lowered, is_tiny.select(raised, plain)).sqrt() * unit)
+    let squares_in_unit = is_huge.select(lowered, is_tiny.select(raised, plain));
+    Ok(squares_in_unit
+        .try_differentiated_as(|| squares(&|part| part * unit.recip()))?
+        .flat_at_zero(Tensor::sqrt)
+        * &unit)
 }

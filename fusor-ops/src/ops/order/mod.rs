@@ -1,7 +1,7 @@
 //! Operations that depend on the order of elements, or put them in order.
 
 mod keys;
-mod scan;
+pub(super) mod scan;
 pub(super) mod search;
 mod sets;
 mod sort;

@@ -64,7 +64,7 @@ fn select<const N: usize>(mask: Tensor, chosen: &Fields<N>, other: &Fields<N>) -
     std::array::from_fn(|field| mask.select(&chosen[field], &other[field]))
 }
 
-fn scan_by_pairs<const N: usize>(
+pub(crate) fn scan_by_pairs<const N: usize>(
     x: Fields<N>,
     combine: &dyn Fn(Fields<N>, Fields<N>) -> Fields<N>,
     runs: Option<&Tensor>,

@@ -59,7 +59,9 @@ impl Tensor {
     pub fn reduce(&self, reduction: Reduction, axes: &[usize]) -> Result<Self> {
         match reduction {
             Prod if !self.dtype().is_integer() && self.count(axes) != 1 => {
-                Ok(Scaled::product(self, axes)?.value().cast(self.dtype()))
+                let product = Scaled::product(self, axes)?.value().cast(self.dtype());
+                let op = Op::Reduce { op: Prod, axes: self.set_of(axes) };
+                Ok(if self.dtype().is_complex() { product } else { product.differentiated_like(op, &[self]) })
             }
             _ if !self.dtype().is_complex() => self.reduce_real(reduction, axes),
             Sum | Prod => self.try_each_part(&|part| part.reduce_real(reduction, axes)),
@@ -93,11 +95,17 @@ impl Tensor {
             (_, ArgMin | ArgMax) if count - 1 > u32::MAX as usize => {
                 Err(too_large(count, 1 << 32, "positions"))
             }
-            _ => {
-                let long = axes.iter().filter(|&&axis| self.shape()[axis] > 1);
-                let axes = long.fold(0, |set, axis| set | 1 << axis);
-                Ok(Self::record(Op::Reduce { op: reduction, axes }, &[self], dtype, &shape))
-            }
+            _ => Ok(Self::record(
+                Op::Reduce { op: reduction, axes: self.set_of(axes) },
+                &[self],
+                dtype,
+                &shape,
+            )),
         }
+    }
+
+    /// The bit set of those `axes` that are longer than 1.
+    fn set_of(&self, axes: &[usize]) -> u64 {
+        axes.iter().filter(|&&axis| self.shape()[axis] > 1).fold(0, |set, axis| set | 1 << axis)
     }
 }

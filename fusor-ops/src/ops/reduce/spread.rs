@@ -76,14 +76,16 @@ impl Sample<'_> {
     pub fn spread(&self) -> Result<Spread> {
         let (values, count) = (self.kept(self.values.clone()), self.count()?);
         let (exponent, scale) = values.abs().max_or_zero(self.axes)?.exponent_and_scale();
-        let distances = self.kept(&self.values * &scale - self.mean_of(&values, &count)? * &scale);
+        let distances =
+            self.kept(&self.values * &scale - self.mean_of(&values, &count)?.stop_gradient() * &scale);
         // The mean was rounded, and that much is taken back.
         let (drift, raw) = (distances.sum(self.axes)?, distances.square().sum(self.axes)?);
         let offset = &drift / &count;
         let squares = &raw - drift * &offset;
         let is_constant = squares.le(raw * (ROUNDINGS * values.by_width(f32::EPSILON, f64::EPSILON)));
-        let distances = is_constant.select(0.0, distances - offset);
-        Ok(Spread { distances, squares: is_constant.select(0.0, squares), exponent, count })
+        let [distances, squares] =
+            [distances - offset, squares].map(|own| is_constant.select(0.0, &own).differentiated_as(|| own));
+        Ok(Spread { distances, squares, exponent, count })
     }
 }
 
@@ -115,6 +117,6 @@ impl Spread {
     }
 
     pub fn deviation(&self, ddof: usize) -> Tensor {
-        self.mean_square(ddof).sqrt().times_two_to(&self.exponent)
+        self.mean_square(ddof).flat_at_zero(Tensor::sqrt).times_two_to(&self.exponent)
     }
 }

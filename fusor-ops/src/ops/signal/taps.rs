@@ -26,7 +26,9 @@ impl Padding {
     pub fn prepare(self, x: &Tensor) -> Tensor {
         match self {
             Self::Harmless => x.clone(),
-            Self::Skipped => x.widened().each_part(&|part| part.eq(0.0).select(-0.0, part)),
+            Self::Skipped => x
+                .widened()
+                .each_part(&|part| part.eq(0.0).select(-0.0, part).differentiated_as(|| part.clone())),
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::Tensor;
 impl Tensor {
     pub fn softmax(&self, axes: &[usize]) -> Result<Self> {
         let x = self.widened();
-        let exponentials = (&x - x.max_or_zero(axes)?).exp();
+        let exponentials = (&x - x.max_or_zero(axes)?.stop_gradient()).exp();
         Ok((&exponentials / exponentials.sum(axes)?).cast(self.dtype()))
     }
 
@@ -29,9 +29,9 @@ impl Tensor {
 /// The greatest element's exponential is 1, which would absorb the others: those of [0, -40] add up
 /// to 1 in any float. So the ones are counted apart.
 fn greatest_and_excess(x: &Tensor, axes: &[usize]) -> Result<(Tensor, Tensor)> {
-    let greatest = x.max_or_zero(axes)?;
-    let is_greatest = x.eq(&greatest);
-    let others = is_greatest.select(0.0, (x - &greatest).exp()).sum(axes)?;
+    let greatest = x.max_or_zero(axes)?.stop_gradient();
+    let (is_greatest, exponentials) = (x.eq(&greatest), (x - &greatest).exp());
+    let others = is_greatest.select(0.0, &exponentials).sum(axes)?;
     let ties = is_greatest.cast(x.dtype()).sum(axes)? - 1.0;
-    Ok((greatest, (others + ties).ln_1p()))
+    Ok((greatest, (others + ties).try_differentiated_as(|| exponentials.sum(axes))?.ln_1p()))
 }

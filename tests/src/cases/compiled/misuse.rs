@@ -10,7 +10,7 @@ use super::{Ints, ramp};
 use crate::prelude::*;
 
 #[track_caller]
-fn check_traced<T>(result: Result<T>, words: &[&str]) -> Outcome {
+pub fn check_traced<T>(result: Result<T>, words: &[&str]) -> Outcome {
     let error = check_error(result.map(drop), words)?;
     ensure!(matches!(error, Error::Traced { .. }), "{error:?}");
     Ok(())

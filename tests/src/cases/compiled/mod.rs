@@ -6,6 +6,7 @@ mod random;
 mod recurrences;
 mod results;
 
+pub use self::misuse::check_traced;
 use self::{costs::*, misuse::*, random::*, recurrences::*, results::*};
 use crate::prelude::*;
 
