@@ -1,6 +1,7 @@
 """What the benchmark needs of each library, beyond operators, slices and the names that they all share."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,12 @@ class Library:
 
     # The array module.
     xp: Any
+    # Only the libraries that differentiate have these.
+    grad: Function
+    vmap: Function
+    relu: Function
+    logsumexp: Function
+    eye: Function
 
     def __init__(self, gpu: bool) -> None:
         import scipy.special
@@ -118,6 +125,20 @@ class Library:
                 output[k] = row
         return outputs
 
+    def fold(self, body: Function, carry: Arrays, inputs: Arrays) -> Arrays:
+        """The last carry."""
+        for rows in zip(*inputs):
+            carry = body(*carry, *rows)
+        return carry
+
+    def value_and_grad(self, function: Function, at: Arrays) -> Arrays:
+        """The value and then the gradients, of a function that may call compiled steps."""
+        raise NotImplementedError
+
+    def peak_bytes(self, run: Function) -> int | None:
+        """The most memory that a run adds to its inputs, if the library can tell."""
+        return None
+
     def in_blocks(self, body: Function, a: Array, block: int) -> Array:
         """`body` of each block of rows, joined."""
         return self.xp.concatenate([body(a[start : start + block]) for start in range(0, len(a), block)])
@@ -159,6 +180,8 @@ class Torch(Library):
 
         self.xp, self.erf, self.version = torch, torch.erf, str(torch.__version__)
         self.device = "cuda" if gpu else "cpu"
+        self.grad, self.vmap, self.relu = torch.func.grad, torch.vmap, torch.relu
+        self.logsumexp, self.eye = lambda a: torch.logsumexp(a, -1), lambda n: torch.eye(n, device=self.device)
         if gpu:
             torch.cuda.init()
 
@@ -209,6 +232,19 @@ class Torch(Library):
     def rolling_mean(self, a: Array, window: int) -> Array:
         return a.unfold(1, window, 1).mean(-1)
 
+    def value_and_grad(self, function: Function, at: Arrays) -> Arrays:
+        leaves = [a.detach().requires_grad_() for a in at]
+        value = function(*leaves)
+        return [value.detach(), *self.xp.autograd.grad(value, leaves)]
+
+    def peak_bytes(self, run: Function) -> int | None:
+        profiler = self.xp.profiler
+        with profiler.profile(activities=[profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
+            run()
+        events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())
+        changes = [e.nbytes() for e in events if e.name() == "[memory]" and e.device_type().name.lower() == self.device]
+        return max(accumulate(changes), default=0)
+
 
 class TorchCompile(Torch):
     def step(self, function: Function) -> Function:
@@ -221,6 +257,8 @@ class Jax(Library):
 
         jax.config.update("jax_default_matmul_precision", "highest")
         self.jax, self.xp, self.erf, self.version = jax, jax.numpy, jax.lax.erf, jax.__version__
+        self.grad, self.vmap, self.relu = jax.grad, jax.vmap, jax.nn.relu
+        self.logsumexp, self.eye = lambda a: jax.nn.logsumexp(a, -1), jax.numpy.eye
 
     def put(self, a: Array) -> Array:
         return self.jax.device_put(a)
@@ -271,6 +309,13 @@ class Jax(Library):
 
     def scan(self, body: Function, carry: Arrays, inputs: Arrays, reverse: bool = False) -> Arrays:
         return self.jax.lax.scan(lambda c, rows: (body(*c, *rows),) * 2, carry, inputs, reverse=reverse)[1]
+
+    def fold(self, body: Function, carry: Arrays, inputs: Arrays) -> Arrays:
+        return self.jax.lax.scan(lambda c, rows: (body(*c, *rows), None), carry, inputs)[0]
+
+    def value_and_grad(self, function: Function, at: Arrays) -> Arrays:
+        value, slopes = self.jax.value_and_grad(lambda at: function(*at))(at)
+        return [value, *slopes]
 
     def in_blocks(self, body: Function, a: Array, block: int) -> Array:
         return self.xp.concatenate(self.jax.lax.map(body, a.reshape(-1, block, *a.shape[1:])))

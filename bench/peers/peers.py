@@ -94,7 +94,8 @@ class Peer:
         times: list[float] = []
         while len(times) < 2 or (len(times) < 50 and sum(times) < 300):
             times.append(self.sample(*run)[0])
-        return {"status": "timed_program", "ms": statistics.median(times), "checksum": checksum}
+        peak = self.library.peak_bytes(lambda: self.sample(*run)) if job["is_differentiated"] else None
+        return {"status": "timed_program", "ms": statistics.median(times), "checksum": checksum, "peak_bytes": peak}
 
     def read(self, output: Array, positions: Array) -> list[float]:
         values = output.reshape(-1)[positions]

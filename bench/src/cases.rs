@@ -200,7 +200,7 @@ pub fn validate(filter: &str) -> Result<(), String> {
         return Ok(());
     }
     let names = Group::NAMED.iter().map(|group| group.0).chain(cases.iter().map(|case| &*case.name));
-    let names = names.chain([programs::GROUP]).chain(programs::PROGRAMS.iter().map(|program| program.name));
+    let names = names.chain(programs::GROUPS).chain(programs::PROGRAMS.iter().map(|program| program.name));
     Err(format!("no workload is called {filter:?}; use one of {}", names.collect::<Vec<_>>().join(" ")))
 }
 

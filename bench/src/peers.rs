@@ -45,6 +45,10 @@ impl Library {
         !matches!(self, Self::Ndarray | Self::Candle)
     }
 
+    pub fn can_run(self, job: &ProgramJob) -> bool {
+        self.is_python() && !(job.is_differentiated && matches!(self, Self::NumPy | Self::CuPy))
+    }
+
     pub fn runs_on(self, gpu: bool) -> bool {
         match self {
             Self::CuPy => gpu,
@@ -95,6 +99,7 @@ const SCRIPTS: &[(&str, &str)] = scripts![
     "programs/__init__.py",
     "programs/flows.py",
     "programs/geophysics.py",
+    "programs/gradients.py",
     "programs/graphs.py",
     "programs/images.py",
     "programs/inputs.py",
@@ -247,9 +252,19 @@ impl Peer {
 
     /// Times one of the programs that it was started with. Its checksum is left for the caller to judge.
     pub fn run_program(&mut self, job: &ProgramJob) -> ProgramOutcome {
+        if !self.library.can_run(job) {
+            return Outcome::Skipped("it has no derivatives".into());
+        }
         match self.time(Task::Program(job), &Request::TimeProgram { job: job.clone() }) {
-            Ok((first_ms, Reply::TimedProgram { ms, checksum })) => {
-                Outcome::Timed(ProgramTiming { ms, first_ms, checksum, first_work: None, last_work: None })
+            Ok((first_ms, Reply::TimedProgram { ms, checksum, peak_bytes })) => {
+                Outcome::Timed(ProgramTiming {
+                    ms,
+                    first_ms,
+                    checksum,
+                    peak_bytes,
+                    first_work: None,
+                    last_work: None,
+                })
             }
             Ok((_, other)) => Trouble::from(other).into(),
             Err(trouble) => trouble.into(),

@@ -49,6 +49,8 @@ pub struct ProgramJob {
     pub name: String,
     pub sizes: Vec<usize>,
     pub is_f64: bool,
+    #[serde(default)]
+    pub is_differentiated: bool,
 }
 
 /// A message to a peer.
@@ -84,6 +86,7 @@ pub enum Reply {
     TimedProgram {
         ms: f64,
         checksum: f64,
+        peak_bytes: Option<u64>,
     },
     Failed {
         reason: String,

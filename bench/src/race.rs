@@ -214,11 +214,11 @@ impl Session<'_> {
         let program_jobs: Vec<_> = programs.iter().map(|program| program.job(size)).collect();
         let tasks = |library: Library| -> Vec<_> {
             let cases = cases.iter().filter(|case| case.group.is_raced()).map(|case| Task::Case(&case.job));
-            cases.chain(program_jobs.iter().filter(|_| library.is_python()).map(Task::Program)).collect()
+            cases.chain(program_jobs.iter().filter(|job| library.can_run(job)).map(Task::Program)).collect()
         };
         let has_work = |library: Library| {
             cases.iter().any(|case| case.group != Group::Copy)
-                || (library.is_python() && !programs.is_empty())
+                || program_jobs.iter().any(|job| library.can_run(job))
         };
         let libraries = self.options.libraries.iter().copied().filter(|&library| {
             has_peers(kind)

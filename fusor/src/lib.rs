@@ -37,6 +37,7 @@
 //! | Scan, sort and search | [`cumsum`](Array::cumsum), [`sort`](Array::sort), [`searchsorted`](Array::searchsorted) |
 //! | Multiply and transform | [`matmul`](Array::matmul), [`fft`], [`linalg`], [`signal`] |
 //! | Compile a loop or a function | [`iterate`], [`scan`], [`while_loop`], [`jit`], [`tree`] |
+//! | Differentiate, or map over a batch | [`grad`], [`jvp`], [`vjp`], [`jacobian`], [`checkpoint`], [`custom_jvp`], [`vmap`] |
 //! | Write generic code | [`Element`], [`Number`], [`Integer`], [`Float`], [`DynArray`] |
 //! | Choose a device | [`set_backend`], [`Device`], [`to_device`](Array::to_device), [`info`] |
 //! | See what runs | [`explain`](Array::explain), [`Device::profile`], [`Device::stats`] |

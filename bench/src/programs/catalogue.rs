@@ -5,13 +5,14 @@ use serde::{Deserialize, Serialize};
 
 use super::forms::Runs;
 use super::{
-    Sizes, flows, geophysics, graphs, images, iterations, logistics, matter, particles, samples, stencils,
+    Sizes, flows, geophysics, gradients, graphs, images, iterations, logistics, matter, particles, samples,
+    stencils,
 };
 use crate::cases::Size;
 use crate::protocol::ProgramJob;
 
-/// The filter that names them all.
-pub const GROUP: &str = "programs";
+/// The filters that name those without derivatives, and those with.
+pub const GROUPS: [&str; 2] = ["programs", "gradients"];
 
 /// What a program had to do with the tuning of the engine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +24,8 @@ pub enum Origin {
     TunedOn,
     /// Written after the tuning, so it shows how well that carries over.
     HeldOut,
+    /// It spends its time in derivatives. These have a mean of their own, and only some peers can run them.
+    Gradient,
 }
 
 /// Stores a program's inputs on the active device, once for both forms.
@@ -41,7 +44,7 @@ pub struct Program {
     pub is_tiny: bool,
     /// For `Small`, `Cpu` and `Gpu`.
     sizes: [Sizes; 3],
-    /// NumPy's checksum at the small size. For a new row put 0, and a run with `--small` reports NumPy's.
+    /// NumPy's checksum at the small size, or for a gradient JAX's. For a new row put 0, and a run with `--small` reports NumPy's.
     pub small_checksum: f64,
 }
 
@@ -93,6 +96,12 @@ pub const PROGRAMS: &[Program] = programs! {
     matter::ising, F32, HeldOut, LARGE, [[12, 4, 0], [256, 16, 0], [1024, 50, 0]], 9.357639;
     logistics::holt_winters, F64, HeldOut, LARGE, [[30, 50, 0], [240, 100000, 0], [120, 1000000, 0]], 47.29237124301;
     logistics::shortest_paths, F32, HeldOut, LARGE, [[1500, 6, 0], [200000, 16, 0], [4000000, 20, 0]], 24.33283;
+    gradients::adam_training, F32, Gradient, LARGE, [[16, 24, 3], [256, 512, 10], [1024, 1024, 20]], 2.864083;
+    gradients::logistic_regression, F32, Gradient, LARGE, [[200, 12, 4], [200000, 64, 20], [4000000, 64, 20]], 0.3821261;
+    gradients::option_greeks, F32, Gradient, LARGE, [[100, 6, 0], [131072, 50, 0], [2097152, 100, 0]], 1.139533;
+    gradients::wave_adjoint, F32, Gradient, LARGE, [[16, 8, 0], [512, 100, 0], [2048, 200, 0]], 1.947151;
+    gradients::molecular_forces, F32, Gradient, LARGE, [[3, 3, 0], [10, 10, 0], [16, 10, 0]], 5.455012;
+    gradients::clipped_gradients, F32, Gradient, LARGE, [[8, 12, 2], [256, 128, 5], [1024, 512, 5]], 3.213289;
 };
 
 /// The programs in which each element or row depends only on its own past. A compiled loop can keep such a
@@ -129,7 +138,12 @@ impl Program {
 
     pub fn job(&self, size: Size) -> ProgramJob {
         let sizes = self.sizes(size).into_iter().filter(|&size| size != 0).collect();
-        ProgramJob { name: self.name.into(), sizes, is_f64: self.is_f64() }
+        ProgramJob {
+            name: self.name.into(),
+            sizes,
+            is_f64: self.is_f64(),
+            is_differentiated: self.origin == Origin::Gradient,
+        }
     }
 
     /// Whether the checksum `found` is close enough to `wanted`. A NaN never is.
@@ -141,8 +155,11 @@ impl Program {
 
 /// The programs that `filters` name. No filter names them all.
 pub fn select(filters: &[String]) -> Vec<&'static Program> {
-    let named = |name| filters.is_empty() || filters.iter().any(|filter| filter == GROUP || filter == name);
-    PROGRAMS.iter().filter(|program| named(program.name)).collect()
+    let is_named = |program: &&Program| {
+        let group = GROUPS[usize::from(program.origin == Origin::Gradient)];
+        filters.is_empty() || filters.iter().any(|filter| filter == group || filter == program.name)
+    };
+    PROGRAMS.iter().filter(is_named).collect()
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ pub mod catalogue;
 mod flows;
 pub mod forms;
 mod geophysics;
+mod gradients;
 mod graphs;
 mod images;
 mod inputs;

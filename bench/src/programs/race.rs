@@ -154,7 +154,14 @@ mod tests {
         let program = &PROGRAMS[0];
         let timed = |ms, error: f64| {
             let checksum = program.small_checksum * (1.0 + error);
-            Outcome::Timed(ProgramTiming { ms, first_ms: ms, checksum, first_work: None, last_work: None })
+            Outcome::Timed(ProgramTiming {
+                ms,
+                first_ms: ms,
+                checksum,
+                peak_bytes: None,
+                first_work: None,
+                last_work: None,
+            })
         };
         // At the small size the reference is stored, and at the others it is the peers' median.
         for size in [Size::Small, Size::Gpu] {

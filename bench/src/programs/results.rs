@@ -41,6 +41,8 @@ pub struct ProgramTiming {
     pub ms: f64,
     pub first_ms: f64,
     pub checksum: f64,
+    /// Beyond the inputs, from fusor, and from PyTorch for the gradients.
+    pub peak_bytes: Option<u64>,
     /// Only fusor reports its work.
     pub first_work: Option<Work>,
     pub last_work: Option<Work>,

@@ -134,6 +134,7 @@ fn repeat<T: Element + Into<f64>>(device: &Device, run: &Run<T>) -> Result<(Prog
         ms: (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2.0,
         first_ms: first.ms,
         checksum: checksum(&last.results)?,
+        peak_bytes: Some(last.work.peak_bytes),
         first_work: Some(first.work),
         last_work: Some(last.work),
     };

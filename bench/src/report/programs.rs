@@ -35,6 +35,7 @@ fn label(origin: Origin) -> &'static str {
         Origin::Given => "given",
         Origin::TunedOn => "tuned on",
         Origin::HeldOut => "held out",
+        Origin::Gradient => "gradients",
     }
 }
 
@@ -82,10 +83,11 @@ fn standings(f: &mut Formatter<'_>, race: &Race) -> fmt::Result {
     for (i, backend) in race.backends.iter().enumerate() {
         for form in forms(race) {
             let name = form.label(&backend.name);
-            standing(f, &format!("{name}, all programs"), rows(), form, i)?;
-            let others = rows().filter(|row| !row.is_recurrence());
+            let plain = rows().filter(|row| row.origin != Origin::Gradient);
+            standing(f, &format!("{name}, all programs without derivatives"), plain.clone(), form, i)?;
+            let others = plain.filter(|row| !row.is_recurrence());
             standing(f, &format!("{name}, without the recurrences"), others, form, i)?;
-            for origin in [Origin::Given, Origin::TunedOn, Origin::HeldOut] {
+            for origin in [Origin::Given, Origin::TunedOn, Origin::HeldOut, Origin::Gradient] {
                 let title = format!("{name}, {}", label(origin));
                 standing(f, &title, rows().filter(|row| row.origin == origin), form, i)?;
             }
@@ -139,6 +141,12 @@ fn details(f: &mut Formatter<'_>, race: &Race, form: Form) -> fmt::Result {
         table.column("plans", |row| both(row, |work| work.plans_made));
         table.column("compiled", |row| both(row, |work| work.kernels_compiled));
         table.column("peak MiB", |row| Some(figure(last(row)?.peak_bytes as f64 / MIB)));
+    }
+    for (i, peer) in race.programs.peers.iter().enumerate() {
+        let peak = |row: &ProgramRow| Some(figure(row.peers[i].timing()?.peak_bytes? as f64 / MIB));
+        if race.programs.rows.iter().any(|row| peak(row).is_some()) {
+            table.column(format_args!("{} peak MiB", peer.name), peak);
+        }
     }
     let mut caption = format!(
         "One run of each program in the {} form: the kernels launched and the peak beyond the inputs in the \

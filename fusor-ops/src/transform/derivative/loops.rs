@@ -73,8 +73,10 @@ pub(super) struct Steps {
     /// The reversed body, and which of the body's inputs it reads.
     body: Arc<Program>,
     is_read: Vec<bool>,
-    /// Each state that it reads, before each step.
+    /// Each state that it reads, before each step, unless another trails it.
     history: Vec<Tensor>,
+    /// For each state, any that [trails](trailers) it, with the last value of that.
+    trailers: Vec<Option<(usize, Tensor)>>,
 }
 
 impl Saved {
@@ -98,7 +100,11 @@ impl Saved {
         let body = reversal.program(device, &repeated.body)?;
         let is_read = Vec::from_iter((0..inputs.len()).map(|input| body.reads(input)));
 
-        let bytes: usize = flagged(states, &is_read[1..]).map(|state| state.bytes()).sum();
+        let trailers = trailers(repeated, &is_read[1..]);
+        let is_stored =
+            Vec::from_iter(trailers.iter().zip(&is_read[1..]).map(|(by, &is_read)| is_read && by.is_none()));
+
+        let bytes: usize = flagged(states, &is_stored).map(|state| state.bytes()).sum();
         if bytes.saturating_mul(repeated.steps) > device.room() && repeated.steps >= SHORTEST_SPLIT {
             let split = Program::traced(device, &types(operands), |operands| {
                 in_two_levels(device, repeated, operands)
@@ -115,12 +121,22 @@ impl Saved {
                     &repeated.body,
                     &[std::slice::from_ref(number), &states, &rows, constants].concat(),
                 )?;
-                Ok(next.into_iter().chain(flagged(&states, &is_read[1..])).collect())
+                Ok(next.into_iter().chain(flagged(&states, &is_stored)).collect())
             })?;
         let history = results.split_off(outputs.len());
+        let trailers =
+            trailers.into_iter().map(|by| by.map(|state| (state, results[state].clone()))).collect();
         Ok((
             results,
-            Self::Steps(Steps { repeated: repeated.clone(), inputs, outputs, body, is_read, history }),
+            Self::Steps(Steps {
+                repeated: repeated.clone(),
+                inputs,
+                outputs,
+                body,
+                is_read,
+                history,
+                trailers,
+            }),
         ))
     }
 
@@ -154,8 +170,16 @@ impl Steps {
 
         let of_states = or_zeros(&given[..repeated.states], values[0]);
         let of_constants = or_zeros(&totals[changing..], values[2]);
-        let states =
+        let mut states =
             Vec::from_iter(flagged(&of_states, is_live[0]).chain(flagged(&of_constants, is_live[2])));
+        let (count, trailed) = (
+            states.len(),
+            Vec::from_iter(self.trailers.iter().enumerate().filter_map(|(at, by)| Some((at, by.as_ref()?)))),
+        );
+        states.extend(trailed.iter().map(|(_, (_, last))| last.clone()));
+        let has_row = Vec::from_iter(
+            (0..changing).map(|at| is_read[at] && self.trailers.get(at).is_none_or(Option::is_none)),
+        );
         let has_rows =
             Vec::from_iter((repeated.states..given.len()).map(|at| self.outputs[at] && given[at].is_some()));
         let read = self.history.iter().cloned().chain(flagged(values[1], &is_read[repeated.states..]));
@@ -168,16 +192,20 @@ impl Steps {
                 let or_zero = |(row, ty): (Option<Tensor>, &Type)| row.unwrap_or_else(|| zeros(device, ty));
                 Vec::from_iter(spread(&mut rows, flags).into_iter().zip(types).map(or_zero))
             };
-            let (read, of_rows) =
-                (next(&is_read[..changing], own), next(&has_rows, &repeated.body.results[repeated.states..]));
+            let (mut read, of_rows) =
+                (next(&has_row, own), next(&has_rows, &repeated.body.results[repeated.states..]));
+            trailed.iter().zip(&states[count..]).for_each(|(&(at, _), value)| read[at] = value.clone());
             let of_rows = Vec::from_iter(flagged(&of_rows, &self.outputs[repeated.states..]));
             let number = [(repeated.steps - 1) as f64 - number];
-            let inputs = [&number, &read[..], values[2], &states[..carried], &of_rows, &states[carried..]];
+            let inputs =
+                [&number, &read[..], values[2], &states[..carried], &of_rows, &states[carried..count]];
             let mut found = self.body.call(device, inputs.concat())?;
             found[carried..].rotate_left(stacked);
+            found.splice(count..count, trailed.iter().map(|&(_, &(by, _))| read[by].clone()));
             Ok(found)
         };
         let mut found = repeat(device, (repeated.steps, None), &states, &scanned, &step)?;
+        found.drain(count..states.len());
         found[carried..].rotate_right(stacked);
         for (at, own) in spread(&mut found.into_iter(), &self.inputs[1..]).into_iter().enumerate() {
             match own {
@@ -188,6 +216,23 @@ impl Steps {
         }
         Ok(())
     }
+}
+
+/// For each state that is read, another that is read and is always one step behind it.
+///
+/// A wave's step takes `(u, before)` to `(next, u)`. So each `u` is the next step's `before`, and only those are stored.
+fn trailers(repeated: &Loop, is_read: &[bool]) -> Vec<Option<usize>> {
+    let mut trailers = vec![None; repeated.states];
+    for (state, &output) in repeated.body.function.outputs()[..repeated.states].iter().enumerate() {
+        let ahead = output.checked_sub(1).filter(|&ahead| ahead < repeated.states && ahead != state);
+        if let Some(ahead) = ahead.filter(|&ahead| is_read[ahead] && is_read[state])
+            && trailers[state].is_none()
+            && !trailers.contains(&Some(ahead))
+        {
+            trailers[ahead] = Some(state);
+        }
+    }
+    trailers
 }
 
 /// The results of a loop of n steps, from one of about √n steps that are each a loop, and one for the rest.

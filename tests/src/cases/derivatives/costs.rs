@@ -84,6 +84,20 @@ pub fn a_long_loop_stores_the_root_of_its_states(cx: &Context) -> Outcome {
     check_close(&exact, &[side, side], &found, 1e-3)
 }
 
+pub fn a_wave_stores_one_field_for_each_step(cx: &Context) -> Outcome {
+    cx.require_real_driver()?;
+    let (start, steps) = (wavy(&[256, 256])?, 60);
+    let step = |[u, before]: [Floats; 2]| Ok([(u.roll(1, 0)? - before * 0.5).sin(), u]);
+    let gradient = |last: &dyn Fn([Floats; 2]) -> Result<[Floats; 2]>| {
+        grad(&start, |u| last([u.clone(), u.cos()])?[0].sum(..))
+    };
+    let (found, counts) =
+        cx.count(|| Ok(gradient(&|state| iterate(steps, &state, |state, _| step(state)))?.to_vec()?))?;
+    ensure!(counts.peak <= 4 * (start.len() * steps * 3 / 2) as u64, "{counts:?}");
+    let expected = gradient(&|state| (0..steps).try_fold(state, |state, _| step(state)))?;
+    check_within(&expected, &[256, 256], &found, 0.0, 1e-4 * f64::from(expected.abs().max(..)?.item()?))
+}
+
 pub fn reading_each_row_costs_only_that_row(cx: &Context) -> Outcome {
     let table = wavy(&[64, 1024])?;
     let rows = |table: &Floats| {

@@ -113,6 +113,36 @@ pub fn loops_have_the_plain_loops_derivatives(cx: &Context) -> Outcome {
     Ok(())
 }
 
+pub fn states_may_trail_and_swap(cx: &Context) -> Outcome {
+    let at = [wavy(&[3])?, wavy(&[3])?.cos(), wavy(&[3])?.exp() * 0.3];
+    // Each next state is one of the three, or a function of them all.
+    for choice in (0..64).step_by(if cx.device().is_cpu() { 1 } else { 21 }) {
+        let step = |[a, b, c, sum]: [Floats; 4]| {
+            let new = (&a * &b + c.square()).sin();
+            let [a, b, c] = [1, 4, 16].map(|place| [&a, &b, &c, &new][choice / place % 4].clone());
+            [a, b, c, sum + new]
+        };
+        let derivatives = |is_compiled: bool| {
+            let loss = |[a, b, c]: &[Floats; 3]| {
+                let start = [a.clone(), b.clone(), c.clone(), a.zeros_like()];
+                let last = if is_compiled {
+                    iterate(4, &start, |own, _| Ok(step(own)))?
+                } else {
+                    (0..4).fold(start, |own, _| step(own))
+                };
+                (&last[0] * &last[3]).sum(..)
+            };
+            let (first, pullback) = vjp(&at, |at| grad(at, loss))?;
+            stack(&Vec::from_iter(first.iter().chain(&pullback.apply(&at)?)), 0)
+        };
+        let expected = derivatives(false)?.to_vec()?;
+        crate::cases::algorithms::about(choice, || {
+            check_within(&derivatives(true)?, &[6, 3], &expected, 1e-4, 1e-4)
+        })?;
+    }
+    Ok(())
+}
+
 fn newtons_root(a: &Floats) -> Result<Floats> {
     let is_off = |x: &Floats| (x.square() - a).abs().max(..)?.gt(1e-6);
     Ok(while_loop(50, a, is_off, |x| Ok((a / &x + x) * 0.5))?.0)
