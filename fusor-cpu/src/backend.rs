@@ -11,7 +11,7 @@ use fusor_core::runtime::{
 };
 use fusor_core::{Result, error};
 
-use crate::rows::{self, Compiler, RowTask};
+use crate::rows::{self, ChainTask, Compiler, RowTask};
 use crate::{host, pool};
 
 pub(crate) const DEVICE: DeviceId = info::device_id(BackendKind::Cpu, 0);
@@ -92,6 +92,12 @@ impl Executor for CpuExecutor {
             // More streams than this, a power of two apart, push each other out of the caches.
             steps_per_turn: 64,
             max_long_pieces: 4,
+            // Most of the second cache.
+            tile_bytes: 768 << 10,
+            tile_threads: pool::threads(),
+            // The last cache, which the threads share, and each one's own.
+            cached_bytes: (20 + pool::threads()) << 20,
+            byte_cost: 6,
             ..Target::webgpu()
         }
     }
@@ -117,7 +123,10 @@ impl Executor for CpuExecutor {
 
     fn copy(&self, source: Binding<'_>, target: Binding<'_>, bytes: usize) -> Result<()> {
         // The length is rounded up to whole words, which an adopted `Vec` has no slack for.
-        let held = source.memory.host().map_or(0, |memory| memory.size().saturating_sub(source.offset));
+        let held = |own: &Binding<'_>| {
+            own.memory.host().map_or(0, |memory| memory.size().saturating_sub(own.offset))
+        };
+        let held = held(&source).min(held(&target));
         let bytes = if held.next_multiple_of(4) == bytes { held } else { bytes };
         let (source, target) = (checked_address(&source, bytes)?, checked_address(&target, bytes)?);
         // SAFETY: both have room, and the engine copies only to memory that nothing else uses.
@@ -128,8 +137,9 @@ impl Executor for CpuExecutor {
     fn prepare(&self, task: &Task) -> Result<Box<dyn Prepared>> {
         let task: Box<dyn Prepared> = match task {
             Task::Rows(program, geometry) => {
-                Box::new(RowTask::new(program, geometry, &self.compiler, rows::engine()?))
+                Box::new(RowTask::new(program, geometry, &self.compiler, rows::engine()?, None))
             }
+            Task::Chain(chain) => Box::new(ChainTask::new(chain, &self.compiler, rows::engine()?)),
             _ => crate::tasks::prepare(task, &self.counters)?,
         };
         Ok(Box::new(CountedTask { task, counters: self.counters.clone() }))
@@ -159,5 +169,24 @@ impl Prepared for CountedTask {
 
     fn describe(&self) -> Vec<KernelReport> {
         self.task.describe()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_fits_an_adopted_vec_at_either_end() {
+        let executor = CpuExecutor { compiler: Compiler::new(Arc::default()), counters: Arc::default() };
+        for lens in [[90, 92], [92, 90]] {
+            let [source, target] =
+                [0, 1].map(|at| Memory::Host(HostMemory::adopt(vec![at as u8 + 1; lens[at]])));
+            let ([source, target], mut copied) =
+                ([&source, &target].map(|memory| Binding { memory, offset: 0 }), [0; 90]);
+            executor.copy(source, target, 92).unwrap();
+            drop(executor.download(target, &mut copied));
+            assert_eq!(copied, [1; 90]);
+        }
     }
 }

@@ -24,7 +24,8 @@ pub fn generate(task: &Task, capabilities: &Capabilities) -> Result<LaunchList> 
         Task::SegmentSum(task) => ("scatter_add", segments::add(&mut launches, capabilities, task)),
         Task::Put(task) => ("put", scatter::put::add(&mut launches, capabilities, task)),
         // The runtime leaves the first to the CPU and runs the third. The second comes with its own source.
-        Task::Factor(_) | Task::Kernel(..) | Task::Loop(_) => {
+        // A GPU's target has no room for tiles, so the planner makes no chain.
+        Task::Factor(_) | Task::Kernel(..) | Task::Loop(_) | Task::Chain(_) => {
             return Err(error::invalid("eval", format_args!("no kernel is generated for {task}")));
         }
     };
@@ -61,7 +62,12 @@ fn pass(task: &Task) -> (usize, GpuWork) {
     };
     match *task {
         // These weigh their own kernels, but for those that only go through scratch.
-        Task::Rows(..) | Task::Matmul(_) | Task::Factor(_) | Task::Kernel(..) | Task::Loop(_) => (0, copy),
+        Task::Rows(..)
+        | Task::Chain(_)
+        | Task::Matmul(_)
+        | Task::Factor(_)
+        | Task::Kernel(..)
+        | Task::Loop(_) => (0, copy),
         Task::Cumulative(Cumulative { ty, outer, len, inner, .. }) => {
             of(&[outer, len, inner], ty, GpuWork::instructions(16, ty))
         }
@@ -88,6 +94,7 @@ pub(crate) fn fewest_threads(task: &Task) -> u32 {
         // A pass of several gives each of its 8 columns a thread.
         Task::Fft(_) => 8,
         Task::Rows(..)
+        | Task::Chain(_)
         | Task::Matmul(_)
         | Task::Cumulative(_)
         | Task::Factor(_)

@@ -4,6 +4,7 @@
 
 mod block;
 mod call;
+mod chain;
 mod dtype;
 pub mod error;
 mod factor;
@@ -22,4 +23,4 @@ mod target;
 mod task;
 
 pub use self::{block::*, call::*, dtype::*, factor::*, function::*, kernel::*, layout::*, matmul::*, op::*};
-pub use self::{mark::*, placement::*, rows::*, scalar::*, target::*, task::*};
+pub use self::{chain::*, mark::*, placement::*, rows::*, scalar::*, target::*, task::*};

@@ -43,6 +43,14 @@ pub struct Target {
     pub long_row: usize,
     /// Enough to fill the device.
     pub enough_long_rows: usize,
+    /// What one tile of a [chain](super::Chain) may work in; 0 for a device that runs none.
+    pub tile_bytes: usize,
+    /// How many tiles run side by side.
+    pub tile_threads: usize,
+    /// A kernel that moves no more than this finds it in cache, so a chain gains nothing.
+    pub cached_bytes: usize,
+    /// What moving a byte to or from memory costs.
+    pub byte_cost: usize,
 }
 
 impl Target {
@@ -66,6 +74,10 @@ impl Target {
             short_row: 1 << 15,
             long_row: 1 << 20,
             enough_long_rows: 64,
+            tile_bytes: 0,
+            tile_threads: 1,
+            cached_bytes: 0,
+            byte_cost: 0,
         }
     }
 }

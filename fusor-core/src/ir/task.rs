@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{
-    Factor, FactorJob, Geometry, KernelCall, Layout, Loop, LoopTask, Matmul, Reading, Reduction,
+    Chain, Factor, FactorJob, Geometry, KernelCall, Layout, Loop, LoopTask, Matmul, Reading, Reduction,
     RegisterType, RowOp, RowProgram, Type,
 };
 
@@ -137,6 +137,7 @@ impl fmt::Display for TaskOp {
 #[allow(missing_docs, reason = "each variant's struct explains it")]
 pub enum Task {
     Rows(RowProgram, Geometry),
+    Chain(Chain),
     Matmul(Matmul),
     Cumulative(Cumulative),
     Sort(Sort),
@@ -189,6 +190,7 @@ impl fmt::Display for Task {
                 write!(f, "put {count} into [{outer}, {len}, {inner}]")
             }
             Self::Factor(Factor { job, operands, .. }) => write!(f, "{job} {}", operands[0]),
+            Self::Chain(chain) => chain.fmt(f),
             Self::Loop(task) => task.repeated.fmt(f),
             Self::Kernel(call, _) => f.write_str(&call.kernel.name),
         }

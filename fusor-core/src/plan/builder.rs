@@ -10,6 +10,7 @@ use crate::ir::{
 };
 
 /// A row program, with what its launch binds.
+#[derive(Clone)]
 pub(super) struct Lowered {
     pub(super) program: RowProgram,
     pub(super) geometry: Geometry,
@@ -24,7 +25,7 @@ pub(super) struct RowBuilder {
     known: FxHashMap<(RowOp, RegisterType), RowValue>,
 }
 
-fn position_or_push<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
+pub(super) fn position_or_push<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
     items.iter().position(|known| *known == item).unwrap_or_else(|| {
         items.push(item);
         items.len() - 1
@@ -289,6 +290,28 @@ impl Lowered {
             scalars: scalars.apply(&self.scalars),
             drifts: self.drifts.clone(),
         }
+    }
+
+    /// A plain map with the `extents` that it had before [`merge_axes`](Self::merge_axes).
+    pub(super) fn with_axes(&self, extents: &[usize]) -> Option<Self> {
+        (self.program.column_axes == 0 && !self.program.has_inner_axis && !extents.is_empty())
+            .then_some(())?;
+        let mut own = self.clone();
+        let Self { program, geometry, .. } = &mut own;
+        for (axis, &extent) in extents.iter().enumerate() {
+            let inner = geometry.extents[axis] / extent;
+            if inner > 1 {
+                geometry.extents[axis] = inner;
+                geometry.extents.insert(axis, extent);
+                geometry
+                    .accesses
+                    .iter_mut()
+                    .for_each(|own| own.strides.insert(axis, own.strides[axis] * inner as isize));
+                program.edges.iter_mut().filter(|edge| edge.axis > axis).for_each(|edge| edge.axis += 1);
+            }
+        }
+        program.row_axes = extents.len();
+        Some(own)
     }
 
     /// Joins neighbouring row axes, and neighbouring column axes, that every access crosses as one.

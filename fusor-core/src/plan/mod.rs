@@ -14,7 +14,7 @@
 //! 5. [`facts`] estimates what each value costs.
 //! 6. [`fuse`] decides what is stored, and gathers the rest into [`group`]s, one for each kernel.
 //! 7. [`lower`] writes each group as a row program.
-//! 8. [`schedule`] puts the kernels in [`order`], and finds the buffers that can be written over.
+//! 8. [`schedule`] puts the kernels in [`order`], joins stencils into a [`chain`], and finds the buffers that can be written over.
 //!
 //! A loop is one task of its plan. The runtime has its [`chunks`] planned in the same way, and a [`recurrence`]
 //! then runs within one kernel.
@@ -22,6 +22,7 @@
 mod alias;
 mod arguments;
 mod builder;
+mod chain;
 mod chunks;
 mod company;
 mod coordinates;
@@ -119,7 +120,7 @@ pub(crate) struct Plan<W = Task> {
     pub slots: usize,
     /// The held values that it computes without storing.
     pub unstored: Vec<ValueId>,
-    /// Whether it stores a held value that it could do without.
+    /// Whether it stores what it could do without: a held value, or the results of a chain beside its inputs.
     pub uses_room: bool,
     /// The most bytes that it adds at once to those in use, apart from the tasks' scratch.
     pub peak_bytes: usize,

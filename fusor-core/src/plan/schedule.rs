@@ -7,6 +7,7 @@
 
 use super::alias::{Accesses, can_overwrite};
 use super::builder::Lowered;
+use super::chain::{self, Candidate, Joined, SlotUse};
 use super::facts::{Facts, Form};
 use super::fuse::{Fusion, StorageChoice};
 use super::locate::Locations;
@@ -86,10 +87,15 @@ pub(super) fn schedule(
     }
     let is_kept =
         |&(id, _): &(ValueId, ValueId)| values[id].hold.was_computed || request.purpose == Purpose::Cut;
-    let uses_room = commits.iter().any(is_kept);
+    let mut uses_room = commits.iter().any(is_kept);
     let mut scheduler = Scheduler { function, request, values, locations, commits, lives };
     let drafts = scheduler.drafts(fusion);
-    let drafts = scheduler.in_order(drafts, fusion);
+    let mut drafts = scheduler.in_order(drafts, fusion);
+    if target.tile_bytes > 0 && drafts.len() > 1 && (request.room > 0 || request.purpose == Purpose::Chunk) {
+        let launches = drafts.len();
+        drafts = scheduler.with_chains(drafts, fusion, target);
+        uses_room |= drafts.len() < launches;
+    }
     let steps = scheduler.steps(drafts, &Accesses::new(fusion, locations));
     Ok(Plan {
         peak_bytes: scheduler.peak_bytes(&steps),
@@ -224,6 +230,12 @@ impl Scheduler<'_> {
                 .map(|(footing, (work, result))| Some(Draft { footing, work, result })),
         );
         let drafts = Vec::from_iter(order.into_iter().filter_map(|step| drafts[step].take()));
+        self.note_launches(&drafts);
+        drafts
+    }
+
+    fn note_launches(&mut self, drafts: &[Draft]) {
+        self.lives.iter_mut().for_each(|life| (life.first_write, life.last_write, life.last_use) = (0, 0, 0));
         for (draft, launch) in drafts.iter().zip(1..) {
             draft.footing.reads.iter().for_each(|&slot| self.lives[slot].last_use = launch);
             for &slot in &draft.footing.writes {
@@ -232,6 +244,38 @@ impl Scheduler<'_> {
                 *life = Life { first_write, last_write: launch, last_use: launch, ..*life };
             }
         }
+    }
+
+    fn with_chains(&mut self, drafts: Vec<Draft>, fusion: &Fusion, target: &Target) -> Vec<Draft> {
+        // What is needed for how long will change with the launches' numbers.
+        let before = (self.lives.clone(), self.commits.clone());
+        self.note_needs();
+        let slots = Vec::from_iter(
+            self.lives
+                .iter()
+                .map(|life| SlotUse { bytes: life.bytes, until: life.last_use.max(life.needed_until) }),
+        );
+        (self.lives, self.commits) = before;
+        let candidates = Vec::from_iter(drafts.iter().map(|Draft { footing, work, .. }| Candidate {
+            footing,
+            rows: if let Work::Rows(group, lowered) = work {
+                Some((lowered, &fusion.groups[*group].extents[..]))
+            } else {
+                None
+            },
+            has_base: footing.writes.iter().any(|&slot| self.lives[slot].base.is_some()),
+        }));
+        let chains = chain::chains(&candidates, &slots, target);
+        let mut drafts = Vec::from_iter(drafts.into_iter().map(Some));
+        for Joined { launches, action, footing, fields } in chains {
+            let members = Vec::from_iter(launches.iter().filter_map(|&launch| drafts[launch].take()));
+            let result = members[members.len() - 1].result;
+            drafts[launches[launches.len() - 1]] = Some(Draft { footing, work: Work::Task(action), result });
+            self.commits.retain(|&(id, _)| !fields.contains(&self.locations[id].slot));
+            fields.into_iter().for_each(|slot| self.lives[slot] = Life::default());
+        }
+        let drafts = Vec::from_iter(drafts.into_iter().flatten());
+        self.note_launches(&drafts);
         drafts
     }
 

@@ -197,13 +197,19 @@ impl Flat {
         edges.all(|edge| edge.axis != axis || edge.kind == EdgeRule::Wrap)
     }
 
+    /// What `axis` adds to the address of `access` at this `coordinate`.
+    pub fn position(&self, access: &Access, axis: usize, coordinate: usize) -> isize {
+        let edges = access.edges.iter().map(|&(edge, stride)| (&self.edges[edge], stride));
+        let mapped = edges
+            .filter(|(edge, _)| edge.axis == axis)
+            .map(|(edge, stride)| stride * edge.range.at(edge.kind, coordinate));
+        access.strides[axis] * coordinate as isize + mapped.sum::<isize>()
+    }
+
     pub fn address(&self, access: &Access, at: &[usize]) -> isize {
-        let affine = access.strides.iter().zip(at).map(|(stride, &coordinate)| stride * coordinate as isize);
-        let mapped = access.edges.iter().map(|&(edge, stride)| {
-            let EdgeMap { axis, kind, range } = self.edges[edge];
-            stride * range.at(kind, at[axis])
-        });
-        access.offset + affine.sum::<isize>() + mapped.sum::<isize>()
+        let along = at.iter().enumerate().take(access.strides.len());
+        access.offset
+            + along.map(|(axis, &coordinate)| self.position(access, axis, coordinate)).sum::<isize>()
     }
 }
 

@@ -113,7 +113,12 @@ pub(super) fn lookahead(flat: &Flat, tiling: &Tiling, pass: usize) -> Vec<Stream
         true => next_block(flat, tiling, source),
         false => Vec::from_iter(shifted(source.clone())),
     };
-    leading_inputs(flat).into_iter().flat_map(ahead).take(MAX_PREFETCHES).collect()
+    leading_inputs(flat)
+        .into_iter()
+        .filter(|source| !tiling.is_field(source))
+        .flat_map(ahead)
+        .take(MAX_PREFETCHES)
+        .collect()
 }
 
 /// If the next tile of a packed `source` is one block of short rows, streams that together sweep it.

@@ -4,6 +4,7 @@
 //! [kernel], which the [interpreter] or native code runs on the tiles that [walk] hands it.
 
 mod cells;
+mod chain;
 mod engine;
 mod flat;
 mod interpreter;
@@ -27,6 +28,7 @@ use fusor_core::ir::{Geometry, RowProgram};
 use fusor_core::runtime::{KernelReport, Launch, Prepared};
 
 use cells::Cells;
+pub(crate) use chain::ChainTask;
 pub(crate) use engine::Compiler;
 use engine::Runnable;
 pub use engine::{Engine, engine, set_engine};
@@ -34,7 +36,7 @@ use flat::Flat;
 use kernel::{Order, StreamRole};
 use partials::Records;
 use pass::{Kept, Pass, SpaceAllocator};
-use tiling::Tiling;
+use tiling::{InChain, Tiling};
 use zones::Zone;
 
 use crate::host::Isa;
@@ -77,12 +79,14 @@ impl RowTask {
         geometry: &Geometry,
         compiler: &Compiler,
         engine: Engine,
+        in_chain: Option<InChain<'_>>,
     ) -> Self {
         let whole = Flat::new(program, geometry, &Default::default());
         let zones = Zone::all(program, &whole);
         let flat =
             zones.first().map_or_else(|| whole.clone(), |largest| Flat::new(program, geometry, largest));
-        let tiling = Tiling::new(&flat);
+        let tiling =
+            in_chain.map_or_else(|| Tiling::new(&flat), |in_chain| Tiling::in_chain(&flat, in_chain));
         let (rows, columns) = (&tiling.rows.cuts, &tiling.columns.cuts);
 
         let mut space = SpaceAllocator::default();

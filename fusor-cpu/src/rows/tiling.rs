@@ -184,16 +184,43 @@ pub(super) struct Tiling {
     pub cycles: f64,
     /// Whether a tile has parts of several long rows, so that memory is not walked in order.
     pub is_blocked: bool,
+    /// For a stage of a chain, whether each buffer is a field, and so in cache.
+    is_field: Vec<bool>,
+}
+
+/// What a stage of a chain knows of its tiles.
+pub(crate) struct InChain<'a> {
+    /// The most that it computes at a time along each axis.
+    pub window: &'a [usize],
+    pub is_field: &'a [bool],
 }
 
 impl Tiling {
+    /// Only its view and its largest tile count, since the chain says what to compute.
+    pub fn in_chain(flat: &Flat, InChain { window, is_field }: InChain<'_>) -> Self {
+        let mut part = flat.clone();
+        part.extents.iter_mut().zip(window).for_each(|(extent, &most)| *extent = most.min(*extent));
+        let Self { view, .. } = Self::new(&part);
+        let mut own = Self::with_tile(flat, view, tile_size(&part, view, 0.0), 0.0);
+        (own.is_blocked, own.is_field) = (window.len() > 1, is_field.into());
+        own
+    }
+
+    pub fn is_field(&self, source: &StreamSource) -> bool {
+        matches!(source.origin, SourceOrigin::Buffer(buffer, _) if self.is_field.get(buffer) == Some(&true))
+    }
+
     pub fn new(flat: &Flat) -> Self {
         let spare = flat.spare_axis();
         let (view, cost) = views(flat)
             .map(|view| (view, view.cost(flat)))
             .min_by(|a, b| a.1.total_cmp(&b.1))
             .unwrap_or((View { lanes: spare, steps: spare, order: Order::Along }, 1.0));
-        let tile = tile_size(flat, view, cost);
+        Self::with_tile(flat, view, tile_size(flat, view, cost), cost)
+    }
+
+    fn with_tile(flat: &Flat, view: View, tile: Extent, cost: f64) -> Self {
+        let spare = flat.spare_axis();
         let (lanes, steps) = (
             AxisCuts::new(flat, view.lanes, tile.lanes, true),
             AxisCuts::new(flat, view.steps, tile.steps, false),
@@ -216,7 +243,16 @@ impl Tiling {
         }
         let group = columns.count.div_ceil(groups.max(1));
         let is_blocked = rows.cuts.longest > 1 && columns.cuts.longest < flat.extents[columns.cuts.axis];
-        Self { is_blocked, view, groups: columns.count.div_ceil(group), group, rows, columns, cycles }
+        Self {
+            is_blocked,
+            view,
+            groups: columns.count.div_ceil(group),
+            group,
+            rows,
+            columns,
+            cycles,
+            is_field: Vec::new(),
+        }
     }
 
     pub fn largest(&self) -> Extent {

@@ -28,7 +28,9 @@ static TRUTHS: [u32; 2] = [0, 1];
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct CacheLine(#[expect(dead_code, reason = "it is used through pointers")] [u8; CACHE_LINE]);
+pub(super) struct CacheLine(
+    #[expect(dead_code, reason = "it is used through pointers")] pub [u8; CACHE_LINE],
+);
 
 /// What a thread keeps between launches, so that a launch allocates nothing.
 #[derive(Default)]
@@ -56,6 +58,42 @@ pub(super) unsafe fn launch(task: &RowTask, launch: Launch<'_>) {
     });
     if let [bytes] = task.partials[..] {
         in_chunks(task, launch, tiling.rows.count, bytes as f64 / 4.0, |walker, tile| walker.gather(tile));
+    }
+}
+
+/// Runs a map on this thread, for a `block` of coordinates in which every access is affine.
+///
+/// # Safety
+/// As for `Prepared::launch`, with `bases` for the buffers, and for the addresses of this block only.
+pub(super) unsafe fn run_block(
+    task: &RowTask,
+    scalars: &[u64],
+    bases: impl Iterator<Item = *mut u8>,
+    block: &[Range<usize>],
+) {
+    let (view, largest) = (task.tiling.view, task.tiling.largest());
+    let mut walker = Walker::new(task, Launch { buffers: &[], scratch: &[], scalars });
+    walker.workspace.as_mut().expect("a walker has one between tiles").bases.extend(bases);
+    walker.at.iter_mut().zip(block).for_each(|(at, own)| *at = own.start);
+    'tiles: loop {
+        let left = |axis: usize| block[axis].end - walker.at[axis];
+        let tile =
+            Extent { lanes: largest.lanes.min(left(view.lanes)), steps: largest.steps.min(left(view.steps)) };
+        walker.run_tile(0, tile, walker.totals());
+        for (axis, (at, own)) in walker.at.iter_mut().zip(block).enumerate().rev() {
+            *at += if axis == view.lanes {
+                tile.lanes
+            } else if axis == view.steps {
+                tile.steps
+            } else {
+                1
+            };
+            if *at < own.end {
+                continue 'tiles;
+            }
+            *at = own.start;
+        }
+        return;
     }
 }
 

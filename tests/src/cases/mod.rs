@@ -5,6 +5,7 @@ mod accuracy;
 mod algorithms;
 mod archives;
 mod arrays;
+mod chains;
 mod compiled;
 mod counts;
 mod derivatives;
@@ -57,6 +58,7 @@ groups! {
     loops,
     compiled,
     derivatives,
+    chains,
     counts,
     layouts,
     sweeps,

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use fusor::Result;
-use fusor_core::ir::Task;
+use fusor_core::ir::{StageBuffer, Target, Task};
 use fusor_core::runtime::{Binding, Executor, HostMemory, Launch, Memory, Prepared};
 use fusor_cpu::{Engine, Isa};
 
@@ -18,6 +18,7 @@ const CACHE_LINE: usize = 64;
 
 thread_local! {
     static ENGINE: Cell<Option<Engine>> = const { Cell::new(None) };
+    static TILE_BYTES: Cell<Option<usize>> = const { Cell::new(None) };
     /// Fences are kept, since protecting pages costs more than most tasks.
     static SPARE: RefCell<Vec<&'static Fence>> = const { RefCell::new(Vec::new()) };
 }
@@ -36,10 +37,26 @@ pub fn with_engine<R>(engine: Engine, work: impl FnOnce() -> R) -> R {
     result
 }
 
+/// Runs `work` with every chain of stencils that can be made in tiles of these `bytes`, however small the grids.
+pub fn with_tiles<R>(bytes: usize, work: impl FnOnce() -> R) -> R {
+    // Plans are found by their functions alone.
+    fusor::Device::cpu().trim();
+    TILE_BYTES.set(Some(bytes));
+    let result = work();
+    TILE_BYTES.set(None);
+    fusor::Device::cpu().trim();
+    result
+}
+
 #[derive(Default)]
 pub struct Fenced;
 
 impl Hooks for Fenced {
+    fn target(&self, real: &dyn Executor) -> Target {
+        let forced = |tile_bytes| Target { tile_bytes, cached_bytes: 0, byte_cost: 1 << 24, ..real.target() };
+        TILE_BYTES.get().map_or_else(|| real.target(), forced)
+    }
+
     fn prepare(&self, real: &Arc<dyn Executor>, task: &Task) -> Result<Box<dyn Prepared>> {
         // A user's closure gets checked slices, and must not outlive its kernel.
         if let Task::Kernel(..) = task {
@@ -84,6 +101,13 @@ unsafe fn launch_fenced(prepared: &dyn Prepared, task: &Task, launch: Launch<'_>
                 let is_fixed = geometry.accesses.iter().all(|access| access.drift.is_none());
                 let whole = held - held % buffer.storage.size();
                 (if is_fixed { geometry.spans[index] * buffer.storage.size() } else { whole }, buffer.written)
+            }
+            Task::Chain(chain) => {
+                let mut last = chain
+                    .stages
+                    .iter()
+                    .flat_map(|stage| stage.buffers.iter().zip(&stage.stencil.program.buffers));
+                (held, last.any(|(buffer, own)| own.written && *buffer == StageBuffer::Bound(index)))
             }
             Task::Factor(factor) => (held, index >= factor.operands.len()),
             _ => (held, index + 1 == launch.buffers.len()),

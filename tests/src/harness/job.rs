@@ -8,10 +8,9 @@ use super::case::{Case, Context, Outcome, fail};
 use super::options::Options;
 use super::target::{Target, Variant};
 use crate::cases::GROUPS;
-use crate::programs;
+use crate::programs::{self, Family};
 
-const PROGRAMS: &str = "programs::";
-const DERIVATIVES: &str = "differentiated_programs::";
+const PROGRAMS: &str = Family::ALL[0].0;
 const SAMPLE: &[&str] = &[PROGRAMS, "layouts::"];
 /// With the cases that meet its limits and its want of dtypes.
 const WEBGPU_SAMPLE: &[&str] =
@@ -23,6 +22,7 @@ const FAST_MATHS_SAMPLE: &[&str] =
 /// hundreds of shapes on the CPU alone.
 const NOT_FOR_NVRTC: &[&str] = &[
     "load::",
+    "chains::",
     "threads::",
     "faults::",
     "process::",
@@ -61,13 +61,16 @@ pub fn select(options: &Options, target: &Target) -> Vec<Job> {
         DeviceKind::Software => (20, 5),
         _ => (200, 10),
     };
-    let jobs = |(prefix, default): (&'static str, u64)| {
+    let jobs = |(prefix, family): (&'static str, Family)| {
+        let default = if family == Family::Plain { default } else { default / 2 };
         let end = options.seed.saturating_add(options.programs.unwrap_or(default));
         let seeds =
             (options.seed..end).step_by(per_job as usize).map(move |first| first..end.min(first + per_job));
         seeds.map(move |seeds| Job { name: format!("{prefix}{seeds:?}"), alone: false })
     };
-    let programs = [(PROGRAMS, default), (DERIVATIVES, default / 2)].into_iter().flat_map(jobs);
+    let runs_chains = target.kind == DeviceKind::Cpu && !target.variant.is_nvrtc();
+    let programs =
+        Family::ALL.into_iter().filter(|own| runs_chains || own.1 != Family::Chained).flat_map(jobs);
     let cases = cases().map(|(name, case)| Job { name, alone: case.alone });
     let sample = match target.variant {
         Variant::WebGpu => WEBGPU_SAMPLE,
@@ -82,9 +85,9 @@ pub fn select(options: &Options, target: &Target) -> Vec<Job> {
 }
 
 pub fn run(context: &Context) -> Outcome {
-    for prefix in [PROGRAMS, DERIVATIVES] {
+    for (prefix, family) in Family::ALL {
         if let Some(seeds) = context.job.strip_prefix(prefix).and_then(seeds_of) {
-            return programs::run_seeds(context, seeds, prefix == DERIVATIVES);
+            return programs::run_seeds(context, family, seeds);
         }
     }
     match cases().find(|(name, _)| *name == context.job) {

@@ -1,5 +1,6 @@
 //! Random programs, run on a device and held against the oracle.
 
+pub mod chains;
 mod data;
 mod differentiate;
 mod execute;
@@ -24,17 +25,40 @@ use crate::harness::progress;
 use crate::oracle::Arithmetic;
 use crate::prelude::*;
 
-/// Checks the program of each seed, or else its derivatives, and shrinks the first that fails.
-pub fn run_seeds(context: &Context, seeds: Range<u64>, are_differentiated: bool) -> Outcome {
+/// A kind of random program.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Family {
+    Plain,
+    Differentiated,
+    Chained,
+}
+
+impl Family {
+    /// Each after the start of its jobs' names.
+    pub const ALL: [(&str, Self); 3] = [
+        ("programs::", Self::Plain),
+        ("differentiated_programs::", Self::Differentiated),
+        ("chained_programs::", Self::Chained),
+    ];
+}
+
+/// Checks the program of each seed, and shrinks the first that fails.
+pub fn run_seeds(context: &Context, family: Family, seeds: Range<u64>) -> Outcome {
     let device = context.device();
     for seed in seeds {
         progress(format_args!("seed {seed}"));
-        let checked = if are_differentiated {
-            differentiate::check_seed(seed, &device)
-        } else {
-            // A kernel for each operation is cheap only on the CPU.
-            let mode = if device.is_cpu() || seed % 4 == 0 { Mode::Both } else { Mode::Fused };
-            check(&generate::generate(seed, &device.info().dtypes, Arithmetic::of(&device)), &device, mode)
+        let checked = match family {
+            Family::Plain => {
+                // A kernel for each operation is cheap only on the CPU.
+                let mode = if device.is_cpu() || seed % 4 == 0 { Mode::Both } else { Mode::Fused };
+                check(
+                    &generate::generate(seed, &device.info().dtypes, Arithmetic::of(&device)),
+                    &device,
+                    mode,
+                )
+            }
+            Family::Differentiated => differentiate::check_seed(seed, &device),
+            Family::Chained => chains::check_seed(seed).map(drop),
         };
         checked.map_err(|report| {
             Stop::Failed(format!(

@@ -166,6 +166,7 @@ fn try_step(step: &Step, machines: &mut [Machine<'_>], trials: &[Trial], scale: 
     let id = step.defines()?;
     let run = |machine: &mut Machine<'_>| machine.run(step).and_then(|()| machine.read(id)).ok();
     let found = machines.iter_mut().map(run).collect::<Option<Vec<_>>>()?;
+    found.iter().all(|own| own.shape == found[0].shape).then_some(())?;
     let calm =
         |trial: &Trial| &found[trials.iter().position(|own| own.point == trial.point).expect("it is one")];
     if !found[0].dtype.is_inexact() {

@@ -56,6 +56,7 @@ pub fn verify(program: &Program, device: &Device, mode: Mode) -> Result<(), Stri
             None => first = Some((engine, found)),
         }
     }
+    fence::with_tiles(1 << 11, || fused(None)).map_err(failed("fused, in chains"))?;
     [Twist::ColumnMajorInputs, Twist::InputsAtAnOffset, Twist::NothingDropped].into_iter().try_for_each(
         |twist| fused(Some(twist)).map(drop).map_err(|problem| format!("fused, with {twist:?}: {problem}")),
     )

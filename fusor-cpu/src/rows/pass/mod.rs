@@ -75,7 +75,9 @@ impl Pass {
     ) -> (Self, TileKernel) {
         let mut builder = PassBuilder::new(flat, tiling.view, tiling.largest(), flat.stores(number), space);
         let ids = builder.compute(flat.results(number), kept, number);
-        builder.store(&ids, |target| locality::is_streamed(flat, tiling.view, target));
+        builder.store(&ids, |target| {
+            !tiling.is_field(target) && locality::is_streamed(flat, tiling.view, target)
+        });
         let is_computed = |kept: &&Kept| !matches!(flat.nodes[kept.value].code, Code::Load(_));
         for kept in kept.iter().filter(|kept| kept.pass == number).filter(is_computed) {
             let stream = builder.open_kept(kept, StreamRole::Written);

@@ -18,7 +18,7 @@ use guarded::GuardedBuffer;
 use random::{Case, Generator, Random};
 
 fn prepare(case: &Case, engine: Engine) -> RowTask {
-    RowTask::new(&case.program, &case.geometry, &Compiler::new(Default::default()), engine)
+    RowTask::new(&case.program, &case.geometry, &Compiler::new(Default::default()), engine, None)
 }
 
 /// The buffers after a launch, with one `u64` for each element.
