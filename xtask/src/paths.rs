@@ -67,7 +67,9 @@ fn scan(tokens: TokenStream, module: &[String], prefix: &[String], found: &mut V
                 after
             }
             // What a derive writes is compiled in the user's crate.
-            _ if is(first, "quote") && after.first().is_some_and(|next| is(next, "!")) => {
+            _ if (is(first, "quote") || is(first, "parse_quote"))
+                && after.first().is_some_and(|next| is(next, "!")) =>
+            {
                 after.get(2..).unwrap_or(&[])
             }
             TokenTree::Ident(name) if KEYWORDS.split(' ').any(|keyword| name == keyword) => after,

@@ -9,11 +9,11 @@ use crate::calculus::{Arrays, Check, Precision};
 use crate::oracle::Arithmetic;
 
 pub fn check_seed(seed: u64, device: &Device) -> Result<(), String> {
-    let precision = if seed % 3 == 0 { Precision::Single } else { Precision::best_of(device) };
+    let precision = if seed.is_multiple_of(3) { Precision::Single } else { Precision::best_of(device) };
     let smooth = Smooth::part_of(&generate(seed, &device.info().dtypes, Arithmetic::Ieee), seed, precision);
     // Half are within a loop or another closure, and some have their second derivatives checked.
     let wrapper = Wrapper::ALL.get(seed as usize % (2 * Wrapper::ALL.len())).copied();
-    let is_twice = seed % 7 == 0 && precision == Precision::Double;
+    let is_twice = seed.is_multiple_of(7) && precision == Precision::Double;
     let check = |smooth: &Smooth| {
         let function = &|precision, arguments: &Arrays| match wrapper {
             Some(wrapper) => {

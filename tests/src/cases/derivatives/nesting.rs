@@ -40,7 +40,7 @@ pub fn derivatives_nest_to_any_order(_: &Context) -> Outcome {
     fn nth(order: u32, x: &Floats) -> Result<Floats> {
         match order {
             0 => Ok(x.powi(7)),
-            _ if order % 3 == 0 => Ok(jvp(x, &x.ones_like(), |x| nth(order - 1, x))?.1),
+            _ if order.is_multiple_of(3) => Ok(jvp(x, &x.ones_like(), |x| nth(order - 1, x))?.1),
             _ => grad(x, |x| nth(order - 1, x)),
         }
     }
@@ -161,7 +161,7 @@ pub fn custom_rules_serve_under_other_transforms(_: &Context) -> Outcome {
     let forward = |x: &Floats| custom_jvp(x, |x| Ok(x.round()), |x, y, tangent| Ok(tangent * x * y * &scale));
     let reverse =
         |x: &Floats| custom_vjp(x, |x| Ok(x.round()), |x, y, cotangent| Ok(cotangent * x * y * &scale));
-    let functions: [&(dyn Fn(&Floats) -> Result<Floats> + Sync); 2] = [&forward, &reverse];
+    let functions: [&(dyn Fn(&Floats) -> _ + Sync); 2] = [&forward, &reverse];
     for f in functions {
         check_same(&f(&x)?, &x)?;
         check_equal(&grad(&x, |x| f(x)?.sum(..))?, &[2], &[10.0, 40.0])?;

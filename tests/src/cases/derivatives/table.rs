@@ -82,8 +82,10 @@ fn check(cx: &Context, Table { dtype, rows: [single, double] }: Table) -> Outcom
     Ok(())
 }
 
+type Unary = fn(&Floats) -> Result<Floats>;
+
 /// Those that have no derivative, each with a use that must fail.
-const REFUSED: &[(&str, fn(&Floats) -> Result<Floats>)] = &[
+const REFUSED: &[(&str, Unary)] = &[
     ("bitcast", |x| x.cast::<f16>()?.bitcast::<bf16>()?.cast()),
     ("unique", |x| x.unique()),
     ("unique_counts", |x| Ok(x.unique_counts()?.0)),
