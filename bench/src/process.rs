@@ -129,7 +129,7 @@ mod tests {
         command.args(["-c", script]);
         let (mut process, _) = Process::start(command, Duration::from_millis(50)).unwrap();
         let request = |name: &str| Request::PrepareProgram {
-            job: ProgramJob { name: name.into(), sizes: Vec::new(), is_f64: false },
+            job: ProgramJob { name: name.into(), sizes: Vec::new(), is_f64: false, is_differentiated: false },
         };
         assert!(matches!(process.ask(&request("hangs")), Err(Trouble::TooSlow(_))));
         process.limit = START_LIMIT;
