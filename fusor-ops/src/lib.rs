@@ -7,6 +7,7 @@
 #![allow(missing_docs, reason = "an operation is documented where users call it, in `fusor`")]
 
 mod ops;
+pub mod science;
 pub mod transform;
 
 pub use ops::*;

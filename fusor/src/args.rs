@@ -41,7 +41,7 @@ pub(crate) mod sealed {
 use sealed::AxesRequest;
 
 /// An axis, shift or position: an `i32`, `isize` or `usize`. Negative axes count from the end.
-pub trait Int: sealed::Int {}
+pub trait Int: sealed::Int + Ints {}
 
 /// One [`Int`], or several in an array, slice, `Vec` or tuple, by value or by reference.
 pub trait Ints: sealed::Ints {}

@@ -29,6 +29,8 @@ use crate::{BackendKind, DType, Device, DynArray, Element, Placement};
 /// `+ - * / % & | ^ << >>` and their assigning forms take arrays, references to them and scalars,
 /// and broadcast as NumPy does. They cannot return an error, so they **panic** when the shapes do
 /// not broadcast or the devices differ. [`try_add`](Self::try_add) and its siblings return it.
+///
+/// A complex array can also be multiplied or divided by a real array or scalar on its right.
 pub struct Array<T> {
     pub(crate) tensor: Tensor,
     element: PhantomData<T>,
@@ -37,6 +39,12 @@ pub struct Array<T> {
 impl<T> Clone for Array<T> {
     fn clone(&self) -> Self {
         Self { tensor: self.tensor.clone(), element: PhantomData }
+    }
+}
+
+impl<T> AsRef<Self> for Array<T> {
+    fn as_ref(&self) -> &Self {
+        self
     }
 }
 

@@ -155,7 +155,8 @@ impl Device {
     }
 
     /// Evaluates several arrays, of any types and shapes, in one plan, so that work they share is
-    /// done once. Like [`Array::eval`](crate::Array::eval), it does not wait for a GPU.
+    /// done once. Like [`Array::eval`](crate::Array::eval), it does not wait for a GPU. For a `Vec` of arrays,
+    /// use [`resolve`](Self::resolve).
     ///
     /// ```
     /// # use fusor::prelude::*;
@@ -172,6 +173,21 @@ impl Device {
     pub fn resolve_batch(&self, arrays: &[&dyn AnyArray]) -> Result<()> {
         let tensors: SmallVec<[_; 8]> = arrays.iter().map(|array| tensor_of(*array)).collect();
         Tensor::evaluate_all(self.0, &tensors)
+    }
+
+    /// [`resolve_batch`](Self::resolve_batch) for the arrays of a [`Tree`](crate::Tree), such as a `Vec` of them.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let parts: Vec<Array<f32>> = Array::ones([8])?.exp().split(4, 0)?;
+    /// parts[0].device().resolve(&parts)?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As `resolve_batch`.
+    pub fn resolve(&self, arrays: &impl crate::Tree) -> Result<()> {
+        Tensor::evaluate_all(self.0, &Vec::from_iter(&crate::tree::flatten(arrays).tensors))
     }
 
     /// Its counts of kernels and bytes, over all threads.

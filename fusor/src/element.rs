@@ -53,6 +53,10 @@ pub trait Number: Element + num_traits::NumAssign {
     type Sum: Number<Sum = Self::Sum>;
 }
 
+/// A [`Number`] that is not complex: an [`Integer`] or a [`Float`].
+pub trait Real: Number<Real = Self> {}
+impl<T: Number<Real = T>> Real for T {}
+
 /// An element with `&`, `|`, `^` and `!`: `bool` or an [`Integer`].
 pub trait Bitwise: Element {}
 

@@ -16,6 +16,9 @@
 //! ```
 
 use fusor_ops::frequencies;
+#[doc(inline)]
+pub use fusor_ops::science::Norm;
+use fusor_ops::science::Trigonometric;
 
 use crate::element::exact;
 use crate::{Array, Axes, Complex, Element, Float, Inexact, Int, Result, Shape, get_active_device};
@@ -175,4 +178,38 @@ wrappers! {
     /// ```
     pub fn rfftfreq<T: Float>(len: usize, spacing: T) -> Result<Array<T>> =
         frequencies(get_active_device()?.0, T::DTYPE, len, exact(spacing).real(), true);
+}
+
+/// A row is a transform, its form with options, whether it is a sine transform and an inverse, and what it makes of `[1, 2]`.
+macro_rules! trigonometric {
+    ($($(#[$doc:meta])* $name:ident $with:ident ($is_sine:literal, $is_inverse:literal) $printed:literal;)*) => {wrappers! {$(
+        $(#[$doc])*
+        ///
+        /// ```
+        /// # use fusor::{fft, prelude::*};
+        #[doc = concat!("let found = fft::", stringify!($name), "(&Array::from_slice(&[1.0f32, 2.0], [2])?, 0)?;")]
+        #[doc = concat!("assert_eq!(format!(\"{found:.3}\"), \"", $printed, "\");")]
+        /// # Ok::<(), Error>(())
+        /// ```
+        ///
+        /// # Errors
+        /// If `axis` is out of range or empty.
+        pub fn $name<T: Inexact>(a: &Array<T>, axis: impl Int) -> Result<Array<T>> =
+            Trigonometric { is_sine: $is_sine, is_inverse: $is_inverse, kind: 2, norm: Norm::Backward }.apply(&a.tensor, a.axis(axis)?);
+
+        #[doc = concat!("[`", stringify!($name), "`] of SciPy's type `kind`, from 1 to 4, and with a chosen scaling.")]
+        pub fn $with<T: Inexact>(a: &Array<T>, axis: impl Int, kind: usize, norm: Norm) -> Result<Array<T>> =
+            Trigonometric { is_sine: $is_sine, is_inverse: $is_inverse, kind, norm }.apply(&a.tensor, a.axis(axis)?);
+    )*}};
+}
+
+trigonometric! {
+    /// The cosine transform of type 2 along `axis`: term `k` is `2 Σ a[j] cos(π k (2j + 1) / 2n)`.
+    dct dct_with (false, false) "[ 6.    -1.414]";
+    /// The inverse of [`dct`].
+    idct idct_with (false, true) "[ 0.957 -0.457]";
+    /// The sine transform of type 2 along `axis`: term `k` is `2 Σ a[j] sin(π (k + 1) (2j + 1) / 2n)`.
+    dst dst_with (true, false) "[ 4.243 -2.   ]";
+    /// The inverse of [`dst`].
+    idst idst_with (true, true) "[ 0.854 -0.146]";
 }

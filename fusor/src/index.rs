@@ -1,7 +1,10 @@
 //! Reading and writing the elements that indices, masks or slices pick. A write that fails leaves the
 //! array as it was.
 
+use fusor_ops::science::numerics::{raveled, written_at};
+
 use crate::slice::picks;
+use crate::wrappers::tensors;
 use crate::{Array, Element, Int, Integer, Number, Operand, OutOfRange, Result, SliceItem};
 
 wrappers! { impl<T: Element> Array<T>:
@@ -43,6 +46,34 @@ wrappers! { impl<T: Element> Array<T>:
     ) -> Result<Self> =
         self.tensor.take(&indices.tensor, self.axis(axis)?, Some(rule));
 
+    /// NumPy's `a[rows, columns]`, with an array of `indices` for each of the first axes. Those broadcast together, and are
+    /// checked as by [`take`](Self::take).
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let table = Array::arange(0, 6, 1)?.reshape([2, 3])?;
+    /// let (rows, columns) = (Array::from_slice(&[0, 1], [2])?, Array::from_slice(&[2, -3], [2])?);
+    /// assert_eq!(table.take_at(&[&rows, &columns])?.to_vec()?, [2, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If an index is out of range, there are more arrays than axes or none, they do not broadcast, or the devices differ.
+    pub fn take_at<I: Integer>(&self, indices: &[impl AsRef<Array<I>>]) -> Result<Self> =
+        raveled(&self.tensor, &tensors(indices)).and_then(|(merged, positions)| merged.take(&positions, 0, None));
+
+    /// NumPy's `a[rows, columns] = values`: [`put`](Self::put) at the places of [`take_at`](Self::take_at).
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let (mut a, both) = (Array::<i32>::zeros([2, 2])?, Array::arange(0, 2, 1)?);
+    /// a.put_at(&[&both, &both], 7)?;
+    /// assert_eq!(a.to_vec()?, [7, 0, 0, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn put_at<I: Integer>(&mut self, indices: &[impl AsRef<Array<I>>], values: impl Operand<T>) -> Result<()> =
+        self.set(written_at(&self.tensor, &tensors(indices), |x, at| x.put(at, &self.operand(&values), 0, None)));
+
     /// From each line along `axis`, the elements at that line's own `indices`, which have the array's
     /// rank and broadcast with it along the other axes. They are checked as by [`take`](Self::take).
     ///
@@ -75,7 +106,8 @@ wrappers! { impl<T: Element> Array<T>:
     /// Writes `value`, an array or a scalar, to the part that [`s!`](crate::s) describes.
     ///
     /// The write is in place if nothing else shares the array's memory. Clones and views made
-    /// earlier keep the old elements, so `value` may overlap what it replaces.
+    /// earlier keep the old elements, so `value` may overlap what it replaces. `a.slice(..)?.assign(..)`
+    /// changes only that slice; to change `a` through one, use [`slice_mut`](Self::slice_mut).
     ///
     /// ```
     /// # use fusor::prelude::*;
@@ -275,6 +307,19 @@ wrappers! { impl<T: Number> Array<T>:
         &mut self, indices: &Array<I>, values: impl Operand<T>, axis: impl Int,
     ) -> Result<()> =
         self.set(self.tensor.scatter_add(&indices.tensor, &self.operand(&values), self.axis(axis)?, None));
+
+    /// NumPy's `add.at(a, (rows, columns), values)`: [`scatter_add`](Self::scatter_add) at the places of
+    /// [`take_at`](Self::take_at).
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let (mut a, twice) = (Array::<i32>::zeros([2, 2])?, Array::from_slice(&[1, 1], [2])?);
+    /// a.scatter_add_at(&[&twice, &twice], 3)?;
+    /// assert_eq!(a.to_vec()?, [0, 0, 0, 6]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn scatter_add_at<I: Integer>(&mut self, indices: &[impl AsRef<Array<I>>], values: impl Operand<T>) -> Result<()> =
+        self.set(written_at(&self.tensor, &tensors(indices), |x, at| x.scatter_add(at, &self.operand(&values), 0, None)));
 
     /// As [`scatter_add`](Self::scatter_add), with a rule for indices outside the axis in place of the
     /// check.

@@ -12,12 +12,14 @@ wrappers! {
     /// # use fusor::prelude::*;
     /// let (a, b) = (Array::arange(0, 2, 1)?, Array::arange(5, 8, 1)?);
     /// assert_eq!(concat(&[&a, &b], 0)?.to_vec()?, [0, 1, 5, 6, 7]);
+    /// let parts: Vec<Array<i32>> = vec![b, a];
+    /// assert_eq!(concat(&parts, 0)?.to_vec()?, [5, 6, 7, 0, 1]);
     /// # Ok::<(), Error>(())
     /// ```
     ///
     /// # Errors
     /// If there are no arrays, `axis` is out of range, or they differ in device or along another axis.
-    pub fn concat<T: Element>(arrays: &[&Array<T>], axis: impl Int) -> Result<Array<T>> =
+    pub fn concat<T: Element>(arrays: &[impl AsRef<Array<T>>], axis: impl Int) -> Result<Array<T>> =
         ops::concat(&tensors(arrays), axis_of(axis.widen(), first_shape(&tensors(arrays))?)?);
 
     /// Joins arrays of one shape along a new axis, which is `axis` of the result.
@@ -31,7 +33,7 @@ wrappers! {
     ///
     /// # Errors
     /// If there are no arrays, `axis` is out of range, or they differ in shape or device.
-    pub fn stack<T: Element>(arrays: &[&Array<T>], axis: impl Int) -> Result<Array<T>> =
+    pub fn stack<T: Element>(arrays: &[impl AsRef<Array<T>>], axis: impl Int) -> Result<Array<T>> =
         ops::stack(&tensors(arrays), new_axis_of(axis.widen(), first_shape(&tensors(arrays))?)?);
 }
 

@@ -36,6 +36,7 @@
 //! | Index and write | [`take`](Array::take), [`extract`](Array::extract), [`assign`](Array::assign), [`scatter_add`](Array::scatter_add) |
 //! | Scan, sort and search | [`cumsum`](Array::cumsum), [`sort`](Array::sort), [`searchsorted`](Array::searchsorted) |
 //! | Multiply and transform | [`matmul`](Array::matmul), [`fft`], [`linalg`], [`signal`] |
+//! | Filter signals and images | [`signal`], [`ndimage`], [`special`] |
 //! | Compile a loop or a function | [`iterate`], [`scan`], [`while_loop`], [`jit`], [`tree`] |
 //! | Differentiate, or map over a batch | [`grad`], [`jvp`], [`vjp`], [`jacobian`], [`checkpoint`], [`custom_jvp`], [`vmap`] |
 //! | Write generic code | [`Element`], [`Number`], [`Integer`], [`Float`], [`DynArray`] |
@@ -77,6 +78,8 @@ pub mod kernel;
 pub mod linalg;
 mod make;
 mod matmul;
+pub mod ndimage;
+mod numerics;
 pub mod opencl;
 mod order;
 mod random;
@@ -84,6 +87,8 @@ mod read;
 mod reduce;
 pub mod signal;
 mod slice;
+mod slice_mut;
+pub mod special;
 mod statistics;
 pub mod tree;
 mod update;
@@ -102,8 +107,8 @@ pub use derivatives::{
 };
 pub use device::Device;
 pub use dyn_array::{AnyArray, DynArray};
-pub use element::{Bitwise, Element, Float, Inexact, Integer, Number};
-pub use elementwise::Operand;
+pub use element::{Bitwise, Element, Float, Inexact, Integer, Number, Real};
+pub use elementwise::{Factor, Operand};
 pub use fusor_core::ir::Placement;
 pub use fusor_core::ir::info::{BackendKind, DeviceId, DeviceInfo, DeviceKind, PlatformInfo};
 pub use fusor_core::runtime::Stats;
@@ -116,9 +121,13 @@ pub use half::{self, bf16, f16};
 pub use join::{Sections, concat, stack};
 pub use make::meshgrid;
 pub use num_complex::{self, Complex};
-pub use random::Rng;
-pub use slice::{NewAxis, SliceItem, SliceRange};
-pub use statistics::Bins;
+#[cfg(feature = "linalg")]
+pub use numerics::polyfit;
+pub use numerics::polyval;
+pub use random::{Replace, Rng};
+pub use slice::{Ellipsis, NewAxis, SliceItem, SliceRange};
+pub use slice_mut::SliceMut;
+pub use statistics::{Bins, histogram2d, histogram2d_weighted};
 pub use tree::Tree;
 
 /// What most programs need. Nothing is ever added to it, so a glob import of it stays unambiguous.

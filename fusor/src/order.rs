@@ -2,7 +2,7 @@
 
 use fusor_core::ir::Reduction::{Max, Min, Prod, Sum};
 
-use crate::{Array, Element, Int, Integer, Number, Operand, Result, Side};
+use crate::{Array, Element, Int, Integer, Number, Operand, Real, Result, Side};
 
 wrappers! { impl<T: Number> Array<T>:
     /// The running sum along `axis`. Its type and accuracy are those of [`sum`](Self::sum).
@@ -304,4 +304,20 @@ wrappers! { impl<T: Element> Array<T>:
     /// # Errors
     /// If there are more than `u32::MAX` members, or the devices differ.
     pub fn isin(&self, members: &Self) -> Result<Array<bool>> = self.tensor.isin(&members.tensor);
+}
+
+wrappers! { impl<T: Real> Array<T>:
+    /// The `k` least elements along `axis`, from the least up, and their positions: the start of a [`sort`](Self::sort).
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let (values, positions) = Array::from_slice(&[4, 3, 9, 3], [4])?.bottom_k(3, 0)?;
+    /// assert_eq!((values.to_vec()?, positions.to_vec()?), (vec![3, 3, 4], vec![1, 3, 0]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`top_k`](Self::top_k).
+    pub fn bottom_k(&self, k: usize, axis: impl Int) -> Result<(Self, Array<u32>)> =
+        self.tensor.bottom_k(k, self.axis(axis)?);
 }

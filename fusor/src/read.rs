@@ -1,7 +1,12 @@
 //! Evaluating arrays, reading them, and moving them between devices and kinds of memory.
 
+use std::borrow::Cow;
+
 use fusor_core::error;
-use fusor_core::graph::{self, Node, trace, transfer};
+use fusor_core::graph::{self, Node, Stored, trace, transfer};
+use fusor_core::ir::Layout;
+use fusor_core::runtime::HostMemory;
+use fusor_ops::Tensor;
 
 use crate::{Array, Device, Element, Placement, Result};
 
@@ -25,12 +30,102 @@ impl<T: Element> Array<T> {
     /// [`to_vec`](Self::to_vec), without blocking while a GPU works.
     pub async fn to_vec_async(&self) -> Result<Vec<T>> {
         check_readable("to_vec", &self.tensor.node)?;
-        let (host, bytes) = (self.tensor.node.device().host(), self.tensor.node.bytes());
-        host.check_fits("to_vec", bytes)?;
-        let mut raw: Vec<T::Raw> =
-            host.account().obtain(host.id(), bytes, || bytemuck::try_zeroed_vec(self.len()).ok())?;
+        let mut raw = zeroed::<T>("to_vec", &self.tensor.node, self.len())?;
         transfer::download(&self.tensor.readable()?.node, bytemuck::cast_slice_mut(&mut raw)).await?;
         Ok(T::from_raw_vec(raw))
+    }
+
+    /// Evaluates the array and lends its row-major elements: without a copy if they lie so in host memory, and else as
+    /// [`to_vec`](Self::to_vec) gives them.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Device::cpu().arange(0, 100, 1)?;
+    /// assert_eq!(a.as_slice()?[7], 7);
+    /// assert_eq!(a.as_slice()?.as_ptr(), a.as_slice()?.as_ptr());
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As `to_vec`.
+    pub fn as_slice(&self) -> Result<Cow<'_, [T]>> {
+        check_readable("as_slice", &self.tensor.node)?;
+        match self.lent()? {
+            Some((elements, layout)) if layout.is_contiguous(self.shape()) => {
+                Ok(elements[layout.offset..][..self.len()].into())
+            }
+            _ => self.to_vec().map(Cow::Owned),
+        }
+    }
+
+    /// Evaluates an array in host memory, and lends the buffer that it is in.
+    pub(crate) fn lent(&self) -> Result<Option<(&[T], Layout)>> {
+        if self.placement() != Placement::Host || self.is_empty() {
+            return Ok(None);
+        }
+        self.eval()?;
+        self.device().sync()?;
+        Ok(self.tensor.node.lend().and_then(|Stored { buffer, layout, .. }| {
+            // SAFETY: a node keeps a lent buffer for good, and no step writes to a buffer that a handle
+            // reaches. The result borrows such a handle.
+            let bytes = unsafe { &*std::ptr::from_ref(buffer.host_bytes()?) };
+            Some((bytemuck::checked::try_cast_slice(bytes).ok()?, layout))
+        }))
+    }
+
+    /// The row-major elements. On the CPU, work that is still pending is computed straight into the vector, and one that
+    /// came from [`from_vec`](Self::from_vec) is given back if nothing else shares it.
+    ///
+    /// Any other array is copied, since fusor aligns its own memory in a way that no `Vec` can free. Read such a one with
+    /// [`as_slice`](Self::as_slice).
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let elements = vec![0.5f32; 1000];
+    /// let address = elements.as_ptr();
+    /// let mut a = Device::cpu().from_vec(elements, [10, 100])?;
+    /// a.assign(s![0], 2.0)?;
+    /// let elements = a.into_vec()?;
+    /// assert_eq!((elements[0], elements.as_ptr()), (2.0, address));
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`to_vec`](Self::to_vec).
+    pub fn into_vec(self) -> Result<Vec<T>> {
+        check_readable("into_vec", &self.tensor.node)?;
+        if !self.device().is_cpu() {
+            return self.to_vec();
+        }
+        let (len, mut tensor) = (self.len(), self.tensor);
+        if tensor.node.is_computed_afresh() {
+            // The planner would drop a vector of which nothing is kept, so this has one more element.
+            let room = HostMemory::adopt(zeroed::<T>("into_vec", &tensor.node, len + 1)?);
+            tensor = Tensor::adopt(tensor.device(), T::DTYPE, &[len + 1], room)?.starting_with(&tensor)?;
+        }
+        tensor.evaluate()?;
+        let mut elements =
+            tensor.node.into_vec().map(T::from_raw_vec).or_else(|node| Self::of(node.into()).to_vec())?;
+        elements.truncate(len);
+        Ok(elements)
+    }
+
+    /// The same elements in memory of their own, computed now. A small slice then no longer keeps its source alive.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let large = Array::from_vec(vec![1.0f32; 1_000_000], [1000, 1000])?;
+    /// let row = large.slice(s![7])?.copy()?;
+    /// drop(large); // Its memory is free.
+    /// assert_eq!(row.shape(), [1000]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`to_vec`](Self::to_vec).
+    pub fn copy(&self) -> Result<Self> {
+        let copy = Self::of(self.tensor.copy());
+        if copy.tensor.node.is_traced() { Ok(copy) } else { copy.eval().map(|()| copy) }
     }
 
     /// Evaluates an array of one element, of any rank, and returns that element.
@@ -133,6 +228,13 @@ impl<T: Element> Array<T> {
     pub fn needs_copy(&self, device: &Device, placement: Placement) -> bool {
         transfer::needs_copy(&self.tensor.node, device.0, placement)
     }
+}
+
+/// Room for `len` elements on the host of a node's device.
+fn zeroed<T: Element>(call: &'static str, node: &Node, len: usize) -> Result<Vec<T::Raw>> {
+    let (host, bytes) = (node.device().host(), len.saturating_mul(size_of::<T>()));
+    host.check_fits(call, bytes)?;
+    host.account().obtain(host.id(), bytes, || bytemuck::try_zeroed_vec(len).ok())
 }
 
 fn check_readable(call: &'static str, node: &Node) -> Result<()> {

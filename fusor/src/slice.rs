@@ -15,7 +15,8 @@ use crate::args::Int;
 /// - a position takes one element and removes the axis;
 /// - a range, with an optional `;step`, takes the range first and then steps through it, from its far
 ///   end when the step is negative;
-/// - [`NewAxis`] inserts an axis of length 1.
+/// - [`NewAxis`] inserts an axis of length 1;
+/// - `...` stands for the axes left over, so that the items after it are for the last axes.
 ///
 /// Negative positions and bounds count from the end.
 ///
@@ -25,19 +26,32 @@ use crate::args::Int;
 /// assert_eq!(a.slice(s![1..-1])?.to_vec()?, [1, 2, 3, 4]);
 /// assert_eq!(a.slice(s![1..5;-2])?.to_vec()?, [4, 2]);
 /// assert_eq!(a.slice(s![NewAxis, ..;2])?.shape(), [1, 3]);
+/// assert_eq!(a.reshape([1, 2, 3])?.slice(s![..., 0])?.to_vec()?, [0, 3]);
 /// # Ok::<(), Error>(())
 /// ```
 #[macro_export]
 macro_rules! s {
-    (@item $item:expr) => { $crate::SliceItem::from($item) };
-    (@item $range:expr; $step:expr) => { $crate::SliceItem::stepped($range, $step) };
-    () => { [$crate::SliceItem::from(..); 0] };
-    ($($item:expr $(; $step:expr)?),+ $(,)?) => {{
+    (@after [$($done:expr),*]) => {{
         #[allow(clippy::reversed_empty_ranges)]
-        let items = [$($crate::s!(@item $item $(; $step)?)),+];
+        let items: [$crate::SliceItem; _] = [$($done),*];
         items
     }};
+    (@after [$($done:expr),*] ... $(, $($rest:tt)*)?) => {
+        $crate::s!(@after [$($done),*] $crate::Ellipsis $(, $($rest)*)?)
+    };
+    (@after [$($done:expr),*] $range:expr; $step:expr $(, $($rest:tt)*)?) => {
+        $crate::s!(@after [$($done,)* $crate::SliceItem::stepped($range, $step)] $($($rest)*)?)
+    };
+    (@after [$($done:expr),*] $item:expr $(, $($rest:tt)*)?) => {
+        $crate::s!(@after [$($done,)* $crate::SliceItem::from($item)] $($($rest)*)?)
+    };
+    (@$($rest:tt)*) => { compile_error!("each item of `s!` is a position, a range with an optional `;step`, `NewAxis` or `...`") };
+    ($($items:tt)*) => { $crate::s!(@after [] $($items)*) };
 }
+
+/// What `...` is in [`s!`]: all of as many axes as the other items leave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ellipsis;
 
 /// In [`s!`], inserts an axis of length 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -74,6 +88,12 @@ impl SliceItem {
 impl From<NewAxis> for SliceItem {
     fn from(_: NewAxis) -> Self {
         Self(Pick::NewAxis)
+    }
+}
+
+impl From<Ellipsis> for SliceItem {
+    fn from(_: Ellipsis) -> Self {
+        Self(Pick::Ellipsis)
     }
 }
 

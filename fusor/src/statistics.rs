@@ -253,6 +253,28 @@ wrappers! { impl<T: Float> Array<T>:
     pub fn nanargmax(&self, axes: impl Axes) -> Result<Array<u32>> = self.reduced(axes, Tensor::nanargmax);
 }
 
+wrappers! {
+    /// How many pairs of `x` and `y` fall in each cell of a grid, and the grid's edges along `x` and along `y`.
+    ///
+    /// ```
+    /// # use fusor::{Bins, histogram2d, prelude::*};
+    /// let (x, y) = (Array::from_slice(&[0.0f32, 0.1, 1.0], [3])?, Array::from_slice(&[5.0, 5.0, 8.0], [3])?);
+    /// let (counts, _, _) = histogram2d(&x, &y, [Bins::Count(2), Bins::Count(3)])?;
+    /// assert_eq!(counts.to_string(), "[[2 0 0]\n [0 0 1]]");
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`Array::histogram`], and if the shapes differ.
+    pub fn histogram2d<T: Float>(x: &Array<T>, y: &Array<T>, bins: [Bins<'_, T>; 2])
+        -> Result<(Array<u32>, Array<T>, Array<T>)> = x.tensor.histogram2d(&y.tensor, bins.map(Bins::untyped), None);
+
+    /// As [`histogram2d`], with the sum of the pairs' `weights` in each cell.
+    pub fn histogram2d_weighted<T: Float>(x: &Array<T>, y: &Array<T>, bins: [Bins<'_, T>; 2], weights: &Array<T>)
+        -> Result<(Array<T>, Array<T>, Array<T>)> =
+        x.tensor.histogram2d(&y.tensor, bins.map(Bins::untyped), Some(&weights.tensor));
+}
+
 wrappers! { impl<T: Integer> Array<T>:
     /// How often each value from 0 to the greatest occurs, padded with zeros to `min_len` counts. It
     /// waits for the least and greatest elements.

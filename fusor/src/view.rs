@@ -1,5 +1,6 @@
 //! Arrays that show another's elements in a new arrangement. None copies when it can fuse.
 
+use fusor_ops::science::numerics::roll;
 use fusor_ops::{axes_of, new_axis_of};
 
 use crate::slice::picks;
@@ -133,20 +134,27 @@ wrappers! { impl<T: Element> Array<T>:
     /// If an axis is out of range or named twice.
     pub fn flip(&self, axes: impl Axes) -> Result<Self> = self.tensor.flip(&self.axes(axes)?);
 
-    /// Moves the elements `shift` places along `axis`; those that leave one end enter the other.
+    /// Moves the elements `shift` places along `axis`; those that leave one end enter the other. Several
+    /// axes take one shift for them all, or one each.
     ///
     /// ```
     /// # use fusor::prelude::*;
-    /// assert_eq!(Array::arange(0, 4, 1)?.roll(1, 0)?.to_vec()?, [3, 0, 1, 2]);
+    /// let a = Array::arange(0, 4, 1)?;
+    /// assert_eq!(a.roll(1, 0)?.to_vec()?, [3, 0, 1, 2]);
+    /// assert_eq!(a.reshape([2, 2])?.roll([1, -1], [0, 1])?.to_vec()?, [3, 2, 1, 0]);
     /// # Ok::<(), Error>(())
     /// ```
     ///
     /// # Errors
-    /// If `axis` is out of range.
-    pub fn roll(&self, shift: impl Int, axis: impl Int) -> Result<Self> =
-        self.tensor.roll(shift.widen(), self.axis(axis)?);
+    /// If an axis is out of range, or there are several shifts but not one for each axis.
+    pub fn roll(&self, shift: impl Ints, axis: impl Ints) -> Result<Self> =
+        roll(&self.tensor, &shift.widen_all(), &axis.widen_all());
 
     /// The part of the array that [`s!`](crate::s) describes.
+    ///
+    /// It is an array of its own, so **writing to it does not change this one**. For that, use
+    /// [`slice_mut`](Self::slice_mut) or [`assign`](Self::assign). It keeps this one's memory alive, unless you
+    /// [`copy`](Self::copy) it.
     ///
     /// ```
     /// # use fusor::prelude::*;

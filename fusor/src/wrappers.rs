@@ -87,6 +87,8 @@ results! {
     [A: Results] Vec<A> = |list, call| list.iter().try_for_each(|own| own.check(call));
     [const N: usize] [Tensor; N] = |list, call| list.iter().try_for_each(|own| own.check(call));
     [A: Results, B: Results] (A, B) = |(a, b), call| a.check(call).and_then(|()| b.check(call));
+    [] (Tensor, Tensor, Tensor) = |(a, b, c), call| [a, b, c].iter().try_for_each(|own| own.check(call));
+    [] usize = |_, _| Ok(());
     [] () = |_, _| Ok(());
     [] bool = |_, _| Ok(());
 }
@@ -122,6 +124,8 @@ typed! {
         Ok(a) => Ok(A::typed(call, a)),
         Err(cause) => Err(error::named(call, cause)),
     };
+    [A: Element, B: Element] (Array<A>, Array<B>, Array<B>) = |_, all: (Tensor, Tensor, Tensor)| (Array::of(all.0), Array::of(all.1), Array::of(all.2));
+    [] usize = |_, count: usize| count;
     [] () = |_, nothing: ()| nothing;
     [] bool = |_, answer: bool| answer;
 }
@@ -140,8 +144,8 @@ macro_rules! typed_fields {
     )*};
 }
 
-pub(crate) fn tensors<'a, T>(arrays: &[&'a Array<T>]) -> Vec<&'a Tensor> {
-    arrays.iter().map(|array| &array.tensor).collect()
+pub(crate) fn tensors<'a, T: 'a>(arrays: &'a [impl AsRef<Array<T>>]) -> Vec<&'a Tensor> {
+    arrays.iter().map(|array| &array.as_ref().tensor).collect()
 }
 
 impl<T> Array<T> {

@@ -279,6 +279,27 @@ impl Node {
         Some(stored.clone())
     }
 
+    /// Its elements as the vector that they fill, if nothing else can reach them. Otherwise the node, as it was.
+    pub fn into_vec<T: bytemuck::Pod>(self) -> Result<Vec<T>, Self> {
+        let mut state = self.state();
+        let taken = match &mut state.body {
+            Body::Stored(Stored { buffer, layout, .. })
+                if self.references() == 1
+                    && buffer.size() == self.bytes()
+                    && *layout == Layout::contiguous(self.shape()) =>
+            {
+                Arc::get_mut(buffer).and_then(Buffer::take_vec)
+            }
+            _ => None,
+        };
+        if taken.is_some() {
+            // A flush on another thread may still find the node, and must not find the emptied buffer.
+            state.body = Body::Splat([0; _]);
+        }
+        drop(state);
+        taken.ok_or(self)
+    }
+
     pub(super) fn forget_hops(&self) {
         self.0.header.hops.store(0, Relaxed);
     }
@@ -429,6 +450,11 @@ impl Node {
     pub fn splat_element(&self) -> Option<Literal> {
         let Body::Splat(element) = self.state().body else { return None };
         Some(element)
+    }
+
+    /// Whether it is a formula of each element that only this handle holds, so that it needs no buffer but its result's.
+    pub fn is_computed_afresh(&self) -> bool {
+        self.references() == 1 && matches!(self.state().body, Body::Pending(Op::Map(_), _))
     }
 
     /// Whether reading it would run a kernel.

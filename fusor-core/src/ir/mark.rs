@@ -20,6 +20,8 @@ pub enum Mark {
     /// That of a clamped shift of the other, of which only the part inside is ever shown.
     #[allow(missing_docs, reason = "they are those of `Op::Shifted`")]
     Padded { axis: usize, start: isize },
+    /// None is known for what this names, so asking for one is an error.
+    Missing(&'static str),
     /// A user's.
     Custom(CustomRule),
 }
@@ -57,6 +59,7 @@ impl fmt::Display for Mark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Constant => f.write_str("stop_gradient"),
+            Self::Missing(_) => f.write_str("no_derivative"),
             Self::Like(op) => write!(f, "like[{op}]"),
             Self::Padded { axis, start } => write!(f, "padded[axis {axis} from {start}]"),
             Self::Custom(own) => f.write_str(if own.is_reverse { "custom_vjp" } else { "custom_jvp" }),

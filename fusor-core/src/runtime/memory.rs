@@ -74,6 +74,18 @@ impl HostMemory {
         Self { start, len: size_of_val(elements.as_slice()), allocation: start, layout }
     }
 
+    /// Gives back the allocation as a vector, if it is laid out as one of `T`.
+    pub fn take_vec<T: bytemuck::Pod>(&mut self) -> Option<Vec<T>> {
+        let (len, capacity) = (self.len / size_of::<T>(), self.layout.size() / size_of::<T>());
+        if self.start != self.allocation || capacity == 0 || Layout::array::<T>(capacity) != Ok(self.layout) {
+            return None;
+        }
+        let whole = std::mem::ManuallyDrop::new(std::mem::replace(self, Self::adopt(Vec::<u8>::new())));
+        // SAFETY: the global allocator made it with the layout of `capacity` elements, of which `len` are
+        // initialised, and any bytes are a `T`. Nothing else frees it now.
+        Some(unsafe { Vec::from_raw_parts(whole.start.as_ptr().cast(), len, capacity) })
+    }
+
     /// The first byte.
     pub fn as_ptr(&self) -> *mut u8 {
         self.start.as_ptr()

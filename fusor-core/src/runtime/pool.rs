@@ -107,6 +107,16 @@ impl Buffer {
         }
     }
 
+    /// The vector that it [adopted](Self::adopt). It is left with no bytes, and must only be dropped.
+    pub(crate) fn take_vec<T: bytemuck::Pod>(&mut self) -> Option<Vec<T>> {
+        match &mut self.memory {
+            Some(Memory::Host(host)) if self.capacity.is_none() && host.size() == self.bytes => {
+                host.take_vec()
+            }
+            _ => None,
+        }
+    }
+
     /// The size that was asked for.
     pub fn size(&self) -> usize {
         self.bytes

@@ -12,6 +12,9 @@ use fusor_core::{DType, Error, Result, error};
 use super::tracing::innermost_loop;
 use crate::{Draw, Tensor};
 
+/// 2⁶⁴ over the golden ratio, whose multiples are spread most evenly.
+const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
+
 #[derive(Clone)]
 pub struct Generator {
     pub seed: u64,
@@ -37,6 +40,18 @@ fn misuse(reason: &str) -> Error {
 impl Generator {
     pub fn new(seed: u64, draws: u64) -> Self {
         Self { seed, draws, in_loop: None }
+    }
+
+    /// A generator with a key of its own, which is SplitMix64 of this one's place and `index`. No two indices share one.
+    pub fn stream(&self, index: u64) -> Self {
+        let mixed = |key: u64, count: u64| {
+            let start = key.wrapping_add(count.wrapping_add(1).wrapping_mul(GOLDEN));
+            let rounds = [(30, 0xBF58_476D_1CE4_E5B9), (27, 0x94D0_49BB_1331_11EB), (31, 1)];
+            rounds
+                .into_iter()
+                .fold(start, |bits, (shift, factor)| (bits ^ (bits >> shift)).wrapping_mul(factor))
+        };
+        Self::new([self.seed, self.draws, index].into_iter().fold(0, mixed), 0)
     }
 
     /// Whether it belongs to a loop's body, so that `draws` is only a part of its place in the stream.
@@ -97,7 +112,6 @@ impl Generator {
     /// For [`in_body`](Self::in_body), how far on each of `count` streams starts. They are spread over all 2⁶⁴ draws,
     /// from a place that is a hash of this generator's own.
     pub fn offsets_of_streams(&self, device: Device, count: usize) -> Tensor {
-        const GOLDEN: i128 = 0x9E37_79B9_7F4A_7C15;
         let streams = Tensor::iota(device, &[count]).cast(DType::U64);
         let own = streams.integer(self.draws.into());
         let own = self
@@ -107,7 +121,7 @@ impl Generator {
             .fold(own, |own, outer| own + &outer.offset);
         let mixed =
             (0..2).fold(own + 1.0, |bits, _| (&bits ^ (&bits >> 32.0)) * bits.integer(0xBF58_476D_1CE4_E5B9));
-        &streams * streams.integer(GOLDEN) + (&mixed ^ (&mixed >> 29.0))
+        &streams * streams.integer(GOLDEN.into()) + (&mixed ^ (&mixed >> 29.0))
     }
 
     /// Whether it or a clone has drawn in the body that it belongs to.

@@ -41,4 +41,5 @@ pub use interpolation::interp;
 pub(crate) use order::scan::scan_by_pairs;
 pub use order::search::Side;
 pub use random::Draw;
+pub(crate) use random::mul_high;
 pub use statistics::counting::Binning;

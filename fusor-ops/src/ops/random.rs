@@ -13,6 +13,7 @@ use super::check::invalid;
 use crate::{Bounds, Tensor, working};
 
 /// One of a generator's draws, and the array to make of it.
+#[derive(Clone, Copy)]
 pub struct Draw<'a> {
     pub seed: u64,
     /// How many came before it.
@@ -53,11 +54,17 @@ impl Draw<'_> {
 
     /// Four random words for each element.
     fn words(&self) -> Result<[Tensor; 4]> {
+        self.words_of_part(None)
+    }
+
+    /// Four more for each 0-d `U32` `part`. Its number goes in the top byte of the position, which no array reaches.
+    pub(crate) fn words_of_part(&self, part: Option<&Tensor>) -> Result<[Tensor; 4]> {
         self.device.check_new(self.dtype, self.shape)?;
         let position = Tensor::iota(self.device, self.shape);
         let low = position.cast(DType::U32);
         let high =
             if position.dtype() == DType::U64 { (position >> 32.0).cast(DType::U32) } else { low.integer(0) };
+        let high = part.iter().fold(high, |high, &part| high + ((part + 1.0) << 24.0));
         let halves = |number: u64| [number, number >> 32].map(|half| low.integer(half.into()));
         let draw = self.offset.map_or_else(
             || halves(self.number),
@@ -99,7 +106,7 @@ fn below([a, b, c, d]: [Tensor; 4], count: i128) -> Tensor {
 }
 
 /// The upper half of the product of two `U32`s or two `U64`s.
-fn mul_high(a: &Tensor, b: &Tensor) -> Tensor {
+pub(crate) fn mul_high(a: &Tensor, b: &Tensor) -> Tensor {
     if a.dtype() == DType::U32 {
         return a.binary(Binary::MulHigh, b);
     }

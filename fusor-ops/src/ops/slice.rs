@@ -15,12 +15,16 @@ pub enum Pick {
     /// With its start, end and step.
     Range(i128, Bound<i128>, i128),
     NewAxis,
+    /// All of as many axes as the other picks leave.
+    Ellipsis,
 }
 
 impl Tensor {
     /// The shape and view that `picks` make of this tensor. Axes that are left over are taken whole.
     pub fn selection(&self, picks: &[Pick]) -> Result<(Shape, ViewMap)> {
-        let (source, used) = (self.shape(), picks.iter().filter(|&&pick| pick != Pick::NewAxis).count());
+        let used = picks.iter().filter(|pick| matches!(pick, Pick::Position(_) | Pick::Range(..))).count();
+        let (source, gap) = (self.shape(), picks.iter().position(|&pick| pick == Pick::Ellipsis));
+        let (before, after) = gap.map_or((picks, &[][..]), |gap| (&picks[..gap], &picks[gap + 1..]));
         let Some(left_over) = source.len().checked_sub(used) else {
             return Err(invalid(format_args!(
                 "{used} axes are indexed, but shape {source:?} has {}",
@@ -28,11 +32,13 @@ impl Tensor {
             )));
         };
         let (mut map, mut shape) = (ViewMap::permuting(0..0), Shape::new());
-        for pick in picks.iter().copied().chain(std::iter::repeat_n(Pick::Range(0, Unbounded, 1), left_over))
+        for &pick in
+            before.iter().chain(std::iter::repeat_n(&Pick::Range(0, Unbounded, 1), left_over)).chain(after)
         {
             let input = map.starts.len();
             match pick {
                 Pick::NewAxis => shape.push(1),
+                Pick::Ellipsis => return Err(invalid("a slice can have only one `...`")),
                 Pick::Position(index) => {
                     map.starts.push(
                         position(index, source[input]).ok_or_else(|| out_of_range(index, source[input]))?,

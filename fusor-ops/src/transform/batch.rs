@@ -275,6 +275,7 @@ impl Batch {
             }
             Mark::Like(ref op) => unreachable!("nothing is differentiated like {op}"),
             Mark::Constant => (Mark::Constant, Vec::new()),
+            Mark::Missing(_) => (mark.clone(), self.spread_all(others, own)?),
             Mark::Padded { axis, start } => {
                 (Mark::Padded { axis: axis + 1, start }, self.spread_all(others, own)?)
             }

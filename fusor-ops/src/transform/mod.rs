@@ -11,4 +11,5 @@ mod repeat;
 pub mod replay;
 mod vmap;
 
+pub(crate) use self::repeat::repeat;
 pub use self::{closure::*, jit::call, leaves::Leaves, loops::*, vmap::vmap};

@@ -1,4 +1,4 @@
-//! The loops that transforms make from other loops.
+//! The loops that fusor writes itself, on bare tensors.
 
 use fusor_core::Result;
 use fusor_core::runtime::Device;
@@ -10,7 +10,7 @@ use crate::Tensor;
 type Step<'a> = &'a dyn Fn(&Tensor, Vec<Tensor>, Vec<Tensor>) -> Result<Vec<Tensor>>;
 
 /// The last states, and then the stacked rows. If there is a `condition`, the loop ends once that state is false.
-pub(super) fn repeat(
+pub(crate) fn repeat(
     device: Device,
     (steps, condition): (usize, Option<usize>),
     states: &[Tensor],

@@ -6,5 +6,5 @@ mod operand;
 mod operators;
 mod unary;
 
-pub use operand::Operand;
+pub use operand::{Factor, Operand};
 pub(crate) use operand::{Source, source};

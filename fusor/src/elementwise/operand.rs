@@ -6,7 +6,7 @@ use fusor_core::DType;
 use fusor_core::runtime::Device;
 use fusor_ops::{Exact, Tensor};
 
-use crate::{Array, Element};
+use crate::{Array, Complex, Element};
 
 pub(crate) use sealed::Source;
 
@@ -24,6 +24,10 @@ mod sealed {
 
     pub trait Sealed<T> {
         fn untyped_operand(&self, key: Key) -> Source<'_>;
+    }
+
+    pub trait Factor<T> {
+        fn untyped_factor(&self, key: Key) -> (Source<'_>, fusor_core::DType);
     }
 }
 
@@ -75,3 +79,39 @@ operands! {
     &&Array<T>, array => Source::Array(&array.tensor);
     &mut Array<T>, array => Source::Array(&array.tensor);
 }
+
+/// What an `Array<T>` can be multiplied or divided by: an [`Operand`], or for complex elements a real one of their precision.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an `Array<{T}>` or a `{T}`",
+    note = "there is no implicit promotion: convert an array with `cast`, and a scalar with `as` or `from_f64`",
+    note = "a complex array can be scaled by a real operand on its right"
+)]
+pub trait Factor<T>: sealed::Factor<T> {}
+
+#[inline]
+pub(super) fn typed_source<T>(factor: &impl Factor<T>) -> (Source<'_>, DType) {
+    factor.untyped_factor(sealed::Key)
+}
+
+macro_rules! factors {
+    ($([$($generics:tt)*] $type:ty: $own:ty => $element:ty;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<$($generics)*> Factor<$element> for $type {}
+        impl<$($generics)*> sealed::Factor<$element> for $type {
+            #[inline]
+            fn untyped_factor(&self, _: sealed::Key) -> (Source<'_>, DType) {
+                (source::<$own>(self), <$own>::DTYPE)
+            }
+        }
+    )*};
+    ($($part:ty),*) => {$(
+        factors! {
+            [] $part: $part => Complex<$part>;
+            [] Array<$part>: $part => Complex<$part>;
+            [] &Array<$part>: $part => Complex<$part>;
+        }
+    )*};
+}
+
+factors! { [T: Element, R: Operand<T>] R: T => T; }
+factors!(f32, f64);

@@ -1,11 +1,10 @@
 //! To and from `ndarray`. Both crates describe a view by strides, so host memory passes as it is.
 
 use fusor_core::error;
-use fusor_core::graph::Stored;
 use fusor_core::ir::{Term, ViewMap};
 use ndarray::{ArrayD, ArrayRef, ArrayViewD, CowArray, Dimension, IxDyn, ShapeBuilder};
 
-use crate::{Array, Element, Error, Placement, Result, get_active_device};
+use crate::{Array, Element, Error, Result, get_active_device};
 
 impl<T: Element> Array<T> {
     /// An `ndarray` array on the active device. The CPU takes its memory over without copying,
@@ -72,23 +71,14 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// As [`to_vec`](Self::to_vec).
     pub fn as_ndarray(&self) -> Result<CowArray<'_, T, IxDyn>> {
-        if self.placement() == Placement::Host {
-            self.eval()?;
-            self.device().sync()?;
-        }
-        self.host_view().map_or_else(|| self.to_ndarray().map(CowArray::from), |view| Ok(view.into()))
-    }
-
-    fn host_view(&self) -> Option<ArrayViewD<'_, T>> {
-        let Stored { buffer, layout, .. } = self.tensor.node.lend().filter(|_| !self.is_empty())?;
-        let reaches = self.shape().iter().zip(&layout.strides).map(|(&len, step)| (len as isize - 1) * step);
-        let lowest = layout.offset - reaches.map(|reach| reach.min(0).unsigned_abs()).sum::<usize>();
-        // SAFETY: a node keeps a lent buffer for good, and no step writes to a buffer that a handle
-        // reaches. The view borrows such a handle.
-        let bytes = unsafe { &*std::ptr::from_ref(buffer.host_bytes()?) };
-        let strides: Vec<usize> = layout.strides.iter().map(|step| step.cast_unsigned()).collect();
-        let shape = IxDyn(self.shape()).strides(IxDyn(&strides));
-        ArrayViewD::from_shape(shape, &bytemuck::checked::try_cast_slice(bytes).ok()?[lowest..]).ok()
+        let view = self.lent()?.and_then(|(elements, layout)| {
+            let reaches =
+                self.shape().iter().zip(&layout.strides).map(|(&len, step)| (len as isize - 1) * step);
+            let lowest = layout.offset - reaches.map(|reach| reach.min(0).unsigned_abs()).sum::<usize>();
+            let strides: Vec<usize> = layout.strides.iter().map(|step| step.cast_unsigned()).collect();
+            ArrayViewD::from_shape(IxDyn(self.shape()).strides(IxDyn(&strides)), &elements[lowest..]).ok()
+        });
+        view.map_or_else(|| self.to_ndarray().map(CowArray::from), |view| Ok(view.into()))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Convolution, correlation and interpolation, with the conventions of SciPy and NumPy.
+//! Convolution, filters, spectra, rolling statistics and interpolation, with the conventions of SciPy and NumPy.
 //!
 //! ```
 //! # use fusor::{prelude::*, signal::{self, Mode}};
@@ -9,11 +9,14 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod filters;
 mod interpolation;
+mod rolling;
+mod spectra;
 
 #[doc(inline)]
 pub use fusor_ops::{Conv2d, Method, Mode};
-pub use interpolation::interp;
+pub use {filters::*, interpolation::interp, rolling::*, spectra::*};
 
 use crate::{Array, Axes, Number, Result};
 

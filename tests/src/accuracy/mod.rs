@@ -88,7 +88,8 @@ fn measure_batch<T: Float>(device: &Device, functions: &[Function], effort: Effo
 
 fn strict_error(function: Function, dtype: DType, operands: [f64; 2], found: f64) -> f64 {
     let truth = function.reference(operands);
-    let wrong_zero = truth == 0.0 && found == 0.0 && truth.to_bits() != found.to_bits();
+    let wrong_zero =
+        truth == 0.0 && found == 0.0 && truth.to_bits() != found.to_bits() && !function.is_formula();
     if wrong_zero { f64::INFINITY } else { distance(function, dtype, operands, truth, found) }
 }
 
@@ -117,8 +118,7 @@ fn distance(function: Function, dtype: DType, [x, _]: [f64; 2], truth: f64, foun
         true => (top.copysign(found) - truth / 2.0).abs() * 2.0,
         false => (found - truth).abs(),
     };
-    // Left of the origin `ln_gamma` has zeros that no float is at, and its error is absolute.
-    let size = if function == Function::LnGamma && x < 0.0 { truth.abs().max(1.0) } else { truth.abs() };
+    let size = truth.abs().max(function.least_size(x));
     // In `f64` the reference is itself rounded.
     gap / ulp(dtype, size.min(top)) + if dtype == DType::F64 { 0.5 } else { 0.0 }
 }

@@ -60,7 +60,7 @@ fn shapes_that_do_not_fit(_: &Context) -> Outcome {
     check_error(a.squeeze(0), &["squeeze", "[2, 3]"])?;
     check_error(a.item(), &["item", "[2, 3]"])?;
     check_error(a.pad(&[(1, 1)], Boundary::Wrap), &["pad"])?;
-    check_error(concat::<f32>(&[], 0), &["concat"])?;
+    check_error(concat(&Vec::<Array<f32>>::new(), 0), &["concat"])?;
     check_error(Array::arange(0, 5, 0), &["arange", "step"])?;
     Ok(())
 }

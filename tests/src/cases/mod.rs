@@ -35,6 +35,7 @@ mod process;
 mod random_loops;
 mod resources;
 mod row_kernels;
+mod science;
 mod sweeps;
 mod threads;
 mod toolbox;
@@ -59,6 +60,7 @@ groups! {
     compiled,
     derivatives,
     chains,
+    science,
     counts,
     layouts,
     sweeps,

@@ -152,6 +152,11 @@ pub fn matmul(a: &Tensor, b: &Tensor, arithmetic: Arithmetic) -> Option<Tensor> 
             let product = element(&Op::Binary(Binary::Mul), product_type, &factors, arithmetic);
             // Contracted into the sum, a product does not round or overflow by itself.
             let is_finite = |value: Value| value.to_complex().is_finite();
+            let ([x, y], rounded) =
+                (factors.map(Value::to_complex), product.unwrap_or(Value::Any).to_complex());
+            let is_rounded =
+                if a.dtype.is_complex() { x * y != rounded } else { x.re.mul_add(y.re, -rounded.re) != 0.0 };
+            sum.parts.iter_mut().for_each(|part| part.off_grid |= is_rounded);
             sum.add(match product {
                 Some(product) if !is_finite(product) && factors.into_iter().all(is_finite) => Value::Any,
                 product => product.unwrap_or(Value::Any),

@@ -18,6 +18,22 @@ macro_rules! formulas {
 }
 
 impl Tensor {
+    /// The slope of `ln_gamma`: Stirling's series eight places on, and the reflection formula below a half.
+    pub(crate) fn digamma(&self) -> Self {
+        const SHIFT: u8 = 8;
+        const SERIES: [f64; 7] =
+            [1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0, 1.0 / 132.0, -691.0 / 32760.0, 1.0 / 12.0];
+        let (x, is_low) = (self, self.lt(0.5));
+        let near = is_low.select(1.0 - x, x);
+        let far = &near + f64::from(SHIFT);
+        let square = far.recip().square();
+        let tail = SERIES.iter().rev().fold(x.constant(0.0), |sum, &term| (sum + term) * &square);
+        let value =
+            (0..SHIFT).fold(far.ln() - 0.5 / &far - tail, |sum, by| sum - (&near + f64::from(by)).recip());
+        let turn = is_low.select(x - x.round(), 0.25) * std::f64::consts::PI;
+        is_low.select(&value - turn.cos() / turn.sin() * std::f64::consts::PI, &value)
+    }
+
     formulas! {
         floor = |x| x.unary(Unary::Floor);
         ceil = |x| x.unary(Unary::Ceil);

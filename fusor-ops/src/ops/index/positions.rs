@@ -35,7 +35,7 @@ impl Tensor {
     }
 
     /// The positions that `indices` mean along `axis`. With no `rule`, they are checked.
-    pub(super) fn positions_of(&self, indices: &Self, axis: usize, rule: Option<OutOfRange>) -> Result<Self> {
+    pub(crate) fn positions_of(&self, indices: &Self, axis: usize, rule: Option<OutOfRange>) -> Result<Self> {
         let (len, dtype) = (self.shape()[axis], indices.dtype());
         self.check_same_device(indices)?;
         if indices.is_empty() {

@@ -1,7 +1,7 @@
 //! Writing to slices and at indices. Each returns the tensor as it is afterwards.
 
 use fusor_core::Result;
-use fusor_core::ir::ScatterAdd;
+use fusor_core::ir::{Layout, ScatterAdd, Term, ViewMap};
 
 use super::grouping::Grouping;
 use crate::{OutOfRange, Pick, Tensor};
@@ -23,6 +23,14 @@ impl Tensor {
             return value.reshape(self.shape());
         }
         self.with_region(region, &value)
+    }
+
+    /// This 1-d tensor, with the row-major elements of `value` written at its start.
+    pub fn starting_with(&self, value: &Self) -> Result<Self> {
+        let strides = Layout::contiguous(value.shape()).strides;
+        let terms =
+            strides.iter().enumerate().map(|(output, &step)| Term { output, input: 0, step }).collect();
+        self.with_region(ViewMap { starts: [0].into_iter().collect(), terms }, value)
     }
 
     /// The 1-d positions along `axis` that `indices` mean, and the slice of `values` for each.

@@ -29,6 +29,24 @@ impl Tensor {
         };
         Ok((self.gather(axis, &positions)?, positions.positions_below(len)))
     }
+
+    /// The least `k` real elements. Their keys run the other way, and have NaN at the bottom.
+    pub fn bottom_k(&self, k: usize, axis: usize) -> Result<(Self, Self)> {
+        let keys = if self.dtype().is_float() {
+            let wide = self.widened().stop_gradient();
+            let bits = wide.eq(0.0).select(0.0, &wide).bitcast(if wide.dtype() == DType::F64 {
+                DType::I64
+            } else {
+                DType::I32
+            })?;
+            let least = bits.integer(1 << (8 * bits.dtype().size() - 1));
+            wide.is_nan().select(&least, bits.lt(0.0).select(&bits - &least, -&bits))
+        } else {
+            !self
+        };
+        let positions = keys.top_k(k, axis)?.1;
+        Ok((self.gather(axis, &positions)?, positions))
+    }
 }
 
 /// Sorting the reversed axis and reading that backwards keeps equal elements in their order.

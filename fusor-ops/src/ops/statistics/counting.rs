@@ -6,7 +6,7 @@
 use fusor_core::{DType, Result};
 use half::{bf16, f16};
 
-use crate::ops::check::{check_positions, invalid, mismatch};
+use crate::ops::check::{check_positions, checked_len, invalid, mismatch};
 use crate::{Exact, Side, Tensor, linspace, rounded, stack, working};
 
 /// The untyped form of `Bins`.
@@ -25,6 +25,32 @@ struct Spacing {
 impl Tensor {
     /// The counts or summed weights, and the edges.
     pub fn histogram(&self, bins: Binning<'_>, weights: Option<&Self>) -> Result<(Self, Self)> {
+        let (positions, edges) = self.binned(bins)?;
+        Ok((tally(&positions, weights, edges.len() - 1)?, edges))
+    }
+
+    /// The counts or summed weights of pairs, and the edges along both axes.
+    pub fn histogram2d(
+        &self,
+        other: &Self,
+        [down, across]: [Binning<'_>; 2],
+        weights: Option<&Self>,
+    ) -> Result<(Self, Self, Self)> {
+        self.check_same_device(other)?;
+        if self.shape() != other.shape() {
+            return Err(mismatch(self.shape(), other.shape(), "each `x` needs a `y`"));
+        }
+        let ((row, down), (column, across)) = (self.binned(down)?, other.binned(across)?);
+        let shape = [down.len() - 1, across.len() - 1];
+        let len = checked_len(&shape)?;
+        check_positions(len)?;
+        let is_inside = row.lt(shape[0] as f64) & column.lt(shape[1] as f64);
+        let counts = tally(&is_inside.select(row * shape[1] as f64 + column, len as f64), weights, len)?;
+        Ok((counts.reshape(&shape)?, down, across))
+    }
+
+    /// Each element's bin, and the edges.
+    fn binned(&self, bins: Binning<'_>) -> Result<(Self, Self)> {
         let (edges, spacing) = match bins {
             Binning::Edges(edges) => check_edges(edges).map(|()| (edges.clone(), None))?,
             Binning::Range(count, low, high) => even_edges(self, count, [low, high])?,
@@ -32,8 +58,7 @@ impl Tensor {
                 even_edges(self, count, extremes(self)?.map_or([0.0, 1.0], |ends| ends.map(Exact::real)))?
             }
         };
-        let positions = bin_of(&self.flatten(), &edges, spacing)?.reshape(self.shape())?;
-        Ok((tally(&positions, weights, edges.len() - 1)?, edges))
+        Ok((bin_of(&self.flatten(), &edges, spacing)?.reshape(self.shape())?, edges))
     }
 
     pub fn bincount(&self, min_len: usize, weights: Option<&Self>) -> Result<Self> {

@@ -141,6 +141,7 @@ pub(super) fn rule(step: Step<'_>, given: &[Option<Tensor>], wanted: &[bool]) ->
             let (others, given) = (&operands[results.len()..], &given[results.len()..]);
             return match &**mark {
                 Mark::Constant => Ok(vec![None]),
+                Mark::Missing(what) => Err(no_rule(what)),
                 Mark::Like(op) => rule(Step { op, operands: others, results }, given, wanted),
                 &Mark::Padded { axis, start } => given[0]
                     .as_ref()

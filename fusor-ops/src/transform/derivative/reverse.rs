@@ -159,6 +159,7 @@ fn rule(
                 (&operands[results.len()..], &wanted[results.len()..], &mut totals[results.len()..]);
             match &**mark {
                 Mark::Constant => {}
+                Mark::Missing(what) => return Err(super::no_rule(what)),
                 Mark::Like(op) => rule(Step { op, operands: others, results }, given, wanted, totals)?,
                 &Mark::Padded { axis, start } => {
                     let inside =

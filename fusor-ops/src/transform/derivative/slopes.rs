@@ -1,6 +1,6 @@
 //! The derivatives of elementwise operations. One table serves both modes, and real and complex numbers.
 
-use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10, PI};
+use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
 
 use fusor_core::Result;
 use fusor_core::ir::{Binary, MapOp, MathFn, MathFn2, Unary};
@@ -96,8 +96,8 @@ fn of_function(function: MathFn, x: &Tensor, y: &Tensor, t: Tensor) -> Option<Te
         Atanh => t / ((1.0 - x) * (x + 1.0)),
         Erf => t * (-x.square()).exp() * FRAC_2_SQRT_PI,
         Erfc => t * (-x.square()).exp() * -FRAC_2_SQRT_PI,
-        Gamma => t * y * digamma(x),
-        LnGamma => t * digamma(x),
+        Gamma => t * y * x.digamma(),
+        LnGamma => t * x.digamma(),
         Significand => t.times_two_to(-x.exponent()),
         Exponent => return None,
     })
@@ -119,20 +119,4 @@ fn of_function2(function: MathFn2, [a, b, y]: [&Tensor; 3], at: usize, t: Tensor
         (MathFn2::Ldexp, 0) => t.times_two_to(b),
         (MathFn2::Ldexp, _) => return Ok(None),
     }))
-}
-
-/// The slope of `ln_gamma`: Stirling's series eight places on, and the reflection formula below a half.
-fn digamma(x: &Tensor) -> Tensor {
-    const SHIFT: u8 = 8;
-    const SERIES: [f64; 7] =
-        [1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0, 1.0 / 132.0, -691.0 / 32760.0, 1.0 / 12.0];
-    let is_low = x.lt(0.5);
-    let near = is_low.select(1.0 - x, x);
-    let far = &near + f64::from(SHIFT);
-    let square = far.recip().square();
-    let tail = SERIES.iter().rev().fold(x.constant(0.0), |sum, &term| (sum + term) * &square);
-    let value =
-        (0..SHIFT).fold(far.ln() - 0.5 / &far - tail, |sum, by| sum - (&near + f64::from(by)).recip());
-    let turn = is_low.select(x - x.round(), 0.25) * PI;
-    is_low.select(&value - turn.cos() / turn.sin() * PI, &value)
 }

@@ -15,6 +15,8 @@ pub const CASES: &[Case] = cases![
     of_reductions_and_statistics,
     of_views_and_indexing,
     of_products_and_transforms,
+    of_image_filters,
+    of_signals_and_special_functions,
     of_factorisations,
     an_operation_without_a_rule_is_an_error,
     a_gradient_fuses,

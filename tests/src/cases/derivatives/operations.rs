@@ -202,6 +202,59 @@ where
     }
 }
 
+pub fn images<T: Float + Sample>() -> Vec<Row> {
+    use fusor::ndimage::{
+        Mode::{self, Constant, Mirror, Reflect, Wrap},
+        Order::{Cubic, Linear},
+        *,
+    };
+    rows! {
+        (a [4, 5], w [2, 3]) => correlate(a, w, Reflect), convolve(a, w, Mirror);
+        (a [4, 5]) => gaussian_filter(a, 0.6, Reflect), gaussian_filter_with(a, 1.0, [1, 0], 2.0, Wrap), uniform_filter(a, [2, 3], Mode::Nearest),
+            median_filter(a, 3, Constant(0.5)), median_filter(a, [1, 83], Wrap), minimum_filter(a, 2, Reflect), maximum_filter(a, Connectivity(1), Reflect),
+            (sobel(a, 0, Mirror), laplace(a, Reflect)), bilateral_filter(a, 0.5, 0.3, Reflect), (grey_erosion(a, 2, Wrap), grey_dilation(a, 2, Wrap)),
+            (grey_opening(a, [1, 2], Wrap), grey_closing(a, [2, 1], Wrap)), rotate(a, 30.0, Linear, Constant(0.0)),
+            rotate_with(a, 10.0, [0, 1], false, Order::Nearest, Wrap), zoom(a, [1.5, 1.0], Cubic, Mirror), resize(a, [2, 7], Linear, Mirror);
+        (a [4, 5], at [2, 3]) => map_coordinates(a, &(at * number::<T>(3.0)), Cubic, Mirror), affine_transform(a, at, [2, 2], Linear, Mode::Nearest);
+        (a [4, 3]) => (rgb2gray(a), gray2rgb(a)), rgb2hsv(a), hsv2rgb(a), (rgb2ycbcr(a), ycbcr2rgb(a)), equalize_hist(a);
+    }
+}
+
+pub fn real_science<T: Float + Sample>() -> Vec<Row>
+where
+    Complex<T>: Inexact<Part = T>,
+{
+    use fusor::special::*;
+    use signal::{Segments, hilbert, istft, rolling_max, rolling_min, rolling_var, stft, welch};
+    let mut rows = rows! {
+        (a [2, 12]) => stft(a, Segments::new(6)), istft(&stft(a, Segments::new(4))?.square(), Segments::new(4)), welch(a, 2.0, Segments::new(5)),
+            hilbert(a, 1), (rolling_min(a, 3, 1), rolling_max(a, 2, 0)), rolling_var(a, 4, 1, 1), Ok(a.bottom_k(3, 1)?.0);
+        (a [280]) => rolling_var(a, 270, 0, 0), rolling_max(a, 270, 0);
+        (a [6]) => Vec::from([j0, j1, y0, y1, digamma, sinc].map(|function| function(&(a * number::<T>(9.0))))),
+            Vec::from([i0, i1].map(|function| function(&(a * number::<T>(12.0))) * (a * number::<T>(-12.0)).exp())), vec![erfinv(a), ndtr(a), ndtri(a)];
+        (a [6], b [6]) => (logaddexp(a, b), xlogy(a, b)), a.nextafter(b), (a.gradient(b.cumsum(0)?, 0), a.trapezoid(b, 0)),
+            Ok(fusor::histogram2d_weighted(a, b, [Bins::Range(2, number(0.0), number(1.0)); 2], &(a * b))?.0);
+    };
+    #[cfg(feature = "linalg")]
+    rows.extend(rows! { (a [6], b [6]) => fusor::polyfit(&centred(&a.cumsum(0)?), b, 1); });
+    rows
+}
+
+pub fn science<T: Inexact + Sample>() -> Vec<Row> {
+    use fusor::fft::{Norm, dct, dct_with, dst, dst_with, idct, idct_with, idst, idst_with};
+    use signal::{lfilter, resample_poly, rolling_mean, rolling_sum, sosfilt, sosfiltfilt};
+    const SECTION: [f64; 6] = [0.5, 0.2, 0.1, 1.0, -0.5, 0.25];
+    rows! {
+        (a [70]) => lfilter(&[1.0, 0.5], &[1.0, -0.5], a, 0), sosfilt(&[SECTION], a, 0), sosfiltfilt(&[SECTION], a, 0);
+        (a [2, 5]) => (resample_poly(a, 2, 3, 1), resample_poly(a, 5, 2, 1)), (rolling_sum(a, 2, 1), rolling_mean(a, 3, 1)),
+            vec![dct(a, 1)?, idct(a, 0)?, dst(a, 0)?, idst(a, 1)?], (dct_with(a, 1, 1, Norm::Ortho), idct_with(a, 1, 4, Norm::Forward)),
+            (dst_with(a, 1, 1, Norm::Backward), idst_with(a, 1, 3, Norm::Ortho)), (a.nan_to_num(), a.nan_to_num_with(0.0, 1.0, 2.0)),
+            a.take_at(&[list(&[1, 1, 0])?, list(&[4, 4, 2])?]), a.copy();
+        (a [2, 5], b [3]) => fusor::polyval(b, a), changed(a, |a| a.put_at(&[list(&[1, 1, 0])?, list(&[4, 3, 2])?], b)),
+            changed(a, |a| a.scatter_add_at(&[list(&[1, 1, 0])?, list(&[4, 4, 2])?], b)), changed(a, |a| a.slice_mut(s![1, ..;2])?.assign(b));
+    }
+}
+
 #[cfg(not(feature = "linalg"))]
 pub fn factorisations<T>() -> Vec<Row> {
     Vec::new()

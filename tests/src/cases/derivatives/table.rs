@@ -39,6 +39,8 @@ tables! {
     of_reductions_and_statistics: statistics, reductions;
     of_views_and_indexing: , arrangements;
     of_products_and_transforms: real_transforms, products;
+    of_image_filters: images, ;
+    of_signals_and_special_functions: real_science, science;
     of_factorisations: , factorisations;
 }
 
@@ -94,6 +96,7 @@ const REFUSED: &[(&str, Unary)] = &[
     ("intersect1d", |x| x.intersect1d(x)),
     ("setdiff1d", |x| x.setdiff1d(&x.zeros_like())),
     ("histogram", |x| Ok(x.histogram(fusor::Bins::Count(2))?.1)),
+    ("histogram2d", |x| Ok(fusor::histogram2d(x, x, [fusor::Bins::Count(2); 2])?.1)),
 ];
 
 pub fn an_operation_without_a_rule_is_an_error(_: &Context) -> Outcome {
@@ -117,7 +120,8 @@ mod tests {
         from_vec from_slice scalar full zeros ones eye full_like zeros_like ones_like arange linspace fftfreq rfftfreq
         eq ne lt le gt ge is_nan is_infinite is_finite is_sign_negative isclose allclose isin all any count_nonzero
         argmin argmax nanargmin nanargmax argsort searchsorted nonzero flatnonzero bincount matrix_rank matrix_rank_with
-        wrapping_sum wrapping_prod wrapping_cumsum wrapping_cumprod try_bitand try_bitor try_bitxor try_shl try_shr";
+        wrapping_sum wrapping_prod wrapping_cumsum wrapping_cumprod try_bitand try_bitor try_bitxor try_shl try_shr
+        butter butter_sos firwin get_window unravel_index label distance_transform_edt fill to_array";
 
     /// Where there is no operation on arrays, or only what takes a closure.
     const OTHER_FILES: &str = "

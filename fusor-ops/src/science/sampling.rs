@@ -1,0 +1,103 @@
+//! Random orders, choices among slices, and correlated normals.
+
+use fusor_core::ir::FactorJob;
+use fusor_core::{DType, Result};
+
+use super::{require, require_all};
+use crate::check::{check_positions, mismatch};
+use crate::{Draw, Side, Tensor, mul_high, working};
+
+/// Whether a slice may be chosen again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Replace {
+    /// Each choice is among them all.
+    Yes,
+    /// Each is among those not yet chosen.
+    No,
+}
+
+impl Draw<'_> {
+    fn with<'a>(&'a self, dtype: DType, shape: &'a [usize]) -> Draw<'a> {
+        Draw { dtype, shape, ..*self }
+    }
+
+    fn bits(&self, len: usize) -> Result<Tensor> {
+        self.with(DType::U64, &[len]).integers([0, u64::MAX.into()])
+    }
+
+    /// The order of random keys, which are long enough hardly ever to tie.
+    pub fn permutation(&self, len: usize) -> Result<Tensor> {
+        check_positions(len)?;
+        self.bits(len)?.argsort(0)
+    }
+
+    /// `count` slices along the first axis of `items`.
+    pub fn choice(
+        &self,
+        items: &Tensor,
+        count: usize,
+        replace: Replace,
+        weights: Option<&Tensor>,
+    ) -> Result<Tensor> {
+        require(items.rank() > 0, "a", "1-d or more", "0-d")?;
+        let len = items.shape()[0];
+        check_positions(len)?;
+        let is_possible = count <= len || (replace == Replace::Yes && len > 0);
+        require(is_possible, "count", format_args!("at most the {len} items"), count)?;
+        if let Some(weights) = weights.filter(|weights| weights.shape() != [len]) {
+            return Err(mismatch(
+                items.shape(),
+                weights.shape(),
+                "give one weight for each slice along the first axis",
+            ));
+        }
+        let positions = match (weights, replace) {
+            _ if count == 0 => items.zeros(DType::U32, &[0]),
+            (Some(weights), _) => {
+                items.check_same_device(weights)?;
+                self.weighted(&weights.widened().stop_gradient(), count, replace)?
+            }
+            (None, Replace::Yes) => self.with(DType::U32, &[count]).integers([0, len as i128 - 1])?,
+            (None, Replace::No) => self.permutation(len)?.stretch(0, 0, count),
+        };
+        items.take(&positions.positions_below(len), 0, None)
+    }
+
+    fn weighted(&self, weights: &Tensor, count: usize, replace: Replace) -> Result<Tensor> {
+        let needed = if replace == Replace::Yes { 1 } else { count };
+        let are_enough = weights.gt(0.0).cast(DType::U32).wrapping_sum(&[0])?.ge(needed as f64);
+        let reason =
+            format!("the `weights` must be finite and not negative, and at least {needed} of them positive");
+        require_all(&(weights.ge(0.0) & weights.is_finite() & are_enough), reason)?;
+        let shares = weights / weights.max(&[0])?;
+        if replace == Replace::No {
+            // Each item waits for an exponential time at its own rate, and the first to come are chosen.
+            let waits =
+                self.with(weights.dtype(), weights.shape()).standard_exponential(None, weights.dtype())?;
+            return Ok((waits.ln() - weights.ln()).bottom_k(count, 0)?.1);
+        }
+        // As integers, the sums lose no small weight.
+        let ends = (shares * 2f64.powi(62 - weights.len().ilog2() as i32)).cast(DType::U64).cumsum(0)?;
+        ends.searchsorted(&mul_high(&self.bits(count)?, &ends.stretch(0, ends.len() - 1, 1)), Side::Right)
+    }
+
+    /// By the symmetric root of the `covariance`, which is the same whichever eigenvectors are found.
+    pub fn multivariate_normal(&self, mean: &Tensor, covariance: &Tensor) -> Result<Tensor> {
+        mean.check_same_device(covariance)?;
+        if mean.rank() != 1 || covariance.shape() != [mean.len(); 2] {
+            return Err(mismatch(
+                mean.shape(),
+                covariance.shape(),
+                "a mean of n elements needs an n × n covariance",
+            ));
+        }
+        let wide = covariance.widened();
+        let [values, vectors] = wide.factorise(FactorJob::Eigh { has_vectors: true })?;
+        let slack = values.abs().max_or_zero(&[0])? * wide.by_width(1e-5, 1e-8);
+        let is_right = (&wide - wide.swap_axes(0, 1)).abs().le(&slack) & values.ge(-&slack);
+        require_all(&is_right, "the `covariance` must be symmetric and positive semidefinite".into())?;
+        let root = (&vectors * values.maximum(0.0).sqrt()).matmul(&vectors.swap_axes(0, 1))?;
+        let normals = self.with(working(self.dtype), &[self.shape, &[mean.len()]].concat()).normal()?;
+        Ok((normals.matmul(&root)? + mean.widened()).cast(self.dtype))
+    }
+}
