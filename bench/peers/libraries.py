@@ -88,11 +88,11 @@ class Library:
         return a.take(indices, axis=0)
 
     def segment_sum(self, values: Array, rows: Array, starts: Array) -> Array:
-        return np.add.reduceat(values, starts)
+        return self.xp.add.reduceat(values, starts)
 
     def scatter_sum(self, values: Array, indices: Array, length: int) -> Array:
         """The sum of the values at each index. The indices are in no order."""
-        return np.bincount(indices, values, length)
+        return self.xp.bincount(indices, values, length)
 
     def bincount(self, indices: Array, length: int) -> Array:
         return self.xp.bincount(indices, minlength=length)

@@ -23,7 +23,7 @@ fft, nd, signal, special = (
 
 
 def noise(*shape: int) -> Any:
-    bits = np.arange(np.prod(shape), dtype=np.uint32) * np.uint32(2_654_435_761)
+    bits: Any = np.arange(np.prod(shape), dtype=np.uint32) * np.uint32(2_654_435_761)
     bits = (bits ^ (bits >> 15)) * np.uint32(2_246_822_519) >> 8
     return xp.asarray(bits.astype(np.float32).reshape(shape) / 2**24)
 

@@ -16,6 +16,7 @@ use fusor_core::Result;
 use fusor_core::ir::info::{BackendKind, DeviceInfo, PlatformInfo};
 use fusor_core::runtime::{Backend, Counters, Executor};
 use fusor_gpu::GpuExecutor;
+pub use library::set_package_folders;
 pub use offline::OfflineCompiler;
 
 /// Reaches devices through CUDA.

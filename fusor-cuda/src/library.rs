@@ -5,6 +5,7 @@
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use libloading::Library;
 
@@ -95,7 +96,14 @@ pub(crate) fn load_companion(folder: &Path, file: &str) {
     std::mem::forget(unsafe { Library::new(folder.join(file)) }.ok());
 }
 
-/// `FUSOR_CUDA_LIBS` if it is set; else the system's search path, then the toolkit's usual places.
+static PACKAGE_FOLDERS: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
+/// Names the folders in which a package manager has put NVIDIA's libraries. Only the first call counts.
+pub fn set_package_folders(folders: Vec<PathBuf>) {
+    PACKAGE_FOLDERS.get_or_init(|| folders);
+}
+
+/// `FUSOR_CUDA_LIBS` if it is set; else the packages' folders, the system's search path, and the toolkit's usual places.
 fn folders() -> Vec<PathBuf> {
     if let Some(folders) = std::env::var_os("FUSOR_CUDA_LIBS") {
         return std::env::split_paths(&folders).collect();
@@ -103,7 +111,12 @@ fn folders() -> Vec<PathBuf> {
     let roots = ["CUDA_PATH", "CUDA_HOME"].into_iter().filter_map(std::env::var_os).map(PathBuf::from);
     let roots = roots.chain(cfg!(unix).then(|| "/usr/local/cuda".into()));
     let below = if cfg!(windows) { ["bin/x64", "bin"] } else { ["lib64", "lib"] };
-    std::iter::once(PathBuf::new())
+    PACKAGE_FOLDERS
+        .get()
+        .into_iter()
+        .flatten()
+        .cloned()
+        .chain([PathBuf::new()])
         .chain(roots.flat_map(|root| below.map(|folder| root.join(folder))))
         .collect()
 }

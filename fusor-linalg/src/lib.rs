@@ -79,6 +79,7 @@ impl Problem {
             FactorJob::SingularValues => orthogonal::singular_values(a, self.tolerance)?,
             FactorJob::PseudoInverse => orthogonal::pseudo_inverse(a, self.tolerance)?,
             FactorJob::LeastSquares => orthogonal::least_squares(a, b, self.tolerance)?,
+            FactorJob::Eig { has_vectors } => orthogonal::eig(a, has_vectors)?,
             FactorJob::Eigh { has_vectors } => orthogonal::eigh(a, has_vectors)?,
         };
         for (result, output) in results.iter().zip(outputs) {
@@ -96,13 +97,25 @@ impl Problem {
 trait Scalar:
     ComplexField<Real = f64> + ComplexFloat<Real = f64> + From<f64> + Mul<f64, Output = Self> + bytemuck::Pod
 {
+    /// A real type takes the real part.
+    fn of_complex(z: Complex64) -> Self;
+
     fn of(real: f64) -> Self {
         real.into()
     }
 }
 
-impl Scalar for f64 {}
-impl Scalar for Complex64 {}
+impl Scalar for f64 {
+    fn of_complex(z: Complex64) -> Self {
+        z.re
+    }
+}
+
+impl Scalar for Complex64 {
+    fn of_complex(z: Complex64) -> Self {
+        z
+    }
+}
 
 fn any<T: Scalar>(a: &Mat<T>, test: fn(T) -> bool) -> bool {
     (0..a.ncols()).any(|column| a.col_as_slice(column).iter().any(|&x| test(x)))

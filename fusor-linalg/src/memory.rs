@@ -4,7 +4,7 @@
 
 use faer::Par;
 use faer::dyn_stack::StackReq;
-use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd_scratch};
+use faer::linalg::evd::{ComputeEigenvectors, evd_scratch, self_adjoint_evd_scratch};
 use faer::linalg::qr::no_pivoting::factor::recommended_block_size;
 use faer::linalg::svd::{ComputeSvdVectors, svd_scratch};
 use fusor_core::ir::FactorJob;
@@ -63,6 +63,18 @@ impl Problem {
                 matrix(m, sides),
                 matrix(1, sides),
             ],
+            FactorJob::Eig { has_vectors } => {
+                let vectors = if has_vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
+                let scratch = stack(evd_scratch::<T>(
+                    n,
+                    ComputeEigenvectors::No,
+                    vectors,
+                    Par::Seq,
+                    Default::default(),
+                ));
+                // A real copy, faer's own, and the vectors before and after they are scaled.
+                &[scratch, matrix(n, n).saturating_mul(if has_vectors { 4 } else { 2 })]
+            }
             FactorJob::Eigh { has_vectors } => {
                 let vectors = if has_vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
                 let scratch = stack(self_adjoint_evd_scratch::<T>(n, vectors, Par::Seq, Default::default()));

@@ -4,12 +4,14 @@ use std::cmp::Ordering::{Equal, Greater, Less};
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par, Side};
+use num_complex::Complex64;
 
-use crate::{MatrixFault, Scalar, matrix, row};
+use crate::{MatrixFault, Scalar, any, matrix, row};
 
 pub fn qr<T: Scalar>(a: &Mat<T>, is_complete: bool) -> Vec<Mat<T>> {
     let factors = a.qr();
-    let (q, r) = (if is_complete { factors.compute_Q() } else { factors.compute_thin_Q() }, factors.thin_R());
+    let (mut q, r) =
+        (if is_complete { factors.compute_Q() } else { factors.compute_thin_Q() }, factors.thin_R());
     // As in LAPACK, the diagonal is made real. Its angles are otherwise arbitrary, and no derivative could follow them.
     let turn = |i: usize| match (i < r.nrows()).then(|| r[(i, i)]) {
         Some(own) if own.im() != 0.0 => own * own.re().hypot(own.im()).copysign(own.re()).recip(),
@@ -22,7 +24,10 @@ pub fn qr<T: Scalar>(a: &Mat<T>, is_complete: bool) -> Vec<Mat<T>> {
         Equal => T::of(turned(r[(i, j)], turns[i].conj()).re()),
         Greater => T::of(0.0),
     });
-    vec![matrix(q.nrows(), q.ncols(), &|i, j| turned(q[(i, j)], turns[j])), r]
+    for (column, &turn) in turns.iter().enumerate() {
+        q.col_as_slice_mut(column).iter_mut().for_each(|x| *x = turned(*x, turn));
+    }
+    vec![q, r]
 }
 
 /// Divides `a` by a power of two near its largest element, and returns that. The iterations square
@@ -113,4 +118,23 @@ pub fn eigh<T: Scalar>(mut a: Mat<T>, has_vectors: bool) -> Result<Vec<Mat<T>>, 
     let eigen = a.self_adjoint_eigen(Side::Lower).map_err(|_| MatrixFault::NoConvergence)?;
     let values: Vec<f64> = eigen.S().column_vector().iter().map(|value| value.re()).collect();
     Ok(vec![scaled_row(&values, scale), eigen.U().to_owned()])
+}
+
+/// A real matrix takes the real method, whose pairs are exactly conjugate and whose real values are exactly real.
+pub fn eig<T: Scalar>(mut a: Mat<T>, has_vectors: bool) -> Result<Vec<Mat<T>>, MatrixFault> {
+    let (scale, n) = (normalise(&mut a), a.nrows());
+    let (real, is_real) = (matrix::<f64>(n, n, &|i, j| a[(i, j)].re()), !any(&a, |x| x.im() != 0.0));
+    let scaled = |values: &[Complex64]| matrix(1, n, &|_, j| T::of_complex(values[j] * scale));
+    if !has_vectors {
+        let values = if is_real { real.eigenvalues() } else { a.eigenvalues() };
+        return Ok(vec![scaled(&values.map_err(|_| MatrixFault::NoConvergence)?)]);
+    }
+    let eigen = if is_real { real.eigen() } else { a.eigen() }.map_err(|_| MatrixFault::NoConvergence)?;
+    // As in LAPACK, each has length 1, and its greatest element is real.
+    let factors = Vec::from_iter(eigen.U().col_iter().map(|column| {
+        let greatest = column.iter().max_by(|a, b| a.norm().total_cmp(&b.norm())).expect("it has rows");
+        greatest.conj() / greatest.norm() / column.norm_l2()
+    }));
+    let vectors = matrix(n, n, &|i, j| T::of_complex(eigen.U()[(i, j)] * factors[j]));
+    Ok(vec![scaled(&Vec::from_iter(eigen.S().column_vector().iter().copied())), vectors])
 }

@@ -10,4 +10,5 @@ mod ops;
 pub mod science;
 pub mod transform;
 
+pub use ops::tracing::is_tracing;
 pub use ops::*;

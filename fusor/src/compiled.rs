@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::ops::ControlFlow;
-use std::time::{Duration, Instant};
 
 use fusor_core::error;
 use fusor_ops::Tensor;
@@ -10,9 +9,6 @@ use fusor_ops::transform::{self, Leaves, Position, Repetition};
 
 use crate::tree::{flatten, rebuilt};
 use crate::{Array, Result, Tree, get_active_device};
-
-/// How long a watched loop aims to run between two reports.
-const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Makes a function that is planned as a whole, however long it is, and whose index checks wait once, at its end.
 ///
@@ -221,7 +217,7 @@ fn repeat<S: Tree, X: Tree, Y: Tree>(
         let (scanned, active_device) = (&flatten(inputs).tensors, &|| Ok(get_active_device()?.0));
         let steps = steps.map_or_else(|| transform::common_length(scanned), Ok)?;
         let test = test.as_ref().map(|test| test as _);
-        run_loop(
+        transform::run_loop(
             &Repetition { steps, state: &flatten(state), scanned, body: &untyped_body, test, active_device },
             watch,
         )
@@ -230,36 +226,4 @@ fn repeat<S: Tree, X: Tree, Y: Tree>(
         run(watch.as_mut().map(|watch| watch as _)).map_err(|cause| error::named(name, cause))?;
     let row = row.take().expect("the body has been called");
     Ok(End { state: typed(state), stacked: rebuilt(&row, stacked, Vec::new()), tested, steps })
-}
-
-/// Gives where it ends, what it stacked, and the steps that it is known to have taken.
-fn run_loop(
-    repetition: &Repetition<'_>,
-    watch: Option<Watch<'_, Leaves>>,
-) -> Result<(Position, Vec<Tensor>, usize)> {
-    let ((recorded, mut position), &Repetition { steps, scanned, .. }) = (repetition.record()?, repetition);
-    let Some(watch) = watch.filter(|_| steps > 0) else {
-        let stacked = recorded.run(&mut position, scanned, 0..steps)?;
-        return Ok((position, stacked, steps));
-    };
-    // Each new length of a stretch is planned anew, so there are few.
-    let (mut done, mut stretch, mut parts) = (0, 1, Vec::new());
-    let taken = loop {
-        let (start, end) = (Instant::now(), steps.min(done + stretch));
-        parts.push(recorded.run(&mut position, scanned, done..end)?);
-        let (goes_on, taken) = recorded.wait_for(&position, &parts[parts.len() - 1])?.unwrap_or((true, end));
-        done = end;
-        if start.elapsed() < REPORT_INTERVAL / 2 {
-            stretch *= 4;
-        }
-        if watch(taken, &position.state).is_break() || done == steps {
-            break taken;
-        }
-        if !goes_on {
-            recorded.skip_draws(&mut position, steps - done)?;
-            break taken;
-        }
-    };
-    let joined = |at: usize| fusor_ops::concat(&Vec::from_iter(parts.iter().map(|part| &part[at])), 0);
-    Ok((position, (0..parts[0].len()).map(joined).collect::<Result<_>>()?, taken))
 }

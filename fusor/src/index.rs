@@ -60,7 +60,7 @@ wrappers! { impl<T: Element> Array<T>:
     /// # Errors
     /// If an index is out of range, there are more arrays than axes or none, they do not broadcast, or the devices differ.
     pub fn take_at<I: Integer>(&self, indices: &[impl AsRef<Array<I>>]) -> Result<Self> =
-        raveled(&self.tensor, &tensors(indices)).and_then(|(merged, positions)| merged.take(&positions, 0, None));
+        raveled(&self.tensor, 0, &tensors(indices)).and_then(|(merged, positions)| merged.take(&positions, 0, None));
 
     /// NumPy's `a[rows, columns] = values`: [`put`](Self::put) at the places of [`take_at`](Self::take_at).
     ///

@@ -91,6 +91,8 @@ mod slice_mut;
 pub mod special;
 mod statistics;
 pub mod tree;
+#[doc(hidden)]
+pub mod untyped;
 mod update;
 mod view;
 

@@ -90,7 +90,10 @@ fn sorts(faults: &mut Vec<String>) -> Result<()> {
 }
 
 #[cfg(feature = "linalg")]
-fn factorisations<T: fusor::Inexact>(shapes: &[[usize; 2]], faults: &mut Vec<String>) -> Result<()> {
+fn factorisations<T: fusor::Inexact>(shapes: &[[usize; 2]], faults: &mut Vec<String>) -> Result<()>
+where
+    Complex<T::Part>: fusor::Inexact<Part = T::Part>,
+{
     use fusor::linalg::{self, Basis, Triangle};
     for &[m, n] in shapes {
         let mut random = Rng::new(1);
@@ -117,6 +120,8 @@ fn factorisations<T: fusor::Inexact>(shapes: &[[usize; 2]], faults: &mut Vec<Str
             run("inv", &|| linalg::inv(&a).map(drop));
             run("det", &|| linalg::det(&a).map(drop));
             run("cholesky", &|| linalg::cholesky(&a).map(drop));
+            run("eig", &|| linalg::eig(&a).map(drop));
+            run("eigvals", &|| linalg::eigvals(&a).map(drop));
             run("eigh", &|| linalg::eigh(&a).map(drop));
             run("eigvalsh", &|| linalg::eigvalsh(&a).map(drop));
         }

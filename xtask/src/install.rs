@@ -1,4 +1,4 @@
-//! `cargo xtask install-check`: builds the README's program as a user would, from the last commit.
+//! `cargo xtask install-check`: builds the README's programs as a user would, from the last commit.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -34,11 +34,10 @@ pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
     crate::finish(args)?;
     let scratch = shell.create_temp_dir()?;
     let readme = shell.read_file("README.md")?;
-    let program = readme.split_once("```rust\n").and_then(|(_, rest)| rest.split_once("```"));
     let user = Shell::new()?;
     user.change_dir(scratch.path());
     user.set_var("CARGO_TARGET_DIR", scratch.path().join("target"));
-    user.write_file("src/main.rs", program.context("the README has no Rust program")?.0)?;
+    user.write_file("src/main.rs", example(&readme, "rust")?)?;
     let depend = |source: &str| {
         let manifest = "[package]\nname = \"user\"\nedition = \"2024\"\n[workspace]\n[dependencies]\n";
         user.write_file("Cargo.toml", format!("{manifest}{source}\n[profile.dev]\ndebug = false\n"))
@@ -72,8 +71,30 @@ pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
     depend(&format!("fusor = \"={version}\"\n[patch.crates-io]\n{patches}"))?;
     user.remove_path("Cargo.lock")?;
     cmd!(user, "cargo run").run()?;
+    check_python(&user, &format!("git+{url}@{commit}"), example(&readme, "python")?)?;
     timings.iter().for_each(|timing| println!("{timing}"));
     Ok(())
+}
+
+fn example<'a>(readme: &'a str, language: &str) -> Result<&'a str> {
+    let found = readme.split_once(&format!("```{language}\n")).and_then(|(_, rest)| rest.split_once("```"));
+    Ok(found.with_context(|| format!("the README has no {language} example"))?.0)
+}
+
+/// Runs `program` in one new environment that installs from `url`, and in another that installs a wheel.
+fn check_python(user: &Shell, url: &str, program: &str) -> Result<()> {
+    let environment = |name: &str| -> Result<_> {
+        cmd!(user, "python3 -m venv {name}").run()?;
+        Ok(user.current_dir().join(name).join(if cfg!(windows) { "Scripts/python" } else { "bin/python" }))
+    };
+    user.write_file("example.py", program)?;
+    let python = environment("from-git")?;
+    cmd!(user, "{python} -m pip install {url}").run()?;
+    cmd!(user, "{python} -I example.py").run()?;
+    cmd!(user, "{python} -m pip wheel --wheel-dir wheels {url}").run()?;
+    let python = environment("from-wheel")?;
+    cmd!(user, "{python} -m pip install --no-index --find-links wheels fusor").run()?;
+    Ok(cmd!(user, "{python} -I example.py").run()?)
 }
 
 /// Packages the crates into `folder`, and returns the lines of a `[patch]` table that name them.

@@ -28,7 +28,7 @@ const LAYERS: &[Layer] = &[
     Layer("fusor-ops/src/science", &["ir", "runtime", "graph", "ops", "transform"]),
     Layer("fusor-derive", &[]),
     Layer("fusor", ALL_BEFORE),
-    Layer("fusor-python", &["ops", "transform", "science", "fusor"]),
+    Layer("fusor-python", &["ir", "runtime", "graph", "ops", "transform", "science", "fusor"]),
     Layer("bench", &["fusor"]),
     Layer("embed", &["fusor"]),
     Layer("tests", ALL_BEFORE),

@@ -57,7 +57,7 @@ const COMMANDS: &[Command] = &[
     Command {
         name: "install-check",
         usage: "[--untimed]",
-        summary: "builds the README's program in a new crate: from git, from packages, and with each feature alone",
+        summary: "builds the README's program in a new crate: from git, from packages, and with each feature alone; then installs the Python package",
         run: install::run,
     },
     Command {

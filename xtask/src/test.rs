@@ -26,10 +26,13 @@ pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
     let everything = &features::everything(shell)?;
     // With a backend or a filter named, only the conformance suite is wanted.
     if suite_args.is_empty() {
+        // Tests alone do not build the Python module.
+        cmd!(shell, "cargo build {everything...} --lib --tests").run()?;
         // Each doc test is a process, and would start every driver in search of a GPU.
         let tests = cmd!(shell, "cargo test {everything...} -- --quiet --skip conformance_on_the_cpu");
         tests.env("FUSOR_DEVICE", "cpu").run()?;
         if is_set_up {
+            python::test(shell)?;
             cmd!(shell, "cargo test {everything...} --test minilm -- --ignored --nocapture").run()?;
         }
     } else {

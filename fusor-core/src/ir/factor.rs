@@ -34,12 +34,14 @@ pub enum FactorJob {
     LeastSquares,
     /// The eigenvalues and perhaps the eigenvectors, from the lower triangle.
     Eigh { has_vectors: bool },
+    /// The eigenvalues and perhaps the eigenvectors of a complex matrix.
+    Eig { has_vectors: bool },
 }
 
 impl FactorJob {
     /// Whether the matrix must be square.
     pub fn needs_square(self) -> bool {
-        self.propagates_nan() || matches!(self, Self::Cholesky | Self::Eigh { .. })
+        self.propagates_nan() || matches!(self, Self::Cholesky | Self::Eigh { .. } | Self::Eig { .. })
     }
 
     /// Whether a NaN in the matrix gives NaN, and not an error.
@@ -64,6 +66,8 @@ impl FactorJob {
                 &[(&[n, sides], element), (&[1, sides], real), (&[], DType::U32), (&[k], real)]
             }
             Self::Eigh { has_vectors: true } => &[(&[n], real), (&[n, n], element)],
+            Self::Eig { has_vectors: true } => &[(&[n], element), (&[n, n], element)],
+            Self::Eig { has_vectors: false } => &[(&[n], element)],
             Self::Eigh { has_vectors: false } => &[(&[n], real)],
         };
         results.iter().map(|&(shape, dtype)| Type { dtype, shape: [batch, shape].concat().into() }).collect()

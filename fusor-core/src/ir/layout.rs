@@ -204,6 +204,23 @@ impl ViewMap {
         }
     }
 
+    /// The map of the view `inner` of this view. Neither may be empty.
+    #[must_use]
+    pub fn then(&self, inner: &Self) -> Self {
+        let mut joined = Self { starts: self.starts.clone(), terms: SmallVec::new() };
+        for &Term { output, input, step } in &self.terms {
+            joined.starts[input] =
+                joined.starts[input].wrapping_add_signed(step * inner.starts[output] as isize);
+            let through = inner.terms.iter().filter(|term| term.input == output);
+            joined.terms.extend(through.map(|term| Term {
+                output: term.output,
+                input,
+                step: step * term.step,
+            }));
+        }
+        joined
+    }
+
     /// Broadcasts `shape` to `rank` axes, aligned at the last.
     pub fn broadcasting(shape: &[usize], rank: usize) -> Self {
         let varying = (0..shape.len()).filter(|&input| shape[input] != 1);

@@ -32,8 +32,8 @@ macro_rules! conversions {
             }
         }
 
-        /// The native bytes of an integer or real number `as` a `dtype`, and zeros after them.
-        pub(crate) fn to_bytes(self, dtype: DType) -> [u8; 16] {
+        /// The native bytes of the number `as` a `dtype`, and zeros after them.
+        pub fn to_bytes(self, dtype: DType) -> [u8; 16] {
             let (mut bytes, real) = ([0; 16], self.real());
             let mut write = |element: &[u8]| bytes[..element.len()].copy_from_slice(element);
             match (part_of(dtype), self) {
@@ -44,6 +44,10 @@ macro_rules! conversions {
                 (BF16, _) => write(&bf16::from_f64(real).to_ne_bytes()),
                 (F32, _) => write(&(real as f32).to_ne_bytes()),
                 _ => write(&real.to_ne_bytes()),
+            }
+            if let (Self::Complex(_, imaginary), true) = (self, dtype.is_complex()) {
+                let size = dtype.size() / 2;
+                bytes[size..][..size].copy_from_slice(&Self::Real(imaginary).to_bytes(dtype)[..size]);
             }
             bytes
         }

@@ -137,7 +137,7 @@ impl Tensor {
     }
 
     /// Pads by a rule, or else with one element's native bytes.
-    pub(crate) fn pad_by(&self, widths: &[(usize, usize)], rule: Result<EdgeRule, &[u8]>) -> Result<Self> {
+    pub fn pad_by(&self, widths: &[(usize, usize)], rule: Result<EdgeRule, &[u8]>) -> Result<Self> {
         let (own, splat) =
             (self.shape(), |shape, bytes| Self::splat(self.device(), self.dtype(), shape, bytes));
         if widths.len() != self.rank() {

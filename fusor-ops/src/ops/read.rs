@@ -23,7 +23,7 @@ impl Tensor {
     }
 
     /// Waits for its one element.
-    pub(crate) fn item(&self) -> Result<Exact> {
+    pub fn item(&self) -> Result<Exact> {
         let bytes = &mut [0; 16][..self.dtype().size()];
         self.download(bytes).map(|()| Exact::from_bytes(self.dtype(), bytes))
     }

@@ -19,42 +19,41 @@ pub enum Pick {
     Ellipsis,
 }
 
-impl Tensor {
-    /// The shape and view that `picks` make of this tensor. Axes that are left over are taken whole.
-    pub fn selection(&self, picks: &[Pick]) -> Result<(Shape, ViewMap)> {
-        let used = picks.iter().filter(|pick| matches!(pick, Pick::Position(_) | Pick::Range(..))).count();
-        let (source, gap) = (self.shape(), picks.iter().position(|&pick| pick == Pick::Ellipsis));
-        let (before, after) = gap.map_or((picks, &[][..]), |gap| (&picks[..gap], &picks[gap + 1..]));
-        let Some(left_over) = source.len().checked_sub(used) else {
-            return Err(invalid(format_args!(
-                "{used} axes are indexed, but shape {source:?} has {}",
-                source.len()
-            )));
-        };
-        let (mut map, mut shape) = (ViewMap::permuting(0..0), Shape::new());
-        for &pick in
-            before.iter().chain(std::iter::repeat_n(&Pick::Range(0, Unbounded, 1), left_over)).chain(after)
-        {
-            let input = map.starts.len();
-            match pick {
-                Pick::NewAxis => shape.push(1),
-                Pick::Ellipsis => return Err(invalid("a slice can have only one `...`")),
-                Pick::Position(index) => {
-                    map.starts.push(
-                        position(index, source[input]).ok_or_else(|| out_of_range(index, source[input]))?,
-                    );
-                }
-                Pick::Range(start, end, step) => {
-                    let (first, step, len) = span(start, end, step, source[input])?;
-                    map.starts.push(first);
-                    map.terms.push(Term { output: shape.len(), input, step });
-                    shape.push(len);
-                }
+/// The shape and view that `picks` make of an array of shape `source`. Axes that are left over are taken whole.
+pub fn selection(source: &[usize], picks: &[Pick]) -> Result<(Shape, ViewMap)> {
+    let used = picks.iter().filter(|pick| matches!(pick, Pick::Position(_) | Pick::Range(..))).count();
+    let gap = picks.iter().position(|&pick| pick == Pick::Ellipsis);
+    let (before, after) = gap.map_or((picks, &[][..]), |gap| (&picks[..gap], &picks[gap + 1..]));
+    let Some(left_over) = source.len().checked_sub(used) else {
+        return Err(invalid(format_args!(
+            "{used} axes are indexed, but shape {source:?} has {}",
+            source.len()
+        )));
+    };
+    let (mut map, mut shape) = (ViewMap::permuting(0..0), Shape::new());
+    for &pick in
+        before.iter().chain(std::iter::repeat_n(&Pick::Range(0, Unbounded, 1), left_over)).chain(after)
+    {
+        let input = map.starts.len();
+        match pick {
+            Pick::NewAxis => shape.push(1),
+            Pick::Ellipsis => return Err(invalid("a slice can have only one `...`")),
+            Pick::Position(index) => {
+                map.starts
+                    .push(position(index, source[input]).ok_or_else(|| out_of_range(index, source[input]))?);
+            }
+            Pick::Range(start, end, step) => {
+                let (first, step, len) = span(start, end, step, source[input])?;
+                map.starts.push(first);
+                map.terms.push(Term { output: shape.len(), input, step });
+                shape.push(len);
             }
         }
-        Ok((shape, map))
     }
+    Ok((shape, map))
+}
 
+impl Tensor {
     /// This tensor with `binary` of the part that `picks` make and `value` in place of that part.
     pub fn update(&self, picks: &[Pick], binary: Binary, value: &Self) -> Result<Self> {
         let part = self.slice(picks)?;
@@ -62,7 +61,7 @@ impl Tensor {
     }
 
     pub fn slice(&self, picks: &[Pick]) -> Result<Self> {
-        let (shape, map) = self.selection(picks)?;
+        let (shape, map) = crate::selection(self.shape(), picks)?;
         // No part of a dtype that the device lacks can go there yet.
         if self.device().check_dtype(self.dtype()).is_err() {
             return self.view(&shape, map);

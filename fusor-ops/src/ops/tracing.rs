@@ -118,6 +118,11 @@ fn with_notes(traced: &Tensor, note: impl FnOnce(&mut Notes)) -> Result<()> {
         .ok_or_else(escaped)
 }
 
+/// Whether any thread is within a closure that is being traced.
+pub fn is_tracing() -> bool {
+    !open_traces().is_empty()
+}
+
 /// The trace of the loop whose body this thread is in.
 pub(crate) fn innermost_loop() -> Option<u64> {
     INNERMOST_LOOP.get()

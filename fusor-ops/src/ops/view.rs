@@ -126,6 +126,11 @@ impl Tensor {
 
     /// The diagonal of two distinct `axes`, as a new last axis.
     pub fn diagonal(&self, offset: i128, axes: &[usize]) -> Result<Self> {
+        let (shape, map) = self.diagonal_map(offset, axes);
+        self.view(&shape, map)
+    }
+
+    pub fn diagonal_map(&self, offset: i128, axes: &[usize]) -> (Shape, ViewMap) {
         let mut map = ViewMap::permuting(0..self.rank());
         map.terms.retain(|term| !axes.contains(&term.input));
         map.terms.iter_mut().enumerate().for_each(|(output, term)| term.output = output);
@@ -136,7 +141,7 @@ impl Tensor {
             len = len.min(self.shape()[input] - map.starts[input]);
         }
         shape.push(len);
-        self.view(&shape, map)
+        (shape, map)
     }
 
     pub fn sliding_window_view(&self, window: usize, axis: usize) -> Result<Self> {

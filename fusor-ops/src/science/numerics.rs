@@ -122,9 +122,9 @@ pub fn unravel_index(indices: &Tensor, shape: &[usize]) -> Result<Vec<Tensor>> {
     Ok((0..shape.len()).map(along).collect())
 }
 
-/// `x` with its first axes merged, one for each of the `indices`, and the positions there that they mean together.
-pub fn raveled(x: &Tensor, indices: &[&Tensor]) -> Result<(Tensor, Tensor)> {
-    if indices.is_empty() || indices.len() > x.rank() {
+/// `x` with one axis from `first` on merged for each of the `indices`, and the positions there that they mean together.
+pub fn raveled(x: &Tensor, first: usize, indices: &[&Tensor]) -> Result<(Tensor, Tensor)> {
+    if indices.is_empty() || first + indices.len() > x.rank() {
         return Err(invalid(format_args!(
             "give from 1 to {} arrays of indices for shape {:?}, not {}",
             x.rank(),
@@ -132,14 +132,14 @@ pub fn raveled(x: &Tensor, indices: &[&Tensor]) -> Result<(Tensor, Tensor)> {
             indices.len()
         )));
     }
-    let (indexed, rest) = x.shape().split_at(indices.len());
+    let (indexed, rest) = x.shape()[first..].split_at(indices.len());
     let len = indexed.iter().product();
     check_positions(len)?;
     let positions = indices.iter().enumerate().try_fold(x.zeros(DType::U32, &[]), |outer, (axis, own)| {
         outer.check_fits(own)?;
-        Ok::<_, fusor_core::Error>(outer * indexed[axis] as f64 + x.positions_of(own, axis, None)?)
+        Ok::<_, fusor_core::Error>(outer * indexed[axis] as f64 + x.positions_of(own, first + axis, None)?)
     })?;
-    Ok((x.reshape(&[&[len], rest].concat())?, positions.positions_below(len)))
+    Ok((x.reshape(&[&x.shape()[..first], &[len], rest].concat())?, positions.positions_below(len)))
 }
 
 /// `x` rolled along each of `axes`. One shift serves them all, and an axis may be named twice.
@@ -156,6 +156,6 @@ pub fn written_at(
     indices: &[&Tensor],
     write: impl FnOnce(&Tensor, &Tensor) -> Result<Tensor>,
 ) -> Result<Tensor> {
-    let (merged, positions) = raveled(x, indices)?;
+    let (merged, positions) = raveled(x, 0, indices)?;
     write(&merged, &positions)?.reshape(x.shape())
 }

@@ -10,6 +10,7 @@ mod program;
 mod repeat;
 pub mod replay;
 mod vmap;
+mod watched;
 
 pub(crate) use self::repeat::repeat;
-pub use self::{closure::*, jit::call, leaves::Leaves, loops::*, vmap::vmap};
+pub use self::{closure::*, jit::call, leaves::Leaves, loops::*, vmap::vmap, watched::run_loop};

@@ -2,7 +2,8 @@
 
 use fusor_core::ir::FactorJob;
 
-use crate::{Array, Inexact, Result};
+use super::MatrixNorm;
+use crate::{Array, Complex, Inexact, Result};
 
 /// The factors that [`lu`] finds, for `m × n` matrices of which `k` is the smaller extent.
 #[derive(Clone, Debug)]
@@ -174,4 +175,32 @@ wrappers! {
     /// ```
     pub fn eigvalsh<T: Inexact>(a: &Array<T>) -> Result<Array<T::Real>> =
         a.tensor.first_result(FactorJob::Eigh { has_vectors: false });
+}
+
+wrappers! {
+    /// The eigenvalues of a square matrix, in no order, and a column of length 1 for each. Its greatest element is real.
+    ///
+    /// ```
+    /// # use fusor::{linalg, prelude::*};
+    /// let quarter_turn = Array::from_vec(vec![0.0f32, -1.0, 1.0, 0.0], [2, 2])?;
+    /// let (values, _vectors) = linalg::eig(&quarter_turn)?;
+    /// assert_eq!(values.imag().sort(0)?.to_vec()?, [-1.0, 1.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If it is not square, or not finite.
+    #[allow(clippy::type_complexity, reason = "it is two arrays")]
+    pub fn eig<T: Inexact>(a: &Array<T>) -> Result<(Array<Complex<T::Part>>, Array<Complex<T::Part>>)>
+        where Complex<T::Part>: Inexact = a.tensor.eig::<2>().map(Into::into);
+
+    /// The eigenvalues of [`eig`].
+    pub fn eigvals<T: Inexact>(a: &Array<T>) -> Result<Array<Complex<T::Part>>>
+        where Complex<T::Part>: Inexact = a.tensor.eig().map(|[values]| values);
+
+    /// The condition number: the matrix's norm times its inverse's. NumPy's default is [`MatrixNorm::Spectral`].
+    ///
+    /// # Errors
+    /// In any other norm, as [`inv`](super::inv).
+    pub fn cond<T: Inexact>(a: &Array<T>, norm: MatrixNorm) -> Result<Array<T::Real>> = a.tensor.cond(norm);
 }

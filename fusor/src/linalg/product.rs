@@ -81,3 +81,43 @@ wrappers! {
     pub fn einsum<T: Number>(subscripts: &str, operands: &[&Array<T>]) -> Result<Array<T>> =
         fusor_ops::einsum(subscripts, &tensors(operands));
 }
+
+wrappers! {
+    /// The Kronecker product: a copy of `b` for each element of `a`, times that element.
+    ///
+    /// ```
+    /// # use fusor::{linalg, prelude::*};
+    /// assert_eq!(linalg::kron(&Array::from_slice(&[1, 10], [2])?, &Array::arange(1, 3, 1)?)?.to_vec()?, [1, 2, 10, 20]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the result would be too large, either has over 16 axes, or the devices differ.
+    pub fn kron<T: Number>(a: &Array<T>, b: &Array<T>) -> Result<Array<T>> = a.tensor.kron(&b.tensor);
+
+    /// The cross product of vectors of 3 elements along the last axis. The other axes broadcast.
+    ///
+    /// ```
+    /// # use fusor::{linalg, prelude::*};
+    /// let axes = Array::<i32>::eye(3)?;
+    /// assert_eq!(linalg::cross(&axes.slice(s![0])?, &axes.slice(s![1])?)?.to_vec()?, [0, 0, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the shapes do not fit, or the devices differ.
+    pub fn cross<T: Number>(a: &Array<T>, b: &Array<T>) -> Result<Array<T>> = a.tensor.cross(&b.tensor);
+
+    /// A square matrix times itself, by repeated squaring. A negative `exponent` takes the inverse first.
+    ///
+    /// ```
+    /// # use fusor::{linalg, prelude::*};
+    /// let fibonacci = Array::from_vec(vec![1, 1, 1, 0], [2, 2])?;
+    /// assert_eq!(linalg::matrix_power(&fibonacci, 10)?.to_vec()?, [89, 55, 55, 34]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If it is not square; or for a negative power, if it is singular or of integers.
+    pub fn matrix_power<T: Number>(a: &Array<T>, exponent: i32) -> Result<Array<T>> = a.tensor.matrix_power(exponent.into());
+}

@@ -186,7 +186,7 @@ impl Tensor {
     }
 
     /// One formula for a real tensor, and for each part of a complex one.
-    pub(crate) fn each_part(&self, formula: &dyn Fn(&Self) -> Self) -> Self {
+    pub fn each_part(&self, formula: &dyn Fn(&Self) -> Self) -> Self {
         self.either(formula, |z| z.each(formula).join())
     }
 

@@ -9,7 +9,7 @@ use crate::{OutOfRange, Pick, Tensor};
 impl Tensor {
     /// `value` broadcast to `shape`, if it is on this device. As in NumPy, it may have extra leading
     /// axes of length 1.
-    pub(crate) fn fitted(&self, value: &Self, shape: &[usize]) -> Result<Self> {
+    pub fn fitted(&self, value: &Self, shape: &[usize]) -> Result<Self> {
         self.check_same_device(value)?;
         let (extra, rest) = value.shape().split_at(value.rank().saturating_sub(shape.len()));
         let trimmed = if extra.iter().all(|&extent| extent == 1) { rest } else { value.shape() };
@@ -17,7 +17,7 @@ impl Tensor {
     }
 
     pub fn assign(&self, picks: &[Pick], value: &Self) -> Result<Self> {
-        let (shape, region) = self.selection(picks)?;
+        let (shape, region) = crate::selection(self.shape(), picks)?;
         let value = self.fitted(value, &shape)?.with_bounds(None);
         if value.len() == self.len() && region.terms.iter().all(|term| term.step == 1) {
             return value.reshape(self.shape());

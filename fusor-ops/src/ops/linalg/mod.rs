@@ -1,5 +1,6 @@
 //! Linear algebra. A matrix is the last two axes of a tensor, and any axes before them are a batch.
 
+mod composite;
 mod contraction;
 mod factor;
 pub(super) mod norm;

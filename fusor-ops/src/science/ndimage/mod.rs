@@ -79,6 +79,13 @@ fn padded(x: &Tensor, axis: usize, (before, after): (usize, usize), mode: Mode) 
     }
 }
 
+/// NumPy's `pad` in its mode `symmetric`.
+pub fn mirrored(x: &Tensor, widths: &[(usize, usize)]) -> Result<Tensor> {
+    // This checks the widths.
+    x.pad_by(widths, Ok(EdgeRule::Clamp))?;
+    widths.iter().enumerate().try_fold(x.clone(), |x, (axis, &own)| extended(&x, axis, own, Mode::Reflect))
+}
+
 /// `x` in floats that hold its elements, as far as its device has them.
 fn in_floats(x: &Tensor) -> Tensor {
     match x.dtype() {

@@ -2,13 +2,13 @@
 //!
 //! Each branch is given an operand from its own range, so that the one not taken makes no NaN for a derivative to meet.
 
-mod coefficients;
+mod fits;
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, PI, SQRT_2};
 
 use fusor_core::{DType, Result};
 
-use self::coefficients::*;
+use self::fits::*;
 use super::{as_one, horner};
 use crate::Tensor;
 

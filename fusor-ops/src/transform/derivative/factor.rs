@@ -168,6 +168,20 @@ pub(super) fn tangents(
             let is_wanted = given[0].is_some() && wanted.get(3) == Some(&true);
             vec![solutions, Some(squares), None, is_wanted.then(of_singular_values).transpose()?]
         }
+        Eig { .. } => {
+            let (vectors, down) = (&results[1], a.rank() - 2);
+            let turned = jobs.first(Solve, vectors, Some(&da.matmul(vectors)?))?;
+            let of_vectors = || {
+                let free = vectors.matmul(&(inverse_gaps(y)? * &turned))?;
+                // Each keeps its length, and its greatest element stays real.
+                let stretch = (vectors.conj() * &free).real().sum(&[down])?;
+                let is_greatest = vectors.positions_along(down)?.eq(vectors.real().argmax(&[down])?);
+                let there = |part: Tensor| is_greatest.select(part, 0.0).sum(&[down]);
+                let turn = there(free.imag())? / there(vectors.real())?;
+                Ok::<_, fusor_core::Error>(&free - vectors * Tensor::complex(&stretch, &turn)?)
+            };
+            vec![Some(diagonal(&turned)?), (wanted.get(1) == Some(&true)).then(of_vectors).transpose()?]
+        }
         Eigh { has_vectors } => {
             let vectors = if has_vectors {
                 results[1].clone()

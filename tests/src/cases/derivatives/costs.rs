@@ -91,9 +91,13 @@ pub fn a_wave_stores_one_field_for_each_step(cx: &Context) -> Outcome {
     let gradient = |last: &dyn Fn([Floats; 2]) -> Result<[Floats; 2]>| {
         grad(&start, |u| last([u.clone(), u.cos()])?[0].sum(..))
     };
-    let (found, counts) =
-        cx.count(|| Ok(gradient(&|state| iterate(steps, &state, |state, _| step(state)))?.to_vec()?))?;
-    ensure!(counts.peak <= 4 * (start.len() * steps * 3 / 2) as u64, "{counts:?}");
+    let looped = |steps: usize| {
+        cx.count(|| Ok(gradient(&|state| iterate(steps, &state, |state, _| step(state)))?.to_vec()?))
+    };
+    let ((found, short), (_, long)) = (looped(steps)?, looped(2 * steps)?);
+    // The temporaries of a replayed stretch are some 30 fields more, however many the steps are.
+    let fields = 4 * (start.len() * steps) as u64;
+    ensure!(long.peak - short.peak <= fields && long.peak <= 3 * fields, "{short:?} {long:?}");
     let expected = gradient(&|state| (0..steps).try_fold(state, |state, _| step(state)))?;
     check_within(&expected, &[256, 256], &found, 0.0, 1e-4 * f64::from(expected.abs().max(..)?.item()?))
 }

@@ -181,6 +181,8 @@ where
         (a [2, 3, 4], b [4, 5]) => a.matmul(b), b.t().matmul(&a.swap_axes(1, 2)?), linalg::dot(a, b), linalg::einsum("bij,jk->kb", &[a, b]),
             vec![a.matmul(&b.slice(s![.., 0])?)?, a.slice(s![0, 0])?.matmul(b)?];
         (a [2, 1, 3, 4], b [3, 4, 2]) => a.matmul(b);
+        (a [3, 3], b [3]) => linalg::kron(a, b), linalg::cross(a, b);
+        (a [3, 3]) => linalg::matrix_power(a, 5);
         (a [4], b [4]) => linalg::vdot(a, b), linalg::trace(&linalg::outer(a, b)?);
         (a [3, 5]) => (fft::fft(a, 1), fft::ifft(a, 0)), (fft::fftn(a, ..), fft::ifftn(a, ..));
         (a [6, 7], b [2, 3]) => Vec::from([Mode::Full, Mode::Same, Mode::Valid].map(|mode| signal::convolve(a, b, mode))), signal::correlate(a, b, Mode::Same),
@@ -261,7 +263,10 @@ pub fn factorisations<T>() -> Vec<Row> {
 }
 
 #[cfg(feature = "linalg")]
-pub fn factorisations<T: Inexact<Part: Sample> + Sample>() -> Vec<Row> {
+pub fn factorisations<T: Inexact<Part: Sample> + Sample>() -> Vec<Row>
+where
+    Complex<T::Part>: Inexact<Part = T::Part>,
+{
     use linalg::{Basis, Triangle};
 
     fn lu<T: Inexact + Sample>(a: &Array<T>) -> Result<impl Results> {
@@ -275,6 +280,8 @@ pub fn factorisations<T: Inexact<Part: Sample> + Sample>() -> Vec<Row> {
             linalg::qr_with(&regular(a)?, Basis::Complete).map(|own| (own.q, own.r)), singular(linalg::svd(&regular(a)?)?), linalg::eigvalsh(&dominant(a)?),
             linalg::eigh(&dominant(a)?).map(|own| (projections(&own.eigenvectors, &own.eigenvectors), own.eigenvalues)),
             Vec::from([MatrixNorm::Spectral, MatrixNorm::Nuclear].map(|kind| linalg::matrix_norm(&regular(a)?, kind)));
+        (a [3, 3]) => linalg::eigvals(&regular(a)?)?.exp().sum(..), linalg::eig(&regular(a)?)?.1.sin().sum(..),
+            Vec::from([MatrixNorm::Spectral, MatrixNorm::Frobenius].map(|norm| linalg::cond(&regular(a)?, norm)));
         (a [4, 2]) => (lu(a), lu(&a.t())), linalg::qr(&regular(a)?).map(|own| (own.q, own.r)), linalg::qr(&regular(a)?.t()).map(|own| (own.q, own.r)),
             singular(linalg::svd_with(&regular(a)?, Basis::Reduced)?), singular(linalg::svd_with(&regular(a)?.t(), Basis::Reduced)?),
             linalg::svdvals(&regular(a)?), linalg::pinv(&regular(a)?), linalg::pinv_with(&regular(a)?.t(), 1e-4);

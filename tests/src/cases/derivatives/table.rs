@@ -126,7 +126,7 @@ mod tests {
     /// Where there is no operation on arrays, or only what takes a closure.
     const OTHER_FILES: &str = "
         args array backends compiled derivatives device display dist dyn_array element interop io kernel lib opencl operand random
-        read slice tree wrappers";
+        read slice tree untyped wrappers";
 
     fn words(text: &str) -> impl Iterator<Item = &str> {
         text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
@@ -146,23 +146,25 @@ mod tests {
         let text = std::fs::read_to_string(path).unwrap();
         let mut is_documented = false;
         for line in text.lines().map(str::trim) {
-            let first = words(line)
-                .next()
-                .filter(|word| line.starts_with(word) && line.starts_with(char::is_lowercase));
-            match line.strip_prefix("pub fn ") {
-                Some(rest) if !rest.starts_with('$') => names.extend(words(rest).next().map(String::from)),
-                _ if is_documented && line.ends_with(';') && line.contains('"') => {
-                    names.extend(first.map(String::from))
+            let is_row = line.ends_with(';');
+            let first = words(line).next().filter(|word| line.starts_with(word));
+            let is_operator = |word: &&str| word.starts_with("assign_") || word.starts_with("try_");
+            match (line.strip_prefix("pub fn "), first) {
+                (Some(rest), _) if !rest.starts_with('$') => {
+                    names.extend(words(rest).next().map(String::from))
                 }
-                _ => names.extend(
-                    words(line)
-                        .filter(|word| {
-                            line.ends_with(';')
-                                && ["assign_", "try_"].iter().any(|start| word.starts_with(start))
-                                && !line.contains('.')
-                        })
-                        .map(String::from),
-                ),
+                (_, Some(name))
+                    if is_row
+                        && is_documented
+                        && line.contains('"')
+                        && name.starts_with(char::is_lowercase) =>
+                {
+                    names.insert(name.into());
+                }
+                _ if is_row && !line.contains('.') => {
+                    names.extend(words(line).filter(is_operator).map(String::from))
+                }
+                _ => {}
             }
             is_documented = line.starts_with("///");
         }

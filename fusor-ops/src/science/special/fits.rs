@@ -1,4 +1,4 @@
-//! Written by `coefficients.py`. Each fit is for `f32` and for `f64`, on [-1, 1], with its highest power first.
+//! Written by `fits.py`. Each fit is for `f32` and for `f64`, on [-1, 1], with its highest power first.
 
 pub type Fit = [&'static [f64]; 2];
 

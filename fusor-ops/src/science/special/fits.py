@@ -1,4 +1,4 @@
-"""Writes coefficients.rs, with mpmath: Chebyshev fits as polynomials on [-1, 1], for f32 and for f64."""
+"""Writes fits.rs, with mpmath: Chebyshev fits as polynomials on [-1, 1], for f32 and for f64."""
 
 import pathlib
 from collections.abc import Callable
@@ -58,7 +58,9 @@ def inverse_erf(w: Real) -> Real:
 
 
 def tail(low: int, high: int, bits: int) -> list[float]:
-    return fit(lambda logarithm: inverse_erf(mp.exp(logarithm)) / mp.exp(logarithm / 2), mp.log(low), mp.log(high), bits)
+    return fit(
+        lambda logarithm: inverse_erf(mp.exp(logarithm)) / mp.exp(logarithm / 2), mp.log(low), mp.log(high), bits
+    )
 
 
 FITS = {
@@ -77,7 +79,7 @@ FITS = {
     "ERFINV_TAIL": lambda bits: tail(SHOULDER_END, TAIL_ENDS[bits > 30], bits),
 }
 
-text = f"""//! Written by `coefficients.py`. Each fit is for `f32` and for `f64`, on [-1, 1], with its highest power first.
+text = f"""//! Written by `fits.py`. Each fit is for `f32` and for `f64`, on [-1, 1], with its highest power first.
 
 pub type Fit = [&'static [f64]; 2];
 

@@ -1,0 +1,22 @@
+//! The way between the public types and the layers beneath, for the Python package. It is not public API.
+
+use fusor_core::runtime;
+use fusor_ops::Tensor;
+
+use crate::{Device, DynArray};
+
+pub fn array(tensor: Tensor) -> DynArray {
+    DynArray::new(tensor)
+}
+
+pub fn tensor(array: DynArray) -> Tensor {
+    array.tensor
+}
+
+pub fn device(inner: runtime::Device) -> Device {
+    Device(inner)
+}
+
+pub fn inner(device: &Device) -> runtime::Device {
+    device.0
+}
