@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::ops::ControlFlow;
 
 use fusor::{Error, Result};
+use fusor_ops::science::sparse::{Krylov, Method};
 use fusor_ops::transform::{self, Closure, Leaves, Repetition};
 use fusor_ops::{Generator, Tensor};
 use pyo3::prelude::*;
@@ -215,6 +216,31 @@ fn repeat(
     })
 }
 
+/// The solution of a system whose matrix and preconditioner are functions.
+#[pyfunction]
+fn krylov(
+    named: (String, usize),
+    product: &Bound<'_, PyAny>,
+    preconditioner: Option<&Bound<'_, PyAny>>,
+    b: In,
+    guess: Option<In>,
+    options: (f64, f64, Option<usize>),
+) -> PyResult<Array> {
+    let (name, method) = match &*named.0 {
+        "cg" => ("cg", Method::ConjugateGradients),
+        "bicgstab" => ("bicgstab", Method::Bicgstab),
+        _ => ("gmres", Method::Gmres(named.1)),
+    };
+    Raised::around(name, |raised| {
+        let applied = |function, x: &Tensor| Ok(raised.call(function, arguments(vec![x.clone()]))?.remove(0));
+        let rough = preconditioner.map(|function| move |x: &Tensor| applied(function, x));
+        let krylov = Krylov { method, tolerance: options.0, absolute: options.1, limit: options.2 };
+        let system = krylov.record(&|x| applied(product, x), rough.as_ref().map(|own| own as _), &b)?;
+        let [x, ..] = product.py().detach(|| krylov.solve(system, &b, guess.as_deref()))?;
+        Ok(Array::result(x))
+    })
+}
+
 /// Makes an operation raise FloatingPointError as soon as it gives a NaN or an infinity.
 #[pyfunction]
 fn set_check_finite(is_on: bool) {
@@ -223,5 +249,5 @@ fn set_check_finite(is_on: bool) {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Recording>()?;
-    crate::add_functions!(module: jit, vmap, repeat, set_check_finite)
+    crate::add_functions!(module: jit, vmap, repeat, krylov, set_check_finite)
 }

@@ -5,6 +5,7 @@ import scipy.fft
 import scipy.linalg
 import scipy.ndimage
 import scipy.signal
+import scipy.sparse.linalg
 import scipy.special
 
 import fusor
@@ -56,6 +57,7 @@ _SCIPY = {
     "slinalg": scipy.linalg,
     "ndimage": scipy.ndimage,
     "signal": scipy.signal,
+    "sparse": scipy.sparse,
     "special": scipy.special,
 }
 _FUSOR = {
@@ -63,6 +65,7 @@ _FUSOR = {
     "slinalg": fusor.linalg,
     "ndimage": fusor.ndimage,
     "signal": fusor.signal,
+    "sparse": fusor.sparse,
     "special": fusor.special,
 }
 

@@ -88,6 +88,7 @@ mod reduce;
 pub mod signal;
 mod slice;
 mod slice_mut;
+pub mod sparse;
 pub mod special;
 mod statistics;
 pub mod tree;

@@ -3,6 +3,7 @@
 use fusor_core::runtime;
 use fusor_ops::Tensor;
 
+pub use crate::io::sparse::{market, scipy};
 use crate::{Device, DynArray};
 
 pub fn array(tensor: Tensor) -> DynArray {

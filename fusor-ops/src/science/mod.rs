@@ -2,10 +2,12 @@
 
 mod cosine;
 mod distributions;
+mod exponential;
 pub mod ndimage;
 pub mod numerics;
 mod sampling;
 pub mod signal;
+pub mod sparse;
 pub mod special;
 
 use std::fmt::Display;

@@ -12,5 +12,6 @@ pub mod replay;
 mod vmap;
 mod watched;
 
+pub(crate) use self::derivative::implicit::{LinearMap, LinearSystem};
 pub(crate) use self::repeat::repeat;
 pub use self::{closure::*, jit::call, leaves::Leaves, loops::*, vmap::vmap, watched::run_loop};

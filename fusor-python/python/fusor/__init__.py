@@ -14,6 +14,7 @@ from fusor import (
     ndimage as ndimage,
     random as random,
     signal as signal,
+    sparse as sparse,
     special as special,
     tree as tree,
 )

@@ -104,6 +104,11 @@ def __round__(self: ndarray, ndigits: int | None = None) -> Any:
     return round(self.item()) if ndigits is None else _elementwise.round(self, ndigits)
 
 
+def __matmul__(self: ndarray, other: ArrayLike, /) -> ndarray:
+    # A sparse matrix says so to get its own turn.
+    return NotImplemented if getattr(other, "__array_ufunc__", True) is None else _products.matmul(self, other)
+
+
 def __rmatmul__(self: ndarray, other: ArrayLike, /) -> ndarray:
     return _products.matmul(other, self)
 
@@ -160,7 +165,7 @@ _BY_MODULE = {
     _statistics: "std var",
 }
 _OWN = """reshape transpose flatten fill sort view tobytes to_device __array_namespace__ __iter__ __contains__ __hash__
-    __str__ __repr__ __format__ __round__ __rmatmul__ __imatmul__ __reduce__ __deepcopy__"""
+    __str__ __repr__ __format__ __round__ __matmul__ __rmatmul__ __imatmul__ __reduce__ __deepcopy__"""
 _IN_PLACE = {
     "add": "add",
     "sub": "subtract",
@@ -180,7 +185,6 @@ _ATTRIBUTES: dict[str, Any] = {
     **{name: globals()[name] for name in _OWN.split()},
     **{f"__i{name}__": _in_place(ufuncs[function]) for name, function in _IN_PLACE.items()},
     **dict.fromkeys(["conj", "conjugate"], lambda self: ufuncs["conjugate"](self)),
-    "__matmul__": lambda self, other, /: _products.matmul(self, other),
     "__divmod__": _elementwise.divmod,
     "__copy__": _making.copy,
     "real": _writable(_elementwise.real),

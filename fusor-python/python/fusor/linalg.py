@@ -12,9 +12,9 @@ from fusor._products import cross, matmul, tensordot, vecdot
 from fusor._shapes import matrix_transpose
 
 __all__ = [
-    "LinAlgError", "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq",
-    "lu", "matmul", "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "norm", "outer", "pinv", "qr",
-    "slogdet", "solve", "solve_triangular", "svd", "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
+    "LinAlgError", "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "expm", "inv",
+    "lstsq", "lu", "matmul", "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "norm", "outer", "pinv",
+    "qr", "slogdet", "solve", "solve_triangular", "svd", "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
 
 
@@ -157,6 +157,11 @@ def eigvals(x: ArrayLike, /) -> ndarray:
 def matrix_power(x: ArrayLike, n: int, /) -> ndarray:
     """The matrix times itself `n` times, or its inverse for a negative `n`."""
     return ops.matrix_power(inexact(x) if n < 0 else x, n)
+
+
+def expm(A: ArrayLike) -> ndarray:
+    """The exponential of a matrix, as in SciPy."""
+    return ops.expm(inexact(A))
 
 
 def _norm_name(ord: Any) -> str:

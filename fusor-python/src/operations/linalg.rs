@@ -28,6 +28,7 @@ operations! {
     kron(a: In, b: In) = a.kron(&b)?;
     cross(a: In, b: In) = a.cross(&b)?;
     matrix_power(a: In, exponent: i128) = a.matrix_power(exponent)?;
+    expm(a: In) = a.expm()?;
     vector_norm(x: In, axes: Axes, keep: bool, order: f64) = x.reduced(&axes, keep, |x, axes| x.norm(axes, order))?;
     matrix_norm(a: In, order: &str) = a.matrix_norm(norm_named(order)?)?;
     cond(a: In, order: &str) = a.cond(norm_named(order)?)?;

@@ -30,6 +30,7 @@ macro_rules! operations {
 mod arrays;
 mod linalg;
 mod science;
+mod sparse;
 
 /// An argument that is an array, or can be made one.
 pub struct In(pub Tensor);
@@ -135,6 +136,7 @@ macro_rules! results {
 results! {
     [] Tensor = |own, py, name| fusor_ops::is_checking_finite().then(|| own.check_result(name)).transpose().map(|_| Array::result(own))?;
     [] Array = |own, py, _| own;
+    [] () = |(), py, _| py.None();
     [] usize = |own, py, _| own;
     [] f64 = |own, py, _| own;
     [R: Results] Vec<R> = |list, py, name| list.into_iter().map(|own| own.checked(py, name)).collect::<crate::errors::Outcome<Vec<_>>>()?;
@@ -144,7 +146,7 @@ results! {
 
 pub fn register(parent: &Bound<'_, PyModule>) -> PyResult<()> {
     let module = PyModule::new(parent.py(), "ops")?;
-    [arrays::register, linalg::register, science::register]
+    [arrays::register, linalg::register, science::register, sparse::register]
         .iter()
         .try_for_each(|register| register(&module))?;
     parent.add("ops", module)

@@ -153,6 +153,7 @@ impl Archive {
             }
             (_, MemberData::Kept(index)) => self.source().load(*index, name),
             (_, MemberData::Inserted(array)) => Ok(array.clone()),
+            (_, MemberData::Word(_)) => unreachable!("no archive holds one"),
         };
         loaded.map_err(|fault| self.error("load_dyn", fault))
     }
@@ -182,7 +183,7 @@ impl Archive {
         let HeldMember { member, body, .. } = self.entry("strings", name)?;
         let strings = match body {
             MemberData::Kept(index) => self.source().strings(*index).map_err(|fault| fault.in_array(name)),
-            MemberData::Inserted(_) => Ok(None),
+            MemberData::Inserted(_) | MemberData::Word(_) => Ok(None),
         };
         let other = || FileFault::format(format_args!("there are no strings in {member}"));
         strings.and_then(|strings| strings.ok_or_else(other)).map_err(|fault| self.error("strings", fault))

@@ -106,7 +106,12 @@ impl Header {
             FileFault::format(format_args!("NumPy has no {dtype}; `cast` to f32, or use `save_safetensors`"))
         })?;
         let order = if dtype.size() == 1 { '|' } else { '<' };
-        let element: TypeStr = format!("{order}{code}").parse().map_err(FileFault::format)?;
+        Self::bytes_of(&format!("{order}{code}"), shape)
+    }
+
+    /// The same, by NumPy's code for the elements.
+    pub fn bytes_of(code: &str, shape: &[usize]) -> Result<Vec<u8>, FileFault> {
+        let element: TypeStr = code.parse().map_err(FileFault::format)?;
         let shape: Vec<_> = shape.iter().map(|&extent| extent as u64).collect();
         let options = WriteOptions::new_header_only().dtype(npyz::DType::Plain(element)).shape(&shape);
         let mut bytes = Vec::new();

@@ -91,4 +91,6 @@ pub(super) enum MemberData {
     /// In the file that was opened, at this position of its [`Listing`].
     Kept(usize),
     Inserted(DynArray),
+    /// One ASCII string, such as the `format` of a sparse matrix. It is only written, and only to a `.npz`.
+    Word(&'static str),
 }

@@ -33,6 +33,7 @@ pub(crate) mod origin;
 mod quiet;
 mod safetensors;
 mod source;
+pub(crate) mod sparse;
 mod strings;
 
 pub use self::archive::{Archive, ArchiveFormat};

@@ -226,6 +226,11 @@ pub(super) fn write(
             MemberData::Kept(index) => {
                 old.as_mut().expect("a kept member has a file").copy(*index, name, &mut archive)
             }
+            MemberData::Word(word) => {
+                archive.start_file(format!("{name}{SUFFIX}"), options)?;
+                let header = Header::bytes_of(&format!("|S{}", word.len()), &[])?;
+                Ok(archive.write_all(&[&header, word.as_bytes()].concat())?)
+            }
             MemberData::Inserted(array) => {
                 archive.start_file(format!("{name}{SUFFIX}"), options)?;
                 npy::write(&array.tensor, &mut |bytes| {

@@ -204,6 +204,7 @@ impl<'a> OutgoingMember<'a> {
                 let tensor = &old.expect("a kept member has a file").tensors[*index];
                 (tensor.entry.clone(), &tensor.shape[..], tensor.bytes.end - tensor.bytes.start)
             }
+            MemberData::Word(_) => unreachable!("only a .npz has one"),
             MemberData::Inserted(array) => {
                 let dtype = saved_as(array).map_err(|fault| fault.in_array(name))?;
                 let entry = json!({"dtype": dtype, "shape": array.shape()});
@@ -243,6 +244,7 @@ pub(super) fn write(
     for OutgoingMember { name, body, .. } in plan {
         let written = match body {
             MemberData::Kept(index) => old.expect("a kept member has a file").copy(*index, file),
+            MemberData::Word(_) => unreachable!("only a .npz has one"),
             MemberData::Inserted(array) => match float8_of(array).map(Float8::narrower) {
                 Some(narrow) => elements::write(&array.tensor, &mut |bytes| file.write_all(narrow(bytes))),
                 None => elements::write(&array.tensor, &mut |bytes| file.write_all(bytes)),

@@ -33,6 +33,6 @@ pub use factor::*;
 #[doc(inline)]
 pub use fusor_ops::MatrixNorm;
 pub use norm::{matrix_norm, norm, norm_with};
-pub use product::{cross, dot, einsum, kron, matrix_power, outer, trace, vdot};
+pub use product::{cross, dot, einsum, expm, kron, matrix_power, outer, trace, vdot};
 #[cfg(feature = "linalg")]
 pub use solve::*;

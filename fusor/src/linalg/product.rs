@@ -1,7 +1,7 @@
 //! Products of arrays.
 
 use crate::wrappers::tensors;
-use crate::{Array, Number, Result};
+use crate::{Array, Inexact, Number, Result};
 
 wrappers! {
     /// The sums of products along the last axis of `a` and the second to last of `b`, or its only one.
@@ -120,4 +120,17 @@ wrappers! {
     /// # Errors
     /// If it is not square; or for a negative power, if it is singular or of integers.
     pub fn matrix_power<T: Number>(a: &Array<T>, exponent: i32) -> Result<Array<T>> = a.tensor.matrix_power(exponent.into());
+
+    /// The exponential of each square matrix: `expm(a t) x` solves `dx/dt = a x`. It waits for the matrices' norms.
+    ///
+    /// ```
+    /// # use fusor::{linalg, prelude::*};
+    /// let a = Array::from_vec(vec![0.0f32, 3.0, 0.0, 0.0], [2, 2])?;
+    /// assert_eq!(linalg::expm(&a)?.to_vec()?, [1.0, 3.0, 0.0, 1.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the matrices are not square. In a traced closure, if a norm is above 2³².
+    pub fn expm<T: Inexact>(a: &Array<T>) -> Result<Array<T>> = a.tensor.expm();
 }

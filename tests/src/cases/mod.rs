@@ -36,6 +36,7 @@ mod random_loops;
 mod resources;
 mod row_kernels;
 mod science;
+mod sparse;
 mod sweeps;
 mod threads;
 mod toolbox;
@@ -61,6 +62,7 @@ groups! {
     derivatives,
     chains,
     science,
+    sparse,
     counts,
     layouts,
     sweeps,

@@ -7,6 +7,7 @@ mod custom;
 mod factor;
 mod flow;
 mod forward;
+pub(super) mod implicit;
 mod loops;
 mod products;
 mod reverse;

@@ -71,6 +71,12 @@ fn number<T: Sample>(x: f64) -> T {
     T::from_value(crate::oracle::Value::real(x))
 }
 
+/// The first row of `a`, scattered.
+fn sparse<T: Inexact>(a: &Array<T>) -> Result<fusor::sparse::Csr<T>> {
+    let [rows, columns] = [[2, 0, 2], [2, 1, 0]].map(|own| Array::from_slice(&own, [3]));
+    fusor::sparse::Csr::from_triplets([3, 3], &rows?, &columns?, &a.slice(s![0])?)
+}
+
 /// Between -0.4 and 0.4.
 fn centred<T: Inexact + Sample>(a: &Array<T>) -> Array<T> {
     a - number::<T>(0.5)
@@ -182,7 +188,9 @@ where
             vec![a.matmul(&b.slice(s![.., 0])?)?, a.slice(s![0, 0])?.matmul(b)?];
         (a [2, 1, 3, 4], b [3, 4, 2]) => a.matmul(b);
         (a [3, 3], b [3]) => linalg::kron(a, b), linalg::cross(a, b);
-        (a [3, 3]) => linalg::matrix_power(a, 5);
+        (a [3, 3]) => linalg::matrix_power(a, 5), linalg::expm(a),
+            sparse(a)?.add(&sparse(a)?.transpose()?.scale(number::<T>(2.0))?)?.to_dense(), (sparse(a)?.matmul(a), sparse(a)?.diagonal()),
+            (sparse(a)?.sum(0), sparse(a)?.with_values(&a.slice(s![.., 0])?)?.sum(1));
         (a [4], b [4]) => linalg::vdot(a, b), linalg::trace(&linalg::outer(a, b)?);
         (a [3, 5]) => (fft::fft(a, 1), fft::ifft(a, 0)), (fft::fftn(a, ..), fft::ifftn(a, ..));
         (a [6, 7], b [2, 3]) => Vec::from([Mode::Full, Mode::Same, Mode::Valid].map(|mode| signal::convolve(a, b, mode))), signal::correlate(a, b, Mode::Same),

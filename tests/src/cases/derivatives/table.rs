@@ -89,6 +89,7 @@ type Unary = fn(&Floats) -> Result<Floats>;
 /// Those that have no derivative, each with a use that must fail.
 const REFUSED: &[(&str, Unary)] = &[
     ("bitcast", |x| x.cast::<f16>()?.bitcast::<bf16>()?.cast()),
+    ("from_dense", |x| Ok(fusor::sparse::Csr::from_dense(&x.expand_dims(0)?)?.values().clone())),
     ("unique", |x| x.unique()),
     ("unique_counts", |x| Ok(x.unique_counts()?.0)),
     ("unique_inverse", |x| Ok(x.unique_inverse()?.0)),
@@ -121,12 +122,16 @@ mod tests {
         eq ne lt le gt ge is_nan is_infinite is_finite is_sign_negative isclose allclose isin all any count_nonzero
         argmin argmax nanargmin nanargmax argsort searchsorted nonzero flatnonzero bincount matrix_rank matrix_rank_with
         wrapping_sum wrapping_prod wrapping_cumsum wrapping_cumprod try_bitand try_bitor try_bitxor try_shl try_shr
-        butter butter_sos firwin get_window unravel_index label distance_transform_edt fill to_array";
+        butter butter_sos firwin get_window unravel_index label distance_transform_edt fill to_array
+        shape nnz row_starts columns";
+
+    /// Those whose derivatives the `sparse` cases check.
+    const SPARSE: &str = "new values from_triplets";
 
     /// Where there is no operation on arrays, or only what takes a closure.
     const OTHER_FILES: &str = "
         args array backends compiled derivatives device display dist dyn_array element interop io kernel lib opencl operand random
-        read slice tree untyped wrappers";
+        read slice solvers tree untyped wrappers";
 
     fn words(text: &str) -> impl Iterator<Item = &str> {
         text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
@@ -177,8 +182,11 @@ mod tests {
         for name in ["exp", "hypot", "nanvar", "assign_div", "try_rem", "solve", "reshape"] {
             assert!(names.contains(name), "the search of the source has missed {name}");
         }
-        let sources =
-            rows.iter().map(|row| row.source).chain(REFUSED.iter().map(|own| own.0)).chain([CONSTANT]);
+        let sources = rows
+            .iter()
+            .map(|row| row.source)
+            .chain(REFUSED.iter().map(|own| own.0))
+            .chain([CONSTANT, SPARSE]);
         let listed = BTreeSet::from_iter(sources.flat_map(words));
         names.retain(|name| !listed.contains(&**name));
         assert!(names.is_empty(), "these need a row in operations.rs, or a place in a list here: {names:?}");

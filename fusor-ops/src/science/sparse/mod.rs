@@ -1,0 +1,155 @@
+//! Sparse matrices, stored by rows.
+//!
+//! `[[0, 5, 0], [0, 0, 0], [7, 0, 8]]` has the values `[5, 7, 8]`, the columns `[1, 0, 2]` and the row starts `[0, 1, 1, 3]`.
+//! Only the values are ever traced or differentiated. The other two are checked once, and stored.
+
+mod build;
+mod krylov;
+
+use fusor_core::ir::Segments;
+use fusor_core::runtime::Device;
+use fusor_core::{Result, error};
+
+pub use self::krylov::{Krylov, Method};
+use crate::check::mismatch;
+use crate::{OutOfRange, Side, Tensor, concat};
+
+/// A product stores one term for each entry and dense column. Past this many, it takes a few columns at a time.
+const MOST_TERMS: usize = 1 << 24;
+
+#[derive(Clone)]
+pub struct Csr {
+    pub shape: [usize; 2],
+    /// `U32`, like the columns.
+    pub row_starts: Tensor,
+    pub columns: Tensor,
+    pub values: Tensor,
+}
+
+impl Csr {
+    pub fn with_values(&self, values: &Tensor) -> Result<Self> {
+        let changed = Self { values: values.clone(), ..self.clone() };
+        changed.checked_values()?;
+        Ok(changed)
+    }
+
+    /// `tree::map` can put any array in their place.
+    fn checked_values(&self) -> Result<&Tensor> {
+        self.columns.check_same_device(&self.values)?;
+        if self.values.shape() != self.columns.shape() {
+            return Err(mismatch(self.values.shape(), self.columns.shape(), "each entry needs one value"));
+        }
+        Self::numbers(&self.values)
+    }
+
+    fn device(&self) -> Device {
+        self.columns.device()
+    }
+
+    /// The row of each entry.
+    pub fn rows(&self) -> Result<Tensor> {
+        let after =
+            self.row_starts.searchsorted(&Tensor::iota(self.device(), self.columns.shape()), Side::Right)?;
+        Ok((after - 1.0).positions_below(self.shape[0]))
+    }
+
+    /// For each row, the sum of its entries' slices of `terms`.
+    fn row_sums(&self, terms: &Tensor) -> Result<Tensor> {
+        let zeros = terms.zeros(terms.dtype(), &terms.shape_with(0, &[self.shape[0]]));
+        self.device().check_new(zeros.dtype(), zeros.shape())?;
+        let summed = |part: fn(&Tensor) -> Tensor| {
+            part(&zeros).add_segments(0, (Segments::Starts, &self.row_starts), &part(terms), None)
+        };
+        match terms.dtype() {
+            _ if terms.is_empty() => Ok(zeros),
+            dtype if dtype.is_integer() => zeros.add_at(0, &self.rows()?, terms),
+            dtype if dtype.is_complex() => Tensor::complex(&summed(Tensor::real), &summed(Tensor::imag)),
+            _ => Ok(summed(Tensor::real)),
+        }
+    }
+
+    pub fn matmul(&self, dense: &Tensor) -> Result<Tensor> {
+        let values = self.checked_values()?;
+        values.check_same_device(dense)?;
+        if !(1..=2).contains(&dense.rank()) || dense.shape()[0] != self.shape[1] {
+            let reason = "a sparse matrix needs a vector or a matrix, with a row for each of its columns";
+            return Err(mismatch(&self.shape, dense.shape(), reason));
+        } else if values.dtype() != dense.dtype() {
+            return Err(error::dtype_mismatch(error::UNNAMED, values.dtype(), dense.dtype()));
+        }
+        let weights = if dense.rank() == 2 { values.expand_dims(1)? } else { values.clone() }.widened();
+        let product = |dense: &Tensor| {
+            let terms = &weights * dense.take(&self.columns, 0, Some(OutOfRange::Clip))?.widened();
+            Ok(self.row_sums(&terms)?.cast(values.dtype()))
+        };
+        let at_once = (MOST_TERMS / values.len().max(1)).max(1);
+        match *dense.shape() {
+            [_, width] if width > at_once => {
+                let block = |start: usize| product(&dense.stretch(1, start, at_once.min(width - start)));
+                concat(
+                    &Vec::from_iter(&(0..width).step_by(at_once).map(block).collect::<Result<Vec<_>>>()?),
+                    1,
+                )
+            }
+            _ => product(dense),
+        }
+    }
+
+    /// Integers widen, as in a dense sum.
+    pub fn sum(&self, axis: usize) -> Result<Tensor> {
+        let values = self.checked_values()?.expand_dims(1)?.sum(&[1])?.flatten();
+        match axis {
+            0 => Tensor::full(
+                self.device(),
+                values.dtype(),
+                &self.shape[1..],
+                &[0; 16][..values.dtype().size()],
+            )?
+            .scatter_add(&self.columns, &values, 0, Some(OutOfRange::Clip)),
+            _ => self.row_sums(&values),
+        }
+    }
+
+    pub fn diagonal(&self) -> Result<Tensor> {
+        let own = self.rows()?.eq(&self.columns).select(self.checked_values()?, 0.0);
+        Ok(self.row_sums(&own)?.stretch(0, 0, self.shape[0].min(self.shape[1])))
+    }
+
+    pub fn to_dense(&self) -> Result<Tensor> {
+        let values = self.checked_values()?;
+        let zeros =
+            Tensor::full(self.device(), values.dtype(), &self.shape, &[0; 16][..values.dtype().size()])?;
+        let (flat, positions) = super::numerics::raveled(&zeros, 0, &[&self.rows()?, &self.columns])?;
+        flat.scatter_add(&positions, values, 0, Some(OutOfRange::Clip))?.reshape(&self.shape)
+    }
+
+    pub fn transpose(&self) -> Result<Self> {
+        let order = self.columns.argsort(0)?;
+        let sorted = |list: &Tensor| list.take(&order, 0, Some(OutOfRange::Clip));
+        let shape = [self.shape[1], self.shape[0]];
+        Self::of_sorted(
+            shape,
+            &sorted(&self.columns)?,
+            &sorted(&self.rows()?)?,
+            sorted(self.checked_values()?)?,
+        )
+    }
+
+    pub fn add(&self, other: &Self) -> Result<Self> {
+        if self.shape != other.shape {
+            return Err(mismatch(&self.shape, &other.shape, "sparse matrices do not broadcast"));
+        }
+        let values = [self.checked_values()?, other.checked_values()?];
+        let rows = concat(&[&self.rows()?, &other.rows()?], 0)?;
+        Self::merged(self.shape, &rows, &concat(&[&self.columns, &other.columns], 0)?, &concat(&values, 0)?)
+    }
+
+    pub async fn to_device(&self, device: Device) -> Result<Self> {
+        Ok(Self {
+            shape: self.shape,
+            row_starts: self.row_starts.to_device(device).await?,
+            columns: self.columns.to_device(device).await?,
+            values: self.values.to_device(device).await?,
+        })
+    }
+}
