@@ -34,7 +34,9 @@ def host_microseconds() -> float:
 
 
 def main(results: str, device: str, *names: str) -> None:
-    jobs = [row["job"] for row in json.loads(pathlib.Path(results).read_text(encoding="utf-8"))["programs"]["rows"]]
+    races = json.loads(pathlib.Path(results).read_text(encoding="utf-8"))["races"]
+    size = "cpu" if device == "cpu" else "gpu"
+    jobs = [row["job"] for race in races if race["size"] == size for row in race["programs"]["rows"]]
     peers = Peer(Library(False) if device == "cpu" else CuPy(True)), Peer(Fusor(device))
     ratios = {}
     print("| Program | Peer, ms | fusor, ms | Ratio |\n|---|--:|--:|--:|")

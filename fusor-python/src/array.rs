@@ -111,6 +111,7 @@ impl Array {
         std::mem::replace(&mut self.cell.lock(), whole)
     }
 
+    #[inline]
     pub fn read(&self) -> Result<Tensor> {
         self.path.iter().try_fold(self.base(), |outer, step| step.read(&outer))
     }

@@ -26,6 +26,7 @@ pub enum Operand {
 
 impl Operand {
     /// What is not an array yet goes to `device`.
+    #[inline]
     pub fn of(object: &Bound<'_, PyAny>, device: Device) -> Outcome<Self> {
         Ok(match object.cast_exact::<Array>() {
             Ok(array) => Self::Tensor(array.get().read()?),
@@ -44,6 +45,7 @@ impl Operand {
         if let Self::Number(own) = self { Some(*own) } else { None }
     }
 
+    #[inline]
     pub fn cast(self, dtype: DType, device: Device) -> Outcome<Tensor> {
         match self {
             Self::Tensor(own) if own.dtype() == dtype => Ok(own),
@@ -344,18 +346,20 @@ fn from_bytes(data: std::borrow::Cow<'_, [u8]>, dtype: Named, shape: Vec<usize>)
     })
 }
 
-/// The operands as arrays of one type on one device, which is at least a float if they must be `inexact`.
+/// The operands with one type on one device, which is at least a float if they must be `inexact`.
+pub fn alike(objects: &[Bound<'_, PyAny>], inexact: bool) -> Outcome<Vec<Tensor>> {
+    let device = device_among(objects)?;
+    let operands = objects.iter().map(|own| Operand::of(own, device)).collect::<Outcome<Vec<_>>>()?;
+    let common = dtype::common(operands.iter(), device);
+    let dtype =
+        if inexact && !common.is_inexact() { dtype::as_supported(DType::F64, device) } else { common };
+    operands.into_iter().map(|own| own.cast(dtype, device)).collect()
+}
+
 #[pyfunction]
 #[pyo3(signature = (*objects, inexact=false))]
 fn promoted(objects: Vec<Bound<'_, PyAny>>, inexact: bool) -> PyResult<Vec<Array>> {
-    guarded("asarray", || {
-        let device = device_among(&objects)?;
-        let operands = objects.iter().map(|own| Operand::of(own, device)).collect::<Outcome<Vec<_>>>()?;
-        let common = dtype::common(operands.iter(), device);
-        let dtype =
-            if inexact && !common.is_inexact() { dtype::as_supported(DType::F64, device) } else { common };
-        operands.into_iter().map(|own| Ok(Array::new(own.cast(dtype, device)?))).collect()
-    })
+    guarded("asarray", || Ok(alike(&objects, inexact)?.into_iter().map(Array::new).collect()))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -47,8 +47,8 @@ pub struct Definition {
 }
 
 impl Definition {
-    fn working_type(&self, common: DType, operands: &[Operand], device: Device) -> Outcome<DType> {
-        let is_beyond = |own: &Operand| matches!(own, Operand::Number(Exact::Integer(value)) if !convert::fits(*value, common));
+    fn working_type(&self, common: DType, operands: &[&Operand], device: Device) -> Outcome<DType> {
+        let is_beyond = |own: &&Operand| matches!(own, Operand::Number(Exact::Integer(value)) if !convert::fits(*value, common));
         let found = match (self.takes, dtype::level(common)) {
             (Takes::Compared | Takes::Ratio, 1) if operands.iter().any(is_beyond) => DType::F64,
             (Takes::Truth, _) => DType::Bool,
@@ -65,34 +65,26 @@ impl Definition {
 
     pub fn apply(&self, objects: &[&Bound<'_, PyAny>], wanted: Option<DType>) -> Outcome<Tensor> {
         let device = convert::device_among(objects.iter().copied())?;
-        let operands: SmallVec<[Operand; 2]> =
-            objects.iter().map(|own| Operand::of(own, device)).collect::<Outcome<_>>()?;
-        let dtype = self.working_type(
-            wanted.unwrap_or_else(|| dtype::common(operands.iter(), device)),
-            &operands,
-            device,
-        )?;
-        // A real factor scales both parts of a complex one, with half the work.
-        let is_scaled = dtype.is_complex() && matches!(self.name, "multiply" | "divide");
-        let mut operands = operands.into_iter();
-        let first = operands.next().expect("it has an operand").cast(dtype, device)?;
-        let result = match (self.formula, operands.next()) {
-            (Formula::One(formula), _) => formula(&first),
-            (Formula::Two(formula), Some(second)) => {
-                let is_real = dtype::level(
-                    second
-                        .number()
-                        .map_or_else(|| second.tensor().map_or(dtype, Tensor::dtype), dtype::of_number),
-                ) < 3;
-                formula(
-                    &first,
-                    &second.cast(
-                        if is_scaled && is_real { fusor_core::ir::part_of(dtype) } else { dtype },
-                        device,
-                    )?,
-                )?
+        let working = |operands: &[&Operand]| {
+            let common = wanted.unwrap_or_else(|| dtype::common(operands.iter().copied(), device));
+            self.working_type(common, operands, device)
+        };
+        let first = Operand::of(objects[0], device)?;
+        let result = match self.formula {
+            Formula::One(formula) => {
+                let dtype = working(&[&first])?;
+                formula(&first.cast(dtype, device)?)
             }
-            _ => unreachable!("the operands were counted"),
+            Formula::Two(formula) => {
+                let second = Operand::of(objects[1], device)?;
+                let dtype = working(&[&first, &second])?;
+                // A real factor scales both parts of a complex one, with half the work.
+                let is_scaled = dtype.is_complex()
+                    && matches!(self.name, "multiply" | "divide")
+                    && !dtype::common([&second].into_iter(), device).is_complex();
+                let of_second = if is_scaled { fusor_core::ir::part_of(dtype) } else { dtype };
+                formula(&first.cast(dtype, device)?, &second.cast(of_second, device)?)?
+            }
         };
         if fusor_ops::is_checking_finite() {
             result.check_result(self.name)?;

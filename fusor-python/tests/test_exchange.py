@@ -68,6 +68,7 @@ def test_numpys_functions_take_our_arrays():
     assert_same(numpy.sin(ours), numpy.sin(theirs))
     assert_same(numpy.sum(ours), theirs.sum())
     assert numpy.spacing(ours).tolist() == numpy.spacing(theirs).tolist()
+    assert not numpy.iscomplexobj(ours) and numpy.iscomplexobj(ours * 1j)
     theirs += ours
     assert theirs.tolist() == [0, 2, 4]
 

@@ -46,7 +46,7 @@ ELEMENTS = """
     np.isclose(a, a + 1e-9), np.isclose(holes, holes, equal_nan=True), np.allclose(a, b), np.array_equal(k, k * 1.0)
     np.add(a, 1, out=b), np.multiply(a, 2, a), np.divide(a, k, out=np.zeros((3, 4)), where=k != 0), np.add(u, u, dtype=int)
     np.add.reduce(k), np.maximum.reduce(a, 1), np.logical_or.reduce(m), np.minimum.accumulate(a, 1), np.add.accumulate(u)
-    np.add.reduceat(v, [0, 2, 2, 5]), np.maximum.reduceat(a, [1, 3], 1), np.subtract.outer(v, a)
+    np.add.reduceat(v, [0, 2, 2, 5]), np.add.reduceat(u, [1, 3], 1), np.maximum.reduceat(a, [1, 3], 1), np.subtract.outer(v, a)
     np.add.at(v, i, w); np.subtract.at(a, (i, i), 1); np.add.at(k, i, 2); v, a, k
 """
 REDUCTIONS = """

@@ -31,6 +31,21 @@ wrappers! { impl<T: Number> Array<T>:
     /// ```
     pub fn cumprod(&self, axis: impl Int) -> Result<Array<T::Sum>> = self.tensor.cumprod(self.axis(axis)?);
 
+    /// The sum of the slices along `axis` from each of `starts` up to the next, or to the end: NumPy's `add.reduceat`, except that
+    /// an empty segment gives 0. It waits to check `starts` the first time that it sees them.
+    ///
+    /// ```
+    /// # use fusor::prelude::*;
+    /// let a = Array::from_vec(vec![1.0f32, 2.0, 3.0, 4.0], [4])?;
+    /// assert_eq!(a.sum_segments(&Array::from_vec(vec![0u32, 1, 1], [3])?, 0)?.to_vec()?, [1.0, 0.0, 9.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `axis` is out of range, `starts` is not 1-d, falls or is out of range, or the devices differ.
+    pub fn sum_segments<I: crate::Integer>(&self, starts: &Array<I>, axis: impl Int) -> Result<Array<T::Sum>> =
+        self.tensor.sum_segments(&starts.tensor, self.axis(axis)?);
+
     /// Sums each run of slices along `axis` whose `keys` are equal, and returns each run's key and
     /// sum. It waits for the number of runs.
     ///

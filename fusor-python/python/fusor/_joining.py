@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from fusor._arguments import ArrayLike, Axes, DTypeLike, Integers, along, beside, extents, integers, numbers, stored
-from fusor._native import asarray, ndarray, ops, promoted
-from fusor._shapes import atleast_1d, atleast_2d, atleast_3d
+from fusor._native import asarray, ndarray, ops
+from fusor._shapes import atleast_1d, atleast_2d, atleast_3d, ravel
 
 __all__ = [
     "append", "column_stack", "concat", "concatenate", "dstack", "hstack", "pad", "repeat", "roll", "stack", "tile",
@@ -13,16 +13,16 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _alike(arrays: Iterable[ArrayLike], dtype: DTypeLike) -> list[ndarray]:
-    return promoted(*arrays) if dtype is None else [asarray(own, dtype) for own in arrays]
+def _as(arrays: Iterable[ArrayLike], dtype: DTypeLike) -> Iterable[ArrayLike]:
+    return arrays if dtype is None else [asarray(own, dtype) for own in arrays]
 
 
 def concatenate(
     arrays: Iterable[ArrayLike], /, axis: int | None = 0, out: ndarray | None = None, *, dtype: DTypeLike = None
 ) -> ndarray:
     """The arrays end to end along an axis. None flattens them."""
-    parts = _alike(arrays, dtype)
-    return stored(ops.concatenate([own.ravel() for own in parts] if axis is None else parts, axis or 0), out)
+    parts = _as(arrays, dtype)
+    return stored(ops.concatenate(map(ravel, parts) if axis is None else parts, axis or 0), out)
 
 
 concat = concatenate
@@ -32,7 +32,7 @@ def stack(
     arrays: Iterable[ArrayLike], /, axis: int = 0, out: ndarray | None = None, *, dtype: DTypeLike = None
 ) -> ndarray:
     """The arrays side by side along a new axis."""
-    return stored(ops.stack(_alike(arrays, dtype), axis), out)
+    return stored(ops.stack(_as(arrays, dtype), axis), out)
 
 
 def vstack(tup: Iterable[ArrayLike]) -> ndarray:

@@ -196,7 +196,9 @@ _ATTRIBUTES: dict[str, Any] = {
     "strides": property(lambda self: tuple(step * self.dtype.itemsize for step in self._strides())),
 }
 _DTYPE_ATTRIBUTES: dict[str, Any] = {
-    "type": property(lambda self: self),
+    # Code that asks for these goes on to use them with NumPy.
+    "type": property(lambda self: self.__numpy_dtype__.type),
+    "char": property(lambda self: self.__numpy_dtype__.char),
     "__reduce__": lambda self: (dtype, (self.name,)),
     "__numpy_dtype__": property(lambda self: importlib.import_module("numpy").dtype(self.name)),
 }

@@ -55,16 +55,18 @@ def reduceat(self: ufunc, array: ArrayLike, indices: ArrayLike, axis: int = 0, d
     """Combines the elements from each index up to the next. The indices must not fall."""
     name = _name(self, "reduceat", _SCANS)
     x, axis = along(_operand(name, array, dtype), axis)
-    starts = beside(x, indices, "int64")
-    if len(starts) == 0:
-        return x.take(starts, axis)
-    if starts[0] < 0 or starts[-1] >= x.shape[axis]:
-        raise IndexError(f"an index is out of range for an axis of length {x.shape[axis]}")
-    if (starts[1:] < starts[:-1]).any():
+    starts = beside(x, indices)
+    found = x.take(starts, axis)
+    if starts.size == 0:
+        return found
+    least_step = ops.least_step(starts)
+    if least_step < 0:
         raise NotImplementedError("fusor's `reduceat` takes indices that do not fall")
+    if name == "add" and least_step > 0:
+        return asarray(ops.sum_segments(x, starts, axis), x.dtype)
     # Each element's key is how many segments have begun. One that is empty keeps its first element, as in NumPy.
     keys, totals = ops.reduce_by_key(name, x, ops.bincount(starts, None, x.shape[axis]).cumsum(), axis)
-    first, found = int(starts[0] > 0), x.take(starts, axis)
+    first = int(starts[0] > 0)
     found.swapaxes(0, axis)[keys[first:] - 1] = totals.swapaxes(0, axis)[first:]
     return found
 

@@ -7,7 +7,7 @@ use fusor_ops::science::numerics;
 use fusor_ops::{Binning, Tensor, first_shape};
 use pyo3::prelude::*;
 
-use super::{Axes, In, Number, all, wide};
+use super::{Alike, Axes, In, Number, wide};
 use crate::array::Array;
 use crate::device::{On, chosen};
 use crate::dtype::Named;
@@ -80,8 +80,8 @@ operations! {
     bitcast(x: In, dtype: Named) = Array::new(x.bitcast(dtype.0)?).read_only("a view as another type");
     stop_gradient(x: In) = x.stop_gradient();
 
-    concatenate(parts: Vec<In>, axis: i128) = fusor_ops::concat(&all(&parts), fusor_ops::axis_of(axis, first_shape(&all(&parts))?)?)?;
-    stack(parts: Vec<In>, axis: i128) = fusor_ops::stack(&all(&parts), fusor_ops::new_axis_of(axis, first_shape(&all(&parts))?)?)?;
+    concatenate(parts: Alike, axis: i128) = fusor_ops::concat(&parts.all(), fusor_ops::axis_of(axis, first_shape(&parts.all())?)?)?;
+    stack(parts: Alike, axis: i128) = fusor_ops::stack(&parts.all(), fusor_ops::new_axis_of(axis, first_shape(&parts.all())?)?)?;
     tile(x: In, counts: Vec<usize>) = x.tile(&counts)?;
     repeat(x: In, count: usize, axis: i128) = x.repeat(count, x.axis(axis)?)?;
     roll(x: In, shifts: Vec<i128>, axes: Vec<i128>) = numerics::roll(&x, &shifts, &axes)?;
@@ -124,6 +124,8 @@ operations! {
         <[Tensor; 3]>::from(x.histogram2d(&y, bins.each_ref().map(Bins::untyped), weights.as_deref())?);
 
     accumulate(name: &str, x: In, axis: i128) = x.running(reduction(name), x.axis(axis)?)?;
+    least_step(x: In) = x.least_step()? as f64;
+    sum_segments(x: In, starts: In, axis: i128) = x.sum_segments(&starts, x.axis(axis)?)?;
     reduce_by_key(name: &str, x: In, keys: In, axis: i128) = x.reduce_by_key(reduction(name), &keys, x.axis(axis)?)?;
     sort(x: In, axis: i128) = x.sort(x.axis(axis)?)?;
     argsort(x: In, axis: i128) = wide(x.argsort(x.axis(axis)?)?);

@@ -6,7 +6,7 @@ use fusor_ops::check::invalid;
 use fusor_ops::science::{Norm, Trigonometric};
 use pyo3::prelude::*;
 
-use super::{Axes, In, all, wide};
+use super::{Alike, Axes, In, wide};
 use crate::device::{On, chosen};
 use crate::dtype::Named;
 
@@ -24,7 +24,7 @@ fn norm_named(name: &str) -> fusor::Result<MatrixNorm> {
 operations! {
     matmul(a: In, b: In) = a.matmul(&b)?;
     dot(a: In, b: In) = a.dot(&b)?;
-    einsum(subscripts: &str, operands: Vec<In>) = fusor_ops::einsum(subscripts, &all(&operands))?;
+    einsum(subscripts: &str, operands: Alike) = fusor_ops::einsum(subscripts, &operands.all())?;
     kron(a: In, b: In) = a.kron(&b)?;
     cross(a: In, b: In) = a.cross(&b)?;
     matrix_power(a: In, exponent: i128) = a.matrix_power(exponent)?;

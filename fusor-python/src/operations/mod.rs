@@ -72,8 +72,22 @@ impl In {
     }
 }
 
-fn all(list: &[In]) -> Vec<&Tensor> {
-    list.iter().map(|own| &own.0).collect()
+/// Any number of arrays, promoted to one type.
+struct Alike(Vec<Tensor>);
+
+impl<'py> FromPyObject<'_, 'py> for Alike {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let objects = object.try_iter()?.collect::<PyResult<Vec<_>>>()?;
+        guarded("asarray", || convert::alike(&objects, false).map(Self))
+    }
+}
+
+impl Alike {
+    fn all(&self) -> Vec<&Tensor> {
+        self.0.iter().collect()
+    }
 }
 
 /// Positions are `int64` in Python.

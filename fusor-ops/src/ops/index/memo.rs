@@ -30,6 +30,7 @@ pub(super) enum Progress {
 #[derive(Default)]
 pub(super) struct Memo {
     extremes: OnceLock<[i128; 2]>,
+    pub least_step: OnceLock<i128>,
     /// For traced indices, the length that a check has been recorded for.
     pub checked_len: OnceLock<usize>,
     /// The one that changed last is last.

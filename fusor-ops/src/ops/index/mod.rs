@@ -4,6 +4,7 @@ mod grouping;
 mod mask;
 mod memo;
 pub(super) mod positions;
+mod segments;
 mod take;
 mod triangle;
 mod write;

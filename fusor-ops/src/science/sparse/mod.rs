@@ -6,13 +6,12 @@
 mod build;
 mod krylov;
 
-use fusor_core::ir::Segments;
 use fusor_core::runtime::Device;
 use fusor_core::{Result, error};
 
 pub use self::krylov::{Krylov, Method};
 use crate::check::mismatch;
-use crate::{OutOfRange, Side, Tensor, concat};
+use crate::{OutOfRange, Tensor, concat, sum_type};
 
 /// A product stores one term for each entry and dense column. Past this many, it takes a few columns at a time.
 const MOST_TERMS: usize = 1 << 24;
@@ -48,24 +47,7 @@ impl Csr {
 
     /// The row of each entry.
     pub fn rows(&self) -> Result<Tensor> {
-        let after =
-            self.row_starts.searchsorted(&Tensor::iota(self.device(), self.columns.shape()), Side::Right)?;
-        Ok((after - 1.0).positions_below(self.shape[0]))
-    }
-
-    /// For each row, the sum of its entries' slices of `terms`.
-    fn row_sums(&self, terms: &Tensor) -> Result<Tensor> {
-        let zeros = terms.zeros(terms.dtype(), &terms.shape_with(0, &[self.shape[0]]));
-        self.device().check_new(zeros.dtype(), zeros.shape())?;
-        let summed = |part: fn(&Tensor) -> Tensor| {
-            part(&zeros).add_segments(0, (Segments::Starts, &self.row_starts), &part(terms), None)
-        };
-        match terms.dtype() {
-            _ if terms.is_empty() => Ok(zeros),
-            dtype if dtype.is_integer() => zeros.add_at(0, &self.rows()?, terms),
-            dtype if dtype.is_complex() => Tensor::complex(&summed(Tensor::real), &summed(Tensor::imag)),
-            _ => Ok(summed(Tensor::real)),
-        }
+        self.row_starts.segment_of_each(self.columns.len())
     }
 
     pub fn matmul(&self, dense: &Tensor) -> Result<Tensor> {
@@ -80,7 +62,7 @@ impl Csr {
         let weights = if dense.rank() == 2 { values.expand_dims(1)? } else { values.clone() }.widened();
         let product = |dense: &Tensor| {
             let terms = &weights * dense.take(&self.columns, 0, Some(OutOfRange::Clip))?.widened();
-            Ok(self.row_sums(&terms)?.cast(values.dtype()))
+            Ok(terms.sum_between(&self.row_starts, 0)?.cast(values.dtype()))
         };
         let at_once = (MOST_TERMS / values.len().max(1)).max(1);
         match *dense.shape() {
@@ -97,7 +79,7 @@ impl Csr {
 
     /// Integers widen, as in a dense sum.
     pub fn sum(&self, axis: usize) -> Result<Tensor> {
-        let values = self.checked_values()?.expand_dims(1)?.sum(&[1])?.flatten();
+        let values = self.checked_values()?.cast(sum_type(self.values.dtype()));
         match axis {
             0 => Tensor::full(
                 self.device(),
@@ -106,13 +88,13 @@ impl Csr {
                 &[0; 16][..values.dtype().size()],
             )?
             .scatter_add(&self.columns, &values, 0, Some(OutOfRange::Clip)),
-            _ => self.row_sums(&values),
+            _ => values.sum_between(&self.row_starts, 0),
         }
     }
 
     pub fn diagonal(&self) -> Result<Tensor> {
         let own = self.rows()?.eq(&self.columns).select(self.checked_values()?, 0.0);
-        Ok(self.row_sums(&own)?.stretch(0, 0, self.shape[0].min(self.shape[1])))
+        Ok(own.sum_between(&self.row_starts, 0)?.stretch(0, 0, self.shape[0].min(self.shape[1])))
     }
 
     pub fn to_dense(&self) -> Result<Tensor> {

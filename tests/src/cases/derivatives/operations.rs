@@ -140,7 +140,7 @@ pub fn reductions<T: Inexact<Part: Sample> + Sample>() -> Vec<Row> {
             (a.var(1, 1), a.std(.., 0)), vec![a.cumsum(1)?, a.cumprod(2)?], vec![a.cummin(1)?, a.cummax(2)?], a.diff(2, 2), a.sort(1), a.top_k(2, 2),
             linalg::norm(a, [1, 2]), vec![linalg::norm_with(a, 2, 1.0)?, linalg::norm_with(a, 2, 3.0)?, linalg::norm_with(a, 1, -2.0)?, linalg::norm_with(a, 1, f64::INFINITY)?],
             Vec::from([MatrixNorm::Frobenius, MatrixNorm::One, MatrixNorm::Infinity].map(|kind| linalg::matrix_norm(a, kind)));
-        (a [6, 2]) => a.sum_by_key(&list(&[1, 1, 4, 2, 2, 2])?, 0), a.prod_by_key(&list(&[1, 1, 4, 2, 2, 2])?, 0),
+        (a [6, 2]) => a.sum_segments(&list(&[1, 3, 3, 6])?, 0), a.sum_by_key(&list(&[1, 1, 4, 2, 2, 2])?, 0), a.prod_by_key(&list(&[1, 1, 4, 2, 2, 2])?, 0),
             a.min_by_key(&list(&[1, 1, 4, 2, 2, 2])?, 0), a.max_by_key(&list(&[1, 1, 4, 2, 2, 2])?, 0);
         (a [3, 5], w [5]) => a.average(1, &w.real()), (a * w).cov(1), (a * w).corrcoef();
     }

@@ -16,6 +16,7 @@ pub const CASES: &[Case] = cases![
     bad_indices_name_their_entry,
     a_matrix_is_a_tree,
     a_product_never_waits,
+    segments_are_checked_once,
     each_solver_solves,
     a_preconditioner_and_a_guess_save_iterations,
     failing_to_converge_is_an_error,
@@ -146,4 +147,17 @@ fn a_product_never_waits(cx: &Context) -> Outcome {
     let (_, counts) = cx.count(|| Ok(a.matmul(&(&x * 2.0))?))?;
     ensure!(counts.launched == 0 && counts.downloaded == 0, "{counts:?}");
     Ok(())
+}
+
+fn segments_are_checked_once(cx: &Context) -> Outcome {
+    let (a, starts) = (Array::from_vec(vec![200_u8; 10], [2, 5])?, list(&[1, 1, 4, 5])?);
+    check_equal(&a.sum_segments(&starts, 1)?, &[2, 4], &[0, 600, 200, 0, 0, 600, 200, 0])?;
+    let (sums, counts) = cx.count(|| Ok(a.cast::<f32>()?.sum_segments(&starts, -1)?))?;
+    ensure!(counts.launched == 0, "{counts:?}");
+    check_equal(&sums.slice(s![0])?, &[4], &[0.0, 600.0, 200.0, 0.0])?;
+    check_equal(&a.sum_segments(&list::<u32>(&[])?, 0)?, &[0, 5], &[])?;
+    check_error(a.sum_segments(&list(&[2, 1])?, 1), &["never fall"])?;
+    [-1, 6].into_iter().try_for_each(|start| {
+        check_error(a.sum_segments(&list(&[start])?, 1), &[&start.to_string()]).map(drop)
+    })
 }

@@ -1,0 +1,98 @@
+"""Times factorisations and sparse products against SciPy and PyTorch on the CPU: algebra.py [ROW...]"""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+import torch
+
+import fusor
+
+Work = Callable[[], Any]
+rng = np.random.default_rng(0)
+
+
+def first(result: Any) -> Any:
+    return result[0] if isinstance(result, tuple) else result
+
+
+def milliseconds(work: Work) -> float:
+    """The least of several runs. A rest before them lets other libraries' threads stop spinning."""
+    time.sleep(0.3)
+    times: list[float] = []
+    while len(times) < 2 or (len(times) < 20 and sum(times) < 1):
+        start, result = time.perf_counter(), first(work())
+        if isinstance(result, fusor.ndarray):
+            fusor.eval(result)
+        times.append(time.perf_counter() - start)
+    return min(times) * 1e3
+
+
+def dense(name: str, *operands: Any, scipys: Callable[..., Any] | None = None) -> list[Work]:
+    ours, theirs = [fusor.asarray(own) for own in operands], [torch.from_numpy(own) for own in operands]
+    return [
+        lambda: getattr(fusor.linalg, name)(*ours),
+        lambda: getattr(torch.linalg, name)(*theirs),
+        lambda: (scipys or getattr(np.linalg, name))(*operands),
+    ]
+
+
+def positive(*shape: int) -> Any:
+    a = rng.standard_normal(shape, np.float32)
+    return a @ a.mT / shape[-1] + np.eye(shape[-1], dtype=np.float32)
+
+
+def product(matrix: Any) -> list[Work]:
+    x, ours = rng.standard_normal(matrix.shape[1], np.float32), fusor.sparse.csr_array(matrix)
+    theirs, vectors = (
+        torch.sparse_csr_tensor(matrix.indptr, matrix.indices, matrix.data),
+        (fusor.asarray(x), torch.from_numpy(x)),
+    )
+    return [lambda: ours @ vectors[0], lambda: theirs @ vectors[1], lambda: matrix @ x]
+
+
+def mesh(side: int) -> Any:
+    line = scipy.sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(side, side))
+    return scipy.sparse.kronsum(line, line, "csr").astype(np.float32)
+
+
+def power_law(nodes: int, links: int) -> Any:
+    ends = (rng.random((2, links)) ** 3 * nodes).astype(np.int32)
+    return scipy.sparse.csr_array((np.ones(links, np.float32), tuple(ends)), (nodes, nodes))
+
+
+def rows() -> Iterator[tuple[str, Callable[[], list[Work]]]]:
+    for n in 2048, 8192:
+        yield f"solve {n}", lambda n=n: dense("solve", positive(n, n), np.ones(n, np.float32))
+        yield (
+            f"cholesky {n}",
+            lambda n=n: dense("cholesky", positive(n, n), scipys=lambda a: scipy.linalg.cholesky(a, True)),
+        )
+    yield "eigh 1024", lambda: dense("eigh", positive(1024, 1024), scipys=scipy.linalg.eigh)
+    yield "svd 1024", lambda: dense("svd", rng.standard_normal((1024, 1024), np.float32), scipys=scipy.linalg.svd)
+    yield "small inv", lambda: dense("inv", positive(10**6, 3, 3))
+    yield "small eigh", lambda: dense("eigh", positive(10**6, 3, 3))
+    yield "mesh", lambda: product(mesh(2000))
+    yield "power law", lambda: product(power_law(10**6, 2 * 10**7))
+
+
+def main(*names: str) -> None:
+    fusor.set_backend("cpu")
+    print("| Task | PyTorch, ms | SciPy or NumPy, ms | fusor, ms | Ratio |\n|---|--:|--:|--:|--:|")
+    for name, set_up in rows():
+        if names and not any(part in name for part in names):
+            continue
+        works = set_up()
+        found, expected = (np.abs(np.asarray(first(work()))) for work in works[:2])
+        if "svd" not in name and not np.allclose(found, expected, atol=1e-3 * expected.max()):
+            sys.exit(f"{name}: fusor's answer is not PyTorch's")
+        ours, *peers = map(milliseconds, works)
+        print(f"| {name} | {peers[0]:.1f} | {peers[1]:.1f} | {ours:.1f} | {min(peers) / ours:.2f}× |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
