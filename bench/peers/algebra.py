@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -65,25 +65,32 @@ def power_law(nodes: int, links: int) -> Any:
     return scipy.sparse.csr_array((np.ones(links, np.float32), tuple(ends)), (nodes, nodes))
 
 
-def rows() -> Iterator[tuple[str, Callable[[], list[Work]]]]:
-    for n in 2048, 8192:
-        yield f"solve {n}", lambda n=n: dense("solve", positive(n, n), np.ones(n, np.float32))
-        yield (
-            f"cholesky {n}",
-            lambda n=n: dense("cholesky", positive(n, n), scipys=lambda a: scipy.linalg.cholesky(a, True)),
-        )
-    yield "eigh 1024", lambda: dense("eigh", positive(1024, 1024), scipys=scipy.linalg.eigh)
-    yield "svd 1024", lambda: dense("svd", rng.standard_normal((1024, 1024), np.float32), scipys=scipy.linalg.svd)
-    yield "small inv", lambda: dense("inv", positive(10**6, 3, 3))
-    yield "small eigh", lambda: dense("eigh", positive(10**6, 3, 3))
-    yield "mesh", lambda: product(mesh(2000))
-    yield "power law", lambda: product(power_law(10**6, 2 * 10**7))
+def solve(n: int) -> list[Work]:
+    return dense("solve", positive(n, n), np.ones(n, np.float32))
+
+
+def cholesky(n: int) -> list[Work]:
+    return dense("cholesky", positive(n, n), scipys=lambda a: scipy.linalg.cholesky(a, True))
+
+
+ROWS: dict[str, Callable[[], list[Work]]] = {
+    "solve 2048": lambda: solve(2048),
+    "solve 8192": lambda: solve(8192),
+    "cholesky 2048": lambda: cholesky(2048),
+    "cholesky 8192": lambda: cholesky(8192),
+    "eigh 1024": lambda: dense("eigh", positive(1024, 1024), scipys=scipy.linalg.eigh),
+    "svd 1024": lambda: dense("svd", rng.standard_normal((1024, 1024), np.float32), scipys=scipy.linalg.svd),
+    "small inv": lambda: dense("inv", positive(10**6, 3, 3)),
+    "small eigh": lambda: dense("eigh", positive(10**6, 3, 3)),
+    "mesh": lambda: product(mesh(2000)),
+    "power law": lambda: product(power_law(10**6, 2 * 10**7)),
+}
 
 
 def main(*names: str) -> None:
     fusor.set_backend("cpu")
     print("| Task | PyTorch, ms | SciPy or NumPy, ms | fusor, ms | Ratio |\n|---|--:|--:|--:|--:|")
-    for name, set_up in rows():
+    for name, set_up in ROWS.items():
         if names and not any(part in name for part in names):
             continue
         works = set_up()

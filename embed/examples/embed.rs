@@ -10,7 +10,7 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use fusor::io;
 use fusor::prelude::*;
-use fusor_embed::{Bert, Tokenizer, Tokens, download};
+use fusor_embed::{Bert, Tokenizer, Tokens, pinned};
 
 const USAGE: &str = "usage: embed [--model FOLDER] [--out FILE.npy] (SENTENCE... | --bench)
 
@@ -42,7 +42,7 @@ fn main() -> Result<()> {
     }
 
     let device = get_active_device()?;
-    let folder = folder.map_or_else(download, Ok)?;
+    let folder = folder.map_or_else(|| pinned::MINILM.download(), Ok)?;
     let bert = Bert::load(&folder)?;
     println!("on {device}, {}", device.info().name);
     let embeddings = if is_bench {

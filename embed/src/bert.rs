@@ -1,12 +1,26 @@
 //! The network: a BERT encoder, then the mean over each sentence's tokens, at unit length.
 
-use std::f32::consts::FRAC_1_SQRT_2;
+use std::num::NonZero;
 use std::path::Path;
 
+use anyhow::ensure;
+use fusor::nn::{self, Attention};
 use fusor::prelude::*;
+use serde::Deserialize;
 
-use crate::Tokens;
+use crate::layers::{LayerNorm, Linear};
 use crate::weights::Weights;
+use crate::{Tokens, read_config};
+
+/// What the shapes of the weights do not tell.
+#[derive(Deserialize)]
+struct Config {
+    num_hidden_layers: usize,
+    num_attention_heads: NonZero<usize>,
+    layer_norm_eps: f64,
+    hidden_act: String,
+    model_type: String,
+}
 
 /// A BERT encoder on one device.
 pub struct Bert {
@@ -19,15 +33,22 @@ pub struct Bert {
 impl Bert {
     /// Loads `config.json` and `model.safetensors` from `folder` onto the active device.
     pub fn load(folder: &Path) -> anyhow::Result<Self> {
+        let config: Config = read_config(folder)?;
+        let Config { model_type, hidden_act, .. } = &config;
+        ensure!(
+            model_type == "bert" && hidden_act == "gelu",
+            "{}: the model is {model_type} with {hidden_act}, not bert with gelu",
+            folder.display()
+        );
         let weights = Weights::load(folder)?;
         let table = |name| weights.get(&format!("embeddings.{name}_embeddings.weight"));
-        let layer = |index| Layer::load(&weights, &format!("encoder.layer.{index}"));
+        let layer = |index| Layer::load(&weights, &config, &format!("encoder.layer.{index}"));
         Ok(Self {
             words: table("word")?,
             // A lone sentence is all of token type 0.
             positions: table("position")?.try_add(table("token_type")?.slice(s![0])?)?,
-            norm: LayerNorm::load(&weights, "embeddings.LayerNorm")?,
-            layers: (0..weights.config.num_hidden_layers).map(layer).collect::<anyhow::Result<_>>()?,
+            norm: LayerNorm::load(&weights, "embeddings.LayerNorm", config.layer_norm_eps)?,
+            layers: (0..config.num_hidden_layers).map(layer).collect::<anyhow::Result<_>>()?,
         })
     }
 
@@ -57,9 +78,10 @@ struct Layer {
 }
 
 impl Layer {
-    fn load(weights: &Weights, layer: &str) -> anyhow::Result<Self> {
+    fn load(weights: &Weights, config: &Config, layer: &str) -> anyhow::Result<Self> {
         let linear = |name| Linear::load(weights, &format!("{layer}.{name}"));
-        let norm = |name| LayerNorm::load(weights, &format!("{layer}.{name}.LayerNorm"));
+        let norm =
+            |name| LayerNorm::load(weights, &format!("{layer}.{name}.LayerNorm"), config.layer_norm_eps);
         let (q, k, v) =
             (linear("attention.self.query")?, linear("attention.self.key")?, linear("attention.self.value")?);
         let qkv = Linear {
@@ -68,7 +90,7 @@ impl Layer {
         };
         qkv.weight.device().resolve_batch(&[&qkv.weight, &qkv.bias])?;
         Ok(Self {
-            heads: weights.config.num_attention_heads.get(),
+            heads: config.num_attention_heads.get(),
             qkv,
             merge: linear("attention.output.dense")?,
             attention_norm: norm("attention.output")?,
@@ -81,55 +103,15 @@ impl Layer {
     /// `x` is `[sentences, tokens, width]`.
     fn apply(&self, x: &Array<f32>, is_key: &Array<bool>) -> Result<Array<f32>> {
         let x = self.attention_norm.apply(&self.merge.apply(&self.attend(x, is_key)?)?.try_add(x)?)?;
-        self.output_norm.apply(&self.narrow.apply(&gelu(&self.widen.apply(&x)?))?.try_add(x)?)
+        self.output_norm.apply(&self.narrow.apply(&nn::gelu(&self.widen.apply(&x)?))?.try_add(x)?)
     }
 
     fn attend(&self, x: &Array<f32>, is_key: &Array<bool>) -> Result<Array<f32>> {
         let (sentences, tokens, depth) = (x.shape()[0], x.shape()[1], x.shape()[2] / self.heads);
         let qkv = self.qkv.apply(x)?.reshape([sentences, tokens, 3, self.heads, depth])?;
         let by_head = |part: usize| qkv.slice(s![.., .., part])?.swap_axes(1, 2);
-        let scores = by_head(0)?.matmul(&by_head(1)?.swap_axes(-1, -2)?)? * (depth as f32).sqrt().recip();
-        let attention = is_key.select(&scores, f32::MIN)?.softmax(-1)?;
-        attention.matmul(&by_head(2)?)?.swap_axes(1, 2)?.reshape(x.shape())
-    }
-}
-
-fn gelu(x: &Array<f32>) -> Array<f32> {
-    0.5 * x * (1.0 + (x * FRAC_1_SQRT_2).erf())
-}
-
-struct Linear {
-    /// `[inputs, outputs]`.
-    weight: Array<f32>,
-    bias: Array<f32>,
-}
-
-impl Linear {
-    fn load(weights: &Weights, name: &str) -> anyhow::Result<Self> {
-        let (weight, bias) = weights.with_bias(name)?;
-        Ok(Self { weight: weight.t(), bias })
-    }
-
-    fn apply(&self, x: &Array<f32>) -> Result<Array<f32>> {
-        x.matmul(&self.weight)?.try_add(&self.bias)
-    }
-}
-
-struct LayerNorm {
-    scale: Array<f32>,
-    bias: Array<f32>,
-    epsilon: f32,
-}
-
-impl LayerNorm {
-    fn load(weights: &Weights, name: &str) -> anyhow::Result<Self> {
-        let (scale, bias) = weights.with_bias(name)?;
-        Ok(Self { scale, bias, epsilon: weights.config.layer_norm_eps })
-    }
-
-    fn apply(&self, x: &Array<f32>) -> Result<Array<f32>> {
-        let centred = x - x.mean(Keep(-1))?;
-        let deviation = (centred.square().mean(Keep(-1))? + self.epsilon).sqrt();
-        (centred * deviation.recip()).try_mul(&self.scale)?.try_add(&self.bias)
+        let mixed =
+            nn::attention_with(&by_head(0)?, &by_head(1)?, &by_head(2)?, Attention::new().mask(is_key))?;
+        mixed.swap_axes(1, 2)?.reshape(x.shape())
     }
 }

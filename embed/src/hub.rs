@@ -1,101 +1,93 @@
-//! Fetching the model from the Hugging Face hub.
+//! Fetching a model from the Hugging Face hub.
 
-use std::io::{Read, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use ring::digest::{SHA256, digest};
+use ring::digest::{self, SHA256};
 use tempfile::NamedTempFile;
 use ureq::Agent;
 use ureq::tls::{RootCerts, TlsConfig};
 
-/// The model's name on the hub.
-pub const MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
+/// Some files of a repository on the hub, at one commit.
+pub struct Model {
+    pub(crate) name: &'static str,
+    pub(crate) revision: &'static str,
+    pub(crate) files: &'static [Pinned],
+}
 
-/// The commit of the model's repository that [`FILES`] describes.
-const REVISION: &str = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41";
-
-const FILES: [Pinned; 3] = [
-    Pinned {
-        name: "config.json",
-        size: 612,
-        sha256: "953f9c0d463486b10a6871cc2fd59f223b2c70184f49815e7efbcab5d8908b41",
-    },
-    Pinned {
-        name: "tokenizer.json",
-        size: 466_247,
-        sha256: "be50c3628f2bf5bb5e3a7f17b1f74611b2561a3a27eeab05e5aa30f411572037",
-    },
-    Pinned {
-        name: "model.safetensors",
-        size: 90_868_376,
-        sha256: "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
-    },
-];
-
-/// A file of the model, and what it must hold.
-struct Pinned {
-    name: &'static str,
-    size: u64,
-    sha256: &'static str,
+/// A file of a model, and what it must hold.
+pub(crate) struct Pinned {
+    pub name: &'static str,
+    pub size: u64,
+    pub sha256: &'static str,
 }
 
 impl Pinned {
-    /// All of `source`, if it is this file.
-    fn read(&self, source: impl Read) -> Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(self.size as usize + 1);
-        source.take(self.size + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 == self.size, "it is not the model's file, which has {} bytes", self.size);
-        let found: String =
-            digest(&SHA256, &bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+    /// Copies all of `source`, and fails unless it is this file. `report` is told the bytes so far.
+    fn copy(&self, source: impl Read, mut target: impl Write, report: impl Fn(u64)) -> Result<()> {
+        let (mut source, mut hash) = (source.take(self.size + 1), digest::Context::new(&SHA256));
+        let (mut part, mut size) = (Vec::new(), 0);
+        while source.by_ref().take(1 << 20).read_to_end(&mut part)? > 0 {
+            hash.update(&part);
+            target.write_all(&part)?;
+            size += part.len() as u64;
+            report(size);
+            part.clear();
+        }
+        ensure!(size == self.size, "it is not the model's file, which has {} bytes", self.size);
+        let found: String = hash.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
         ensure!(
             found == self.sha256,
             "it is not the model's file: its SHA-256 is {found}, not {}",
             self.sha256
         );
-        Ok(bytes)
-    }
-}
-
-/// The folder that holds [`MODEL`] at one fixed revision, after fetching whatever it lacks (90 MB at
-/// first). Each call checks the files by their SHA-256, and fetches again any that differs.
-///
-/// As for the hub's own clients, `HF_HOME` moves the cache and `HF_ENDPOINT` names a mirror.
-pub fn download() -> Result<PathBuf> {
-    let home = env::var_os("HF_HOME").map(PathBuf::from);
-    let home = home.or_else(|| Some(env::home_dir()?.join(".cache/huggingface")));
-    let folder = home.context("there is no home folder; set HF_HOME")?.join("fusor").join(MODEL);
-    fs::create_dir_all(&folder).with_context(|| folder.display().to_string())?;
-    let endpoint = env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
-    FILES.iter().try_for_each(|file| provide(file, &endpoint, &folder))?;
-    Ok(folder)
-}
-
-fn provide(file: &Pinned, endpoint: &str, folder: &Path) -> Result<()> {
-    let path = folder.join(file.name);
-    if let Ok(stored) = fs::File::open(&path) {
-        match file.read(stored) {
-            Ok(_) => return Ok(()),
-            Err(cause) => eprintln!("{}: {cause}", path.display()),
-        }
-    }
-    let url = format!("{}/{MODEL}/resolve/{REVISION}/{}", endpoint.trim_end_matches('/'), file.name);
-    eprintln!("fetching {url}");
-    let bytes = fetch(&url, file)
-        .with_context(|| format!("could not fetch {url}; `--model FOLDER` takes a copy on disk"))?;
-    let store = || -> Result<()> {
-        // The file gets its name only once it is whole.
-        let mut partial = NamedTempFile::new_in(folder)?;
-        partial.write_all(&bytes)?;
-        partial.persist(&path)?;
         Ok(())
-    };
-    store().with_context(|| path.display().to_string())
+    }
 }
 
-fn fetch(url: &str, file: &Pinned) -> Result<Vec<u8>> {
+impl Model {
+    /// The folder that holds it, after fetching whatever that lacks. Each call checks the files by their SHA-256, and fetches
+    /// again any that differs.
+    ///
+    /// As for the hub's own clients, `HF_HOME` moves the cache and `HF_ENDPOINT` names a mirror.
+    pub fn download(&self) -> Result<PathBuf> {
+        let home = env::var_os("HF_HOME").map(PathBuf::from);
+        let home = home.or_else(|| Some(env::home_dir()?.join(".cache/huggingface")));
+        let folder = home.context("there is no home folder; set HF_HOME")?.join("fusor").join(self.name);
+        fs::create_dir_all(&folder).with_context(|| folder.display().to_string())?;
+        let endpoint = env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
+        self.provide(&endpoint, &folder).map(|()| folder)
+    }
+
+    fn provide(&self, endpoint: &str, folder: &Path) -> Result<()> {
+        for file in self.files {
+            let path = folder.join(file.name);
+            match fs::File::open(&path).map(|stored| file.copy(stored, io::sink(), drop)) {
+                Ok(Ok(())) => continue,
+                Ok(Err(cause)) => eprintln!("{}: {cause}", path.display()),
+                Err(_) => {}
+            }
+            let url = format!(
+                "{}/{}/resolve/{}/{}",
+                endpoint.trim_end_matches('/'),
+                self.name,
+                self.revision,
+                file.name
+            );
+            // The file gets its name only once it is whole.
+            let partial = NamedTempFile::new_in(folder).with_context(|| folder.display().to_string())?;
+            fetch(&url, file, &partial)
+                .with_context(|| format!("could not fetch {url}; `--model FOLDER` takes a copy on disk"))?;
+            partial.persist(&path).with_context(|| path.display().to_string())?;
+        }
+        Ok(())
+    }
+}
+
+fn fetch(url: &str, file: &Pinned, target: impl Write) -> Result<()> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, and nothing secret is sent")]
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
@@ -103,8 +95,15 @@ fn fetch(url: &str, file: &Pinned) -> Result<Vec<u8>> {
     let config = Agent::config_builder()
         .tls_config(tls.build())
         .timeout_connect(Some(Duration::from_secs(30)))
-        .timeout_global(Some(Duration::from_secs(1800)));
-    file.read(config.build().new_agent().get(url).call()?.into_body().into_reader())
+        .timeout_global(Some(Duration::from_secs(3600)));
+    eprintln!("fetching {url}");
+    let report = |bytes: u64| {
+        if io::stderr().is_terminal() {
+            let end = if bytes == file.size { "\n" } else { "" };
+            eprint!("\r{:3}% of {:.1} MB{end}", 100 * bytes / file.size, file.size as f64 / 1e6);
+        }
+    };
+    file.copy(config.build().new_agent().get(url).call()?.into_body().into_reader(), target, report)
 }
 
 #[cfg(test)]
@@ -115,10 +114,14 @@ mod tests {
 
     use super::*;
 
-    const ABC: Pinned = Pinned {
-        name: "abc",
-        size: 3,
-        sha256: "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
+    const ABC: Model = Model {
+        name: "maker/model",
+        revision: "0a1b",
+        files: &[Pinned {
+            name: "abc",
+            size: 3,
+            sha256: "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
+        }],
     };
 
     /// A hub that answers 200 with each of `bodies` in turn: its address, and each request's first line.
@@ -142,13 +145,13 @@ mod tests {
         let (folder, (address, requests)) =
             (tempfile::tempdir()?, hub(&["<html>Sign in</html>", "ab", "abd", "abc"])?);
         for cause in ["3 bytes", "3 bytes", "SHA-256"] {
-            let message = format!("{:#}", provide(&ABC, &address, folder.path()).unwrap_err());
+            let message = format!("{:#}", ABC.provide(&address, folder.path()).unwrap_err());
             assert!(message.contains(cause) && message.contains("--model"), "{message}");
             assert_eq!(folder.path().read_dir()?.count(), 0);
         }
-        provide(&ABC, &address, folder.path())?;
+        ABC.provide(&address, folder.path())?;
         assert_eq!(fs::read(folder.path().join("abc"))?, b"abc");
-        assert_eq!(requests.recv()?, format!("GET /{MODEL}/resolve/{REVISION}/abc HTTP/1.1"));
+        assert_eq!(requests.recv()?, "GET /maker/model/resolve/0a1b/abc HTTP/1.1");
         Ok(())
     }
 
@@ -157,7 +160,7 @@ mod tests {
         let (folder, (address, requests)) = (tempfile::tempdir()?, hub(&["abc"; 3])?);
         for (stored, fetches) in [("abc", 0), ("<html>Sign in</html>", 1), ("abd", 1)] {
             fs::write(folder.path().join("abc"), stored)?;
-            provide(&ABC, &address, folder.path())?;
+            ABC.provide(&address, folder.path())?;
             assert_eq!(fs::read(folder.path().join("abc"))?, b"abc");
             assert_eq!(requests.try_iter().count(), fetches);
         }

@@ -1,12 +1,19 @@
-//! Sentence embeddings by `sentence-transformers/all-MiniLM-L6-v2`, in plain fusor operations.
+//! Three pretrained networks in plain fusor operations: [`Bert`], [`Gpt2`] and [`ResNet`].
 //!
-//! [`Bert`] is the network. The `embed` example is the command line.
+//! The examples `embed`, `generate` and `classify` are their command lines.
 
 mod bert;
+mod gpt2;
 mod hub;
+mod layers;
+pub mod pinned;
+mod resnet;
 mod tokens;
 mod weights;
 
 pub use bert::Bert;
-pub use hub::{MODEL, download};
-pub use tokens::{Tokenizer, Tokens};
+pub use gpt2::{Gpt2, Text};
+pub use hub::Model;
+pub use resnet::ResNet;
+pub use tokens::{Tokenizer, Tokens, vocabulary};
+pub use weights::read_config;

@@ -17,20 +17,24 @@ pub struct Tokens {
     pub mask: Array<bool>,
 }
 
-/// A model's vocabulary, and its rules for cutting up text.
+/// What `tokenizer.json` in `folder` describes.
+pub fn vocabulary(folder: &Path) -> Result<tokenizers::Tokenizer> {
+    let path = folder.join("tokenizer.json");
+    tokenizers::Tokenizer::from_file(&path).map_err(|error| anyhow!("{}: {error}", path.display()))
+}
+
+/// A model's vocabulary, and its rules for cutting up a batch of sentences.
 pub struct Tokenizer(tokenizers::Tokenizer);
 
 impl Tokenizer {
     /// Loads `tokenizer.json` from `folder`.
     pub fn load(folder: &Path) -> Result<Self> {
-        let path = folder.join("tokenizer.json");
-        let failed = |error| anyhow!("{}: {error}", path.display());
-        let mut tokenizer = tokenizers::Tokenizer::from_file(&path).map_err(failed)?;
+        let mut tokenizer = vocabulary(folder)?;
         let truncation = TruncationParams { max_length: MOST_TOKENS, ..TruncationParams::default() };
         tokenizer
             .with_padding(Some(PaddingParams::default()))
             .with_truncation(Some(truncation))
-            .map_err(failed)?;
+            .map_err(|error| anyhow!(error))?;
         Ok(Self(tokenizer))
     }
 

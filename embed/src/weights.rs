@@ -1,50 +1,43 @@
-//! A model's files, as the `transformers` library saves them.
+//! A model's files, as the `transformers` and `timm` libraries save them.
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use fusor::{Array, DynArray, io};
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
-/// What the shapes of the weights do not tell.
-#[derive(Deserialize)]
-pub struct Config {
-    pub num_hidden_layers: usize,
-    pub num_attention_heads: NonZero<usize>,
-    pub layer_norm_eps: f32,
-    hidden_act: String,
-    model_type: String,
+/// What `config.json` in `folder` says.
+pub fn read_config<C: DeserializeOwned>(folder: &Path) -> Result<C> {
+    let path = folder.join("config.json");
+    let name = || path.display().to_string();
+    serde_json::from_slice(&fs::read(&path).with_context(name)?).with_context(name)
 }
 
 pub struct Weights {
-    pub config: Config,
     arrays: BTreeMap<String, DynArray>,
     path: PathBuf,
 }
 
 impl Weights {
     pub fn load(folder: &Path) -> Result<Self> {
-        let path = folder.join("config.json");
-        let name = || path.display().to_string();
-        let config: Config =
-            serde_json::from_slice(&fs::read(&path).with_context(name)?).with_context(name)?;
-        let Config { model_type, hidden_act, .. } = &config;
-        ensure!(
-            model_type == "bert" && hidden_act == "gelu",
-            "{}: the model is {model_type} with {hidden_act}, not bert with gelu",
-            name()
-        );
         let path = folder.join("model.safetensors");
-        Ok(Self { config, arrays: io::load_safetensors(&path)?, path })
+        // A model that was saved with its head has this before each name.
+        let named = |(name, array): (String, _)| (name.trim_start_matches("transformer.").into(), array);
+        Ok(Self { arrays: io::load_safetensors(&path)?.into_iter().map(named).collect(), path })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.arrays.contains_key(name)
+    }
+
+    pub fn stored(&self, name: &str) -> Result<&DynArray> {
+        self.arrays.get(name).with_context(|| format!("{} has no {name}", self.path.display()))
     }
 
     pub fn get(&self, name: &str) -> Result<Array<f32>> {
-        let array =
-            self.arrays.get(name).with_context(|| format!("{} has no {name}", self.path.display()))?;
-        Ok(array.cast()?)
+        Ok(self.stored(name)?.cast()?)
     }
 
     /// The weight and bias of one module.

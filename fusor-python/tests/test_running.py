@@ -86,7 +86,19 @@ def test_numpy_is_not_needed():
 
 
 def test_every_public_function_has_a_docstring():
-    modules = np, np.fft, np.linalg, np.ndimage, np.random, np.signal, np.sparse, np.sparse.linalg, np.special, np.tree
+    modules = (
+        np,
+        np.fft,
+        np.linalg,
+        np.ndimage,
+        np.nn,
+        np.random,
+        np.signal,
+        np.sparse,
+        np.sparse.linalg,
+        np.special,
+        np.tree,
+    )
     public = [getattr(module, name) for module in modules for name in getattr(module, "__all__", dir(module))]
     assert not [own for own in public if inspect.isroutine(own) and not own.__doc__]
 

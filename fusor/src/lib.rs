@@ -79,6 +79,7 @@ pub mod linalg;
 mod make;
 mod matmul;
 pub mod ndimage;
+pub mod nn;
 mod numerics;
 pub mod opencl;
 mod order;

@@ -33,7 +33,7 @@ pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
         tests.env("FUSOR_DEVICE", "cpu").run()?;
         if is_set_up {
             python::test(shell)?;
-            cmd!(shell, "cargo test {everything...} --test minilm -- --ignored --nocapture").run()?;
+            cmd!(shell, "cargo test {everything...} --test models -- --ignored --nocapture").run()?;
         }
     } else {
         cmd!(shell, "cargo test {everything...} --test conformance --no-run").run()?;

@@ -61,7 +61,14 @@ pub(super) fn order(steps: &[Footing], slots: &[Weight]) -> Vec<usize> {
         waiting.push(before.len());
         before.into_iter().for_each(|earlier| after[earlier].push(step));
     }
-    let entry = |step: usize| (steps[step].position, step);
+    // A kernel that makes the small operands of many steps is due when the first of those is.
+    let (mut due, mut by_level) =
+        (Vec::from_iter(steps.iter().map(|own| own.position)), Vec::from_iter(0..steps.len()));
+    by_level.sort_by_key(|&step| steps[step].level);
+    for step in by_level {
+        due[step] = after[step].iter().fold(due[step], |own, &later| own.min(due[later]));
+    }
+    let entry = |step: usize| (due[step], step);
     let mut ready: BTreeSet<_> = (0..steps.len()).filter(|&step| waiting[step] == 0).map(entry).collect();
     let (mut unread, mut is_allocated) =
         (Vec::from_iter(readers.iter().map(Vec::len)), vec![false; slots.len()]);

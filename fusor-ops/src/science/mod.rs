@@ -4,6 +4,7 @@ mod cosine;
 mod distributions;
 mod exponential;
 pub mod ndimage;
+pub mod nn;
 pub mod numerics;
 mod sampling;
 pub mod signal;

@@ -12,6 +12,7 @@ from fusor import (
     lib as lib,
     linalg as linalg,
     ndimage as ndimage,
+    nn as nn,
     random as random,
     signal as signal,
     sparse as sparse,

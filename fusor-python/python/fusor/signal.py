@@ -9,9 +9,9 @@ from fusor._shapes import moveaxis
 from fusor.fft import rfftfreq
 
 __all__ = [
-    "butter", "conv2d", "convolve", "convolve2d", "correlate", "fftconvolve", "firwin", "get_window", "hilbert",
-    "istft", "lfilter", "resample_poly", "rolling_max", "rolling_mean", "rolling_min", "rolling_sum", "rolling_var",
-    "sosfilt", "sosfiltfilt", "stft", "welch",
+    "butter", "convolve", "convolve2d", "correlate", "fftconvolve", "firwin", "get_window", "hilbert", "istft",
+    "lfilter", "resample_poly", "rolling_max", "rolling_mean", "rolling_min", "rolling_sum", "rolling_var", "sosfilt",
+    "sosfiltfilt", "stft", "welch",
 ]  # fmt: skip
 
 _BANDS = {"low": "lowpass", "high": "highpass", "band": "bandpass", "stop": "bandstop"}
@@ -42,15 +42,6 @@ def fftconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Axes =
 def convolve2d(in1: ArrayLike, in2: ArrayLike, mode: str = "full") -> ndarray:
     """`convolve` of two matrices."""
     return convolve(in1, in2, mode)
-
-
-def conv2d(
-    input: ArrayLike, weight: ArrayLike, *, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
-) -> ndarray:
-    """A network's convolution of [batch, channels, height, width], as in PyTorch."""
-    return ops.conv2d(
-        *promoted(input, weight), per_axis(stride, 2), per_axis(padding, 2), per_axis(dilation, 2), groups
-    )
 
 
 def _window(window: Any) -> tuple[str, float, float]:

@@ -29,6 +29,7 @@ macro_rules! operations {
 
 mod arrays;
 mod linalg;
+mod nn;
 mod science;
 mod sparse;
 
@@ -160,7 +161,7 @@ results! {
 
 pub fn register(parent: &Bound<'_, PyModule>) -> PyResult<()> {
     let module = PyModule::new(parent.py(), "ops")?;
-    [arrays::register, linalg::register, science::register, sparse::register]
+    [arrays::register, linalg::register, nn::register, science::register, sparse::register]
         .iter()
         .try_for_each(|register| register(&module))?;
     parent.add("ops", module)

@@ -2,6 +2,7 @@
 
 use fusor::Result;
 use fusor_core::ir::Reduction;
+use fusor_ops::Method;
 use fusor_ops::check::invalid;
 use fusor_ops::science::ndimage::ranks::{self, Morph};
 use fusor_ops::science::ndimage::resample::{Order, Spline};
@@ -9,7 +10,6 @@ use fusor_ops::science::ndimage::{Footprint, Mode, colour, filters, regions};
 use fusor_ops::science::signal::design::{self, Band};
 use fusor_ops::science::signal::spectra::{self, Segments};
 use fusor_ops::science::signal::{Window, recursive, resample, rolling};
-use fusor_ops::{Conv2d, Method};
 use pyo3::prelude::*;
 
 use super::{Axes, In};
@@ -113,8 +113,6 @@ operations! {
         };
         if is_correlation { a.correlate(&kernel, part, &a.axes(&axes)?, method)? } else { a.convolve(&kernel, part, &a.axes(&axes)?, method)? }
     };
-    conv2d(images: In, kernels: In, stride: [usize; 2], padding: [usize; 2], dilation: [usize; 2], groups: usize) =
-        images.conv2d(&kernels, Conv2d::new().stride(stride).padding(padding).dilation(dilation).groups(groups))?;
     butter(order: usize, passed: Choice) = design::multiplied(&design::butter(order, band(&passed)?)?);
     butter_sos(order: usize, passed: Choice) = design::butter(order, band(&passed)?)?;
     firwin(taps: usize, passed: Choice, taper: Choice) = design::firwin(taps, band(&passed)?, window(&taper)?)?;

@@ -29,6 +29,7 @@ mod load;
 mod loops;
 mod maths;
 mod neighbours;
+mod nn;
 mod oversized;
 mod pitfalls;
 mod process;
@@ -61,6 +62,7 @@ groups! {
     compiled,
     derivatives,
     chains,
+    nn,
     science,
     sparse,
     counts,

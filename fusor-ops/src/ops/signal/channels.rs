@@ -62,6 +62,44 @@ impl Conv2d {
     pub const fn groups(self, groups: usize) -> Self {
         Self { groups, ..self }
     }
+
+    /// The shape of the images that these `filters` would take to `shape`, with `extra` rows and columns that no window reaches.
+    pub(crate) fn transposed_shape(
+        self,
+        shape: &[usize],
+        filters: &[usize],
+        extra: [usize; 2],
+    ) -> Result<Vec<usize>> {
+        let (&[ref batch @ .., channels, rows, columns], &[count, seen, tap_rows, tap_columns]) =
+            (shape, filters)
+        else {
+            return Err(mismatch(
+                shape,
+                filters,
+                "give [.., channels, rows, columns] and [channels, count, rows, columns]",
+            ));
+        };
+        if channels != count {
+            return Err(mismatch(shape, filters, "the filters' first axis is for the images' channels"));
+        }
+        let extent = |at: usize, len: usize, taps: usize| {
+            let reach = len
+                .checked_sub(1)?
+                .checked_mul(self.stride[at])?
+                .checked_add(taps.checked_sub(1)?.checked_mul(self.dilation[at])?)?;
+            let whole = reach
+                .checked_add(extra[at])?
+                .checked_add(1)?
+                .checked_sub(self.padding[at].checked_mul(2)?)?;
+            Some(whole).filter(|_| extra[at] < self.stride[at])
+        };
+        let (Some(rows), Some(columns)) = (extent(0, rows, tap_rows), extent(1, columns, tap_columns)) else {
+            return Err(invalid(format_args!(
+                "`extra` must be below the stride, and the padding must leave some pixels; {extra:?} and {self:?} on shape {shape:?}"
+            )));
+        };
+        Ok([batch, &[seen.saturating_mul(self.groups), rows, columns]].concat())
+    }
 }
 
 // The axes of the windows.
@@ -201,10 +239,7 @@ fn by_products(windows: &Tensor, filters: &Tensor) -> Result<Tensor> {
     {
         let step = (PART_BYTES / (windows.bytes() / shape[axis])).max(1);
         let part = |start: usize| {
-            let part = windows.slice_axis(axis, start, 1, step.min(shape[axis] - start));
-            let sums = by_products(&part, filters)?;
-            // Left pending, the parts' windows would all be copied out before any was used.
-            sums.evaluate().map(|()| sums)
+            by_products(&windows.slice_axis(axis, start, 1, step.min(shape[axis] - start)), filters)
         };
         let parts = (0..shape[axis]).step_by(step).map(part).collect::<Result<Vec<_>>>()?;
         return concat(&Vec::from_iter(&parts), axis);

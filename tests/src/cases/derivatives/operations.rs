@@ -234,11 +234,17 @@ pub fn real_science<T: Float + Sample>() -> Vec<Row>
 where
     Complex<T>: Inexact<Part = T>,
 {
+    use fusor::nn;
     use fusor::special::*;
     use signal::{Segments, hilbert, istft, rolling_max, rolling_min, rolling_var, stft, welch};
     let mut rows = rows! {
         (a [2, 12]) => stft(a, Segments::new(6)), istft(&stft(a, Segments::new(4))?.square(), Segments::new(4)), welch(a, 2.0, Segments::new(5)),
             hilbert(a, 1), (rolling_min(a, 3, 1), rolling_max(a, 2, 0)), rolling_var(a, 4, 1, 1), Ok(a.bottom_k(3, 1)?.0);
+        (a [2, 3, 4], b [3, 4]) => nn::attention(a, b, &b.square()), nn::attention_with(a, b, b, nn::Attention::new().causal().mask(&b.slice(s![.., 0])?.gt(number::<T>(0.0))?)),
+            nn::layer_norm(a, b, b, 0.1), nn::rms_norm(a, b, 0.1),
+            nn::conv_transpose2d(a, &b.reshape([2, 1, 3, 2])?, signal::Conv2d::new().stride([2, 1]), [1, 0]);
+        (a [3, 4]) => nn::cross_entropy(a, &list(&[1, 0, 3])?), Vec::from([nn::relu, nn::gelu, nn::gelu_tanh, nn::silu].map(|function| function(&centred(a)))),
+            nn::max_pool2d(a, nn::Pool2d::new([2, 3]).padding([1, 1])), nn::avg_pool2d(a, nn::Pool2d::new([2, 2]).stride([1, 1]));
         (a [280]) => rolling_var(a, 270, 0, 0), rolling_max(a, 270, 0);
         (a [6]) => Vec::from([j0, j1, y0, y1, digamma, sinc].map(|function| function(&(a * number::<T>(9.0))))),
             Vec::from([i0, i1].map(|function| function(&(a * number::<T>(12.0))) * (a * number::<T>(-12.0)).exp())), vec![erfinv(a), ndtr(a), ndtri(a)];

@@ -123,7 +123,7 @@ mod tests {
         argmin argmax nanargmin nanargmax argsort searchsorted nonzero flatnonzero bincount matrix_rank matrix_rank_with
         wrapping_sum wrapping_prod wrapping_cumsum wrapping_cumprod try_bitand try_bitor try_bitxor try_shl try_shr
         butter butter_sos firwin get_window unravel_index label distance_transform_edt fill to_array
-        shape nnz row_starts columns";
+        one_hot shape nnz row_starts columns";
 
     /// Those whose derivatives the `sparse` cases check.
     const SPARSE: &str = "new values from_triplets";
