@@ -1,4 +1,4 @@
-"""Times factorisations and sparse products against SciPy and PyTorch on the CPU: algebra.py [ROW...]"""
+"""Times factorisations, sparse products and attention against SciPy and PyTorch on the CPU: algebra.py [ROW...]"""
 
 import sys
 import time
@@ -73,6 +73,15 @@ def cholesky(n: int) -> list[Work]:
     return dense("cholesky", positive(n, n), scipys=lambda a: scipy.linalg.cholesky(a, True))
 
 
+def attention(heads: int, tokens: int, causal: bool) -> list[Work]:
+    x = rng.standard_normal((1, heads, tokens, 64), np.float32)
+    ours, theirs = [fusor.asarray(x)] * 3, [torch.from_numpy(x)] * 3
+    return [
+        lambda: fusor.nn.attention(ours[0], ours[1], ours[2], causal=causal),
+        lambda: torch.nn.functional.scaled_dot_product_attention(*theirs, is_causal=causal),
+    ]
+
+
 ROWS: dict[str, Callable[[], list[Work]]] = {
     "solve 2048": lambda: solve(2048),
     "solve 8192": lambda: solve(8192),
@@ -84,12 +93,14 @@ ROWS: dict[str, Callable[[], list[Work]]] = {
     "small eigh": lambda: dense("eigh", positive(10**6, 3, 3)),
     "mesh": lambda: product(mesh(2000)),
     "power law": lambda: product(power_law(10**6, 2 * 10**7)),
+    "attention": lambda: attention(96, 512, causal=False),
+    "causal attention": lambda: attention(8, 4096, causal=True),
 }
 
 
 def main(*names: str) -> None:
     fusor.set_backend("cpu")
-    print("| Task | PyTorch, ms | SciPy or NumPy, ms | fusor, ms | Ratio |\n|---|--:|--:|--:|--:|")
+    print("| Task | PyTorch / SciPy, ms | fusor, ms | Ratio |\n|---|--:|--:|--:|")
     for name, set_up in ROWS.items():
         if names and not any(part in name for part in names):
             continue
@@ -98,7 +109,8 @@ def main(*names: str) -> None:
         if "svd" not in name and not np.allclose(found, expected, atol=1e-3 * expected.max()):
             sys.exit(f"{name}: fusor's answer is not PyTorch's")
         ours, *peers = map(milliseconds, works)
-        print(f"| {name} | {peers[0]:.1f} | {peers[1]:.1f} | {ours:.1f} | {min(peers) / ours:.2f}× |", flush=True)
+        others = " / ".join(f"{own:.1f}" for own in peers)
+        print(f"| {name} | {others} | {ours:.1f} | {min(peers) / ours:.2f}× |", flush=True)
 
 
 if __name__ == "__main__":

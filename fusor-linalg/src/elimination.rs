@@ -1,16 +1,15 @@
 //! Triangular factors, and what they solve.
 
-use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::lu::partial_pivoting::factor::{lu_in_place, lu_in_place_scratch};
 use faer::linalg::triangular_solve::{
     solve_lower_triangular_in_place, solve_unit_lower_triangular_in_place, solve_upper_triangular_in_place,
 };
-use faer::{Mat, Par, Side};
+use faer::reborrow::ReborrowMut;
+use faer::{Mat, MatMut, Par};
 
-use crate::{MatrixFault, Scalar, matrix, row};
+use crate::{MatrixFault, Scalar, Threads, by_tiles, matrix, panels, row};
 
 /// A pivot that is a greater share than this of what was subtracted to make it is more than rounding.
-const SUSPECT_SHARE: f64 = 1e-4;
+pub const SUSPECT_SHARE: f64 = 1e-4;
 
 /// An LU factorisation with exchanges of rows.
 struct Factors<T> {
@@ -23,15 +22,9 @@ struct Factors<T> {
 
 impl<T: Scalar> Factors<T> {
     /// What follows a pivot of 0 is NaN.
-    fn of(mut packed: Mat<T>) -> Self {
-        let (rows, columns) = packed.shape();
-        let (mut order, mut inverse) = (vec![0; rows], vec![0; rows]);
-        let mut scratch =
-            MemBuffer::new(lu_in_place_scratch::<usize, T>(rows, columns, Par::Seq, Default::default()));
-        let stack = MemStack::new(&mut scratch);
-        let (info, _) =
-            lu_in_place(packed.as_mut(), &mut order, &mut inverse, Par::Seq, stack, Default::default());
-        Self { packed, order, exchanges: info.transposition_count }
+    fn of(threads: Threads<'_>, mut packed: Mat<T>) -> Self {
+        let (order, exchanges) = panels::lu(threads, packed.as_mut());
+        Self { packed, order, exchanges }
     }
 
     /// Plain elimination, which steps over a pivot of 0 as faer's cannot.
@@ -61,9 +54,13 @@ impl<T: Scalar> Factors<T> {
     /// Whether the pivot that lost most to cancellation is within its own rounding error. Unlike a
     /// comparison with the largest pivot, this accepts a matrix that is only badly scaled.
     fn is_singular(&self) -> bool {
-        let a = &self.packed;
-        let subtracted = |k: usize| (0..k).map(|j| a[(k, j)].l1_norm() * a[(j, k)].l1_norm()).sum::<f64>();
-        let survivals = (1..self.order.len()).map(|k| (k, a[(k, k)].l1_norm() / subtracted(k)));
+        let (a, mut subtracted) = (&self.packed, vec![0.0; self.order.len()]);
+        by_tiles(a.shape(), |k, j| {
+            if j < k {
+                subtracted[k] += a[(k, j)].l1_norm() * a[(j, k)].l1_norm()
+            }
+        });
+        let survivals = (1..self.order.len()).map(|k| (k, a[(k, k)].l1_norm() / subtracted[k]));
         let worst = survivals.filter(|&(_, share)| share < SUSPECT_SHARE).min_by(|a, b| a.1.total_cmp(&b.1));
         has_zero_pivot(a)
             || worst.is_some_and(|(k, _)| a[(k, k)].l1_norm() < f64::EPSILON * self.sensitivity(k))
@@ -98,17 +95,21 @@ fn has_zero_pivot<T: Scalar>(a: &Mat<T>) -> bool {
     pivots(a).any(|pivot| pivot.is_zero())
 }
 
-pub fn solve<T: Scalar>(a: Mat<T>, b: Mat<T>) -> Result<Vec<Mat<T>>, MatrixFault> {
-    let factors = Factors::of(a);
+pub fn solve<T: Scalar>(threads: Threads<'_>, a: Mat<T>, b: Mat<T>) -> Result<Vec<Mat<T>>, MatrixFault> {
+    let factors = Factors::of(threads, a);
     if factors.is_singular() {
         return Err(MatrixFault::Singular);
     }
     let mut x = matrix(b.nrows(), b.ncols(), &|row, column| b[(factors.order[row], column)]);
-    solve_unit_lower_triangular_in_place(factors.packed.as_ref(), x.as_mut(), Par::Seq);
-    solve_triangular(&factors.packed, x, false)
+    panels::each_block(threads, x.as_mut(), &|_, mut sides| {
+        solve_unit_lower_triangular_in_place(factors.packed.as_ref(), sides.rb_mut(), Par::Seq);
+        solve_upper_triangular_in_place(factors.packed.as_ref(), sides, Par::Seq);
+    });
+    Ok(vec![x])
 }
 
 pub fn solve_triangular<T: Scalar>(
+    threads: Threads<'_>,
     a: &Mat<T>,
     mut b: Mat<T>,
     is_lower: bool,
@@ -116,16 +117,15 @@ pub fn solve_triangular<T: Scalar>(
     if has_zero_pivot(a) {
         return Err(MatrixFault::Singular);
     }
-    if is_lower {
-        solve_lower_triangular_in_place(a.as_ref(), b.as_mut(), Par::Seq);
-    } else {
-        solve_upper_triangular_in_place(a.as_ref(), b.as_mut(), Par::Seq);
-    }
+    panels::each_block(threads, b.as_mut(), &|_, sides| match is_lower {
+        true => solve_lower_triangular_in_place(a.as_ref(), sides, Par::Seq),
+        false => solve_upper_triangular_in_place(a.as_ref(), sides, Par::Seq),
+    });
     Ok(vec![b])
 }
 
-pub fn determinant<T: Scalar>(a: Mat<T>) -> Vec<Mat<T>> {
-    let Factors { packed, exchanges, .. } = Factors::of(a);
+pub fn determinant<T: Scalar>(threads: Threads<'_>, a: Mat<T>) -> Vec<Mat<T>> {
+    let Factors { packed, exchanges, .. } = Factors::of(threads, a);
     if has_zero_pivot(&packed) {
         return vec![row(&[0.0]), row(&[0.0]), row(&[f64::NEG_INFINITY])];
     }
@@ -140,8 +140,8 @@ pub fn determinant<T: Scalar>(a: Mat<T>) -> Vec<Mat<T>> {
     vec![matrix(1, 1, &|_, _| value), matrix(1, 1, &|_, _| sign), row(&[log])]
 }
 
-pub fn lu<T: Scalar>(a: Mat<T>) -> Vec<Mat<T>> {
-    let ((rows, columns), fast) = (a.shape(), Factors::of(a.clone()));
+pub fn lu<T: Scalar>(threads: Threads<'_>, a: Mat<T>) -> Vec<Mat<T>> {
+    let ((rows, columns), fast) = (a.shape(), Factors::of(threads, a.clone()));
     let Factors { packed, order, .. } =
         if has_zero_pivot(&fast.packed) { Factors::of_singular(a) } else { fast };
     let mut places = vec![0.0; rows];
@@ -152,6 +152,22 @@ pub fn lu<T: Scalar>(a: Mat<T>) -> Vec<Mat<T>> {
     vec![row(&places), matrix(rows, size, &lower), matrix(size, columns, &upper)]
 }
 
-pub fn cholesky<T: Scalar>(a: &Mat<T>) -> Result<Vec<Mat<T>>, MatrixFault> {
-    Ok(vec![a.llt(Side::Lower).map_err(|_| MatrixFault::NotPositiveDefinite)?.L().to_owned()])
+/// It works in the row-major `factor`, since a copy in faer's layout would take as long as the arithmetic.
+pub fn cholesky<T: Scalar>(
+    threads: Threads<'_>,
+    size: usize,
+    a: &[T],
+    factor: &mut [T],
+) -> Result<(), MatrixFault> {
+    for (k, (own, given)) in factor.chunks_mut(size).zip(a.chunks(size)).enumerate() {
+        own[..k].copy_from_slice(&given[..k]);
+        own[k] = T::of(given[k].re());
+        if !own[..=k].iter().fold(true, |all, x| all & x.is_finite()) {
+            return Err(MatrixFault::NotFinite);
+        }
+    }
+    panels::cholesky(threads, MatMut::from_row_major_slice_mut(factor, size, size))
+        .ok_or(MatrixFault::NotPositiveDefinite)?;
+    factor.chunks_mut(size).enumerate().for_each(|(k, own)| own[k + 1..].fill(T::of(0.0)));
+    Ok(())
 }

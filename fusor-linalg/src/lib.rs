@@ -7,15 +7,23 @@ mod elimination;
 mod fault;
 mod memory;
 mod orthogonal;
+mod panels;
+mod small;
 
 use std::ops::Mul;
 
+use faer::Mat;
 use faer::traits::ComplexField;
-use faer::{Mat, MatRef};
 use fusor_core::ir::FactorJob;
 use num_complex::{Complex64, ComplexFloat};
 
 pub use fault::MatrixFault;
+
+/// Calls a function once with each number below a count, on any threads, and returns when all have.
+pub type Threads<'a> = &'a (dyn Fn(usize, &(dyn Fn(usize) + Sync)) + Sync);
+
+/// The side of the squares in which a matrix is turned over, so that both layouts stay in the cache.
+const TILE: usize = 8;
 
 /// A job, and the matrices that it is done to.
 #[derive(Clone, Copy, Debug)]
@@ -37,26 +45,48 @@ pub struct Problem {
 impl Problem {
     /// Fills the job's row-major `outputs` from a row-major matrix and right-hand sides.
     #[inline(never)]
-    pub fn run(&self, matrix: &[f64], sides: &[f64], outputs: &mut [&mut [f64]]) -> Result<(), MatrixFault> {
-        if self.is_complex {
-            self.run_in::<Complex64>(matrix, sides, outputs)
+    pub fn run(
+        &self,
+        threads: Threads<'_>,
+        matrix: &[f64],
+        sides: &[f64],
+        outputs: &mut [&mut [f64]],
+    ) -> Result<(), MatrixFault> {
+        if self.run_small(matrix, sides, outputs).is_some() {
+            Ok(())
+        } else if self.is_complex {
+            self.run_in::<Complex64>(threads, matrix, sides, outputs)
         } else {
-            self.run_in::<f64>(matrix, sides, outputs)
+            self.run_in::<f64>(threads, matrix, sides, outputs)
         }
     }
 
     fn run_in<T: Scalar>(
         &self,
+        threads: Threads<'_>,
         matrix: &[f64],
         sides: &[f64],
         outputs: &mut [&mut [f64]],
     ) -> Result<(), MatrixFault> {
+        if self.job == FactorJob::Cholesky {
+            return elimination::cholesky::<T>(
+                threads,
+                self.rows,
+                bytemuck::cast_slice(matrix),
+                bytemuck::cast_slice_mut(outputs[0]),
+            );
+        }
         let load = |elements: &[f64], columns| {
-            MatRef::<T>::from_row_major_slice(bytemuck::cast_slice(elements), self.rows, columns).to_owned()
+            let (given, mut loaded) =
+                (bytemuck::cast_slice::<_, T>(elements), Mat::zeros(self.rows, columns));
+            panels::each_block(threads, loaded.as_mut(), &|first, mut block| {
+                by_tiles(block.shape(), |i, j| block[(i, j)] = given[i * columns + first + j]);
+            });
+            loaded
         };
         let (mut a, b) = (load(matrix, self.columns), load(sides, self.sides));
         match self.job {
-            FactorJob::Cholesky | FactorJob::Eigh { .. } => mirror_lower_triangle(&mut a),
+            FactorJob::Eigh { .. } => mirror_lower_triangle(&mut a),
             FactorJob::SolveTriangular { is_lower } => clear_other_triangle(&mut a, is_lower),
             _ => {}
         }
@@ -68,12 +98,14 @@ impl Problem {
             return Ok(());
         }
         let results = match self.job {
-            FactorJob::Solve => elimination::solve(a, b)?,
-            FactorJob::Inverse => elimination::solve(a, Mat::identity(self.rows, self.rows))?,
-            FactorJob::SolveTriangular { is_lower } => elimination::solve_triangular(&a, b, is_lower)?,
-            FactorJob::Determinant => elimination::determinant(a),
-            FactorJob::Lu => elimination::lu(a),
-            FactorJob::Cholesky => elimination::cholesky(&a)?,
+            FactorJob::Solve => elimination::solve(threads, a, b)?,
+            FactorJob::Inverse => elimination::solve(threads, a, Mat::identity(self.rows, self.rows))?,
+            FactorJob::SolveTriangular { is_lower } => {
+                elimination::solve_triangular(threads, &a, b, is_lower)?
+            }
+            FactorJob::Determinant => elimination::determinant(threads, a),
+            FactorJob::Lu => elimination::lu(threads, a),
+            FactorJob::Cholesky => unreachable!("it needs no copy"),
             FactorJob::Qr { is_complete } => orthogonal::qr(&a, is_complete),
             FactorJob::Svd { is_complete } => orthogonal::svd(a, is_complete)?,
             FactorJob::SingularValues => orthogonal::singular_values(a, self.tolerance)?,
@@ -83,11 +115,8 @@ impl Problem {
             FactorJob::Eigh { has_vectors } => orthogonal::eigh(a, has_vectors)?,
         };
         for (result, output) in results.iter().zip(outputs) {
-            let elements = result.row_iter().flat_map(|row| row.iter());
-            bytemuck::cast_slice_mut::<f64, T>(output)
-                .iter_mut()
-                .zip(elements)
-                .for_each(|(to, from)| *to = *from);
+            let output = bytemuck::cast_slice_mut::<f64, T>(output);
+            by_tiles(result.shape(), |i, j| output[i * result.ncols() + j] = result[(i, j)]);
         }
         Ok(())
     }
@@ -117,7 +146,18 @@ impl Scalar for Complex64 {
     }
 }
 
-fn any<T: Scalar>(a: &Mat<T>, test: fn(T) -> bool) -> bool {
+/// Visits each place of a matrix. Within a row, and within a column, it goes in order.
+#[inline]
+fn by_tiles((rows, columns): (usize, usize), mut visit: impl FnMut(usize, usize)) {
+    for top in (0..rows).step_by(TILE) {
+        for left in (0..columns).step_by(TILE) {
+            (left..columns.min(left + TILE))
+                .for_each(|j| (top..rows.min(top + TILE)).for_each(|i| visit(i, j)));
+        }
+    }
+}
+
+fn any<T: Scalar>(a: &Mat<T>, test: impl Fn(T) -> bool) -> bool {
     (0..a.ncols()).any(|column| a.col_as_slice(column).iter().any(|&x| test(x)))
 }
 
@@ -133,10 +173,12 @@ fn row<T: Scalar>(values: &[f64]) -> Mat<T> {
 
 /// Makes `a` the Hermitian matrix that its lower triangle stands for.
 fn mirror_lower_triangle<T: Scalar>(a: &mut Mat<T>) {
-    for column in 0..a.ncols() {
-        a[(column, column)] = T::of(a[(column, column)].re());
-        (0..column).for_each(|row| a[(row, column)] = a[(column, row)].conj());
-    }
+    (0..a.ncols()).for_each(|k| a[(k, k)] = T::of(a[(k, k)].re()));
+    by_tiles(a.shape(), |i, j| {
+        if i < j {
+            a[(i, j)] = a[(j, i)].conj()
+        }
+    });
 }
 
 fn clear_other_triangle<T: Scalar>(a: &mut Mat<T>, is_lower: bool) {

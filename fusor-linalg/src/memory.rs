@@ -10,6 +10,7 @@ use faer::linalg::svd::{ComputeSvdVectors, svd_scratch};
 use fusor_core::ir::FactorJob;
 use num_complex::Complex64;
 
+use crate::panels::WIDTH;
 use crate::{Problem, Scalar};
 
 /// faer starts each column of a matrix at a multiple of this.
@@ -34,14 +35,15 @@ impl Problem {
         // The factors are copied out of faer's result, once its scratch is free again.
         let svd_with = |vectors, factors: usize| factors.saturating_add(factors.max(svd(vectors)));
         let thin = matrix(m, k).saturating_add(matrix(n, k));
-        let orders = 2 * matrix(m, 1);
+        // With each block's list of the rows that it moved.
+        let orders = 3 * matrix(m, 1) + matrix(8, k);
         let parts: &[usize] = match self.job {
             FactorJob::Solve => &[orders, matrix(m, sides)],
             FactorJob::Inverse => &[orders, matrix(m, m), matrix(m, m)],
             FactorJob::SolveTriangular { .. } => &[],
             FactorJob::Determinant => &[orders],
             FactorJob::Lu => &[2 * orders, matrix(m, n), matrix(1, m), matrix(m, k), matrix(k, n)],
-            FactorJob::Cholesky => &[matrix(m, m), matrix(m, m)],
+            FactorJob::Cholesky => return SMALL_BYTES.saturating_add(matrix(m.min(WIDTH), 1)),
             FactorJob::Qr { is_complete } => {
                 let (inner, block) = (if is_complete { m } else { k }, recommended_block_size::<T>(m, n));
                 let reflectors = matrix(block, inner.max(n)).saturating_add(matrix(block, k));

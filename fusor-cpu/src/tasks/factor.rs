@@ -1,7 +1,7 @@
 //! Factorisations of a batch of matrices, in double precision whatever their dtype.
 //!
-//! For a million `f32` matrices of 3 × 3, each thread widens one matrix at a time, has faer factorise it,
-//! and rounds the results into place.
+//! For a million `f32` matrices of 3 × 3, each thread widens one matrix at a time, factorises it, and rounds the results
+//! into place. One large matrix is shared among the threads by its columns.
 
 use std::sync::Arc;
 
@@ -9,9 +9,10 @@ use fusor_core::error::{self, UNNAMED};
 use fusor_core::ir::{Factor, Layout, Type, part_of};
 use fusor_core::runtime::{Counters, Headroom, KernelReport, Launch, Prepared};
 use fusor_core::{DType, Result};
-use fusor_linalg::Problem;
+use fusor_linalg::{Problem, Threads};
 use half::{bf16, f16};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::{Pieces, SharedSlice, Working, report};
 use crate::backend::DEVICE;
@@ -84,16 +85,25 @@ impl Prepared for Factorisation {
         let work = (rows * columns).saturating_mul(rows.min(columns));
         let (chunks, faults) =
             (Pieces::new(count, CHUNK_WORK.div_ceil(work.max(CHUNK_WORK / 64))), Mutex::new(Vec::new()));
+        let refusal = Mutex::new(None);
+        let threads = |count: usize, work: &(dyn Fn(usize) + Sync)| {
+            if let Err(error) =
+                pool::try_run_with(count, || Ok(()), |(), block| with_faer(account, || work(block)))
+            {
+                *refusal.lock() = Some(error);
+            }
+        };
         pool::try_run_with(chunks.count(), room, |(widened, ..), chunk| {
             let fault = |position| {
                 // SAFETY: the bindings hold `count` shares, and only this chunk has these positions.
-                let done = unsafe { factorise(&problem, &arrays, widened, position) };
+                let done = unsafe { factorise(&problem, &threads, &arrays, widened, position) };
                 done.err().map(|fault| (position, fault))
             };
             let found = with_faer(account, || chunks.get(chunk).find_map(fault))?;
             faults.lock().extend(found);
             Ok(())
         })?;
+        refusal.into_inner().map_or(Ok(()), Err)?;
 
         let Some((position, fault)) = faults.into_inner().into_iter().min_by_key(|&(position, _)| position)
         else {
@@ -120,6 +130,7 @@ impl Prepared for Factorisation {
 /// Each array holds a share at that position, and nothing else uses the results' shares meanwhile.
 unsafe fn factorise(
     problem: &Problem,
+    threads: Threads<'_>,
     arrays: &[Shares],
     widened: &mut [Working<'_, f64>],
     position: usize,
@@ -141,7 +152,7 @@ unsafe fn factorise(
             bytemuck::cast_slice(read(&operands[at]))
         }
     });
-    let mut outputs: Vec<&mut [f64]> = Vec::with_capacity(results.len());
+    let mut outputs: SmallVec<[&mut [f64]; 4]> = SmallVec::new();
     for (array, wide) in results.iter().zip(&mut *wide_results) {
         outputs.push(if array.widened > 0 || array.bytes == 0 {
             wide
@@ -150,7 +161,8 @@ unsafe fn factorise(
         });
     }
     outputs.iter_mut().for_each(|output| output.fill(0.0));
-    problem.run(matrix, sides, &mut outputs)?;
+    problem.run(threads, matrix, sides, &mut outputs)?;
+    drop(outputs);
     for (array, wide) in results.iter().zip(&*wide_results).filter(|(array, _)| array.widened > 0) {
         // A real result of a complex job is in the real parts.
         let step = if problem.is_complex && !array.dtype.is_complex() { 2 } else { 1 };
@@ -173,14 +185,16 @@ fn widen(dtype: DType, bytes: &[u8], wide: &mut [f64]) {
 }
 
 fn narrow(dtype: DType, wide: impl Iterator<Item = f64>, bytes: &mut [u8]) {
-    for (bytes, x) in bytes.chunks_exact_mut(part_of(dtype).size()).zip(wide) {
-        match part_of(dtype) {
-            DType::F16 => bytes.copy_from_slice(&f16::from_f32(rounded_to_odd(x)).to_ne_bytes()),
-            DType::BF16 => bytes.copy_from_slice(&bf16::from_f32(rounded_to_odd(x)).to_ne_bytes()),
-            DType::F32 => bytes.copy_from_slice(&(x as f32).to_ne_bytes()),
-            DType::U32 => bytes.copy_from_slice(&(x as u32).to_ne_bytes()),
-            _ => bytes.copy_from_slice(&x.to_ne_bytes()),
-        }
+    fn each<T: bytemuck::Pod>(wide: impl Iterator<Item = f64>, bytes: &mut [u8], round: impl Fn(f64) -> T) {
+        let elements = bytes.chunks_exact_mut(size_of::<T>());
+        elements.zip(wide).for_each(|(bytes, x)| bytes.copy_from_slice(bytemuck::bytes_of(&round(x))));
+    }
+    match part_of(dtype) {
+        DType::F16 => each(wide, bytes, |x| f16::from_f32(rounded_to_odd(x))),
+        DType::BF16 => each(wide, bytes, |x| bf16::from_f32(rounded_to_odd(x))),
+        DType::F32 => each(wide, bytes, |x| x as f32),
+        DType::U32 => each(wide, bytes, |x| x as u32),
+        _ => each(wide, bytes, |x| x),
     }
 }
 

@@ -6,7 +6,7 @@
 //! and the functions that solve with them, need the default feature `linalg` and work differently:
 //!
 //! - They run at once, on the host, in double precision whatever the element type. The matrices of a
-//!   batch are shared among the CPU's threads.
+//!   batch are shared among the CPU's threads, and so are the columns of a large LU or Cholesky factorisation.
 //! - **From a GPU, the operands are downloaded and the results uploaded**, which
 //!   [`Device::stats`](crate::Device::stats) counts and a profile shows. Results are on the operands' device.
 //! - A matrix that has no answer is an [`Error::Linalg`](crate::Error::Linalg) that gives its place in

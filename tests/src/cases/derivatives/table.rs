@@ -125,8 +125,8 @@ mod tests {
         butter butter_sos firwin get_window unravel_index label distance_transform_edt fill to_array
         one_hot shape nnz row_starts columns";
 
-    /// Those whose derivatives the `sparse` cases check.
-    const SPARSE: &str = "new values from_triplets";
+    /// A sparse matrix's, which only pass its values on.
+    const SPARSE: &str = "new values from_triplets to_device";
 
     /// Where there is no operation on arrays, or only what takes a closure.
     const OTHER_FILES: &str = "

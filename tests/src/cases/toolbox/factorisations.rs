@@ -14,6 +14,7 @@ pub const CASES: &[Case] = cases![
     factors_are_numpy_s,
     factors_multiply_back,
     large_and_deficient_matrices_multiply_back,
+    residuals_are_rounding_at_every_size,
     extreme_scales,
     singular_matrices,
     singular_is_told_from_ill_conditioned,
@@ -277,4 +278,56 @@ fn only_operands_and_results_move(cx: &Context) -> Outcome {
     let counts = cost(cx, || linalg::solve(&a, &b))?;
     ensure!(counts.downloaded == 4 * (64 + 800) && counts.uploaded == 4 * 800, "{counts:?}");
     Ok(())
+}
+
+/// LAPACK's test: the residual over the size, the factors' scale and the rounding is below 30.
+fn check_residual<T: Inexact<Part = f64>>(
+    name: &str,
+    [left, right]: [&Array<T>; 2],
+    expected: &Array<T>,
+) -> Outcome {
+    let (greatest, size) = (|x: &Array<T>| x.abs().max(..)?.item(), left.shape()[1] as f64);
+    let ratio = greatest(&(left.matmul(right)? - expected))?
+        / (size * greatest(left)? * greatest(right)? * f64::EPSILON);
+    ensure!(ratio < 30.0, "{name} of {} {:?}: {ratio}", T::DTYPE, expected.shape());
+    Ok(())
+}
+
+fn check_residuals<T: Inexact<Part = f64>>(a: &Array<T>) -> Outcome {
+    let (n, identity) = (a.shape()[0], Array::<f64>::eye(a.shape()[0])?.cast::<T>()?);
+    check_residual("inv", [a, &linalg::inv(a)?], &identity)?;
+    for part in [a.clone(), a.slice(s![..n.div_ceil(2)])?, a.slice(s![.., ..n.div_ceil(2)])?] {
+        let Lu { p, l, u, .. } = linalg::lu(&part)?;
+        check_residual("lu", [&l.take(&p, 0)?, &u], &part)?;
+    }
+    let hermitian = a.matmul(&a.t().conj())? + identity;
+    let lower = linalg::cholesky(&hermitian.tril(0)?)?;
+    check_residual("cholesky", [&lower, &lower.t().conj()], &hermitian)?;
+    check_residual("solve_triangular", [&lower, &linalg::solve_triangular(&lower, a, Triangle::Lower)?], a)?;
+    let Eigh { eigenvalues: values, eigenvectors: vectors, .. } = linalg::eigh(&hermitian)?;
+    check_residual("eigh", [&(&vectors * values.cast::<T>()?), &vectors.t().conj()], &hermitian)
+}
+
+/// The smallest are worked on the stack, and those past 128 columns in blocks.
+fn residuals_are_rounding_at_every_size(cx: &Context) -> Outcome {
+    if !cx.device().is_cpu() {
+        return skip("the same on every device");
+    }
+    let random = |n: usize, seed| Rng::new(seed).normal::<f64>([n, n]);
+    for n in [2, 3, 4, 5, 6, 7, 129, 270] {
+        let places = Array::arange(0.0, n as f64, 1.0)?;
+        let graded = (&places * (-20.0 / n as f64)).exp();
+        check_residuals(&random(n, 1)?)?;
+        if n < 8 {
+            check_residuals(&(random(n, 2)? * graded.expand_dims(1)? * &graded))?;
+            check_residuals(&(places.expand_dims(1)? + &places + 1.0).recip())?;
+        }
+    }
+    check_residuals(&Array::<C128>::from_parts(&random(140, 1)?, random(140, 2)?)?)?;
+    // The last block finds the fault, and the sign counts every block's exchanges.
+    let mut a = Array::<f64>::eye(200)?;
+    check_equal(&linalg::det(&a.roll(1, 0)?)?, &[], &[-1.0])?;
+    a.assign(s![199, 199], 0.0)?;
+    check_error(linalg::cholesky(&a), &["positive definite"])?;
+    check_error(linalg::inv(&a), &["singular"]).map(drop)
 }

@@ -1,0 +1,169 @@
+//! LU, Cholesky and triangular solves, with blocks of columns shared among threads.
+//!
+//! The blocks depend only on the shape, and one thread does all of a block's work in a step. So the bits do not depend on the
+//! number of threads.
+
+use std::sync::Mutex;
+
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
+use faer::linalg::lu::partial_pivoting::factor::{lu_in_place, lu_in_place_scratch};
+use faer::linalg::matmul::matmul;
+use faer::linalg::triangular_solve::{solve_lower_triangular_in_place, solve_unit_lower_triangular_in_place};
+use faer::reborrow::{Reborrow, ReborrowMut};
+use faer::{Accum, MatMut, MatRef, Par};
+
+use crate::{Scalar, Threads};
+
+/// The columns of a block: enough for a product to run near its best speed.
+pub const WIDTH: usize = 128;
+
+/// Calls `work` with each block and its first column.
+pub fn each_block<T: Scalar>(
+    threads: Threads<'_>,
+    a: MatMut<'_, T>,
+    work: &(dyn Fn(usize, MatMut<'_, T>) + Sync),
+) {
+    if a.ncols() <= WIDTH {
+        return work(0, a);
+    }
+    let (mut rest, mut blocks) = (a, Vec::new());
+    while rest.ncols() > 0 {
+        let width = rest.ncols().min(WIDTH);
+        let (block, later) = rest.split_at_col_mut(width);
+        blocks.push(Mutex::new(block));
+        rest = later;
+    }
+    threads(blocks.len(), &|at| work(at * WIDTH, blocks[at].lock().expect("one thread has it").rb_mut()));
+}
+
+/// Takes a finished block's effect off a later one. Both start at the finished one's diagonal, and the later is so many columns on.
+type Update<'a, T, F> = &'a (dyn Fn(MatRef<'_, T>, &F, usize, MatMut<'_, T>) + Sync);
+
+/// Factors each block from its diagonal down, and updates those after it. The thread that updates the next block factors it
+/// too, while the others go on. Gives what `factor` found for each, as far as the first `None`.
+fn sweep<T: Scalar, F: Send + Sync>(
+    threads: Threads<'_>,
+    mut a: MatMut<'_, T>,
+    factor: &(dyn Fn(MatMut<'_, T>) -> Option<F> + Sync),
+    update: Update<'_, T, F>,
+) -> Option<Vec<F>> {
+    let (size, first_width) = (a.nrows().min(a.ncols()), a.ncols().min(WIDTH));
+    let mut found = vec![factor(a.rb_mut().subcols_mut(0, first_width))?];
+    for start in (0..size).step_by(WIDTH).take_while(|start| start + WIDTH < a.ncols()).collect::<Vec<_>>() {
+        let (done, later) = a.rb_mut().get_mut(start.., start..).split_at_col_mut(WIDTH);
+        let (done, own, next) = (done.rb(), &found[found.len() - 1], Mutex::new(None));
+        each_block(threads, later, &|offset, mut block| {
+            update(done, own, WIDTH + offset, block.rb_mut());
+            if offset == 0 && block.nrows() > WIDTH {
+                *next.lock().expect("one thread has it") = Some(factor(block.get_mut(WIDTH.., ..)));
+            }
+        });
+        if let Some(next) = next.into_inner().expect("one thread had it") {
+            found.push(next?);
+        }
+    }
+    Some(found)
+}
+
+/// The rows that a block's factorisation has moved, each with where it came from, and how many exchanges that took.
+struct Moves(Vec<(usize, usize)>, usize);
+
+impl Moves {
+    fn apply<T: Scalar>(&self, block: MatMut<'_, T>) {
+        let mut moving = Vec::with_capacity(self.0.len());
+        for mut column in block.col_iter_mut() {
+            moving.extend(self.0.iter().map(|&(_, from)| column[from]));
+            self.0.iter().zip(moving.drain(..)).for_each(|(&(to, _), element)| column[to] = element);
+        }
+    }
+}
+
+/// Leaves both factors in `a`. Gives each row's place in the matrix, and the number of exchanges.
+pub fn lu<T: Scalar>(threads: Threads<'_>, mut a: MatMut<'_, T>) -> (Vec<usize>, usize) {
+    let factor = |block: MatMut<'_, T>| {
+        let (rows, columns) = block.shape();
+        let (mut order, mut inverse) = (vec![0; rows], vec![0; rows]);
+        let mut scratch =
+            MemBuffer::new(lu_in_place_scratch::<usize, T>(rows, columns, Par::Seq, Default::default()));
+        let (info, _) = lu_in_place(
+            block,
+            &mut order,
+            &mut inverse,
+            Par::Seq,
+            MemStack::new(&mut scratch),
+            Default::default(),
+        );
+        Some(Moves(
+            order.into_iter().enumerate().filter(|(to, from)| to != from).collect(),
+            info.transposition_count,
+        ))
+    };
+    let update = |done: MatRef<'_, T>, moves: &Moves, _, mut block: MatMut<'_, T>| {
+        moves.apply(block.rb_mut());
+        let height = done.nrows().min(WIDTH);
+        let ((diagonal, below), (mut top, rest)) =
+            (done.subcols(0, height).split_at_row(height), block.split_at_row_mut(height));
+        solve_unit_lower_triangular_in_place(diagonal, top.rb_mut(), Par::Seq);
+        matmul(rest, Accum::Add, below, top.rb(), T::of(-1.0), Par::Seq);
+    };
+    let all = sweep(threads, a.rb_mut(), &factor, &update).expect("every matrix has one");
+    let mut order = Vec::from_iter(0..a.nrows());
+    for (start, moves) in (0..).step_by(WIDTH).zip(&all) {
+        let moved = Vec::from_iter(moves.0.iter().map(|&(to, from)| (start + to, order[start + from])));
+        moved.into_iter().for_each(|(to, row)| order[to] = row);
+    }
+    // Each block of the lower factor follows the exchanges that came after it.
+    each_block(threads, a, &|first, mut block| {
+        let later = (0..).step_by(WIDTH).zip(&all).skip(first / WIDTH + 1);
+        later.for_each(|(start, moves)| moves.apply(block.rb_mut().get_mut(start.., ..)));
+    });
+    (order, all.iter().map(|moves| moves.1).sum())
+}
+
+/// Leaves the factor in the lower triangle, unless the matrix is not positive definite.
+pub fn cholesky<T: Scalar>(threads: Threads<'_>, a: MatMut<'_, T>) -> Option<()> {
+    let factor = |block: MatMut<'_, T>| {
+        let width = block.ncols();
+        let (mut diagonal, below) = block.split_at_row_mut(width);
+        let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<T>(width, Par::Seq, Default::default()));
+        cholesky_in_place(
+            diagonal.rb_mut(),
+            Default::default(),
+            Par::Seq,
+            MemStack::new(&mut scratch),
+            Default::default(),
+        )
+        .ok()?;
+        solve_lower_triangular_in_place(diagonal.rb().conjugate(), below.transpose_mut(), Par::Seq);
+        Some(())
+    };
+    let update = |done: MatRef<'_, T>, (): &(), first: usize, block: MatMut<'_, T>| {
+        let across = done.subrows(first, block.ncols()).adjoint();
+        matmul(block.get_mut(first.., ..), Accum::Add, done.get(first.., ..), across, T::of(-1.0), Par::Seq);
+    };
+    sweep(threads, a, &factor, &update).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use faer::Mat;
+
+    use super::*;
+
+    #[test]
+    fn the_order_of_the_blocks_changes_no_bit() {
+        let size = 2 * WIDTH + 9;
+        let element = |i: usize, j: usize| ((i * j) as f64).sin() + if i == j { size as f64 } else { 0.0 };
+        let factors = |threads: Threads<'_>| {
+            let (mut general, mut positive) = (
+                Mat::from_fn(size, size, |i, j| element(size - 1 - i, j)),
+                Mat::from_fn(size, size, element),
+            );
+            (lu(threads, general.as_mut()), cholesky(threads, positive.as_mut()), general, positive)
+        };
+        let forwards = factors(&|count, work| (0..count).for_each(work));
+        assert_eq!((forwards.0.0[0], forwards.1), (size - 1, Some(())));
+        assert!(forwards == factors(&|count, work| (0..count).rev().for_each(work)));
+    }
+}
