@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::claim::Claim;
 use super::{Node, record};
-use crate::ir::{EdgeRule, Function, Instruction, MergeableAxes, Op, Shape, Type, ViewMap};
+use crate::ir::{EdgeRule, Function, Instruction, Layout, MergeableAxes, Op, Shape, Type, ViewMap};
 use crate::plan::Purpose;
 
 /// A box that is not empty: the positions along each axis.
@@ -60,9 +60,8 @@ impl Derivation {
             let part = need.as_ref().zip(node.as_ref()).map(|(region, node)| {
                 let narrowed = definition.filter(|_| *region != whole(&ty.shape)).and_then(|(line, _)| {
                     let (op, reads) = reads(line, region, &values);
-                    let operands = Vec::from_iter(
-                        line.operands.iter().zip(&reads).map(|(&id, read)| cut_part(&parts[id], read)),
-                    );
+                    let pairs = line.operands.iter().zip(&reads).filter(|(_, read)| !is_empty(read));
+                    let operands = Vec::from_iter(pairs.map(|(&id, read)| cut_part(&parts[id], read)));
                     Some(record(node.device(), ty.dtype, &extents(region), op?, &Vec::from_iter(&operands)))
                 });
                 (narrowed.unwrap_or_else(|| cut(node, &whole(&ty.shape), region)), region)
@@ -78,7 +77,8 @@ impl Derivation {
         self.function.outputs().iter().for_each(|&root| needs[root] = Some(region.clone()));
         for (id, &(_, definition)) in values.iter().enumerate().rev() {
             let (Some(region), Some((line, _))) = (needs[id].clone(), definition) else { continue };
-            for (&operand, more) in line.operands.iter().zip(reads(line, &region, &values).1) {
+            let pairs = line.operands.iter().zip(reads(line, &region, &values).1);
+            for (&operand, more) in pairs.filter(|(_, read)| !is_empty(read)) {
                 for (all, more) in needs[operand].get_or_insert_with(|| more.clone()).iter_mut().zip(&more) {
                     *all = all.start.min(more.start)..all.end.max(more.end);
                 }
@@ -123,9 +123,52 @@ fn reads<D>(line: &Instruction, region: &Region, values: &[(&Type, D)]) -> (Opti
             ViewMap::reshaping(&extents(&reads[0]), MergeableAxes::default(), &line.results[0].shape)
                 .map(|map| narrowed_view(&map, region, &mut reads[0]))
         }
+        Op::Assemble(ref pieces) if pieces.len() == reads.len() => {
+            narrowed_join(pieces, &line.results[0].shape, region, &mut reads)
+        }
         Op::Iota | Op::Gather { .. } | Op::Assemble(_) | Op::Task(_) | Op::Call(_) | Op::Mark(_) => None,
     };
     (op, reads)
+}
+
+/// If each piece of a join of `shape` is a box, narrows its read to what is in `region`, and gives the join of those.
+fn narrowed_join(pieces: &[Layout], shape: &[usize], region: &Region, reads: &mut [Region]) -> Option<Op> {
+    let (outer, inner) = (Layout::contiguous(shape), Layout::contiguous(&extents(region)));
+    let start = |piece: &Layout, axis: usize| piece.offset / outer.strides[axis] as usize % shape[axis];
+    let is_box = |(piece, all): (&Layout, &Region)| {
+        let fits = |axis: usize| {
+            all[axis].end == 1
+                || (piece.strides[axis] == outer.strides[axis]
+                    && start(piece, axis) + all[axis].end <= shape[axis])
+        };
+        all.len() == shape.len() && (0..shape.len()).all(fits)
+    };
+    if !pieces.iter().zip(&*reads).all(is_box) {
+        return None;
+    }
+    let mut kept = Vec::new();
+    for (piece, read) in pieces.iter().zip(reads) {
+        let mut starts = Shape::new();
+        for (axis, (read, wanted)) in read.iter_mut().zip(region).enumerate() {
+            let first = start(piece, axis);
+            *read = wanted.start.saturating_sub(first)..wanted.end.saturating_sub(first).min(read.end);
+            starts.push(first.saturating_sub(wanted.start));
+        }
+        if !is_empty(read) {
+            let terms = ViewMap::permuting(0..shape.len())
+                .terms
+                .into_iter()
+                .filter(|term| read[term.output].len() > 1)
+                .collect();
+            kept.push(inner.viewed(&ViewMap { starts, terms }, shape.len()));
+        }
+    }
+    Some(Op::Assemble(kept))
+}
+
+/// Such a read is of an operand that is not needed.
+fn is_empty(read: &Region) -> bool {
+    read.iter().any(Range::is_empty)
 }
 
 /// Sets `read` to the box that `region` of a view reads, and gives the same view of that box.

@@ -230,6 +230,7 @@ pub fn only_faces_move(world: &World) -> Result<()> {
         (after.kernels_launched - before.kernels_launched, if world.size() == 1 { 1 } else { 6 });
     assert!(launched <= most * runs, "{launched} kernels in {runs} runs");
     let (peak, result) = (after.bytes_peak - before.bytes_live, (height * width * 4) as u64);
-    assert!(peak <= result * 3 / 2, "{peak} bytes for a result of {result}");
+    // Of four ranks, not one may hold a copy of its block.
+    assert!(peak <= result * 5 / 4, "{peak} bytes for a result of {result}");
     Ok(())
 }
