@@ -181,7 +181,7 @@ fn set_threads(count: usize) -> PyResult<()> {
 
 #[pyfunction]
 fn search_for_cuda_in(folders: Vec<std::path::PathBuf>) {
-    fusor_cuda::set_package_folders(folders);
+    untyped::set_package_folders(folders);
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -1,6 +1,8 @@
 //! The way between the public types and the layers beneath, for the Python package. It is not public API.
 
 use fusor_core::runtime;
+#[cfg(feature = "cuda")]
+pub use fusor_cuda::set_package_folders;
 use fusor_ops::Tensor;
 
 pub use crate::io::sparse::{market, scipy};
