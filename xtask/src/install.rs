@@ -14,6 +14,7 @@ const CRATES: &[&str] = &[
     "fusor",
     "fusor-core",
     "fusor-ops",
+    "fusor-derive",
     "fusor-cpu",
     "fusor-fft",
     "fusor-linalg",
