@@ -70,13 +70,13 @@ _FUSOR = {
 }
 
 
+def namespace(np, arrays):
+    return {"np": np, **(_FUSOR if np is fusor else _SCIPY), **{name: np.asarray(own) for name, own in arrays.items()}}
+
+
 def run(code, np):
     """The last of the statements, which `;` parts, gives the result."""
-    names = {
-        "np": np,
-        **(_FUSOR if np is fusor else _SCIPY),
-        **{name: np.asarray(own) for name, own in inputs().items()},
-    }
+    names = namespace(np, inputs())
     *statements, result = code.split("; ")
     exec("\n".join(statements), names)  # noqa: S102 (the tests' own text)
     return eval(result, names)

@@ -1,8 +1,10 @@
 """Each line gives with fusor what it gives with NumPy: the values, the shape and the type."""
 
+import ast
+
 import numpy
 import pytest
-from comparing import check, lines, run
+from comparing import check, inputs, lines, namespace, run
 
 import fusor
 
@@ -94,7 +96,7 @@ PRODUCTS = """
     np.correlate(v, w[:3]), np.correlate(v, w[:4], "same"), np.correlate(w[:4], v, "same"), np.correlate(z[0, :2], z[1], "full")
     np.fft.fft(v), np.fft.fft(z, 6, 0, "ortho"), np.fft.ifft(b, 3, norm="forward"), np.fft.fft2(c), np.fft.ifftn(c, (2, 5), (2, 0))
     np.fft.rfft(v), np.fft.irfft(z), np.fft.irfft(z, 7), np.fft.rfft2(image), np.fft.irfftn(z, (4, 5), (0, 1)), np.fft.fft(i)
-    np.fft.hfft(z), np.fft.ihfft(v), np.fft.fftshift(a), np.fft.ifftshift(k, 0), np.fft.fftfreq(5, 0.1), np.fft.rfftfreq(6)
+    np.fft.rfft(b.astype("f2")), np.average(z, 1, w[:4]), np.fft.hfft(z), np.fft.ihfft(v), np.fft.fftshift(a), np.fft.ifftshift(k, 0), np.fft.fftfreq(5, 0.1), np.fft.rfftfreq(6)
 """
 FACTORISATIONS = """
     np.linalg.solve(q, v[:4]), np.linalg.solve(q, a.T), np.linalg.inv(spd), np.linalg.det(k[:, :3]), np.linalg.slogdet(q)
@@ -134,7 +136,10 @@ MISTAKES = """
     a[m.T]
     a.sum(2)
     a.reshape(5, -1)
+    a.reshape(2**70)
     a.transpose(0, 0)
+    a.take(v)
+    np.bincount(w)
     a @ a
     bool(a)
     float(a)
@@ -215,3 +220,21 @@ def test_an_argument_that_is_not_supported_raises(code):
     run(code, numpy)
     with pytest.raises((TypeError, ValueError, NotImplementedError)):
         run(code, fusor)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float16", "complex64"])
+def test_any_type_gives_a_result_or_a_plain_error(dtype):
+    arrays = {name: own if name in ("i", "m") else fusor.asarray(own).astype(dtype) for name, own in inputs().items()}
+    faults, results = [], 0
+    for code in lines(MAKING + SHAPES + ELEMENTS + REDUCTIONS + INDEXING + PRODUCTS + FACTORISATIONS + SCIPY):
+        whole = ast.parse(code).body[0]
+        for part in getattr(whole.value, "elts", []) if isinstance(whole, ast.Expr) else []:
+            try:
+                found = eval(ast.unparse(part), namespace(fusor, arrays))
+                fusor.eval(*(own for own in fusor.tree.leaves(found) if isinstance(own, fusor.ndarray)))
+                results += 1
+            except (TypeError, ValueError, IndexError, OverflowError):
+                pass
+            except RuntimeError as fault:
+                faults.append(f"{ast.unparse(part)}: {fault}")
+    assert not faults and results > 300

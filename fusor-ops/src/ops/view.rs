@@ -35,12 +35,12 @@ impl Tensor {
         if unknowns > 1 || wanted.iter().any(|&extent| extent < -1) {
             return Err(refuse("one extent may be -1, and no other negative"));
         }
-        let known =
-            wanted.iter().fold(1_usize, |known, extent| known.saturating_mul(extent.unsigned_abs() as usize));
+        let size = |extent: i128| usize::try_from(extent.unsigned_abs()).unwrap_or(usize::MAX);
+        let known = wanted.iter().fold(1_usize, |known, &extent| known.saturating_mul(size(extent)));
         if unknowns == 1 && (known == 0 || !self.len().is_multiple_of(known)) {
             return Err(refuse("no one extent in place of -1 gives as many elements"));
         }
-        let extent = |&extent: &i128| usize::try_from(extent).unwrap_or_else(|_| self.len() / known);
+        let extent = |&extent: &i128| if extent == -1 { self.len() / known } else { size(extent) };
         self.reshape(&wanted.iter().map(extent).collect::<Shape>())
     }
 

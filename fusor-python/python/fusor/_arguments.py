@@ -64,6 +64,12 @@ def inexact(x: ArrayLike) -> ndarray:
     return promoted(x, inexact=True)[0]
 
 
+def wide_enough(x: ArrayLike) -> ndarray:
+    """`inexact`, and of at least 32 bits, as the parts of complex numbers are."""
+    found = inexact(x)
+    return found if found.dtype.itemsize > 2 else asarray(found, "float32")
+
+
 def numbers(given: ArrayLike) -> Any:
     """Python's own numbers, in nested lists if there are several."""
     return given.tolist() if hasattr(given, "tolist") else given

@@ -54,8 +54,10 @@ def average(a: ArrayLike, axis: Axes = None, weights: ArrayLike = None, *, keepd
     """The mean, with each element counted by its weight."""
     if weights is None:
         return asarray(a).mean(axis, keepdims=keepdims)
+    if asarray(weights).dtype.kind == "c":
+        raise TypeError("weights are real")
     a, weights = promoted(a, weights, inexact=True)
-    return ops.average(a, axis, keepdims, weights)
+    return ops.average(a, axis, keepdims, weights.real)
 
 
 def quantile(
@@ -122,7 +124,7 @@ def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True) -> ndarray:
 def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> ndarray:
     """How often each whole number occurs, or the sum of its weights."""
     x = asarray(x)
-    x = x.astype("uint8") if x.dtype.kind == "b" else x
+    x = x.astype("uint8") if x.dtype.kind == "b" or x.size == 0 else x
     return ops.bincount(x, None if weights is None else beside(x, weights, float), minlength)
 
 

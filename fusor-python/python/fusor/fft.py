@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from fusor._arguments import ArrayLike, Axes, DeviceLike, DTypeLike, axes_of, extents, inexact, on_axis, one_of
+from fusor._arguments import ArrayLike, Axes, DeviceLike, DTypeLike, axes_of, extents, on_axis, one_of, wide_enough
 from fusor._elementwise import conj
 from fusor._joining import pad
 from fusor._native import ndarray, ops, result_type, usual_float
@@ -30,7 +30,7 @@ def _resized(x: ndarray, axes: list[int], lengths: list[int]) -> ndarray:
 
 
 def _transform(name: str, x: ArrayLike, s: Sequence[int | None] | None, axes: Axes, norm: str | None) -> ndarray:
-    x = inexact(x)
+    x = wide_enough(x)
     axes = axes_of(range(-len(s), 0) if axes is None and s is not None else axes, x.ndim)
     usual = [2 * (x.shape[own] - 1) if name == "irfft" and own == axes[-1] else x.shape[own] for own in axes]
     given = zip(axes, usual, [None] * len(axes) if s is None else s, strict=True)
@@ -99,21 +99,28 @@ def ifftshift(x: ArrayLike, /, axes: Axes = None) -> ndarray:
     return ops.ifftshift(x, axes)
 
 
+def _frequencies(n: int, d: float, is_half: bool, dtype: DTypeLike, device: DeviceLike) -> ndarray:
+    dtype = usual_float(device) if dtype is None else result_type(dtype)
+    if dtype.kind != "f":
+        raise ValueError(f"frequencies are real floats, not {dtype}")
+    return ops.fftfreq(n, d, is_half, dtype, device)
+
+
 def fftfreq(n: int, /, d: float = 1.0, *, dtype: DTypeLike = None, device: DeviceLike = None) -> ndarray:
     """The frequencies of `fft`, for `n` samples `d` apart."""
-    return ops.fftfreq(n, d, False, usual_float(device) if dtype is None else dtype, device)
+    return _frequencies(n, d, False, dtype, device)
 
 
 def rfftfreq(n: int, /, d: float = 1.0, *, dtype: DTypeLike = None, device: DeviceLike = None) -> ndarray:
     """The frequencies of `rfft`, for `n` samples `d` apart."""
-    return ops.fftfreq(n, d, True, usual_float(device) if dtype is None else dtype, device)
+    return _frequencies(n, d, True, dtype, device)
 
 
 def _trigonometric(name: str, doc: str) -> Callable[..., ndarray]:
     def transform(
         x: ArrayLike, type: int = 2, n: int | None = None, axis: int = -1, norm: str | None = None
     ) -> ndarray:
-        x = inexact(x)
+        x = wide_enough(x)
         x = x if n is None else _resized(x, axes_of(axis, x.ndim), extents(n))
         return ops.dct(x, axis, name.endswith("st"), name.startswith("i"), type, _norm(norm))
 

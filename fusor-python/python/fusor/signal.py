@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fusor._arguments import ArrayLike, Axes, inexact, numbers, one_of, per_axis
+from fusor._arguments import ArrayLike, Axes, inexact, numbers, one_of, per_axis, wide_enough
 from fusor._making import arange
 from fusor._native import asarray, ndarray, ops, promoted
 from fusor._shapes import moveaxis
@@ -101,7 +101,7 @@ def resample_poly(x: ArrayLike, up: int, down: int, axis: int = 0) -> ndarray:
 
 def hilbert(x: ArrayLike, *, axis: int = -1) -> ndarray:
     """The analytic signal."""
-    return ops.hilbert(inexact(x), axis)
+    return ops.hilbert(wide_enough(x), axis)
 
 
 def _hop(nperseg: int, noverlap: int | None) -> int:
@@ -112,7 +112,7 @@ def stft(
     x: ArrayLike, fs: float = 1.0, window: Any = "hann", nperseg: int = 256, noverlap: int | None = None
 ) -> tuple[ndarray, ndarray, ndarray]:
     """The frequencies, the times, and the spectrum of each segment of the last axis."""
-    spectra = ops.stft(inexact(x), (nperseg, noverlap, _window(window)))
+    spectra = ops.stft(wide_enough(x), (nperseg, noverlap, _window(window)))
     times = arange(spectra.shape[-1], device=spectra.device) * (_hop(nperseg, noverlap) / fs)
     return rfftfreq(nperseg, 1 / fs, device=spectra.device), times, spectra
 
@@ -122,7 +122,7 @@ def istft(
 ) -> tuple[ndarray, ndarray]:
     """The times and the signal that `stft` gave these spectra for."""
     length = 2 * (asarray(Zxx).shape[-2] - 1) if nperseg is None else nperseg
-    x = ops.istft(Zxx, (length, noverlap, _window(window)))
+    x = ops.istft(wide_enough(Zxx) + 0j, (length, noverlap, _window(window)))
     return arange(x.shape[-1], device=x.device) / fs, x
 
 
@@ -136,7 +136,7 @@ def welch(
     axis: int = -1,
 ) -> tuple[ndarray, ndarray]:
     """The frequencies, and the mean power at each for a unit of frequency."""
-    x = moveaxis(inexact(x), axis, -1)
+    x = moveaxis(wide_enough(x), axis, -1)
     frequencies, power = ops.welch(x, fs, (min(nperseg or 256, x.shape[-1]), noverlap, _window(window)))
     return frequencies, moveaxis(power, -1, axis)
 

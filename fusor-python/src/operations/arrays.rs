@@ -7,7 +7,7 @@ use fusor_ops::science::numerics;
 use fusor_ops::{Binning, Tensor, first_shape};
 use pyo3::prelude::*;
 
-use super::{Alike, Axes, In, Number, wide};
+use super::{Alike, Axes, Floats, In, Integers, Number, wide};
 use crate::array::Array;
 use crate::device::{On, chosen};
 use crate::dtype::Named;
@@ -100,11 +100,11 @@ operations! {
     angle(x: In) = x.angle();
     complex(real: In, imaginary: In) = Tensor::complex(&real, &imaginary)?;
     nan_to_num(x: In, replacements: [f64; 3]) = numerics::nan_to_num(&x, Some(replacements));
-    take(x: In, indices: In, axis: i128, mode: &str) = x.take(&indices, x.axis(axis)?, rule(mode)?)?;
-    take_along_axis(x: In, indices: In, axis: i128) = x.take_along_axis(&indices, x.axis(axis)?, None)?;
+    take(x: In, indices: Integers, axis: i128, mode: &str) = x.take(&indices, x.axis(axis)?, rule(mode)?)?;
+    take_along_axis(x: In, indices: Integers, axis: i128) = x.take_along_axis(&indices, x.axis(axis)?, None)?;
     flatnonzero(x: In) = wide(x.flatnonzero()?);
     argwhere(x: In) = wide(x.nonzero()?);
-    unravel_index(x: In, shape: Vec<usize>) = Vec::from_iter(numerics::unravel_index(&x, &shape)?.into_iter().map(wide));
+    unravel_index(x: Integers, shape: Vec<usize>) = Vec::from_iter(numerics::unravel_index(&x, &shape)?.into_iter().map(wide));
 
     reduce(name: &str, x: In, axes: Axes, keep: bool) = x.reduced(&axes, keep, reducer(name))?;
     var(x: In, axes: Axes, keep: bool, ddof: usize, skips_nan: bool) =
@@ -112,20 +112,20 @@ operations! {
     deviation(x: In, axes: Axes, keep: bool, ddof: usize, skips_nan: bool) =
         x.reduced(&axes, keep, |x, axes| if skips_nan { x.nanstd(axes, ddof) } else { x.std(axes, ddof) })?;
     average(x: In, axes: Axes, keep: bool, weights: In) = x.reduced(&axes, keep, |x, axes| x.average(axes, &weights))?;
-    quantile(x: In, qs: Vec<f64>, axes: Axes, keep: bool) = x.quantiles(&qs, (x.axes(&axes)?, keep))?;
-    nanquantile(x: In, q: f64, axes: Axes, keep: bool) = x.reduced(&axes, keep, |x, axes| x.nanquantile(q, axes))?;
-    softmax(x: In, axes: Axes) = x.softmax(&x.axes(&axes)?)?;
-    log_softmax(x: In, axes: Axes) = x.log_softmax(&x.axes(&axes)?)?;
+    quantile(x: Floats, qs: Vec<f64>, axes: Axes, keep: bool) = x.quantiles(&qs, (x.axes(&axes)?, keep))?;
+    nanquantile(x: Floats, q: f64, axes: Axes, keep: bool) = x.reduced(&axes, keep, |x, axes| x.nanquantile(q, axes))?;
+    softmax(x: Floats, axes: Axes) = x.softmax(&x.axes(&axes)?)?;
+    log_softmax(x: Floats, axes: Axes) = x.log_softmax(&x.axes(&axes)?)?;
     cov(x: In, ddof: usize) = x.cov(ddof)?;
     corrcoef(x: In) = x.corrcoef()?;
-    bincount(x: In, weights: Option<In>, len: usize) = counted(x.bincount(len, weights.as_deref())?);
-    histogram(x: In, bins: Bins, weights: Option<In>) = x.histogram(bins.untyped(), weights.as_deref()).map(|(own, edges)| (counted(own), edges))?;
-    histogram2d(x: In, y: In, bins: [Bins; 2], weights: Option<In>) =
+    bincount(x: Integers, weights: Option<In>, len: usize) = counted(x.bincount(len, weights.as_deref())?);
+    histogram(x: Floats, bins: Bins, weights: Option<In>) = x.histogram(bins.untyped(), weights.as_deref()).map(|(own, edges)| (counted(own), edges))?;
+    histogram2d(x: Floats, y: In, bins: [Bins; 2], weights: Option<In>) =
         <[Tensor; 3]>::from(x.histogram2d(&y, bins.each_ref().map(Bins::untyped), weights.as_deref())?);
 
     accumulate(name: &str, x: In, axis: i128) = x.running(reduction(name), x.axis(axis)?)?;
-    least_step(x: In) = x.least_step()? as f64;
-    sum_segments(x: In, starts: In, axis: i128) = x.sum_segments(&starts, x.axis(axis)?)?;
+    least_step(x: Integers) = x.least_step()? as f64;
+    sum_segments(x: In, starts: Integers, axis: i128) = x.sum_segments(&starts, x.axis(axis)?)?;
     reduce_by_key(name: &str, x: In, keys: In, axis: i128) = x.reduce_by_key(reduction(name), &keys, x.axis(axis)?)?;
     sort(x: In, axis: i128) = x.sort(x.axis(axis)?)?;
     argsort(x: In, axis: i128) = wide(x.argsort(x.axis(axis)?)?);

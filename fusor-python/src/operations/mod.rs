@@ -6,8 +6,8 @@ use fusor_ops::{Exact, Tensor, axes_of};
 use pyo3::prelude::*;
 
 use crate::array::Array;
-use crate::convert;
 use crate::errors::{guarded, type_error};
+use crate::{convert, dtype};
 
 /// Each row is a function. Its body runs without the interpreter's lock, since some wait, and may use `?`.
 macro_rules! operations {
@@ -33,10 +33,17 @@ mod nn;
 mod science;
 mod sparse;
 
-/// An argument that is an array, or can be made one.
-pub struct In(pub Tensor);
+/// An argument that is an array, or can be made one. `KINDS` has a bit for each [level](dtype::level) of type that it may have,
+/// where Rust has a trait.
+pub struct In<const KINDS: u8 = 0b1111>(pub Tensor);
 
-impl std::ops::Deref for In {
+type Numbers = In<0b1110>;
+type NotComplex = In<0b0111>;
+type Reals = In<0b0110>;
+type Floats = In<0b0100>;
+type Integers = In<0b0010>;
+
+impl<const KINDS: u8> std::ops::Deref for In<KINDS> {
     type Target = Tensor;
 
     fn deref(&self) -> &Tensor {
@@ -44,15 +51,24 @@ impl std::ops::Deref for In {
     }
 }
 
-impl<'py> FromPyObject<'_, 'py> for In {
+impl<'py, const KINDS: u8> FromPyObject<'_, 'py> for In<KINDS> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        guarded("asarray", || convert::tensor(&object, None, None).map(Self))
+        guarded("asarray", || {
+            let (found, is_allowed) =
+                (convert::tensor(&object, None, None)?, |level: usize| KINDS >> level & 1 == 1);
+            if is_allowed(dtype::level(found.dtype())) {
+                return Ok(Self(found));
+            }
+            let kinds = ["booleans", "integers", "real floats", "complex numbers"].into_iter().enumerate();
+            let allowed = Vec::from_iter(kinds.filter(|own| is_allowed(own.0)).map(|own| own.1)).join(" or ");
+            type_error(format_args!("this function takes {allowed}, not {}", dtype::name(found.dtype())))
+        })
     }
 }
 
-impl In {
+impl<const KINDS: u8> In<KINDS> {
     fn axis(&self, axis: i128) -> Result<usize> {
         fusor_ops::axis_of(axis, self.shape())
     }

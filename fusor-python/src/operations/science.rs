@@ -2,7 +2,6 @@
 
 use fusor::Result;
 use fusor_core::ir::Reduction;
-use fusor_ops::Method;
 use fusor_ops::check::invalid;
 use fusor_ops::science::ndimage::ranks::{self, Morph};
 use fusor_ops::science::ndimage::resample::{Order, Spline};
@@ -10,9 +9,10 @@ use fusor_ops::science::ndimage::{Footprint, Mode, colour, filters, regions};
 use fusor_ops::science::signal::design::{self, Band};
 use fusor_ops::science::signal::spectra::{self, Segments};
 use fusor_ops::science::signal::{Window, recursive, resample, rolling};
+use fusor_ops::{Method, Tensor};
 use pyo3::prelude::*;
 
-use super::{Axes, In};
+use super::{Axes, Floats, In, NotComplex, Numbers, Reals};
 use crate::dtype::Named;
 
 /// A name, and its one or two numbers.
@@ -83,7 +83,7 @@ enum Cells {
 }
 
 impl Cells {
-    fn of(&self, x: &In) -> Result<Footprint> {
+    fn of(&self, x: &Tensor) -> Result<Footprint> {
         match self {
             Self::Connectivity(count) => Footprint::connected(*count, x.rank()),
             Self::Size { size } => Footprint::of_size(size),
@@ -98,7 +98,7 @@ fn steps(letters: &str) -> Vec<Morph> {
 }
 
 operations! {
-    convolve(a: In, kernel: In, part: &str, axes: Axes, method: &str, is_correlation: bool) = {
+    convolve(a: Numbers, kernel: In, part: &str, axes: Axes, method: &str, is_correlation: bool) = {
         let part = match part {
             "full" => fusor_ops::Mode::Full,
             "same" => fusor_ops::Mode::Same,
@@ -121,40 +121,40 @@ operations! {
     sosfilt(sos: Vec<[f64; 6]>, x: In, axis: i128) = recursive::sosfilt(&sos, &x, x.axis(axis)?)?;
     sosfiltfilt(sos: Vec<[f64; 6]>, x: In, axis: i128) = recursive::sosfiltfilt(&sos, &x, x.axis(axis)?)?;
     resample_poly(x: In, up: usize, down: usize, axis: i128) = resample::resample_poly(&x, up, down, x.axis(axis)?)?;
-    stft(x: In, cut: (usize, Option<usize>, Choice)) = spectra::stft(&x, segments(&cut)?)?;
+    stft(x: Floats, cut: (usize, Option<usize>, Choice)) = spectra::stft(&x, segments(&cut)?)?;
     istft(x: In, cut: (usize, Option<usize>, Choice)) = spectra::istft(&x, segments(&cut)?)?;
-    welch(x: In, rate: f64, cut: (usize, Option<usize>, Choice)) = spectra::welch(&x, rate, segments(&cut)?)?;
-    hilbert(x: In, axis: i128) = spectra::hilbert(&x, x.axis(axis)?)?;
-    rolling_sum(x: In, len: usize, axis: i128) = rolling::sum(&x, len, x.axis(axis)?)?;
+    welch(x: Floats, rate: f64, cut: (usize, Option<usize>, Choice)) = spectra::welch(&x, rate, segments(&cut)?)?;
+    hilbert(x: Floats, axis: i128) = spectra::hilbert(&x, x.axis(axis)?)?;
+    rolling_sum(x: Numbers, len: usize, axis: i128) = rolling::sum(&x, len, x.axis(axis)?)?;
     rolling_mean(x: In, len: usize, axis: i128) = rolling::mean(&x, len, x.axis(axis)?)?;
-    rolling_var(x: In, len: usize, axis: i128, ddof: usize) = rolling::variance(&x, len, x.axis(axis)?, ddof)?;
-    rolling_min(x: In, len: usize, axis: i128) = rolling::reduce(&x, Reduction::Min, len, x.axis(axis)?)?;
-    rolling_max(x: In, len: usize, axis: i128) = rolling::reduce(&x, Reduction::Max, len, x.axis(axis)?)?;
+    rolling_var(x: Floats, len: usize, axis: i128, ddof: usize) = rolling::variance(&x, len, x.axis(axis)?, ddof)?;
+    rolling_min(x: Reals, len: usize, axis: i128) = rolling::reduce(&x, Reduction::Min, len, x.axis(axis)?)?;
+    rolling_max(x: Reals, len: usize, axis: i128) = rolling::reduce(&x, Reduction::Max, len, x.axis(axis)?)?;
 
-    correlate(x: In, weights: In, edge: Choice, is_convolution: bool) = filters::correlate(&x, &weights, mode(&edge)?, is_convolution)?;
-    gaussian_filter(x: In, sigmas: Vec<f64>, orders: Vec<usize>, truncate: f64, edge: Choice) =
+    correlate(x: Reals, weights: In, edge: Choice, is_convolution: bool) = filters::correlate(&x, &weights, mode(&edge)?, is_convolution)?;
+    gaussian_filter(x: Reals, sigmas: Vec<f64>, orders: Vec<usize>, truncate: f64, edge: Choice) =
         filters::gaussian(&x, &sigmas, &orders, truncate, mode(&edge)?)?;
-    uniform_filter(x: In, cells: Cells, edge: Choice) = filters::uniform(&x, &cells.of(&x)?, mode(&edge)?)?;
-    median_filter(x: In, cells: Cells, edge: Choice) = ranks::median(&x, &cells.of(&x)?, mode(&edge)?)?;
-    minimum_filter(x: In, cells: Cells, edge: Choice) = ranks::extreme(&x, &cells.of(&x)?, mode(&edge)?, Reduction::Min)?;
-    maximum_filter(x: In, cells: Cells, edge: Choice) = ranks::extreme(&x, &cells.of(&x)?, mode(&edge)?, Reduction::Max)?;
-    sobel(x: In, axis: i128, edge: Choice) = filters::sobel(&x, x.axis(axis)?, mode(&edge)?)?;
-    laplace(x: In, edge: Choice) = filters::laplace(&x, mode(&edge)?)?;
-    bilateral_filter(x: In, sigmas: Vec<f64>, sigma_value: f64, edge: Choice) = filters::bilateral(&x, &sigmas, sigma_value, mode(&edge)?)?;
-    grey_morphology(x: In, letters: &str, cells: Cells, edge: Choice) = ranks::grey(&x, &steps(letters), &cells.of(&x)?, mode(&edge)?)?;
+    uniform_filter(x: Reals, cells: Cells, edge: Choice) = filters::uniform(&x, &cells.of(&x)?, mode(&edge)?)?;
+    median_filter(x: NotComplex, cells: Cells, edge: Choice) = ranks::median(&x, &cells.of(&x)?, mode(&edge)?)?;
+    minimum_filter(x: NotComplex, cells: Cells, edge: Choice) = ranks::extreme(&x, &cells.of(&x)?, mode(&edge)?, Reduction::Min)?;
+    maximum_filter(x: NotComplex, cells: Cells, edge: Choice) = ranks::extreme(&x, &cells.of(&x)?, mode(&edge)?, Reduction::Max)?;
+    sobel(x: Reals, axis: i128, edge: Choice) = filters::sobel(&x, x.axis(axis)?, mode(&edge)?)?;
+    laplace(x: Reals, edge: Choice) = filters::laplace(&x, mode(&edge)?)?;
+    bilateral_filter(x: Reals, sigmas: Vec<f64>, sigma_value: f64, edge: Choice) = filters::bilateral(&x, &sigmas, sigma_value, mode(&edge)?)?;
+    grey_morphology(x: NotComplex, letters: &str, cells: Cells, edge: Choice) = ranks::grey(&x, &steps(letters), &cells.of(&x)?, mode(&edge)?)?;
     binary_morphology(x: In, letters: &str, cells: Cells, iterations: usize) = ranks::binary(&x.is_nonzero(), &steps(letters), &cells.of(&x)?, iterations)?;
     label(x: In, cells: Cells) = regions::label(&x.is_nonzero(), &cells.of(&x)?)?;
     distance_transform_edt(x: In, sampling: Vec<f64>, dtype: Named) = regions::distances(&x.is_nonzero(), &sampling, dtype.0)?;
-    map_coordinates(x: In, coordinates: In, order: usize, edge: Choice) = spline(order, &edge)?.map_coordinates(&x, &coordinates)?;
-    affine_transform(x: In, matrix: In, shape: Vec<usize>, order: usize, edge: Choice) = spline(order, &edge)?.affine(&x, &matrix, &shape)?;
-    rotate(x: In, degrees: f64, axes: Axes, reshape: bool, order: usize, edge: Choice) = spline(order, &edge)?.rotate(&x, degrees, &x.axes(&axes)?, reshape)?;
-    zoom(x: In, factors: Vec<f64>, order: usize, edge: Choice) = spline(order, &edge)?.zoom(&x, &factors)?;
-    resize(x: In, shape: Vec<usize>, order: usize, edge: Choice) = spline(order, &edge)?.resize(&x, &shape)?;
-    rgb2gray(x: In) = colour::rgb2gray(&x)?;
+    map_coordinates(x: Reals, coordinates: In, order: usize, edge: Choice) = spline(order, &edge)?.map_coordinates(&x, &coordinates)?;
+    affine_transform(x: Reals, matrix: In, shape: Vec<usize>, order: usize, edge: Choice) = spline(order, &edge)?.affine(&x, &matrix, &shape)?;
+    rotate(x: Reals, degrees: f64, axes: Axes, reshape: bool, order: usize, edge: Choice) = spline(order, &edge)?.rotate(&x, degrees, &x.axes(&axes)?, reshape)?;
+    zoom(x: Reals, factors: Vec<f64>, order: usize, edge: Choice) = spline(order, &edge)?.zoom(&x, &factors)?;
+    resize(x: Reals, shape: Vec<usize>, order: usize, edge: Choice) = spline(order, &edge)?.resize(&x, &shape)?;
+    rgb2gray(x: Reals) = colour::rgb2gray(&x)?;
     gray2rgb(x: In) = colour::gray2rgb(&x)?;
-    rgb2hsv(x: In) = colour::rgb2hsv(&x)?;
-    hsv2rgb(x: In) = colour::hsv2rgb(&x)?;
-    rgb2ycbcr(x: In) = colour::rgb2ycbcr(&x)?;
-    ycbcr2rgb(x: In) = colour::ycbcr2rgb(&x)?;
-    equalize_hist(x: In) = colour::equalize_hist(&x)?;
+    rgb2hsv(x: Floats) = colour::rgb2hsv(&x)?;
+    hsv2rgb(x: Floats) = colour::hsv2rgb(&x)?;
+    rgb2ycbcr(x: Reals) = colour::rgb2ycbcr(&x)?;
+    ycbcr2rgb(x: Reals) = colour::ycbcr2rgb(&x)?;
+    equalize_hist(x: Reals) = colour::equalize_hist(&x)?;
 }
