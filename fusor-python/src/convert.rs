@@ -164,7 +164,7 @@ fn of_foreign(object: &Bound<'_, PyAny>, dtype: Option<DType>, device: Device) -
     }
 }
 
-fn is_list(object: &Bound<'_, PyAny>) -> bool {
+pub fn is_list(object: &Bound<'_, PyAny>) -> bool {
     object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>()
 }
 

@@ -4,7 +4,7 @@
 
 use fusor_ops::Exact;
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyFloat, PyInt, PyList, PyTuple};
+use pyo3::types::{PyByteArray, PyFloat, PyInt, PyTuple};
 
 use crate::array::{Access, Array};
 use crate::device::Device;
@@ -30,9 +30,8 @@ fn operator<'py>(ufunc: &Definition, operands: &[&Object<'py>]) -> PyResult<Obje
 }
 
 fn is_array_like(object: &Object<'_>) -> PyResult<bool> {
-    let is_list = object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>();
     // pandas would lose its labels, and sparse matrices have no array to give.
-    Ok(is_list
+    Ok(convert::is_list(object)
         || convert::number(object)?.is_some()
         || (object.hasattr("__array__")? && !object.hasattr("__pandas_priority__")?))
 }
@@ -148,10 +147,10 @@ macro_rules! methods {
                 guarded("read", || convert::bytes(py, &self.read()?))
             }
 
-            fn _text(&self, py: Python<'_>, precision: Option<usize>) -> PyResult<String> {
+            fn _text(&self, py: Python<'_>) -> PyResult<String> {
                 guarded("str", || {
                     let own = fusor::untyped::array(self.read()?);
-                    Ok(py.detach(|| precision.map_or_else(|| own.to_string(), |precision| format!("{own:.precision$}"))))
+                    Ok(py.detach(|| own.to_string()))
                 })
             }
 
@@ -165,11 +164,6 @@ macro_rules! methods {
             /// Its strides in elements, as NumPy would have them.
             fn _strides(&self) -> Vec<isize> {
                 self.layout().strides.to_vec()
-            }
-
-            #[getter]
-            fn _is_writable(&self) -> bool {
-                !matches!(self.access, Access::ReadOnly(_))
             }
 
             #[getter]

@@ -1,8 +1,7 @@
 //! The stream behind a `Generator`.
 
-use fusor::DType;
 use fusor_ops::science::Replace;
-use fusor_ops::{Draw, Generator, Tensor};
+use fusor_ops::{Draw, Generator};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 
@@ -10,7 +9,7 @@ use crate::array::Array;
 use crate::device;
 use crate::dtype::Named;
 use crate::errors::guarded;
-use crate::operations::In;
+use crate::operations::{In, wide};
 
 #[pyclass(module = "fusor._native", frozen)]
 pub struct Stream(pub Mutex<Generator>);
@@ -65,8 +64,4 @@ impl Stream {
             Ok(Array::result(self.0.lock().draw(device, dtype.0, &shape, make)?))
         })
     }
-}
-
-fn wide(counts: Tensor) -> Tensor {
-    counts.cast(DType::I64)
 }

@@ -1,7 +1,7 @@
 """The kinds of argument that many functions take."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex, TypeAlias
 
 from fusor._native import Device, asarray, ndarray, promoted
@@ -91,6 +91,12 @@ def stored(result: ndarray, out: ndarray | None) -> ndarray:
         raise ValueError(f"`out` has shape {out.shape}, but the result has {result.shape}")
     out[...] = result
     return out
+
+
+def named(function: Callable[..., ndarray], name: str, doc: str) -> Callable[..., ndarray]:
+    """A function that a factory has made, as `help` should show it."""
+    function.__name__, function.__qualname__, function.__doc__ = name, name, doc
+    return function
 
 
 def one_of(name: str, given: Any, *allowed: Any) -> int:

@@ -85,11 +85,11 @@ def __hash__(self: ndarray) -> int:
 
 
 def __str__(self: ndarray) -> str:
-    return repr(self) if self._is_traced else self._text(None)
+    return repr(self) if self._is_traced else self._text()
 
 
 def __repr__(self: ndarray) -> str:
-    text = f"<traced, of shape {self.shape}>" if self._is_traced else self._text(None).replace("\n", "\n      ")
+    text = f"<traced, of shape {self.shape}>" if self._is_traced else self._text().replace("\n", "\n      ")
     device = "" if self.device.backend == "cpu" else f", device='{self.device}'"
     return f"array({text}, dtype={self.dtype}{device})"
 

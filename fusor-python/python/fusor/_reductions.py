@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from fusor._arguments import ArrayLike, Axes, DTypeLike, along, axis_of, beside, inexact, on_axis, stored
+from fusor._arguments import ArrayLike, Axes, DTypeLike, along, axis_of, beside, inexact, named, on_axis, stored
 from fusor._joining import concatenate, pad
 from fusor._native import asarray, ndarray, ops, ufuncs
 from fusor._shapes import broadcast_to
@@ -35,8 +35,7 @@ def _total(name: str, native: str, widened: Callable[..., ndarray], doc: str) ->
         chosen = native if x.dtype.kind in "fc" else "wrapping_" + name.removeprefix("nan")
         return stored(ops.reduce(chosen, x, axis, keepdims), out)
 
-    reduce.__name__, reduce.__qualname__, reduce.__doc__ = name, name, doc
-    return reduce
+    return named(reduce, name, doc)
 
 
 def _averaged(x: ArrayLike, dtype: DTypeLike) -> ndarray:
@@ -55,8 +54,7 @@ def _choice(name: str, doc: str) -> Callable[..., ndarray]:
         x = x != 0 if name in ("all", "any") and x.dtype.kind != "b" else x
         return stored(ops.reduce(name if x.dtype.kind in "fc" else name.removeprefix("nan"), x, axis, keepdims), out)
 
-    reduce.__name__, reduce.__qualname__, reduce.__doc__ = name, name, doc
-    return reduce
+    return named(reduce, name, doc)
 
 
 sum = _total("sum", "wrapping_sum", _widened, "The sum along these axes.")

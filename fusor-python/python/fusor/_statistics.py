@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from fusor._arguments import ArrayLike, Axes, DTypeLike, beside, inexact, numbers, one_of, stored
+from fusor._arguments import ArrayLike, Axes, DTypeLike, beside, inexact, named, numbers, one_of, stored
 from fusor._elementwise import isnan, sqrt
 from fusor._joining import stack, vstack
 from fusor._native import asarray, ndarray, ops, promoted
@@ -40,8 +40,7 @@ def _spread(name: str, doc: str) -> Callable[..., ndarray]:
         found = plain * count / (count - lost).clip(0)
         return stored(sqrt(found) if is_deviation else found, out)
 
-    spread.__name__, spread.__qualname__, spread.__doc__ = name, name, doc
-    return spread
+    return named(spread, name, doc)
 
 
 var = _spread("var", "The variance: the sum of squared deviations, over the count less `ddof`.")

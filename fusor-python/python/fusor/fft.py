@@ -3,7 +3,18 @@
 import math
 from collections.abc import Callable, Sequence
 
-from fusor._arguments import ArrayLike, Axes, DeviceLike, DTypeLike, axes_of, extents, on_axis, one_of, wide_enough
+from fusor._arguments import (
+    ArrayLike,
+    Axes,
+    DeviceLike,
+    DTypeLike,
+    axes_of,
+    extents,
+    named,
+    on_axis,
+    one_of,
+    wide_enough,
+)
 from fusor._elementwise import conj
 from fusor._joining import pad
 from fusor._native import ndarray, ops, result_type, usual_float
@@ -50,8 +61,7 @@ def _along_one(name: str, doc: str) -> Callable[..., ndarray]:
     def transform(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> ndarray:
         return _transform(name, x, [n], axis, norm)
 
-    transform.__name__, transform.__qualname__, transform.__doc__ = name, name, doc
-    return transform
+    return named(transform, name, doc)
 
 
 def _along_several(name: str, usual: Axes) -> Callable[..., ndarray]:
@@ -60,9 +70,7 @@ def _along_several(name: str, usual: Axes) -> Callable[..., ndarray]:
     ) -> ndarray:
         return _transform(name[:-1], x, s, axes, norm)
 
-    transform.__name__, transform.__qualname__ = name, name
-    transform.__doc__ = f"`{name[:-1]}` along several axes, with the lengths `s`."
-    return transform
+    return named(transform, name, f"`{name[:-1]}` along several axes, with the lengths `s`.")
 
 
 fft = _along_one("fft", "The Fourier transform of `n` elements. The array is cut or padded with zeros to fit.")
@@ -124,8 +132,7 @@ def _trigonometric(name: str, doc: str) -> Callable[..., ndarray]:
         x = x if n is None else _resized(x, axes_of(axis, x.ndim), extents(n))
         return ops.dct(x, axis, name.endswith("st"), name.startswith("i"), type, _norm(norm))
 
-    transform.__name__, transform.__qualname__, transform.__doc__ = name, name, doc
-    return transform
+    return named(transform, name, doc)
 
 
 dct = _trigonometric("dct", "The discrete cosine transform of a type from 1 to 4.")

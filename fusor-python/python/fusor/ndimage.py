@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from fusor._arguments import ArrayLike, Integers, beside, extents, inexact, per_axis
+from fusor._arguments import ArrayLike, Integers, beside, extents, inexact, named, per_axis
 from fusor._joining import column_stack
 from fusor._making import diag, indices
 from fusor._native import asarray, ndarray, ops, usual_float
@@ -79,8 +79,7 @@ def _of_neighbours(name: str, doc: str, steps: str = "") -> Callable[..., ndarra
         cells = _cells(x, size, footprint)
         return ops.grey_morphology(x, steps, cells, edge) if steps else getattr(ops, name)(x, cells, edge)
 
-    apply.__name__, apply.__qualname__, apply.__doc__ = name, name, doc
-    return apply
+    return named(apply, name, doc)
 
 
 median_filter = _of_neighbours("median_filter", "The median of the cells round each.")
@@ -102,8 +101,7 @@ def _binary(name: str, doc: str, steps: str) -> Callable[..., ndarray]:
         x = asarray(input)
         return ops.binary_morphology(x, steps, 1 if structure is None else beside(x, structure), max(iterations, 0))
 
-    apply.__name__, apply.__qualname__, apply.__doc__ = name, name, doc
-    return apply
+    return named(apply, name, doc)
 
 
 binary_erosion = _binary(
@@ -187,8 +185,7 @@ def _colours(name: str, doc: str) -> Callable[[ArrayLike], ndarray]:
     def apply(image: ArrayLike) -> ndarray:
         return getattr(ops, name)(image)
 
-    apply.__name__, apply.__qualname__, apply.__doc__ = name, name, doc
-    return apply
+    return named(apply, name, doc)
 
 
 rgb2gray = _colours("rgb2gray", "The brightness of colours along the last axis.")

@@ -107,8 +107,8 @@ impl Alike {
     }
 }
 
-/// Positions are `int64` in Python.
-fn wide(positions: Tensor) -> Tensor {
+/// Positions and counts are `int64` in Python.
+pub fn wide(positions: Tensor) -> Tensor {
     positions.cast(fusor::DType::I64)
 }
 

@@ -16,6 +16,11 @@ use crate::{OutOfRange, Tensor, concat, sum_type};
 /// A product stores one term for each entry and dense column. Past this many, it takes a few columns at a time.
 const MOST_TERMS: usize = 1 << 24;
 
+/// A dense result can be far larger than the matrix, so its size is checked.
+fn checked_zeros(like: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    Tensor::full(like.device(), like.dtype(), shape, &[0; 16][..like.dtype().size()])
+}
+
 #[derive(Clone)]
 pub struct Csr {
     pub shape: [usize; 2],
@@ -39,10 +44,6 @@ impl Csr {
             return Err(mismatch(self.values.shape(), self.columns.shape(), "each entry needs one value"));
         }
         Self::numbers(&self.values)
-    }
-
-    fn device(&self) -> Device {
-        self.columns.device()
     }
 
     /// The row of each entry.
@@ -81,13 +82,12 @@ impl Csr {
     pub fn sum(&self, axis: usize) -> Result<Tensor> {
         let values = self.checked_values()?.cast(sum_type(self.values.dtype()));
         match axis {
-            0 => Tensor::full(
-                self.device(),
-                values.dtype(),
-                &self.shape[1..],
-                &[0; 16][..values.dtype().size()],
-            )?
-            .scatter_add(&self.columns, &values, 0, Some(OutOfRange::Clip)),
+            0 => checked_zeros(&values, &self.shape[1..])?.scatter_add(
+                &self.columns,
+                &values,
+                0,
+                Some(OutOfRange::Clip),
+            ),
             _ => values.sum_between(&self.row_starts, 0),
         }
     }
@@ -99,8 +99,7 @@ impl Csr {
 
     pub fn to_dense(&self) -> Result<Tensor> {
         let values = self.checked_values()?;
-        let zeros =
-            Tensor::full(self.device(), values.dtype(), &self.shape, &[0; 16][..values.dtype().size()])?;
+        let zeros = checked_zeros(values, &self.shape)?;
         let (flat, positions) = super::numerics::raveled(&zeros, 0, &[&self.rows()?, &self.columns])?;
         flat.scatter_add(&positions, values, 0, Some(OutOfRange::Clip))?.reshape(&self.shape)
     }
