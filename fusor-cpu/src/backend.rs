@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use fusor_core::ir::info::{BackendKind, DeviceId, DeviceInfo, DeviceKind, PlatformInfo};
-use fusor_core::ir::{Placement, Target, Task, info};
+use fusor_core::ir::{Caches, Placement, Target, Task, Tiles, info};
 use fusor_core::runtime::{
     Backend, Binding, Counters, Executor, HostMemory, KernelReport, Launch, Memory, Pending, Prepared,
 };
@@ -93,8 +93,7 @@ impl Executor for CpuExecutor {
             steps_per_turn: 64,
             max_long_pieces: 4,
             // Most of the second cache.
-            tile_bytes: 768 << 10,
-            tile_threads: pool::threads(),
+            tiles: Some(Tiles::InCaches(Caches { bytes: 768 << 10, threads: pool::threads() })),
             // The last cache, which the threads share, and each one's own.
             cached_bytes: (20 + pool::threads()) << 20,
             byte_cost: 6,

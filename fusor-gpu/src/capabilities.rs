@@ -1,6 +1,6 @@
 //! What a device offers to generated kernels.
 
-use fusor_core::ir::{RegisterType, Target};
+use fusor_core::ir::{RegisterType, Target, Tiles, Workgroups};
 use fusor_core::{Result, error};
 
 /// A language that kernels are printed in.
@@ -127,7 +127,22 @@ impl Capabilities {
     /// What the planner must keep within. One buffer is left for a split reduction's partial results.
     pub fn planner_target(&self) -> Target {
         let max_argument_bytes = (self.max_parameter_bytes / 8 * 5).max(Target::webgpu().max_argument_bytes);
-        Target { max_buffers: self.max_buffers - 1, max_argument_bytes, ..Target::webgpu() }
+        let workgroups = Workgroups {
+            threads: 1 << self.max_threads.min(256).ilog2(),
+            shared_bytes: self.max_shared_bytes,
+            units: self.compute_units.max(1) as usize,
+        };
+        let knob =
+            |name: &str, usual: usize| std::env::var(name).ok().map_or(usual, |own| own.parse().unwrap());
+        Target {
+            max_buffers: self.max_buffers - 1,
+            max_argument_bytes,
+            // A CPU has too few registers to stream through.
+            tiles: (!self.software && workgroups.threads >= 64).then_some(Tiles::InRegisters(workgroups)),
+            cached_bytes: knob("KNOB_CACHED", 16 << 20),
+            byte_cost: knob("KNOB_BYTE", 10),
+            ..Target::webgpu()
+        }
     }
 
     /// Whether the compiler may contract and simplify float arithmetic. WGSL's always may.

@@ -1,10 +1,12 @@
 //! From a task to the kernels that do it.
 
-use fusor_core::ir::{Cumulative, Fft, Put, RegisterType, ScatterAdd, SegmentSum, Sort, Task};
+use fusor_core::ir::{
+    Chain, Cumulative, Fft, Put, RegisterType, ScatterAdd, SegmentSum, Sort, Task, TileOrder,
+};
 use fusor_core::{Result, error};
 
 use crate::algorithms::{fft, matmul, scan, scatter, segments, sort};
-use crate::{BufferSlot, Capabilities, GpuWork, LaunchList, rows};
+use crate::{BufferSlot, Capabilities, GpuWork, LaunchList, rows, stream};
 
 /// More bytes than a workgroup takes in one pass of a scan, sort, transform or scatter.
 const GROUP_BYTES: usize = 1 << 20;
@@ -23,8 +25,11 @@ pub fn generate(task: &Task, capabilities: &Capabilities) -> Result<LaunchList> 
         Task::ScatterAdd(task) => ("scatter_add", scatter::add(&mut launches, capabilities, task)),
         Task::SegmentSum(task) => ("scatter_add", segments::add(&mut launches, capabilities, task)),
         Task::Put(task) => ("put", scatter::put::add(&mut launches, capabilities, task)),
+        Task::Chain(chain @ Chain { order: TileOrder::Streamed(own), .. }) => {
+            ("eval", stream::add(&mut launches, capabilities, chain, own))
+        }
         // The runtime leaves the first to the CPU and runs the third. The second comes with its own source.
-        // A GPU's target has no room for tiles, so the planner makes no chain.
+        // A chain in a cache is made only for a CPU.
         Task::Factor(_) | Task::Kernel(..) | Task::Loop(_) | Task::Chain(_) => {
             return Err(error::invalid("eval", format_args!("no kernel is generated for {task}")));
         }
@@ -93,6 +98,9 @@ pub(crate) fn fewest_threads(task: &Task) -> u32 {
         Task::Sort(_) | Task::ScatterAdd(_) | Task::SegmentSum(_) | Task::Put(_) => 32,
         // A pass of several gives each of its 8 columns a thread.
         Task::Fft(_) => 8,
+        Task::Chain(Chain { order: TileOrder::Streamed(stream), .. }) => {
+            stream.threads.iter().product::<usize>() as u32
+        }
         Task::Rows(..)
         | Task::Chain(_)
         | Task::Matmul(_)

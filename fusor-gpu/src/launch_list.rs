@@ -20,7 +20,7 @@ pub const ENTRY_POINT: &str = "fusor_kernel";
 ///   with the buffers' offsets: see [`append_offsets`].
 /// - WGSL has the buffers in group 0, at bindings 0 and up. The block is immediate data if
 ///   `immediate`, and otherwise a uniform at the binding after them.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct KernelSource {
     /// The whole module.
     pub text: String,

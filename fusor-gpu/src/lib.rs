@@ -9,8 +9,10 @@ mod generate;
 pub mod kernel;
 mod launch_list;
 mod mailbox;
+mod printed;
 mod probe;
 mod rows;
+mod stream;
 mod work;
 
 pub use capabilities::{Capabilities, Dialect, Liberties};

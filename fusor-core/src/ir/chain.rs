@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Access, Geometry, RowProgram, Shape, Storage};
+use super::{Access, Geometry, RowProgram, Shape, Storage, Stream};
 
 /// Maps of one rank. Its launch binds what they read and write, apart from the fields, and none of those twice.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -27,8 +27,19 @@ pub struct Chain {
     pub fields: Vec<(usize, Storage)>,
     /// The extents of a tile of the results.
     pub tile: Shape,
-    /// Whether a tile is computed by a [`sweep`](Self::sweep), and not one whole stage after another.
-    pub is_swept: bool,
+    /// How a tile is computed.
+    pub order: TileOrder,
+}
+
+/// The order of the work within a chain's tile.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum TileOrder {
+    /// One whole stage after another, in a cache.
+    ByStages,
+    /// By a [`sweep`](Chain::sweep), in a cache.
+    Swept,
+    /// By a GPU's workgroup, in its registers.
+    Streamed(Stream),
 }
 
 /// The order of a tile's planes.
@@ -142,19 +153,25 @@ impl Chain {
 
     /// Whether each stage computes all of `axis` for each tile, so that nothing is unrolled.
     pub fn is_whole(&self, axis: usize) -> bool {
-        self.tiles(axis) == 1 && !(self.is_swept && axis == 0)
+        self.tiles(axis) == 1 && !(self.order == TileOrder::Swept && axis == 0)
     }
 
     /// For each stage, the unrolled positions along `axis` that it computes for the tiles of this `number` there.
     pub fn spans(&self, axis: usize, number: usize) -> Vec<Range<isize>> {
-        let (own, is_whole) = (number * self.tile[axis]..(number + 1) * self.tile[axis], self.is_whole(axis));
-        let first = |stage: &Stage| match stage.extents()[axis] {
-            len if is_whole => 0..len as isize,
-            len if stage.is_last() => own.start as isize..own.end.min(len) as isize,
-            _ => 0..0,
+        match self.is_whole(axis) {
+            true => self.stages.iter().map(|stage| 0..stage.extents()[axis] as isize).collect(),
+            false => self.spans_of(axis, number * self.tile[axis]..(number + 1) * self.tile[axis]),
+        }
+    }
+
+    /// The same for this part of the results.
+    pub(super) fn spans_of(&self, axis: usize, own: Range<usize>) -> Vec<Range<isize>> {
+        let first = |stage: &Stage| match stage.is_last() {
+            true => own.start as isize..own.end.min(stage.extents()[axis]) as isize,
+            false => 0..0,
         };
         let mut spans = Vec::from_iter(self.stages.iter().map(first));
-        for reader in (0..self.stages.len()).rev().filter(|_| !is_whole) {
+        for reader in (0..self.stages.len()).rev() {
             for (field, read) in self.reads(reader, axis, spans[reader].clone()) {
                 let span = &mut spans[self.fields[field].0];
                 *span = hull(span.clone(), read);

@@ -19,8 +19,9 @@ mod op;
 mod placement;
 mod rows;
 mod scalar;
+mod stream;
 mod target;
 mod task;
 
 pub use self::{block::*, call::*, dtype::*, factor::*, function::*, kernel::*, layout::*, matmul::*, op::*};
-pub use self::{chain::*, mark::*, placement::*, rows::*, scalar::*, target::*, task::*};
+pub use self::{chain::*, mark::*, placement::*, rows::*, scalar::*, stream::*, target::*, task::*};

@@ -19,6 +19,8 @@
 //! backend may split its rows' columns and finish in a second stage. With more phases, rows are
 //! short or many, and a backend can give each one to a single thread or workgroup.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use crate::ir::{Binary, MathFn, MathFn2, Reduction, RegisterType, Storage, Unary};
@@ -265,6 +267,16 @@ pub struct EdgeRange {
 }
 
 impl EdgeRange {
+    /// The coordinates below `extent` at which it is inside, if it moves by 1.
+    pub fn inside(self, extent: usize) -> Option<Range<usize>> {
+        let (first, end) = match self.step {
+            1 => (-self.start, self.len as isize - self.start),
+            -1 => (self.start + 1 - self.len as isize, self.start + 1),
+            _ => return None,
+        };
+        Some(first.clamp(0, extent as isize) as usize..end.clamp(0, extent as isize) as usize)
+    }
+
     /// The position, within `0..len`, at coordinate `i`.
     #[inline]
     pub fn at(&self, rule: EdgeRule, i: usize) -> isize {

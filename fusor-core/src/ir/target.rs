@@ -43,14 +43,41 @@ pub struct Target {
     pub long_row: usize,
     /// Enough to fill the device.
     pub enough_long_rows: usize,
-    /// What one tile of a [chain](super::Chain) may work in; 0 for a device that runs none.
-    pub tile_bytes: usize,
-    /// How many tiles run side by side.
-    pub tile_threads: usize,
+    /// Where a [chain](super::Chain) keeps its fields, on a device that runs them.
+    pub tiles: Option<Tiles>,
     /// A kernel that moves no more than this finds it in cache, so a chain gains nothing.
     pub cached_bytes: usize,
     /// What moving a byte to or from memory costs.
     pub byte_cost: usize,
+}
+
+/// Where the tiles of a chain are worked on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tiles {
+    /// By the threads of a CPU.
+    InCaches(Caches),
+    /// By the workgroups of a GPU.
+    InRegisters(Workgroups),
+}
+
+/// What a CPU has for tiles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Caches {
+    /// What one tile may work in.
+    pub bytes: usize,
+    /// How many tiles run side by side.
+    pub threads: usize,
+}
+
+/// What a GPU has for tiles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Workgroups {
+    /// The most in one: a power of two, from 4.
+    pub threads: usize,
+    /// What they share.
+    pub shared_bytes: usize,
+    /// The device's compute units.
+    pub units: usize,
 }
 
 impl Target {
@@ -74,8 +101,7 @@ impl Target {
             short_row: 1 << 15,
             long_row: 1 << 20,
             enough_long_rows: 64,
-            tile_bytes: 0,
-            tile_threads: 1,
+            tiles: None,
             cached_bytes: 0,
             byte_cost: 0,
         }

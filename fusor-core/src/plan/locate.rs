@@ -36,6 +36,8 @@ pub(super) struct SlotFacts {
     pub readable: usize,
     /// Whether an offset that drifts within it can pass what 31 bits hold.
     pub is_huge: bool,
+    /// A value that is row-major from its start.
+    pub array: Option<ValueId>,
 }
 
 pub(super) struct Locations {
@@ -51,6 +53,7 @@ impl Locations {
             bytes: buffer.freed_bytes,
             readable: 0,
             is_huge: buffer.is_huge,
+            array: None,
         };
         let (mut of, mut slots) =
             (Vec::<Option<Location>>::new(), Vec::from_iter(request.buffers.iter().map(input)));
@@ -65,6 +68,12 @@ impl Locations {
                 (&Form::Leaf { slot, layout, .. }, _) => {
                     let end = if value.note.is_fixed() { layout.span(value.shape).end } else { 0 };
                     slots[slot].readable = slots[slot].readable.max(end * value.dtype.size());
+                    if value.note.is_fixed()
+                        && *layout == Layout::contiguous(value.shape)
+                        && end * value.dtype.size() == slots[slot].readable
+                    {
+                        slots[slot].array = Some(of.len());
+                    }
                     Some(Location { slot, layout: layout.clone(), drift: value.note.drift(0) })
                 }
                 (Form::View { map, .. }, StorageChoice::Transient) => {
@@ -79,7 +88,12 @@ impl Locations {
                     operand().map(|operand| contiguous(operand.slot, operand.layout.offset))
                 }
                 _ => {
-                    slots.push(SlotFacts { bytes: value.bytes(), readable: value.bytes(), is_huge: false });
+                    slots.push(SlotFacts {
+                        bytes: value.bytes(),
+                        readable: value.bytes(),
+                        is_huge: false,
+                        array: Some(of.len()),
+                    });
                     Some(contiguous(slots.len() - 1, 0))
                 }
             });

@@ -14,7 +14,7 @@ use super::locate::Locations;
 use super::needs::{Commit, FOR_GOOD, needed_until};
 use super::order::{Footing, Weight, order};
 use super::{Action, Origin, Output, Place, Plan, Purpose, Request, ScalarArgument, Step, lower};
-use crate::ir::{Function, Op, Reading, RowOp, Target, Task, ValueId};
+use crate::ir::{Function, Op, Reading, RowOp, Storage, Target, Task, Tiles, ValueId};
 use crate::{Result, error};
 
 /// A launch whose buffers may still change.
@@ -91,9 +91,12 @@ pub(super) fn schedule(
     let mut scheduler = Scheduler { function, request, values, locations, commits, lives };
     let drafts = scheduler.drafts(fusion);
     let mut drafts = scheduler.in_order(drafts, fusion);
-    if target.tile_bytes > 0 && drafts.len() > 1 && (request.room > 0 || request.purpose == Purpose::Chunk) {
+    if let Some(tiles) = target.tiles
+        && drafts.len() > 1
+        && (request.room > 0 || request.purpose == Purpose::Chunk)
+    {
         let launches = drafts.len();
-        drafts = scheduler.with_chains(drafts, fusion, target);
+        drafts = scheduler.with_chains(drafts, fusion, tiles, target);
         uses_room |= drafts.len() < launches;
     }
     let steps = scheduler.steps(drafts, &Accesses::new(fusion, locations));
@@ -246,15 +249,23 @@ impl Scheduler<'_> {
         }
     }
 
-    fn with_chains(&mut self, drafts: Vec<Draft>, fusion: &Fusion, target: &Target) -> Vec<Draft> {
+    fn with_chains(
+        &mut self,
+        drafts: Vec<Draft>,
+        fusion: &Fusion,
+        tiles: Tiles,
+        target: &Target,
+    ) -> Vec<Draft> {
         // What is needed for how long will change with the launches' numbers.
         let before = (self.lives.clone(), self.commits.clone());
         self.note_needs();
-        let slots = Vec::from_iter(
-            self.lives
-                .iter()
-                .map(|life| SlotUse { bytes: life.bytes, until: life.last_use.max(life.needed_until) }),
-        );
+        let slots =
+            Vec::from_iter(self.lives.iter().zip(&self.locations.slots).map(|(life, slot)| SlotUse {
+                bytes: life.bytes,
+                until: life.last_use.max(life.needed_until),
+                array:
+                    slot.array.map(|id| (self.values[id].shape.into(), Storage::of(self.values[id].dtype))),
+            }));
         (self.lives, self.commits) = before;
         let candidates = Vec::from_iter(drafts.iter().map(|Draft { footing, work, .. }| Candidate {
             footing,
@@ -265,7 +276,7 @@ impl Scheduler<'_> {
             },
             has_base: footing.writes.iter().any(|&slot| self.lives[slot].base.is_some()),
         }));
-        let chains = chain::chains(&candidates, &slots, target);
+        let chains = chain::chains(&candidates, &slots, tiles, target);
         let mut drafts = Vec::from_iter(drafts.into_iter().map(Some));
         for Joined { launches, action, footing, fields } in chains {
             let members = Vec::from_iter(launches.iter().filter_map(|&launch| drafts[launch].take()));

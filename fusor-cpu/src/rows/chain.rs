@@ -6,7 +6,9 @@
 use std::ops::Range;
 
 use fusor_core::Result;
-use fusor_core::ir::{Access, Chain, Layout, RowOp, Shape, Stage, StageBuffer, Stencil, Tap, hull, laps};
+use fusor_core::ir::{
+    Access, Chain, Layout, RowOp, Shape, Stage, StageBuffer, Stencil, Tap, TileOrder, hull, laps,
+};
 use fusor_core::runtime::{KernelReport, Launch, Prepared};
 use smallvec::SmallVec;
 
@@ -80,7 +82,7 @@ impl ChainTask {
         let pitches = Layout::contiguous(&window).strides.to_vec();
 
         let mut at_once = window.clone();
-        at_once[0] = if chain.is_swept { 1 } else { window[0] };
+        at_once[0] = if chain.order == TileOrder::Swept { 1 } else { window[0] };
         let task = |stage: &Stage| {
             let (Stencil { program, geometry, .. }, is_field) = with_working_arrays(stage, &pitches);
             RowTask::new(
@@ -102,7 +104,7 @@ impl ChainTask {
         );
 
         let plane_bytes = pitches[0] as usize * chain.element_size();
-        let (orders, places): (_, Vec<_>) = if chain.is_swept {
+        let (orders, places): (_, Vec<_>) = if chain.order == TileOrder::Swept {
             let sweeps = Vec::from_iter((0..chain.tiles(0)).map(|number| chain.sweep(number)));
             let piece = |&(stage, at): &(usize, isize)| {
                 laps(&(at..at + 1), chain.stages[stage].extents()[0]).map(move |own| (stage, own))
@@ -203,7 +205,7 @@ impl ChainTask {
             let len = self.chain.stages[writer].extents()[axis] as isize;
             let unrolled = if cut.is_whole { position.rem_euclid(len) } else { position + lap * len };
             let reach = slope * (own.len() as isize - 1);
-            let cell = match axis == 0 && self.chain.is_swept {
+            let cell = match axis == 0 && self.chain.order == TileOrder::Swept {
                 true => unrolled.rem_euclid(self.places[field].1 as isize),
                 // The limits move only a tap that does not show here, but that a kernel without zones still loads.
                 false => (unrolled - cut.origin)

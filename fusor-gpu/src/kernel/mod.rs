@@ -27,6 +27,7 @@ mod ir;
 mod memory;
 mod pair;
 mod print;
+mod row_ops;
 mod split;
 mod value;
 

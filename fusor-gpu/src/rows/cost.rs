@@ -1,7 +1,7 @@
 //! Estimates the work of one workgroup of a row kernel, so that its loop and its launches can be kept
 //! short.
 
-use fusor_core::ir::{Binary, RegisterType, RowInstruction, RowOp, RowProgram, Scope, Unary};
+use fusor_core::ir::{Binary, Geometry, RegisterType, RowInstruction, RowOp, RowProgram, Scope, Unary};
 
 use super::layout::{Dim, DimRole, LaunchTiling};
 use super::traffic::{MemoryStream, MemoryTraffic};
@@ -27,7 +27,8 @@ pub(super) fn of_tile(traffic: &MemoryTraffic<'_>, dims: &[Dim]) -> GpuWork {
         Scope::Row | Scope::Element => 1,
         Scope::Inner => inner,
     };
-    let element: GpuWork = program.body.iter().map(|line| of_line(traffic, line) * repeats(line)).sum();
+    let element: GpuWork =
+        program.body.iter().map(|line| of_line(program, traffic.geometry, line) * repeats(line)).sum();
     let arithmetic = (element + GpuWork::instructions(COORDINATES, RegisterType::U32))
         * dims().map(Dim::span).product::<usize>();
 
@@ -46,13 +47,17 @@ pub(super) fn of_tile(traffic: &MemoryTraffic<'_>, dims: &[Dim]) -> GpuWork {
     (arithmetic + memory) * if dims().any(|dim| dim.looped) { program.phases() as usize } else { 1 }
 }
 
-fn of_line(traffic: &MemoryTraffic<'_>, line: &RowInstruction) -> GpuWork {
-    let program = traffic.program;
+/// The instructions of one element of a map.
+pub(crate) fn cell_work(program: &RowProgram, geometry: &Geometry) -> GpuWork {
+    program.body.iter().map(|line| of_line(program, geometry, line)).sum()
+}
+
+fn of_line(program: &RowProgram, geometry: &Geometry, line: &RowInstruction) -> GpuWork {
     let ty = computed_in(program, line);
     match line.op {
         RowOp::Constant(_) | RowOp::Scalar(_) => GpuWork(0),
         RowOp::Load { buffer, index, .. } => {
-            let bytes = traffic.geometry.spans[buffer].saturating_mul(program.buffers[buffer].storage.size());
+            let bytes = geometry.spans[buffer].saturating_mul(program.buffers[buffer].storage.size());
             GpuWork::instructions(3, RegisterType::U32)
                 + GpuWork::scattered(usize::from(index.is_some() && bytes > CACHED_BYTES))
         }

@@ -266,26 +266,13 @@ impl<'k> Thread<'k> {
         let evaluate = |point: Point| {
             let at = |value: RowValue| self.at(value, point);
             match line.op {
-                RowOp::Constant(bits) => k.bits(ty, bits),
                 RowOp::Scalar(scalar) => tile.argument(RowArgument::Scalar(scalar)),
-                RowOp::Address(access) => match tile.address(access, point).value() {
-                    address if address.ty().size() < ty.size() => address.bitcast(RegisterType::I32).cast(ty),
-                    address => address.cast(ty),
-                },
+                RowOp::Address(access) => tile.address(access, point).value().as_address(ty),
                 RowOp::Inside(edge) => tile.is_inside(edge, point),
-                RowOp::Unary(Unary::Neg, a) if ty.is_float() => -k.opaque(at(a)),
-                RowOp::Unary(op, a) => k.unary(op, at(a)),
-                RowOp::Binary(op, a, b) => k.binary(op, at(a), at(b)),
-                RowOp::MathFn(function, a) => k.function(function, at(a)),
-                RowOp::MathFn2(function, a, b) => k.function2(function, at(a), at(b)),
-                RowOp::MulAdd(a, b, c) => k.mul_add(at(a), at(b), at(c)),
-                RowOp::Select(condition, a, b) => at(condition).select(at(a), at(b)),
                 RowOp::Nested(op, operand) => {
                     self.reduce(op, operand, point, tile.dims_of(DimRole::Inner)).result()
                 }
-                RowOp::Load { .. } | RowOp::Reduce(..) => {
-                    unreachable!("a pass needs only earlier reductions")
-                }
+                op => k.row_op(op, ty, at),
             }
         };
         tile.points(dims).into_iter().map(evaluate).collect()

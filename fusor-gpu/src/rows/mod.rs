@@ -36,6 +36,7 @@ use smallvec::SmallVec;
 
 use self::choose::{MachineModel, choose};
 use self::class::{AccessClass, Stride};
+pub(crate) use self::cost::cell_work;
 use self::layout::{DimRole, LaunchTiling, ThreadLayout};
 use self::spill::Spilled;
 use self::stages::Partials;

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use fusor_core::ir::{Binary, EdgeRule, RegisterType};
+use fusor_core::ir::{Binary, RegisterType};
 
 use super::RowKernel;
 use super::arguments::{Divisor, RowArgument};
@@ -323,19 +323,8 @@ impl<'k> ThreadTile<'k> {
     }
 
     fn mapped(&self, edge: usize, point: Point) -> Val<'k> {
-        let (position, len) = (self.position(edge, point).value(), self.argument(RowArgument::EdgeLen(edge)));
-        // Read as unsigned, a negative number is greater than any position.
-        match self.kernel.program.edges[edge].rule {
-            EdgeRule::Wrap => position.min(position + len).min(position - len),
-            EdgeRule::Clamp => {
-                let is_negative = position.gt(u64::MAX >> (65 - 8 * self.kernel.index.size()));
-                is_negative.select(self.index(0), position.min(len - 1))
-            }
-            EdgeRule::Reflect => {
-                let magnitude = position.min(-position);
-                magnitude.min((len - 1) * 2 - magnitude)
-            }
-        }
+        let len = self.argument(RowArgument::EdgeLen(edge));
+        self.position(edge, point).value().within(self.kernel.program.edges[edge].rule, len)
     }
 
     /// The address of `access` at `point`.

@@ -2,6 +2,7 @@
 
 use fusor::iterate;
 
+use crate::harness::tiles;
 use crate::prelude::*;
 use crate::programs::chains::check_seed;
 
@@ -13,16 +14,23 @@ pub const CASES: &[Case] = cases![
 
 type Grid = Array<f32>;
 
-fn require_chains(cx: &Context) -> Outcome {
-    if cx.device().is_cpu() { Ok(()) } else { skip("only the CPU runs chains") }
-}
-
 /// Otherwise the fuzzer would pass without testing any.
 fn most_random_stencils_are_chained(cx: &Context) -> Outcome {
-    require_chains(cx)?;
-    let chained = (0..60).map(check_seed).collect::<Result<Vec<_>, _>>().map_err(Stop::Failed)?;
-    ensure!(chained.iter().filter(|&&own| own).count() >= 25, "{chained:?}");
-    Ok(())
+    tiles::prepared(cx, || {
+        let (device, count) = (cx.device(), cx.size(24, 60));
+        let chained = (0..count)
+            .map(|seed| check_seed(seed, &device))
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(Stop::Failed)?;
+        ensure!(chained.iter().filter(|&&own| own).count() as u64 >= count * 5 / 12, "{chained:?}");
+        Ok(())
+    })
+}
+
+/// Bit for bit, except where a compiler may contract.
+fn are_same(found: &Grid, expected: &Grid) -> Result<bool> {
+    let tolerance = if found.device().info().ieee { 0.0 } else { 1e-4 };
+    (found - expected).abs().le(tolerance)?.all(..)?.item()
 }
 
 fn heat(u: Grid) -> Result<Grid> {
@@ -42,9 +50,11 @@ fn with_walls(mut u: Grid) -> Result<Grid> {
 }
 
 fn large_grids_take_several_steps_in_a_pass(cx: &Context) -> Outcome {
-    require_chains(cx)?;
+    if !cx.device().is_cpu() {
+        cx.require_large()?;
+    }
     const STEPS: usize = 12;
-    let (line, square, cube) = (&[1 << 25][..], &[5801, 5799][..], &[323, 321, 325][..]);
+    let (line, square, cube) = (&[1 << 25][..], &[5791, 5789][..], &[321, 319, 325][..]);
     for (shape, step) in [(line, heat as fn(Grid) -> _), (square, heat), (square, with_walls), (cube, heat)] {
         let (start, bytes) = (Rng::new(1).uniform::<f32>(shape)?, 4 * shape.iter().product::<usize>() as u64);
         start.eval()?;
@@ -63,7 +73,7 @@ fn large_grids_take_several_steps_in_a_pass(cx: &Context) -> Outcome {
                 counts.launched <= STEPS as u64 / 2 && counts.peak <= 2 * bytes + bytes / 4,
                 "{shape:?}: {counts:?}"
             );
-            ensure!(found.eq(&expected)?.all(..)?.item()?, "{shape:?} has other bits");
+            ensure!(are_same(&found, &expected)?, "{shape:?} has other values");
         }
     }
     Ok(())
@@ -71,7 +81,9 @@ fn large_grids_take_several_steps_in_a_pass(cx: &Context) -> Outcome {
 
 /// One at a time, the steps of a wave are written over its two fields. A chain needs two more.
 fn a_chain_gives_way_when_memory_is_short(cx: &Context) -> Outcome {
-    require_chains(cx)?;
+    if !cx.device().is_cpu() {
+        cx.require_large()?;
+    }
     let device = cx.device();
     let run = |spare: Option<u64>| {
         let [mut height, mut before] =
@@ -87,6 +99,6 @@ fn a_chain_gives_way_when_memory_is_short(cx: &Context) -> Outcome {
         device.set_memory_limit(u64::MAX);
         evaluated.map(|()| height)
     };
-    ensure!(run(Some(80 << 20))?.eq(run(None)?)?.all(..)?.item()?);
+    ensure!(are_same(&run(Some(80 << 20))?, &run(None)?)?);
     Ok(())
 }

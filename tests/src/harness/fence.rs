@@ -11,6 +11,7 @@ use fusor_core::runtime::{Binding, Executor, HostMemory, Launch, Memory, Prepare
 use fusor_cpu::{Engine, Isa};
 
 use super::intercept::{Diverted, Hooks};
+use super::tiles::Tiled;
 
 /// A multiple of every system's page.
 const PAGE: usize = 1 << 16;
@@ -18,7 +19,6 @@ const CACHE_LINE: usize = 64;
 
 thread_local! {
     static ENGINE: Cell<Option<Engine>> = const { Cell::new(None) };
-    static TILE_BYTES: Cell<Option<usize>> = const { Cell::new(None) };
     /// Fences are kept, since protecting pages costs more than most tasks.
     static SPARE: RefCell<Vec<&'static Fence>> = const { RefCell::new(Vec::new()) };
 }
@@ -37,24 +37,12 @@ pub fn with_engine<R>(engine: Engine, work: impl FnOnce() -> R) -> R {
     result
 }
 
-/// Runs `work` with every chain of stencils that can be made in tiles of these `bytes`, however small the grids.
-pub fn with_tiles<R>(bytes: usize, work: impl FnOnce() -> R) -> R {
-    // Plans are found by their functions alone.
-    fusor::Device::cpu().trim();
-    TILE_BYTES.set(Some(bytes));
-    let result = work();
-    TILE_BYTES.set(None);
-    fusor::Device::cpu().trim();
-    result
-}
-
 #[derive(Default)]
 pub struct Fenced;
 
 impl Hooks for Fenced {
     fn target(&self, real: &dyn Executor) -> Target {
-        let forced = |tile_bytes| Target { tile_bytes, cached_bytes: 0, byte_cost: 1 << 24, ..real.target() };
-        TILE_BYTES.get().map_or_else(|| real.target(), forced)
+        Tiled.target(real)
     }
 
     fn prepare(&self, real: &Arc<dyn Executor>, task: &Task) -> Result<Box<dyn Prepared>> {

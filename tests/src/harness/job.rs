@@ -11,10 +11,11 @@ use crate::cases::GROUPS;
 use crate::programs::{self, Family};
 
 const PROGRAMS: &str = Family::ALL[0].0;
-const SAMPLE: &[&str] = &[PROGRAMS, "layouts::"];
+const CHAINED: &str = Family::ALL[2].0;
+const SAMPLE: &[&str] = &[PROGRAMS, CHAINED, "layouts::"];
 /// With the cases that meet its limits and its want of dtypes.
 const WEBGPU_SAMPLE: &[&str] =
-    &[PROGRAMS, "layouts::", "sweeps::", "pitfalls::", "errors::", "counts::", "wide_integers::"];
+    &[PROGRAMS, CHAINED, "layouts::", "sweeps::", "pitfalls::", "errors::", "counts::", "wide_integers::"];
 /// The cases of special values and of functions, in the one float type that Metal has.
 const FAST_MATHS_SAMPLE: &[&str] =
     &[PROGRAMS, "fast_maths::", "sweeps::unary_f32", "sweeps::binary_f32", "accuracy::of_f32"];
@@ -68,7 +69,7 @@ pub fn select(options: &Options, target: &Target) -> Vec<Job> {
             (options.seed..end).step_by(per_job as usize).map(move |first| first..end.min(first + per_job));
         seeds.map(move |seeds| Job { name: format!("{prefix}{seeds:?}"), alone: false })
     };
-    let runs_chains = target.kind == DeviceKind::Cpu && !target.variant.is_nvrtc();
+    let runs_chains = !target.variant.is_nvrtc();
     let programs =
         Family::ALL.into_iter().filter(|own| runs_chains || own.1 != Family::Chained).flat_map(jobs);
     let cases = cases().map(|(name, case)| Job { name, alone: case.alone });
@@ -87,7 +88,8 @@ pub fn select(options: &Options, target: &Target) -> Vec<Job> {
 pub fn run(context: &Context) -> Outcome {
     for (prefix, family) in Family::ALL {
         if let Some(seeds) = context.job.strip_prefix(prefix).and_then(seeds_of) {
-            return programs::run_seeds(context, family, seeds);
+            let run = || programs::run_seeds(context, family, seeds);
+            return if family == Family::Chained { super::tiles::prepared(context, run) } else { run() };
         }
     }
     match cases().find(|(name, _)| *name == context.job) {

@@ -12,6 +12,7 @@ mod options;
 mod report;
 mod runner;
 mod target;
+pub mod tiles;
 mod worker;
 
 use std::process::ExitCode;

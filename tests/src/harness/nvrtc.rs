@@ -54,6 +54,7 @@ mod imp {
         fn target(&self, real: &dyn Executor) -> Target {
             Target {
                 max_buffers: self.0.target().max_buffers.min(real.target().max_buffers),
+                tiles: None,
                 ..real.target()
             }
         }

@@ -3,8 +3,9 @@
 use fastrand::Rng;
 use fusor::prelude::*;
 use fusor::{Number, SliceItem, iterate};
+use fusor_core::ir::{Caches, Tiles, Workgroups};
 
-use crate::harness::{catch_panic, fence};
+use crate::harness::{catch_panic, fence, tiles};
 use crate::oracle::{Sample, Value};
 
 const FIELDS: usize = 3;
@@ -60,7 +61,7 @@ struct Stencils {
     body: Vec<(usize, Statement)>,
     steps: usize,
     is_compiled: bool,
-    tile_bytes: usize,
+    tiles: Tiles,
 }
 
 fn along(axis: usize, item: SliceItem) -> Vec<SliceItem> {
@@ -68,7 +69,7 @@ fn along(axis: usize, item: SliceItem) -> Vec<SliceItem> {
 }
 
 impl Stencils {
-    fn new(random: &mut Rng) -> Self {
+    fn new(random: &mut Rng, device: &Device) -> Self {
         let extents: [&[usize]; 4] =
             [&[3, 7, 64, 333, 1000, 4099], &[3, 4, 9, 31, 64, 150, 301], &[3, 5, 12, 17, 33], &[3, 4, 7, 12]];
         let rank = [1, 2, 2, 2, 3, 3, 4][random.usize(..7)];
@@ -110,8 +111,16 @@ impl Stencils {
         };
         let count = [1, 2, 3, 5][shape.iter().sum::<usize>() % 4];
         let body = (0..count).map(statement).collect();
-        let tile_bytes = 1 << random.usize(8..17);
-        Self { shape, body, steps: random.usize(1..8), is_compiled: random.u8(..4) == 0, tile_bytes }
+        let (size, units) = (random.usize(8..17), random.usize(1..3));
+        let tiles = match device.is_cpu() {
+            true => Tiles::InCaches(Caches { bytes: 1 << size, threads: units }),
+            false => Tiles::InRegisters(Workgroups {
+                threads: if rank > 2 { 256 } else { 16 << (size % 4) },
+                shared_bytes: 16 << 10,
+                units,
+            }),
+        };
+        Self { shape, body, steps: random.usize(1..8), is_compiled: random.u8(..4) == 0, tiles }
     }
 
     /// The fields at the end, and those that were held.
@@ -143,16 +152,16 @@ impl Stencils {
                 .try_fold(start, |fields, number| step(fields, &Array::scalar(number)?, &mut held))?,
         };
         results.extend(held.into_iter().filter(|_| !self.is_compiled));
-        Device::cpu().resolve_batch(&Vec::from_iter(results.iter().map(|own| own as &dyn AnyArray)))?;
+        results[0].device().resolve_batch(&Vec::from_iter(results.iter().map(|own| own as &dyn AnyArray)))?;
         Ok(results)
     }
 
     /// Says whether a chain ran.
-    fn check<T: Number + Sample>(&self, engine: fusor_cpu::Engine) -> Result<bool, String> {
+    fn check<T: Number + Sample>(&self, device: &Device, engine: fusor_cpu::Engine) -> Result<bool, String> {
         let run =
             |is_stepwise| catch_panic(|| self.run::<T>(is_stepwise))?.map_err(|error| error.to_string());
-        let chained = || Device::cpu().profile(|| fence::with_engine(engine, || run(false)));
-        let (expected, (found, profile)) = (run(true)?, fence::with_tiles(self.tile_bytes, chained));
+        let chained = || device.profile(|| fence::with_engine(engine, || run(false)));
+        let (expected, (found, profile)) = (run(true)?, tiles::with_tiles(self.tiles, chained));
         for (number, (found, expected)) in found?.iter().zip(&expected).enumerate() {
             crate::harness::check::check_same(found, expected)
                 .map_err(|stop| format!("result {number}: {stop:?}"))?;
@@ -256,15 +265,17 @@ impl Statement {
 }
 
 /// Says whether a chain ran.
-pub fn check_seed(seed: u64) -> Result<bool, String> {
+pub fn check_seed(seed: u64, device: &Device) -> Result<bool, String> {
     let mut random = Rng::with_seed(seed);
-    let (stencils, engines) = (Stencils::new(&mut random), Vec::from_iter(fence::engines()));
+    let (stencils, engines) = (Stencils::new(&mut random, device), Vec::from_iter(fence::engines()));
     let engine = engines[random.usize(..engines.len())];
     let checked = match seed % 8 {
-        0..4 => stencils.check::<f32>(engine),
-        4 | 5 => stencils.check::<f64>(engine),
-        6 => stencils.check::<i32>(engine),
-        _ => stencils.check::<u8>(engine),
+        // Elsewhere a compiler may contract floats in one kernel and not in another.
+        0..4 if device.info().ieee => stencils.check::<f32>(device, engine),
+        4 | 5 if device.info().ieee && device.supports(DType::F64) => stencils.check::<f64>(device, engine),
+        4 => stencils.check::<i64>(device, engine),
+        0..7 => stencils.check::<i32>(device, engine),
+        _ => stencils.check::<u8>(device, engine),
     };
     checked.map_err(|problem| format!("by {engine}: {problem}\n{stencils:?}"))
 }

@@ -58,7 +58,7 @@ pub fn run_seeds(context: &Context, family: Family, seeds: Range<u64>) -> Outcom
                 )
             }
             Family::Differentiated => differentiate::check_seed(seed, &device),
-            Family::Chained => chains::check_seed(seed).map(drop),
+            Family::Chained => chains::check_seed(seed, &device).map(drop),
         };
         checked.map_err(|report| {
             Stop::Failed(format!(

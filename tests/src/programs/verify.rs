@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use fusor::Device;
+use fusor_core::ir::{Caches, Tiles};
 use fusor_cpu::Engine;
 
 use super::execute::{Machine, Twist};
 use super::program::{Id, Program, Step};
 use super::wrap::{Wrapper, run_wrapped};
-use crate::harness::{catch_panic, fence};
+use crate::harness::{catch_panic, fence, tiles};
 use crate::oracle::{self, Arithmetic, Binary, Op, Tensor, Value};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,7 +57,8 @@ pub fn verify(program: &Program, device: &Device, mode: Mode) -> Result<(), Stri
             None => first = Some((engine, found)),
         }
     }
-    fence::with_tiles(1 << 11, || fused(None)).map_err(failed("fused, in chains"))?;
+    tiles::with_tiles(Tiles::InCaches(Caches { bytes: 1 << 11, threads: 2 }), || fused(None))
+        .map_err(failed("fused, in chains"))?;
     [Twist::ColumnMajorInputs, Twist::InputsAtAnOffset, Twist::NothingDropped].into_iter().try_for_each(
         |twist| fused(Some(twist)).map(drop).map_err(|problem| format!("fused, with {twist:?}: {problem}")),
     )

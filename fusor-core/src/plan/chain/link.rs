@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::ir::{
-    Access, Binary, EdgeRange, Geometry, Layout, RowOp, RowProgram, RowValue, Scope, Stencil, Store, Tap,
+    Access, Binary, Geometry, Layout, RowOp, RowProgram, RowValue, Scope, Stencil, Storage, Store, Tap,
     TapPiece, Unary,
 };
 use crate::plan::builder::{Lowered, RowBuilder};
@@ -34,17 +34,17 @@ impl Link {
     pub fn new<'a>(
         lowered: &Lowered,
         extents: &[usize],
-        shape_of: impl Fn(usize) -> Option<&'a [usize]>,
+        shape_of: impl Fn(usize, Storage) -> Option<&'a [usize]>,
     ) -> Option<Self> {
         let Lowered { program, geometry, slots, scalars, drifts } = lowered.with_axes(extents)?;
-        let whole = Access { strides: Layout::contiguous(extents).strides[..].into(), ..Access::default() };
         let showing = showing(&program, &geometry);
         let (mut taps, mut opaque, mut cost) = (Vec::new(), Vec::new(), 0.0);
-        program.stores.iter().all(|store| geometry.accesses[store.access] == whole).then_some(())?;
+        program.stores.iter().all(|store| geometry.accesses[store.access] == whole(extents)).then_some(())?;
         for (line, (instruction, showing)) in program.body.iter().zip(&showing).enumerate() {
             if let RowOp::Load { buffer, access, index } = instruction.op {
                 (!program.buffers[buffer].written).then_some(())?;
-                let shape = shape_of(slots[buffer]).filter(|_| index.is_none());
+                let shape =
+                    shape_of(slots[buffer], program.buffers[buffer].storage).filter(|_| index.is_none());
                 match shape.and_then(|shape| steps_and_pieces(&program, &geometry, access, showing, shape)) {
                     Some((steps, pieces)) => taps.push(Tap { line, buffer, steps, pieces }),
                     None => opaque.push(slots[buffer]),
@@ -71,19 +71,23 @@ impl Link {
         })
     }
 
-    /// One that copies these of this one's buffers, from its first slots to as many more.
-    pub fn copy_of(&self, buffers: &[usize]) -> Self {
-        let (Stencil { program, geometry, .. }, extents) = (&*self.stencil, self.extents());
+    /// One that copies arrays of these `extents` and `storages`, from its first slots to as many more.
+    pub fn copy(extents: &[usize], storages: &[Storage]) -> Self {
         let mut builder = RowBuilder::new(extents, extents.len(), 0);
-        let access = builder.access(geometry.accesses[program.stores[0].access].clone());
-        for (at, &own) in buffers.iter().enumerate() {
-            let storage = program.buffers[own].storage;
+        let access = builder.access(whole(extents));
+        for (at, &storage) in storages.iter().enumerate() {
             let [source, target] =
-                [at, buffers.len() + at].map(|slot| builder.buffer(slot, storage, geometry.spans[own]));
+                [at, storages.len() + at].map(|slot| builder.buffer(slot, storage, extents.iter().product()));
             let value = builder.push(RowOp::Load { buffer: source, access, index: None }, storage.ty());
             builder.store(Store { buffer: target, access, value, scope: Scope::Row });
         }
-        Self::new(&builder.finish(), extents, |_| Some(extents)).expect("a copy is a stencil")
+        Self::new(&builder.finish(), extents, |_, _| Some(extents)).expect("a copy is a stencil")
+    }
+
+    /// Whether it reads `slot` only near each element's own position, if at all.
+    pub fn reads_near(&self, slot: usize) -> bool {
+        let mut taps = self.stencil.taps.iter().filter(|tap| self.slots[tap.buffer] == slot);
+        !self.opaque.contains(&slot) && taps.all(|tap| tap.is_near(self.extents()))
     }
 
     pub fn extents(&self) -> &[usize] {
@@ -95,6 +99,11 @@ impl Link {
         (0..self.slots.len())
             .filter(move |&buffer| self.stencil.program.buffers[buffer].written == are_written)
     }
+}
+
+/// The access to each element of a row-major array.
+fn whole(extents: &[usize]) -> Access {
+    Access { strides: Layout::contiguous(extents).strides[..].into(), ..Access::default() }
 }
 
 fn own_cost(program: &RowProgram, op: RowOp) -> f64 {
@@ -124,16 +133,6 @@ fn tested_edges(program: &RowProgram, mask: RowValue) -> Option<SmallVec<[usize;
     }
 }
 
-/// The coordinates below `extent` at which an edge index is inside, if it moves by at most 1.
-fn inside(EdgeRange { start, step, len }: EdgeRange, extent: usize) -> Option<Range<usize>> {
-    let (first, end) = match step {
-        1 => (-start, len as isize - start),
-        -1 => (start + 1 - len as isize, start + 1),
-        _ => return None,
-    };
-    Some(first.clamp(0, extent as isize) as usize..end.clamp(0, extent as isize) as usize)
-}
-
 /// For each line. A boundary row is computed from the cells beside it, and no other tile should fetch those.
 fn showing(program: &RowProgram, geometry: &Geometry) -> Vec<Showing> {
     let whole = Showing::from_iter(geometry.extents.iter().map(|&extent| 0..extent));
@@ -152,7 +151,7 @@ fn showing(program: &RowProgram, geometry: &Geometry) -> Vec<Showing> {
         let within = |edges: SmallVec<[usize; 4]>| {
             edges.into_iter().try_fold(own.clone(), |mut within, edge| {
                 let axis = program.edges[edge].axis;
-                let range = inside(geometry.edges[edge], geometry.extents[axis])?;
+                let range = geometry.edges[edge].inside(geometry.extents[axis])?;
                 within[axis] = within[axis].start.max(range.start)..within[axis].end.min(range.end);
                 Some(within)
             })
@@ -215,7 +214,7 @@ fn steps_and_pieces(
         let first = if axis == 0 { corner.div_euclid(pitches[0]) } else { corner / pitches[axis] % len };
         let position = |at: usize| first + moved(axis, at) - moved(axis, own.start);
         let middle = edges_along(axis)
-            .try_fold(own.clone(), |_, &(edge, _)| inside(geometry.edges[edge], geometry.extents[axis]))?;
+            .try_fold(own.clone(), |_, &(edge, _)| geometry.edges[edge].inside(geometry.extents[axis]))?;
         let [low, high] = [middle.start, middle.end].map(|cut| cut.clamp(own.start, own.end));
         let piece = |coordinates: Range<usize>| {
             let (at, last) = (coordinates.start, coordinates.end - 1);

@@ -7,19 +7,20 @@
 //! as saves most for each kernel.
 
 mod link;
+mod streams;
 mod tiles;
 
 use std::ops::Range;
 
 use self::link::Link;
-use self::tiles::Work;
 use super::builder::{Lowered, position_or_push};
 use super::order::Footing;
 use super::{Action, Place};
-use crate::ir::{Chain, Shape, Stage, StageBuffer, Target, Task};
+use crate::ir::{Chain, Shape, Stage, StageBuffer, Storage, Target, Task, TileOrder, Tiles};
 
-/// Longer chains would save little more, and take long to plan.
+/// Longer chains would save little more, and take long to plan. On a GPU they would not fit.
 const MOST_STAGES: usize = 32;
+const MOST_STREAMED: usize = 16;
 /// A chain must be expected to take at most this share of its kernels' time.
 const WORTHWHILE: f64 = 0.9;
 /// A launch whose results are this many times smaller than a grid may move before the chain that it is in the middle of.
@@ -39,6 +40,18 @@ pub(super) struct SlotUse {
     pub bytes: usize,
     /// How many launches have run before nothing needs it.
     pub until: usize,
+    /// The extents and storage of a row-major array at its start.
+    pub array: Option<(Shape, Storage)>,
+}
+
+/// What a chain does besides its stages' reading and writing of fields.
+struct Work {
+    /// By stage, for one element.
+    costs: Vec<f64>,
+    read_bytes: usize,
+    written_bytes: usize,
+    /// The bytes of each cell that several stages read from memory, and that the cache should hold too.
+    reread_size: usize,
 }
 
 /// Some launches as one.
@@ -54,13 +67,19 @@ pub(super) struct Joined {
 struct Joiner<'a> {
     slots: &'a [SlotUse],
     target: &'a Target,
+    tiles: Tiles,
     /// The kernels of the run, each after its number among all launches.
     run: Vec<(usize, Link)>,
     joined: Vec<Joined>,
 }
 
-pub(super) fn chains(launches: &[Candidate], slots: &[SlotUse], target: &Target) -> Vec<Joined> {
-    let mut joiner = Joiner { slots, target, run: Vec::new(), joined: Vec::new() };
+pub(super) fn chains(
+    launches: &[Candidate],
+    slots: &[SlotUse],
+    tiles: Tiles,
+    target: &Target,
+) -> Vec<Joined> {
+    let mut joiner = Joiner { slots, target, tiles, run: Vec::new(), joined: Vec::new() };
     // By slot: its extents, if the run has written it.
     let mut written: Vec<Option<&[usize]>> = vec![None; slots.len()];
     for (number, &Candidate { footing, rows, has_base }) in launches.iter().enumerate() {
@@ -68,7 +87,16 @@ pub(super) fn chains(launches: &[Candidate], slots: &[SlotUse], target: &Target)
         let link = rows
             .filter(|_| !has_base && bytes(&footing.writes) + bytes(&footing.reads) > target.cached_bytes)
             .and_then(|(lowered, extents)| {
-                let link = Link::new(lowered, extents, |slot| written[slot])?;
+                let input = |slot: usize, storage: Storage| match (&slots[slot].array, tiles) {
+                    (Some((shape, own)), Tiles::InRegisters(_))
+                        if *own == storage && are_alike(shape, extents) =>
+                    {
+                        Some(&shape[..])
+                    }
+                    _ => None,
+                };
+                let link =
+                    Link::new(lowered, extents, |slot, storage| written[slot].or(input(slot, storage)))?;
                 let is_whole = |buffer: usize| {
                     extents.iter().product::<usize>() * lowered.program.buffers[buffer].storage.size()
                         == slots[link.slots[buffer]].bytes
@@ -109,7 +137,9 @@ impl Joiner<'_> {
     fn end_run(&mut self) {
         let mut start = 0;
         while start + 1 < self.run.len() {
-            let ends = start + 2..=self.run.len().min(start + MOST_STAGES);
+            let is_streamed = matches!(self.tiles, Tiles::InRegisters(_));
+            let ends =
+                start + 2..=self.run.len().min(start + if is_streamed { MOST_STREAMED } else { MOST_STAGES });
             let mut options = Vec::from_iter(ends.filter_map(|end| self.join(start..end)));
             // A short rest would be left to run by itself, or in a poor chain.
             let rest = self.run.len() - start;
@@ -121,11 +151,33 @@ impl Joiner<'_> {
             options.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
             let best = options
                 .into_iter()
-                .find(|(_, own)| matches!(&own.action.work, Task::Chain(chain) if tiles::are_even(chain)));
+                .find(|(_, own)| matches!(&own.action.work, Task::Chain(chain) if is_streamed || tiles::are_even(chain)));
             start += best.as_ref().map_or(1, |(_, own)| own.launches.len());
             self.joined.extend(best.map(|(_, own)| own));
         }
         self.run.clear();
+    }
+
+    /// Adds a stage that loads each input that can be a field, and says how many those are. Threads then load each
+    /// cell once, a turn before they need it.
+    fn load_inputs(&self, members: &[(usize, Link)], draft: &mut ChainDraft) -> usize {
+        let links = || members.iter().map(|own| &own.1);
+        let is_written =
+            |slot: usize| links().any(|link| link.buffers(true).any(|own| link.slots[own] == slot));
+        let mut slots = Vec::from_iter(
+            links().flat_map(|link| link.stencil.taps.iter().map(|tap| link.slots[tap.buffer])),
+        );
+        slots.sort_unstable();
+        slots.dedup();
+        for slot in slots.into_iter().filter(|_| matches!(self.tiles, Tiles::InRegisters(_))) {
+            if let Some((shape, storage)) = &self.slots[slot].array
+                && !is_written(slot)
+                && links().all(|link| link.reads_near(slot))
+            {
+                draft.add(&Link::copy(shape, &[*storage]), |_| slot, true);
+            }
+        }
+        draft.fields.len()
     }
 
     /// These kernels of the run as a chain, and what that saves, if it is enough.
@@ -133,6 +185,7 @@ impl Joiner<'_> {
         let (members, mut draft) = (&self.run[part], ChainDraft::default());
         let (end, mut fields) = (members[members.len() - 1].0 + 1, Vec::new());
         let mut apart = 0.0;
+        let loaded = self.load_inputs(members, &mut draft);
         for (at, (_, link)) in members.iter().enumerate() {
             let is_read = |buffer: usize| {
                 members[at + 1..].iter().any(|(_, later)| later.slots.contains(&link.slots[buffer]))
@@ -143,7 +196,8 @@ impl Joiner<'_> {
                 .partition(|&buffer| !is_inner || self.slots[link.slots[buffer]].until > end);
             draft.add(link, |buffer| link.slots[buffer], is_inner);
             if is_inner && !results.is_empty() {
-                let copy = link.copy_of(&results);
+                let storage = |&buffer: &usize| link.stencil.program.buffers[buffer].storage;
+                let copy = Link::copy(link.extents(), &Vec::from_iter(results.iter().map(storage)));
                 draft.add(&copy, |buffer| link.slots[results[copy.slots[buffer] % results.len()]], false);
             }
             fields.extend(temporaries.into_iter().map(|buffer| link.slots[buffer]));
@@ -153,7 +207,7 @@ impl Joiner<'_> {
                 .max(moved * self.target.byte_cost as f64);
         }
         let ChainDraft { stages, fields: stored, costs, bound, scalars, drifts } = draft;
-        (!stored.is_empty()).then_some(())?;
+        (stored.len() > loaded).then_some(())?;
         let grid: usize = members[0].1.extents().iter().product();
         let bytes = |are_written: bool| {
             bound.iter().filter(|own| own.is_written == are_written).map(|own| own.bytes).sum::<usize>()
@@ -170,9 +224,18 @@ impl Joiner<'_> {
             stages: stages.collect(),
             fields: stored.iter().map(|own| own.1).collect(),
             tile,
-            is_swept: false,
+            order: TileOrder::ByStages,
         };
-        let cost = tiles::choose(&mut chain, &work, self.target)?;
+        let cost = match self.tiles {
+            Tiles::InCaches(caches) => tiles::choose(&mut chain, &work, caches, self.target)?,
+            Tiles::InRegisters(device) => {
+                let arguments = size_of::<u64>() * (scalars.len() + drifts.len());
+                (bound.len() <= self.target.max_buffers && arguments <= self.target.max_argument_bytes)
+                    .then_some(())?;
+                apart += ((members.len() - 1) * self.target.launch_cost) as f64;
+                streams::choose(&mut chain, &work, device, self.target)?
+            }
+        };
         (cost <= WORTHWHILE * apart).then_some(())?;
 
         let slots = |are_written: bool| {
@@ -197,7 +260,7 @@ struct ChainDraft {
     /// Each with its entries of `drifts`.
     stages: Vec<(Stage, Vec<usize>)>,
     /// Each after its slot.
-    fields: Vec<(usize, (usize, crate::ir::Storage))>,
+    fields: Vec<(usize, (usize, Storage))>,
     costs: Vec<f64>,
     bound: Vec<Bound>,
     scalars: Vec<super::ScalarArgument>,

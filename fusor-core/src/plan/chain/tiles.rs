@@ -1,8 +1,9 @@
-//! The shape of a chain's tiles, and what the chain then costs.
+//! The shape of a chain's tiles on a CPU, and what the chain then costs.
 //!
 //! Small tiles stay in cache, but more of each is overlap. Costs count additions of `f32`, as the [`Target`]'s do.
 
-use crate::ir::{Chain, Shape, Target, hull};
+use super::Work;
+use crate::ir::{Caches, Chain, Shape, Target, TileOrder, hull};
 
 /// The planes of a tile that is swept. Its ends are computed twice.
 const SWEPT_PLANES: usize = 128;
@@ -19,44 +20,34 @@ const VECTOR: usize = 16;
 /// How many rows a tile might have, if it has several axes.
 const ROWS: [usize; 5] = [16, 32, 64, 128, 256];
 
-/// What a chain does besides its stages' reading and writing of fields.
-pub(super) struct Work {
-    /// By stage, for one element.
-    pub costs: Vec<f64>,
-    pub read_bytes: usize,
-    pub written_bytes: usize,
-    /// The bytes of each cell that several stages read from memory, and that the cache should hold too.
-    pub reread_size: usize,
-}
-
 /// Gives `chain` its best tile, and says what it then costs. `None` if none fits.
-pub(super) fn choose(chain: &mut Chain, work: &Work, target: &Target) -> Option<f64> {
+pub(super) fn choose(chain: &mut Chain, work: &Work, caches: Caches, target: &Target) -> Option<f64> {
     let extents = Shape::from_iter((0..chain.tile.len()).map(|axis| chain.extent(axis)));
     chain.tile.fill(1);
     let halos = Shape::from_iter((0..extents.len()).map(|axis| widest(chain, axis, extents[axis] / 2) - 1));
-    let cells = target.tile_bytes / (chain.places().1 * chain.element_size() + work.reread_size);
-    let mut tiles =
-        Vec::from_iter(ROWS.iter().filter_map(|&rows| Some((tile(&extents, &halos, cells, rows)?, false))));
+    let cells = caches.bytes / (chain.places().1 * chain.element_size() + work.reread_size);
+    let mut tiles = Vec::from_iter(
+        ROWS.iter().filter_map(|&rows| Some((tile(&extents, &halos, cells, rows)?, TileOrder::ByStages))),
+    );
     if extents.len() > 2 && halos[0] > 0 {
         let kept =
             [0, extents[0] / 2, extents[0] - 1].map(|number| chain.sweep(number).kept.iter().sum::<usize>());
         let planes = kept.into_iter().fold(0, usize::max) + INPUT_PLANES;
-        let cells = target.tile_bytes / (planes * chain.element_size() + halos[0] / 2 * work.reread_size);
+        let cells = caches.bytes / (planes * chain.element_size() + halos[0] / 2 * work.reread_size);
         let across = ROWS.iter().filter_map(|&rows| tile(&extents[1..], &halos[1..], cells, rows));
-        tiles.extend(across.map(|across| ([&[SWEPT_PLANES], &across[..]].concat().into(), true)));
+        tiles.extend(across.map(|across| ([&[SWEPT_PLANES], &across[..]].concat().into(), TileOrder::Swept)));
     }
     tiles.dedup();
-    let costed = tiles.into_iter().map(|(mut tile, is_swept)| {
+    let costed = tiles.into_iter().map(|(mut tile, order)| {
         // The threads finish together if each gets equally many.
         let others: usize = (1..tile.len()).map(|axis| extents[axis].div_ceil(tile[axis])).product();
-        let count =
-            (extents[0].div_ceil(tile[0]) * others).next_multiple_of(target.tile_threads).div_ceil(others);
+        let count = (extents[0].div_ceil(tile[0]) * others).next_multiple_of(caches.threads).div_ceil(others);
         tile[0] = extents[0].div_ceil(count);
-        (chain.tile, chain.is_swept) = (tile.clone(), is_swept);
-        (cost(chain, work, target), tile, is_swept)
+        (chain.tile, chain.order) = (tile.clone(), order.clone());
+        (cost(chain, work, caches, target), tile, order)
     });
     let cost;
-    (cost, chain.tile, chain.is_swept) = costed.min_by(|a, b| a.0.total_cmp(&b.0))?;
+    (cost, chain.tile, chain.order) = costed.min_by(|a, b| a.0.total_cmp(&b.0))?;
     Some(cost)
 }
 
@@ -95,7 +86,7 @@ fn tile(extents: &[usize], halos: &[usize], cells: usize, rows: usize) -> Option
     Some(tile)
 }
 
-fn cost(chain: &Chain, work: &Work, target: &Target) -> f64 {
+fn cost(chain: &Chain, work: &Work, caches: Caches, target: &Target) -> f64 {
     let (mut elements, mut read, mut tiles) = (vec![1.0; chain.stages.len()], work.read_bytes as f64, 1);
     for axis in 0..chain.tile.len() {
         let count = chain.tiles(axis);
@@ -114,7 +105,7 @@ fn cost(chain: &Chain, work: &Work, target: &Target) -> f64 {
         tiles *= count;
     }
     let arithmetic: f64 = elements.iter().zip(&work.costs).map(|(elements, cost)| elements * cost).sum();
-    let idling = tiles.next_multiple_of(target.tile_threads) as f64 / tiles as f64;
+    let idling = tiles.next_multiple_of(caches.threads) as f64 / tiles as f64;
     (arithmetic + (read + work.written_bytes as f64) * target.byte_cost as f64) * idling
         + (tiles * chain.stages.len() * target.launch_cost) as f64
 }
