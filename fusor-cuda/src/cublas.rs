@@ -62,7 +62,7 @@ unsafe impl Sync for Handle {}
 
 impl Cublas {
     pub fn load(driver: u32) -> Result<Self, String> {
-        Api::find(Component::Cublas.load(driver)?.0).map(Self)
+        Api::find(Component::Cublas.load(driver)?.0, "").map(Self)
     }
 
     /// A handle for the life of the process. The stream's context must be current.

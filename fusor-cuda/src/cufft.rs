@@ -38,7 +38,7 @@ pub(crate) struct Cufft(Api);
 
 impl Cufft {
     pub fn load(driver: u32) -> Result<Self, String> {
-        Api::find(Component::Cufft.load(driver)?.0).map(Self)
+        Api::find(Component::Cufft.load(driver)?.0, "").map(Self)
     }
 
     fn plan(&'static self, task: Fft, stream: CudaStream) -> Result<CufftPlan> {

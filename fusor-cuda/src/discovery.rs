@@ -22,6 +22,8 @@ const OLDEST_FOR_CUDA_13: c_int = 75;
 /// All that is installed.
 pub(crate) struct System {
     pub nvrtc: Nvrtc,
+    /// The newest CUDA that the driver runs.
+    pub release: u32,
     pub cublas: Result<Cublas, String>,
     pub cufft: Result<Cufft, String>,
     pub platform: PlatformInfo,
@@ -100,7 +102,7 @@ fn discover() -> Result<System, String> {
     platform.version = Some(version);
     platform.extensions = extensions;
     platform.missing_libraries = missing;
-    Ok(System { nvrtc, cublas, cufft, platform, devices })
+    Ok(System { nvrtc, release, cublas, cufft, platform, devices })
 }
 
 /// As major × 10 + minor.

@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 
 use crate::cublas::{CublasGemm, Handle};
 use crate::cufft::CufftTransform;
+use crate::cusolver::{Solver, SolverCall};
 use crate::discovery::{self, System};
 use crate::nvrtc::CompileTarget;
 use crate::replay::Launch;
@@ -37,6 +38,8 @@ pub(crate) struct Cuda {
     toolchain: String,
     capabilities: Capabilities,
     cublas: OnceCell<Handle>,
+    /// It is large, so it is loaded only when a factorisation first needs it.
+    solver: OnceCell<Solver>,
     pub counters: Arc<Counters>,
     /// The tasks that cuBLAS or cuFFT would not launch.
     refused: Mutex<Cache<Task, ()>>,
@@ -74,6 +77,7 @@ impl Cuda {
                 ..target.capabilities(info.compute_units.unwrap_or(1))
             },
             cublas: OnceCell::new(),
+            solver: OnceCell::new(),
             counters,
             refused: Mutex::new(Cache::new(REMEMBERED_REFUSALS)),
         })
@@ -87,6 +91,15 @@ impl Cuda {
             library.handle(stream.raw.cast())
         };
         self.cublas.get_or_try_init(|| start().ok_or(())).ok()
+    }
+
+    /// Likewise cuSOLVER.
+    pub fn solver(&self) -> Option<&Solver> {
+        let start = || {
+            let stream = self.stream.bind().ok()?;
+            Solver::start(self.system.release, stream.raw.cast())
+        };
+        self.solver.get_or_try_init(|| start().ok_or(())).ok()
     }
 
     /// Passes on what came of a library's `launch` of `task`. If the library refused, as cuBLAS does
@@ -251,6 +264,10 @@ impl Driver for Cuda {
             }
             _ => None,
         }
+    }
+
+    fn routine(&self, routine: &fusor_gpu::Routine) -> Option<Box<dyn LibraryCall<Self>>> {
+        Some(Box::new(SolverCall::new(self, routine)?))
     }
 
     fn flush(&self) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod cublas;
 mod cufft;
+mod cusolver;
 mod discovery;
 mod driver;
 mod library;

@@ -1,4 +1,4 @@
-//! Finds and loads the CUDA toolkit's libraries: NVRTC, cuBLAS and cuFFT.
+//! Finds and loads the CUDA toolkit's libraries: NVRTC, cuBLAS, cuFFT and cuSOLVER.
 //!
 //! cudarc looks only for the file names of the CUDA that it was built for, and panics on a missing
 //! symbol. Loading them here lets one binary serve CUDA 12 and 13.
@@ -18,6 +18,7 @@ pub(crate) enum Component {
     Nvrtc,
     Cublas,
     Cufft,
+    Cusolver,
 }
 
 impl Component {
@@ -26,12 +27,13 @@ impl Component {
             Self::Nvrtc => "NVRTC",
             Self::Cublas => "cuBLAS",
             Self::Cufft => "cuFFT",
+            Self::Cusolver => "cuSOLVER",
         }
     }
 
     /// Its own first number in a CUDA release.
     fn major_version(self, release: u32) -> u32 {
-        if matches!(self, Self::Cufft) { release - 1 } else { release }
+        if matches!(self, Self::Cufft | Self::Cusolver) { release - 1 } else { release }
     }
 
     fn file(self, release: u32) -> String {
@@ -69,6 +71,7 @@ impl Component {
             Self::Nvrtc => "cuda-nvrtc",
             Self::Cublas => "cublas",
             Self::Cufft => "cufft",
+            Self::Cusolver => "cusolver",
         };
         let package = match release {
             12 => format!("nvidia-{stem}-cu12"),
@@ -129,10 +132,11 @@ macro_rules! functions {
         }
 
         impl $table {
-            fn find(library: &'static libloading::Library) -> Result<Self, String> {
+            /// Each name follows this `prefix`.
+            fn find(library: &'static libloading::Library, prefix: &str) -> Result<Self, String> {
                 Ok(Self {$(
                     // SAFETY: the signature is that of NVIDIA's header, and the library is never unloaded.
-                    $field: *unsafe { library.get($symbol) }.map_err(|_| format!("it lacks {}", $symbol))?,
+                    $field: *unsafe { library.get(format!("{prefix}{}", $symbol)) }.map_err(|_| format!("it lacks {prefix}{}", $symbol))?,
                 )*})
             }
         }

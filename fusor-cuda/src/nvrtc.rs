@@ -52,7 +52,7 @@ impl Nvrtc {
     /// The newest NVRTC that a driver of release `driver` can use.
     pub fn load(driver: u32) -> Result<Self, String> {
         let (library, folder) = Component::Nvrtc.load(driver)?;
-        let api = Api::find(library)?;
+        let api = Api::find(library, "")?;
         let (mut major, mut minor, mut count) = (0, 0, 0);
         // SAFETY: each call fills the integers that it is given, the last as many as were counted.
         let architectures = unsafe {

@@ -1,6 +1,6 @@
 //! What a device offers to generated kernels.
 
-use fusor_core::ir::{RegisterType, Target, Tiles, Workgroups};
+use fusor_core::ir::{DType, Products, RegisterType, Target, Tiles, Workgroups};
 use fusor_core::{Result, error};
 
 /// A language that kernels are printed in.
@@ -90,6 +90,8 @@ pub struct Capabilities {
     pub max_loop_iterations: Option<u32>,
     /// NVIDIA's, as major × 10 + minor. With it, OpenCL kernels use inline PTX.
     pub compute_capability: Option<u32>,
+    /// WGSL: whether it has cooperative matrices of 16 × 16 `f16`s with `f32` sums, and subgroup barriers.
+    pub cooperative_matrices: bool,
     /// Whether the system may reset the device for spending seconds on one submission, so that launches
     /// are cut.
     pub has_watchdog: bool,
@@ -119,6 +121,7 @@ impl Capabilities {
             compute_units: 32,
             max_loop_iterations: None,
             compute_capability: None,
+            cooperative_matrices: false,
             has_watchdog: true,
             software: false,
         }
@@ -141,8 +144,27 @@ impl Capabilities {
             tiles: (!self.software && workgroups.threads >= 64).then_some(Tiles::InRegisters(workgroups)),
             cached_bytes: knob("KNOB_CACHED", 16 << 20),
             byte_cost: knob("KNOB_BYTE", 10),
+            products: if self.dialect == Dialect::Cuda { Products::Convolutions } else { Products::Fused },
+            tensor_dtypes: self.tensor_dtypes(),
             ..Target::webgpu()
         }
+    }
+
+    fn tensor_dtypes(&self) -> &'static [DType] {
+        let has_room = self.subgroup == Some(32)
+            && self.int64
+            && self.max_threads >= 128
+            && self.max_shared_bytes >= 47 << 10;
+        match self.ptx() {
+            Some(80..) if has_room => &[DType::F16, DType::BF16],
+            None if has_room && self.cooperative_matrices => &[DType::F16],
+            _ => &[],
+        }
+    }
+
+    /// Whether kernels can multiply matrices of this dtype on [tensor cores](crate::kernel::TensorCores).
+    pub fn has_tensor_cores(&self, dtype: DType) -> bool {
+        self.tensor_dtypes().contains(&dtype)
     }
 
     /// Whether the compiler may contract and simplify float arithmetic. WGSL's always may.

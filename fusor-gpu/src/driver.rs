@@ -6,7 +6,7 @@ use std::time::Duration;
 use fusor_core::Result;
 use fusor_core::ir::{Grid, Placement, Task};
 
-use crate::{Capabilities, KernelSource, ParameterBlock};
+use crate::{Capabilities, KernelSource, ParameterBlock, Routine};
 
 /// A buffer from a byte offset on.
 pub type Slice<'a, D> = (&'a <D as Driver>::Buffer, usize);
@@ -128,6 +128,11 @@ pub trait Driver: Sized + Send + Sync + 'static {
 
     /// A vendor library's way to do `task`, if one is installed and suits it.
     fn library(&self, _task: &Task) -> Option<Box<dyn LibraryCall<Self>>> {
+        None
+    }
+
+    /// Likewise for the heart of a large factorisation.
+    fn routine(&self, _routine: &Routine) -> Option<Box<dyn LibraryCall<Self>>> {
         None
     }
 

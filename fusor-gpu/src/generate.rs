@@ -17,6 +17,8 @@ pub fn generate(task: &Task, capabilities: &Capabilities) -> Result<LaunchList> 
     let (op, added) = match task {
         Task::Rows(program, geometry) => ("eval", rows::add(&mut launches, capabilities, program, geometry)),
         Task::Matmul(task) => ("matmul", matmul::add(&mut launches, capabilities, task)),
+        Task::Contract(task) => ("matmul", matmul::add_contraction(&mut launches, capabilities, task)),
+        Task::Attention(task) => ("attention", matmul::attention::add(&mut launches, capabilities, task)),
         Task::Cumulative(task) => {
             ("scan", scan::add(&mut launches, capabilities, task, BufferSlot::Task(0), BufferSlot::Task(1)))
         }
@@ -70,6 +72,8 @@ fn pass(task: &Task) -> (usize, GpuWork) {
         Task::Rows(..)
         | Task::Chain(_)
         | Task::Matmul(_)
+        | Task::Contract(_)
+        | Task::Attention(_)
         | Task::Factor(_)
         | Task::Kernel(..)
         | Task::Loop(_) => (0, copy),
@@ -98,6 +102,8 @@ pub(crate) fn fewest_threads(task: &Task) -> u32 {
         Task::Sort(_) | Task::ScatterAdd(_) | Task::SegmentSum(_) | Task::Put(_) => 32,
         // A pass of several gives each of its 8 columns a thread.
         Task::Fft(_) => 8,
+        Task::Contract(_) => 16,
+        Task::Attention(_) => matmul::attention::THREADS as u32,
         Task::Chain(Chain { order: TileOrder::Streamed(stream), .. }) => {
             stream.threads.iter().product::<usize>() as u32
         }

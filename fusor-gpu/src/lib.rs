@@ -2,6 +2,7 @@
 
 mod algorithms;
 mod capabilities;
+mod draft;
 pub mod driver;
 mod executor;
 pub mod exit;
@@ -9,12 +10,13 @@ mod generate;
 pub mod kernel;
 mod launch_list;
 mod mailbox;
-mod printed;
+mod maps;
 mod probe;
 mod rows;
 mod stream;
 mod work;
 
+pub use algorithms::factor::Routine;
 pub use capabilities::{Capabilities, Dialect, Liberties};
 pub use executor::{GpuExecutor, is_speed_given, too_many_threads};
 pub use generate::generate;

@@ -5,6 +5,7 @@ use faer::linalg::triangular_solve::{
 };
 use faer::reborrow::ReborrowMut;
 use faer::{Mat, MatMut, Par};
+use fusor_core::ir::{DType, Factor};
 
 use crate::{MatrixFault, Scalar, Threads, by_tiles, matrix, panels, row};
 
@@ -32,7 +33,7 @@ impl<T: Scalar> Factors<T> {
         let (rows, columns) = a.shape();
         let (mut order, mut exchanges): (Vec<_>, _) = ((0..rows).collect(), 0);
         for k in 0..rows.min(columns) {
-            let size = |row: usize| a[(row, k)].l1_norm();
+            let size = |row: usize| a[(row, k)].size();
             let best = (k..rows).fold(k, |best, row| if size(row) > size(best) { row } else { best });
             (0..columns).for_each(|column| a.col_as_slice_mut(column).swap(k, best));
             order.swap(k, best);
@@ -57,13 +58,25 @@ impl<T: Scalar> Factors<T> {
         let (a, mut subtracted) = (&self.packed, vec![0.0; self.order.len()]);
         by_tiles(a.shape(), |k, j| {
             if j < k {
-                subtracted[k] += a[(k, j)].l1_norm() * a[(j, k)].l1_norm()
+                subtracted[k] += a[(k, j)].size() * a[(j, k)].size()
             }
         });
-        let survivals = (1..self.order.len()).map(|k| (k, a[(k, k)].l1_norm() / subtracted[k]));
+        let survivals = (1..self.order.len()).map(|k| (k, a[(k, k)].size() / subtracted[k]));
         let worst = survivals.filter(|&(_, share)| share < SUSPECT_SHARE).min_by(|a, b| a.1.total_cmp(&b.1));
-        has_zero_pivot(a)
-            || worst.is_some_and(|(k, _)| a[(k, k)].l1_norm() < f64::EPSILON * self.sensitivity(k))
+        has_zero_pivot(a) || worst.is_some_and(|(k, _)| a[(k, k)].size() < f64::EPSILON * self.sensitivity(k))
+    }
+
+    /// Whether single precision cannot tell that it is not singular.
+    fn is_doubtful(&self) -> bool {
+        let (a, mut squares, [least, growth]) =
+            (&self.packed, vec![0.0; self.order.len()], Factor::pivot_shares(DType::F32));
+        by_tiles(a.shape(), |k, j| {
+            if j < k {
+                squares[k] += (a[(k, j)] * a[(j, k)]).size().powi(2)
+            }
+        });
+        let share = least.max(growth * squares.len() as f64);
+        !pivots(a).zip(squares).all(|(pivot, squares)| pivot.size() > (share * squares.sqrt()).max(1e-12))
     }
 
     /// The most that relative errors of 1 in the factors change pivot `k`, to first order. That is
@@ -73,8 +86,8 @@ impl<T: Scalar> Factors<T> {
         let sums = |j: usize, term: &dyn Fn(usize) -> T| {
             let (sum, sizes) = (j + 1..=k)
                 .map(term)
-                .fold((T::of(0.0), 0.0), |(sum, sizes), term| (sum + term, sizes + term.l1_norm()));
-            (sum, sizes + sum.l1_norm())
+                .fold((T::of(0.0), 0.0), |(sum, sizes), term| (sum + term, sizes + term.size()));
+            (sum, sizes + sum.size())
         };
         let mut total = 0.0;
         for j in (0..k).rev() {
@@ -97,7 +110,8 @@ fn has_zero_pivot<T: Scalar>(a: &Mat<T>) -> bool {
 
 pub fn solve<T: Scalar>(threads: Threads<'_>, a: Mat<T>, b: Mat<T>) -> Result<Vec<Mat<T>>, MatrixFault> {
     let factors = Factors::of(threads, a);
-    if factors.is_singular() {
+    let is_refused = if T::IS_SINGLE { factors.is_doubtful() } else { factors.is_singular() };
+    if is_refused {
         return Err(MatrixFault::Singular);
     }
     let mut x = matrix(b.nrows(), b.ncols(), &|row, column| b[(factors.order[row], column)]);
@@ -130,13 +144,15 @@ pub fn determinant<T: Scalar>(threads: Threads<'_>, a: Mat<T>) -> Vec<Mat<T>> {
         return vec![row(&[0.0]), row(&[0.0]), row(&[f64::NEG_INFINITY])];
     }
     let parity = T::of(if exchanges.is_multiple_of(2) { 1.0 } else { -1.0 });
-    let direction = |x: T| if x.im() == 0.0 { T::of(x.re().signum()) } else { x * x.abs().recip() };
+    let direction =
+        |x: T| if x.imaginary() == 0.0 { T::of(x.real().signum()) } else { x.scaled(x.magnitude().recip()) };
     let sign = pivots(&packed).fold(parity, |sign, pivot| sign * direction(pivot));
-    let log: f64 = pivots(&packed).map(|pivot| pivot.abs().ln()).sum();
-    // The product is the more accurate, unless it leaves the range of `f64` on its way.
-    let product = pivots(&packed)
-        .try_fold(parity, |product, pivot| Some(product * pivot).filter(|x| x.abs().is_normal()));
-    let value = product.unwrap_or(sign * log.exp());
+    let log: f64 = pivots(&packed).map(|pivot| pivot.magnitude().ln()).sum();
+    // The product is the more accurate, unless it leaves its range on its way.
+    let product = pivots(&packed).try_fold(parity, |product, pivot| {
+        Some(product * pivot).filter(|x| x.magnitude() >= T::LEAST_NORMAL && x.is_finite())
+    });
+    let value = product.unwrap_or(sign.scaled(log.exp()));
     vec![matrix(1, 1, &|_, _| value), matrix(1, 1, &|_, _| sign), row(&[log])]
 }
 
@@ -161,7 +177,7 @@ pub fn cholesky<T: Scalar>(
 ) -> Result<(), MatrixFault> {
     for (k, (own, given)) in factor.chunks_mut(size).zip(a.chunks(size)).enumerate() {
         own[..k].copy_from_slice(&given[..k]);
-        own[k] = T::of(given[k].re());
+        own[k] = T::of(given[k].real());
         if !own[..=k].iter().fold(true, |all, x| all & x.is_finite()) {
             return Err(MatrixFault::NotFinite);
         }

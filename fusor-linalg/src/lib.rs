@@ -1,23 +1,22 @@
-//! Factorisations of one matrix in host memory, by faer, in double precision.
+//! Factorisations of one matrix in host memory, by faer.
 //!
 //! faer is generic and slow to compile. Nothing that this crate exports is generic, so faer compiles
-//! twice, for `f64` and its complex type, and alongside fusor's other crates.
+//! three times, for `f32`, `f64` and its complex type, and alongside fusor's other crates.
 
 mod elimination;
 mod fault;
 mod memory;
 mod orthogonal;
 mod panels;
+mod scalar;
 mod small;
 
-use std::ops::Mul;
-
 use faer::Mat;
-use faer::traits::ComplexField;
 use fusor_core::ir::FactorJob;
-use num_complex::{Complex64, ComplexFloat};
+use num_complex::Complex64;
 
 pub use fault::MatrixFault;
+use scalar::Scalar;
 
 /// Calls a function once with each number below a count, on any threads, and returns when all have.
 pub type Threads<'a> = &'a (dyn Fn(usize, &(dyn Fn(usize) + Sync)) + Sync);
@@ -55,19 +54,52 @@ impl Problem {
         if self.run_small(matrix, sides, outputs).is_some() {
             Ok(())
         } else if self.is_complex {
-            self.run_in::<Complex64>(threads, matrix, sides, outputs)
+            self.run_in::<Complex64, f64>(threads, matrix, sides, outputs)
         } else {
-            self.run_in::<f64>(threads, matrix, sides, outputs)
+            self.run_in::<f64, f64>(threads, matrix, sides, outputs)
         }
     }
 
-    fn run_in<T: Scalar>(
+    /// Whether a real matrix of `f32` is first tried in that precision. A small one gains nothing by it, and a tolerance assumes `f64`.
+    pub fn suits_single(&self, outputs: usize) -> bool {
+        let has_tolerance = matches!(
+            (self.job, outputs),
+            (FactorJob::PseudoInverse | FactorJob::LeastSquares, _) | (FactorJob::SingularValues, 2)
+        );
+        self.rows.min(self.columns) > 32 && !has_tolerance
+    }
+
+    /// As [`run`](Self::run) in `f32`, and says whether the outputs stand. Whatever is doubtful there is left to `run`.
+    #[inline(never)]
+    pub fn try_single(
         &self,
         threads: Threads<'_>,
-        matrix: &[f64],
-        sides: &[f64],
-        outputs: &mut [&mut [f64]],
+        matrix: &[f32],
+        sides: &[f32],
+        outputs: &mut [&mut [f32]],
+    ) -> bool {
+        // The bits of sizes are in their order, with NaN last.
+        let greatest = f32::from_bits(matrix.iter().fold(0, |most, x| x.abs().to_bits().max(most)));
+        (1e-12..1e12).contains(&greatest) && self.run_in::<f32, f32>(threads, matrix, sides, outputs).is_ok()
+    }
+
+    /// A `T` is one or two `Part`s.
+    fn run_in<T: Scalar, Part: bytemuck::Pod>(
+        &self,
+        threads: Threads<'_>,
+        matrix: &[Part],
+        sides: &[Part],
+        outputs: &mut [&mut [Part]],
     ) -> Result<(), MatrixFault> {
+        let load = |elements: &[Part], columns| {
+            let (given, mut loaded) =
+                (bytemuck::cast_slice::<_, T>(elements), Mat::zeros(self.rows, columns));
+            panels::each_block(threads, loaded.as_mut(), &|first, mut block| {
+                by_tiles(block.shape(), |i, j| block[(i, j)] = given[i * columns + first + j]);
+            });
+            loaded
+        };
+        // It needs no copy.
         if self.job == FactorJob::Cholesky {
             return elimination::cholesky::<T>(
                 threads,
@@ -76,14 +108,6 @@ impl Problem {
                 bytemuck::cast_slice_mut(outputs[0]),
             );
         }
-        let load = |elements: &[f64], columns| {
-            let (given, mut loaded) =
-                (bytemuck::cast_slice::<_, T>(elements), Mat::zeros(self.rows, columns));
-            panels::each_block(threads, loaded.as_mut(), &|first, mut block| {
-                by_tiles(block.shape(), |i, j| block[(i, j)] = given[i * columns + first + j]);
-            });
-            loaded
-        };
         let (mut a, b) = (load(matrix, self.columns), load(sides, self.sides));
         match self.job {
             FactorJob::Eigh { .. } => mirror_lower_triangle(&mut a),
@@ -94,7 +118,9 @@ impl Problem {
             return Err(MatrixFault::NotFinite);
         }
         if self.job.propagates_nan() && any(&a, T::is_nan) {
-            outputs.iter_mut().for_each(|output| output.fill(f64::NAN));
+            outputs.iter_mut().for_each(|output| {
+                bytemuck::cast_slice_mut(output).fill(T::of_complex(Complex64::new(f64::NAN, f64::NAN)))
+            });
             return Ok(());
         }
         let results = match self.job {
@@ -105,44 +131,26 @@ impl Problem {
             }
             FactorJob::Determinant => elimination::determinant(threads, a),
             FactorJob::Lu => elimination::lu(threads, a),
-            FactorJob::Cholesky => unreachable!("it needs no copy"),
+            FactorJob::Cholesky => unreachable!("it is done"),
             FactorJob::Qr { is_complete } => orthogonal::qr(&a, is_complete),
             FactorJob::Svd { is_complete } => orthogonal::svd(a, is_complete)?,
             FactorJob::SingularValues => orthogonal::singular_values(a, self.tolerance)?,
+            // faer then need not be compiled for them.
+            FactorJob::PseudoInverse | FactorJob::LeastSquares | FactorJob::Eig { .. }
+                if const { T::IS_SINGLE } =>
+            {
+                unreachable!("it does not suit `f32`")
+            }
             FactorJob::PseudoInverse => orthogonal::pseudo_inverse(a, self.tolerance)?,
             FactorJob::LeastSquares => orthogonal::least_squares(a, b, self.tolerance)?,
             FactorJob::Eig { has_vectors } => orthogonal::eig(a, has_vectors)?,
             FactorJob::Eigh { has_vectors } => orthogonal::eigh(a, has_vectors)?,
         };
         for (result, output) in results.iter().zip(outputs) {
-            let output = bytemuck::cast_slice_mut::<f64, T>(output);
+            let output = bytemuck::cast_slice_mut::<Part, T>(output);
             by_tiles(result.shape(), |i, j| output[i * result.ncols() + j] = result[(i, j)]);
         }
         Ok(())
-    }
-}
-
-/// `f64` or `Complex64`.
-trait Scalar:
-    ComplexField<Real = f64> + ComplexFloat<Real = f64> + From<f64> + Mul<f64, Output = Self> + bytemuck::Pod
-{
-    /// A real type takes the real part.
-    fn of_complex(z: Complex64) -> Self;
-
-    fn of(real: f64) -> Self {
-        real.into()
-    }
-}
-
-impl Scalar for f64 {
-    fn of_complex(z: Complex64) -> Self {
-        z.re
-    }
-}
-
-impl Scalar for Complex64 {
-    fn of_complex(z: Complex64) -> Self {
-        z
     }
 }
 
@@ -173,7 +181,7 @@ fn row<T: Scalar>(values: &[f64]) -> Mat<T> {
 
 /// Makes `a` the Hermitian matrix that its lower triangle stands for.
 fn mirror_lower_triangle<T: Scalar>(a: &mut Mat<T>) {
-    (0..a.ncols()).for_each(|k| a[(k, k)] = T::of(a[(k, k)].re()));
+    (0..a.ncols()).for_each(|k| a[(k, k)] = T::of(a[(k, k)].real()));
     by_tiles(a.shape(), |i, j| {
         if i < j {
             a[(i, j)] = a[(j, i)].conj()

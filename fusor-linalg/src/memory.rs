@@ -74,8 +74,8 @@ impl Problem {
                     Par::Seq,
                     Default::default(),
                 ));
-                // A real copy, faer's own, and the vectors before and after they are scaled.
-                &[scratch, matrix(n, n).saturating_mul(if has_vectors { 4 } else { 2 })]
+                // A real and a complex copy, faer's own, and the vectors before and after they are scaled.
+                &[scratch, matrix(n, n).saturating_mul(if has_vectors { 5 } else { 3 })]
             }
             FactorJob::Eigh { has_vectors } => {
                 let vectors = if has_vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };

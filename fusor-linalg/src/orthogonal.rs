@@ -14,14 +14,14 @@ pub fn qr<T: Scalar>(a: &Mat<T>, is_complete: bool) -> Vec<Mat<T>> {
         (if is_complete { factors.compute_Q() } else { factors.compute_thin_Q() }, factors.thin_R());
     // As in LAPACK, the diagonal is made real. Its angles are otherwise arbitrary, and no derivative could follow them.
     let turn = |i: usize| match (i < r.nrows()).then(|| r[(i, i)]) {
-        Some(own) if own.im() != 0.0 => own * own.re().hypot(own.im()).copysign(own.re()).recip(),
+        Some(own) if own.imaginary() != 0.0 => own.scaled(own.magnitude().copysign(own.real()).recip()),
         _ => T::of(1.0),
     };
     let turns = Vec::from_iter((0..q.ncols()).map(turn));
-    let turned = |x: T, by: T| if by.im() == 0.0 { x } else { x * by };
+    let turned = |x: T, by: T| if by.imaginary() == 0.0 { x } else { x * by };
     let r = matrix(q.ncols(), a.ncols(), &|i, j| match i.cmp(&j) {
         Less => turned(r[(i, j)], turns[i].conj()),
-        Equal => T::of(turned(r[(i, j)], turns[i].conj()).re()),
+        Equal => T::of(turned(r[(i, j)], turns[i].conj()).real()),
         Greater => T::of(0.0),
     });
     for (column, &turn) in turns.iter().enumerate() {
@@ -34,10 +34,11 @@ pub fn qr<T: Scalar>(a: &Mat<T>, is_complete: bool) -> Vec<Mat<T>> {
 /// elements, and compare them with absolute thresholds.
 fn normalise<T: Scalar>(a: &mut Mat<T>) -> f64 {
     let elements = (0..a.ncols()).flat_map(|column| a.col_as_slice(column));
-    let largest = elements.fold(f64::MIN_POSITIVE, |largest, x| largest.max(x.re().abs()).max(x.im().abs()));
+    let largest =
+        elements.fold(f64::MIN_POSITIVE, |largest, x| largest.max(x.real().abs()).max(x.imaginary().abs()));
     let scale = f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
     for column in 0..a.ncols() {
-        a.col_as_slice_mut(column).iter_mut().for_each(|x| *x = *x * scale.recip());
+        a.col_as_slice_mut(column).iter_mut().for_each(|x| *x = x.scaled(scale.recip()));
     }
     scale
 }
@@ -67,14 +68,14 @@ impl<T: Scalar> Svd<T> {
     fn of(mut a: Mat<T>, is_complete: bool) -> Result<Self, MatrixFault> {
         let scale = normalise(&mut a);
         let svd = if is_complete { a.svd() } else { a.thin_svd() }.map_err(|_| MatrixFault::NoConvergence)?;
-        let values = svd.S().column_vector().iter().map(|value| value.re() * scale).collect();
+        let values = svd.S().column_vector().iter().map(|value| value.real() * scale).collect();
         Ok(Self { u: svd.U().to_owned(), values, v: svd.V().to_owned() })
     }
 
     /// The two factors of the pseudo-inverse, with as many inner columns and rows as the rank.
     fn inverted(&self, tolerance: f64) -> [Mat<T>; 2] {
         let rank = rank(&self.values, tolerance);
-        let scaled = matrix(self.v.nrows(), rank, &|i, j| self.v[(i, j)] * self.values[j].recip());
+        let scaled = matrix(self.v.nrows(), rank, &|i, j| self.v[(i, j)].scaled(self.values[j].recip()));
         [scaled, adjoint(self.u.subcols(0, rank))]
     }
 }
@@ -86,7 +87,9 @@ pub fn svd<T: Scalar>(a: Mat<T>, is_complete: bool) -> Result<Vec<Mat<T>>, Matri
 
 pub fn singular_values<T: Scalar>(mut a: Mat<T>, tolerance: f64) -> Result<Vec<Mat<T>>, MatrixFault> {
     let scale = normalise(&mut a);
-    let values = a.singular_values().map_err(|_| MatrixFault::NoConvergence)?;
+    let values = Vec::from_iter(
+        a.singular_values().map_err(|_| MatrixFault::NoConvergence)?.into_iter().map(Into::into),
+    );
     Ok(vec![scaled_row(&values, scale), row(&[rank(&values, tolerance) as f64])])
 }
 
@@ -104,7 +107,7 @@ pub fn least_squares<T: Scalar>(a: Mat<T>, b: Mat<T>, tolerance: f64) -> Result<
     let [left, right] = svd.inverted(tolerance);
     let x = product(&left, &product(&right, &b));
     let fitted = product(&a, &x);
-    let residual = |j: usize| (0..b.nrows()).map(|i| (fitted[(i, j)] - b[(i, j)]).abs().powi(2)).sum();
+    let residual = |j: usize| (0..b.nrows()).map(|i| (fitted[(i, j)] - b[(i, j)]).magnitude().powi(2)).sum();
     let residuals = matrix(1, b.ncols(), &|_, j| T::of(residual(j)));
     Ok(vec![x, residuals, row(&[left.ncols() as f64]), row(&svd.values)])
 }
@@ -113,23 +116,25 @@ pub fn eigh<T: Scalar>(mut a: Mat<T>, has_vectors: bool) -> Result<Vec<Mat<T>>, 
     let scale = normalise(&mut a);
     if !has_vectors {
         let values = a.self_adjoint_eigenvalues(Side::Lower).map_err(|_| MatrixFault::NoConvergence)?;
-        return Ok(vec![scaled_row(&values, scale)]);
+        return Ok(vec![scaled_row(&Vec::from_iter(values.into_iter().map(Into::into)), scale)]);
     }
     let eigen = a.self_adjoint_eigen(Side::Lower).map_err(|_| MatrixFault::NoConvergence)?;
-    let values: Vec<f64> = eigen.S().column_vector().iter().map(|value| value.re()).collect();
+    let values: Vec<f64> = eigen.S().column_vector().iter().map(|value| value.real()).collect();
     Ok(vec![scaled_row(&values, scale), eigen.U().to_owned()])
 }
 
 /// A real matrix takes the real method, whose pairs are exactly conjugate and whose real values are exactly real.
 pub fn eig<T: Scalar>(mut a: Mat<T>, has_vectors: bool) -> Result<Vec<Mat<T>>, MatrixFault> {
     let (scale, n) = (normalise(&mut a), a.nrows());
-    let (real, is_real) = (matrix::<f64>(n, n, &|i, j| a[(i, j)].re()), !any(&a, |x| x.im() != 0.0));
+    let whole = || matrix(n, n, &|i, j| Complex64::new(a[(i, j)].real(), a[(i, j)].imaginary()));
+    let (real, is_real) = (matrix::<f64>(n, n, &|i, j| a[(i, j)].real()), !any(&a, |x| x.imaginary() != 0.0));
     let scaled = |values: &[Complex64]| matrix(1, n, &|_, j| T::of_complex(values[j] * scale));
     if !has_vectors {
-        let values = if is_real { real.eigenvalues() } else { a.eigenvalues() };
+        let values = if is_real { real.eigenvalues() } else { whole().eigenvalues() };
         return Ok(vec![scaled(&values.map_err(|_| MatrixFault::NoConvergence)?)]);
     }
-    let eigen = if is_real { real.eigen() } else { a.eigen() }.map_err(|_| MatrixFault::NoConvergence)?;
+    let eigen =
+        if is_real { real.eigen() } else { whole().eigen() }.map_err(|_| MatrixFault::NoConvergence)?;
     // As in LAPACK, each has length 1, and its greatest element is real.
     let factors = Vec::from_iter(eigen.U().col_iter().map(|column| {
         let greatest = column.iter().max_by(|a, b| a.norm().total_cmp(&b.norm())).expect("it has rows");

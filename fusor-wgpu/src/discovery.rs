@@ -17,6 +17,10 @@ const WANTED: Features = Features::SHADER_F64
     .union(Features::PIPELINE_CACHE)
     .union(Features::TIMESTAMP_QUERY);
 
+/// Those that it uses only together, for tensor cores.
+const FOR_MATRICES: Features =
+    Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SHADER_F16).union(Features::SUBGROUP_BARRIER);
+
 /// The largest parameter block.
 const MAX_PARAMETER_BYTES: usize = 4096;
 
@@ -56,7 +60,7 @@ fn discover() -> Result<System, String> {
         for raw in catching(|| adapters(api)).unwrap_or_default() {
             let adapter = match webgpu {
                 true => Adapter { features: Features::empty(), limits: Limits::defaults(), raw },
-                false => Adapter { features: raw.features() & WANTED, limits: raw.limits(), raw },
+                false => Adapter { features: wanted_features(&raw), limits: raw.limits(), raw },
             };
             let compute = adapter
                 .raw
@@ -78,6 +82,17 @@ fn discover() -> Result<System, String> {
         );
     }
     Ok(system)
+}
+
+fn wanted_features(adapter: &wgpu::Adapter) -> Features {
+    let is_ours = |own: &wgpu::CooperativeMatrixProperties| {
+        [own.m_size, own.n_size, own.k_size] == [16; 3]
+            && (own.ab_type, own.cr_type)
+                == (wgpu::CooperativeScalarType::F16, wgpu::CooperativeScalarType::F32)
+    };
+    let has_matrices = adapter.features().contains(FOR_MATRICES)
+        && adapter.cooperative_matrix_properties().iter().any(is_ours);
+    adapter.features() & if has_matrices { WANTED | FOR_MATRICES } else { WANTED }
 }
 
 fn adapters(api: Backend) -> Vec<wgpu::Adapter> {
@@ -124,6 +139,7 @@ impl Adapter {
             // wgpu does not tell. Guessing high costs little, and guessing low leaves a large GPU idle.
             compute_units: if about.device_type == DeviceType::DiscreteGpu { 128 } else { 16 },
             max_loop_iterations: about.name.contains("llvmpipe").then_some(65_535),
+            cooperative_matrices: has(FOR_MATRICES),
             software,
             ..Capabilities::baseline(Dialect::Wgsl)
         }

@@ -24,6 +24,8 @@ impl Gpu {
         let descriptor = wgpu::DeviceDescriptor {
             required_features: adapter.features,
             required_limits: adapter.limits.clone(),
+            // SAFETY: cooperative matrices are the only such feature, and generated kernels keep their loads and stores in bounds.
+            experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
             // Large blocks would keep memory from being freed, and fusor has a pool of its own.
             memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()

@@ -92,3 +92,11 @@ pub struct Factor {
     /// The first few of the job's.
     pub results: Vec<Type>,
 }
+
+impl Factor {
+    /// A pivot that was worked out in `dtype` may be only rounding, unless it is more than a share of the root of the sum of the
+    /// squares of what was subtracted to make it. That share is the first of these, or the second times the rows if that is more.
+    pub fn pivot_shares(dtype: DType) -> [f64; 2] {
+        if dtype == DType::F64 { [1e-9, 1e-10] } else { [1e-3, 4.0 * f64::from(f32::EPSILON)] }
+    }
+}

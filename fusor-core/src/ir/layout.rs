@@ -81,6 +81,13 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// How many elements these strides and extents reach, if those are side by side in some order of the axes. A stride of 0 counts for nothing.
+    pub fn nested_len(axes: impl Iterator<Item = (usize, usize)>) -> Option<usize> {
+        let mut axes = Vec::from_iter(axes.filter(|&(stride, extent)| stride > 0 && extent > 1));
+        axes.sort_unstable();
+        axes.into_iter().try_fold(1, |len, (stride, extent)| (stride == len).then(|| len * extent))
+    }
+
     /// Row-major, from the buffer's start.
     #[inline]
     pub fn contiguous(shape: &[usize]) -> Self {

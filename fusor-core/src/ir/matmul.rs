@@ -3,6 +3,8 @@
 //! `[8, 64, 32] @ [32, 16]` is not eight products but one `[512, 32] @ [32, 16]`, if the first operand's
 //! matrices lie end to end.
 
+use std::fmt;
+
 use smallvec::SmallVec;
 
 use super::{DType, Layout, Type, ViewMap};
@@ -37,6 +39,40 @@ pub struct Matmul {
     pub left: Matrices,
     /// The second input, which may be in the same buffer.
     pub right: Matrices,
+}
+
+impl Matrices {
+    /// The address of the last element of a stack of these extents.
+    pub fn span(&self, batch: &[usize], [rows, columns]: [usize; 2]) -> usize {
+        let stacked = batch.iter().zip(&self.batch_strides).map(|(extent, stride)| (extent - 1) * stride);
+        self.offset
+            + stacked.sum::<usize>()
+            + (rows - 1) * self.row_stride
+            + (columns - 1) * self.column_stride
+    }
+}
+
+impl Matmul {
+    /// The stride and extent of each axis of the left or right operand: the batch's, then the one that the result has, then the contracted one.
+    pub fn axes(&self, side: usize) -> Vec<(usize, usize)> {
+        let (own, [left, right]) = ([&self.left, &self.right][side], [&self.left, &self.right]);
+        let ends = [
+            [(left.row_stride, self.m), (left.column_stride, self.k)],
+            [(right.column_stride, self.n), (right.row_stride, self.k)],
+        ];
+        own.batch_strides.iter().copied().zip(self.batch.iter().copied()).chain(ends[side]).collect()
+    }
+
+    /// The address of that operand's last element.
+    pub fn span(&self, side: usize) -> usize {
+        [&self.left, &self.right][side].span(&self.batch, [[self.m, self.k], [self.k, self.n]][side])
+    }
+
+    /// Whether that operand is the first `len` elements of its binding, in any order of its axes.
+    pub fn covers(&self, side: usize, len: usize) -> bool {
+        [&self.left, &self.right][side].offset == 0
+            && Layout::nested_len(self.axes(side).into_iter()) == Some(len)
+    }
 }
 
 /// The task that multiplies two operands of these types and layouts.
@@ -95,5 +131,12 @@ pub(super) fn matmul(operands: &[(&Type, &Layout)], product: &Type) -> Matmul {
         m,
         n,
         k,
+    }
+}
+
+impl fmt::Display for Matmul {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { dtype, batch, m, n, k, .. } = self;
+        write!(f, "matmul {dtype} {batch:?} x [{m}, {k}] @ [{k}, {n}]")
     }
 }

@@ -5,6 +5,7 @@
 mod block;
 mod call;
 mod chain;
+mod contraction;
 mod dtype;
 pub mod error;
 mod factor;
@@ -24,4 +25,6 @@ mod target;
 mod task;
 
 pub use self::{block::*, call::*, dtype::*, factor::*, function::*, kernel::*, layout::*, matmul::*, op::*};
-pub use self::{chain::*, mark::*, placement::*, rows::*, scalar::*, stream::*, target::*, task::*};
+pub use self::{
+    chain::*, contraction::*, mark::*, placement::*, rows::*, scalar::*, stream::*, target::*, task::*,
+};

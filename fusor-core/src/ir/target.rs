@@ -1,5 +1,7 @@
 //! What the planner knows of a device.
 
+use super::DType;
+
 /// A binding starts at a multiple of this many bytes, and an allocation is a multiple of it.
 pub const BINDING_ALIGNMENT: usize = 256;
 
@@ -49,6 +51,21 @@ pub struct Target {
     pub cached_bytes: usize,
     /// What moving a byte to or from memory costs.
     pub byte_cost: usize,
+    /// What its matrix products can take in.
+    pub products: Products,
+    /// The dtypes that it has tensor cores for.
+    pub tensor_dtypes: &'static [DType],
+}
+
+/// Which products of a device are [contractions](super::Contraction).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Products {
+    /// None.
+    Plain,
+    /// Convolutions. A library does the rest faster than they would be fused.
+    Convolutions,
+    /// All.
+    Fused,
 }
 
 /// Where the tiles of a chain are worked on.
@@ -104,6 +121,8 @@ impl Target {
             tiles: None,
             cached_bytes: 0,
             byte_cost: 0,
+            products: Products::Plain,
+            tensor_dtypes: &[],
         }
     }
 }

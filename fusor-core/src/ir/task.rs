@@ -8,8 +8,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{
-    Chain, Factor, FactorJob, Geometry, KernelCall, Layout, Loop, LoopTask, Matmul, Reading, Reduction,
-    RegisterType, RowOp, RowProgram, Type,
+    Attending, Attention, Chain, Contraction, Factor, FactorJob, Geometry, KernelCall, Layout, Loop,
+    LoopTask, Matmul, Reading, Reduction, RegisterType, RowOp, RowProgram, Sliding, Type,
 };
 
 /// An operation that never fuses, because it is an algorithm of its own.
@@ -18,6 +18,10 @@ use super::{
 pub enum TaskOp {
     /// The batch axes of its operands broadcast.
     Matmul,
+    /// Of filters and images; see [`Windows`](super::Windows). Only a GPU has it, and it has no derivative of its own.
+    Convolve(Sliding),
+    /// Likewise, only tensor cores have this.
+    Attention(Attending),
     /// A running total.
     Cumulative {
         op: Reduction,
@@ -41,6 +45,9 @@ pub enum TaskOp {
         axis: usize,
         by: Segments,
     },
+    /// A sparse matrix times dense rows, by a [`SegmentSum`]: of its row starts, those rows, a base, its columns and its values. It has no
+    /// derivative of its own.
+    SparseProduct,
     /// Of positions, values and a base.
     Put {
         axis: usize,
@@ -55,17 +62,21 @@ pub enum TaskOp {
 impl TaskOp {
     pub(super) fn reading(&self, operand: usize) -> Reading {
         match self {
-            Self::Matmul => Reading::Strided,
+            Self::Matmul | Self::Convolve(_) | Self::Attention(_) => Reading::Strided,
             Self::Loop(_) => Reading::AsItIs,
-            Self::ScatterAdd { .. } | Self::SegmentSum { .. } | Self::Put { .. } if operand == 2 => {
+            Self::ScatterAdd { .. } | Self::SegmentSum { .. } | Self::SparseProduct | Self::Put { .. }
+                if operand == 2 =>
+            {
                 Reading::Base(0)
             }
             Self::Factor(..) if operand == 2 => Reading::Argument,
             Self::Kernel(call) => call.reading(operand),
             Self::Cumulative { .. } | Self::Sort { .. } | Self::Fft { .. } => Reading::Dense,
-            Self::ScatterAdd { .. } | Self::SegmentSum { .. } | Self::Put { .. } | Self::Factor(..) => {
-                Reading::Dense
-            }
+            Self::ScatterAdd { .. }
+            | Self::SegmentSum { .. }
+            | Self::SparseProduct
+            | Self::Put { .. }
+            | Self::Factor(..) => Reading::Dense,
         }
     }
 
@@ -79,6 +90,10 @@ impl TaskOp {
         let rows = shape.iter().rev().skip(1).product();
         match *self {
             Self::Matmul => Task::Matmul(super::matmul::matmul(operands, &results[0])),
+            Self::Convolve(sliding) => {
+                Task::Contract(Contraction::convolution(sliding, operands, &results[0]).into())
+            }
+            Self::Attention(options) => Task::Attention(Attention::new(options, operands, &results[0])),
             Self::Cumulative { op, axis } => {
                 let (outer, len, inner) = around(axis);
                 Task::Cumulative(Cumulative { op, ty, outer, len, inner })
@@ -94,7 +109,30 @@ impl TaskOp {
             Self::SegmentSum { axis, by } => {
                 let ((outer, len, inner), count) = (around(axis), operands[1].0.shape[axis]);
                 let (ty, has_order) = (RegisterType::carrying(results[0].dtype), operands.len() > 2);
-                Task::SegmentSum(SegmentSum { ty, by, has_order, outer, len, count, inner })
+                Task::SegmentSum(SegmentSum {
+                    ty,
+                    by,
+                    has_order,
+                    weighted_rows: None,
+                    outer,
+                    len,
+                    count,
+                    inner,
+                })
+            }
+            Self::SparseProduct => {
+                let ((outer, len, inner), count, weighted_rows) =
+                    (around(0), operands[2].0.len(), Some(operands[1].0.shape[0]));
+                Task::SegmentSum(SegmentSum {
+                    ty,
+                    by: Segments::Starts,
+                    has_order: true,
+                    weighted_rows,
+                    outer,
+                    len,
+                    count,
+                    inner,
+                })
             }
             Self::Put { axis } => {
                 let ((outer, len, inner), count) = (around(axis), operands[0].0.shape[0]);
@@ -116,11 +154,14 @@ impl fmt::Display for TaskOp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Matmul => f.write_str("matmul"),
+            Self::Convolve(Sliding { taps, .. }) => write!(f, "convolve{taps:?}"),
+            Self::Attention(_) => f.write_str("attention"),
             Self::Cumulative { op, axis } => write!(f, "cum{}[{axis}]", format!("{op:?}").to_lowercase()),
             Self::Sort { positions } => f.write_str(if *positions { "argsort" } else { "sort" }),
             Self::Fft { kind, len } => write!(f, "fft[{kind:?}, {len}]"),
             Self::ScatterAdd { axis } => write!(f, "scatter_add[{axis}]"),
             Self::SegmentSum { axis, by } => write!(f, "segment_sum[{axis}, {by:?}]"),
+            Self::SparseProduct => f.write_str("sparse_product"),
             Self::Put { axis } => write!(f, "put[{axis}]"),
             Self::Factor(job, _) => job.fmt(f),
             Self::Loop(repeated) => repeated.fmt(f),
@@ -139,6 +180,8 @@ pub enum Task {
     Rows(RowProgram, Geometry),
     Chain(Chain),
     Matmul(Matmul),
+    Contract(Box<Contraction>),
+    Attention(Attention),
     Cumulative(Cumulative),
     Sort(Sort),
     Fft(Fft),
@@ -171,8 +214,10 @@ impl fmt::Display for Task {
                 }
                 write!(f, ", {} instructions", program.body.len())
             }
-            Self::Matmul(Matmul { dtype, batch, m, n, k, .. }) => {
-                write!(f, "matmul {dtype} {batch:?} x [{m}, {k}] @ [{k}, {n}]")
+            Self::Matmul(product) => product.fmt(f),
+            Self::Contract(own) => own.fmt(f),
+            Self::Attention(Attention { dtype, batch, queries, keys, .. }) => {
+                write!(f, "attention {dtype} {batch:?} x [{queries}, {keys}]")
             }
             Self::Cumulative(Cumulative { op, outer, len, inner, .. }) => {
                 write!(f, "scan {op:?} [{outer}, {len}, {inner}]")
@@ -303,6 +348,9 @@ pub struct SegmentSum {
     pub by: Segments,
     /// Whether entry `c` is `values[o, order[c], i]`, for `count` `U32`s that are each below `count`.
     pub has_order: bool,
+    /// For a sparse product: the rows of `values`, to which the order is then clamped. Each entry is multiplied by one of `count` weights,
+    /// which are bound after the order.
+    pub weighted_rows: Option<usize>,
     /// The product of the axes before.
     pub outer: usize,
     /// The number of segments, at most `u32::MAX`.

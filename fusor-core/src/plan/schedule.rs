@@ -7,14 +7,16 @@
 
 use super::alias::{Accesses, can_overwrite};
 use super::builder::Lowered;
-use super::chain::{self, Candidate, Joined, SlotUse};
 use super::facts::{Facts, Form};
 use super::fuse::{Fusion, StorageChoice};
+use super::joining::{Candidate, Joined, SlotUse};
 use super::locate::Locations;
 use super::needs::{Commit, FOR_GOOD, needed_until};
 use super::order::{Footing, Weight, order};
-use super::{Action, Origin, Output, Place, Plan, Purpose, Request, ScalarArgument, Step, lower};
-use crate::ir::{Function, Op, Reading, RowOp, Storage, Target, Task, Tiles, ValueId};
+use super::{
+    Action, Origin, Output, Place, Plan, Purpose, Request, ScalarArgument, Step, chain, lower, products,
+};
+use crate::ir::{Function, Op, Products, Reading, RowOp, Storage, Target, Task, ValueId};
 use crate::{Result, error};
 
 /// A launch whose buffers may still change.
@@ -91,12 +93,18 @@ pub(super) fn schedule(
     let mut scheduler = Scheduler { function, request, values, locations, commits, lives };
     let drafts = scheduler.drafts(fusion);
     let mut drafts = scheduler.in_order(drafts, fusion);
+    let is_product = |draft: &Draft| matches!(&draft.work, Work::Task(own) if matches!(own.work, Task::Matmul(_) | Task::Contract(_)));
+    if target.products != Products::Plain && drafts.len() > 1 && drafts.iter().any(is_product) {
+        drafts = scheduler
+            .joined(drafts, fusion, |launches, slots| products::contractions(launches, slots, target));
+    }
     if let Some(tiles) = target.tiles
         && drafts.len() > 1
         && (request.room > 0 || request.purpose == Purpose::Chunk)
     {
         let launches = drafts.len();
-        drafts = scheduler.with_chains(drafts, fusion, tiles, target);
+        drafts =
+            scheduler.joined(drafts, fusion, |launches, slots| chain::chains(launches, slots, tiles, target));
         uses_room |= drafts.len() < launches;
     }
     let steps = scheduler.steps(drafts, &Accesses::new(fusion, locations));
@@ -249,12 +257,12 @@ impl Scheduler<'_> {
         }
     }
 
-    fn with_chains(
+    /// With the launches that `join` finds put in the place of their parts.
+    fn joined(
         &mut self,
         drafts: Vec<Draft>,
         fusion: &Fusion,
-        tiles: Tiles,
-        target: &Target,
+        join: impl FnOnce(&[Candidate], &[SlotUse]) -> Vec<Joined>,
     ) -> Vec<Draft> {
         // What is needed for how long will change with the launches' numbers.
         let before = (self.lives.clone(), self.commits.clone());
@@ -274,11 +282,12 @@ impl Scheduler<'_> {
             } else {
                 None
             },
+            task: if let Work::Task(action) = work { Some(action) } else { None },
             has_base: footing.writes.iter().any(|&slot| self.lives[slot].base.is_some()),
         }));
-        let chains = chain::chains(&candidates, &slots, tiles, target);
+        let joined = join(&candidates, &slots);
         let mut drafts = Vec::from_iter(drafts.into_iter().map(Some));
-        for Joined { launches, action, footing, fields } in chains {
+        for Joined { launches, action, footing, fields } in joined {
             let members = Vec::from_iter(launches.iter().filter_map(|&launch| drafts[launch].take()));
             let result = members[members.len() - 1].result;
             drafts[launches[launches.len() - 1]] = Some(Draft { footing, work: Work::Task(action), result });

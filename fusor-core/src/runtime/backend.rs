@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use crate::Result;
 use crate::ir::info::{BackendKind, DeviceInfo, PlatformInfo, Property};
-use crate::ir::{Placement, Target, Task};
+use crate::ir::{Factor, Placement, Target, Task};
 use crate::runtime::{Account, Memory};
 
 /// The stack of a thread that prepares tasks. Drivers' compilers recurse, and expect a main thread's.
@@ -89,6 +89,12 @@ pub trait Executor: Any + Send + Sync {
 
     /// Picks a layout for `task`, and finds or compiles its kernels. The planner keeps the result.
     fn prepare(&self, task: &Task) -> Result<Box<dyn Prepared>>;
+
+    /// A GPU's own way to do a factorisation, which it otherwise leaves to the CPU. After a launch, its first scratch buffer starts with
+    /// 8 bytes that are 0 if the results stand. If not, the CPU does the job after all.
+    fn prepare_attempt(&self, _task: &Factor) -> Result<Option<Box<dyn Prepared>>> {
+        Ok(None)
+    }
 
     /// Says that the next `launches`, up to the next [`submit`](Self::submit), have run before and will likely run
     /// again. A device may then replay them as one.

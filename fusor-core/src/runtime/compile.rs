@@ -26,6 +26,9 @@ const EXACT_PLANS: usize = 2;
 /// Drivers' compilers slow each other down beyond a few at once.
 const COMPILING_THREADS: usize = 8;
 
+/// A blocked factorisation has hundreds.
+const NAMED_KERNELS: usize = 16;
+
 /// Collects what it is given to hash, which makes an exact key of anything that is `Hash`.
 #[derive(Default)]
 pub(crate) struct PlanKey(pub Vec<u64>);
@@ -111,6 +114,8 @@ pub(crate) struct CompiledTask {
     pub(super) prepared: Box<dyn Prepared>,
     /// For a task that a GPU leaves to the CPU, which says what must travel.
     pub(super) on_host: Option<Factor>,
+    /// What that GPU tries first.
+    pub(super) attempt: Option<Box<CompiledTask>>,
     /// The call that its errors name, if it ran at none.
     pub(super) call: &'static str,
     summary: String,
@@ -132,13 +137,29 @@ impl CompiledTask {
         let prepared =
             tracing::debug_span!("prepare", task = summary).in_scope(|| runner.executor().prepare(task))?;
         let call = if let Task::Factor(factor) = task { factor.call } else { error::UNNAMED };
-        Ok(Self { prepared, on_host, call, summary, name })
+        let attempt =
+            on_host.as_ref().map(|factor| device.executor().prepare_attempt(factor)).transpose()?.flatten();
+        let attempt = attempt.map(|prepared| {
+            Box::new(Self {
+                prepared,
+                on_host: None,
+                attempt: None,
+                call,
+                summary: summary.clone(),
+                name: OnceLock::new(),
+            })
+        });
+        Ok(Self { prepared, on_host, attempt, call, summary, name })
     }
 
     /// What it computes, with the names of its kernels.
     pub(super) fn name(&self) -> &str {
         self.name.get_or_init(|| {
-            let kernels = Vec::from_iter(self.prepared.describe().into_iter().map(|kernel| kernel.name));
+            let mut kernels = Vec::from_iter(self.prepared.describe().into_iter().map(|kernel| kernel.name));
+            if kernels.len() > NAMED_KERNELS {
+                kernels[NAMED_KERNELS] = format!("{} more", kernels.len() - NAMED_KERNELS);
+                kernels.truncate(NAMED_KERNELS + 1);
+            }
             format!("{}: {}", self.summary, kernels.join(" + "))
         })
     }
@@ -254,7 +275,7 @@ impl Executable {
             .iter()
             .flat_map(|step| &step.actions)
             .map(|action| match &action.work {
-                Compiled::Task(task) => task.prepared.describe().len(),
+                Compiled::Task(task) => task.attempt.as_deref().unwrap_or(task).prepared.describe().len(),
                 Compiled::Loop(repeated) => repeated.kernel_count(),
             })
             .sum()
@@ -276,7 +297,7 @@ impl fmt::Display for Executable {
                 }
                 let number = numbers.next().unwrap_or(0);
                 let work = match work {
-                    Compiled::Task(task) => task,
+                    Compiled::Task(task) => task.attempt.as_deref().unwrap_or(task),
                     Compiled::Loop(compiled) => {
                         write!(f, "\n\nstep {number}: {}{compiled}", compiled.task.repeated)?;
                         continue;

@@ -207,8 +207,28 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Downloads the operands, has the CPU do the work, and uploads its results.
+    /// Runs a GPU's [attempt](super::Executor::prepare_attempt), if there is room for it, and says whether its results stand.
+    fn succeeds(&self, action: &Action<Compiled>, attempt: &CompiledTask) -> Result<bool> {
+        let (mut scratch, mut status) = (Scratch::new(), [0; 8]);
+        match add_scratch(&mut scratch, self.device, std::iter::once(attempt)) {
+            Err(crate::Error::OutOfMemory { .. }) => return Ok(false),
+            other => other?,
+        }
+        self.launch(
+            self.device,
+            action,
+            attempt,
+            action.buffers.iter().map(|&place| self.at(place)),
+            &scratch,
+        )?;
+        block_on(copy::download(&scratch[0], 0, &mut status)).map(|()| status == [0; 8])
+    }
+
+    /// Unless the GPU's attempt succeeds: downloads the operands, has the CPU do the work, and uploads its results.
     fn launch_on_host(&self, action: &Action<Compiled>, task: &CompiledTask, factor: &Factor) -> Result<()> {
+        if task.attempt.as_ref().map(|own| self.succeeds(action, own)).transpose()? == Some(true) {
+            return Ok(());
+        }
         let (host, Factor { operands, results, .. }) = (self.device.host(), factor);
         let (places, mut on_host) = (action.buffers.iter().map(|&place| self.at(place)), Vec::new());
         for ((source, offset), ty) in places.clone().zip(operands.iter().chain(results)) {

@@ -1,4 +1,4 @@
-//! Factorisations of a batch of matrices, in double precision whatever their dtype.
+//! Factorisations of a batch of matrices. A large one of `f32` is tried in that precision, and all else is done in `f64`.
 //!
 //! For a million `f32` matrices of 3 × 3, each thread widens one matrix at a time, factorises it, and rounds the results
 //! into place. One large matrix is shared among the threads by its columns.
@@ -71,11 +71,13 @@ impl Prepared for Factorisation {
         };
         let arrays = Vec::from_iter(operands.iter().chain(results).zip(launch.buffers).map(share));
 
+        // Most need no room for widened copies, so those come only with a doubt.
+        let tries_single = operands[0].dtype == DType::F32 && problem.suits_single(results.len());
+        let widened_room = || {
+            arrays.iter().map(|array| Working::<f64>::new(account, array.widened)).collect::<Result<Vec<_>>>()
+        };
         let room = || {
-            let widened = arrays
-                .iter()
-                .map(|array| Working::<f64>::new(account, array.widened))
-                .collect::<Result<Vec<_>>>()?;
+            let widened = if tries_single { Vec::new() } else { widened_room()? };
             let bytes = problem.working_bytes();
             let reservation = account.reserve(DEVICE, bytes)?;
             // The thread's first call of faer takes memory too, so it comes before the search for headroom.
@@ -96,10 +98,21 @@ impl Prepared for Factorisation {
         pool::try_run_with(chunks.count(), room, |(widened, ..), chunk| {
             let fault = |position| {
                 // SAFETY: the bindings hold `count` shares, and only this chunk has these positions.
-                let done = unsafe { factorise(&problem, &threads, &arrays, widened, position) };
-                done.err().map(|fault| (position, fault))
+                if tries_single && unsafe { factorise_single(&problem, &threads, &arrays, position) } {
+                    return None;
+                }
+                if widened.is_empty() {
+                    match widened_room() {
+                        Ok(room) => *widened = room,
+                        Err(error) => return Some(Err(error)),
+                    }
+                }
+                // SAFETY: as above.
+                unsafe { factorise(&problem, &threads, &arrays, widened, position) }
+                    .err()
+                    .map(|fault| Ok((position, fault)))
             };
-            let found = with_faer(account, || chunks.get(chunk).find_map(fault))?;
+            let found = with_faer(account, || chunks.get(chunk).find_map(fault))?.transpose()?;
             faults.lock().extend(found);
             Ok(())
         })?;
@@ -120,8 +133,34 @@ impl Prepared for Factorisation {
     }
 
     fn describe(&self) -> Vec<KernelReport> {
-        report("faer, in double precision".into())
+        report("faer".into())
     }
+}
+
+/// Tries the job in `f32`, and says whether its results stand.
+///
+/// # Safety
+/// As for [`factorise`].
+unsafe fn factorise_single(
+    problem: &Problem,
+    threads: Threads<'_>,
+    arrays: &[Shares],
+    position: usize,
+) -> bool {
+    let start = |array: &Shares| array.memory.pointer(position * array.bytes).cast::<f32>();
+    // SAFETY: the caller's promise. Every element has four bytes, and operands are only read.
+    let ([matrix, sides], mut outputs) = unsafe {
+        let written = |array: &Shares| std::slice::from_raw_parts_mut(start(array), array.bytes / 4);
+        (
+            [0, 1].map(|at| std::slice::from_raw_parts(start(&arrays[at]), arrays[at].bytes / 4)),
+            Vec::from_iter(arrays[2..].iter().map(written)),
+        )
+    };
+    let stands = problem.try_single(threads, matrix, sides, &mut outputs);
+    for (output, _) in outputs.into_iter().zip(&arrays[2..]).filter(|(_, array)| array.dtype == DType::U32) {
+        output.iter_mut().for_each(|place| *place = f32::from_bits(*place as u32));
+    }
+    stands
 }
 
 /// Does the job for the matrix at `position`. `arrays` are the matrices, the sides and the results.

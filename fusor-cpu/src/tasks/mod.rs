@@ -33,7 +33,7 @@ const GRAIN: usize = 1 << 15;
 
 pub(crate) fn prepare(task: &Task, counters: &Arc<Counters>) -> Result<Box<dyn Prepared>> {
     let prepared = match task {
-        Task::Rows(..) | Task::Chain(_) | Task::Loop(_) => None,
+        Task::Rows(..) | Task::Chain(_) | Task::Loop(_) | Task::Contract(_) | Task::Attention(_) => None,
         Task::Matmul(task) => matmul::prepare(task, counters.clone()),
         Task::Cumulative(task) => scan::prepare(*task),
         Task::Sort(task) => sort::prepare(*task, counters.clone()),

@@ -3,7 +3,7 @@
 //! The entries are cut into even pieces, and a segment belongs to the piece that it starts in.
 
 use std::marker::PhantomData;
-use std::ops::Range;
+use std::ops::{Mul, Range};
 
 use fusor_core::Result;
 use fusor_core::ir::{RegisterType, SegmentSum, Segments};
@@ -23,7 +23,7 @@ pub(super) fn prepare(task: SegmentSum) -> Option<Box<dyn Prepared>> {
     }
 }
 
-trait Summand: Copy + Into<f64> + Send + Sync {
+trait Summand: Copy + Mul<Output = Self> + Into<f64> + Send + Sync {
     fn rounded(sum: f64) -> Self;
 }
 
@@ -43,14 +43,20 @@ struct Summer<T>(SegmentSum, PhantomData<T>);
 
 impl<T: Summand> Prepared for Summer<T> {
     unsafe fn launch(&self, launch: Launch<'_>) -> Result<()> {
-        let SegmentSum { by, has_order, outer, len, count, inner, .. } = self.0;
+        let SegmentSum { by, has_order, weighted_rows, outer, len, count, inner, .. } = self.0;
         let [list, order] = [0, 2].map(|buffer| SharedSlice::<u32>::of(&launch.buffers[buffer]));
         let [values, target] =
-            [1, 2 + usize::from(has_order)].map(|buffer| SharedSlice::<T>::of(&launch.buffers[buffer]));
+            [1, launch.buffers.len() - 1].map(|buffer| SharedSlice::<T>::of(&launch.buffers[buffer]));
+        let (weights, rows) =
+            (weighted_rows.map(|_| SharedSlice::<T>::of(&launch.buffers[3])), weighted_rows.unwrap_or(count));
         // SAFETY: the bindings cover the task, which writes only the target.
-        let (list, order) = unsafe {
+        let (list, order, weights) = unsafe {
             let listed = if by == Segments::Keys { count } else { len + 1 };
-            (list.part(0, listed), has_order.then(|| order.part(0, count)))
+            (
+                list.part(0, listed),
+                has_order.then(|| order.part(0, count)),
+                weights.as_ref().map(|own| own.part(0, count)),
+            )
         };
         let (slabs, pieces) =
             (Pieces::new(outer, GRAIN / (count * inner)), Pieces::new(count, GRAIN / inner));
@@ -62,19 +68,34 @@ impl<T: Summand> Prepared for Summer<T> {
                 // so each job has its own elements of the target.
                 let (values, sums) = unsafe {
                     let sums = target.part_mut((slab * len + first) * inner, (end - first) * inner);
-                    (values.part(slab * count * inner, count * inner), sums)
+                    (values.part(slab * rows * inner, rows * inner), sums)
                 };
                 let segments = first..end;
-                match (order, inner) {
-                    (None, 1) => for_each_segment(by, list, segments, |row, entries| {
+                match (order, weights, inner) {
+                    (Some(order), Some(weights), 1) => {
+                        for_each_segment(by, list, segments, |row, entries| {
+                            let add = |sum: f64, (&at, &weight): (&u32, &T)| {
+                                sum + (weight * values[(at as usize).min(values.len() - 1)]).into()
+                            };
+                            sums[row] = T::rounded(
+                                order[entries.clone()]
+                                    .iter()
+                                    .zip(&weights[entries])
+                                    .fold(sums[row].into(), add),
+                            );
+                        })
+                    }
+                    (None, _, 1) => for_each_segment(by, list, segments, |row, entries| {
                         let add = |sum: f64, &value: &T| sum + value.into();
                         sums[row] = T::rounded(values[entries].iter().fold(sums[row].into(), add));
                     }),
                     _ => {
                         let wide = &mut [0.0; COLUMNS];
                         for_each_segment(by, list, segments, |row, entries| {
-                            let rows =
-                                entries.map(|entry| order.map_or(entry, |order| order[entry] as usize));
+                            let row_of = |entry: usize| {
+                                order.map_or(entry, |order| order[entry] as usize).min(rows - 1)
+                            };
+                            let rows = entries.map(|entry| (row_of(entry), weights.map(|own| own[entry])));
                             add_rows(&mut sums[row * inner..][..inner], values, rows, wide);
                         });
                     }
@@ -124,20 +145,22 @@ fn for_each_segment(
     }
 }
 
-/// Adds these `rows` of `values`, each as long as `sums`.
+/// Adds these `rows` of `values`, each as long as `sums` and perhaps with a weight.
 fn add_rows<T: Summand>(
     sums: &mut [T],
     values: &[T],
-    rows: impl Iterator<Item = usize> + Clone,
+    rows: impl Iterator<Item = (usize, Option<T>)> + Clone,
     wide: &mut [f64; COLUMNS],
 ) {
     let inner = sums.len();
     for (block, sums) in sums.chunks_mut(COLUMNS).enumerate() {
         let wide = &mut wide[..sums.len()];
         wide.iter_mut().zip(&*sums).for_each(|(wide, &sum)| *wide = sum.into());
-        for row in rows.clone() {
+        for (row, weight) in rows.clone() {
             let values = &values[row * inner + block * COLUMNS..];
-            wide.iter_mut().zip(values).for_each(|(wide, &value)| *wide += value.into());
+            wide.iter_mut()
+                .zip(values)
+                .for_each(|(wide, &value)| *wide += weight.map_or(value, |own| own * value).into());
         }
         sums.iter_mut().zip(wide).for_each(|(sum, wide)| *sum = T::rounded(*wide));
     }

@@ -264,7 +264,7 @@ fn segment_sums_have_the_bits_of_a_scatter() {
             let scatter = Task::ScatterAdd(ScatterAdd { ty, outer, len, count, inner, has_one_value: false });
             let scattered = run(scatter, &[bytes(indices), bytes(&values)], &base);
             for (by, list) in [(Segments::Keys, &keys), (Segments::Starts, &starts)] {
-                let task = SegmentSum { ty, by, has_order, outer, len, count, inner };
+                let task = SegmentSum { ty, by, has_order, weighted_rows: None, outer, len, count, inner };
                 let inputs = &[bytes(list), bytes(&values), bytes(&order)][..2 + usize::from(has_order)];
                 assert!(run(Task::SegmentSum(task), inputs, &base) == scattered, "{task:?}");
             }

@@ -3,6 +3,7 @@
 //! Each module's `add` appends its kernels to a launch list, so that one algorithm can use another: a sort
 //! adds a scan of its digit counts.
 
+pub mod factor;
 pub mod fft;
 pub mod matmul;
 mod partial;

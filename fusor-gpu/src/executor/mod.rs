@@ -1,6 +1,7 @@
 //! The one executor: it runs launch lists and library calls on any [`Driver`].
 
 mod allocation;
+mod attempt;
 mod budget;
 mod custom;
 mod disk;
@@ -18,7 +19,7 @@ use std::time::Duration;
 
 use fusor_core::Result;
 use fusor_core::ir::info::DeviceInfo;
-use fusor_core::ir::{BINDING_ALIGNMENT, Placement, Target, Task};
+use fusor_core::ir::{BINDING_ALIGNMENT, Factor, Placement, Target, Task};
 use fusor_core::runtime::{Binding, Counters, Executor, Memory, Pending, Prepared};
 use parking_lot::Mutex;
 
@@ -116,6 +117,14 @@ impl<D: Driver> Executor for GpuExecutor<D> {
         }
         let compile = |launches| PreparedLaunches::new(&self.kernels, launches, Author::Fusor, None);
         Ok(Box::new(fit::prepare(task, self.queue.driver.capabilities(), compile)?))
+    }
+
+    fn prepare_attempt(&self, task: &Factor) -> Result<Option<Box<dyn Prepared>>> {
+        match attempt::prepare(&self.kernels, task) {
+            // The CPU needs no such number of threads or workgroups.
+            Err(fusor_core::Error::TooLarge { .. }) => Ok(None),
+            other => other,
+        }
     }
 
     fn expect_repeat(&self, launches: usize) -> Result<()> {

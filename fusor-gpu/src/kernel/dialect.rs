@@ -30,7 +30,8 @@ pub struct SpellingTable {
     pub vector_type: &'static str,
     /// Vector type, components.
     pub vector: &'static str,
-    pub barrier: &'static str,
+    /// For shared arrays, and for buffers too.
+    pub barriers: [&'static str; 2],
     /// By `Atomic`.
     pub atomics: [&'static str; 4],
     /// Functions that a kernel defines if it calls them: the name, and the definition.
@@ -51,7 +52,7 @@ const WGSL: SpellingTable = SpellingTable {
     endless_loop: "loop {",
     vector_type: "vec$1<$0>",
     vector: "$0($1)",
-    barrier: "workgroupBarrier();",
+    barriers: ["workgroupBarrier();", "storageBarrier(); workgroupBarrier();"],
     atomics: ["atomicAdd", "atomicAnd", "atomicOr", "atomicMax"],
     // A call hides an infinity or NaN from constant evaluation, which refuses them.
     helpers: &[
@@ -73,7 +74,7 @@ const OPENCL: SpellingTable = SpellingTable {
     endless_loop: "for (;;) {",
     vector_type: "$0$1",
     vector: "($0)($1)",
-    barrier: "barrier(CLK_LOCAL_MEM_FENCE);",
+    barriers: ["barrier(CLK_LOCAL_MEM_FENCE);", "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"],
     atomics: ["atomic_add", "atomic_and", "atomic_or", "atomic_max"],
     helpers: PTX_HELPERS,
     helper_prefix: "static inline __attribute__((always_inline))",
@@ -87,7 +88,7 @@ const CUDA: SpellingTable = SpellingTable {
     group: ["blockIdx.x", "blockIdx.y", "blockIdx.z"],
     groups: ["gridDim.x", "gridDim.y", "gridDim.z"],
     vector: "make_$0($1)",
-    barrier: "__syncthreads();",
+    barriers: ["__syncthreads();"; 2],
     atomics: ["atomicAdd", "atomicAnd", "atomicOr", "atomicMax"],
     helper_prefix: "__device__ __forceinline__",
     ..OPENCL
@@ -118,6 +119,18 @@ const PTX_HELPERS: &[(&str, &str)] = &[
     (
         "rough_inverse_root",
         r#"float rough_inverse_root(float a) { float r; asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(a)); return r; }"#,
+    ),
+    (
+        "rough_exp2",
+        r#"float rough_exp2(float a) { float r; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(a)); return r; }"#,
+    ),
+    (
+        "pair_of_f16",
+        r#"uint pair_of_f16(float a, float b) { uint r; asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(r) : "f"(a), "f"(b)); return r; }"#,
+    ),
+    (
+        "pair_of_bf16",
+        r#"uint pair_of_bf16(float a, float b) { uint r; asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(r) : "f"(a), "f"(b)); return r; }"#,
     ),
     (
         "lane_at",
@@ -166,6 +179,9 @@ pub fn spell(dialect: Dialect, op: NativeOp, ty: RegisterType) -> Cow<'static, s
         NativeOp::LeadingZeros => pick(["countLeadingZeros($0)", "clz($0)", "__clz($0)"]),
         NativeOp::Estimate(Estimate::Reciprocal) => "rough_reciprocal($0)",
         NativeOp::Estimate(Estimate::InverseRoot) => "rough_inverse_root($0)",
+        NativeOp::Estimate(Estimate::Exp2) => pick(["exp2($0)", "rough_exp2($0)", "rough_exp2($0)"]),
+        NativeOp::Pair(_) if dialect == Dialect::Wgsl => "pack2x16float(vec2($0, $1))",
+        NativeOp::Pair(dtype) => return format!("pair_of_{dtype}($0, $1)").into(),
         NativeOp::Shuffle(Shuffle::Lane) => {
             pick(["subgroupShuffle($0, $1)", "lane_at($0, $1)", "__shfl_sync(~0u, $0, $1)"])
         }

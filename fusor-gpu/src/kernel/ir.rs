@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
-use fusor_core::ir::{Binary, MathFn, MathFn2, RegisterType, Storage, Unary};
+use fusor_core::ir::{Binary, DType, MathFn, MathFn2, RegisterType, Storage, Unary};
 use smallvec::SmallVec;
+
+use super::matrix::MatrixOp;
 
 /// Where a value is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,6 +50,8 @@ pub enum Estimate {
     Reciprocal,
     /// `1 / sqrt(x)`.
     InverseRoot,
+    /// `2 ^ x`.
+    Exp2,
 }
 
 /// A change to a `U32` in memory that no other thread can interleave with.
@@ -75,6 +79,8 @@ pub enum NativeOp {
     Estimate(Estimate),
     Shuffle(Shuffle),
     LanesThatDiffer,
+    /// Two floats, rounded to a 16-bit dtype, as one word.
+    Pair(DType),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,6 +139,13 @@ pub enum Statement {
         address: Address,
         value: KernelTerm,
     },
+    /// A step of [tensor cores](super::TensorCores).
+    Matrix {
+        op: MatrixOp,
+        results: Vec<KernelTerm>,
+        operands: Vec<KernelTerm>,
+        addresses: Vec<Address>,
+    },
     If(KernelTerm),
     Else,
     For {
@@ -147,7 +160,9 @@ pub enum Statement {
     End,
     Break,
     Return,
-    Barrier,
+    Barrier {
+        has_buffers: bool,
+    },
 }
 
 type Operation = (NativeOp, SmallVec<[KernelTerm; 3]>);

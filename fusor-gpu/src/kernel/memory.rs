@@ -123,6 +123,11 @@ impl<'k> KernelArray<'k> {
         cells.flat_map(|word| (0..per_word).map(move |lane| word >> (lane * bits) & self.mask())).collect()
     }
 
+    /// `count` words of narrow elements as they are, aligned as one vector.
+    pub fn load_words(self, index: Val<'k>, count: usize) -> Lanes<'k> {
+        self.load_cells(self.words(index), count)
+    }
+
     /// Writes consecutive elements, aligned as for [`load_vector`](Self::load_vector).
     pub fn store_vector(self, index: Val<'k>, values: &[Val<'k>]) {
         let per_word = self.per_word();
@@ -155,7 +160,7 @@ impl<'k> KernelArray<'k> {
         u32::MAX >> (32 - 32 / self.per_word())
     }
 
-    fn address(self, index: Val<'k>) -> Address {
+    pub(super) fn address(self, index: Val<'k>) -> Address {
         let index = if self.builder.is_wgsl() { index.cast(RegisterType::U32) } else { index };
         Address { array: self.id, cell: self.storage, index: index.term, offset: self.offset }
     }

@@ -24,6 +24,7 @@ mod exact;
 mod functions;
 mod guards;
 mod ir;
+mod matrix;
 mod memory;
 mod pair;
 mod print;
@@ -39,6 +40,7 @@ use self::ir::{
     AddressSpace, Builtin, Declaration, KernelModule, KernelTerm, NativeOp, Statement, TermPlace,
 };
 pub use self::ir::{Atomic, Estimate, Shuffle};
+pub use self::matrix::{MATRIX_LANES, MATRIX_SIDE, MatrixFactor, MatrixSums, Side, TensorCores};
 pub use self::memory::{KernelArray, Lanes};
 pub use self::value::{IntoVal, Val, ValKey, Var};
 use crate::launch_list::LEADING_WORDS;
@@ -256,7 +258,12 @@ impl SourceBuilder {
 
     /// Waits for the whole workgroup, and its writes to shared arrays.
     pub fn barrier(&self) {
-        self.emit(Statement::Barrier);
+        self.emit(Statement::Barrier { has_buffers: false });
+    }
+
+    /// A [`barrier`](Self::barrier) that waits for the workgroup's writes to buffers too.
+    pub fn memory_barrier(&self) {
+        self.emit(Statement::Barrier { has_buffers: true });
     }
 
     /// `value` in another lane. It takes [`Capabilities::subgroup`], and all lanes must run it.
@@ -275,7 +282,7 @@ impl SourceBuilder {
         self.native(NativeOp::LanesThatDiffer, RegisterType::U32, &[value, self.u32(mask)])
     }
 
-    /// A function of an `F32` to about an ulp, with subnormals as zeros. It takes [`Capabilities::ptx`].
+    /// A function of an `F32` to about an ulp, with subnormals as zeros. It takes [`Capabilities::ptx`], or for `Exp2` WGSL.
     pub fn estimate<'k>(&'k self, function: Estimate, value: Val<'k>) -> Val<'k> {
         self.native(NativeOp::Estimate(function), RegisterType::F32, &[value])
     }

@@ -143,7 +143,7 @@ impl<'a> Printer<'a> {
 
     fn body(&mut self) {
         let body = &self.module.body;
-        let is_barrier = |statement: &Statement| matches!(statement, Statement::Barrier);
+        let is_barrier = |statement: &Statement| matches!(statement, Statement::Barrier { .. });
         let (early, late) = body.split_at(body.iter().rposition(is_barrier).unwrap_or(0));
         // Where a branch after the last barrier meets an early return, PoCL sends every thread the way
         // that the first one went. One more barrier keeps the two apart.
@@ -158,7 +158,7 @@ impl<'a> Printer<'a> {
             }
         }
         if ends_in_barrier {
-            self.line(format!("end: {}", self.table.barrier));
+            self.line(format!("end: {}", self.table.barriers[0]));
         }
     }
 
@@ -189,6 +189,17 @@ impl<'a> Printer<'a> {
                 let (function, target) = (self.table.atomics[op as usize], self.element(address, 1));
                 self.define(result, &format!("{function}(&{target}, {})", self.term(value)));
             }
+            Statement::Matrix { op, ref results, ref operands, ref addresses } => {
+                let [results, operands] =
+                    [results, operands].map(|terms| Vec::from_iter(terms.iter().map(|&own| self.term(own))));
+                let array = addresses
+                    .first()
+                    .filter(|_| self.dialect == Dialect::Wgsl)
+                    .map(|own| &self.module.arrays[own.array]);
+                let width = array.map_or(1, |array| self.wgsl_width(array));
+                let elements = Vec::from_iter(addresses.iter().map(|&own| self.element(own, width)));
+                self.line(op.spell(self.dialect, &results, &operands, &elements, width));
+            }
             Statement::If(condition) => self.open(format!("if ({}) {{", self.term(condition))),
             Statement::Else => {
                 self.depth -= 1;
@@ -208,7 +219,7 @@ impl<'a> Printer<'a> {
             }
             Statement::Break => self.line("break;"),
             Statement::Return => self.line("return;"),
-            Statement::Barrier => self.line(self.table.barrier),
+            Statement::Barrier { has_buffers } => self.line(self.table.barriers[usize::from(has_buffers)]),
         }
     }
 
@@ -321,6 +332,9 @@ impl<'a> Printer<'a> {
             declared.chain(self.module.parameters.iter().copied()).any(|ty| ty == RegisterType::F64)
                 || body.contains(self.ty(RegisterType::F64))
                 || (self.dialect == Dialect::Wgsl && body.contains("lf)"));
+        if body.contains("coop_mat") {
+            self.line("enable f16, wgpu_cooperative_matrix;");
+        }
         match self.dialect {
             Dialect::Wgsl if doubles => self.line("enable wgpu_f64;"),
             Dialect::Wgsl => {}

@@ -1,6 +1,6 @@
 //! The instructions of a row program that are the same in every kernel that runs one.
 
-use fusor_core::ir::{EdgeRule, RegisterType, RowOp, RowValue, Unary};
+use fusor_core::ir::{EdgeRule, RegisterType, RowOp, RowValue, Storage, Unary};
 
 use super::{SourceBuilder, Val};
 
@@ -45,6 +45,11 @@ impl Val<'_> {
                 magnitude.min((len - 1) * 2 - magnitude)
             }
         }
+    }
+
+    /// What a load would give after a store of this value.
+    pub(crate) fn as_stored(self, storage: Storage) -> Self {
+        if let Storage::Word(_) = storage { self } else { self & ((1_u32 << (8 * storage.size())) - 1) }
     }
 
     /// This address as the result of a [`RowOp::Address`] of this type.

@@ -163,11 +163,12 @@ impl<'k> Splitter<'k> {
                 }
                 k.emit(Statement::End);
             }
+            Statement::Matrix { .. } => unreachable!("a device with tensor cores has 64-bit integers"),
             Statement::Else
             | Statement::KeepRolled
             | Statement::Break
             | Statement::Return
-            | Statement::Barrier => k.emit(statement.clone()),
+            | Statement::Barrier { .. } => k.emit(statement.clone()),
         }
     }
 

@@ -150,6 +150,26 @@ impl<'k> Val<'k> {
         self.builder.binary(Binary::Max, self, self.like(other))
     }
 
+    /// The greater float, in the device's own instruction. With a NaN it is either.
+    pub fn rough_max(self, other: Self) -> Self {
+        self.bare(Binary::Max, other)
+    }
+
+    /// Its size.
+    pub fn abs(self) -> Self {
+        self.builder.unary(Unary::Abs, self)
+    }
+
+    /// The square root of a float.
+    pub fn sqrt(self) -> Self {
+        self.builder.unary(Unary::Sqrt, self)
+    }
+
+    /// A float's quotient as arrays have it, which in WGSL is more exact than `/`.
+    pub fn quotient(self, divisor: Self) -> Self {
+        self.builder.binary(Binary::Div, self, divisor)
+    }
+
     /// Whether this float is NaN.
     pub fn is_nan(self) -> Self {
         self.builder.unary(Unary::IsNan, self)

@@ -11,6 +11,7 @@ use super::layout::{DimRole, LaunchTiling, VectorFit};
 use super::stages::Partials;
 use super::{Needs, RowKernel};
 use crate::Parameters;
+use crate::draft::reciprocal;
 use crate::kernel::{SourceBuilder, Val};
 
 /// An argument that numbers are divided by.
@@ -30,9 +31,9 @@ pub(super) enum RowArgument {
     /// Of a dimension.
     Extent(usize),
     Divisor(Divisor),
-    /// A `U32`: below 2^31, `n / divisor` is the high word of `2 * n * multiplier`, shifted right.
+    /// A `U32`: the first number of a divisor's [`reciprocal`].
     Multiplier(Divisor),
-    /// A `U32`: the count of that shift.
+    /// A `U32`: the second.
     Shift(Divisor),
     /// The tiles that a workgroup loops through.
     Steps,
@@ -73,12 +74,6 @@ impl RowArgument {
             _ => kernel.index,
         }
     }
-}
-
-/// The multiplier and the shift that divide by `divisor`.
-fn reciprocal(divisor: u64) -> (u64, u64) {
-    let shift = u128::from(divisor).next_power_of_two().ilog2();
-    ((1u128 << (31 + shift)).div_ceil(divisor.into()) as u64, shift.into())
 }
 
 fn list(kernel: &RowKernel, needs: &Needs) -> BTreeSet<RowArgument> {
@@ -176,8 +171,8 @@ pub(super) fn parameters(
             }
             RowArgument::Extent(dim) => dims[dim].extent(geometry) as u64,
             RowArgument::Divisor(divisor) => number(divisor),
-            RowArgument::Multiplier(divisor) => reciprocal(number(divisor)).0,
-            RowArgument::Shift(divisor) => reciprocal(number(divisor)).1,
+            RowArgument::Multiplier(divisor) => reciprocal(number(divisor))[0],
+            RowArgument::Shift(divisor) => reciprocal(number(divisor))[1],
             RowArgument::Steps => tiling.steps as u64,
             RowArgument::Ahead => tiling.ahead as u64,
             RowArgument::Origin(access) => {
@@ -211,23 +206,4 @@ pub(super) fn parameters(
         parameters.push(argument.ty(kernel), bits);
     }
     parameters
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_reciprocal_divides_every_number_below_the_limit() {
-        const LIMIT: u64 = 1 << 31;
-        let near_powers = (1..31).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]);
-        for divisor in (1..2000).chain(near_powers).chain([LIMIT - 1]) {
-            let (multiplier, shift) = reciprocal(divisor);
-            assert!(multiplier <= u32::MAX.into());
-            let last_multiple = (LIMIT - 1) / divisor * divisor;
-            for n in [0, divisor - 1, divisor, last_multiple - 1, last_multiple, LIMIT - 1] {
-                assert_eq!((2 * n * multiplier) >> 32 >> shift, n / divisor, "{n} / {divisor}");
-            }
-        }
-    }
 }

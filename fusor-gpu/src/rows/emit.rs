@@ -425,11 +425,7 @@ impl<'k> Thread<'k> {
             inner.memory.store(&inner.tile, &moving, rows, |store, point| inner.at(store.value, point));
             for (store, own) in staying.iter().zip(&variables) {
                 for (variable, point) in own.iter().zip(self.tile.points(rows)) {
-                    let next = inner.at(store.value, point);
-                    variable.set(match buffers[store.buffer].storage {
-                        Storage::Word(_) => next,
-                        narrow => next & ((1_u32 << (8 * narrow.size())) - 1),
-                    });
+                    variable.set(inner.at(store.value, point).as_stored(buffers[store.buffer].storage));
                 }
             }
         });

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fusor_core::ir::{Offsets, RegisterType, StageBuffer};
+use fusor_core::ir::{Offsets, StageBuffer};
 
 use super::Strip;
 use crate::kernel::{Val, Var};
@@ -19,7 +19,7 @@ pub(super) struct FieldValues<'k>(BTreeMap<Place, Val<'k>>);
 
 impl<'k> FieldVariables<'k> {
     pub fn new(strip: &Strip<'k>) -> Self {
-        let (k, mut variables) = (strip.numbers.k, BTreeMap::new());
+        let (k, mut variables) = (strip.draft.k, BTreeMap::new());
         for (field, window) in strip.pipeline.windows.iter().enumerate() {
             let zero = k.bits(strip.chain.fields[field].1.ty(), 0);
             for (cell, ages) in window {
@@ -37,7 +37,7 @@ impl<'k> FieldVariables<'k> {
 
     /// Ends a turn: each value becomes one turn older, and those of other threads' cells arrive.
     pub fn age(&self, strip: &Strip<'k>, FieldValues(values): &FieldValues<'k>) {
-        let (k, passed) = (strip.numbers.k, strip.pipeline.passed(strip.stream));
+        let (k, passed) = (strip.draft.k, strip.pipeline.passed(strip.stream));
         let shelves =
             Vec::from_iter(passed.iter().map(|place| k.shared(values[place].ty(), k.threads() as usize)));
         if !passed.is_empty() {
@@ -66,13 +66,8 @@ impl<'k> FieldValues<'k> {
         let stage = &strip.chain.stages[stage];
         for (store, values) in stage.stencil.program.stores.iter().zip(values.chunks(strip.cells.len())) {
             let StageBuffer::Field(field) = stage.buffers[store.buffer] else { continue };
-            let bits = 8 * strip.chain.fields[field].1.size();
             for (cell, &value) in strip.cells.iter().zip(values) {
-                let is_narrow = value.ty() == RegisterType::U32 && bits < 32;
-                self.0.insert(
-                    (field, cell.clone(), 0),
-                    if is_narrow { value & ((1_u32 << bits) - 1) } else { value },
-                );
+                self.0.insert((field, cell.clone(), 0), value.as_stored(strip.chain.fields[field].1));
             }
         }
     }

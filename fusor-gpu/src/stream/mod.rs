@@ -5,26 +5,23 @@ mod stage;
 mod zone;
 
 use fusor_core::Result;
-use fusor_core::ir::{BufferUse, Chain, Offsets, Pipeline, RegisterType, ShiftedTap, StageBuffer, Stream};
+use fusor_core::ir::{Chain, Offsets, Pipeline, RegisterType, ShiftedTap, StageBuffer, Stream};
 
 use self::fields::{FieldValues, FieldVariables};
 use self::stage::StageTurn;
 use self::zone::ClearZone;
-use crate::kernel::{KernelArray, Lanes, SourceBuilder, Val};
-use crate::printed::Numbers;
-use crate::{BufferSlot, Capabilities, GpuWork, LaunchList, rows};
+use crate::draft::KernelDraft;
+use crate::kernel::{Lanes, SourceBuilder, Val};
+use crate::{Capabilities, GpuWork, LaunchList, maps, rows};
 
 /// What stays the same through all of a thread's turns. Positions are unrolled, in `U32`s that wrap.
 struct Strip<'k> {
-    numbers: &'k Numbers<'k>,
+    draft: &'k KernelDraft<'k>,
     chain: &'k Chain,
     stream: &'k Stream,
     taps: Vec<Vec<ShiftedTap>>,
     pipeline: Pipeline,
     cells: Vec<Offsets>,
-    buffers: Vec<KernelArray<'k>>,
-    /// The type of addresses.
-    index: RegisterType,
     /// By axis, where the workgroup's first tile starts.
     corner: Vec<Val<'k>>,
     /// By axis, how far its cells start before a tile.
@@ -43,10 +40,13 @@ pub fn add(
 ) -> Result<()> {
     let threads: usize = stream.threads.iter().product();
     let k = &SourceBuilder::new(capabilities, threads as u32);
-    let numbers = &Numbers::new(k);
+    let draft = &KernelDraft::new(
+        k,
+        capabilities.index_type(chain.stages.iter().map(maps::reach).fold(0, usize::max))?,
+    );
     let along = |axis: usize| chain.tiles(axis).div_ceil(if axis == stream.axis { stream.tiles } else { 1 });
     let counts = Vec::from_iter((0..chain.tile.len()).map(along));
-    let strip = Strip::new(numbers, chain, stream, &counts);
+    let strip = Strip::new(draft, chain, stream, &counts);
     let variables = FieldVariables::new(&strip);
     let zone = ClearZone::new(&strip);
     k.keep_resident(stream.resident as u32);
@@ -58,53 +58,46 @@ pub fn add(
 
     let cell: GpuWork =
         chain.stages.iter().map(|own| rows::cell_work(&own.stencil.program, &own.stencil.geometry)).sum();
-    let moved = GpuWork::bytes(strip.buffers.iter().map(|buffer| buffer.storage().size()).sum());
+    let bound = chain.stages.iter().flat_map(|own| own.buffers.iter().zip(&own.stencil.program.buffers));
+    let moved = GpuWork::bytes(
+        bound.filter(|own| matches!(own.0, StageBuffer::Bound(_))).map(|own| own.1.storage.size()).sum(),
+    );
     let work = (cell + moved) * (threads * strip.cells.len() * (stream.tiles + strip.pipeline.warm_up));
     let name = format!(
         "{:?} cells to a thread, along axis {} for {} tiles",
         stream.cells, stream.axis, stream.tiles
     );
-    let slots = Vec::from_iter((0..strip.buffers.len()).map(BufferSlot::Task));
-    numbers.finish(launches, name, (counts.iter().product(), work), &slots).map(drop)
+    draft.finish(launches, name, counts.iter().product(), work)
 }
 
 impl<'k> Strip<'k> {
     /// `counts` are the workgroups along each axis.
-    fn new(numbers: &'k Numbers<'k>, chain: &'k Chain, stream: &'k Stream, counts: &[usize]) -> Self {
-        let (k, taps) = (numbers.k, chain.shifted_taps().expect("the planner has streamed it"));
-        let (mut bound, mut largest) = (Vec::<&BufferUse>::new(), 0);
-        for stage in &chain.stages {
-            let stencil = &stage.stencil;
-            for ((buffer, own), &span) in
-                stage.buffers.iter().zip(&stencil.program.buffers).zip(&stencil.geometry.spans)
-            {
-                bound.extend((*buffer == StageBuffer::Bound(bound.len())).then_some(own));
-                largest = largest.max(span).max(stage.extents().iter().product());
-            }
-        }
-        let buffers = bound.iter().map(|own| k.buffer(own.storage, own.written)).collect();
+    fn new(draft: &'k KernelDraft<'k>, chain: &'k Chain, stream: &'k Stream, counts: &[usize]) -> Self {
+        let (k, taps) = (draft.k, chain.shifted_taps().expect("the planner has streamed it"));
         let border = |axis| stream.border_and_tile(chain, &taps, axis).expect("the planner found a tile").0;
         let borders = Vec::from_iter((0..counts.len()).map(border));
 
         let (mut group, mut thread, mut tiles) = (k.flat_group(), k.thread(), k.u32(0));
-        k.return_if(group.ge(numbers.size(counts.iter().product())));
+        k.return_if(group.ge(draft.size(RegisterType::U32, counts.iter().product())));
         let (mut corner, mut within) = (vec![group; counts.len()], vec![group; counts.len()]);
         for axis in (0..counts.len()).rev() {
             let (mut tile, lane);
-            (group, tile) =
-                if axis == 0 { (group, group) } else { group.div_rem(numbers.size(counts[axis])) };
+            (group, tile) = if axis == 0 {
+                (group, group)
+            } else {
+                group.div_rem(draft.size(RegisterType::U32, counts[axis]))
+            };
             (thread, lane) = thread.div_rem(stream.threads[axis]);
             if axis == stream.axis {
-                let most = numbers.size(stream.tiles);
+                let most = draft.size(RegisterType::U32, stream.tiles);
                 tile = tile * most;
-                tiles = most.min(numbers.size(chain.tiles(axis)) - tile);
+                tiles = most.min(draft.size(RegisterType::U32, chain.tiles(axis)) - tile);
             }
             (corner[axis], within[axis]) =
                 (tile * chain.tile[axis], lane * stream.cells[axis] - borders[axis]);
         }
-        let index = if largest > i32::MAX as usize { RegisterType::U64 } else { RegisterType::U32 };
         let (pipeline, cells) = (Pipeline::new(chain, &taps, stream), stream.own_cells());
-        Self { numbers, chain, stream, taps, pipeline, cells, buffers, index, corner, borders, within, tiles }
+        Self { draft, chain, stream, taps, pipeline, cells, corner, borders, within, tiles }
     }
 
     /// Where the tile starts along `axis` that is this many on from the workgroup's first.
@@ -118,14 +111,14 @@ impl<'k> Strip<'k> {
 
     /// Runs each stage once. `tile` is that of the last result, and is negative while the pipeline fills.
     fn take_turn(&self, tile: Val<'k>, zone: Option<&ClearZone>, fields: &mut FieldValues<'k>) {
-        let k = self.numbers.k;
+        let k = self.draft.k;
         // Loads from memory go first, and stay out of the branch, so that nothing waits for them in this turn.
         let (loaders, readers): (Vec<_>, Vec<_>) =
             (0..self.taps.len()).partition(|&stage| self.taps[stage].is_empty());
         let run = |stages: &[usize], zone: Option<&ClearZone>, mut fields: FieldValues<'k>| {
             let mut all = Lanes::new();
             for &stage in stages {
-                let values = StageTurn::new(self, stage, tile, zone, &fields).compute();
+                let values = StageTurn::new(self, stage, tile).compute(zone, &fields);
                 fields.set(self, stage, &values);
                 all.extend(values);
             }
@@ -151,7 +144,7 @@ impl<'k> Strip<'k> {
         for stage in loaders.into_iter().chain(readers) {
             let own = Vec::from_iter(values.by_ref().take(self.types(stage).count()));
             fields.set(self, stage, &own);
-            StageTurn::new(self, stage, tile, None, fields).store(&own);
+            StageTurn::new(self, stage, tile).store(&own);
         }
     }
 

@@ -56,7 +56,7 @@ impl ClearZone {
 
     /// Whether every stage of the whole workgroup is within it, in the turn whose last result is in this `tile`.
     pub fn holds<'k>(&self, strip: &Strip<'k>, tile: Val<'k>) -> Val<'k> {
-        let (k, leads) = (strip.numbers.k, &strip.pipeline.leads);
+        let (k, leads) = (strip.draft.k, &strip.pipeline.leads);
         let (last, first) =
             leads.iter().fold((0, 0), |(least, most), &lead| (lead.min(least), lead.max(most)));
         self.0.iter().enumerate().fold(k.bits(RegisterType::Bool, 1), |holds, (axis, zone)| {
@@ -65,7 +65,8 @@ impl ClearZone {
                 if axis == strip.stream.axis { first.abs_diff(last) * strip.chain.tile[axis] } else { 0 };
             let room = (zone.len() + 1).saturating_sub(strip.stream.width(axis) + spread);
             let start = strip.start(axis, tile + last) - strip.borders[axis];
-            holds & (start - strip.numbers.u32(zone.start as usize)).lt(strip.numbers.size(room))
+            holds
+                & (start - strip.draft.u32(zone.start as usize)).lt(strip.draft.size(RegisterType::U32, room))
         })
     }
 }

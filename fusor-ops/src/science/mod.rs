@@ -10,6 +10,7 @@ mod sampling;
 pub mod signal;
 pub mod sparse;
 pub mod special;
+mod tridiagonal;
 
 use std::fmt::Display;
 
@@ -17,6 +18,7 @@ use fusor_core::{DType, Result};
 
 pub use self::cosine::{Norm, Trigonometric};
 pub use self::sampling::Replace;
+pub use self::tridiagonal::solve_tridiagonal;
 use crate::check::invalid;
 use crate::tracing::Status;
 use crate::{Exact, Tensor, transform};

@@ -93,7 +93,9 @@ impl Batch {
         results.iter().try_for_each(|ty| checked_len(&ty.shape).map(drop))?;
         let (shape, as_it_is) = (&results[0].shape, || operands.to_vec());
         let (op, operands) = match line.op {
-            Op::Map(_) => (line.op.clone(), Self::aligned(operands, types, shape.len() - 1)?),
+            Op::Map(_) | Op::Task(TaskOp::Attention(_)) => {
+                (line.op.clone(), Self::aligned(operands, types, shape.len() - 1)?)
+            }
             Op::View(ref map) => {
                 let mut map = (**map).clone();
                 map.starts.insert(0, 0);
@@ -129,7 +131,22 @@ impl Batch {
             Op::Task(TaskOp::Factor(..)) => {
                 (line.op.clone(), [&self.spread_all(&operands[..2], types)?, &operands[2..]].concat())
             }
-            Op::Task(TaskOp::Kernel(_)) => return self.one_by_one(line, operands, types),
+            Op::Task(TaskOp::Convolve(_)) if operands[0].rank() == types[0].shape.len() => {
+                let (images, result) = (&types[1].shape, &line.results[0]);
+                let merged = Type {
+                    dtype: result.dtype,
+                    shape: [&result.shape[..2], &[self.size * images[0]], &result.shape[3..]].concat().into(),
+                };
+                let all = [
+                    operands[0].clone(),
+                    operands[1].reshape(&[&[self.size * images[0]], &images[1..]].concat())?,
+                ];
+                let sums = apply(self.device, &line.op, &all, &[merged])?.remove(0);
+                return Ok(vec![sums.reshape(&sums.shape_with(2, &[self.size, images[0]]))?.move_axis(2, 0)]);
+            }
+            Op::Task(TaskOp::Kernel(_) | TaskOp::Convolve(_) | TaskOp::SparseProduct) => {
+                return self.one_by_one(line, operands, types);
+            }
             Op::Task(TaskOp::Loop(ref repeated)) => return self.repeat(repeated, operands, types),
             Op::Call(ref callee) => return self.run(callee, as_it_is()),
             Op::Mark(ref mark) => return self.mark(mark, line, operands, types),

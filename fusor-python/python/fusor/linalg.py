@@ -14,7 +14,8 @@ from fusor._shapes import matrix_transpose
 __all__ = [
     "LinAlgError", "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "expm", "inv",
     "lstsq", "lu", "matmul", "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "norm", "outer", "pinv",
-    "qr", "slogdet", "solve", "solve_triangular", "svd", "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
+    "qr", "slogdet", "solve", "solve_triangular",
+    "solve_tridiagonal", "svd", "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
 
 
@@ -58,6 +59,11 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> ndarray:
 def solve_triangular(a: ArrayLike, b: ArrayLike, *, lower: bool = False) -> ndarray:
     """`solve`, reading only one triangle of `a`, as in SciPy."""
     return ops.solve_triangular(*promoted(a, b, inexact=True), lower)
+
+
+def solve_tridiagonal(lower: ArrayLike, diagonal: ArrayLike, upper: ArrayLike, b: ArrayLike, /) -> ndarray:
+    """Solves tridiagonal systems along the last axis. `lower` and `upper` are one element shorter than the others."""
+    return ops.solve_tridiagonal(*promoted(lower, diagonal, upper, b, inexact=True))
 
 
 def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[ndarray, ndarray, ndarray, ndarray]:

@@ -35,6 +35,7 @@ operations! {
 
     solve(a: In, b: In) = a.solve(FactorJob::Solve, &b)?;
     solve_triangular(a: In, b: In, is_lower: bool) = a.solve(FactorJob::SolveTriangular { is_lower }, &b)?;
+    solve_tridiagonal(lower: In, diagonal: In, upper: In, b: In) = fusor_ops::science::solve_tridiagonal([&lower, &diagonal, &upper], &b)?;
     lstsq(a: In, b: In, tolerance: Option<f64>) = a.lstsq(&b, tolerance)?;
     inv(a: In) = a.first_result(FactorJob::Inverse)?;
     pinv(a: In, tolerance: Option<f64>) = a.pinv(tolerance)?;

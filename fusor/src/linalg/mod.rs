@@ -5,9 +5,10 @@
 //! Products, [`trace`] and the norms are recorded and fused like any operation. The factorisations,
 //! and the functions that solve with them, need the default feature `linalg` and work differently:
 //!
-//! - They run at once, on the host, in double precision whatever the element type. The matrices of a
-//!   batch are shared among the CPU's threads, and so are the columns of a large LU or Cholesky factorisation.
-//! - **From a GPU, the operands are downloaded and the results uploaded**, which
+//! - They run at once, and wait for the device. Matrices of up to 32 × 32 are worked in double precision
+//!   where the device has it, and larger ones of `f32` in single. All other jobs are in double.
+//! - A GPU does the usual jobs on real matrices itself. For the rest, and for a matrix that is nearly singular,
+//!   **the operands are downloaded and the results uploaded**, which
 //!   [`Device::stats`](crate::Device::stats) counts and a profile shows. Results are on the operands' device.
 //! - A matrix that has no answer is an [`Error::Linalg`](crate::Error::Linalg) that gives its place in
 //!   the batch. So is a NaN or infinity, except in the solvers of square systems and the
@@ -33,6 +34,6 @@ pub use factor::*;
 #[doc(inline)]
 pub use fusor_ops::MatrixNorm;
 pub use norm::{matrix_norm, norm, norm_with};
-pub use product::{cross, dot, einsum, expm, kron, matrix_power, outer, trace, vdot};
+pub use product::{cross, dot, einsum, expm, kron, matrix_power, outer, solve_tridiagonal, trace, vdot};
 #[cfg(feature = "linalg")]
 pub use solve::*;

@@ -133,4 +133,20 @@ wrappers! {
     /// # Errors
     /// If the matrices are not square. In a traced closure, if a norm is above 2³².
     pub fn expm<T: Inexact>(a: &Array<T>) -> Result<Array<T>> = a.tensor.expm();
+
+    /// Solves tridiagonal systems, which lie along the last axis. The other axes broadcast. Rows are exchanged as in LAPACK, so the
+    /// diagonal need not dominate. The systems run side by side, and the rows of one in turn.
+    ///
+    /// ```
+    /// # use fusor::{linalg, prelude::*};
+    /// let (beside, diagonal) = (Array::full([2], -1.0f32)?, Array::full([3], 2.0)?);
+    /// let x = linalg::solve_tridiagonal(&beside, &diagonal, &beside, &Array::from_slice(&[0.0, 0.0, 4.0], [3])?)?;
+    /// assert_eq!(x.round().to_vec()?, [1.0, 2.0, 3.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `diagonal` is not as long as `b`, `lower` and `upper` are not one shorter, or a pivot is 0. It waits to check that.
+    pub fn solve_tridiagonal<T: Inexact>(lower: &Array<T>, diagonal: &Array<T>, upper: &Array<T>, b: &Array<T>) -> Result<Array<T>> =
+        fusor_ops::science::solve_tridiagonal([&lower.tensor, &diagonal.tensor, &upper.tensor], &b.tensor);
 }

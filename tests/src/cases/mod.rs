@@ -7,6 +7,7 @@ mod archives;
 mod arrays;
 mod chains;
 mod compiled;
+mod contractions;
 mod counts;
 mod derivatives;
 mod display;
@@ -24,6 +25,12 @@ mod fast_maths;
 mod faults;
 mod files;
 mod indexing;
+#[cfg(feature = "linalg")]
+mod large_matrices;
+#[cfg(not(feature = "linalg"))]
+mod large_matrices {
+    pub const CASES: &[super::Case] = &[];
+}
 mod layouts;
 mod load;
 mod loops;
@@ -63,6 +70,8 @@ groups! {
     derivatives,
     chains,
     nn,
+    contractions,
+    large_matrices,
     science,
     sparse,
     counts,

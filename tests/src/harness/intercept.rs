@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fusor::{Placement, Result};
-use fusor_core::ir::{Target, Task};
+use fusor_core::ir::{Factor, Target, Task};
 use fusor_core::runtime::{Binding, Executor, KernelReport, Launch, Memory, Pending, Prepared};
 
 /// The calls that a test may change. Each is given the real executor.
@@ -80,6 +80,10 @@ impl<H: Hooks> Executor for Intercepted<H> {
 
     fn prepare(&self, task: &Task) -> Result<Box<dyn Prepared>> {
         self.hooks.prepare(&self.real, task)
+    }
+
+    fn prepare_attempt(&self, task: &Factor) -> Result<Option<Box<dyn Prepared>>> {
+        self.real.prepare_attempt(task)
     }
 
     fn submit(&self) -> Result<()> {

@@ -13,7 +13,8 @@ mod tiles;
 use std::ops::Range;
 
 use self::link::Link;
-use super::builder::{Lowered, position_or_push};
+use super::builder::position_or_push;
+use super::joining::{Candidate, Joined, SlotUse};
 use super::order::Footing;
 use super::{Action, Place};
 use crate::ir::{Chain, Shape, Stage, StageBuffer, Storage, Target, Task, TileOrder, Tiles};
@@ -26,24 +27,6 @@ const WORTHWHILE: f64 = 0.9;
 /// A launch whose results are this many times smaller than a grid may move before the chain that it is in the middle of.
 const SMALL_SHARE: usize = 16;
 
-/// A launch of the plan.
-pub(super) struct Candidate<'a> {
-    pub footing: &'a Footing,
-    /// Its row program, with the extents from before any axes were merged.
-    pub rows: Option<(&'a Lowered, &'a [usize])>,
-    /// Whether it updates an array.
-    pub has_base: bool,
-}
-
-/// What is known of a slot.
-pub(super) struct SlotUse {
-    pub bytes: usize,
-    /// How many launches have run before nothing needs it.
-    pub until: usize,
-    /// The extents and storage of a row-major array at its start.
-    pub array: Option<(Shape, Storage)>,
-}
-
 /// What a chain does besides its stages' reading and writing of fields.
 struct Work {
     /// By stage, for one element.
@@ -52,16 +35,6 @@ struct Work {
     written_bytes: usize,
     /// The bytes of each cell that several stages read from memory, and that the cache should hold too.
     reread_size: usize,
-}
-
-/// Some launches as one.
-pub(super) struct Joined {
-    /// In order. Any between them must run before the chain.
-    pub launches: Vec<usize>,
-    pub action: Action<Task>,
-    pub footing: Footing,
-    /// The slots that no longer exist.
-    pub fields: Vec<usize>,
 }
 
 struct Joiner<'a> {
@@ -82,7 +55,7 @@ pub(super) fn chains(
     let mut joiner = Joiner { slots, target, tiles, run: Vec::new(), joined: Vec::new() };
     // By slot: its extents, if the run has written it.
     let mut written: Vec<Option<&[usize]>> = vec![None; slots.len()];
-    for (number, &Candidate { footing, rows, has_base }) in launches.iter().enumerate() {
+    for (number, &Candidate { footing, rows, has_base, .. }) in launches.iter().enumerate() {
         let bytes = |list: &[usize]| list.iter().map(|&slot| slots[slot].bytes).sum::<usize>();
         let link = rows
             .filter(|_| !has_base && bytes(&footing.writes) + bytes(&footing.reads) > target.cached_bytes)

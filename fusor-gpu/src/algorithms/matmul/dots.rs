@@ -4,7 +4,7 @@
 use fusor_core::Result;
 use fusor_core::ir::{Matmul, Reduction, RegisterType, Storage};
 
-use super::{MatmulSignature, ProductView, has_vectors, matrices};
+use super::{MatmulSignature, ProductView, has_vectors, matrices, narrow, sum_type, widen};
 use crate::algorithms::team::Monoid;
 use crate::algorithms::workgroup;
 use crate::kernel::{SourceBuilder, Val};
@@ -104,7 +104,7 @@ impl Dots {
             (right, task.n, right.column_stride, right.row_stride),
         ];
         let vectors = sides.iter().all(|&(side, lines, line_stride, depth_stride)| {
-            has_vectors(side, depth_stride, task.k, if lines == 1 { 0 } else { line_stride })
+            has_vectors(side, 4, depth_stride, task.k, if lines == 1 { 0 } else { line_stride })
         });
         // The larger input decides which way neighbouring threads go.
         let (_, lines, line_stride, depth_stride) = sides[usize::from(task.n > task.m)];
@@ -128,8 +128,11 @@ impl Dots {
     pub fn part_len(&self, capabilities: &Capabilities, task: &Matmul) -> usize {
         // Bounding each serial run bounds the rounding error of a long dot product.
         const MOST_STEPS: usize = 256;
+        const FEWEST_STEPS: usize = 16;
+        const GROUPS_PER_UNIT: usize = 16;
         let step = self.teams.size * self.lanes * UNROLL;
-        super::part_len(capabilities, task, self.groups(task), 16, step).min(MOST_STEPS * step)
+        let parts = (capabilities.compute_units as usize * GROUPS_PER_UNIT / self.groups(task)).max(1);
+        task.k.div_ceil(step).div_ceil(parts).clamp(FEWEST_STEPS, MOST_STEPS) * step
     }
 }
 
@@ -145,38 +148,31 @@ impl KernelSpec for (Dots, MatmulSignature) {
         let result = group * teams.count() + team;
         let lines = product.lines_of(result.min(results - 1));
 
-        let sum = teams.sum(signature.ty(), start, end, lanes, |sum, depth| {
+        let sum = teams.sum(sum_type(signature.input), start, end, lanes, |sum, depth| {
             let [left, right] = lines.map(|line| line.load(depth, lanes));
             left.into_iter()
                 .zip(right)
-                .fold(sum, |sum, (a, b)| signature.widen(a).mul_add(signature.widen(b), sum))
+                .fold(sum, |sum, (a, b)| widen(signature.input, a).mul_add(widen(signature.input, b), sum))
         });
         k.when(member.eq(0) & result.lt(results), || {
-            product.output.store(part * results + result, signature.narrow(sum))
+            product.output.store(part * results + result, narrow(signature.output, sum))
         });
         k.finish()
     }
 }
 
-/// Adds the kernel that sums the `parts` of each of `results` elements into the task's output.
+/// Adds the kernel that sums the `parts` of each of `results` elements, from one of the `buffers` to the other.
 pub fn add_sum(
     launches: &mut LaunchList,
     capabilities: &Capabilities,
     signature: MatmulSignature,
-    parts: usize,
-    results: usize,
-    input: BufferSlot,
+    [parts, results]: [usize; 2],
+    buffers: [BufferSlot; 2],
 ) -> Result<()> {
     let teams = Teams::new(capabilities, results, parts, results == 1);
     let grid = capabilities.flat_grid(results.div_ceil(teams.count()))?;
     let parameters = Parameters::of(signature.index, [parts, results]);
-    launches.add(
-        "matmul: sum the parts",
-        SumParts(teams, signature),
-        grid,
-        &[input, BufferSlot::Task(2)],
-        parameters,
-    );
+    launches.add("matmul: sum the parts", SumParts(teams, signature), grid, &buffers, parameters);
     Ok(())
 }
 
@@ -193,10 +189,10 @@ impl KernelSpec for SumParts {
         let [team, member] = teams.place(k, signature.index);
         let result = k.flat_group().cast(signature.index) * teams.count() + team;
         let first = result.min(results - 1);
-        let sum = teams.sum(signature.ty(), parts.like(0), parts, 1, |sum, part| {
+        let sum = teams.sum(sum_type(signature.input), parts.like(0), parts, 1, |sum, part| {
             sum + input.load(first + part * results)
         });
-        k.when(member.eq(0) & result.lt(results), || output.store(result, signature.narrow(sum)));
+        k.when(member.eq(0) & result.lt(results), || output.store(result, narrow(signature.output, sum)));
         k.finish()
     }
 }

@@ -7,87 +7,139 @@
 //! A result with too few tiles to fill the device splits the contracted axis, and a second kernel
 //! adds up the parts. So does one whose sums would keep a workgroup busy for too long.
 
+pub mod attention;
 mod dots;
+mod ends;
 mod shallow;
+mod slab;
+mod source;
 mod tiled;
+mod tiling;
 
-use fusor_core::ir::{Matmul, Matrices, RegisterType, Storage, Unary};
+use fusor_core::ir::{
+    Contraction, Matmul, Matrices, ProductSink, ProductSource, RegisterType, StageBuffer, Storage, Unary,
+};
 use fusor_core::{DType, Result};
 
 use self::dots::Dots;
+use self::ends::Destination;
 use self::shallow::Shallow;
-use self::tiled::Tiled;
+use self::tiling::Tiling;
 use crate::kernel::{IntoVal, KernelArray, Lanes, SourceBuilder, Val};
-use crate::{BufferSlot, Capabilities, GpuWork, LaunchList, Parameters};
-
-enum MatmulMethod {
-    Shallow(Shallow),
-    Dots(Dots),
-    Tiled(Tiled),
-}
-
-impl MatmulMethod {
-    fn new(capabilities: &Capabilities, task: &Matmul) -> Self {
-        let thin = task.m.min(task.n) <= 2 || task.m.max(task.n) <= 8;
-        let tiled = || if thin { None } else { Tiled::new(capabilities, task).map(Self::Tiled) };
-        let dots = || Self::Dots(Dots::new(capabilities, task));
-        Shallow::new(task).map(Self::Shallow).or_else(tiled).unwrap_or_else(dots)
-    }
-}
+use crate::{BufferSlot, Capabilities, GpuWork, LaunchList, Parameters, rows};
 
 pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Matmul) -> Result<()> {
-    let method = MatmulMethod::new(capabilities, task);
-    // A workgroup's work is for each step along the contracted axis.
-    let (groups, work, part_len) = match method {
-        MatmulMethod::Shallow(shallow) => {
-            (shallow.groups(capabilities, task), shallow.work(capabilities, task), task.k)
-        }
-        MatmulMethod::Dots(dots) => (dots.groups(task), dots.work(task), dots.part_len(capabilities, task)),
-        MatmulMethod::Tiled(tiled) => {
-            (tiled.groups(task), tiled.work(task), tiled.part_len(capabilities, task))
-        }
-    };
-    let parts = task.k.div_ceil(part_len);
-
-    let results = matrices(task) * task.m * task.n;
-    let spans = [(&task.left, task.m, task.k), (&task.right, task.k, task.n)].map(|(side, rows, columns)| {
-        let batch = task.batch.iter().zip(&side.batch_strides).map(|(extent, stride)| (extent - 1) * stride);
-        side.offset + batch.sum::<usize>() + (rows - 1) * side.row_stride + (columns - 1) * side.column_stride
-    });
-    let index = capabilities.index_type(spans[0].max(spans[1]).max(parts * results).max(task.k))?;
-    let wide = if task.dtype == DType::F64 { DType::F64 } else { DType::F32 };
-    let (output, slot) = match parts {
-        1 => (task.dtype, BufferSlot::Task(2)),
-        _ => (wide, launches.add_scratch(parts * results * wide.size())),
-    };
-
-    let signature = MatmulSignature { input: task.dtype, output, index, batch_axes: task.batch.len() };
-    let (buffers, parameters) =
-        ([BufferSlot::Task(0), BufferSlot::Task(1), slot], parameters(task, index, part_len));
-    let grid = capabilities.flat_grid(groups * parts)?;
-    match method {
-        MatmulMethod::Shallow(shallow) => {
-            launches.add("matmul by short sums", (shallow, signature), grid, &buffers, parameters);
-        }
-        MatmulMethod::Dots(dots) => {
-            launches.add("matmul by dot products", (dots, signature), grid, &buffers, parameters);
-        }
-        MatmulMethod::Tiled(tiled) => {
-            launches.add(tiled.name(), (tiled, signature), grid, &buffers, parameters)
-        }
+    let (shallow, plain) = (Shallow::new(task), Contraction::plain(task.clone()));
+    let is_thin = task.m.min(task.n) <= 2 || task.m.max(task.n) <= 8;
+    if shallow.is_none() && !is_thin && Tiling::new(capabilities, &plain, true).is_some() {
+        return add_contraction(launches, capabilities, &plain);
     }
-    launches.weigh_groups(work * part_len.min(task.k));
-    if parts > 1 {
-        dots::add_sum(
+    let dots = Dots::new(capabilities, task);
+    let part_len = if shallow.is_some() { task.k } else { dots.part_len(capabilities, task) };
+    in_parts(launches, capabilities, &plain, part_len, |launches, partials| {
+        let (parts, (slot, output)) =
+            (task.k.div_ceil(part_len), partials.unwrap_or((BufferSlot::Task(2), task.dtype)));
+        let reach = task.span(0).max(task.span(1)).max(parts * matrices(task) * task.m * task.n).max(task.k);
+        let index = capabilities.index_type(reach)?;
+        let signature = MatmulSignature { input: task.dtype, output, index, batch_axes: task.batch.len() };
+        let (buffers, parameters) =
+            ([BufferSlot::Task(0), BufferSlot::Task(1), slot], parameters(task, index, part_len));
+        // A workgroup's work is for each step along the contracted axis.
+        let work = if let Some(shallow) = shallow {
+            let grid = capabilities.flat_grid(shallow.groups(capabilities, task))?;
+            launches.add("matmul by short sums", (shallow, signature), grid, &buffers, parameters);
+            shallow.work(capabilities, task)
+        } else {
+            let grid = capabilities.flat_grid(dots.groups(task) * parts)?;
+            launches.add("matmul by dot products", (dots, signature), grid, &buffers, parameters);
+            dots.work(task)
+        };
+        launches.weigh_groups(work * part_len.min(task.k));
+        Ok(())
+    })
+}
+
+pub fn add_contraction(
+    launches: &mut LaunchList,
+    capabilities: &Capabilities,
+    task: &Contraction,
+) -> Result<()> {
+    let tiling = Tiling::new(capabilities, task, true).expect("the least tile fits 16 threads");
+    in_parts(launches, capabilities, task, tiling.part_len, |launches, partials| {
+        tiled::add(
             launches,
             capabilities,
-            MatmulSignature { input: wide, output: task.dtype, index, batch_axes: 0 },
-            parts,
-            results,
-            slot,
-        )?;
+            (task, &tiling),
+            partials.map_or(Destination::Sink, |(slot, dtype)| Destination::Partials(slot, dtype)),
+        )
+    })
+}
+
+/// Adds the kernel for `target -= product`. The target has contiguous rows in the launch's first buffer, and the operands are in these `entries`.
+pub(super) fn subtract(
+    launches: &mut LaunchList,
+    capabilities: &Capabilities,
+    product: Matmul,
+    entries: [usize; 2],
+    target: &Matrices,
+) -> Result<()> {
+    let task = Contraction { sources: entries.map(ProductSource::Stored), ..Contraction::plain(product) };
+    let tiling = Tiling::new(capabilities, &task, false).expect("the least tile fits 16 threads");
+    tiled::add(launches, capabilities, (&task, &tiling), Destination::TakenFrom(target))
+}
+
+/// Adds the kernel of `multiply`. If the sums have several parts, it is told where to leave them, and further kernels add them up.
+fn in_parts(
+    launches: &mut LaunchList,
+    capabilities: &Capabilities,
+    Contraction { product, sink, .. }: &Contraction,
+    part_len: usize,
+    multiply: impl FnOnce(&mut LaunchList, Option<(BufferSlot, DType)>) -> Result<()>,
+) -> Result<()> {
+    let (parts, results) = (product.k.div_ceil(part_len), matrices(product) * product.m * product.n);
+    if parts == 1 {
+        return multiply(launches, None);
     }
-    Ok(())
+    let wide = if product.dtype == DType::F64 { DType::F64 } else { DType::F32 };
+    let partials = launches.add_scratch(parts * results * wide.size());
+    multiply(launches, Some((partials, wide)))?;
+    let index = capabilities.index_type(parts * results)?;
+    let signature = MatmulSignature { input: wide, output: product.dtype, index, batch_axes: 0 };
+    let whole = match sink {
+        &ProductSink::Stored(entry) => BufferSlot::Task(entry),
+        ProductSink::Mapped(_) => launches.add_scratch(results * product.dtype.size()),
+    };
+    dots::add_sum(launches, capabilities, signature, [parts, results], [partials, whole])?;
+    let ProductSink::Mapped(stage) = sink else { return Ok(()) };
+    let slot = |buffer: &StageBuffer| {
+        if let &StageBuffer::Bound(entry) = buffer { BufferSlot::Task(entry) } else { whole }
+    };
+    let slots = stage.buffers.iter().map(slot).collect();
+    rows::add_stages(launches, &stage.stencil.program, &stage.stencil.geometry, slots, capabilities)
+}
+
+/// The type of the products and sums.
+fn sum_type(dtype: DType) -> RegisterType {
+    if dtype == DType::F64 { RegisterType::F64 } else { RegisterType::F32 }
+}
+
+fn widen(dtype: DType, stored: Val<'_>) -> Val<'_> {
+    match dtype {
+        DType::F16 => stored.builder().unary(Unary::FromHalf, stored),
+        DType::BF16 => (stored << 16).bitcast(RegisterType::F32),
+        _ => stored,
+    }
+}
+
+fn narrow(dtype: DType, sum: Val<'_>) -> Val<'_> {
+    match dtype {
+        DType::F16 => sum.builder().unary(Unary::ToHalf, sum),
+        DType::BF16 => {
+            let bits = sum.bitcast(RegisterType::U32);
+            sum.is_nan().select(bits.like(0x7fc0), (bits + 0x7fff + (bits >> 16 & 1)) >> 16)
+        }
+        _ => sum,
+    }
 }
 
 fn matrices(task: &Matmul) -> usize {
@@ -96,8 +148,7 @@ fn matrices(task: &Matmul) -> usize {
 
 /// The work of `products` terms of sums, whose factors take `loads` elements from memory.
 fn work(task: &Matmul, products: usize, loads: usize) -> GpuWork {
-    let ty = if task.dtype == DType::F64 { RegisterType::F64 } else { RegisterType::F32 };
-    GpuWork::instructions(products, ty) + GpuWork::bytes(task.dtype.size()) * loads
+    GpuWork::instructions(products, sum_type(task.dtype)) + GpuWork::bytes(task.dtype.size()) * loads
 }
 
 /// The work of a library's product, whose tiles are taken to be at least 64 wide.
@@ -106,24 +157,13 @@ pub fn library_work(task: &Matmul) -> GpuWork {
     work(task, SIDE * SIDE, SIDE) * task.m.div_ceil(SIDE) * task.n.div_ceil(SIDE) * task.k * matrices(task)
 }
 
-/// The length of each part of the contracted axis: a multiple of `step`, which one loop iteration covers.
-fn part_len(
-    capabilities: &Capabilities,
-    task: &Matmul,
-    groups: usize,
-    wanted_per_unit: usize,
-    step: usize,
-) -> usize {
-    const FEWEST_STEPS: usize = 16;
-    let parts = (capabilities.compute_units as usize * wanted_per_unit / groups).max(1);
-    let most_steps = capabilities.max_loop_iterations.map_or(usize::MAX, |limit| limit as usize / 2);
-    task.k.div_ceil(step).div_ceil(parts).max(FEWEST_STEPS).min(most_steps) * step
-}
-
-/// Whether runs of four elements along an axis of this `stride` and `extent` are aligned vectors.
-fn has_vectors(side: &Matrices, stride: usize, extent: usize, other_stride: usize) -> bool {
+/// Whether runs of so many `lanes` along an axis of this `stride` and `extent` are aligned vectors.
+fn has_vectors(side: &Matrices, lanes: usize, stride: usize, extent: usize, other_stride: usize) -> bool {
     stride == 1
-        && [side.offset, extent, other_stride].iter().chain(&side.batch_strides).all(|n| n.is_multiple_of(4))
+        && [side.offset, extent, other_stride]
+            .iter()
+            .chain(&side.batch_strides)
+            .all(|n| n.is_multiple_of(lanes))
 }
 
 fn parameters(task: &Matmul, index: RegisterType, part_len: usize) -> Parameters {
@@ -138,39 +178,13 @@ fn parameters(task: &Matmul, index: RegisterType, part_len: usize) -> Parameters
         )
 }
 
-/// What every kind of kernel takes.
+/// What the kernels without tiles take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct MatmulSignature {
     input: DType,
     output: DType,
     index: RegisterType,
     batch_axes: usize,
-}
-
-impl MatmulSignature {
-    /// The type of the products and sums.
-    fn ty(self) -> RegisterType {
-        if self.input == DType::F64 { RegisterType::F64 } else { RegisterType::F32 }
-    }
-
-    fn widen(self, stored: Val<'_>) -> Val<'_> {
-        match self.input {
-            DType::F16 => stored.builder().unary(Unary::FromHalf, stored),
-            DType::BF16 => (stored << 16).bitcast(RegisterType::F32),
-            _ => stored,
-        }
-    }
-
-    fn narrow(self, sum: Val<'_>) -> Val<'_> {
-        match self.output {
-            DType::F16 => sum.builder().unary(Unary::ToHalf, sum),
-            DType::BF16 => {
-                let bits = sum.bitcast(RegisterType::U32);
-                sum.is_nan().select(bits.like(0x7fc0), (bits + 0x7fff + (bits >> 16 & 1)) >> 16)
-            }
-            _ => sum,
-        }
-    }
 }
 
 /// One input, as lines along the contracted axis: the left's rows, or the right's columns.

@@ -3,7 +3,7 @@
 
 use fusor_core::ir::Matmul;
 
-use super::{MatmulSignature, ProductView, has_vectors, matrices};
+use super::{MatmulSignature, ProductView, has_vectors, matrices, narrow, sum_type, widen};
 use crate::algorithms::workgroup;
 use crate::kernel::{Lanes, SourceBuilder, Val};
 use crate::{Capabilities, GpuWork, KernelSource, KernelSpec};
@@ -21,7 +21,7 @@ pub struct Shallow {
 impl Shallow {
     pub fn new(task: &Matmul) -> Option<Self> {
         let lanes = [(&task.left, task.k), (&task.right, task.n)].map(|(side, columns)| {
-            if has_vectors(side, side.column_stride, columns, side.row_stride) { 4 } else { 1 }
+            if has_vectors(side, 4, side.column_stride, columns, side.row_stride) { 4 } else { 1 }
         });
         (task.k <= FEW && task.m.min(task.n) <= FEW).then_some(Self { depth: task.k, lanes })
     }
@@ -46,14 +46,19 @@ impl KernelSpec for (Shallow, MatmulSignature) {
         let [left, right] = product.lines_of(result);
 
         let factors: Vec<Val> = (0..depth).step_by(lanes[0]).flat_map(|i| left.load(i, lanes[0])).collect();
-        let zeros = Lanes::from_elem(k.constant(signature.ty(), 0), lanes[1]);
+        let zeros = Lanes::from_elem(k.constant(sum_type(signature.input), 0), lanes[1]);
         let sums = factors.into_iter().enumerate().fold(zeros, |sums, (i, factor)| {
             let terms = right.load(i, lanes[1]).into_iter().zip(sums);
-            terms.map(|(other, sum)| signature.widen(factor).mul_add(signature.widen(other), sum)).collect()
+            terms
+                .map(|(other, sum)| {
+                    widen(signature.input, factor).mul_add(widen(signature.input, other), sum)
+                })
+                .collect()
         });
-        product
-            .output
-            .store_vector(result, &sums.into_iter().map(|sum| signature.narrow(sum)).collect::<Lanes>());
+        product.output.store_vector(
+            result,
+            &sums.into_iter().map(|sum| narrow(signature.output, sum)).collect::<Lanes>(),
+        );
         k.finish()
     }
 }

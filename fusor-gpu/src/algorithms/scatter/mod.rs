@@ -23,9 +23,25 @@ pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Scatte
         return tally::add(launches, capabilities, task);
     }
     let (segments, order) = sort_indices(launches, capabilities, len, count)?;
-    let task = SegmentSum { ty, by: Segments::Keys, has_order: order.is_some(), outer, len, count, inner };
-    SegmentJob { task, segments, order, values: BufferSlot::Task(1), target: BufferSlot::Task(2) }
-        .add(launches, capabilities)
+    let task = SegmentSum {
+        ty,
+        by: Segments::Keys,
+        has_order: order.is_some(),
+        weighted_rows: None,
+        outer,
+        len,
+        count,
+        inner,
+    };
+    SegmentJob {
+        task,
+        weights: None,
+        segments,
+        order,
+        values: BufferSlot::Task(1),
+        target: BufferSlot::Task(2),
+    }
+    .add(launches, capabilities)
 }
 
 /// The task's indices in stable order, and where each came from, unless there is only one.

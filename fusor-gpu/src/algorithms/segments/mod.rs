@@ -25,9 +25,11 @@ const CHUNK: usize = 8;
 const FEW_GROUPS: usize = 64;
 
 pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &SegmentSum) -> Result<()> {
-    let [segments, values, third, fourth] = [0, 1, 2, 3].map(BufferSlot::Task);
-    let (order, target) = if task.has_order { (Some(third), fourth) } else { (None, third) };
-    SegmentJob { task: *task, segments, values, order, target }.add(launches, capabilities)
+    let mut slots = (0..).map(BufferSlot::Task);
+    let mut next = || slots.next().expect("they never end");
+    let (segments, values, order, weights) =
+        (next(), next(), task.has_order.then(&mut next), task.weighted_rows.map(|_| next()));
+    SegmentJob { task: *task, segments, values, order, weights, target: next() }.add(launches, capabilities)
 }
 
 /// A task with its buffers.
@@ -36,14 +38,16 @@ pub struct SegmentJob {
     pub segments: BufferSlot,
     pub values: BufferSlot,
     pub order: Option<BufferSlot>,
+    pub weights: Option<BufferSlot>,
     pub target: BufferSlot,
 }
 
 impl SegmentJob {
     pub fn add(self, launches: &mut LaunchList, capabilities: &Capabilities) -> Result<()> {
         let SegmentSum { ty, by, outer, len, count, inner, .. } = self.task;
+        let rows = self.task.weighted_rows.unwrap_or(count);
         let (index, threads) =
-            (capabilities.index_type(outer * len.max(count) * inner)?, workgroup(capabilities));
+            (capabilities.index_type(outer * len.max(count).max(rows) * inner)?, workgroup(capabilities));
         let is_shared = inner == 1 && count > CHUNK && (outer <= FEW_GROUPS || count >= threads * CHUNK / 4);
         let tile = if is_shared { threads * CHUNK } else { CHUNK };
         let tiles = count.div_ceil(tile);
@@ -56,19 +60,39 @@ impl SegmentJob {
         let all_tiles = outer * tiles * inner;
         let carried = [tiles * 4, if tiles > 1 { all_tiles * ty.size() } else { 1 }];
         let [segments, values] = carried.map(|bytes| launches.add_scratch(bytes));
-        buffers.extend(self.order.into_iter().chain([self.values, segments, values, self.target]));
+        buffers.extend(self.order.into_iter().chain(self.weights).chain([
+            self.values,
+            segments,
+            values,
+            self.target,
+        ]));
         let is_aligned = inner == 1 && (outer == 1 || count.is_multiple_of(4));
         launches.add(
             "sum segments",
-            SumTiles { ty, index, by, has_order: self.order.is_some(), is_shared, is_aligned },
+            SumTiles {
+                ty,
+                index,
+                by,
+                has_order: self.order.is_some(),
+                has_weights: self.weights.is_some(),
+                is_shared,
+                is_aligned,
+            },
             capabilities.flat_grid(if is_shared { all_tiles } else { all_tiles.div_ceil(threads) })?,
             &buffers,
-            Parameters::of(index, [len, count, inner, tiles, all_tiles]),
+            Parameters::of(index, [len, count, inner, tiles, all_tiles, rows]),
         );
         if tiles == 1 {
             return Ok(());
         }
-        let task = SegmentSum { by: Segments::Keys, has_order: false, count: tiles, ..self.task };
-        Self { task, segments, values, order: None, target: self.target }.add(launches, capabilities)
+        let task = SegmentSum {
+            by: Segments::Keys,
+            has_order: false,
+            weighted_rows: None,
+            count: tiles,
+            ..self.task
+        };
+        Self { task, segments, values, order: None, weights: None, target: self.target }
+            .add(launches, capabilities)
     }
 }

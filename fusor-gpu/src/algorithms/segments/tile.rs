@@ -1,6 +1,6 @@
 //! The kernel that sums the runs of each tile.
 
-use fusor_core::ir::{RegisterType, Segments, Storage};
+use fusor_core::ir::{Binary, RegisterType, Segments, Storage};
 
 use super::run::Run;
 use super::{CHUNK, starts};
@@ -15,6 +15,7 @@ pub struct SumTiles {
     /// Only a shared tile takes starts.
     pub by: Segments,
     pub has_order: bool,
+    pub has_weights: bool,
     /// Whether a tile is a workgroup's, not a thread's.
     pub is_shared: bool,
     /// Whether each thread's values are consecutive, from a multiple of 16 bytes.
@@ -55,14 +56,14 @@ impl<'k> Chunk<'k> {
 
 impl SumTiles {
     fn build<'k>(self, k: &'k SourceBuilder) {
-        let Self { ty, index, by, has_order, is_shared, is_aligned } = self;
+        let Self { ty, index, by, has_order, has_weights, is_shared, is_aligned } = self;
         let (word, number) = (Storage::Word(RegisterType::U32), Storage::Word(ty));
         let segments = k.input(word);
         let [firsts, order] =
             [by == Segments::Starts, has_order].map(|is_bound| is_bound.then(|| k.input(word)));
-        let values = k.input(number);
+        let (weights, values) = (has_weights.then(|| k.input(number)), k.input(number));
         let [carried_keys, carried_sums, target] = [word, number, number].map(|storage| k.output(storage));
-        let [len, count, inner, tiles, all_tiles] = k.parameters(index);
+        let [len, count, inner, tiles, all_tiles, rows] = k.parameters(index);
         let (zero, one) = (len.like(0), len.like(1));
         let (own_tile, member, team, inner) = match is_shared {
             true => (k.flat_group().cast(index), k.thread().cast(index), k.threads() as usize, one),
@@ -74,10 +75,16 @@ impl SumTiles {
         let chunk = Chunk { first: (tile * team + member) * CHUNK, count };
 
         let value = |entry: Val<'k>| values.load((outer * count + entry.cast(index)) * inner + column);
-        let loaded: Lanes = match order {
-            Some(order) => chunk.load(order, zero).into_iter().map(value).collect(),
-            None if is_aligned => chunk.load(values, outer * count),
-            None => chunk.entries().map(value).collect(),
+        let weighted = |(row, weight): (Val<'k>, Val<'k>)| {
+            k.binary(Binary::Mul, weight, value(row.cast(index).min(rows - 1)))
+        };
+        let loaded: Lanes = match (order, weights) {
+            (Some(order), Some(weights)) => {
+                chunk.load(order, zero).into_iter().zip(chunk.load(weights, zero)).map(weighted).collect()
+            }
+            (Some(order), None) => chunk.load(order, zero).into_iter().map(value).collect(),
+            (None, _) if is_aligned => chunk.load(values, outer * count),
+            (None, _) => chunk.entries().map(value).collect(),
         };
         // An entry that is skipped starts nothing and adds nothing.
         let (empty, exists) = (Run::empty(k, ty), |number: usize| (chunk.first + number).lt(count));

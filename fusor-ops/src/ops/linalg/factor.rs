@@ -13,7 +13,30 @@ use crate::check::{broadcast, invalid, mismatch};
 impl Tensor {
     /// The first `N` results of `job`, for each matrix.
     pub fn factorise<const N: usize>(&self, job: FactorJob) -> Result<[Self; N]> {
-        self.run_job(job, None, 0.0, N).map(into_array)
+        let mut results = self.run_job(job, None, 0.0, N)?;
+        match (job, &mut results[..]) {
+            _ if self.dtype().is_complex() || self.is_empty() => {}
+            (FactorJob::Eigh { .. }, [_, vectors]) => *vectors = &*vectors * vectors.column_signs()?,
+            (FactorJob::Svd { .. }, [u, values, vh]) => {
+                let (signs, last) = (u.column_signs()?, u.rank() - 1);
+                let shared = signs.slice_axis(last, 0, 1, values.shape()[last - 1]).padded_slice(
+                    last,
+                    0,
+                    vh.shape()[last - 1],
+                )?;
+                (*u, *vh) = (&*u * signs, shared.swap_axes(last - 1, last).lt(0.0).select(-&*vh, &*vh));
+            }
+            _ => {}
+        }
+        Ok(into_array(results))
+    }
+
+    /// A row of 1 and -1 that gives each column a positive weighted sum. Each method finds vectors with signs of its own, and this
+    /// makes them the same. The weights are unequal, so that no symmetry makes a sum 0.
+    fn column_signs(&self) -> Result<Self> {
+        let (wide, axis) = (self.widened().stop_gradient(), self.rank() - 2);
+        let weights = (wide.positions_along(axis)?.cast(wide.dtype()) + 1.5).recip();
+        Ok((wide * weights).sum(&[axis])?.lt(0.0).select(self.constant(-1.0), 1.0))
     }
 
     pub fn lu(&self) -> Result<[Self; 3]> {
@@ -47,10 +70,56 @@ impl Tensor {
     }
 
     pub fn lstsq(&self, sides: &Self, tolerance: Option<f64>) -> Result<[Self; 4]> {
-        let mut results =
-            self.run_with_sides(FactorJob::LeastSquares, sides, self.tolerance(tolerance)?, 4)?;
+        let tolerance = self.tolerance(tolerance)?;
+        if let Some(found) = self.lstsq_by_blocks(sides, tolerance)? {
+            return Ok(found);
+        }
+        let mut results = self.run_with_sides(FactorJob::LeastSquares, sides, tolerance, 4)?;
         results[1] = results[1].squeeze(&[results[1].rank() - if sides.rank() == 1 { 1 } else { 2 }])?;
         Ok(into_array(results))
+    }
+
+    /// A GPU shrinks one tall problem for the host: each block of rows becomes its triangle from QR, which keeps the solution and the
+    /// singular values. It works in `f64`, as the tolerance assumes.
+    fn lstsq_by_blocks(&self, sides: &Self, tolerance: f64) -> Result<Option<[Self; 4]>> {
+        const BLOCK_ROWS: usize = 4096;
+        let (device, &[rows, columns]) = (self.device(), self.shape()) else { return Ok(None) };
+        let is_plain = |own: &Self| {
+            own.dtype().is_float()
+                && !own.node.is_traced()
+                && own.device() == device
+                && own.node.placement() != Placement::Host
+        };
+        let fits = device.check_new(DType::F64, &[4, rows, columns + sides.len() / rows.max(1)]).is_ok()
+            && device.check_dtype(DType::F64).is_ok();
+        let is_tall = rows >= 4 * columns
+            && self.len() >= 1 << 16
+            && (1..=2).contains(&sides.rank())
+            && sides.shape()[0] == rows;
+        if device.is_cpu() || !is_tall || sides.is_empty() || !fits || !is_plain(self) || !is_plain(sides) {
+            return Ok(None);
+        }
+        let (a, b, count) =
+            (self.cast(DType::F64), sides.cast(DType::F64), rows.div_ceil(BLOCK_ROWS.max(8 * columns)));
+        let in_blocks = |own: &Self| {
+            own.padded_slice(0, 0, rows.next_multiple_of(count))?.reshape(&[
+                count,
+                rows.div_ceil(count),
+                own.len() / rows,
+            ])
+        };
+        let [q, r] = in_blocks(&a)?.factorise(FactorJob::Qr { is_complete: false })?;
+        let shrunk =
+            q.swap_axes(1, 2).matmul(&in_blocks(&b)?)?.reshape(&b.shape_with(0, &[count * columns]))?;
+        let found = r.reshape(&[count * columns, columns])?.run_with_sides(
+            FactorJob::LeastSquares,
+            &shrunk,
+            tolerance,
+            4,
+        )?;
+        let residuals = (a.matmul(&found[0])? - b).square().sum(&[0])?.squeeze(&[0])?;
+        let narrowed = |own: &Self| own.cast(self.dtype());
+        Ok(Some([narrowed(&found[0]), narrowed(&residuals), found[2].clone(), narrowed(&found[3])]))
     }
 
     /// The tolerance that was `given`, or else the usual one.

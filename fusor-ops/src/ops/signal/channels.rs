@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use fusor_core::Result;
-use fusor_core::ir::{Term, ViewMap};
+use fusor_core::ir::{self, Contraction, Op, Products, TaskOp, Term, ViewMap};
 
 use super::taps::{Padding, tap_sum};
 use crate::ops::check::{invalid, mismatch};
@@ -167,9 +167,25 @@ impl Tensor {
             slidings.push(Sliding { len, start: -(padding[i] as isize), windows, taps });
         }
 
+        let sliding = ir::Sliding {
+            taps: [tap_rows, tap_columns],
+            stride: [0, 1].map(|at| slidings[at].windows.1),
+            padding,
+            dilation: [0, 1].map(|at| slidings[at].taps.1),
+        };
         let (sharing, padding) = (count / groups, Padding::of(padding != [0; 2], filters));
         let filters = filters.reshape(&[1, groups, sharing, 1, 1, seen, tap_rows, tap_columns])?;
-        let sums = if sharing < LEAST_SHARING_FILTERS || self.dtype().is_integer() {
+        let sums = if is_one_task(&planes, sharing, &shape) {
+            let whole = [groups, sharing, shape[IMAGE], shape[ROW], shape[COLUMN]];
+            self.device().check_new(self.dtype(), &whole)?;
+            let operands =
+                [filters.reshape(&[groups, sharing, seen * tap_rows * tap_columns])?, planes.clone()]
+                    .map(|own| own.stop_gradient());
+            let sums =
+                Self::record(Op::Task(TaskOp::Convolve(sliding)), &operands.each_ref(), self.dtype(), &whole);
+            sums.move_axis(2, IMAGE)
+                .try_differentiated_as(|| by_products(&windows(&planes, &slidings, &shape)?, &filters))?
+        } else if sharing < LEAST_SHARING_FILTERS || self.dtype().is_integer() {
             tap_sum(&windows(&padding.prepare(&planes), &slidings, &shape)?, &filters, CHANNEL, padding)?
         } else if padding == Padding::Harmless || shape[IMAGE] == 0 {
             by_products(&windows(&planes, &slidings, &shape)?, &filters)?
@@ -178,6 +194,17 @@ impl Tensor {
         };
         sums.reshape(&[batch, &[count, shape[ROW], shape[COLUMN]]].concat())
     }
+}
+
+/// Whether the device multiplies so many `filters` by the windows of `shape` without storing those, and that fills its tiles.
+fn is_one_task(images: &Tensor, filters: usize, shape: &[usize; 8]) -> bool {
+    let [windows, taps] = [[IMAGE, ROW, COLUMN], [CHANNEL, TAP_ROW, TAP_COLUMN]]
+        .map(|axes| axes.iter().fold(1_usize, |len, &axis| len.saturating_mul(shape[axis])));
+    images.device().executor().target().products != Products::Plain
+        && images.dtype().is_float()
+        && !images.is_empty()
+        && filters.min(windows) >= Contraction::LEAST_EXTENT
+        && taps > 8
 }
 
 /// The windows of `shape` on `[images, groups, channels, rows, columns]`, with zeros beyond the edges.

@@ -1,8 +1,9 @@
 //! Attention, for a block of queries at a time.
 //!
 //! 8 heads of 16,384 tokens have 2³¹ scores. A block of 128 queries has 2²⁴, and they are freed before the next block's are made.
-//! A gradient makes them again.
+//! A gradient makes them again. Tensor cores have a kernel that stores none.
 
+use fusor_core::ir::{self, Attending, Op, TaskOp};
 use fusor_core::{DType, Result, error};
 
 use crate::check::{broadcast, mismatch};
@@ -78,28 +79,50 @@ pub fn attention([q, k, v]: [&Tensor; 3], options: &Attention) -> Result<Tensor>
         return Ok(q.zeros(dtype, &shape));
     }
     let scale = options.scale.unwrap_or((depth.max(1) as f64).sqrt().recip());
-    let q = (q.widened() * scale).broadcast_to(&[&batch[..], &[queries, depth]].concat())?;
-    let (k, v) = (k.widened().with_rank(axis + 2)?, v.widened().with_rank(axis + 2)?);
     let mask = options.mask.as_ref().map(|mask| mask.with_rank(axis + 2)).transpose()?;
+    let all = [
+        q.broadcast_to(&[&batch[..], &[queries, depth]].concat())?,
+        k.with_rank(axis + 2)?,
+        v.with_rank(axis + 2)?,
+    ];
+    let formula = || in_blocks(&all, mask.as_ref(), scale, options.is_causal);
+    let fits = |width: usize| width.is_multiple_of(16) && (1..=ir::Attention::WIDEST).contains(&width);
+    let has_kernel = q.device().executor().target().tensor_dtypes.contains(&dtype)
+        && fits(depth)
+        && fits(width)
+        && queries.min(keys) >= 16
+        && (1e-30..1e30).contains(&scale);
+    if !has_kernel {
+        return formula();
+    }
+    let task =
+        TaskOp::Attention(Attending { scale_bits: (scale as f32).to_bits(), is_causal: options.is_causal });
+    let operands = Vec::from_iter(all.iter().chain(&mask).map(Tensor::stop_gradient));
+    Tensor::record(Op::Task(task), &Vec::from_iter(&operands), dtype, &shape).try_differentiated_as(formula)
+}
 
+/// All have one rank, and the queries have every axis of the batch.
+fn in_blocks([q, k, v]: &[Tensor; 3], mask: Option<&Tensor>, scale: f64, is_causal: bool) -> Result<Tensor> {
+    let ((batch, queries, _), (_, keys, width), dtype) = (q.matrices()?, v.matrices()?, q.dtype());
+    let (axis, q, k, v) = (batch.len(), q.widened() * scale, k.widened(), v.widened());
     let most_scores = if q.device().is_cpu() { CPU_SCORES } else { GPU_SCORES };
     let rows = (most_scores / batch.iter().fold(keys.max(1), |count, &len| count.saturating_mul(len)))
         .max(LEAST_QUERIES);
     let block = |start: usize| {
         let count = rows.min(queries - start);
         // The last query sees the last key, and what a whole block cannot see is skipped.
-        let seen = if options.is_causal { (keys + start + count).saturating_sub(queries) } else { keys };
+        let seen = if is_causal { (keys + start + count).saturating_sub(queries) } else { keys };
         if seen == 0 {
-            return Ok(q.zeros(q.dtype(), &[&batch[..], &[count, width]].concat()));
+            return Ok(q.zeros(q.dtype(), &[batch, &[count, width]].concat()));
         }
         let part = |x: &Tensor, axis: usize, start, len| {
             if x.shape()[axis] == 1 { x.clone() } else { x.stretch(axis, start, len) }
         };
-        let is_earlier = (options.is_causal && count > 1).then(|| {
+        let is_earlier = (is_causal && count > 1).then(|| {
             let places = |shape: &[usize]| Tensor::iota(q.device(), shape);
             (places(&[1, seen]) + count as f64).le(places(&[count, 1]) + seen as f64)
         });
-        let own_mask = mask.as_ref().map(|mask| part(&part(mask, axis, start, count), axis + 1, 0, seen));
+        let own_mask = mask.map(|mask| part(&part(mask, axis, start, count), axis + 1, 0, seen));
         let allowed = is_earlier.into_iter().chain(own_mask).reduce(|a, b| a & b);
         let operands = [q.stretch(axis, start, count), k.stretch(axis, 0, seen), v.stretch(axis, 0, seen)];
         if rows >= queries || !operands.iter().any(|own| own.node.is_traced()) {

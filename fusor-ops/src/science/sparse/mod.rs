@@ -6,6 +6,7 @@
 mod build;
 mod krylov;
 
+use fusor_core::ir::{Op, TaskOp};
 use fusor_core::runtime::Device;
 use fusor_core::{Result, error};
 
@@ -13,7 +14,7 @@ pub use self::krylov::{Krylov, Method};
 use crate::check::mismatch;
 use crate::{OutOfRange, Tensor, concat, sum_type};
 
-/// A product stores one term for each entry and dense column. Past this many, it takes a few columns at a time.
+/// The formula of a product stores one term for each entry and dense column. Past this many, it takes a few columns at a time.
 const MOST_TERMS: usize = 1 << 24;
 
 /// A dense result can be far larger than the matrix, so its size is checked.
@@ -60,6 +61,25 @@ impl Csr {
         } else if values.dtype() != dense.dtype() {
             return Err(error::dtype_mismatch(error::UNNAMED, values.dtype(), dense.dtype()));
         }
+        if !values.dtype().is_float() || values.is_empty() || dense.is_empty() {
+            return self.by_terms(dense);
+        }
+        let zeros = checked_zeros(&values.widened(), &dense.shape_with(0, &self.shape[..1]))?;
+        let operands = [
+            &self.row_starts,
+            &dense.widened().stop_gradient(),
+            &zeros,
+            &self.columns,
+            &values.widened().stop_gradient(),
+        ];
+        let product =
+            Tensor::record(Op::Task(TaskOp::SparseProduct), &operands, zeros.dtype(), zeros.shape());
+        product.cast(values.dtype()).try_differentiated_as(|| self.by_terms(dense))
+    }
+
+    /// The product as a formula, which stores its terms.
+    fn by_terms(&self, dense: &Tensor) -> Result<Tensor> {
+        let values = &self.values;
         let weights = if dense.rank() == 2 { values.expand_dims(1)? } else { values.clone() }.widened();
         let product = |dense: &Tensor| {
             let terms = &weights * dense.take(&self.columns, 0, Some(OutOfRange::Clip))?.widened();

@@ -151,7 +151,9 @@ pub(super) fn rule(step: Step<'_>, given: &[Option<Tensor>], wanted: &[bool]) ->
                 Mark::Custom(own) => custom::tangents(own, others, results, given),
             };
         }
-        Op::Iota | Op::Inside { .. } | Op::Task(TaskOp::Loop(_)) => {
+        Op::Iota
+        | Op::Inside { .. }
+        | Op::Task(TaskOp::Loop(_) | TaskOp::Convolve(_) | TaskOp::Attention(_) | TaskOp::SparseProduct) => {
             unreachable!("{op} is never given to a rule")
         }
     };

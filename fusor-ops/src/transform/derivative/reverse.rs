@@ -244,6 +244,9 @@ fn add_operand(step: Step<'_>, at: usize, cotangent: &Tensor, total: &mut Option
         &Op::Gather { axis } => {
             return transposes::add_gather(total, operand, (axis, &operands[0]), cotangent);
         }
+        Op::Task(TaskOp::Convolve(_) | TaskOp::Attention(_) | TaskOp::SparseProduct) => {
+            unreachable!("{op} is marked with its formula")
+        }
         Op::Iota | Op::Inside { .. } | Op::Call(_) | Op::Mark(_) => {
             unreachable!("{op} has a rule of its own")
         }

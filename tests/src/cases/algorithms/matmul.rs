@@ -163,6 +163,8 @@ fn of_type<T: Float + Sample>(cx: &Context) -> Outcome {
     let small = [[1, 1, 35, 19, 21], [1, 1, 3, 5001, 2]];
     let large = [[1, 7, 3, 5, 3], [1, 2, 64, 64, 64], [1, 1, 1540, 36, 2052], [1, 1, 20, 30_000, 24]];
     products::<T>(cx, &sizes(cx, &small, &large), &[[Plain, Plain]])?;
+    let whole_vectors = [[1, 2, 136, 72, 200], [1, 1, 2056, 520, 2048]];
+    products::<T>(cx, &sizes(cx, &[], &whole_vectors), &[[Plain, Plain], [Transposed, Transposed]])?;
     products::<T>(cx, &sizes(cx, &[], &[[2, 3, 36, 40, 44]]), &[[Transposed, Inset(1)], [Heads, Broadcast]])
 }
 

@@ -188,6 +188,7 @@ where
             vec![a.matmul(&b.slice(s![.., 0])?)?, a.slice(s![0, 0])?.matmul(b)?];
         (a [2, 1, 3, 4], b [3, 4, 2]) => a.matmul(b);
         (a [3, 3], b [3]) => linalg::kron(a, b), linalg::cross(a, b);
+        (a [2, 3], b [4]) => linalg::solve_tridiagonal(a, &b.cosh(), &a.sin(), b);
         (a [3, 3]) => linalg::matrix_power(a, 5), linalg::expm(a),
             sparse(a)?.add(&sparse(a)?.transpose()?.scale(number::<T>(2.0))?)?.to_dense(), (sparse(a)?.matmul(a), sparse(a)?.diagonal()),
             (sparse(a)?.sum(0), sparse(a)?.with_values(&a.slice(s![.., 0])?)?.sum(1));

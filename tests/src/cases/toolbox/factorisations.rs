@@ -1,4 +1,4 @@
-//! Factorisations and solvers, which run on the host.
+//! Factorisations and solvers, on matrices so small that a GPU leaves most to the host.
 
 use fusor::Inexact;
 use fusor::linalg::{self, Basis, Eigh, Lu, MatrixNorm, Qr, Svd, Triangle};
@@ -274,9 +274,9 @@ fn only_operands_and_results_move(cx: &Context) -> Outcome {
         return skip("the host itself");
     }
     let (a, b) = (noise(1, &[8, 8])?, noise(2, &[100, 8, 1])?);
-    ensure!(linalg::solve(&a, &b)?.device() == cx.device());
-    let counts = cost(cx, || linalg::solve(&a, &b))?;
-    ensure!(counts.downloaded == 4 * (64 + 800) && counts.uploaded == 4 * 800, "{counts:?}");
+    ensure!(linalg::lstsq(&a, &b)?.solution.device() == cx.device());
+    let counts = cost(cx, || linalg::lstsq(&a, &b).map(|fit| fit.solution))?;
+    ensure!(counts.downloaded == 4 * (64 + 800) && counts.uploaded == 4 * (800 + 100 + 1 + 8), "{counts:?}");
     Ok(())
 }
 

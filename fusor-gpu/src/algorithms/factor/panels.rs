@@ -1,0 +1,246 @@
+//! The kernels that do the narrow parts of blocked factorisations. Each matrix's *panel*, of a few columns, has one workgroup.
+
+use fusor_core::Result;
+
+use super::elimination::Reflection;
+use super::view::View;
+use super::{Job, doubt_unless, is_ordinary};
+use crate::GpuWork;
+use crate::kernel::Val;
+
+/// The columns of a panel.
+pub(super) const PANEL: usize = 16;
+/// The rows that a thread solves for at once.
+const RUN: usize = 8;
+
+/// Which triangle solves, and whether its diagonal stands for ones.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Triangle {
+    UnitLower,
+    Lower,
+    Upper,
+}
+
+impl Job<'_> {
+    /// A power of two from [`PANEL`] on, for a panel of these `rows`, if each thread takes so many shared `cells`.
+    fn panel_threads(&self, rows: usize, cells: usize) -> usize {
+        let fitting = (self.capabilities.max_shared_bytes / self.ty.size() - 2 * PANEL * PANEL) / cells;
+        // Some kernels need too many registers for the device's most threads.
+        let most = if self.capabilities.ptx().is_some() || self.capabilities.subgroup == Some(32) {
+            512
+        } else {
+            128
+        };
+        (1_usize << fitting.min(self.capabilities.max_threads as usize).min(most).ilog2())
+            .min(if rows > 256 { most } else { 128 })
+    }
+
+    /// Factors a panel from its diagonal down, with exchanges of its rows. `pivots` gets the row of each, counting the first as `first`.
+    pub fn lu_panel(&mut self, panel: View, pivots: View, first: usize) -> Result<()> {
+        let (ty, threads) = (self.ty, self.panel_threads(self.rows, 3));
+        let work = GpuWork::bytes(ty.size() * PANEL * PANEL) * panel.extents[0];
+        self.kernel("factor a panel", [self.count, threads], work, |draft, matrix| {
+            let (k, [a, pivots]) = (draft.k, [panel, pivots].map(|own| own.bind(draft, true).of(matrix)));
+            let (thread, [rows, width], first) =
+                (k.thread().cast(draft.index), a.extents, draft.size(draft.index, first));
+            let (sizes, places) = (k.shared(ty, threads + PANEL), k.shared(draft.index, threads + PANEL));
+            let (upper, top) = (k.shared(ty, PANEL * PANEL), k.shared(ty, PANEL));
+            k.for_range_rolled(width, |step| {
+                let above = Vec::from_iter((0..PANEL).map(|at| {
+                    k.guarded(step.gt(at), k.constant(ty, 0), || upper.skip(at * PANEL).load(step))
+                }));
+                let (size, place) = (k.var(k.constant(ty, -1)), k.var(step));
+                k.for_range(thread, rows, threads, |row| {
+                    k.when(row.ge(step), || {
+                        let left = Vec::from_iter(
+                            (0..PANEL).map(|at| k.guarded(step.gt(at), k.constant(ty, 0), || a.get(row, at))),
+                        );
+                        let value = left
+                            .iter()
+                            .zip(&above)
+                            .fold(a.get(row, step), |value, (&left, &above)| (-left).mul_add(above, value));
+                        a.set(row, step, value);
+                        let [new_size, new_place] = best([size.get(), place.get()], [value.abs(), row]);
+                        size.set(new_size);
+                        place.set(new_place);
+                    })
+                });
+                sizes.store(thread, size.get());
+                places.store(thread, place.get());
+                k.memory_barrier();
+                let at =
+                    |offset: usize, start| [sizes.skip(offset).load(start), places.skip(offset).load(start)];
+                k.when(thread.lt(PANEL), || {
+                    let [size, place] = (0..threads)
+                        .step_by(PANEL)
+                        .map(|offset| at(offset, thread))
+                        .reduce(best)
+                        .expect("it has threads");
+                    sizes.skip(threads).store(thread, size);
+                    places.skip(threads).store(thread, place);
+                });
+                k.barrier();
+                k.when(thread.lt(width), || {
+                    let [_, row] = (threads..threads + PANEL)
+                        .map(|offset| at(offset, thread.like(0)))
+                        .reduce(best)
+                        .expect("it has threads");
+                    top.store(thread, a.get(row, thread));
+                    a.set(row, thread, a.get(step, thread));
+                    k.when(thread.eq(0), || pivots.set(0, step, row + first));
+                });
+                k.barrier();
+                k.when(thread.lt(width), || {
+                    let value = k.var(top.load(thread));
+                    k.for_range(0, thread.gt(step).select(step, 0), 1, |at| {
+                        value.set((-top.load(at)).mul_add(upper.load(at * PANEL + thread), value.get()))
+                    });
+                    upper.store(step * PANEL + thread, value.get());
+                    a.set(step, thread, value.get());
+                });
+                k.memory_barrier();
+                let pivot = upper.load(step * (PANEL + 1));
+                k.for_range(thread, rows, threads, |row| {
+                    k.when(row.gt(step), || a.set(row, step, a.get(row, step).quotient(pivot)))
+                });
+            });
+        })
+    }
+
+    /// Makes the exchanges of the panel at `first` in all the other columns of `whole`. `pivots` count from 1.
+    pub fn exchange(&mut self, whole: View, pivots: View, first: usize) -> Result<()> {
+        let width = pivots.extents[1];
+        self.for_each(
+            "exchange rows",
+            [self.count, 1, whole.extents[1] - width],
+            GpuWork::scattered(4 * width),
+            |draft, [matrix, _, column]| {
+                let ([a, pivots], first) = (
+                    [whole, pivots].map(|own| own.bind(draft, true).of(matrix)),
+                    draft.size(draft.index, first),
+                );
+                let column = column.ge(first).select(column + pivots.extents[1], column);
+                draft.k.for_range(0, pivots.extents[1], 1, |step| {
+                    let rows = [first + step, pivots.get(0, step).cast(draft.index) - 1];
+                    let pair = rows.map(|row| a.get(row, column));
+                    a.set(rows[1], column, pair[0]);
+                    a.set(rows[0], column, pair[1]);
+                });
+            },
+        )
+    }
+
+    /// Solves in place by a triangle, with a thread for each column of `sides`.
+    pub fn substitute(&mut self, factor: View, triangle: Triangle, sides: View) -> Result<()> {
+        let work = GpuWork::instructions(2 * factor.extents[0].pow(2), self.ty);
+        self.for_each("substitute", [self.count, 1, sides.extents[1]], work, |draft, [matrix, _, column]| {
+            let (k, [a, x]) = (draft.k, [factor, sides].map(|own| own.bind(draft, true).of(matrix)));
+            let (a, x) = if triangle == Triangle::Upper { (a.reversed(2), x.reversed(1)) } else { (a, x) };
+            k.for_range(0, a.extents[0], RUN, |first| {
+                let rows = Vec::from_iter((0..RUN).map(|at| (first + at).min(a.extents[0] - 1)));
+                let left = Vec::from_iter(rows.iter().map(|&row| k.var(x.get(row, column))));
+                k.for_range(0, first, RUN / 2, |start| {
+                    let known =
+                        Vec::from_iter((0..RUN / 2).map(|at| (start + at, x.get(start + at, column))));
+                    for (left, &row) in left.iter().zip(&rows) {
+                        left.set(
+                            known
+                                .iter()
+                                .fold(left.get(), |left, &(at, own)| (-a.get(row, at)).mul_add(own, left)),
+                        );
+                    }
+                });
+                let mut found = Vec::new();
+                for (left, &row) in left.iter().zip(&rows) {
+                    let left = found
+                        .iter()
+                        .zip(&rows)
+                        .fold(left.get(), |left, (&own, &at)| (-a.get(row, at)).mul_add(own, left));
+                    found.push(if triangle == Triangle::UnitLower {
+                        left
+                    } else {
+                        left.quotient(a.get(row, row))
+                    });
+                }
+                found.into_iter().enumerate().for_each(|(at, own)| {
+                    k.when((first + at).lt(a.extents[0]), || x.set(first + at, column, own))
+                });
+            });
+        })
+    }
+
+    /// Makes a panel upper triangular by reflections, whose product is `1 - weighted × vectorsᵀ`. All three are in one buffer, with one layout.
+    pub fn qr_panel(&mut self, panel: View, [weighted, vectors]: [View; 2]) -> Result<()> {
+        let (ty, threads) = (self.ty, self.panel_threads(self.rows, PANEL + 2));
+        let work = GpuWork::bytes(3 * ty.size() * PANEL * PANEL) * panel.extents[0];
+        self.kernel("reflect a panel", [self.count, threads], work, |draft, matrix| {
+            let (k, [a, weighted, vectors]) =
+                (draft.k, [panel, weighted, vectors].map(|own| own.bind(draft, true).of(matrix)));
+            let (thread, [rows, width], zero) = (k.thread().cast(draft.index), a.extents, k.constant(ty, 0));
+            let (dots, parts, heads) =
+                (k.shared(ty, PANEL * (threads + 1)), k.shared(ty, threads), k.shared(ty, 2 * PANEL));
+            k.for_range_rolled(width, |step| {
+                // A reflection acts on the earlier weighted vectors just as on the later columns.
+                let others =
+                    Vec::from_iter((0..PANEL).map(|at| (weighted.or(step.gt(at), a), (width - 1).min(at))));
+                let sums = Vec::from_iter((0..PANEL).map(|_| k.var(zero)));
+                k.for_range(thread, rows, threads, |row| {
+                    let (own, values) = (
+                        a.get(row, step),
+                        Vec::from_iter(others.iter().map(|(view, at)| view.get(row, *at))),
+                    );
+                    k.when(row.gt(step), || {
+                        sums.iter()
+                            .zip(&values)
+                            .for_each(|(sum, &value)| sum.set(own.mul_add(value, sum.get())))
+                    });
+                    k.when(row.eq(step), || {
+                        values.iter().enumerate().for_each(|(at, &value)| heads.store(thread.like(at), value))
+                    });
+                });
+                sums.iter()
+                    .enumerate()
+                    .for_each(|(at, sum)| dots.skip(at * (threads + 1)).store(thread, sum.get()));
+                k.barrier();
+                let start = thread % PANEL * (threads + 1) + thread / PANEL * PANEL;
+                parts.store(thread, (0..PANEL).fold(zero, |sum, at| sum + dots.skip(at).load(start)));
+                k.barrier();
+                k.when(thread.lt(PANEL), || {
+                    heads.skip(PANEL).store(
+                        thread,
+                        (0..threads).step_by(PANEL).fold(zero, |sum, at| sum + parts.skip(at).load(thread)),
+                    )
+                });
+                k.barrier();
+                let Reflection { head, scale, weight } =
+                    Reflection::of(heads.load(step), heads.skip(PANEL).load(step));
+                doubt_unless(draft, is_ordinary(head));
+                let share = |at: usize| {
+                    -weight * heads.load(thread.like(PANEL + at)).mul_add(scale, heads.load(thread.like(at)))
+                };
+                let shares = Vec::from_iter((0..PANEL).map(share));
+                k.for_range(thread, rows, threads, |row| {
+                    let own = row.gt(step).select(a.get(row, step) * scale, row.eq(step).cast(ty));
+                    let values = Vec::from_iter(others.iter().map(|(view, at)| view.get(row, *at)));
+                    for (number, (((view, at), value), &share)) in
+                        others.iter().zip(values).zip(&shares).enumerate()
+                    {
+                        k.when(step.ne(number) & width.gt(number), || {
+                            view.set(row, *at, own.mul_add(share, value))
+                        });
+                    }
+                    vectors.set(row, step, own);
+                    weighted.set(row, step, own * weight);
+                    k.when(row.eq(step), || a.set(row, step, head));
+                });
+                k.barrier();
+            });
+        })
+    }
+}
+
+/// Of two sizes with their rows, the greater, or else the earlier.
+fn best<'k>(a: [Val<'k>; 2], b: [Val<'k>; 2]) -> [Val<'k>; 2] {
+    let is_second = b[0].gt(a[0]) | (b[0].eq(a[0]) & b[1].lt(a[1]));
+    [0, 1].map(|part| is_second.select(b[part], a[part]))
+}
