@@ -5,7 +5,6 @@ use std::time::Instant;
 use fusor::prelude::*;
 use fusor::{Float, iterate};
 
-const STEPS: usize = 48;
 const RUNS: usize = 5;
 const SQUARE: &[usize] = &[6000, 6000];
 const CUBE: &[usize] = &[384, 384, 384];
@@ -24,11 +23,11 @@ fn race<T: Float>(
     fields: usize,
     step: impl Fn(Fields<T>) -> Result<Fields<T>> + Sync,
 ) -> Result<()> {
-    let mut rng = Rng::new(1);
+    let (mut rng, steps) = (Rng::new(1), if get_active_device()?.is_cpu() { 48 } else { 100 });
     let start = evaluated((0..fields).map(|_| rng.uniform(shape)).collect::<Result<_>>()?)?;
-    let stepwise = || (0..STEPS).try_fold(start.clone(), |fields, _| evaluated(step(fields)?));
-    let plain = || evaluated((0..STEPS).try_fold(start.clone(), |fields, _| step(fields))?);
-    let compiled = || evaluated(iterate(STEPS, &start, |fields, _| step(fields))?);
+    let stepwise = || (0..steps).try_fold(start.clone(), |fields, _| evaluated(step(fields)?));
+    let plain = || evaluated((0..steps).try_fold(start.clone(), |fields, _| step(fields))?);
+    let compiled = || evaluated(iterate(steps, &start, |fields, _| step(fields))?);
     let (forms, expected): ([&dyn Fn() -> Result<Fields<T>>; 3], _) =
         ([&stepwise, &plain, &compiled], stepwise()?);
     // The forms take turns, so that a busy machine slows all alike.
@@ -36,15 +35,20 @@ fn race<T: Float>(
     for (run, form) in (0..RUNS).flat_map(|run| (0..3).map(move |form| (run, form))) {
         let begun = Instant::now();
         let found = forms[form]()?;
-        times[form][run] = begun.elapsed().as_secs_f64() * 1e3 / STEPS as f64;
+        times[form][run] = begun.elapsed().as_secs_f64() * 1e3 / steps as f64;
         for (found, expected) in found.iter().zip(&expected) {
-            assert!(found.eq(expected)?.all(..)?.item()?, "{name} has other bits than one step at a time");
+            // A driver that is not IEEE may contract products and sums as it likes.
+            let same = match found.device().info().ieee {
+                true => found.eq(expected)?.all(..)?.item()?,
+                false => found.allclose(expected, 1e-4, 1e-4)?,
+            };
+            assert!(same, "{name} differs from one step at a time");
         }
     }
     let [apart, plain, compiled] =
         times.map(|mut own| *own.select_nth_unstable_by(RUNS / 2, f64::total_cmp).1);
     println!(
-        "| {name} | {shape:?} | {apart:.2} | {plain:.2} ({:.2}×) | {compiled:.2} ({:.2}×) |",
+        "| {name} | {shape:?} | {apart:.3} | {plain:.3} ({:.2}×) | {compiled:.3} ({:.2}×) |",
         apart / plain,
         apart / compiled
     );

@@ -1,18 +1,29 @@
-"""Times factorisations, sparse products and attention against SciPy and PyTorch on the CPU: algebra.py [ROW...]"""
+"""Times factorisations and sparse products against PyTorch, and SciPy or CuPy: algebra.py BACKEND[,BACKEND] [ROW...]
 
+With `cpu` the peers run on the CPU, and otherwise on CUDA.
+"""
+
+import importlib
+import operator
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse
 import torch
 
 import fusor
 
 Work = Callable[[], Any]
+# The peers' works, and a maker of fusor's for the active backend.
+Row = tuple[list[Work], Callable[[], Work]]
+BACKENDS = sys.argv[1].split(",")
+DEVICE = "cpu" if BACKENDS == ["cpu"] else "cuda"
+arrays, scientific = ("numpy", "scipy") if DEVICE == "cpu" else ("cupy", "cupyx.scipy")
+peer, peer_sparse = importlib.import_module(arrays), importlib.import_module(f"{scientific}.sparse")
 rng = np.random.default_rng(0)
 
 
@@ -22,23 +33,25 @@ def first(result: Any) -> Any:
 
 def milliseconds(work: Work) -> float:
     """The least of several runs. A rest before them lets other libraries' threads stop spinning."""
-    time.sleep(0.3)
+    time.sleep(0.3 if DEVICE == "cpu" else 0)
     times: list[float] = []
-    while len(times) < 2 or (len(times) < 20 and sum(times) < 1):
+    while len(times) < 2 or (len(times) < 20 and sum(times) < 0.5):
         start, result = time.perf_counter(), first(work())
         if isinstance(result, fusor.ndarray):
             fusor.eval(result)
+            fusor.sync()
+        elif DEVICE == "cuda":
+            torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
     return min(times) * 1e3
 
 
-def dense(name: str, *operands: Any, scipys: Callable[..., Any] | None = None) -> list[Work]:
-    ours, theirs = [fusor.asarray(own) for own in operands], [torch.from_numpy(own) for own in operands]
-    return [
-        lambda: getattr(fusor.linalg, name)(*ours),
-        lambda: getattr(torch.linalg, name)(*theirs),
-        lambda: (scipys or getattr(np.linalg, name))(*operands),
-    ]
+def dense(name: str, *operands: Any) -> Row:
+    torchs, others = [torch.from_numpy(own).to(DEVICE) for own in operands], list(map(peer.asarray, operands))
+    # NumPy widens to f64, which SciPy does not, but SciPy walks a batch in Python.
+    linalg = importlib.import_module("scipy.linalg") if DEVICE == "cpu" and operands[0].ndim == 2 else peer.linalg
+    peers = [partial(getattr(torch.linalg, name), *torchs), partial(getattr(linalg, name), *others)]
+    return peers, lambda: partial(getattr(fusor.linalg, name), *map(fusor.asarray, operands))
 
 
 def positive(*shape: int) -> Any:
@@ -46,13 +59,14 @@ def positive(*shape: int) -> Any:
     return a @ a.mT / shape[-1] + np.eye(shape[-1], dtype=np.float32)
 
 
-def product(matrix: Any) -> list[Work]:
-    x, ours = rng.standard_normal(matrix.shape[1], np.float32), fusor.sparse.csr_array(matrix)
-    theirs, vectors = (
-        torch.sparse_csr_tensor(matrix.indptr, matrix.indices, matrix.data),
-        (fusor.asarray(x), torch.from_numpy(x)),
-    )
-    return [lambda: ours @ vectors[0], lambda: theirs @ vectors[1], lambda: matrix @ x]
+def product(matrix: Any) -> Row:
+    x = rng.standard_normal(matrix.shape[1], np.float32)
+    torchs = torch.sparse_csr_tensor(matrix.indptr, matrix.indices, matrix.data).to(DEVICE)
+    peers: list[Work] = [
+        partial(operator.matmul, torchs, torch.from_numpy(x).to(DEVICE)),
+        partial(operator.matmul, peer_sparse.csr_matrix(scipy.sparse.csr_matrix(matrix)), peer.asarray(x)),
+    ]
+    return peers, lambda: partial(operator.matmul, fusor.sparse.csr_array(matrix), fusor.asarray(x))
 
 
 def mesh(side: int) -> Any:
@@ -65,53 +79,41 @@ def power_law(nodes: int, links: int) -> Any:
     return scipy.sparse.csr_array((np.ones(links, np.float32), tuple(ends)), (nodes, nodes))
 
 
-def solve(n: int) -> list[Work]:
+def solve(n: int) -> Row:
     return dense("solve", positive(n, n), np.ones(n, np.float32))
 
 
-def cholesky(n: int) -> list[Work]:
-    return dense("cholesky", positive(n, n), scipys=lambda a: scipy.linalg.cholesky(a, True))
-
-
-def attention(heads: int, tokens: int, causal: bool) -> list[Work]:
-    x = rng.standard_normal((1, heads, tokens, 64), np.float32)
-    ours, theirs = [fusor.asarray(x)] * 3, [torch.from_numpy(x)] * 3
-    return [
-        lambda: fusor.nn.attention(ours[0], ours[1], ours[2], causal=causal),
-        lambda: torch.nn.functional.scaled_dot_product_attention(*theirs, is_causal=causal),
-    ]
-
-
-ROWS: dict[str, Callable[[], list[Work]]] = {
+ROWS: dict[str, Callable[[], Row]] = {
     "solve 2048": lambda: solve(2048),
     "solve 8192": lambda: solve(8192),
-    "cholesky 2048": lambda: cholesky(2048),
-    "cholesky 8192": lambda: cholesky(8192),
-    "eigh 1024": lambda: dense("eigh", positive(1024, 1024), scipys=scipy.linalg.eigh),
-    "svd 1024": lambda: dense("svd", rng.standard_normal((1024, 1024), np.float32), scipys=scipy.linalg.svd),
+    "cholesky 2048": lambda: dense("cholesky", positive(2048, 2048)),
+    "cholesky 8192": lambda: dense("cholesky", positive(8192, 8192)),
+    "eigh 1024": lambda: dense("eigh", positive(1024, 1024)),
+    "svd 1024": lambda: dense("svd", rng.standard_normal((1024, 1024), np.float32)),
     "small inv": lambda: dense("inv", positive(10**6, 3, 3)),
     "small eigh": lambda: dense("eigh", positive(10**6, 3, 3)),
     "mesh": lambda: product(mesh(2000)),
     "power law": lambda: product(power_law(10**6, 2 * 10**7)),
-    "attention": lambda: attention(96, 512, causal=False),
-    "causal attention": lambda: attention(8, 4096, causal=True),
 }
 
 
 def main(*names: str) -> None:
-    fusor.set_backend("cpu")
-    print("| Task | PyTorch / SciPy, ms | fusor, ms | Ratio |\n|---|--:|--:|--:|")
+    print(f"| Task | PyTorch / {scientific}, ms | {' | '.join(BACKENDS)} |\n|---|--:|{'--:|' * len(BACKENDS)}")
     for name, set_up in ROWS.items():
         if names and not any(part in name for part in names):
             continue
-        works = set_up()
-        found, expected = (np.abs(np.asarray(first(work()))) for work in works[:2])
-        if "svd" not in name and not np.allclose(found, expected, atol=1e-3 * expected.max()):
-            sys.exit(f"{name}: fusor's answer is not PyTorch's")
-        ours, *peers = map(milliseconds, works)
-        others = " / ".join(f"{own:.1f}" for own in peers)
-        print(f"| {name} | {others} | {ours:.1f} | {min(peers) / ours:.2f}× |", flush=True)
+        peers, make = set_up()
+        expected, theirs, cells = first(peers[0]()).abs().cpu().numpy(), list(map(milliseconds, peers)), []
+        for backend in BACKENDS:
+            fusor.set_backend(backend)
+            work = make()
+            found = np.abs(np.asarray(first(work())))
+            if "svd" not in name and not np.allclose(found, expected, atol=1e-3 * expected.max()):
+                sys.exit(f"{name}: the answer on {backend} is not PyTorch's")
+            ours = milliseconds(work)
+            cells.append(f"{ours:.3g} ({min(theirs) / ours:.2f}×)")
+        print(f"| {name} | {' / '.join(f'{own:.3g}' for own in theirs)} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*sys.argv[2:])
