@@ -107,7 +107,7 @@ fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
     eprint!("{}", String::from_utf8_lossy(&peer.stderr));
     let theirs: Vec<Option<(f64, f64)>> = serde_json::from_slice(&peer.stdout)?;
     println!("| Routine | Peer, ms | fusor, ms | Ratio |\n|---|--:|--:|--:|");
-    let mut ratios = Vec::new();
+    let (mut ratios, digits) = (Vec::new(), if backend == "cpu" { 1 } else { 2 });
     for ((name, run), theirs) in all.into_iter().zip(theirs) {
         let (ours, size) = time(run)?;
         let Some((theirs, expected)) = theirs else {
@@ -118,7 +118,7 @@ fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
             (size - expected).abs() <= 2e-3 * expected,
             "{name} has a mean size of {size}, not {expected}"
         );
-        println!("| `{name}` | {theirs:.1} | {ours:.1} | {:.1}× |", theirs / ours);
+        println!("| `{name}` | {theirs:.digits$} | {ours:.digits$} | {:.digits$}× |", theirs / ours);
         ratios.push(theirs / ours);
     }
     let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();

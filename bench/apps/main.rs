@@ -59,7 +59,8 @@ fn measure(device: &Device, mut run: Run, profile: bool) -> Result<(f64, f64)> {
         times.push(timed()?.0);
     }
     if profile {
-        let mut profile = device.profile(&mut timed).1;
+        let (planned, mut profile) = (device.stats().plans_made, device.profile(&mut timed).1);
+        println!("{} plans in one more run, and {planned} before", device.stats().plans_made - planned);
         let busy: f64 = profile.kernels.iter().map(|kernel| kernel.time.as_secs_f64() * 1e3).sum();
         profile.kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.time));
         profile.kernels.truncate(10);

@@ -50,7 +50,7 @@ def dense(name: str, *operands: Any) -> Row:
     torchs, others = [torch.from_numpy(own).to(DEVICE) for own in operands], list(map(peer.asarray, operands))
     # NumPy widens to f64, which SciPy does not, but SciPy walks a batch in Python.
     linalg = importlib.import_module("scipy.linalg") if DEVICE == "cpu" and operands[0].ndim == 2 else peer.linalg
-    peers = [partial(getattr(torch.linalg, name), *torchs), partial(getattr(linalg, name), *others)]
+    peers: list[Work] = [partial(getattr(torch.linalg, name), *torchs), partial(getattr(linalg, name), *others)]
     return peers, lambda: partial(getattr(fusor.linalg, name), *map(fusor.asarray, operands))
 
 

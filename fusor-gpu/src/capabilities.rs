@@ -145,7 +145,9 @@ impl Capabilities {
             cached_bytes: knob("KNOB_CACHED", 16 << 20),
             byte_cost: knob("KNOB_BYTE", 10),
             products: if self.dialect == Dialect::Cuda { Products::Convolutions } else { Products::Fused },
-            tensor_dtypes: self.tensor_dtypes(),
+            has_attention: self.subgroup.is_some_and(|lanes| lanes >= 4)
+                && (self.dialect == Dialect::Wgsl || self.ptx().is_some())
+                && self.max_threads >= 128,
             ..Target::webgpu()
         }
     }

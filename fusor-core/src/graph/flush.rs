@@ -88,6 +88,9 @@ fn evaluate_piece(roots: Vec<Vec<Node>>) {
 pub(super) fn cut() {
     let take = |tape: &mut Tape| {
         if !tape.is_looping || !tape.recorded.iter().map(|own| &own.hash).eq(&tape.last_cut.0) {
+            if let Some(piece) = tape.sizes.piece(&mut tape.recorded) {
+                return take_piece(tape, piece);
+            }
             let outline = outline(tape);
             let piece = outline.piece();
             tape.last_cut = (outline.hashes, piece);
@@ -145,7 +148,9 @@ pub(super) fn clear_backlog(walk: Claim) -> Result<()> {
 #[inline]
 pub(super) fn catch_up() {
     let whole_piece = |tape: &mut Tape| {
-        let piece = tape.is_looping.then(|| outline(tape).periodic_piece())??;
+        (tape.is_looping || tape.recorded.len() >= LOOKAHEAD).then_some(())?;
+        let varying = tape.sizes.piece(&mut tape.recorded);
+        let piece = varying.or_else(|| tape.is_looping.then(|| outline(tape).periodic_piece())?)?;
         (piece < tape.recorded.len()).then(|| take_piece(tape, piece))
     };
     while let Some(roots) = with_tape(whole_piece).flatten() {

@@ -19,6 +19,7 @@ pub mod region;
 mod tape;
 pub mod trace;
 pub mod transfer;
+mod varying;
 mod walk;
 
 pub use call::Call;

@@ -121,7 +121,8 @@ pub fn record_call(device: Device, op: Op, operands: &[Node], results: &[Type]) 
 #[inline(always)]
 fn add_to_tape(node: &Node, weak: WeakNode, hash: u64, cost: usize, kind: Kind) {
     let (device, bytes) = (node.device(), node.bytes() as u64);
-    let hash = (hash.wrapping_add(bytes).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32;
+    let mixed = |bits: u64| bits.wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    let (op_hash, hash) = ((mixed(hash) >> 56) as u8, (mixed(hash.wrapping_add(bytes)) >> 32) as u32);
     let add = |tape: &mut Tape| {
         let (node, cost) = (weak, cost as u16);
         tape.recorded.push_back(Recorded {
@@ -129,6 +130,8 @@ fn add_to_tape(node: &Node, weak: WeakNode, hash: u64, cost: usize, kind: Kind) 
             device,
             bytes,
             hash,
+            op_hash,
+            varies: None,
             cost,
             kind,
             readers: 0,

@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 
 use super::claim::lock_claims;
 use super::node::{Node, WeakNode};
+use super::varying::SizeWatch;
 use crate::runtime::Device;
 
 /// One recorded operation.
@@ -19,6 +20,10 @@ pub(super) struct Recorded {
     pub bytes: u64,
     /// Of the operation and its result's size, which repeat with a loop.
     pub hash: u32,
+    /// Of the operation alone.
+    pub op_hash: u8,
+    /// Whether its size [keeps changing](super::varying), once that has been asked.
+    pub varies: Option<bool>,
     pub cost: u16,
     pub kind: Kind,
     /// How many later operations read it, how many of those are views, and how far on the last is.
@@ -52,6 +57,7 @@ pub(super) struct Tape {
     pub is_looping: bool,
     /// The hashes of the last full tape, and the length of its piece. A steady loop has the same each time.
     pub last_cut: (Vec<u32>, usize),
+    pub sizes: SizeWatch,
     /// After a cut has failed: how many more are left out, and how many were last time.
     pub skipped_cuts: (u32, u32),
     /// What it failed to compute. Once that is stored or gone, no more are left out.

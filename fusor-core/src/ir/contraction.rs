@@ -135,7 +135,7 @@ pub struct Attending {
 #[allow(missing_docs)]
 pub struct Attention {
     pub options: Attending,
-    /// `F16` or `BF16`. The weights are rounded to it, and sums are in `f32`.
+    /// `F32`, `F16` or `BF16`. Tensor cores round the weights to it, and sums are in `f32`.
     pub dtype: DType,
     pub batch: Vec<usize>,
     pub queries: usize,

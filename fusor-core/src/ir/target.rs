@@ -1,7 +1,5 @@
 //! What the planner knows of a device.
 
-use super::DType;
-
 /// A binding starts at a multiple of this many bytes, and an allocation is a multiple of it.
 pub const BINDING_ALIGNMENT: usize = 256;
 
@@ -53,8 +51,8 @@ pub struct Target {
     pub byte_cost: usize,
     /// What its matrix products can take in.
     pub products: Products,
-    /// The dtypes that it has tensor cores for.
-    pub tensor_dtypes: &'static [DType],
+    /// Whether it runs [`Attention`](super::Attention) tasks.
+    pub has_attention: bool,
 }
 
 /// Which products of a device are [contractions](super::Contraction).
@@ -122,7 +120,7 @@ impl Target {
             cached_bytes: 0,
             byte_cost: 0,
             products: Products::Plain,
-            tensor_dtypes: &[],
+            has_attention: false,
         }
     }
 }

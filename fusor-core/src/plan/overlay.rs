@@ -17,6 +17,8 @@ const MOST_PARTS: usize = 16;
 const THICKEST_EDGE: usize = 4;
 /// The most that a launch's cost may add to a limit, which bounds a kernel's length.
 const MOST_SHARE: usize = 150;
+/// What a boundary line may cost where kernels chain. A launch of its own would end the chain.
+const CHAINED_LINE_COST: usize = 64;
 
 /// The blocks of an assembly of this `shape`, if it is best computed as an overlay.
 pub(super) fn blocks(
@@ -48,7 +50,8 @@ pub(super) fn blocks(
             };
             let are_lines = blocks.iter().all(|block| is_within(THICKEST_EDGE, block))
                 && blocks.iter().any(|block| is_within(0, block));
-            base.computes() && !base.is_reduction() && is_cheap && are_lines
+            let may_chain = target.tiles.is_some() && weight <= CHAINED_LINE_COST;
+            base.computes() && !base.is_reduction() && (is_cheap || may_chain) && are_lines
         }
     };
     (is_worth_it && blocks.len() == regions.len()).then_some(blocks)

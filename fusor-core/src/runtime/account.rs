@@ -19,6 +19,8 @@ use crate::{Result, error};
 const MAX_KEPT: usize = 256;
 /// This many bytes of each may always be kept; beyond it, as many as were ever live at once.
 const MIN_KEPT_BYTES: usize = 64 << 20;
+/// A GPU that keeps allocating sizes that it has just freed may keep this many times as much.
+const MOST_KEPT_SHARE: usize = 3;
 
 type Shared = Arc<dyn Any + Send + Sync>;
 
@@ -49,6 +51,9 @@ pub(crate) struct Ledger {
     /// Capacities and their memory, the most recently freed last.
     free: VecDeque<(usize, Memory)>,
     free_bytes: usize,
+    /// The capacities that a GPU last had no allowance for, and the bytes of those that it then allocated again.
+    evicted: VecDeque<usize>,
+    regretted: usize,
     /// The most recently used last.
     tables: VecDeque<Table>,
     idle_table_bytes: usize,
@@ -82,14 +87,19 @@ impl Ledger {
     }
 
     pub(crate) fn take(&mut self, capacity: usize) -> Option<Memory> {
-        let position = self.free.iter().rposition(|(kept, _)| *kept == capacity)?;
+        let Some(position) = self.free.iter().rposition(|(kept, _)| *kept == capacity) else {
+            let again = self.evicted.iter().rposition(|&own| own == capacity)?;
+            self.regretted = self.regretted.saturating_add(self.evicted.remove(again)?);
+            return None;
+        };
         self.free_bytes -= capacity;
         self.free.remove(position).map(|(_, memory)| memory)
     }
 
     /// The bytes of buffers, and of tables, that are worth keeping.
     pub(crate) fn allowance(&self) -> usize {
-        (self.high_water + self.high_water / 8).max(MIN_KEPT_BYTES)
+        let usual = (self.high_water + self.high_water / 8).max(MIN_KEPT_BYTES);
+        usual.saturating_add(self.regretted).min(self.high_water.saturating_mul(MOST_KEPT_SHARE)).max(usual)
     }
 
     /// Takes out the oldest buffers and idle tables, until at most `bytes` of each are kept and both
@@ -107,6 +117,8 @@ impl Ledger {
             && let Some((capacity, memory)) = self.free.pop_front()
         {
             self.free_bytes -= capacity;
+            self.evicted.extend(memory.host().is_none().then_some(capacity));
+            self.evicted.drain(..self.evicted.len().saturating_sub(MAX_KEPT));
             evicted.buffers.push(memory);
         }
         evicted
@@ -207,8 +219,9 @@ impl Account {
     /// Frees all that is kept for reuse.
     pub(crate) fn trim(&self) {
         let mut ledger = self.ledger.lock();
-        ledger.high_water = ledger.live;
         let evicted = ledger.shrink(0);
+        (ledger.high_water, ledger.regretted) = (ledger.live, 0);
+        ledger.evicted.clear();
         drop(ledger);
         drop(evicted);
     }

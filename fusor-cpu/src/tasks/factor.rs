@@ -1,8 +1,9 @@
 //! Factorisations of a batch of matrices. A large one of `f32` is tried in that precision, and all else is done in `f64`.
 //!
-//! For a million `f32` matrices of 3 × 3, each thread widens one matrix at a time, factorises it, and rounds the results
+//! For a million `f32` matrices of 3 × 3, each thread widens 150 at a time, factorises them, and rounds the results
 //! into place. One large matrix is shared among the threads by its columns.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use fusor_core::error::{self, UNNAMED};
@@ -73,8 +74,11 @@ impl Prepared for Factorisation {
 
         // Most need no room for widened copies, so those come only with a doubt.
         let tries_single = operands[0].dtype == DType::F32 && problem.suits_single(results.len());
+        let work = (rows * columns).saturating_mul(rows.min(columns).max(sides));
+        let chunks = Pieces::new(count, CHUNK_WORK.div_ceil(work.max(CHUNK_WORK / 256)));
         let widened_room = || {
-            arrays.iter().map(|array| Working::<f64>::new(account, array.widened)).collect::<Result<Vec<_>>>()
+            let len = |array: &Shares| array.widened * chunks.size.min(count);
+            arrays.iter().map(|array| Working::<f64>::new(account, len(array))).collect::<Result<Vec<_>>>()
         };
         let room = || {
             let widened = if tries_single { Vec::new() } else { widened_room()? };
@@ -84,10 +88,7 @@ impl Prepared for Factorisation {
             with_faer(account, || ())?;
             Ok((widened, reservation, account.obtain(DEVICE, bytes, || Headroom::find(bytes))?))
         };
-        let work = (rows * columns).saturating_mul(rows.min(columns));
-        let (chunks, faults) =
-            (Pieces::new(count, CHUNK_WORK.div_ceil(work.max(CHUNK_WORK / 64))), Mutex::new(Vec::new()));
-        let refusal = Mutex::new(None);
+        let (faults, refusal) = (Mutex::new(Vec::new()), Mutex::new(None));
         let threads = |count: usize, work: &(dyn Fn(usize) + Sync)| {
             if let Err(error) =
                 pool::try_run_with(count, || Ok(()), |(), block| with_faer(account, || work(block)))
@@ -96,23 +97,21 @@ impl Prepared for Factorisation {
             }
         };
         pool::try_run_with(chunks.count(), room, |(widened, ..), chunk| {
-            let fault = |position| {
+            let fault = || {
                 // SAFETY: the bindings hold `count` shares, and only this chunk has these positions.
-                if tries_single && unsafe { factorise_single(&problem, &threads, &arrays, position) } {
-                    return None;
+                let stands = |position| unsafe { factorise_single(&problem, &threads, &arrays, position) };
+                if tries_single && chunks.get(chunk).all(stands) {
+                    return Ok(None);
                 }
                 if widened.is_empty() {
-                    match widened_room() {
-                        Ok(room) => *widened = room,
-                        Err(error) => return Some(Err(error)),
-                    }
+                    *widened = widened_room()?;
                 }
                 // SAFETY: as above.
-                unsafe { factorise(&problem, &threads, &arrays, widened, position) }
-                    .err()
-                    .map(|fault| Ok((position, fault)))
+                Result::Ok(
+                    unsafe { factorise(&problem, &threads, &arrays, widened, chunks.get(chunk)) }.err(),
+                )
             };
-            let found = with_faer(account, || chunks.get(chunk).find_map(fault))?.transpose()?;
+            let found = with_faer(account, fault)??;
             faults.lock().extend(found);
             Ok(())
         })?;
@@ -163,28 +162,27 @@ unsafe fn factorise_single(
     stands
 }
 
-/// Does the job for the matrix at `position`. `arrays` are the matrices, the sides and the results.
+/// Does the job for the matrices at these `positions`, up to the first with a fault. `arrays` are the matrices, the sides and the results.
 ///
 /// # Safety
-/// Each array holds a share at that position, and nothing else uses the results' shares meanwhile.
+/// Each array holds shares at those positions, and nothing else uses the results' shares meanwhile.
 unsafe fn factorise(
     problem: &Problem,
     threads: Threads<'_>,
     arrays: &[Shares],
     widened: &mut [Working<'_, f64>],
-    position: usize,
-) -> Result<(), fusor_linalg::MatrixFault> {
+    positions: Range<usize>,
+) -> Result<(), (usize, fusor_linalg::MatrixFault)> {
+    let (start, count) =
+        (|array: &Shares| array.memory.pointer(positions.start * array.bytes), positions.len());
     // SAFETY: the caller's promise. Operands are only read.
-    let read = |array: &Shares| unsafe {
-        std::slice::from_raw_parts(array.memory.pointer(position * array.bytes), array.bytes)
-    };
-    // SAFETY: the caller's promise. Each result's share is borrowed once at a time.
-    let written = |array: &Shares| unsafe {
-        std::slice::from_raw_parts_mut(array.memory.pointer(position * array.bytes), array.bytes)
-    };
+    let read = |array: &Shares| unsafe { std::slice::from_raw_parts(start(array), count * array.bytes) };
+    // SAFETY: the caller's promise. Each result's shares are borrowed once at a time.
+    let written =
+        |array: &Shares| unsafe { std::slice::from_raw_parts_mut(start(array), count * array.bytes) };
     let ((operands, results), (wide_operands, wide_results)) = (arrays.split_at(2), widened.split_at_mut(2));
     operands.iter().zip(&mut *wide_operands).for_each(|(array, wide)| widen(array.dtype, read(array), wide));
-    let [matrix, sides] = [0, 1].map(|at| {
+    let [matrices, sides] = [0, 1].map(|at| {
         if operands[at].widened > 0 || operands[at].bytes == 0 {
             &wide_operands[at]
         } else {
@@ -200,7 +198,20 @@ unsafe fn factorise(
         });
     }
     outputs.iter_mut().for_each(|output| output.fill(0.0));
-    problem.run(threads, matrix, sides, &mut outputs)?;
+    for number in 0..count {
+        let share = |array: &Shares| {
+            let len = if array.widened > 0 { array.widened } else { array.bytes / size_of::<f64>() };
+            number * len..(number + 1) * len
+        };
+        let mut own: [&mut [f64]; 4] = Default::default();
+        for ((own, output), array) in own.iter_mut().zip(&mut outputs).zip(results) {
+            *own = &mut output[share(array)];
+        }
+        let (matrix, sides) = (&matrices[share(&operands[0])], &sides[share(&operands[1])]);
+        problem
+            .run(threads, matrix, sides, &mut own[..results.len()])
+            .map_err(|fault| (positions.start + number, fault))?;
+    }
     drop(outputs);
     for (array, wide) in results.iter().zip(&*wide_results).filter(|(array, _)| array.widened > 0) {
         // A real result of a complex job is in the real parts.

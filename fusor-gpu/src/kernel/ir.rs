@@ -98,6 +98,8 @@ pub struct Declaration {
     pub narrowest_store: usize,
     pub atomic: bool,
     pub coherent: bool,
+    /// Whether its words are read only as cooperative matrices. NVIDIA's compiler fails unless they are declared as `f16`s.
+    pub holds_halves: bool,
 }
 
 /// Cell `index + offset` of an array seen as made of `cell`s.

@@ -106,6 +106,7 @@ impl<'k> TensorCores<'k> {
     ) -> MatrixFactor<'k> {
         let op = MatrixOp::Load { side, is_along_depth, pitch };
         if self.k.is_wgsl() {
+            shared.note(|array| array.holds_halves = true);
             return MatrixFactor(self.step(op, 1, &[], &[shared.address(start)]));
         }
         // Each lane names one line of one quarter.

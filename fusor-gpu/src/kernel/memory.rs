@@ -61,6 +61,7 @@ impl SourceBuilder {
             narrowest_store: usize::MAX,
             atomic: false,
             coherent: false,
+            holds_halves: false,
         });
         KernelArray { builder: self, id: arrays.len() - 1, storage, offset: 0 }
     }
@@ -182,7 +183,7 @@ impl<'k> KernelArray<'k> {
         (self.words(index), lane * (32 / self.per_word()))
     }
 
-    fn note(self, change: impl FnOnce(&mut Declaration)) {
+    pub(super) fn note(self, change: impl FnOnce(&mut Declaration)) {
         change(&mut self.builder.module.borrow_mut().arrays[self.id]);
     }
 

@@ -227,6 +227,7 @@ impl<'a> Printer<'a> {
     fn wgsl_width(&self, array: &Declaration) -> usize {
         match array.atomic {
             true => 1,
+            false if array.holds_halves => array.narrowest_store.min(2),
             false if self.capabilities.component_stores => array.widest_access,
             false => array.widest_access.min(array.narrowest_store),
         }
@@ -307,13 +308,15 @@ impl<'a> Printer<'a> {
         for (piece, values) in values.chunks(width).enumerate() {
             let element = self.element(Address { offset: address.offset + piece * width, ..address }, width);
             let values = values.iter().map(|&value| self.term(value)).collect::<Vec<_>>().join(", ");
-            self.line(match width {
-                _ if self.is_wgsl_atomic(address) => format!("atomicStore(&{element}, {values});"),
-                1 => format!("{element} = {values};"),
-                _ => format!(
-                    "{element} = {};",
-                    fill(self.table.vector, &[self.cell(address.cell, width), values])
-                ),
+            let value = if width == 1 {
+                values
+            } else {
+                fill(self.table.vector, &[self.cell(address.cell, width), values])
+            };
+            self.line(match self.module.arrays[address.array].holds_halves {
+                _ if self.is_wgsl_atomic(address) => format!("atomicStore(&{element}, {value});"),
+                true => format!("{element} = bitcast<vec{}<f16>>({value});", 2 * width),
+                false => format!("{element} = {value};"),
             });
         }
     }
@@ -375,7 +378,11 @@ impl<'a> Printer<'a> {
         let mut binding = 0;
         for (id, array) in self.module.arrays.iter().enumerate() {
             let width = self.wgsl_width(array);
-            let cell = if array.atomic { "atomic<u32>".into() } else { self.cell(array.storage, width) };
+            let cell = match array {
+                Declaration { atomic: true, .. } => "atomic<u32>".into(),
+                Declaration { holds_halves: true, .. } => format!("vec{}<f16>", 2 * width),
+                _ => self.cell(array.storage, width),
+            };
             match array.space {
                 AddressSpace::Buffer { written } => {
                     let access = if written { "read_write" } else { "read" };

@@ -1,4 +1,4 @@
-//! Products that a GPU fuses with their loads and stores, and attention on tensor cores. The CPU's plain formulas are the reference.
+//! Products that a GPU fuses with their loads and stores, and its attention kernels. The CPU's plain formulas are the reference.
 
 use fusor::nn::{self, Attention};
 use fusor::signal::{Conv2d, conv2d_with};
@@ -11,7 +11,8 @@ pub const CASES: &[Case] = cases![
     convolutions_have_derivatives_and_batches,
     padding_ignores_an_infinite_weight,
     products_take_in_their_neighbours,
-    attention_in_16_bits_is_its_formula,
+    attention_is_its_formula,
+    attention_takes_huge_scores,
     attention_in_16_bits_has_derivatives_and_batches,
 ];
 
@@ -142,16 +143,19 @@ fn noise<T: Float>(shape: &[usize], seed: u64) -> Result<Array<T>> {
     Rng::new(seed).normal::<f32>(shape)?.cast()
 }
 
-/// The weights and the result are each rounded once.
+/// In 16 bits the weights and the result are each rounded once. In `f32` the scores' own rounding counts for more.
 fn check_rounded<T: Float>(found: &Array<T>, expected: &Array<f32>) -> Outcome {
-    let epsilon = T::epsilon().to_f64().unwrap_or(0.0);
+    let epsilon = T::epsilon().to_f64().unwrap_or(0.0).max(1e-5);
     check_within(&found.cast::<f32>()?, expected.shape(), &expected.to_vec()?, epsilon, 2.0 * epsilon)
 }
 
-fn attend<T: Float>([q, k, v]: &[Array<T>; 3], options: &Attention) -> Outcome {
-    let expected = nn::attention_with(&q.cast::<f32>()?, &k.cast()?, &v.cast()?, options.clone())?;
+/// `options` are given the device of their mask.
+fn attend<T: Float>([q, k, v]: &[Array<T>; 3], options: impl Fn(&Device) -> Result<Attention>) -> Outcome {
+    let wide = |x: &Array<T>| x.to_device(&Device::cpu())?.cast::<f64>();
+    let expected = nn::attention_with(&wide(q)?, &wide(k)?, &wide(v)?, options(&Device::cpu())?)?;
+    let options = options(&q.device())?;
     let found = nn::attention_with(q, k, v, options.clone())?;
-    check_rounded(&found, &expected)?;
+    check_rounded(&found, &expected.cast()?)?;
     ensure!(
         found.eq(nn::attention_with(q, k, v, options.clone())?)?.all(..)?.item()?,
         "another run has other bits"
@@ -159,7 +163,7 @@ fn attend<T: Float>([q, k, v]: &[Array<T>; 3], options: &Attention) -> Outcome {
     Ok(())
 }
 
-fn attention_in_16_bits_is_its_formula(cx: &Context) -> Outcome {
+fn attention_is_its_formula(cx: &Context) -> Outcome {
     let sizes =
         [[33, 70, 16, 16], [200, 200, 64, 64], [150, 37, 32, 80], [70, 1000, 128, 128], [1025, 1090, 64, 48]];
     for [queries, keys, depth, width] in sizes.into_iter().take(cx.size(1, 5)) {
@@ -169,15 +173,29 @@ fn attention_in_16_bits_is_its_formula(cx: &Context) -> Outcome {
             noise(&[2, keys, width], 3)?,
         ];
         let mask = noise::<f32>(&[2, 1, queries, keys], 4)?.gt(1.0)?;
-        attend(&all, &Attention::new().causal())?;
+        let causal = |_: &Device| Ok(Attention::new().causal());
+        let masked = |device: &Device| Ok(Attention::new().causal().mask(&mask.to_device(device)?));
+        let single = [all[0].cast::<f32>()?, all[1].cast()?, all[2].cast()?];
+        attend(&all, causal)?;
+        attend(&single, masked)?;
         if cx.is_large() {
-            attend(&all, &Attention::new().scale(0.3))?;
-            attend(&all, &Attention::new().causal().mask(&mask))?;
+            attend(&all, |_| Ok(Attention::new().scale(0.3)))?;
+            attend(&all, masked)?;
+            attend(&single, causal)?;
             let turned = noise::<bf16>(&[depth, keys + 1], 2)?.copy()?.t().slice(s![1..])?;
-            attend(&[all[0].cast()?, turned, all[2].slice(s![0])?.cast()?], &Attention::new().causal())?;
+            attend(&[all[0].cast()?, turned, all[2].slice(s![0])?.cast()?], causal)?;
         }
     }
     Ok(())
+}
+
+/// Each query picks the value of its own key, whose score is about 10¹¹.
+fn attention_takes_huge_scores(_: &Context) -> Outcome {
+    let (x, values) = (Array::<f32>::eye(32)? * 65_000.0, noise::<f16>(&[32, 16], 1)?);
+    let (half, single) = (x.cast::<f16>()?, values.cast::<f32>()?);
+    let options = || Attention::new().scale(23.7);
+    check_rounded(&nn::attention_with(&half, &half, &values, options())?, &single)?;
+    check_rounded(&nn::attention_with(&x, &x, &single, options())?, &single)
 }
 
 fn attention_in_16_bits_has_derivatives_and_batches(cx: &Context) -> Outcome {

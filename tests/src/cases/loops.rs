@@ -21,6 +21,8 @@ pub const CASES: &[Case] = cases![
     windows_of_a_row_are_written_back_to_it,
     a_pending_array_takes_any_number_of_slices,
     a_chain_through_many_threads_is_flushed,
+    a_growing_cache_plans_only_what_reads_it,
+    a_loop_of_many_sizes_stops_allocating,
     a_profile_names_source_lines,
 ];
 
@@ -408,6 +410,50 @@ fn a_chain_through_many_threads_is_flushed(cx: &Context) -> Outcome {
     })?;
     ensure!((4..40).contains(&counts.launched), "{counts:?}");
     check_equal(&x, &[16], &[400; 16])
+}
+
+/// Each token is put in the cache of each of 12 layers, which then adds up its cache so far.
+fn a_growing_cache_plans_only_what_reads_it(cx: &Context) -> Outcome {
+    let (mut caches, mut expected) = (vec![Array::<u32>::zeros([64, 8])?; 12], [0_u32; 12]);
+    let mut generate = |tokens: std::ops::Range<usize>| -> Outcome {
+        for at in tokens {
+            let (mut x, mut own) = (Array::from_vec(vec![at as u32; 8], [8])?, at as u32);
+            for (cache, total) in caches.iter_mut().zip(&mut expected) {
+                for step in 0..24 {
+                    (x, own) =
+                        ((&x ^ (&x >> 3)) * (2 * step + 3), (own ^ (own >> 3)).wrapping_mul(2 * step + 3));
+                    if step == 11 {
+                        cache.assign(s![at], &x)?;
+                        *total = total.wrapping_add(own);
+                        (x, own) = ((cache.slice(s![..at + 1])? * 3).sum(0)?.cast()?, total.wrapping_mul(3));
+                    }
+                }
+            }
+            check_equal(&x, &[8], &[own; 8])?;
+        }
+        Ok(())
+    };
+    generate(0..24)?;
+    let planned = cx.device().stats().plans_made;
+    generate(24..44)?;
+    let planned = cx.device().stats().plans_made - planned;
+    ensure!(planned <= 24, "20 tokens took {planned} plans");
+    Ok(())
+}
+
+/// The three sizes together are over twice what is ever live at once.
+fn a_loop_of_many_sizes_stops_allocating(cx: &Context) -> Outcome {
+    if cx.device().is_cpu() {
+        return skip("a GPU's");
+    }
+    let (device, megabytes) = (cx.device(), [16, 20, 32]);
+    device.trim();
+    for size in megabytes.into_iter().cycle().take(12) {
+        Array::<u32>::arange(0, size << 18, 1)?.copy()?.eval()?;
+    }
+    let pooled = device.stats().bytes_pooled >> 20;
+    ensure!(pooled == 68, "{pooled} MiB are kept");
+    Ok(())
 }
 
 fn a_profile_names_source_lines(cx: &Context) -> Outcome {

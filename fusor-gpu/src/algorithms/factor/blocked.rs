@@ -13,9 +13,6 @@ use super::view::View;
 use crate::algorithms::matmul;
 use crate::{BufferSlot, GpuWork, LaunchList};
 
-/// The rows of a triangle that one kernel solves by.
-const SUBSTITUTED: usize = 128;
-
 /// Where to cut `len`, which is more than one `unit`.
 fn half(len: usize, unit: usize) -> usize {
     (len / 2).next_multiple_of(unit)
@@ -46,10 +43,10 @@ impl Job<'_> {
     /// Solves in place.
     pub fn solve(&mut self, factor: View, triangle: Triangle, sides: View) -> Result<()> {
         let len = factor.extents[0];
-        if len <= SUBSTITUTED {
+        if len <= self.substituted() {
             return self.substitute(factor, triangle, sides);
         }
-        let middle = half(len, SUBSTITUTED);
+        let middle = half(len, self.substituted());
         let [first, second] =
             if triangle == Triangle::Upper { [middle..len, 0..middle] } else { [0..middle, middle..len] };
         self.solve(factor.block(first.clone(), first.clone()), triangle, sides.rows(first.clone()))?;

@@ -10,7 +10,8 @@ use crate::kernel::Val;
 
 /// The columns of a panel.
 pub(super) const PANEL: usize = 16;
-/// The rows that a thread solves for at once.
+/// The columns that a workgroup solves for at once, and the elements of its row that a thread fetches ahead.
+const SIDES: usize = 4;
 const RUN: usize = 8;
 
 /// Which triangle solves, and whether its diagonal stands for ones.
@@ -130,42 +131,51 @@ impl Job<'_> {
         )
     }
 
-    /// Solves in place by a triangle, with a thread for each column of `sides`.
+    /// The most rows of a triangle that [`substitute`](Self::substitute) takes.
+    pub fn substituted(&self) -> usize {
+        1 << self.capabilities.max_threads.min(128).ilog2()
+    }
+
+    /// Solves in place by a triangle, with a thread for each row. Each in turn publishes its unknowns, which the later ones subtract.
     pub fn substitute(&mut self, factor: View, triangle: Triangle, sides: View) -> Result<()> {
-        let work = GpuWork::instructions(2 * factor.extents[0].pow(2), self.ty);
-        self.for_each("substitute", [self.count, 1, sides.extents[1]], work, |draft, [matrix, _, column]| {
-            let (k, [a, x]) = (draft.k, [factor, sides].map(|own| own.bind(draft, true).of(matrix)));
+        let (ty, [len, columns]) = (self.ty, sides.extents);
+        if columns == 0 {
+            return Ok(());
+        }
+        let (threads, width) =
+            (len.next_multiple_of(32).next_power_of_two(), if columns > 1 { SIDES } else { 1 });
+        let work = (GpuWork::instructions(4 * width, ty) + GpuWork::bytes(ty.size())) * (threads * len);
+        self.kernel("substitute", [self.count * columns.div_ceil(width), threads], work, |draft, group| {
+            let (k, [a, x]) = (draft.k, [factor, sides].map(|own| own.bind(draft, true)));
+            let ([len, columns], thread) = (x.extents, k.thread().cast(draft.index));
+            let ((matrix, part), row) = (group.div_rem(columns.div_ceil(width)), thread.min(len - 1));
+            let (a, x) = (a.of(matrix), x.of(matrix));
             let (a, x) = if triangle == Triangle::Upper { (a.reversed(2), x.reversed(1)) } else { (a, x) };
-            k.for_range(0, a.extents[0], RUN, |first| {
-                let rows = Vec::from_iter((0..RUN).map(|at| (first + at).min(a.extents[0] - 1)));
-                let left = Vec::from_iter(rows.iter().map(|&row| k.var(x.get(row, column))));
-                k.for_range(0, first, RUN / 2, |start| {
-                    let known =
-                        Vec::from_iter((0..RUN / 2).map(|at| (start + at, x.get(start + at, column))));
-                    for (left, &row) in left.iter().zip(&rows) {
-                        left.set(
-                            known
-                                .iter()
-                                .fold(left.get(), |left, &(at, own)| (-a.get(row, at)).mul_add(own, left)),
-                        );
-                    }
-                });
-                let mut found = Vec::new();
-                for (left, &row) in left.iter().zip(&rows) {
-                    let left = found
-                        .iter()
-                        .zip(&rows)
-                        .fold(left.get(), |left, (&own, &at)| (-a.get(row, at)).mul_add(own, left));
-                    found.push(if triangle == Triangle::UnitLower {
-                        left
-                    } else {
-                        left.quotient(a.get(row, row))
+            let own = Vec::from_iter((0..width).map(|at| part * width + at));
+            let left = Vec::from_iter(own.iter().map(|&column| k.var(x.get(row, column.min(columns - 1)))));
+            let found = k.shared(ty, threads * width);
+            k.for_range_rolled(len.div_ceil(RUN), |run| {
+                let ahead = Vec::from_iter((0..RUN).map(|at| a.get(row, (run * RUN + at).min(row))));
+                for (at, element) in ahead.into_iter().enumerate() {
+                    let step = run * RUN + at;
+                    k.when(thread.eq(step), || {
+                        for (side, left) in left.iter().enumerate() {
+                            if triangle != Triangle::UnitLower {
+                                left.set(left.get().quotient(element));
+                            }
+                            found.skip(side).store(step * width, left.get());
+                        }
                     });
+                    k.barrier();
+                    for (side, left) in left.iter().enumerate() {
+                        let less = (-element).mul_add(found.skip(side).load(step * width), left.get());
+                        left.set(thread.gt(step).select(less, left.get()));
+                    }
                 }
-                found.into_iter().enumerate().for_each(|(at, own)| {
-                    k.when((first + at).lt(a.extents[0]), || x.set(first + at, column, own))
-                });
             });
+            for (&column, left) in own.iter().zip(&left) {
+                k.when(thread.lt(len) & column.lt(columns), || x.set(row, column, left.get()));
+            }
         })
     }
 

@@ -87,7 +87,8 @@ pub fn attention([q, k, v]: [&Tensor; 3], options: &Attention) -> Result<Tensor>
     ];
     let formula = || in_blocks(&all, mask.as_ref(), scale, options.is_causal);
     let fits = |width: usize| width.is_multiple_of(16) && (1..=ir::Attention::WIDEST).contains(&width);
-    let has_kernel = q.device().executor().target().tensor_dtypes.contains(&dtype)
+    let has_kernel = q.device().executor().target().has_attention
+        && matches!(dtype, DType::F32 | DType::F16 | DType::BF16)
         && fits(depth)
         && fits(width)
         && queries.min(keys) >= 16

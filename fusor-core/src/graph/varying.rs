@@ -1,0 +1,84 @@
+//! Cutting round the few operations whose sizes keep changing.
+//!
+//! A language model's cache grows by a token, so its attention has new extents each time, and the rest of each layer has not. Cut
+//! apart, the rest keeps its plans. Attention needs one small plan for each length, which all the layers share.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+
+use super::tape::{Kind, Recorded};
+use crate::plan::LONGEST_PIECE;
+
+/// A pattern varies once it has had this many new sizes.
+const CHANGES: u8 = 8;
+/// It has settled after this many operations with none.
+const QUIET: u64 = 1 << 15;
+const MOST_PATTERNS: usize = 1 << 12;
+/// Fewer steady operations than this are not worth a piece of their own.
+const SHORTEST_STEADY: usize = 32;
+const LONGEST_VARYING: usize = 128;
+/// Storing a larger temporary may cost more than planning.
+const LARGEST_CROSSING: u64 = 4 << 20;
+
+/// The sizes that an operation has had, when it came after the same few others.
+#[derive(Default)]
+struct Pattern {
+    /// The latest, newest first.
+    sizes: [u64; 4],
+    changes: u8,
+    changed_at: u64,
+}
+
+#[derive(Default)]
+pub(super) struct SizeWatch {
+    patterns: FxHashMap<u64, Pattern>,
+    /// A byte for each of the last operations.
+    recent: u64,
+    clock: u64,
+}
+
+impl SizeWatch {
+    fn varies(&mut self, own: &Recorded) -> bool {
+        if self.patterns.len() >= MOST_PATTERNS {
+            self.patterns.clear();
+        }
+        (self.recent, self.clock) = (self.recent << 8 | u64::from(own.op_hash), self.clock + 1);
+        let pattern = self.patterns.entry(self.recent).or_default();
+        if self.clock - pattern.changed_at > QUIET {
+            pattern.changes = 0;
+        }
+        if !pattern.sizes.contains(&own.bytes) {
+            pattern.sizes.rotate_right(1);
+            (pattern.sizes[0], pattern.changed_at) = (own.bytes, self.clock);
+            pattern.changes = pattern.changes.saturating_add(1);
+        }
+        pattern.changes >= CHANGES
+    }
+
+    /// The length of the first piece of `tape`, if that ends where a short stretch of varying sizes starts or ends.
+    pub fn piece(&mut self, tape: &mut VecDeque<Recorded>) -> Option<usize> {
+        let unseen = tape.iter().rev().take_while(|own| own.varies.is_none()).count();
+        for own in tape.range_mut(tape.len() - unseen..) {
+            own.varies = Some(own.kind != Kind::Slice && self.varies(own));
+        }
+        let first = tape.iter().take(LONGEST_PIECE).position(|own| own.varies == Some(true))?;
+        // What reads a varying size has one in its key too.
+        let (mut end, mut next) = (first + 1, first);
+        while let Some(own) = tape.get(next).filter(|_| next < end + SHORTEST_STEADY) {
+            if own.varies == Some(true) {
+                end = end.max(next + usize::from(own.last_reader) + 1);
+            }
+            next += 1;
+        }
+        let piece = if first > 0 { first } else { end };
+        let is_large_temporary = |(position, own): (usize, &Recorded)| {
+            own.bytes > LARGEST_CROSSING
+                && own.kind == Kind::Computed
+                && position + usize::from(own.last_reader) >= piece
+                && own.node.references() <= own.readers.into()
+        };
+        let is_isolated = end - first <= LONGEST_VARYING && end + SHORTEST_STEADY <= tape.len();
+        (is_isolated && !tape.iter().take(piece).enumerate().any(is_large_temporary)).then_some(piece)
+    }
+}
