@@ -23,9 +23,9 @@ use crate::cusolver::{Solver, SolverCall};
 use crate::discovery::{self, System};
 use crate::nvrtc::CompileTarget;
 use crate::replay::Launch;
-use crate::stream::{Buffer, CudaStream, Event, Module, Pinned};
+use crate::stream::{Buffer, CudaStream, DeviceMemory, Event, Module, Pinned};
 
-const FENCE: u32 = CU_EVENT_DISABLE_TIMING as u32;
+pub(crate) const FENCE: u32 = CU_EVENT_DISABLE_TIMING as u32;
 /// One that is forgotten is only refused once more.
 const REMEMBERED_REFUSALS: usize = 1024;
 
@@ -150,7 +150,7 @@ impl Driver for Cuda {
         let (stream, mut raw) = (self.stream.bind()?, 0);
         // SAFETY: it fills the pointer that it is given.
         stream.check_allocation(unsafe { sys::cuMemAlloc_v2(&mut raw, bytes) }, bytes)?;
-        Ok(Buffer { raw, stream: *stream })
+        Ok(Buffer::new(raw, DeviceMemory { raw, stream: *stream }))
     }
 
     fn is_peer(&self, other: &Self) -> bool {

@@ -5,6 +5,7 @@ mod cufft;
 mod cusolver;
 mod discovery;
 mod driver;
+pub mod exchange;
 mod library;
 mod nvrtc;
 mod offline;

@@ -104,7 +104,7 @@ impl CudaStream {
     }
 
     /// Waits for all that may be using this device's memory.
-    fn finish_with_readers(self) -> Result<BoundStream> {
+    pub fn finish_with_readers(self) -> Result<BoundStream> {
         let readers = READERS.lock().clone();
         for (_, reader) in readers.into_iter().filter(|&(owner, _)| owner == self.device) {
             // A lost device reads nothing any more.
@@ -119,12 +119,10 @@ impl CudaStream {
 
     /// An event at the end of what is queued.
     pub fn record(self, flags: u32) -> Result<Event> {
-        let (_bound, mut raw) = (self.bind()?, null_mut());
-        // SAFETY: it fills the handle that it is given.
-        self.check(unsafe { sys::cuEventCreate(&mut raw, flags) })?;
-        let event = Event { raw, stream: self };
+        let bound = self.bind()?;
+        let event = bound.event(flags)?;
         // SAFETY: both are live and of one context.
-        self.check(unsafe { sys::cuEventRecord(raw, self.raw) }).map(|()| event)
+        self.check(unsafe { sys::cuEventRecord(event.raw, self.raw) }).map(|()| event)
     }
 
     pub fn check(self, status: CUresult) -> Result<()> {
@@ -174,6 +172,16 @@ impl CudaStream {
 pub(crate) struct BoundStream {
     stream: CudaStream,
     on_this_thread: PhantomData<*const ()>,
+}
+
+impl BoundStream {
+    /// An event that is yet to be recorded.
+    pub fn event(&self, flags: u32) -> Result<Event> {
+        let mut raw = null_mut();
+        // SAFETY: it fills the handle that it is given.
+        self.check(unsafe { sys::cuEventCreate(&mut raw, flags) })?;
+        Ok(Event { raw, stream: self.stream })
+    }
 }
 
 impl Deref for BoundStream {
@@ -228,15 +236,26 @@ macro_rules! objects {
 
 objects! {
     Event(sys::CUevent), after enter, sys::cuEventDestroy_v2;
-    Buffer(sys::CUdeviceptr), after finish_with_readers, sys::cuMemFree_v2;
+    DeviceMemory(sys::CUdeviceptr), after finish_with_readers, sys::cuMemFree_v2;
     Pinned(*mut c_void), after finish, sys::cuMemFreeHost;
     Module(sys::CUmodule), after finish_with_graphs, sys::cuModuleUnload;
     Graph(sys::CUgraph), after enter, sys::cuGraphDestroy;
     GraphExec(sys::CUgraphExec), after enter, sys::cuGraphExecDestroy;
 }
 
+/// Device memory, fusor's or another library's.
+pub(crate) struct Buffer {
+    start: sys::CUdeviceptr,
+    _keeper: Box<dyn Send + Sync>,
+}
+
 impl Buffer {
+    /// The memory from `start` on, which lives as long as `keeper`.
+    pub fn new(start: sys::CUdeviceptr, keeper: impl Send + Sync + 'static) -> Self {
+        Self { start, _keeper: Box::new(keeper) }
+    }
+
     pub fn address(&self, offset: usize) -> sys::CUdeviceptr {
-        self.raw + offset as u64
+        self.start + offset as u64
     }
 }

@@ -1,172 +1,162 @@
-//! DLPack, through host memory.
-//!
-//! fusor reads its operands when it evaluates, which may be long after an operation was recorded. So memory that another
-//! library can write is shared only if the user says `copy=False`.
+//! Python's DLPack protocol, over [`fusor::dlpack`].
 
-use std::ptr::NonNull;
-
-use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLManagedTensor, DLManagedTensorVersioned};
-use dlpark::metadata::Dynamic;
-use dlpark::python::{ExportRequest, ImportedDlpack};
-use dlpark::{DlpackFlags, Managed, ManagedTensorBase};
-use fusor::{DType, Device, untyped};
-use fusor_core::graph::transfer;
-use fusor_core::ir::{Layout, Shape, Term, ViewMap};
-use fusor_core::runtime::HostMemory;
-use fusor_ops::{Tensor, is_signed};
-use pyo3::exceptions::PyBufferError;
+use dlpark::ffi::{DLDevice, DLDeviceType, DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+use dlpark::python::{CudaStreamRequest, ExportAbi, ExportRequest, ImportedDlpack};
+use dlpark::{Managed, ManagedTensorBase};
+use fusor::dlpack::{self, Legacy, Stream, Versioned};
+use fusor::{Device, DynArray, Error, untyped};
+use fusor_ops::Tensor;
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use crate::array::Array;
-use crate::errors::{Outcome, guarded};
+use crate::errors::{Failure, Outcome, guarded, value_error};
 
-fn refusal(reason: impl ToString) -> PyErr {
-    PyBufferError::new_err(reason.to_string())
+/// The protocol has `BufferError` for what cannot be exchanged.
+fn refusal(cause: Error) -> Failure {
+    match cause {
+        Error::InvalidArgument { reason, .. } => PyBufferError::new_err(reason).into(),
+        other => other.into(),
+    }
 }
 
-fn data_type(dtype: DType) -> DLDataType {
-    let code = match dtype {
-        DType::Bool => 6,
-        DType::BF16 => 4,
-        _ if dtype.is_integer() => u8::from(!is_signed(dtype)),
-        _ => {
-            if dtype.is_complex() {
-                5
-            } else {
-                2
-            }
-        }
-    };
-    DLDataType { code: DLDataTypeCode(code), bits: 8 * dtype.size() as u8, lanes: 1 }
+fn device_named((device_type, device_id): (u32, i32)) -> Outcome<Device> {
+    dlpack::device(DLDevice { device_type: DLDeviceType(device_type), device_id }).map_err(refusal)
 }
 
 /// Keeps imported memory alive. It is a Python object, so that a thread without the interpreter's lock only queues its release.
 #[pyclass(frozen)]
-struct Owner(#[allow(dead_code, reason = "dropping it is its job")] Imported);
+struct Owner(ImportedDlpack);
 
-struct Imported(#[allow(dead_code, reason = "dropping it is its job")] ImportedDlpack);
-
-// SAFETY: it is only dropped, and DLPack allows its deleter to be called from any thread.
-unsafe impl Send for Imported {}
-// SAFETY: nothing reads it through a shared reference.
-unsafe impl Sync for Imported {}
-
-/// The object's own memory, on the CPU.
-fn borrowed(object: &Bound<'_, PyAny>) -> Outcome<Tensor> {
-    let imported = dlpark::python::from_dlpack(object.as_borrowed(), None, None)?;
-    let (found, cpu) = (imported.validate().map_err(refusal)?, untyped::inner(&Device::cpu()));
-    if found.device() != DLDevice::CPU {
-        return Err(
-            refusal("fusor takes DLPack arrays from host memory only; move it to the CPU first").into()
-        );
+/// Asks a producer for its capsule, and gives the stream on which that is ready.
+fn capsule_of<'py>(object: &Bound<'py, PyAny>, is_shared: bool) -> Outcome<(Bound<'py, PyAny>, Stream)> {
+    if !object.hasattr("__dlpack__")? {
+        return Ok((object.clone(), Stream::ANY));
     }
-    let dtype = *DType::ALL
-        .iter()
-        .find(|&&own| data_type(own) == found.dtype())
-        .ok_or_else(|| refusal("fusor has no such data type"))?;
-    let shape = Shape::from_iter(found.shape().iter().map(|&len| len as usize));
-    if cpu.check_new(dtype, &shape).is_ok_and(|_| shape.contains(&0)) {
-        return Ok(Tensor::splat(cpu, dtype, &shape, &[]));
+    let (py, options) = (object.py(), PyDict::new(object.py()));
+    let mut ready = Stream::ANY;
+    if object.hasattr("__dlpack_device__")? {
+        let device = device_named(object.call_method0("__dlpack_device__")?.extract()?)?;
+        if let Some(ours) = Stream::of(&device)?.and_then(Stream::as_raw) {
+            // The producer then has fusor's stream wait for its own.
+            options.set_item("stream", ours.addr())?;
+            ready = Stream::UNORDERED;
+        }
     }
-    let steps =
-        Vec::from_iter(found.strides_or_compact().map_err(refusal)?.iter().map(|&step| step as isize));
-    let reaches = || shape.iter().zip(&steps).map(|(&len, step)| (len as isize - 1) * step);
-    let (below, len) = (
-        reaches().map(|reach| reach.min(0).unsigned_abs()).sum::<usize>(),
-        reaches().map(isize::unsigned_abs).sum::<usize>() + 1,
-    );
-    let start = found
-        .data_ptr()
-        .cast::<u8>()
-        .cast_mut()
-        .wrapping_add(found.byte_offset() as usize)
-        .wrapping_sub(below * dtype.size());
-    let start = NonNull::new(start)
-        .filter(|start| start.addr().get().is_multiple_of(fusor_core::ir::part_of(dtype).size()));
-    let start = start.ok_or_else(|| refusal("the elements are not aligned"))?;
-    let owner = Box::new(Py::new(object.py(), Owner(Imported(imported)))?);
-    // SAFETY: the producer promises that its elements, which span these bytes, stay until its deleter is called.
-    let memory = unsafe { HostMemory::foreign(start, len * dtype.size(), owner) };
-    let terms = steps.iter().enumerate().map(|(output, &step)| Term { output, input: 0, step }).collect();
-    Ok(Tensor::from(transfer::adopt(cpu, dtype, &[len], memory)?)
-        .view(&shape, ViewMap { starts: [below].into_iter().collect(), terms })?)
+    let newer = options.copy()?;
+    newer.set_item("max_version", (DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION))?;
+    if is_shared {
+        newer.set_item("copy", false)?;
+    }
+    let capsule = match object.call_method("__dlpack__", (), Some(&newer)) {
+        // A producer from before DLPack 1 takes only a stream.
+        Err(cause) if cause.is_instance_of::<PyTypeError>(py) => {
+            object.call_method("__dlpack__", (), Some(&options))
+        }
+        asked => asked,
+    };
+    Ok((capsule?, ready))
 }
 
-/// A stored copy, in host memory of its own.
-fn snapshot(py: Python<'_>, x: &Tensor) -> Outcome<Tensor> {
-    let host = x.device().host();
-    host.check_fits("copy", x.bytes())?;
-    let mut memory = host.account().obtain(host.id(), x.bytes(), || HostMemory::zeroed(x.bytes()))?;
-    py.detach(|| x.readable()?.download(memory.bytes_mut()))?;
-    Ok(Tensor::adopt(host, x.dtype(), x.shape(), memory)?)
+fn imported(object: &Bound<'_, PyAny>, is_shared: bool) -> Outcome<Tensor> {
+    let (py, (capsule, stream)) = (object.py(), capsule_of(object, is_shared)?);
+    let owner = Py::new(py, Owner(dlpark::python::from_dlpack(capsule.as_borrowed(), None, None)?))?;
+    let (tensor, kept) = (&owner.get().0, Box::new(owner.clone_ref(py)));
+    let take = if is_shared { untyped::borrowed } else { untyped::copied };
+    let taken = py.detach(|| {
+        let found = tensor.validate().map_err(|cause| fusor_core::error::invalid("dlpack", cause))?;
+        // SAFETY: the producer keeps its elements until its deleter is called. A user who says `copy=False` answers for writes.
+        unsafe { take(&found, kept, stream) }
+    });
+    taken.map_err(refusal)
 }
 
+/// A copy of the object's elements, on the device that they are on.
 pub fn copied(object: &Bound<'_, PyAny>) -> Outcome<Tensor> {
-    snapshot(object.py(), &borrowed(object)?)
+    imported(object, false)
 }
 
 pub fn shared(object: &Bound<'_, PyAny>) -> Outcome<Array> {
-    Ok(Array::new(borrowed(object)?).read_only("an array that shares another library's memory"))
+    Ok(Array::new(imported(object, true)?).read_only("an array that shares another library's memory"))
+}
+
+/// The consumer's stream on `device`.
+fn stream_of(request: &ExportRequest<'_>, device: &Device) -> Outcome<Stream> {
+    if device.is_cpu() && request.stream().is_some() {
+        return value_error("host memory has no streams");
+    }
+    Ok(match request.cuda_stream()? {
+        CudaStreamRequest::Omitted | CudaStreamRequest::LegacyDefault => Stream::LEGACY,
+        CudaStreamRequest::PerThreadDefault => Stream::PER_THREAD,
+        CudaStreamRequest::NoSync => Stream::UNORDERED,
+        // SAFETY: the protocol has the consumer name a live stream of the device that it asks for.
+        CudaStreamRequest::Pointer(handle) => unsafe {
+            Stream::from_raw(std::ptr::with_exposed_provenance_mut(handle))
+        },
+    })
+}
+
+/// A copy on `copy_to`, or else the array's own memory.
+fn exported<M: ManagedTensorBase>(
+    py: Python<'_>,
+    x: &DynArray,
+    copy_to: Option<&Device>,
+    stream: Stream,
+) -> Outcome<Managed<M>> {
+    let export = || match copy_to {
+        Some(device) => dlpack::export(x, device, stream),
+        None => dlpack::export_shared(x, stream),
+    };
+    py.detach(export).map_err(refusal)
 }
 
 /// A capsule for `__dlpack__`. It holds a copy, unless `copy` is false.
 #[pyfunction]
-fn export_dlpack(
-    py: Python<'_>,
+fn export_dlpack<'py>(
+    py: Python<'py>,
     array: &Array,
+    stream: Option<Bound<'py, PyAny>>,
     max_version: Option<(u32, u32)>,
+    dl_device: Option<(u32, i32)>,
     copy: Option<bool>,
 ) -> PyResult<Py<PyAny>> {
     guarded("__dlpack__", || {
-        if copy == Some(false) && !array.device.is_cpu() {
-            return Err(refusal("an array on a GPU is exported only as a copy in host memory").into());
+        let (request, own) = (
+            ExportRequest::parse(stream.as_ref(), max_version, dl_device, copy)?,
+            untyped::device(array.device),
+        );
+        let device = dl_device.map_or_else(|| Ok(own.clone()), device_named)?;
+        if request.device().is_some_and(|asked| dlpack::dl_device(&device) != Ok(asked)) {
+            return Err(PyBufferError::new_err("fusor exports neither pinned nor managed memory").into());
         }
-        let mut x = array.read()?;
-        if copy == Some(false) {
-            py.detach(|| x.evaluate())?;
+        if copy == Some(false) && device != own {
+            return Err(
+                PyBufferError::new_err(format!("an array on {own} reaches {device} only as a copy")).into()
+            );
         }
-        // A few elements may have no buffer to share.
-        if copy != Some(false) || x.node.lend().is_none() {
-            x = snapshot(py, &x)?;
-        }
-        let request = ExportRequest::parse(None, max_version, None, None)?;
-        let (legacy, versioned) =
-            (|| managed::<DLManagedTensor>(py, &x), || managed::<DLManagedTensorVersioned>(py, &x));
-        Ok(request.export_zero_copy(py, DLDevice::CPU, DlpackFlags::empty(), legacy, versioned)?)
+        let (x, stream) = (untyped::array(array.read()?), stream_of(&request, &device)?);
+        let copy_to = (copy != Some(false)).then_some(&device);
+        Ok(match request.abi() {
+            ExportAbi::Legacy => Legacy::into_py_any(exported(py, &x, copy_to, stream)?, py)?,
+            ExportAbi::Versioned => Versioned::into_py_any(exported(py, &x, copy_to, stream)?, py)?,
+        })
     })
 }
 
-fn managed<M: ManagedTensorBase>(py: Python<'_>, x: &Tensor) -> PyResult<Managed<M>> {
-    // Without a buffer, the elements are in a few bytes that the capsule owns.
-    let mut spare = Box::new([0_u128; 4]);
-    let (start, layout) = match x.node.lend() {
-        Some(stored) => {
-            let memory = stored.buffer.memory().host().expect("it is on the CPU");
-            (memory.as_ptr().wrapping_add(stored.layout.offset * x.dtype().size()), stored.layout)
-        }
-        None => {
-            guarded("__dlpack__", || {
-                Ok(py.detach(|| x.download(&mut bytemuck::bytes_of_mut(&mut *spare)[..x.bytes()]))?)
-            })?;
-            (spare.as_mut_ptr().cast(), Layout::contiguous(x.shape()))
-        }
-    };
-    let metadata = Dynamic::new(
-        Vec::from_iter(x.shape().iter().map(|&len| len as i64)),
-        Vec::from_iter(layout.strides.iter().map(|&step| step as i64)),
-    );
-    let mut made = metadata.initialize_as::<M>(Box::new((x.clone(), spare))).map_err(refusal)?;
-    made.set_data(start.cast()).set_dtype(data_type(x.dtype())).set_device(DLDevice::CPU);
-    // SAFETY: the capsule holds the tensor, whose lent buffer never moves or is written over, and the layout is its own.
-    Ok(unsafe { made.finish() })
-}
-
-/// A copy on the CPU of an array that speaks DLPack.
+/// A copy of an array that speaks DLPack, on the device that it is on.
 #[pyfunction]
 fn import_dlpack(object: &Bound<'_, PyAny>) -> PyResult<Array> {
     guarded("from_dlpack", || copied(object).map(Array::new))
 }
 
+/// What `__dlpack_device__` returns.
+#[pyfunction]
+fn dlpack_device(array: &Array) -> PyResult<(u32, i32)> {
+    guarded("__dlpack_device__", || Ok(dlpack::dl_device(&untyped::device(array.device))?.into()))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    crate::add_functions!(module: export_dlpack, import_dlpack)
+    crate::add_functions!(module: export_dlpack, import_dlpack, dlpack_device)
 }

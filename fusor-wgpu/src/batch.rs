@@ -4,6 +4,8 @@
 //! woken. On an idle device the first dispatch starts at once; if ten more arrive meanwhile, they go
 //! together. So batches grow by themselves when the caller outruns that thread. The executor ends a batch
 //! with a fence before it holds too much work.
+//!
+//! A user's own device has no such thread. Their submissions must come after the work that they have evaluated.
 
 use std::sync::Arc;
 
@@ -71,6 +73,9 @@ impl Batcher {
         let uniforms = gpu.buffer(PARAMETER_BYTES, BufferUsages::UNIFORM | BufferUsages::COPY_DST)?;
         let (id, noted, submitter) = (gpu.id, Mutex::default(), Mutex::default());
         let batcher = Arc::new(Self { gpu, uniforms, checker, noted, due: Condvar::new(), submitter });
+        if batcher.gpu.is_users {
+            return Ok(batcher);
+        }
         let shared = batcher.clone();
         let thread =
             std::thread::Builder::new().name(format!("fusor {id} queue")).spawn(move || shared.serve());
@@ -117,14 +122,18 @@ impl Batcher {
         }
     }
 
-    /// Has what is noted submitted soon.
-    pub fn wake(&self) {
+    /// Has what is noted submitted soon, or now on a user's device.
+    pub fn flush(&self) -> Result<()> {
+        if self.gpu.is_users {
+            return self.submit();
+        }
         let mut batch = self.noted.lock();
         batch.due = !batch.dispatches.is_empty();
         if batch.due {
             drop(batch);
             self.due.notify_one();
         }
+        Ok(())
     }
 
     /// Submits what is noted, if anything is.

@@ -43,9 +43,13 @@ impl Drop for Buffer {
 
 impl Bindings {
     pub fn buffer(self: &Arc<Self>, gpu: &Gpu, bytes: usize) -> Result<Buffer> {
-        let raw =
-            gpu.buffer(bytes, BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST)?;
-        Ok(Buffer { raw, serial: self.serials.fetch_add(1, Relaxed), bindings: self.clone() })
+        let mut usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        usage.set(BufferUsages::VERTEX | BufferUsages::INDEX, gpu.is_users);
+        gpu.buffer(bytes, usage).map(|raw| self.adopt(raw))
+    }
+
+    pub fn adopt(self: &Arc<Self>, raw: wgpu::Buffer) -> Buffer {
+        Buffer { raw, serial: self.serials.fetch_add(1, Relaxed), bindings: self.clone() }
     }
 
     /// `buffers` as `pipeline` takes them, with `uniforms` if it takes its parameters so.

@@ -24,9 +24,16 @@ const FOR_MATRICES: Features =
 /// The largest parameter block.
 const MAX_PARAMETER_BYTES: usize = 4096;
 
-/// An adapter, and what its device is opened with.
+/// The APIs that fusor's kernels are written for.
+pub(crate) const APIS: [Backend; 3] = [Backend::Vulkan, Backend::Metal, Backend::Dx12];
+/// The fewest storage buffers that a kernel must be able to bind.
+pub(crate) const LEAST_BUFFERS: u32 = 8;
+
+/// An adapter, and what fusor uses of it.
 pub(crate) struct Adapter {
-    pub raw: wgpu::Adapter,
+    pub about: wgpu::AdapterInfo,
+    /// All the features that it is known to have.
+    pub offered: Features,
     pub features: Features,
     pub limits: Limits,
 }
@@ -34,7 +41,7 @@ pub(crate) struct Adapter {
 pub(crate) struct System {
     pub platforms: Vec<PlatformInfo>,
     /// By device id.
-    pub adapters: Vec<Adapter>,
+    pub adapters: Vec<(wgpu::Adapter, Adapter)>,
 }
 
 /// The system, found once.
@@ -51,25 +58,23 @@ fn discover() -> Result<System, String> {
     };
     let mut system = System { platforms: Vec::new(), adapters: Vec::new() };
     let allowed = Backends::PRIMARY.with_env() & wgpu::Instance::enabled_backend_features();
-    for api in [Backend::Vulkan, Backend::Metal, Backend::Dx12] {
+    for api in APIS {
         if !allowed.contains(api.into()) {
             continue;
         }
         // An instance for each API, so that a broken one hides no other.
         let mut devices = Vec::new();
         for raw in catching(|| adapters(api)).unwrap_or_default() {
-            let adapter = match webgpu {
-                true => Adapter { features: Features::empty(), limits: Limits::defaults(), raw },
-                false => Adapter { features: wanted_features(&raw), limits: raw.limits(), raw },
+            let (features, limits) = match webgpu {
+                true => (Features::empty(), Limits::defaults()),
+                false => (wanted_features(&raw), raw.limits()),
             };
-            let compute = adapter
-                .raw
-                .get_downlevel_capabilities()
-                .flags
-                .contains(wgpu::DownlevelFlags::COMPUTE_SHADERS);
-            if compute && adapter.limits.max_storage_buffers_per_shader_stage >= 8 {
+            let adapter = Adapter { about: raw.get_info(), offered: raw.features(), features, limits };
+            let compute =
+                raw.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS);
+            if compute && adapter.limits.max_storage_buffers_per_shader_stage >= LEAST_BUFFERS {
                 devices.push(adapter.describe(system.adapters.len()));
-                system.adapters.push(adapter);
+                system.adapters.push((raw, adapter));
             }
         }
         system.platforms.push(info::platform_info(BackendKind::Wgpu, format!("{api:?}"), devices));
@@ -106,8 +111,14 @@ fn adapters(api: Backend) -> Vec<wgpu::Adapter> {
 }
 
 impl Adapter {
+    /// That of a device which the user has opened. Only an adapter tells the shapes of its matrices, so those go unused.
+    pub fn of(device: &wgpu::Device) -> Self {
+        let offered = device.features();
+        Self { about: device.adapter_info(), offered, features: offered & WANTED, limits: device.limits() }
+    }
+
     pub fn capabilities(&self) -> Capabilities {
-        let (about, limits) = (self.raw.get_info(), &self.limits);
+        let (about, limits) = (&self.about, &self.limits);
         let has = |feature| self.features.contains(feature);
         let software = about.device_type == DeviceType::Cpu;
         let size = limits.max_buffer_size.min(limits.max_storage_buffer_binding_size);
@@ -145,8 +156,8 @@ impl Adapter {
         }
     }
 
-    fn describe(&self, id: usize) -> DeviceInfo {
-        let (about, limits, capabilities) = (self.raw.get_info(), &self.limits, self.capabilities());
+    pub fn describe(&self, id: usize) -> DeviceInfo {
+        let (about, limits, capabilities) = (&self.about, &self.limits, self.capabilities());
         let (kind, unified_memory) = match about.device_type {
             DeviceType::Cpu => (DeviceKind::Software, Some(true)),
             DeviceType::IntegratedGpu => (DeviceKind::Gpu, Some(true)),
@@ -154,7 +165,7 @@ impl Adapter {
             DeviceType::VirtualGpu | DeviceType::Other => (DeviceKind::Gpu, None),
         };
         let id = info::device_id(BackendKind::Wgpu, id);
-        let mut info = info::device_info(id, about.name, kind, capabilities.max_binding_bytes);
+        let mut info = info::device_info(id, about.name.clone(), kind, capabilities.max_binding_bytes);
         info.vendor = vendor(about.vendor);
         let driver = format!("{} {}", about.driver, about.driver_info);
         info.driver_version = Some(driver.trim().to_owned()).filter(|text| !text.is_empty());

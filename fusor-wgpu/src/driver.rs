@@ -13,15 +13,15 @@ use wgpu::{BufferUsages, Features};
 use crate::batch::{Batcher, Fence};
 use crate::bindings::{Bindings, Buffer};
 use crate::checker::SubmissionChecker;
-use crate::discovery;
+use crate::discovery::{self, Adapter};
 use crate::gpu::Gpu;
 use crate::pipeline::Pipeline;
 use crate::staging::Staging;
 
 pub(crate) struct Wgpu {
     batcher: Arc<Batcher>,
-    bindings: Arc<Bindings>,
-    pub capabilities: Capabilities,
+    pub bindings: Arc<Bindings>,
+    capabilities: Capabilities,
     toolchain: Option<String>,
     speed: u32,
 }
@@ -29,27 +29,33 @@ pub(crate) struct Wgpu {
 impl Wgpu {
     pub fn open(info: &DeviceInfo) -> Result<Self> {
         let id = device_id(info.backend, info.id);
-        let adapter =
+        let (raw, adapter) =
             discovery::system()?.adapters.get(info.id).ok_or_else(|| error::device_not_found(id))?;
+        Self::on(Gpu::open(id, raw, adapter)?, adapter, info)
+    }
+
+    /// The driver of a device that is open.
+    pub fn on(gpu: Gpu, adapter: &Adapter, info: &DeviceInfo) -> Result<Self> {
         let toolchain =
             || format!("{:?}", (&info.name, &info.api_version, &info.driver_version, &info.extensions));
-        let gpu = Gpu::open(id, adapter)?;
-        let about = adapter.raw.get_info();
+        let about = &adapter.about;
         if about.backend == wgpu::Backend::Vulkan && about.device_type != wgpu::DeviceType::Cpu {
             fusor_gpu::exit::keep_children_from_destructors();
         }
         let checker =
-            SubmissionChecker::is_needed(&about).then(|| SubmissionChecker::new(&gpu)).transpose()?;
-        Ok(Self {
-            speed: least_speed(&adapter.raw),
+            SubmissionChecker::is_needed(about).then(|| SubmissionChecker::new(&gpu)).transpose()?;
+        let mut driver = Self {
+            speed: least_speed(adapter),
             batcher: Batcher::start(gpu, checker)?,
             bindings: Arc::default(),
             capabilities: adapter.capabilities(),
             toolchain: adapter.features.contains(Features::PIPELINE_CACHE).then(toolchain),
-        })
+        };
+        driver.capabilities.liberties = fusor_gpu::probe(&driver)?;
+        Ok(driver)
     }
 
-    fn gpu(&self) -> &Gpu {
+    pub fn gpu(&self) -> &Gpu {
         &self.batcher.gpu
     }
 
@@ -69,11 +75,11 @@ impl Wgpu {
 }
 
 /// See [`Driver::speed`]. wgpu tells neither compute units nor clocks, so this goes by the class of GPU.
-fn least_speed(adapter: &wgpu::Adapter) -> u32 {
-    let about = adapter.get_info();
+fn least_speed(adapter: &Adapter) -> u32 {
+    let about = &adapter.about;
     // On Vulkan these came with NVIDIA's Turing, AMD's RDNA 3 and Intel's Arc.
     let has_matrix_units = about.backend == wgpu::Backend::Vulkan
-        && adapter.features().contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
+        && adapter.offered.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
     match about.device_type {
         wgpu::DeviceType::DiscreteGpu if has_matrix_units => 16,
         wgpu::DeviceType::DiscreteGpu => 4,
@@ -166,7 +172,7 @@ impl Driver for Wgpu {
     }
 
     fn flush(&self) -> Result<()> {
-        self.batcher.wake();
+        self.batcher.flush()?;
         self.gpu().check()
     }
 

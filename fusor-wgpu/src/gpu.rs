@@ -15,12 +15,14 @@ pub(crate) struct Gpu {
     pub id: DeviceId,
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
+    /// Whether the user opened it, and so has its callbacks and submits work too.
+    pub is_users: bool,
     /// Set by any failure outside a scope: work that was already promised has not run.
     lost: Arc<OnceCell<String>>,
 }
 
 impl Gpu {
-    pub fn open(id: DeviceId, adapter: &Adapter) -> Result<Self> {
+    pub fn open(id: DeviceId, raw: &wgpu::Adapter, adapter: &Adapter) -> Result<Self> {
         let descriptor = wgpu::DeviceDescriptor {
             required_features: adapter.features,
             required_limits: adapter.limits.clone(),
@@ -30,14 +32,18 @@ impl Gpu {
             memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
         };
-        let opened = catching(|| pollster::block_on(adapter.raw.request_device(&descriptor)));
+        let opened = catching(|| pollster::block_on(raw.request_device(&descriptor)));
         let opened = opened.and_then(|opened| opened.map_err(|cause| cause.to_string()));
         let (device, queue) = opened.map_err(|cause| error::driver(id, cause))?;
         let lost = Arc::new(OnceCell::new());
         let (on_loss, on_error) = (lost.clone(), lost.clone());
         device.set_device_lost_callback(move |_, reason| drop(on_loss.set(reason)));
         device.on_uncaptured_error(Arc::new(move |cause: wgpu::Error| drop(on_error.set(cause.to_string()))));
-        Ok(Self { id, device, queue, lost })
+        Ok(Self { id, device, queue, is_users: false, lost })
+    }
+
+    pub fn users(id: DeviceId, device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        Self { id, device, queue, is_users: true, lost: Arc::default() }
     }
 
     /// `DeviceLost`, if it is.
@@ -53,9 +59,22 @@ impl Gpu {
     /// Makes calls whose failure loses the device.
     pub fn call_or_lose<R>(&self, calls: impl FnOnce() -> R) -> Result<R> {
         self.check()?;
-        let result =
-            catching(calls).map_err(|cause| error::device_lost(self.id, self.lost.get_or_init(|| cause)));
+        let result = match self.is_users {
+            true => catching(|| self.scoped(calls))
+                .and_then(|(result, cause)| cause.map_or(result, |cause| Err(cause.to_string()))),
+            false => catching(calls),
+        };
+        let result = result.map_err(|cause| error::device_lost(self.id, self.lost.get_or_init(|| cause)));
         self.check().and(result)
+    }
+
+    /// The result of `calls` or their panic, and the error that they caused, which no callback is told of.
+    fn scoped<R>(&self, calls: impl FnOnce() -> R) -> (Result<R, String>, Option<wgpu::Error>) {
+        let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
+        let [validation, internal, memory] = filters.map(|filter| self.device.push_error_scope(filter));
+        let result = catching(calls);
+        let causes = [memory, internal, validation].map(|scope| pollster::block_on(scope.pop()));
+        (result, causes.into_iter().flatten().next())
     }
 
     /// Makes calls whose failure harms nothing, and which `failed` turns into an error.
@@ -64,13 +83,8 @@ impl Gpu {
         calls: impl FnOnce() -> R,
         failed: impl FnOnce(wgpu::Error) -> Error,
     ) -> Result<R> {
-        let (result, causes) = self.call_or_lose(|| {
-            let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
-            let [validation, internal, memory] = filters.map(|filter| self.device.push_error_scope(filter));
-            let result = catching(calls);
-            (result, [memory, internal, validation].map(|scope| pollster::block_on(scope.pop())))
-        })?;
-        match causes.into_iter().flatten().next() {
+        let (result, cause) = self.call_or_lose(|| self.scoped(calls))?;
+        match cause {
             Some(cause) => Err(failed(cause)),
             None => result.map_err(|cause| error::driver(self.id, cause)),
         }

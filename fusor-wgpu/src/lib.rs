@@ -5,6 +5,7 @@ mod bindings;
 mod checker;
 mod discovery;
 mod driver;
+pub mod exchange;
 mod gpu;
 mod pipeline;
 mod staging;
@@ -15,6 +16,7 @@ use fusor_core::Result;
 use fusor_core::ir::info::{BackendKind, DeviceInfo, PlatformInfo};
 use fusor_core::runtime::{Backend, Counters, Executor};
 use fusor_gpu::GpuExecutor;
+pub use wgpu;
 
 /// Reaches devices through wgpu: Vulkan, Metal or DirectX 12.
 pub struct WgpuBackend;
@@ -29,10 +31,6 @@ impl Backend for WgpuBackend {
     }
 
     fn open(&self, device: &DeviceInfo, counters: Arc<Counters>) -> Result<Box<dyn Executor>> {
-        GpuExecutor::open(device, counters, || {
-            let mut driver = driver::Wgpu::open(device)?;
-            driver.capabilities.liberties = fusor_gpu::probe(&driver)?;
-            Ok(driver)
-        })
+        GpuExecutor::open(device, counters, || driver::Wgpu::open(device))
     }
 }

@@ -50,6 +50,7 @@
 //! |---|---|---|
 //! | `wgpu`, `opencl`, `cuda` | yes | That backend. Its driver loads at run time, and may be absent. |
 //! | `linalg` | yes | The factorisations and solvers of [`linalg`], and faster matrix products on the CPU. |
+//! | `dlpack` | no | The module `dlpack`, which exchanges arrays on the CPU and CUDA through dlpark 0.10. |
 //! | `ndarray` | no | `from_ndarray`, `as_ndarray`, `to_ndarray` and `TryFrom`, for ndarray 0.17. |
 //! | `image` | no | `from_image` and `to_image`, for image 0.25. |
 //! | `serde` | no | `Serialize` and `Deserialize` for [`Array`], [`DynArray`] and [`Rng`]. |
@@ -66,6 +67,8 @@ mod derivatives;
 mod device;
 mod display;
 pub mod dist;
+#[cfg(feature = "dlpack")]
+pub mod dlpack;
 mod dyn_array;
 mod element;
 mod elementwise;
@@ -121,7 +124,11 @@ pub use fusor_core::{DType, Error, Result};
 pub use fusor_cpu::{set_threads, threads};
 pub use fusor_derive::Tree;
 pub use fusor_ops::{Boundary, Indexing, OutOfRange, Side};
+#[cfg(feature = "wgpu")]
+pub use fusor_wgpu::wgpu;
 pub use half::{self, bf16, f16};
+#[cfg(feature = "wgpu")]
+pub use interop::WgpuBuffer;
 pub use join::{Sections, concat, stack};
 pub use make::meshgrid;
 pub use num_complex::{self, Complex};

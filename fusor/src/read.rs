@@ -237,7 +237,7 @@ fn zeroed<T: Element>(call: &'static str, node: &Node, len: usize) -> Result<Vec
     host.account().obtain(host.id(), bytes, || bytemuck::try_zeroed_vec(len).ok())
 }
 
-fn check_readable(call: &'static str, node: &Node) -> Result<()> {
+pub(crate) fn check_readable(call: &'static str, node: &Node) -> Result<()> {
     if node.is_traced() { Err(error::named(call, trace::unreadable())) } else { Ok(()) }
 }
 

@@ -5,6 +5,8 @@ use fusor_core::runtime;
 pub use fusor_cuda::set_package_folders;
 use fusor_ops::Tensor;
 
+#[cfg(feature = "dlpack")]
+pub use crate::dlpack::import::{borrowed, copied};
 pub use crate::io::sparse::{market, scipy};
 use crate::{Device, DynArray};
 

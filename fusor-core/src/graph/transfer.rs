@@ -43,7 +43,7 @@ pub fn adopt(device: Device, dtype: DType, shape: &[usize], mut memory: HostMemo
 }
 
 /// Evaluates a non-empty node to a contiguous run that starts at a multiple of `alignment` bytes.
-fn evaluated_run(node: &Node, alignment: usize) -> Result<Stored> {
+pub fn evaluated_run(node: &Node, alignment: usize) -> Result<Stored> {
     let (device, dtype, shape) = (node.device(), node.dtype(), node.shape());
     evaluate(device, &[node])?;
     let is_run = |Stored { layout, .. }: &Stored| {

@@ -365,9 +365,9 @@ impl Walk {
             }
         }
         for slot in &mut self.slots {
-            let is_foreign = slot.span.buffer.memory().host().is_some_and(|host| host.is_foreign());
-            let is_private = slot.span.buffer.placement() != Placement::DevicePeer && !is_foreign;
-            slot.is_abandoned &= is_private && Arc::strong_count(&slot.span.buffer) == slot.holders + 1;
+            let buffer = &slot.span.buffer;
+            let is_private = buffer.placement() != Placement::DevicePeer && !buffer.is_foreign();
+            slot.is_abandoned &= is_private && Arc::strong_count(buffer) == slot.holders + 1;
             self.key.write_usize(
                 slot.freed_bytes() << 2
                     | usize::from(slot.is_huge()) << 1

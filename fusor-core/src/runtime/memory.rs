@@ -41,8 +41,8 @@ pub struct HostMemory {
     len: usize,
     allocation: NonNull<u8>,
     layout: Layout,
-    /// What keeps another library's bytes alive. fusor never writes to those.
-    owner: Option<Box<dyn Any + Send + Sync>>,
+    /// What keeps another library's bytes alive.
+    _owner: Option<Box<dyn Any + Send + Sync>>,
 }
 
 // SAFETY: it owns its bytes like a `Box<[u8]>`; writers go through `as_ptr` and answer for races.
@@ -61,7 +61,7 @@ impl HostMemory {
         let allocation = NonNull::new(unsafe { std::alloc::alloc_zeroed(layout) })?;
         // SAFETY: the padding is less than the `alignment` spare bytes.
         let start = unsafe { allocation.add(allocation.addr().get().wrapping_neg() % alignment) };
-        let mut memory = Self { start, len: stagger + len, allocation, layout, owner: None };
+        let mut memory = Self { start, len: stagger + len, allocation, layout, _owner: None };
         advise_huge_pages(memory.bytes_mut());
         // SAFETY: it has `stagger` more bytes than were asked for.
         (memory.start, memory.len) = (unsafe { start.add(stagger) }, len);
@@ -73,20 +73,15 @@ impl HostMemory {
         let mut elements = std::mem::ManuallyDrop::new(elements);
         let start = NonNull::new(elements.as_mut_ptr().cast()).expect("a vector's pointer is not null");
         let layout = Layout::array::<T>(elements.capacity()).expect("the vector was allocated so");
-        Self { start, len: size_of_val(elements.as_slice()), allocation: start, layout, owner: None }
+        Self { start, len: size_of_val(elements.as_slice()), allocation: start, layout, _owner: None }
     }
 
-    /// Another library's bytes, which are only read.
+    /// Another library's bytes, for a [foreign](super::Buffer::foreign) buffer.
     ///
     /// # Safety
     /// `len` bytes from `start` must be initialised and aligned for their elements, for as long as `owner` lives.
     pub unsafe fn foreign(start: NonNull<u8>, len: usize, owner: Box<dyn Any + Send + Sync>) -> Self {
-        Self { start, len, allocation: start, layout: Layout::new::<()>(), owner: Some(owner) }
-    }
-
-    /// Whether its bytes are another library's.
-    pub fn is_foreign(&self) -> bool {
-        self.owner.is_some()
+        Self { start, len, allocation: start, layout: Layout::new::<()>(), _owner: Some(owner) }
     }
 
     /// Gives back the allocation as a vector, if it is laid out as one of `T`.

@@ -21,6 +21,7 @@ pub struct Buffer {
     capacity: Option<usize>,
     placement: Placement,
     owner: Device,
+    is_foreign: bool,
     /// Whether the user may have a reference into it.
     pub(crate) is_lent: AtomicBool,
 }
@@ -59,9 +60,20 @@ impl Buffer {
 
     /// Puts memory that the caller already has on the CPU device's account.
     pub fn adopt(cpu: Device, memory: HostMemory) -> Result<Self> {
-        let mut buffer = Self::reserve(cpu, memory.size(), None, Placement::Host)?;
-        buffer.memory = Some(Memory::Host(memory));
-        cpu.account().ledger.lock().note_peak();
+        Self::unpooled(cpu, memory.size(), Memory::Host(memory))
+    }
+
+    /// The first `bytes` of memory that is not fusor's, in the device's usual placement. It is only read, and never pooled.
+    pub fn foreign(owner: Device, bytes: usize, memory: Memory) -> Result<Self> {
+        let mut buffer = Self::unpooled(owner, bytes, memory)?;
+        buffer.is_foreign = true;
+        Ok(buffer)
+    }
+
+    fn unpooled(owner: Device, bytes: usize, memory: Memory) -> Result<Self> {
+        let mut buffer = Self::reserve(owner, bytes, None, owner.placement())?;
+        buffer.memory = Some(memory);
+        owner.account().ledger.lock().note_peak();
         Ok(buffer)
     }
 
@@ -76,7 +88,7 @@ impl Buffer {
         let evicted = ledger.shrink(usize::MAX);
         drop(ledger);
         drop(evicted);
-        Ok(Self { memory, bytes, capacity, placement, owner, is_lent: false.into() })
+        Ok(Self { memory, bytes, capacity, placement, owner, is_foreign: false, is_lent: false.into() })
     }
 
     /// The allocation.
@@ -125,6 +137,11 @@ impl Buffer {
     /// The kind of memory that it is.
     pub fn placement(&self) -> Placement {
         self.placement
+    }
+
+    /// Whether its memory is [not fusor's](Self::foreign).
+    pub fn is_foreign(&self) -> bool {
+        self.is_foreign
     }
 
     /// The device that allocated it: the CPU for all host memory.

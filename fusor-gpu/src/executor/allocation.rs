@@ -54,6 +54,12 @@ impl<D: Driver> Heap<D> {
         let buffer = queue.call(|driver| driver.allocate(bytes, placement))?;
         Ok(Allocation { buffer: LeakOnExit::new(buffer), reservation, last_use: AtomicU64::new(0) })
     }
+
+    /// A buffer that someone else allocated. It is never idle, since the queue may be waiting for their writes to it.
+    pub fn adopt(self: &Arc<Self>, buffer: D::Buffer) -> Allocation<D> {
+        let reservation = HeapReservation { heap: self.clone(), bytes: 0 };
+        Allocation { buffer: LeakOnExit::new(buffer), reservation, last_use: AtomicU64::new(u64::MAX) }
+    }
 }
 
 impl<D: Driver> Allocation<D> {

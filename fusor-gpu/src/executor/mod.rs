@@ -5,6 +5,7 @@ mod attempt;
 mod budget;
 mod custom;
 mod disk;
+mod exchange;
 mod fit;
 mod kernels;
 mod library;

@@ -7,15 +7,11 @@ the user says `copy=False`.
 from typing import Any
 
 from fusor._arguments import DeviceLike, DTypeLike
-from fusor._native import asarray, export_dlpack, import_dlpack, ndarray, ufuncs
-
-_HOST = (1, 0)
-# DLPack's numbers for CUDA, OpenCL and WebGPU.
-_DEVICE_TYPES = {"cpu": 1, "cuda": 2, "opencl": 4, "wgpu": 15}
+from fusor._native import asarray, dlpack_device, export_dlpack, import_dlpack, ndarray, ufuncs
 
 
 def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> ndarray:
-    """An array of another library's. With `copy=False` it shares that library's host memory, and is read-only."""
+    """A copy of another library's array, on the CPU or CUDA. With `copy=False` it shares that memory, and is read-only."""
     if isinstance(x, ndarray) or copy is False:
         return asarray(x, device=device, copy=copy)
     return asarray(import_dlpack(x), device=device)
@@ -30,18 +26,13 @@ def __dlpack__(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:
-    """A capsule with a copy in host memory. With `copy=False` it shares the present elements of an array on the CPU."""
-    if tuple(dl_device or __dlpack_device__(self)) != _HOST:
-        raise BufferError("fusor exports to host memory only; ask for the CPU, or use `to_device('cpu')`")
-    if stream is not None:
-        raise ValueError("host memory has no streams")
-    return export_dlpack(self, max_version, copy)
+    """A capsule with a copy on the CPU or CUDA, ready on `stream`. With `copy=False` it shares the present elements."""
+    return export_dlpack(self, stream, max_version, dl_device, copy)
 
 
 def __dlpack_device__(self: ndarray, /) -> tuple[int, int]:
     """DLPack's numbers for its kind of device, and for which one it is."""
-    backend, _, index = str(self.device).partition(":")
-    return _DEVICE_TYPES[backend], int(index or 0)
+    return dlpack_device(self)
 
 
 def __array__(self: ndarray, dtype: DTypeLike = None, copy: bool | None = None) -> Any:

@@ -6,3 +6,8 @@ mod image;
 mod ndarray;
 #[cfg(feature = "serde")]
 mod serde;
+#[cfg(feature = "wgpu")]
+mod wgpu;
+
+#[cfg(feature = "wgpu")]
+pub use self::wgpu::WgpuBuffer;
