@@ -3,6 +3,7 @@
 import array
 import copy
 import pickle
+import weakref
 
 import numpy
 import pytest
@@ -50,6 +51,66 @@ def test_memory_is_shared_on_request():
     fusor.eval(own)
     del own
     assert first[5] == 10
+
+
+def test_shared_memory_is_released_and_stays_read_only():
+    source = numpy.ones(1000)
+    alive = weakref.ref(source)
+    shared = fusor.from_dlpack(source, copy=False)
+    del source
+    assert not numpy.from_dlpack(shared, copy=False).flags.writeable
+    result = shared + 1
+    del shared
+    assert alive() is not None
+    fusor.eval(result)
+    assert result.sum() == 2000 and alive() is None
+
+
+def test_producers_from_before_dlpack_1():
+    class Old:
+        def __dlpack__(self, stream=None):
+            return fusor.arange(3).__dlpack__(stream=stream)
+
+        def __dlpack_device__(self):
+            return 1, 0
+
+    for made in fusor.from_dlpack(Old()), fusor.asarray(Old()), fusor.from_dlpack(Old().__dlpack__()):
+        assert made.tolist() == [0, 1, 2]
+
+
+def test_what_dlpack_cannot_do_is_refused(device):
+    class OnMetal:
+        def __dlpack__(self, **options):
+            raise AssertionError("it is refused before this")
+
+        def __dlpack_device__(self):
+            return 8, 0
+
+    own = fusor.arange(5, dtype="f4")
+    with pytest.raises(BufferError, match="CPU and CUDA"):
+        fusor.from_dlpack(OnMetal())
+    for asked in (8, 0), (3, 0):
+        with pytest.raises(BufferError):
+            own.__dlpack__(dl_device=asked)
+    with pytest.raises(ValueError, match="no streams"):
+        own.__dlpack__(dl_device=(1, 0), stream=1)
+    if device.backend != "cpu":
+        with pytest.raises(BufferError, match="only as a copy"):
+            own.__dlpack__(dl_device=(1, 0), copy=False)
+    if device.backend in ("wgpu", "opencl"):
+        with pytest.raises(BufferError, match="CPU and CUDA"):
+            own.__dlpack__()
+
+
+def test_pytorch_on_the_cpu():
+    torch = pytest.importorskip("torch")
+    theirs = torch.arange(12, dtype=torch.bfloat16).reshape(3, 4).T
+    copied, shared = fusor.from_dlpack(theirs), fusor.from_dlpack(theirs, copy=False)
+    assert torch.equal(torch.from_dlpack(copied), theirs)
+    theirs += 1
+    assert (copied.sum(), shared.sum()) == (66, 78)
+    with pytest.raises(BufferError, match="conjugate"):
+        fusor.from_dlpack(torch.tensor([1j]).conj())
 
 
 def test_buffers_and_numpys_scalars():

@@ -20,6 +20,7 @@ mod drafts {
 }
 mod drivers;
 mod errors;
+mod exchange;
 mod extremes;
 mod fast_maths;
 mod faults;
@@ -52,6 +53,7 @@ mod watchdog;
 mod wide_integers;
 
 use self::drivers::{cuda_setup, discovery, disk_cache, placement, reports, transfers, user_kernels};
+use self::exchange::{dlpack, own_wgpu};
 use self::toolbox::{factorisations, fft, linalg, order, signal, statistics};
 use crate::harness::case::Case;
 
@@ -96,6 +98,8 @@ groups! {
     fast_maths,
     extremes,
     transfers,
+    dlpack,
+    own_wgpu,
     user_kernels,
     dist,
     files,

@@ -46,12 +46,26 @@ int cuCtxSetCurrent(void* context) { depth -= depth > 0; if (context) stack[dept
 int cuCtxCreate_v2(void** context) { *context = stack[depth++] = &foreign; return 0; }
 int cuEventElapsedTime(float* milliseconds) { *milliseconds = 1; return BOUND; }
 int cuLaunchKernel() { launches++; return BOUND; }
-MAKES(cuStreamCreate) MAKES(cuEventCreate) MAKES(cuModuleLoadData) MAKES(cuModuleGetFunction)
-DOES_NOTHING(cuStreamSynchronize) DOES_NOTHING(cuStreamWaitEvent) DOES_NOTHING(cuStreamQuery)
-DOES_NOTHING(cuEventRecord) DOES_NOTHING(cuEventQuery) DOES_NOTHING(cuEventSynchronize)
-DOES_NOTHING(cuEventDestroy_v2) DOES_NOTHING(cuModuleUnload) DOES_NOTHING(cuMemsetD2D32Async)
+MAKES(cuModuleLoadData) MAKES(cuModuleGetFunction)
+DOES_NOTHING(cuStreamQuery) DOES_NOTHING(cuEventQuery) DOES_NOTHING(cuEventSynchronize)
+DOES_NOTHING(cuModuleUnload) DOES_NOTHING(cuMemsetD2D32Async)
 ALLOCATES(cuMemAlloc_v2) ALLOCATES(cuMemHostAlloc) FREES(cuMemFree_v2) FREES(cuMemFreeHost)
 COPIES(cuMemcpyAsync) COPIES(cuMemcpyHtoDAsync_v2) COPIES(cuMemcpyDtoHAsync_v2) COPIES(cuMemcpyDtoDAsync_v2)
+
+/* An event is the stream that it was recorded on. Of waits between streams, the last is kept. */
+static void *awaited, *waiting;
+static int streams, stream_syncs, context_syncs;
+int cuStreamCreate(size_t* stream) { *stream = 1000 + ++streams; return BOUND; }
+int cuEventCreate(void*** event) { *event = calloc(1, sizeof(void*)); return BOUND; }
+int cuEventRecord(void** event, void* stream) { *event = stream; return BOUND; }
+int cuStreamWaitEvent(void* stream, void** event) { waiting = stream; awaited = *event; return BOUND; }
+int cuStreamSynchronize() { stream_syncs++; return BOUND; }
+int cuCtxSynchronize() { context_syncs++; return BOUND; }
+FREES(cuEventDestroy_v2)
+int mock_awaited(void** stream) { *stream = awaited; awaited = 0; return 0; }
+int mock_waiting(void** stream) { *stream = waiting; waiting = 0; return 0; }
+int mock_stream_syncs() { return stream_syncs; }
+int mock_context_syncs() { return context_syncs; }
 
 /* A graph is its count of nodes. */
 int cuGraphCreate(int** graph) { *graph = calloc(1, sizeof(int)); return BOUND; }

@@ -3,11 +3,14 @@
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null_mut;
+use std::sync::Arc;
 
+use fusor::dlpack::{self, Stream, Versioned};
 use fusor::fft::{fft, irfft, rfft};
 use half::bf16;
 
 use crate::cases::drivers::mock;
+use crate::cases::exchange::dlpack::{address, part_of};
 use crate::prelude::*;
 
 const DRIVER: &CStr = c"libcuda.so.1";
@@ -117,6 +120,49 @@ pub fn the_cuda_context_is_restored(cx: &Context) -> Outcome {
         let (status, foreign) = call(DRIVER, c"cuCtxCreate_v2");
         ensure!(status == 0 && !foreign.is_null(), "cuCtxCreate gave {status}");
         use_everything(foreign)
+    })
+}
+
+pub fn dlpack_orders_the_streams(cx: &Context) -> Outcome {
+    if !cx.device().is_cpu() {
+        return skip("it reads the stand-in's counters");
+    }
+    on_cuda(cx, false, |device| {
+        let last_wait = || [c"mock_waiting", c"mock_awaited"].map(|name| call(CUFFT, name).1.addr());
+        let syncs = || [c"mock_stream_syncs", c"mock_context_syncs"].map(count);
+        let ours = Stream::of(&device)?.and_then(Stream::as_raw).expect("it is CUDA's").addr();
+        // SAFETY: the stand-in takes any number for a stream.
+        let side = unsafe { Stream::from_raw(std::ptr::without_provenance_mut(77)) };
+        let array = device.from_vec(Vec::from_iter(0..100), [100])?;
+
+        let (before, mut tensors) = (syncs(), Vec::<Versioned>::new());
+        for (stream, wait) in [(side, [77, ours]), (Stream::LEGACY, [1, ours]), (Stream::UNORDERED, [0, 0])] {
+            tensors.push(dlpack::export_shared(&array, stream)?);
+            assert_eq!(last_wait(), wait);
+        }
+        ensure!(syncs() == before, "an export made the host wait");
+        let whole = Arc::new(tensors.remove(0));
+        ensure!(whole.validate()?.device() == dlpack::dl_device(&device)?);
+        drop(tensors);
+        ensure!(syncs()[1] == before[1] + 2, "memory came back while the consumer might be reading it");
+
+        for (stream, wait, whole_device) in
+            [(side, [ours, 77], 0), (Stream::UNORDERED, [0, 0], 0), (Stream::ANY, [0, 0], 1)]
+        {
+            let (tensor, before) = (part_of(&whole, &[3], &[1], |own| own.byte_offset = 4 * 67), syncs());
+            // SAFETY: nothing writes to it.
+            let shared = unsafe { dlpack::import_shared(tensor, stream) }?.typed::<i32>()?;
+            assert_eq!((last_wait(), syncs()), (wait, [before[0], before[1] + whole_device]));
+            check_equal(&shared, &[3], &[67, 68, 69])?;
+            ensure!(address(&dlpack::export_shared(&shared, Stream::UNORDERED)?) == address(&whole) + 4 * 67);
+            drop(shared);
+            ensure!(
+                syncs()[0] > before[0] && Arc::strong_count(&whole) == 1,
+                "it was not released after a wait"
+            );
+        }
+        ensure!(call(DRIVER, c"cuCtxGetCurrent") == (0, null_mut()));
+        Ok(())
     })
 }
 
