@@ -132,7 +132,7 @@ fn exported_memory_is_kept_and_unchanged(cx: &Context) -> Outcome {
     ensure!(address(&tensor) == address(&dlpack::export_shared(&array, Stream::ANY)?));
     array.assign(s![..100], 7.0)?;
     for _ in 0..4 {
-        array = array * 3.0;
+        array *= 3.0;
         array.eval()?;
     }
     drop(array);

@@ -12,6 +12,7 @@ pub const CASES: &[Case] = cases![
     a_lent_buffer_is_kept_and_row_major,
     a_users_buffer_is_read_in_order_and_never_written,
     bad_buffers_are_refused_and_harm_nothing,
+    the_users_features_and_limits_are_kept_to,
     unsuitable_devices_are_refused,
 ];
 
@@ -25,8 +26,15 @@ struct App {
 }
 
 impl App {
+    fn open(cx: &Context, limits: wgpu::Limits) -> Outcome<Self> {
+        Self::asking(cx, |_| (wgpu::Features::empty(), limits))
+    }
+
     /// Opens the adapter under test once more.
-    fn open(cx: &Context, required_limits: wgpu::Limits) -> Outcome<Self> {
+    fn asking(
+        cx: &Context,
+        wanted: impl FnOnce(&wgpu::Adapter) -> (wgpu::Features, wgpu::Limits),
+    ) -> Outcome<Self> {
         if cx.device().backend() != BackendKind::Wgpu {
             return skip("wgpu's");
         }
@@ -35,9 +43,10 @@ impl App {
         let adapters =
             pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(wgpu::Backends::PRIMARY));
         let adapter = adapters.iter().find(|own| own.get_info().name == cx.device().info().name);
-        let descriptor = wgpu::DeviceDescriptor { required_limits, ..Default::default() };
-        let (raw, queue) =
-            pollster::block_on(adapter.expect("fusor has found it").request_device(&descriptor))?;
+        let adapter = adapter.expect("fusor has found it");
+        let (required_features, required_limits) = wanted(adapter);
+        let descriptor = wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() };
+        let (raw, queue) = pollster::block_on(adapter.request_device(&descriptor))?;
         Ok(Self { raw, queue })
     }
 
@@ -190,7 +199,7 @@ fn a_renderer_draws_a_simulation_with_no_copy(cx: &Context) -> Outcome {
     let speeds = device.from_vec(vec![1_f32, 2.0, 3.0], [3])?;
     let before = device.stats();
     for frame in 1..=5 {
-        places = places + &speeds;
+        places += &speeds;
         assert_eq!(app.draw(places.as_wgpu_buffer()?.slice(), 3)?, [frame, 50 + 2 * frame, 100 + 3 * frame]);
     }
     let after = device.stats();
@@ -222,7 +231,7 @@ fn a_lent_buffer_is_kept_and_row_major(cx: &Context) -> Outcome {
         assert_eq!(app.seen(view.as_wgpu_buffer()?.binding(), view.len() as u32)?, view.to_vec()?);
     }
     for _ in 0..3 {
-        whole = whole + 1;
+        whole += 1;
         whole.eval()?;
     }
     assert_eq!(app.seen(lent.binding(), 256)?, expected);
@@ -285,6 +294,24 @@ fn bad_buffers_are_refused_and_harm_nothing(cx: &Context) -> Outcome {
     app.buffer(4, BufferUsages::empty());
     ensure!(reported.load(SeqCst) == 1, "the user's callback was replaced");
     check_equal(&(device.arange(0, 2, 1)? + 1), &[2], &[1, 2])
+}
+
+fn the_users_features_and_limits_are_kept_to(cx: &Context) -> Outcome {
+    let program = |device: &Device| {
+        let a = device.arange(0, 64 * 64, 1)?.reshape([64, 64])? % 7;
+        a.cast::<f32>()?.matmul(&a.t().cast()?)?.sort(1)?.cast::<i64>()?.cumsum(0)?.to_vec()
+    };
+    let wanted = wgpu::Features::all() - wgpu::Features::all_experimental_mask();
+    let richest = App::asking(cx, |adapter| (adapter.features() & wanted, adapter.limits()))?;
+    for app in [App::open(cx, wgpu::Limits::default())?, richest] {
+        let device = Device::from_wgpu(&app.raw, &app.queue)?;
+        let has_f64 = app.raw.features().contains(wgpu::Features::SHADER_F64 | wgpu::Features::SHADER_INT64);
+        ensure!(device.supports(DType::F64) == has_f64);
+        ensure!(device.info().max_buffer_size <= app.raw.limits().max_storage_buffer_binding_size);
+        let (found, profile) = device.profile(|| program(&device));
+        ensure!(found? == program(&Device::cpu())? && !profile.kernels.is_empty());
+    }
+    Ok(())
 }
 
 fn unsuitable_devices_are_refused(cx: &Context) -> Outcome {
