@@ -91,8 +91,8 @@ if not IS_GPU:
 
 
 def measure(run: Callable[[], Any]) -> tuple[float, float]:
-    times = []
-    for _ in range(6 if IS_GPU else 3):
+    times: list[float] = []
+    while len(times) < (6 if IS_GPU else 3) and sum(times[1:]) < (1 if IS_GPU else 10):
         start, result = time.perf_counter(), run()
         if IS_GPU:
             xp.cuda.Device().synchronize()

@@ -120,12 +120,20 @@ fn list_starts(
     starts.into_iter().map(|start| start.is_multiple_of(alignment).then_some(start as u64)).collect()
 }
 
-/// Whether cuBLAS's tiles would be mostly empty, or uploading a list would cost more than it gains.
+/// Up to this many products take less time than the host needs to call cuBLAS, which no graph replays.
+const BRIEF_PRODUCTS: usize = 1 << 27;
+
+/// Whether cuBLAS's tiles would be mostly empty, or calling it or uploading a list would cost more than it gains.
 fn is_better_generated(task: &Matmul) -> bool {
     let (side, is_listed) = (task.m.min(task.n), task.batch.len() > 1);
     let is_small = side <= 2 || task.m.max(task.n).max(task.k) <= 32 || (is_listed && task.k <= 128);
+    let products = task
+        .batch
+        .iter()
+        .chain([&task.m, &task.n, &task.k])
+        .fold(1, |all: usize, &own| all.saturating_mul(own));
     // The other types have tensor cores to make up for that.
-    side.max(task.k) <= 16 || (task.dtype == DType::F32 && is_small)
+    side.max(task.k) <= 16 || (task.dtype == DType::F32 && (is_small || products <= BRIEF_PRODUCTS))
 }
 
 pub(crate) struct CublasGemm {

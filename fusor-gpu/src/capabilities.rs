@@ -135,15 +135,13 @@ impl Capabilities {
             shared_bytes: self.max_shared_bytes,
             units: self.compute_units.max(1) as usize,
         };
-        let knob =
-            |name: &str, usual: usize| std::env::var(name).ok().map_or(usual, |own| own.parse().unwrap());
         Target {
             max_buffers: self.max_buffers - 1,
             max_argument_bytes,
             // A CPU has too few registers to stream through.
             tiles: (!self.software && workgroups.threads >= 64).then_some(Tiles::InRegisters(workgroups)),
-            cached_bytes: knob("KNOB_CACHED", 16 << 20),
-            byte_cost: knob("KNOB_BYTE", 10),
+            cached_bytes: 16 << 20,
+            byte_cost: 10,
             products: if self.dialect == Dialect::Cuda { Products::Convolutions } else { Products::Fused },
             has_attention: self.subgroup.is_some_and(|lanes| lanes >= 4)
                 && (self.dialect == Dialect::Wgsl || self.ptx().is_some())

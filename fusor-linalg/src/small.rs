@@ -39,25 +39,20 @@ impl Problem {
     ) -> Option<()> {
         let a: Square<N> = from_fn(|i| from_fn(|j| matrix[i * N + j]));
         // In this range no product of two elements overflows or underflows.
-        if !matrix.iter().all(|&x| x == 0.0 || (1e-100..1e100).contains(&x.abs())) {
+        if !a.as_flattened().iter().all(|&x| x == 0.0 || (1e-100..1e100).contains(&x.abs())) {
             return None;
         }
         match self.job {
-            FactorJob::Solve | FactorJob::Inverse => {
-                let (lu, count) = (Lu::of(a)?, outputs[0].len() / N);
+            FactorJob::Solve => {
+                let (lu, count) = (Lu::of(a)?, self.sides);
                 for side in 0..count {
-                    let b = |row: usize| {
-                        if self.job == FactorJob::Solve {
-                            sides[row * count + side]
-                        } else {
-                            f64::from(row == side)
-                        }
-                    };
-                    lu.solve(b)
-                        .into_iter()
-                        .enumerate()
-                        .for_each(|(row, x)| outputs[0][row * count + side] = x);
+                    let x = lu.solve(|row| [sides[row * count + side]]);
+                    (0..N).for_each(|row| outputs[0][row * count + side] = x[row][0]);
                 }
+            }
+            FactorJob::Inverse => {
+                let inverse: Square<N> = Lu::of(a)?.solve(|row| from_fn(|side| f64::from(row == side)));
+                outputs[0].copy_from_slice(inverse.as_flattened());
             }
             FactorJob::Determinant => {
                 let lu = Lu::of(a)?;
@@ -90,13 +85,15 @@ struct Lu<const N: usize> {
 impl<const N: usize> Lu<N> {
     #[inline]
     fn of(mut a: Square<N>) -> Option<Self> {
-        let (mut order, mut parity) = (from_fn(|row| row), 1.0);
+        let (mut order, mut parity): ([usize; N], _) = (from_fn(|row| row), 1.0);
         for k in 0..N {
-            let best =
-                (k..N).fold(k, |best, row| if a[row][k].abs() > a[best][k].abs() { row } else { best });
-            a.swap(k, best);
-            order.swap(k, best);
-            parity *= if best == k { 1.0 } else { -1.0 };
+            // Exchanges of known rows leave the matrix in registers.
+            for row in k + 1..N {
+                if a[row][k].abs() > a[k][k].abs() {
+                    (a[k], a[row], order[k], order[row], parity) =
+                        (a[row], a[k], order[row], order[k], -parity);
+                }
+            }
             let subtracted: f64 = (0..k).map(|j| (a[k][j] * a[j][k]).abs()).sum();
             if a[k][k].abs() <= SUSPECT_SHARE * subtracted {
                 return None;
@@ -109,14 +106,18 @@ impl<const N: usize> Lu<N> {
         Some(Self { packed: a, order, parity })
     }
 
+    /// For the sides of which `b` gives each row.
     #[inline]
-    fn solve(&self, b: impl Fn(usize) -> f64) -> [f64; N] {
+    fn solve<const SIDES: usize>(&self, b: impl Fn(usize) -> [f64; SIDES]) -> [[f64; SIDES]; N] {
         let (a, mut x) = (&self.packed, self.order.map(b));
+        let less =
+            |x: &[[f64; SIDES]; N], i: usize, j: usize| from_fn(|side| x[i][side] - a[i][j] * x[j][side]);
         for i in 0..N {
-            (0..i).for_each(|j| x[i] -= a[i][j] * x[j]);
+            (0..i).for_each(|j| x[i] = less(&x, i, j));
         }
         for i in (0..N).rev() {
-            x[i] = (i + 1..N).fold(x[i], |left, j| left - a[i][j] * x[j]) / a[i][i];
+            (i + 1..N).for_each(|j| x[i] = less(&x, i, j));
+            x[i] = x[i].map(|left| left / a[i][i]);
         }
         x
     }

@@ -125,9 +125,11 @@ impl Tiling {
         if !may_split {
             return timed(1);
         }
+        // Past a few parts, their sums may take no more room than the smaller operand.
+        let most = (product.k / product.m.max(product.n)).max(8);
         let more = (2..8)
             .chain((3..12).map(|power| 1 << power))
-            .filter(|&parts| parts > fewest && parts * FEWEST_SLABS * depth <= product.k);
+            .filter(|&parts| parts > fewest && parts <= most && parts * FEWEST_SLABS * depth <= product.k);
         more.map(timed).fold(timed(fewest), |best, own| if own.1 < best.1 { own } else { best })
     }
 

@@ -102,7 +102,8 @@ pub fn the_cuda_context_is_restored(cx: &Context) -> Outcome {
             let doubled = &a * 2.0;
             device.profile(|| doubled.eval()).0?;
             after("a profiled kernel")?;
-            let product = doubled.matmul(&a)?;
+            // cuBLAS would be passed over for so small a product of `f32`.
+            let product = doubled.cast::<f64>()?.matmul(&a.cast()?)?.cast::<f32>()?;
             product.eval()?;
             after("a product")?;
             let restored = irfft(&rfft(&product, 1)?, 256, 1)?;

@@ -363,7 +363,7 @@ pub fn cutting_changes_no_bit(cx: &Context) -> Outcome {
     })
 }
 
-/// On CUDA, these are cuBLAS's in runs of rows and of matrices. Small whole numbers make every sum exact.
+/// On CUDA these are in `f64`, and so cuBLAS's, in runs of rows and of matrices. Small whole numbers make every sum exact.
 pub fn cut_products_are_right(cx: &Context) -> Outcome {
     cx.require_real_driver()?;
     let check = || {
@@ -373,7 +373,11 @@ pub fn cut_products_are_right(cx: &Context) -> Outcome {
             let draw = |shape: &[usize]| rng.integers::<i32>(-3..4, shape)?.cast::<f32>();
             let [a, b] = with_device(&Device::cpu(), || shapes.map(draw));
             let (a, b) = (a?, b?);
-            let found = a.to_device(&cx.device())?.matmul(&b.to_device(&cx.device())?)?;
+            let (left, right) = (a.to_device(&cx.device())?, b.to_device(&cx.device())?);
+            let found = match cx.device().backend() {
+                BackendKind::Cuda => left.cast::<f64>()?.matmul(&right.cast()?)?.cast()?,
+                _ => left.matmul(&right)?,
+            };
             ensure!(found.explain().contains(" launches"), "{}", found.explain());
             check_same(&found, &a.matmul(&b)?)?;
         }
