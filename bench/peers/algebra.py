@@ -54,6 +54,14 @@ def dense(name: str, *operands: Any) -> Row:
     return peers, lambda: partial(getattr(fusor.linalg, name), *map(fusor.asarray, operands))
 
 
+def small_eigh() -> Row:
+    """On CUDA the peers' scratch for the whole batch would not fit, so PyTorch takes it in parts."""
+    a = positive(10**6, 3, 3)
+    peers, make = dense("eigh", a)
+    parts = torch.from_numpy(a).to(DEVICE).split(2**14)
+    return peers if DEVICE == "cpu" else [lambda: torch.cat([torch.linalg.eigh(part)[0] for part in parts])], make
+
+
 def positive(*shape: int) -> Any:
     a = rng.standard_normal(shape, np.float32)
     return a @ a.mT / shape[-1] + np.eye(shape[-1], dtype=np.float32)
@@ -91,7 +99,7 @@ ROWS: dict[str, Callable[[], Row]] = {
     "eigh 1024": lambda: dense("eigh", positive(1024, 1024)),
     "svd 1024": lambda: dense("svd", rng.standard_normal((1024, 1024), np.float32)),
     "small inv": lambda: dense("inv", positive(10**6, 3, 3)),
-    "small eigh": lambda: dense("eigh", positive(10**6, 3, 3)),
+    "small eigh": small_eigh,
     "mesh": lambda: product(mesh(2000)),
     "power law": lambda: product(power_law(10**6, 2 * 10**7)),
 }

@@ -184,11 +184,11 @@ impl Tensor {
             let sums =
                 Self::record(Op::Task(TaskOp::Convolve(sliding)), &operands.each_ref(), self.dtype(), &whole);
             sums.move_axis(2, IMAGE)
-                .try_differentiated_as(|| by_products(&windows(&planes, &slidings, &shape)?, &filters))?
+                .try_differentiated_as(|| by_products(&planes, &slidings, &shape, &filters))?
         } else if sharing < LEAST_SHARING_FILTERS || self.dtype().is_integer() {
             tap_sum(&windows(&padding.prepare(&planes), &slidings, &shape)?, &filters, CHANNEL, padding)?
         } else if padding == Padding::Harmless || shape[IMAGE] == 0 {
-            by_products(&windows(&planes, &slidings, &shape)?, &filters)?
+            by_products(&planes, &slidings, &shape, &filters)?
         } else {
             by_regions(&planes, &filters, &slidings, shape)?
         };
@@ -252,25 +252,33 @@ fn by_regions(images: &Tensor, filters: &Tensor, slidings: &[Sliding], shape: [u
             region.starts[window_axis] = windows.start;
             filters = filters.slice_axis(tap_axis, taps.start, 1, taps.len());
         }
-        pieces.push((region, by_products(&windows(images, &slidings, &shape)?, &filters)?));
+        pieces.push((region, by_products(images, &slidings, &shape, &filters)?));
     }
     let result = [shape[IMAGE], shape[GROUP], filters.shape()[FILTER], shape[ROW], shape[COLUMN]];
     Tensor::assemble(&result, pieces.iter().map(|(region, value)| (region.clone(), value)).collect(), None)
 }
 
 /// Multiplies each group's filters, as a matrix, by its windows, which gives the axes up to `COLUMN`.
-fn by_products(windows: &Tensor, filters: &Tensor) -> Result<Tensor> {
-    let shape = windows.shape();
+/// Parts are cut from the images, not from their windows, so that a gradient never holds all the windows either.
+fn by_products(planes: &Tensor, slidings: &[Sliding], shape: &[usize], filters: &Tensor) -> Result<Tensor> {
+    let bytes = shape.iter().fold(planes.dtype().size(), |bytes, &len| bytes.saturating_mul(len));
     if let Some(axis) = [IMAGE, ROW].into_iter().find(|&axis| shape[axis] > 1)
-        && windows.bytes() > PART_BYTES
+        && bytes > PART_BYTES
     {
-        let step = (PART_BYTES / (windows.bytes() / shape[axis])).max(1);
+        let step = (PART_BYTES / (bytes / shape[axis])).max(1);
         let part = |start: usize| {
-            by_products(&windows.slice_axis(axis, start, 1, step.min(shape[axis] - start)), filters)
+            let (mut own, mut slidings) = (shape.to_vec(), slidings.to_vec());
+            own[axis] = step.min(shape[axis] - start);
+            if axis == IMAGE {
+                return by_products(&planes.slice_axis(0, start, 1, own[axis]), &slidings, &own, filters);
+            }
+            slidings[0].start += (start * slidings[0].windows.1) as isize;
+            by_products(planes, &slidings, &own, filters)
         };
         let parts = (0..shape[axis]).step_by(step).map(part).collect::<Result<Vec<_>>>()?;
         return concat(&Vec::from_iter(&parts), axis);
     }
+    let windows = windows(planes, slidings, shape)?;
     let &[images, groups, _, rows, columns, ref taps @ ..] = shape else { unreachable!("they have 8 axes") };
     let (count, taps, pixels) = (filters.shape()[FILTER], taps.iter().product(), rows * columns);
     let filters = filters.reshape(&[groups, count, taps])?;

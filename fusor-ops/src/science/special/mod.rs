@@ -94,7 +94,9 @@ fn modified_series(x: &Tensor, order: u8) -> Tensor {
 fn modified_far(size: &Tensor, fit: Fit) -> Tensor {
     let size = size.minimum(1000.0);
     let half = (&size * 0.5).exp();
-    &half * (fitted(&(MODIFIED_SPLIT / &size), fit, [0.0, 1.0]) / size.sqrt()) * half
+    let part = &half * (fitted(&(MODIFIED_SPLIT / &size), fit, [0.0, 1.0]) / size.sqrt());
+    // It is positive. The maximum keeps a compiler that regroups products from multiplying the halves first.
+    part.maximum(0.0) * half
 }
 
 pub fn i0(x: &Tensor) -> Tensor {

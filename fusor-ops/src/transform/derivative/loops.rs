@@ -105,7 +105,8 @@ impl Saved {
             Vec::from_iter(trailers.iter().zip(&is_read[1..]).map(|(by, &is_read)| is_read && by.is_none()));
 
         let bytes: usize = flagged(states, &is_stored).map(|state| state.bytes()).sum();
-        if bytes.saturating_mul(repeated.steps) > device.room() && repeated.steps >= SHORTEST_SPLIT {
+        let room = (device.room() as u64).min(device.info().max_buffer_size);
+        if bytes.saturating_mul(repeated.steps) as u64 > room && repeated.steps >= SHORTEST_SPLIT {
             let split = Program::traced(device, &types(operands), |operands| {
                 in_two_levels(device, repeated, operands)
             })?;

@@ -130,7 +130,7 @@ mod tests {
 
     /// Where there is no operation on arrays, or only what takes a closure.
     const OTHER_FILES: &str = "
-        args array backends compiled derivatives device display dist dyn_array element interop io kernel lib opencl operand random
+        args array backends compiled derivatives device display dist dlpack dyn_array element interop io kernel lib opencl operand random
         read slice solvers tree untyped wrappers";
 
     fn words(text: &str) -> impl Iterator<Item = &str> {
