@@ -1,13 +1,11 @@
 //! The header of a `.npy` file: `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3)}`.
-//! py_literal parses its text, once that is vetted, and npyz prints it.
 
 use std::io::Read;
 
 use fusor_core::{DType, Result};
-use npyz::{TypeStr, WriteOptions, WriterBuilder};
-use py_literal::Value;
 
 use super::descr::{self, Descr};
+use super::dictionary::Dictionary;
 use super::elements::{self, ByteOrder};
 use super::fault::FileFault;
 use super::strings::Strings;
@@ -15,6 +13,8 @@ use super::strings::Strings;
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit. No array of ours needs a tenth of it.
 const MAX_TEXT_BYTES: u32 = 10_000;
+/// The format has the elements start at a multiple of this.
+const ALIGNMENT: usize = 64;
 
 /// What a header says of an array of numbers.
 pub(crate) struct Header {
@@ -51,7 +51,9 @@ impl Contents {
         } else if text.len() < length as usize {
             return Err(FileFault::format("the file is truncated: it ends inside its header"));
         }
-        let (found, is_fortran, shape) = parse(text)?;
+        let Dictionary { descr: found, is_fortran, shape } =
+            Dictionary::parse(&String::from_utf8_lossy(&text))
+                .map_err(|cause| FileFault::format(format_args!("its header is damaged: {cause}")))?;
         let (descr, order) = descr::parse(&found);
         let (what, strings) = match descr {
             Descr::Number(dtype) => {
@@ -111,17 +113,14 @@ impl Header {
 
     /// The same, by NumPy's code for the elements.
     pub fn bytes_of(code: &str, shape: &[usize]) -> Result<Vec<u8>, FileFault> {
-        let element: TypeStr = code.parse().map_err(FileFault::format)?;
-        let shape: Vec<_> = shape.iter().map(|&extent| extent as u64).collect();
-        let options = WriteOptions::new_header_only().dtype(npyz::DType::Plain(element)).shape(&shape);
-        let mut bytes = Vec::new();
-        options.writer(&mut bytes).write_header_only()?;
+        let text = Dictionary { descr: code.into(), is_fortran: false, shape: shape.into() }.to_string();
+        let mut bytes = [MAGIC, &[1, 0]].concat();
+        let before = bytes.len() + size_of::<u16>();
+        let padded = (before + text.len() + 1).next_multiple_of(ALIGNMENT) - before - 1;
+        bytes.extend(u16::try_from(padded + 1).map_err(FileFault::format)?.to_le_bytes());
+        bytes.extend(format!("{text:padded$}\n").bytes());
         Ok(bytes)
     }
-}
-
-fn damaged(cause: &str) -> FileFault {
-    FileFault::format(format_args!("its header is damaged: {}", cause.lines().next().unwrap_or_default()))
 }
 
 /// The length of the header's text, and of all that comes before it.
@@ -152,42 +151,4 @@ fn has_fields(text: &[u8]) -> bool {
     let text = String::from_utf8_lossy(text);
     text.split_once("descr")
         .is_some_and(|(_, rest)| rest.trim_start_matches(['\'', '"', ':', ' ']).starts_with('['))
-}
-
-/// The `descr`, `fortran_order` and `shape` in a header's text.
-fn parse(mut text: Vec<u8>) -> Result<(String, bool, Vec<usize>), FileFault> {
-    vet(&mut text)?;
-    let value: Value =
-        String::from_utf8_lossy(&text).trim().parse().map_err(|cause| damaged(&format!("{cause}")))?;
-    let field = |key: &str| {
-        let mut pairs = value.as_dict()?.iter();
-        pairs.find(|pair| pair.0.as_string().is_some_and(|found| found == key)).map(|pair| &pair.1)
-    };
-    let fields = || {
-        let extents = field("shape")?.as_tuple()?.iter();
-        let shape =
-            extents.map(|extent| usize::try_from(extent.as_integer()?).ok()).collect::<Option<_>>()?;
-        Some((field("descr")?.as_string()?.clone(), field("fortran_order")?.as_boolean()?, shape))
-    };
-    fields().ok_or_else(|| damaged("it lacks a descr, a fortran_order or a shape"))
-}
-
-/// Lets through only a flat dictionary with one tuple, of extents whose product fits. Brackets
-/// that nest would have the parser recurse without bound.
-fn vet(text: &mut [u8]) -> Result<(), FileFault> {
-    let places = |wanted: u8| (0..text.len()).filter(|&i| text[i] == wanted).collect::<Vec<_>>();
-    let extents = match (&places(b'{')[..], &places(b'[')[..], &places(b'(')[..], &places(b')')[..]) {
-        // A date's dtype has its unit in brackets.
-        ([_], [] | [_], &[open], &[close]) if open < close => &mut text[open + 1..close],
-        _ => return Err(damaged("it is not a dictionary with one shape")),
-    };
-    // Python 2 wrote `(3L, 4L)`.
-    extents.iter_mut().filter(|byte| **byte == b'L').for_each(|byte| *byte = b' ');
-    let extents = String::from_utf8_lossy(extents);
-    let mut extents = extents.split(',').map(str::trim).filter(|extent| !extent.is_empty());
-    let product =
-        extents.try_fold(1_u64, |product, extent| product.checked_mul(extent.parse::<u64>().ok()?.max(1)));
-    product
-        .map(drop)
-        .ok_or_else(|| damaged("its shape is not of whole numbers, or claims more than a file can hold"))
 }

@@ -21,6 +21,7 @@ mod archive;
 pub(crate) mod atomic;
 mod claim;
 mod descr;
+mod dictionary;
 pub(crate) mod elements;
 pub(crate) mod fault;
 mod float8;
