@@ -4,6 +4,8 @@
 mod backend;
 mod faer_threads;
 mod host;
+#[cfg(all(windows, target_env = "gnu", target_arch = "x86_64"))]
+mod mingw;
 mod pool;
 mod rows;
 mod tasks;

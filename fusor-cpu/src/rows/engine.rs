@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::interpreter::Interpreted;
 use super::kernel::{Cursor, Extent, TileKernel};
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use super::native::NativeKernel;
 use crate::host::Isa;
 
@@ -30,7 +30,8 @@ pub enum Engine {
 impl Engine {
     /// The engines that this processor runs, the fastest last.
     pub fn available() -> impl Iterator<Item = Self> {
-        let native = Isa::available().filter(|&isa| isa != Isa::Baseline);
+        let is_neon = cfg!(all(target_arch = "aarch64", target_endian = "little"));
+        let native = Isa::available().filter(move |&isa| is_neon || isa != Isa::Baseline);
         Isa::available().map(Self::Interpreter).chain(native.map(Self::Native))
     }
 
@@ -99,14 +100,14 @@ pub(super) struct Runnable {
 
 enum KernelCode {
     Interpreted(Interpreted),
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     Native(NativeKernel),
 }
 
 impl Runnable {
     fn new(kernel: TileKernel, engine: Engine) -> Self {
         let isa = engine.isa();
-        #[cfg(target_arch = "x86_64")]
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
         if let Engine::Native(_) = engine
             && let Some(native) = NativeKernel::new(&kernel, isa)
         {
@@ -119,7 +120,7 @@ impl Runnable {
     pub fn frame_bytes(&self) -> usize {
         match &self.code {
             KernelCode::Interpreted(code) => code.frame_bytes(),
-            #[cfg(target_arch = "x86_64")]
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
             KernelCode::Native(code) => code.frame_bytes(),
         }
     }
@@ -128,7 +129,7 @@ impl Runnable {
     pub fn engine(&self) -> Engine {
         match self.code {
             KernelCode::Interpreted(_) => Engine::Interpreter(self.isa),
-            #[cfg(target_arch = "x86_64")]
+            #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
             KernelCode::Native(_) => Engine::Native(self.isa),
         }
     }
@@ -144,7 +145,7 @@ impl Runnable {
         unsafe {
             match &self.code {
                 KernelCode::Interpreted(code) => code.run(cursors, tile, frame),
-                #[cfg(target_arch = "x86_64")]
+                #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
                 KernelCode::Native(code) => code.run(cursors, tile, frame),
             }
         }
@@ -153,7 +154,12 @@ impl Runnable {
 
 impl fmt::Display for Runnable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\n{}", self.engine(), self.kernel)
+        write!(f, "{}\n{}", self.engine(), self.kernel)?;
+        #[cfg(target_arch = "aarch64")]
+        if let KernelCode::Native(code) = &self.code {
+            writeln!(f, "{}", code.counts)?;
+        }
+        Ok(())
     }
 }
 

@@ -137,7 +137,7 @@ pub(super) struct Stream {
 
 impl Stream {
     /// The bytes from one lane to the next, unless only [`Cursor::lane`] tells.
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     pub fn lane_bytes(&self, order: Order) -> Option<usize> {
         match self.table {
             _ if !self.varies.lanes => Some(0),

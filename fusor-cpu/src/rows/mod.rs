@@ -10,12 +10,12 @@ mod flat;
 mod interpreter;
 mod kernel;
 mod locality;
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod native;
 mod pack;
 mod partials;
 mod pass;
-#[cfg(all(test, unix, target_endian = "little"))]
+#[cfg(all(test, any(unix, windows), target_endian = "little"))]
 mod tests;
 mod tiling;
 mod walk;

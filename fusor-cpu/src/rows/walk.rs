@@ -155,6 +155,8 @@ impl Drop for Walker<'_> {
 
 impl<'a> Walker<'a> {
     fn new(task: &'a RowTask, launch: Launch<'a>) -> Self {
+        #[cfg(target_arch = "aarch64")]
+        super::native::discard_fetched_instructions();
         let mut workspace = WORKSPACE.try_with(std::cell::Cell::take).ok().flatten().unwrap_or_default();
         let lines = task.workspace_bytes.div_ceil(CACHE_LINE);
         if workspace.memory.len() < lines {

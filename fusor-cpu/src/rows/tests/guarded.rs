@@ -23,7 +23,7 @@ impl GuardedBuffer {
         let offset = if at_end { guards[1] - bytes.len() } else { first + PAGE };
         memory.bytes_mut()[offset..][..bytes.len()].copy_from_slice(bytes);
         let guarded = Self { memory: Memory::Host(memory), guards, offset, len: bytes.len() };
-        guarded.protect(libc::PROT_NONE);
+        guarded.protect(false);
         guarded
     }
 
@@ -31,10 +31,10 @@ impl GuardedBuffer {
         self.memory.host().unwrap().as_ptr().wrapping_add(offset)
     }
 
-    fn protect(&self, protection: libc::c_int) {
+    fn protect(&self, is_open: bool) {
         for guard in self.guards {
             // SAFETY: these are whole pages of our own allocation.
-            assert_eq!(unsafe { libc::mprotect(self.at(guard).cast(), PAGE, protection) }, 0);
+            assert!(unsafe { set_access(self.at(guard), is_open) });
         }
     }
 
@@ -48,8 +48,34 @@ impl GuardedBuffer {
     }
 }
 
+/// Lets a [`PAGE`] be read and written, or neither, and says whether that could be done.
+///
+/// # Safety
+/// Nothing else uses it.
+unsafe fn set_access(page: *mut u8, is_open: bool) -> bool {
+    #[cfg(unix)]
+    {
+        let protection = if is_open { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_NONE };
+        // SAFETY: the caller's promise.
+        unsafe { libc::mprotect(page.cast(), PAGE, protection) == 0 }
+    }
+    #[cfg(windows)]
+    {
+        const PAGE_NOACCESS: u32 = 1;
+        const PAGE_READWRITE: u32 = 4;
+        #[link(name = "kernel32")]
+        unsafe extern "system" {
+            fn VirtualProtect(start: *mut u8, len: usize, protection: u32, earlier: *mut u32) -> i32;
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            VirtualProtect(page, PAGE, if is_open { PAGE_READWRITE } else { PAGE_NOACCESS }, &mut 0) != 0
+        }
+    }
+}
+
 impl Drop for GuardedBuffer {
     fn drop(&mut self) {
-        self.protect(libc::PROT_READ | libc::PROT_WRITE);
+        self.protect(true);
     }
 }

@@ -6,7 +6,7 @@ use iced_x86::Code::*;
 use iced_x86::Register;
 
 use super::assembler::{AsmOperand, Assembler};
-use super::{ADDRESSING, CURSORS, FRAME, OFFSETS, SCRATCH};
+use super::{ADDRESSING, CURSORS, FRAME, OFFSETS, SCRATCH, SLOT};
 use crate::rows::kernel::{Cursor, Level, Order, TileKernel};
 
 pub fn cursor(stream: usize, field: usize) -> AsmOperand {
@@ -57,6 +57,16 @@ impl<'a> Addresses<'a> {
             moving,
             registers: ADDRESSING.len() - free.len(),
         }
+    }
+
+    /// The first of two places in the frame, for operands that are read lane by lane.
+    pub fn spread(&self) -> usize {
+        (OFFSETS + 8 * self.offsets.len()).next_multiple_of(SLOT)
+    }
+
+    /// The start of the frame, which the allocator leaves alone.
+    pub fn reserved_bytes(&self) -> usize {
+        self.spread() + 2 * SLOT
     }
 
     /// The current address of a stream plus `ahead` lanes, which may take instructions to form. Of the

@@ -2,6 +2,8 @@
 
 use iced_x86::{Code, Encoder, Instruction, OpKind, Register};
 
+use crate::host::Isa;
+
 #[derive(Clone, Copy, Debug)]
 pub enum AsmOperand {
     Register(Register),
@@ -33,6 +35,7 @@ impl From<Register> for AsmOperand {
 pub struct Label(usize);
 
 pub struct Assembler {
+    pub avx512: bool,
     encoder: Encoder,
     len: usize,
     labels: Vec<usize>,
@@ -42,10 +45,17 @@ pub struct Assembler {
 
 impl Assembler {
     /// Continues after `data`.
-    pub fn new(data: Vec<u8>) -> Self {
+    pub fn new(data: Vec<u8>, isa: Isa) -> Self {
         let (mut encoder, len) = (Encoder::new(64), data.len());
         encoder.set_buffer(data);
-        Self { encoder, len, labels: Vec::new(), jumps: Vec::new(), failed: false }
+        Self {
+            avx512: isa == Isa::Avx512,
+            encoder,
+            len,
+            labels: Vec::new(),
+            jumps: Vec::new(),
+            failed: false,
+        }
     }
 
     pub fn emit(&mut self, code: Code, operands: &[AsmOperand]) {
@@ -117,6 +127,10 @@ impl Assembler {
     pub fn jump(&mut self, code: Code, label: Label) {
         self.jumps.push((self.len, code, label));
         self.encode(&branch(code, 0));
+    }
+
+    pub fn skip_if_zero(&mut self, label: Label) {
+        self.jump(Code::Je_rel32_64, label);
     }
 
     /// The image, unless an instruction could not be encoded.

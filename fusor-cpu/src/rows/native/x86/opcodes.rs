@@ -39,6 +39,16 @@ impl Opcode {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum Special {
+    /// `a * b + c`, by the 132, 213 or 231 form of these.
+    Fma([Opcode; 3]),
+    /// Stores a whole vector: past the caches, if its address is aligned.
+    Stream,
+    /// The quotients or remainders of 64-bit lanes, none of which may divide by zero or overflow.
+    Divide { is_signed: bool, is_remainder: bool },
+}
+
 macro_rules! opcodes {
     ($($name:ident = $form:ident($avx2:ident, $avx512:ident);)*) => {
         $(pub const $name: Opcode =

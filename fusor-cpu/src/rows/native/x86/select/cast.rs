@@ -3,9 +3,9 @@
 use fusor_core::ir::{Binary, RegisterType, Unary};
 use iced_x86::Code;
 
-use super::super::machine::MachineVar;
 use super::super::opcodes::*;
 use super::{Selector, UNORDERED, only, sign_bit};
+use crate::rows::native::machine::MachineVar;
 
 /// An `f64` whose low bits are the integer that is added to it.
 const UNIT: f64 = (1u64 << 52) as f64;
@@ -15,28 +15,12 @@ pub(super) const MIDDLE: f64 = 1.5 * UNIT;
 const UPPER: f64 = (1u64 << 32) as f64;
 
 impl Selector {
-    pub(super) fn cast(&mut self, from: RegisterType, to: RegisterType, a: MachineVar) -> MachineVar {
+    /// The casts that [`Selector::cast`] leaves to each architecture.
+    pub fn convert(&mut self, from: RegisterType, to: RegisterType, a: MachineVar) -> MachineVar {
         let narrowing = |code| Opcode::only(OperandForm::Narrowing, code);
         match (from, to) {
-            _ if from == to => a,
-            (RegisterType::Bool, _) => {
-                let one = if to.is_float() { self.float(to, 1.0) } else { self.constant(to, 1) };
-                let zero = self.constant(to, 0);
-                self.select(to, a, one, zero)
-            }
-            (_, RegisterType::Bool) => {
-                let zero = self.constant(from, 0);
-                self.compare(Binary::Ne, from, a, zero)
-            }
-            (RegisterType::I32, RegisterType::U32)
-            | (RegisterType::U32, RegisterType::I32)
-            | (RegisterType::I64, RegisterType::U64)
-            | (RegisterType::U64, RegisterType::I64) => a,
             (RegisterType::I32, RegisterType::I64 | RegisterType::U64) => self.op(I32_TO_64, &[a]),
             (RegisterType::U32, RegisterType::I64 | RegisterType::U64) => self.op(U32_TO_64, &[a]),
-            (RegisterType::I64 | RegisterType::U64, RegisterType::I32 | RegisterType::U32) => {
-                self.narrowed(a)
-            }
             (RegisterType::F32, RegisterType::F64) => self.op(F32_TO_F64, &[a]),
             (RegisterType::F64, RegisterType::F32) => self.op(F64_TO_F32, &[a]),
             (RegisterType::I32, RegisterType::F32) => self.op(I32_TO_F32, &[a]),

@@ -2,10 +2,10 @@
 
 use fusor_core::ir::{Binary, RegisterType, Unary};
 
-use super::super::machine::{Arg, Bank, Inst, InstKind, MachineVar, Part};
 use super::super::opcodes::*;
+use super::Selector;
 use super::cast::MIDDLE;
-use super::{Selector, whole};
+use crate::rows::native::machine::{Arg, Bank, Inst, InstKind, MachineVar, Part, whole};
 
 impl Selector {
     /// `op` is `Div` or `Rem`.
@@ -60,7 +60,8 @@ impl Selector {
             self.compare(Binary::Eq, ty, b, zero)
         };
         let divisor = self.select(ty, traps, one, b);
-        let kind = InstKind::Divide { is_signed: ty.is_signed(), is_remainder: op == Binary::Rem };
+        let kind =
+            InstKind::Special(Special::Divide { is_signed: ty.is_signed(), is_remainder: op == Binary::Rem });
         let (usual, is_large) = (self.divide_small(op, a, divisor), self.is_large(ty, [a, divisor]));
         let (result, exact) = (self.start_slow_path(is_large, usual), self.machine.var(Bank::Vector));
         self.machine.push(Inst::new(kind, Some(exact), [a, divisor].map(whole)));

@@ -5,13 +5,15 @@
 
 mod cast;
 mod divide;
+mod memory;
 
-use fusor_core::ir::math::{MathSteps, Step};
 use fusor_core::ir::{Binary, RegisterType, Unary};
 use iced_x86::Code;
 
-use super::machine::{Arg, Bank, Inst, InstKind, MachineIr, MachineVar, Part};
 use super::opcodes::*;
+use crate::host::Isa;
+use crate::rows::native::machine::{Arg, Bank, Inst, InstKind, MachineIr, MachineVar, Part, whole};
+use crate::rows::native::select::by_width;
 
 /// Predicates of `vcmpps`; the first four are also those of `vpcmpd`.
 const EQUAL: u8 = 0;
@@ -27,15 +29,6 @@ pub struct Selector {
     pub wide: bool,
 }
 
-pub fn whole(var: MachineVar) -> Arg {
-    Arg::Var(var, Part::Whole)
-}
-
-/// The one of two that is for the width of `ty`.
-pub fn by_width<T>(ty: RegisterType, narrow: T, wide: T) -> T {
-    if ty.size() == 8 { wide } else { narrow }
-}
-
 fn only(code: Code) -> Opcode {
     Opcode::only(OperandForm::Same, code)
 }
@@ -45,6 +38,10 @@ fn sign_bit(ty: RegisterType) -> u64 {
 }
 
 impl Selector {
+    pub fn new(isa: Isa, wide: bool) -> Self {
+        Self { machine: MachineIr::new(), avx512: isa == Isa::Avx512, wide }
+    }
+
     pub fn lanes(&self) -> usize {
         (if self.avx512 { 64 } else { 32 }) / (if self.wide { 8 } else { 4 })
     }
@@ -76,10 +73,6 @@ impl Selector {
         }
         let zero = self.constant(RegisterType::U32, 0);
         self.compare(Binary::Ne, RegisterType::U32, vector, zero)
-    }
-
-    fn float(&mut self, ty: RegisterType, value: f64) -> MachineVar {
-        self.constant(ty, by_width(ty, (value as f32).to_bits().into(), value.to_bits()))
     }
 
     fn with_constant(&mut self, opcode: Opcode, a: MachineVar, ty: RegisterType, bits: u64) -> MachineVar {
@@ -199,10 +192,7 @@ impl Selector {
             let (a, b) = (self.logic(Binary::And, ty, mask, a), self.logic(Binary::And, ty, opposite, b));
             return self.logic(Binary::Or, ty, a, b);
         }
-        let mask = if self.masks_are_wider_than(ty) { self.narrowed(mask) } else { mask };
-        let result = self.machine.var(Bank::Vector);
-        self.machine.push(self.blend(result, ty, mask, a, b));
-        result
+        self.select_vectors(ty, mask, a, b)
     }
 
     fn not(&mut self, ty: RegisterType, a: MachineVar) -> MachineVar {
@@ -232,7 +222,11 @@ impl Selector {
         let forms =
             by_width(ty, [FMA_132_F32, FMA_213_F32, FMA_231_F32], [FMA_132_F64, FMA_213_F64, FMA_231_F64]);
         let result = self.machine.var(Bank::Vector);
-        self.machine.push(Inst::new(InstKind::Fma(forms), Some(result), operands.map(whole)));
+        self.machine.push(Inst::new(
+            InstKind::Special(Special::Fma(forms)),
+            Some(result),
+            operands.map(whole),
+        ));
         result
     }
 
@@ -262,14 +256,7 @@ impl Selector {
             (Binary::Min, RegisterType::U32) => MIN_U32,
             (Binary::Max, RegisterType::I32) => MAX_I32,
             (Binary::Max, RegisterType::U32) => MAX_U32,
-            (Binary::Min | Binary::Max, _) => {
-                let less = self.compare(Binary::Lt, ty, a, b);
-                return if op == Binary::Min {
-                    self.select(ty, less, a, b)
-                } else {
-                    self.select(ty, less, b, a)
-                };
-            }
+            (Binary::Min | Binary::Max, _) => return self.extreme_by_comparing(op, ty, a, b),
             (Binary::Shl, _) => by_width(ty, SHL_32, SHL_64),
             (Binary::Shr, RegisterType::I32) => SHR_I32,
             (Binary::Shr, RegisterType::I64) => {
@@ -283,16 +270,11 @@ impl Selector {
         self.op(opcode, &[a, b])
     }
 
-    /// The `Min` or `Max` of floats, but `b` if either is NaN.
-    pub fn extreme(&mut self, op: Binary, ty: RegisterType, a: MachineVar, b: MachineVar) -> MachineVar {
-        if op == Binary::Min { self.lesser(ty, a, b) } else { self.greater(ty, a, b) }
-    }
-
-    fn lesser(&mut self, ty: RegisterType, a: MachineVar, b: MachineVar) -> MachineVar {
+    pub fn lesser(&mut self, ty: RegisterType, a: MachineVar, b: MachineVar) -> MachineVar {
         self.op(by_width(ty, LESSER_F32, LESSER_F64), &[a, b])
     }
 
-    fn greater(&mut self, ty: RegisterType, a: MachineVar, b: MachineVar) -> MachineVar {
+    pub fn greater(&mut self, ty: RegisterType, a: MachineVar, b: MachineVar) -> MachineVar {
         self.op(by_width(ty, GREATER_F32, GREATER_F64), &[a, b])
     }
 
@@ -371,11 +353,8 @@ impl Selector {
         self.op_with(only(Code::VEX_Vpermq_ymm_ymmm256_imm8), &[packed], 0x08)
     }
 
-    /// Starts instructions that are skipped unless a lane is `needed`. Returns their result, which is
-    /// otherwise `usual`. Slow paths do not nest.
-    fn start_slow_path(&mut self, needed: MachineVar, usual: MachineVar) -> MachineVar {
-        let result = self.machine.var(Bank::Vector);
-        self.machine.push(Inst::new(InstKind::Move, Some(result), [whole(usual)]));
+    /// Finds whether any lane of a mask is set, for the [`InstKind::SkipIfZero`] that follows.
+    pub fn test_lanes(&mut self, needed: MachineVar) {
         let test = match (self.avx512, self.wide) {
             (true, true) => Code::VEX_Kortestb_kr_kr,
             (true, false) => Code::VEX_Kortestw_kr_kr,
@@ -383,38 +362,5 @@ impl Selector {
         };
         let test = InstKind::Plain(Opcode::only(OperandForm::Registers, test));
         self.machine.push(Inst::new(test, None, [whole(needed); 2]));
-        self.machine.push(Inst::new(InstKind::SkipIfZero, None, []));
-        result
-    }
-
-    fn end_slow_path(&mut self, result: MachineVar, value: MachineVar) {
-        self.machine.push(Inst::new(InstKind::Join, Some(result), [value, result].map(whole)));
-    }
-
-    /// A maths function, whose slow path is skipped unless a lane needs it.
-    pub fn function(&mut self, definition: &MathSteps, operands: &[MachineVar]) -> MachineVar {
-        let mut vars: Vec<MachineVar> = Vec::with_capacity(definition.steps.len());
-        let mut joined = None;
-        for (id, &(step, ty)) in definition.steps.iter().enumerate() {
-            if let Some(slow) = definition.slow.filter(|slow| slow.start == id) {
-                let result = self.start_slow_path(vars[slow.needed], vars[definition.result]);
-                (vars[definition.result], joined) = (result, Some((result, slow.result)));
-            }
-            vars.push(match step {
-                Step::Operand(number) => operands[number],
-                Step::Constant(bits) => self.constant(ty, bits),
-                Step::Unary(op, a) => self.unary(op, definition.steps[a].1, vars[a]),
-                Step::Binary(op, a, b) => self.binary(op, definition.steps[a].1, vars[a], vars[b]),
-                Step::Fma(a, b, c) => self.mul_add(ty, [vars[a], vars[b], vars[c]]),
-                Step::Lesser(a, b) => self.lesser(ty, vars[a], vars[b]),
-                Step::Greater(a, b) => self.greater(ty, vars[a], vars[b]),
-                Step::Select(mask, a, b) => self.select(ty, vars[mask], vars[a], vars[b]),
-                Step::Opaque(a) => vars[a],
-            });
-        }
-        if let Some((result, slow)) = joined {
-            self.end_slow_path(result, vars[slow]);
-        }
-        vars[definition.result]
     }
 }

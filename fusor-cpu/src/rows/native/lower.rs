@@ -5,13 +5,15 @@
 
 use fusor_core::ir::math::{Arithmetic, expand, expand2};
 use fusor_core::ir::{Binary, RegisterType, Storage, Unary};
-use iced_x86::Code as X86;
 
 use super::interleave::interleave;
-use super::machine::{Arg, Bank, Inst, InstKind, MachineIr, MachineVar, Part, Section};
-use super::opcodes::*;
-use super::select::{Selector, by_width, whole};
-use crate::rows::kernel::{Accumulation, Code, Combine, LANES, Level, LineId, Order, StreamRole, TileKernel};
+use super::machine::{Arg, Bank, Inst, InstKind, MachineIr, MachineVar, Section, whole};
+use super::select::by_width;
+use super::target::Selector;
+use crate::host::Isa;
+use crate::rows::kernel::{
+    Accumulation, Code, Combine, LANES, Level, LineId, Order, Stream, StreamRole, TileKernel,
+};
 
 /// Longer code would take many milliseconds to assemble. The planner's kernels seldom reach it.
 const MAX_INSTRUCTIONS: usize = 8000;
@@ -22,11 +24,10 @@ pub struct LoweredKernel {
     pub lanes: usize,
 }
 
-pub fn lower(kernel: &TileKernel, avx512: bool) -> Option<LoweredKernel> {
+pub fn lower(kernel: &TileKernel, isa: Isa) -> Option<LoweredKernel> {
     let wide = kernel.lines.iter().any(|line| line.ty.size() == 8);
-    let mut selector = Selector { machine: MachineIr::new(), avx512, wide };
-    let rest = selector.machine.var(Bank::Vector);
-    selector.machine.push(Inst::new(InstKind::Plain(BROADCAST_32), Some(rest), [Arg::Rest]));
+    let mut selector = Selector::new(isa, wide);
+    let rest = selector.load_copies(Arg::Rest, RegisterType::U32);
     let lane_numbers = selector.machine.constant(4, |lane| lane as u64);
     let present = selector.compare(Binary::Lt, RegisterType::I32, lane_numbers, rest);
     let narrow =
@@ -42,8 +43,7 @@ pub fn lower(kernel: &TileKernel, avx512: bool) -> Option<LoweredKernel> {
     }
     lowering.enter(Section::Inner);
     for stream in kernel.prefetches() {
-        let prefetch = InstKind::Plain(Opcode::only(OperandForm::Same, X86::Prefetcht1_m8));
-        lowering.selector.machine.push(Inst::new(prefetch, None, [Arg::Stream(stream, 0)]));
+        lowering.selector.prefetch(Arg::Stream(stream, 0));
     }
     let independent = lowering.selector.machine.sections[Section::Inner as usize].len();
     for accumulation in &kernel.accumulations {
@@ -58,7 +58,7 @@ pub fn lower(kernel: &TileKernel, avx512: bool) -> Option<LoweredKernel> {
     }
     let (lanes, mut machine) = (lowering.selector.lanes(), lowering.selector.machine);
     if kernel.order == Order::Along {
-        interleave(&mut machine, independent, lanes, avx512);
+        interleave(&mut machine, independent, lanes, isa);
     }
     Some(LoweredKernel { machine, lanes })
 }
@@ -105,32 +105,12 @@ impl KernelLowering<'_> {
         by_width(ty, self.present[0], self.present[1])
     }
 
-    /// The part of a vector that values of `ty` fill.
-    fn part(&self, ty: RegisterType) -> Part {
-        if self.selector.wide && ty.size() == 4 { Part::Half } else { Part::Whole }
-    }
-
     /// Adjacent words if it `has_lanes`, else copies of one.
     fn load(&mut self, memory: Arg, ty: RegisterType, has_lanes: bool) -> MachineVar {
-        let result = self.selector.machine.var(Bank::Vector);
-        let load =
-            |opcode, args: &[Arg]| Inst::new(InstKind::Plain(opcode), Some(result), args.iter().copied());
-        let (part, present) = (self.part(ty), self.present(ty));
-        if !has_lanes {
-            self.selector.machine.push(load(by_width(ty, BROADCAST_32, BROADCAST_64), &[memory]));
-            return result;
+        match has_lanes {
+            true => self.selector.load(memory, ty, self.present(ty)),
+            false => self.selector.load_copies(memory, ty),
         }
-        let (opcode, masked) = match part {
-            Part::Half => (LOAD_HALF, X86::VEX_Vmaskmovps_xmm_xmm_m128),
-            _ => (LOAD, X86::VEX_Vmaskmovps_ymm_ymm_m256),
-        };
-        let doubles = Opcode::only(OperandForm::Same, X86::EVEX_Vmovupd_zmm_k1z_zmmm512);
-        let partial = match self.selector.avx512 {
-            true => Inst { mask: Some(present), ..load(by_width(ty, opcode, doubles), &[memory]) },
-            false => load(Opcode::only(opcode.form, masked), &[Arg::Var(present, part), memory]),
-        };
-        self.selector.machine.push(Inst { partial: Some(partial.into()), ..load(opcode, &[memory]) });
-        result
     }
 
     /// `indices` is the value of the line `index`.
@@ -139,13 +119,10 @@ impl KernelLowering<'_> {
         let has_one_index = !self.kernel.lines[index].varies.lanes;
         // One index picks one element or a run of adjacent ones, which takes no gathering.
         let is_run = has_one_index && table.lane_bytes(self.kernel.order).is_some();
-        let kind = match (storage, self.selector.wide) {
-            (Storage::Word(ty), _) if is_run => return self.load(memory, ty, table.varies.lanes),
+        let kind = match storage {
+            Storage::Word(ty) if is_run => return self.load(memory, ty, table.varies.lanes),
             _ if !is_run || !table.varies.lanes => InstKind::Gather { is_partial: false },
-            (Storage::Byte, false) => InstKind::Plain(LOAD_BYTES),
-            (Storage::Byte, true) => InstKind::Plain(LOAD_BYTES_HALF),
-            (_, false) => InstKind::Plain(U16_TO_32),
-            (_, true) => InstKind::Plain(LOAD_SHORTS_HALF),
+            _ => self.selector.widening_load(storage),
         };
         let result = self.selector.machine.var(Bank::Vector);
         let inst = |kind| Inst::new(kind, Some(result), [memory]);
@@ -156,28 +133,11 @@ impl KernelLowering<'_> {
     }
 
     fn store(&mut self, stream: usize, value: MachineVar) {
-        let ty = self.kernel.streams[stream].ty;
-        let store = |opcode, args: &[Arg]| Inst::new(InstKind::Plain(opcode), None, args.iter().copied());
-        let (memory, part, present) = (Arg::Stream(stream, 0), self.part(ty), self.present(ty));
-        if !self.kernel.streams[stream].varies.lanes {
-            let first = [memory, Arg::Var(value, Part::Low)];
-            return self.selector.machine.push(store(by_width(ty, STORE_FIRST_32, STORE_FIRST_64), &first));
+        let (Stream { ty, varies, role, .. }, memory) = (self.kernel.streams[stream], Arg::Stream(stream, 0));
+        match varies.lanes {
+            true => self.selector.store(memory, ty, value, self.present(ty), role == StreamRole::Streamed),
+            false => self.selector.store_first(memory, ty, value),
         }
-        let (opcode, masked) = match part {
-            Part::Half => (STORE_HALF, X86::VEX_Vmaskmovps_m128_xmm_xmm),
-            _ => (STORE, X86::VEX_Vmaskmovps_m256_ymm_ymm),
-        };
-        let (doubles, value) =
-            (Opcode::only(opcode.form, X86::EVEX_Vmovupd_zmmm512_k1z_zmm), Arg::Var(value, part));
-        let partial = match self.selector.avx512 {
-            true => Inst { mask: Some(present), ..store(by_width(ty, opcode, doubles), &[memory, value]) },
-            false => store(Opcode::only(opcode.form, masked), &[memory, Arg::Var(present, part), value]),
-        };
-        let is_streamed = self.kernel.streams[stream].role == StreamRole::Streamed && part == Part::Whole;
-        let kind = if is_streamed { InstKind::Stream } else { InstKind::Plain(opcode) };
-        self.selector
-            .machine
-            .push(Inst { partial: Some(partial.into()), ..Inst::new(kind, None, [memory, value]) });
     }
 
     /// A variable that is `initial` at the start of each inner loop.
@@ -242,6 +202,7 @@ impl KernelLowering<'_> {
             let first = self.selector.machine.var(Bank::Vector);
             self.assign(first, ring[0]);
             self.turn(&ring, first);
+            self.selector.machine.rings.push(ring.clone());
         }
         if accumulation.combine.has_runs(ty) {
             for run in &mut ring {
@@ -299,7 +260,7 @@ impl KernelLowering<'_> {
         let next = self.selector.binary(Binary::Min, ty, least, value);
         self.assign_last(least, next);
         let pitch = self.selector.constant(RegisterType::U32, pitch as u64);
-        let next = self.selector.op(ADD_32, &[here, pitch]);
+        let next = self.selector.binary(Binary::Add, RegisterType::U32, here, pitch);
         self.assign_last(here, next);
 
         self.enter(Section::Finish);

@@ -10,11 +10,11 @@ use iced_x86::{Code, Register};
 
 use super::super::addresses::cursor;
 use super::super::assembler::{AsmOperand, Assembler};
-use super::super::machine::{Arg, MachineVar, Part, SLOT};
 use super::super::opcodes::{INSERT_8, INSERT_16, INSERT_32, INSERT_64, INSERT_LOW, STORE, XOR_LOW};
-use super::super::{FRAME, REST, SCRATCH, SCRATCH_32};
-use super::Allocator;
+use super::super::{FRAME, REST, SCRATCH, SCRATCH_32, SLOT};
 use crate::rows::kernel::Cursor;
+use crate::rows::native::allocate::Allocator;
+use crate::rows::native::machine::{Arg, MachineVar, Part};
 
 /// A second general register, which is put back afterwards. Division overwrites this one, and no
 /// address needs it.
@@ -24,7 +24,7 @@ const BORROWED: Register = Register::RDX;
 const LOW_BYTES: usize = 16;
 
 impl Allocator<'_> {
-    pub(super) fn gather(&mut self, result: MachineVar, source: Arg, is_partial: bool, inner: bool) {
+    pub fn gather(&mut self, result: MachineVar, source: Arg, is_partial: bool, inner: bool) {
         let Arg::Indexed(number, ahead, index) = source else { unreachable!("a gather has indices") };
         let stream = self.addresses.kernel.streams[number];
         let table = stream.table.expect("a gather reads a table");
@@ -82,12 +82,12 @@ impl Allocator<'_> {
     /// Stores one operand or two in neighbouring places of the frame, and returns the first place.
     fn spread_out(&mut self, operands: &[MachineVar]) -> usize {
         for (number, &var) in operands.iter().enumerate() {
-            let register = self.in_register(var, Part::Whole, operands);
-            let place = AsmOperand::at(FRAME, self.spread + number * SLOT);
-            self.assembler.emit(STORE.code(self.avx512), &[place, register.into()]);
+            let register = self.named_register(var, Part::Whole, operands);
+            let place = AsmOperand::at(FRAME, self.addresses.spread() + number * SLOT);
+            self.assembler.emit(STORE.code(self.avx512()), &[place, register.into()]);
         }
         operands.iter().for_each(|&var| self.release_if_dead(var));
-        self.spread
+        self.addresses.spread()
     }
 
     /// Defines `result` from elements of `size` bytes. `element` emits what a lane needs, and tells
@@ -99,7 +99,7 @@ impl Allocator<'_> {
         is_partial: bool,
         mut element: impl FnMut(&mut Assembler, usize) -> AsmOperand,
     ) {
-        let (avx512, word) = (self.avx512, size.max(4));
+        let (avx512, word) = (self.avx512(), size.max(4));
         let insert = [INSERT_8, INSERT_16, INSERT_32, INSERT_64][size.ilog2() as usize].code(avx512);
         let register = self.define(result, &[]);
         let spare = self.vacate(result, &[result]);

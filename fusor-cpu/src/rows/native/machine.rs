@@ -3,19 +3,17 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::opcodes::Opcode;
-
-/// The size of a constant, and of a place in the frame: the widest vector.
-pub const SLOT: usize = 64;
+use super::target::{Opcode, SLOT, Special};
 
 /// A virtual register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MachineVar(pub usize);
 
-/// The kinds of register. AVX2 keeps its masks in vectors.
+/// The kinds of register. Only AVX-512 has any for masks; the others keep those in vectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bank {
     Vector,
+    #[cfg(target_arch = "x86_64")]
     Mask,
 }
 
@@ -23,41 +21,42 @@ pub enum Bank {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Whole,
+    #[cfg(target_arch = "x86_64")]
     Half,
     /// The first 16 bytes.
+    #[cfg(target_arch = "x86_64")]
     Low,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Arg {
-    Var(MachineVar, Part),
+    Var(MachineVar, #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "always whole"))] Part),
     /// The current word or words of a stream, and a number of lanes to add to their address.
     Stream(usize, usize),
     /// As `Stream`, for a table at these indices. Only [`InstKind::Gather`] reads more than the first.
     Indexed(usize, usize, MachineVar),
     /// The `U32` count of the lanes after the last whole vector.
     Rest,
+    #[cfg(target_arch = "x86_64")]
     Byte(u8),
+}
+
+pub fn whole(var: MachineVar) -> Arg {
+    Arg::Var(var, Part::Whole)
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum InstKind {
+    /// One instruction, which may put its result in any register.
     Plain(Opcode),
+    /// What overwrites an operand, or takes several instructions.
+    Special(Special),
     Move,
-    /// `a * b + c`, by the 132, 213 or 231 form of these.
-    Fma([Opcode; 3]),
-    /// Stores a whole vector: past the caches, if its address is aligned.
-    Stream,
     /// Loads each lane from an [`Arg::Indexed`]. If it is partial, the lanes that are absent are zero.
     Gather {
         is_partial: bool,
     },
-    /// The quotients or remainders of 64-bit lanes, none of which may divide by zero or overflow.
-    Divide {
-        is_signed: bool,
-        is_remainder: bool,
-    },
-    /// Goes to the next `Join` if the zero flag is set.
+    /// Goes to the next `Join` if the instruction before found no lane set.
     SkipIfZero,
     /// Replaces its result with its first operand. The second is the result's earlier value.
     Join,
@@ -127,6 +126,8 @@ pub struct MachineIr {
     pub constants: Vec<[u8; SLOT]>,
     /// By [`Section`].
     pub sections: [Vec<Inst>; 7],
+    /// The accumulators that [`Section::Inner`] moves on by one, each ring from the one that it adds to.
+    pub rings: Vec<Vec<MachineVar>>,
     /// How many turns [`Section::Interleaved`] takes.
     pub turns: usize,
     /// Where new instructions go.
@@ -136,8 +137,8 @@ pub struct MachineIr {
 
 impl MachineIr {
     pub fn new() -> Self {
-        let (vars, constants, sections, known) = Default::default();
-        Self { vars, constants, sections, turns: 1, section: Section::Call, known }
+        let (vars, constants, sections, rings, known) = Default::default();
+        Self { vars, constants, sections, rings, turns: 1, section: Section::Call, known }
     }
 
     pub fn var(&mut self, bank: Bank) -> MachineVar {
