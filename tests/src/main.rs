@@ -1,5 +1,8 @@
 //! The conformance suite as one program, which needs no file beside it.
 
+#[cfg(all(windows, target_env = "gnu"))]
+mod mingw;
+
 fn main() -> std::process::ExitCode {
     match std::env::args_os().nth(1) {
         Some(command) if command == "ulp" => fusor_tests::accuracy::main(),

@@ -7,6 +7,7 @@ mod layers;
 mod lint;
 mod nvrtc;
 mod paths;
+mod platform;
 mod python;
 mod semver;
 mod setup;
@@ -31,8 +32,8 @@ struct Command {
 const COMMANDS: &[Command] = &[
     Command {
         name: "test",
-        usage: "[--setup] [--backend NAME] [FILTER...]",
-        summary: "unit and doc tests, then the conformance suite on every device; --setup installs drivers first",
+        usage: "[--setup] [--platform arm|windows] [--backend NAME] [FILTER...]",
+        summary: "unit and doc tests, then the conformance suite on every device; --setup installs drivers first; --platform runs the CPU's share under qemu or wine",
         run: test::run,
     },
     Command {

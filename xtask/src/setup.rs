@@ -5,7 +5,7 @@ use xshell::{Shell, cmd};
 
 /// PoCL, lavapipe, their loaders and checkers, what the `mpi` feature builds and runs with, and
 /// pip to fetch NVRTC.
-const PACKAGES: &[&str] = &[
+pub const DRIVERS: &[&str] = &[
     "pocl-opencl-icd",
     "ocl-icd-libopencl1",
     "clinfo",
@@ -19,13 +19,13 @@ const PACKAGES: &[&str] = &[
     "python3-pip",
 ];
 
-pub fn install_packages(shell: &Shell) -> Result<()> {
+pub fn install(shell: &Shell, packages: &[&str]) -> Result<()> {
     let format = "${db:Status-Status} ${Package}\n";
     let states = cmd!(shell, "dpkg-query --show --showformat {format}").read().with_context(|| {
-        format!("--setup needs Debian or Ubuntu; elsewhere install the likes of {}", PACKAGES.join(" "))
+        format!("--setup needs Debian or Ubuntu; elsewhere install the likes of {}", packages.join(" "))
     })?;
     let installed: Vec<_> = states.lines().filter_map(|line| line.strip_prefix("installed ")).collect();
-    let missing: Vec<_> = PACKAGES.iter().filter(|package| !installed.contains(package)).collect();
+    let missing: Vec<_> = packages.iter().filter(|package| !installed.contains(package)).collect();
     if missing.is_empty() {
         return Ok(());
     }

@@ -6,14 +6,18 @@ use anyhow::Result;
 use pico_args::Arguments;
 use xshell::{Shell, cmd};
 
-use crate::{features, nvrtc, python, setup};
+use crate::{features, nvrtc, platform, python, setup};
 
 pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
     let is_set_up = args.contains("--setup");
+    let other_platform = args.opt_value_from_str("--platform")?;
     let suite_args = args.finish();
+    if let Some(other) = other_platform {
+        return platform::test(shell, other, is_set_up, &suite_args);
+    }
     let mut required = &[][..];
     if is_set_up {
-        setup::install_packages(shell)?;
+        setup::install(shell, setup::DRIVERS)?;
         nvrtc::install(shell)?;
         python::provide(shell)?;
         required = &["--require", "wgpu", "--require", "opencl", "--require-nvrtc"];

@@ -42,6 +42,7 @@ mod oversized;
 mod pitfalls;
 mod process;
 mod random_loops;
+mod registers;
 mod resources;
 mod row_kernels;
 mod science;
@@ -92,6 +93,7 @@ groups! {
     oversized,
     drafts,
     resources,
+    registers,
     neighbours,
     watchdog,
     wide_integers,

@@ -16,6 +16,8 @@ use super::case::{Context, Outcome, Stop};
 use super::{fence, intercept, job, memory, nvrtc};
 
 const ROLE: &str = "FUSOR_CONFORMANCE_WORKER";
+/// The command that runs this program where the system cannot, such as `qemu-aarch64 -L /usr/aarch64-linux-gnu`.
+const EMULATOR: &str = "FUSOR_EMULATOR";
 const MARK: &str = "@conformance ";
 /// How long a worker may take to exit, or to run a case that has a process to itself.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -121,6 +123,15 @@ fn is_chatter(line: &str) -> bool {
     line.starts_with("error: XDG_RUNTIME_DIR") || line.ends_with(" generated.")
 }
 
+fn this_program() -> std::io::Result<Command> {
+    let emulator = std::env::var(EMULATOR).unwrap_or_default();
+    let mut words = Vec::from_iter(emulator.split_whitespace().map(OsString::from));
+    words.push(std::env::current_exe()?.into());
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    Ok(command)
+}
+
 /// What came of a job.
 pub struct Answer {
     pub outcome: Outcome,
@@ -137,7 +148,7 @@ pub struct Worker {
 impl Worker {
     pub fn start(role: Role, environment: &[(&str, &str)]) -> std::io::Result<Self> {
         let (reader, writer) = std::io::pipe()?;
-        let child = Command::new(std::env::current_exe()?)
+        let child = this_program()?
             .envs(FIRST_ENVIRONMENT.iter().cloned())
             .env(ROLE, serde_json::to_string(&role)?)
             .env("FUSOR_DEVICE", format!("{}:{}", role.backend, role.id))
