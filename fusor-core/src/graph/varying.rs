@@ -10,9 +10,9 @@ use rustc_hash::FxHashMap;
 use super::tape::{Kind, Recorded};
 use crate::plan::LONGEST_PIECE;
 
-/// A pattern varies once it has had this many new sizes.
-const CHANGES: u8 = 8;
-/// It has settled after this many operations with none.
+/// A pattern varies once it has grown this many times. Running a program again adds none, and so changes none of its cuts.
+const GROWTHS: u8 = 8;
+/// It has settled after this many operations with no new size.
 const QUIET: u64 = 1 << 15;
 const MOST_PATTERNS: usize = 1 << 12;
 /// Fewer steady operations than this are not worth a piece of their own.
@@ -26,7 +26,8 @@ const LARGEST_CROSSING: u64 = 4 << 20;
 struct Pattern {
     /// The latest, newest first.
     sizes: [u64; 4],
-    changes: u8,
+    greatest: u64,
+    growths: u8,
     changed_at: u64,
 }
 
@@ -46,14 +47,15 @@ impl SizeWatch {
         (self.recent, self.clock) = (self.recent << 8 | u64::from(own.op_hash), self.clock + 1);
         let pattern = self.patterns.entry(self.recent).or_default();
         if self.clock - pattern.changed_at > QUIET {
-            pattern.changes = 0;
+            *pattern = Pattern::default();
         }
         if !pattern.sizes.contains(&own.bytes) {
             pattern.sizes.rotate_right(1);
             (pattern.sizes[0], pattern.changed_at) = (own.bytes, self.clock);
-            pattern.changes = pattern.changes.saturating_add(1);
+            pattern.growths = pattern.growths.saturating_add((own.bytes > pattern.greatest).into());
+            pattern.greatest = pattern.greatest.max(own.bytes);
         }
-        pattern.changes >= CHANGES
+        pattern.growths >= GROWTHS
     }
 
     /// The length of the first piece of `tape`, if that ends where a short stretch of varying sizes starts or ends.
