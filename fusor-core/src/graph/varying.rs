@@ -10,10 +10,12 @@ use rustc_hash::FxHashMap;
 use super::tape::{Kind, Recorded};
 use crate::plan::LONGEST_PIECE;
 
-/// A pattern varies once it has grown this many times. Running a program again adds none, and so changes none of its cuts.
-const GROWTHS: u8 = 8;
+/// A pattern varies once it has had this many new sizes in a row that each exceed the last. Cuts can change a sum's last bits, so
+/// neither chance nor running a program again should get that far.
+const GROWTHS: u8 = 12;
 /// It has settled after this many operations with no new size.
 const QUIET: u64 = 1 << 15;
+const REMEMBERED: usize = 4;
 const MOST_PATTERNS: usize = 1 << 12;
 /// Fewer steady operations than this are not worth a piece of their own.
 const SHORTEST_STEADY: usize = 32;
@@ -25,8 +27,8 @@ const LARGEST_CROSSING: u64 = 4 << 20;
 #[derive(Default)]
 struct Pattern {
     /// The latest, newest first.
-    sizes: [u64; 4],
-    greatest: u64,
+    sizes: [u64; REMEMBERED],
+    last_new: u64,
     growths: u8,
     changed_at: u64,
 }
@@ -49,11 +51,14 @@ impl SizeWatch {
         if self.clock - pattern.changed_at > QUIET {
             *pattern = Pattern::default();
         }
-        if !pattern.sizes.contains(&own.bytes) {
-            pattern.sizes.rotate_right(1);
-            (pattern.sizes[0], pattern.changed_at) = (own.bytes, self.clock);
-            pattern.growths = pattern.growths.saturating_add((own.bytes > pattern.greatest).into());
-            pattern.greatest = pattern.greatest.max(own.bytes);
+        let known = pattern.sizes.iter().position(|&size| size == own.bytes);
+        pattern.sizes[..=known.unwrap_or(REMEMBERED - 1)].rotate_right(1);
+        pattern.sizes[0] = own.bytes;
+        if known.is_none() {
+            if pattern.growths < GROWTHS {
+                pattern.growths = if own.bytes > pattern.last_new { pattern.growths + 1 } else { 1 };
+            }
+            (pattern.last_new, pattern.changed_at) = (own.bytes, self.clock);
         }
         pattern.growths >= GROWTHS
     }
