@@ -123,13 +123,41 @@ pub(super) struct Fuser<'a> {
 /// Groups the values within a device's limits.
 ///
 /// Midway, a group cannot tell which of its undecided inputs will be buffers, and most will not. So
-/// they are counted only in a second try, if the first has ended with too many.
+/// they are counted only in a second try, if the first has ended with too many. A view that comes to be
+/// stored is a buffer that even that count misses, so further tries leave more room.
 pub(super) fn fuse(values: &[Facts], request: &Request, target: &Target) -> Fusion {
-    let hopeful = fuse_within(values, request, Target { max_buffers: usize::MAX, ..*target });
-    if hopeful.groups.iter().all(|group| group.buffers() <= target.max_buffers) {
-        return hopeful;
+    let mut max_buffers = usize::MAX;
+    loop {
+        let fusion = fuse_within(values, request, Target { max_buffers, ..*target });
+        let most = fusion.most_buffers(values);
+        if most <= target.max_buffers || max_buffers == 0 {
+            return fusion;
+        }
+        max_buffers = if max_buffers > target.max_buffers {
+            target.max_buffers
+        } else {
+            max_buffers * target.max_buffers / most
+        };
     }
-    fuse_within(values, request, *target)
+}
+
+impl Fusion {
+    /// The most that one group binds.
+    fn most_buffers(&self, values: &[Facts]) -> usize {
+        let mut bound = Vec::from_iter(self.groups.iter().map(|group| group.written.clone()));
+        for read in self.uses.iter().filter(|read| read.role == Role::Loaded) {
+            let mut id = read.value;
+            while self.demands[id].storage == StorageChoice::Alias {
+                id = values[id].operands[0];
+            }
+            bound[read.group].insert(match (&values[id].form, values[id].piece_of) {
+                (Form::Leaf { .. }, _) => values[id].binding.unwrap_or(id),
+                (_, Some((whole, _))) if self.demands[id].storage == StorageChoice::Piece => whole,
+                _ => id,
+            });
+        }
+        bound.iter().map(|own| own.len()).max().unwrap_or(0)
+    }
 }
 
 fn fuse_within(values: &[Facts], request: &Request, target: Target) -> Fusion {
