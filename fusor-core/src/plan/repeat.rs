@@ -89,10 +89,14 @@ impl Fuser<'_> {
         let own = self.axes_followed(read);
         let others = context.without(own).without(group.columns);
         let is_per_row = !own.meets(group.columns.with(group.inner)) && others.follows(own);
+        // Short rows can take the reduction too, which spares a pass.
+        let may_join =
+            value.follows_reduction && group.size(context) <= self.target.short_row.saturating_mul(value.len);
+        let allowed = self.target.recomputed_cost * if may_join { 5 } else { 2 };
         match value.follows_reduction {
-            _ if value.len == 1 => value.cost <= 2 * self.target.recomputed_cost,
+            _ if value.len == 1 => value.cost <= allowed,
             // Its reduction is stored otherwise, by a kernel that can finish the value for nothing.
-            true => is_per_row && value.cost <= 2 * self.target.recomputed_cost,
+            true => is_per_row && value.cost <= allowed,
             false => value.cost <= self.target.broadcast_cost,
         }
     }

@@ -17,6 +17,8 @@ use crate::GpuWork;
 pub(super) const SERIAL_RUN: usize = 32;
 /// The longest loop of a workgroup that can share its row: three levels of a sum's short runs.
 const MOST_STEPS: usize = (SERIAL_RUN / 2).pow(3);
+/// A loop of this many steps takes about as long as the launch of a second stage.
+const SHORT_LOOP: usize = 12;
 /// Roughly the instructions that a thread's tile may unroll to, which bounds the compile time.
 const UNROLLED_WORK: usize = 1536;
 /// The instructions of an element from which a map takes noticeably long to compile.
@@ -404,7 +406,7 @@ impl Chooser<'_> {
         let least = SERIAL_RUN.div_ceil(tiling.layout.dims[looped].span()).min(tiles);
         let most = self.most_steps(&tiling.layout.dims).max(least);
         let is_enough = row_groups >= at_once / 4;
-        tiling.steps = if !self.may_split || (tiles <= most && (tiles <= 8 || is_enough)) {
+        tiling.steps = if !self.may_split || (tiles <= most && (tiles <= SHORT_LOOP || is_enough)) {
             tiles
         } else {
             let planes = stages::planes_of(self.traffic.program, &self.traffic.program.body);

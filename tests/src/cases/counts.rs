@@ -19,6 +19,7 @@ pub const CASES: &[Case] = cases![
     nearest_centre_stores_no_differences,
     a_batch_does_shared_work_once,
     sums_of_any_number_of_arrays,
+    stored_views_count_as_buffers,
     recording_runs_nothing,
     an_unshared_array_is_updated_in_place,
     a_shared_array_is_left_alone,
@@ -65,6 +66,14 @@ fn one_kernel<const N: usize>(
         "{counts:?}"
     );
     Ok(results)
+}
+
+/// This batch of slice updates has one kernel read many views of one array, each from a buffer of its own.
+fn stored_views_count_as_buffers(cx: &Context) -> Outcome {
+    if cx.device().backend() != BackendKind::Wgpu {
+        return skip("only wgpu binds so few buffers");
+    }
+    crate::programs::run_seeds(cx, crate::programs::Family::Differentiated, 136..137)
 }
 
 fn a_log_of_sums_does_not_keep_what_they_sum(cx: &Context) -> Outcome {
@@ -159,6 +168,10 @@ fn layer_norm_is_one_kernel(cx: &Context) -> Outcome {
         let centred = &a - a.mean(Keep(-1))?;
         Ok([&centred / ((&centred * &centred).mean(Keep(-1))? + 1e-5).sqrt() * &gain + &bias])
     })?;
+    let [by_variance] = one_kernel(cx, || {
+        Ok([(&a - a.mean(Keep(-1))?) / (a.var(Keep(-1), 0)? + 1e-5).sqrt() * &gain + &bias])
+    })?;
+    check_within(&by_variance, &ROWS, &result.to_vec()?, 0.0, 1e-5)?;
     let normalise = |row: &[f64]| {
         let mean = row.iter().sum::<f64>() / row.len() as f64;
         let variance = row.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / row.len() as f64;
