@@ -212,6 +212,17 @@ pub struct Recurrence {
     pub carries: Vec<(RowValue, usize)>,
     /// The program's scalars that grow with each turn. They are `U32`s.
     pub counters: Vec<usize>,
+    /// What tells that an element is finished, if anything does. Then no access moves from turn to turn.
+    pub settling: Option<Settling>,
+}
+
+/// Where a state's byte is 1, or 0, no later turn changes any state of that element. A backend may leave those turns out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Settling {
+    /// An entry of [`RowProgram::stores`], which has a carry.
+    pub store: usize,
+    /// Whether that is 1.
+    pub truth: bool,
 }
 
 /// The numbers of a [`Recurrence`].

@@ -18,6 +18,8 @@ const SURPLUS_STEPS: usize = 4;
 const LARGE_STATES: usize = 4 << 20;
 /// The most turns of one launch, which keeps a loop's kernels few for any count of steps.
 const MOST_TURNS: usize = 4096;
+/// A kernel looks between turns whether its elements are finished, so such turns are short.
+const SETTLING_TURN_COST: usize = 128;
 /// Each row of a turn that spans several cache lines is a stream of memory, and a processor follows only so many.
 const LONG_ROWS_PER_TURN: usize = 16;
 const LONG_ROW_BYTES: usize = 256;
@@ -40,8 +42,7 @@ impl Chunk {
         let &Loop { ref body, steps, condition, .. } = &task.repeated;
         let later = |steps, turns| Self { steps, turns, is_first: false };
         let most = (LONGEST_PIECE / body.instructions.max(1)).min(PIECE_COST / body.cost.max(1)).max(1);
-        let is_recurrence =
-            |&steps: &usize| later(steps, 2).plan(task, target).is_ok_and(|plan| plan.is_some());
+        let as_recurrence = |steps: usize| later(steps, 2).plan(task, target).ok().flatten();
         // Chunks of one length share most of their kernels.
         let even = |most: usize| (most.div_ceil(2)..=most).rfind(|len| steps % len == 0).unwrap_or(most);
         let (len, most_turns) = match condition {
@@ -51,12 +52,16 @@ impl Chunk {
             Some(_) if task.results.iter().map(Type::bytes).sum::<usize>() >= LARGE_STATES => (1, 1),
             Some(_) => (most.min(SURPLUS_STEPS), 1),
             None if steps <= most.min(target.steps_per_turn) => (steps, 1),
-            None if is_recurrence(&1) => {
+            None if let Some(plan) = as_recurrence(1) => {
                 let long_rows = row_bytes(task).filter(|&bytes| bytes >= LONG_ROW_BYTES).count();
-                let most = most.min(LONG_ROWS_PER_TURN.checked_div(long_rows).unwrap_or(most).max(2));
+                let mut most = most.min(LONG_ROWS_PER_TURN.checked_div(long_rows).unwrap_or(most).max(2));
+                if recurrence::settles(&plan) {
+                    most = most.min((SETTLING_TURN_COST / body.cost.max(1)).max(1));
+                }
                 let halves =
                     std::iter::successors(Some(most.min(target.steps_per_turn)), |len| Some(len / 2));
-                (halves.map(even).find(|len| *len == 1 || is_recurrence(len)).unwrap_or(1), MOST_TURNS)
+                let mut lens = halves.map(even);
+                (lens.find(|&len| len == 1 || as_recurrence(len).is_some()).unwrap_or(1), MOST_TURNS)
             }
             None => (if steps <= most { steps } else { even(most) }, 1),
         };

@@ -45,6 +45,7 @@ mod recurrence;
 mod repeat;
 mod rewrite;
 mod schedule;
+mod settling;
 mod stores;
 #[cfg(test)]
 mod tests;

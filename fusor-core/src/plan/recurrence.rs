@@ -4,6 +4,7 @@
 //! another's results, and each can go on through many chunks by itself. Those are the kernel's *turns*.
 
 use super::builder::Lowered;
+use super::settling::settling;
 use super::{Action, Origin, Place, Plan, Step};
 use crate::ir::{Recurrence, RowOp, RowValue, Task, Turns, ValueId};
 
@@ -22,6 +23,14 @@ pub(crate) struct Repeat {
     pub first_step_number: usize,
     /// What a turn reads and writes of the arrays that have a row for each step.
     pub row_bytes: usize,
+}
+
+/// Whether a recurrence's kernel stops once its elements are finished.
+pub(super) fn settles(plan: &Plan) -> bool {
+    plan.steps.iter().flat_map(|step| &step.actions).any(|action| match &action.work {
+        Task::Rows(program, _) => program.recurrence.as_ref().is_some_and(|own| own.settling.is_some()),
+        _ => false,
+    })
 }
 
 /// The same plan with its turns in its kernel, if that is a recurrence. It then writes over its states.
@@ -86,7 +95,8 @@ pub(super) fn repeated(mut plan: Plan, outputs: &[ValueId], repeat: &Repeat) -> 
         (0..kernel.scalars.len()).map(|scalar| if is_counter(&scalar) { repeat.steps as isize } else { 0 });
     let advances =
         of_scalars.chain(kernel.drifts.iter().map(|drift| drift.at(&[repeat.steps as isize]))).collect();
-    kernel.program.recurrence = Some(Box::new(Recurrence { carries, counters }));
+    let settling = settling(merged, &carries).filter(|_| moving == 0);
+    kernel.program.recurrence = Some(Box::new(Recurrence { carries, counters, settling }));
     kernel.geometry.turns = Turns { count: repeat.turns, advances };
 
     *buffers = kernel.slots.iter().map(|&slot| Place { slot, offset: 0 }).collect();

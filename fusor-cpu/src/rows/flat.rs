@@ -117,6 +117,8 @@ pub(super) struct Flat {
     pub row_stores: Vec<(usize, LineId)>,
     pub passes: usize,
     pub turns: Turns,
+    /// The buffer of a recurrence's [flag](fusor_core::ir::Settling), and the value that marks a finished element.
+    pub settling: Option<(usize, u32)>,
 }
 
 impl Flat {
@@ -130,6 +132,8 @@ impl Flat {
             edges: edges.map(|(edge, &range)| EdgeMap { axis: edge.axis, kind: edge.rule, range }).collect(),
             passes: program.phases() as usize,
             turns: geometry.turns.clone(),
+            settling: (program.recurrence.as_ref().and_then(|own| own.settling))
+                .map(|own| (program.stores[own.store].buffer, own.truth.into())),
             ..Flat::default()
         };
         let answers = zone.answers(program);

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use fusor_core::ir::Turns;
+use fusor_core::ir::{Storage, Turns};
 use fusor_core::runtime::Launch;
 use smallvec::{SmallVec, smallvec};
 
@@ -294,6 +294,9 @@ impl<'a> Walker<'a> {
         if !cell.staged.iter().all(|&stream| is_constant(&ports[stream])) {
             for _ in 0..*count {
                 self.call(workspace, stage, cell, tile);
+                if self.has_settled(workspace, ports, tile) {
+                    break;
+                }
                 workspace.bases[Base::Scalars as usize] = advance(&mut self.advanced);
             }
             return;
@@ -315,6 +318,24 @@ impl<'a> Walker<'a> {
                 unsafe { *scalars.add(at) = (*scalars.add(at)).wrapping_add(by as u64) };
             }
         }
+    }
+
+    /// Whether the turn that has just run has finished every element of the tile.
+    fn has_settled(&self, workspace: &Workspace, ports: &[Port], tile: Extent) -> bool {
+        let Some((buffer, finished)) = self.task.flat.settling else { return false };
+        let mut staged = workspace.unpacked.iter().map(|&(stream, _)| &ports[stream]);
+        staged.find(|port| port.source.origin == SourceOrigin::Buffer(buffer, Storage::Byte)).is_some_and(
+            |port| {
+                let (flags, Extent { lanes, steps }) = (self.staging(port), tile.of(port.varies));
+                (0..steps).all(|step| {
+                    // SAFETY: the kernel has filled the staged tile, in which each byte has an aligned word.
+                    let row = unsafe {
+                        std::slice::from_raw_parts(flags.moved(0, step).start.cast::<u32>(), lanes)
+                    };
+                    row.iter().fold(0, |differing, flag| differing | (flag ^ finished)) == 0
+                })
+            },
+        )
     }
 
     /// Makes the cursors of the tile at `self.at`, and packs the inputs that need it.

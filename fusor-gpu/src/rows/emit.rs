@@ -2,7 +2,8 @@
 //! threads of a row combine their reductions.
 
 use fusor_core::ir::{
-    Binary, Recurrence, Reduction, RegisterType, RowOp, RowProgram, RowValue, Scope, Storage, Store, Unary,
+    Binary, Recurrence, Reduction, RegisterType, RowOp, RowProgram, RowValue, Scope, Settling, Storage,
+    Store, Unary,
 };
 
 use super::arguments::{self, RowArgument};
@@ -387,7 +388,7 @@ impl<'k> Thread<'k> {
     }
 
     /// Loops over a recurrence's turns. Its states stay in registers, and are stored after the last.
-    fn take_turns(&mut self, Recurrence { carries, counters }: &Recurrence) {
+    fn take_turns(&mut self, Recurrence { carries, counters, settling }: &Recurrence) {
         let (k, kernel, rows) = (self.tile.k, self.tile.kernel, self.tile.dims_of(DimRole::Row));
         let (RowProgram { body, stores, buffers, .. }, mut varies) = (&kernel.program, Vec::new());
         for (line, value) in body.iter().zip((0..).map(RowValue)) {
@@ -412,7 +413,14 @@ impl<'k> Thread<'k> {
             let first = |point| k.var(load_of(store).map_or(zero, |load| self.at(load, point)));
             Vec::from_iter(self.tile.points(rows).into_iter().map(first))
         }));
+        let own = |store: &Store| {
+            &variables[staying.iter().position(|own| *own == store).expect("it is among them")]
+        };
         k.for_range_rolled(self.tile.argument(RowArgument::Turns), |turn| {
+            if let Some(Settling { store, truth }) = *settling {
+                let flags = own(&stores[store]).iter().map(|flag| flag.get().eq(u32::from(truth)));
+                k.break_if(flags.reduce(|all, next| all & next).expect("a thread has a point"));
+            }
             let mut inner = self.clone();
             inner.tile.turn = Some(turn);
             for (load, own) in
@@ -429,9 +437,6 @@ impl<'k> Thread<'k> {
                 }
             }
         });
-        let own = |store: &Store| {
-            &variables[staying.iter().position(|own| *own == store).expect("it is among them")]
-        };
         self.memory
             .store(&self.tile, &staying, rows, |store, point| own(store)[self.tile.rank(point, rows)].get());
     }

@@ -1,7 +1,7 @@
 //! Random numbers that take more than one formula of a uniform one.
 //!
-//! Every element makes the same number of attempts, each from its own part of one draw, and keeps the last that is accepted.
-//! So an element depends on nothing but its position. All attempts fail for under 3 in 10⁹, which then give the mode.
+//! An element makes attempts, each from its own part of one draw, until one is accepted. So it depends on nothing but its
+//! position. The attempts are limited, and all fail for under 3 in 10⁹, which then give the mode.
 
 use std::f64::consts::TAU;
 
@@ -72,19 +72,20 @@ impl Draw<'_> {
         )
     }
 
-    /// The last of some `attempts` that is accepted, or else `fallback`. They use the parts from `first` on.
+    /// The first of some `attempts` that is accepted, or else `fallback`. They use the parts from `first` on, from the last back.
     fn by_rejection(
         &self,
         (first, attempts): (usize, usize),
         fallback: &Tensor,
         attempt: &dyn Fn([Tensor; 4]) -> (Tensor, Tensor),
     ) -> Result<Tensor> {
-        let step = |number: &Tensor, kept: Vec<Tensor>, _| {
-            let (candidate, is_accepted) = attempt(self.words_of_part(Some(&(number + first as f64)))?);
-            Ok(vec![is_accepted.select(candidate, &kept[0])])
+        let step = |number: &Tensor, states: Vec<Tensor>, _| {
+            let part = (first + attempts - 1) as f64 - number;
+            let ((candidate, is_accepted), is_done) = (attempt(self.words_of_part(Some(&part))?), &states[1]);
+            Ok(vec![(!is_done & &is_accepted).select(candidate, &states[0]), is_done | is_accepted])
         };
-        Ok(repeat(self.device, (attempts, None), &[fallback.broadcast_to(self.shape)?], &[], &step)?
-            .remove(0))
+        let states = [fallback.broadcast_to(self.shape)?, fallback.zeros(DType::Bool, self.shape)];
+        Ok(repeat(self.device, (attempts, None), &states, &[], &step)?.remove(0))
     }
 
     pub fn exponential(&self, scale: &Tensor) -> Result<Tensor> {

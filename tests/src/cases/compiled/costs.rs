@@ -37,6 +37,30 @@ pub fn a_recurrence_is_one_kernel(cx: &Context) -> Outcome {
     Ok(())
 }
 
+/// Each element counts up to its own limit. Only if a flag freezes all the states may its later turns be left out.
+pub fn finished_elements_change_no_result(_: &Context) -> Outcome {
+    let limits = Vec::from_iter((0..3001).map(|at: u32| if at % 1000 == 999 { 150 } else { at % 7 + 1 }));
+    let (stored, zeros) = (Array::from_vec(limits.clone(), [3001])?, Array::<u32>::zeros([3001])?);
+    for (is_done_true, is_frozen) in [(true, true), (false, true), (true, false)] {
+        let start = (zeros.clone(), zeros.clone(), Array::full([3001], !is_done_true)?);
+        let (count, steps, _) = iterate(100, &start, |(count, steps, flag), step| {
+            let is_active = if is_done_true { !&flag } else { flag.clone() };
+            let count = count + is_active.cast::<u32>()?;
+            let steps = if is_frozen { is_active.select(step, &steps)? } else { steps + 1 };
+            let flag = if is_done_true { flag | count.ge(&stored)? } else { flag & count.lt(&stored)? };
+            Ok((count, steps, flag))
+        })?;
+        let counts = Vec::from_iter(limits.iter().map(|&limit| limit.min(100)));
+        check_equal(&count, &[3001], &counts)?;
+        check_equal(
+            &steps,
+            &[3001],
+            &Vec::from_iter(counts.iter().map(|own| if is_frozen { own - 1 } else { 100 })),
+        )?;
+    }
+    Ok(())
+}
+
 pub fn a_million_steps_keep_memory_flat(cx: &Context) -> Outcome {
     cx.require_real_driver()?;
     let (start, mut peaks) = (Array::from_vec(vec![0_u32; 100], [100])?, Vec::new());

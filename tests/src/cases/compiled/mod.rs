@@ -29,6 +29,7 @@ pub const CASES: &[Case] = cases![
     rows_move_on_with_each_turn,
     results_are_lazy_and_planned_once,
     a_recurrence_is_one_kernel,
+    finished_elements_change_no_result,
     a_million_steps_keep_memory_flat,
     calls_in_a_plain_loop_are_flushed,
     a_second_state_keeps_no_old_values,
