@@ -1,4 +1,4 @@
-//! Matrix products that compute their operands, or go on from their result, without storing those. Only GPUs run them.
+//! Matrix products that compute their operands, or go on from their result, without storing those. A CPU runs only plain convolutions.
 //!
 //! In `relu(conv(x, w) + b)`, the product's right operand is a column for each window of `x`, and each of its results goes
 //! through the map that adds `b`. Only `x`, `w` and `b` are read, and only the end is written.
@@ -67,6 +67,16 @@ impl Contraction {
     /// The same as the plain product.
     pub fn plain(product: Matmul) -> Self {
         Self { product, sources: [0, 1].map(ProductSource::Stored), sink: ProductSink::Stored(2) }
+    }
+
+    /// Its windows, if it is a convolution with no maps.
+    pub fn only_windows(&self) -> Option<&Windows> {
+        match (&self.sources, &self.sink) {
+            ([ProductSource::Stored(0), ProductSource::Windows(1, windows)], ProductSink::Stored(2)) => {
+                Some(windows)
+            }
+            _ => None,
+        }
     }
 
     /// Of filters `[groups, count, taps]` and images, to `[groups, count, images, rows, columns]`.

@@ -18,9 +18,9 @@ use super::{
 pub enum TaskOp {
     /// The batch axes of its operands broadcast.
     Matmul,
-    /// Of filters and images; see [`Windows`](super::Windows). Only a GPU has it, and it has no derivative of its own.
+    /// Of filters and images; see [`Windows`](super::Windows). It has no derivative of its own.
     Convolve(Sliding),
-    /// Likewise, only tensor cores have this.
+    /// Nor has this, which only some GPUs run.
     Attention(Attending),
     /// A running total.
     Cumulative {

@@ -57,7 +57,7 @@ fn join<'a>(
 ) -> Option<Joined> {
     let mut own = match &action.work {
         Task::Matmul(product) if target.products == Products::Fused => Contraction::plain(product.clone()),
-        Task::Contract(own) => (**own).clone(),
+        Task::Contract(own) if target.products != Products::Plain => (**own).clone(),
         _ => return None,
     };
     let Matmul { m, n, k, .. } = own.product;

@@ -33,8 +33,11 @@ const GRAIN: usize = 1 << 15;
 
 pub(crate) fn prepare(task: &Task, counters: &Arc<Counters>) -> Result<Box<dyn Prepared>> {
     let prepared = match task {
-        Task::Rows(..) | Task::Chain(_) | Task::Loop(_) | Task::Contract(_) | Task::Attention(_) => None,
-        Task::Matmul(task) => matmul::prepare(task, counters.clone()),
+        Task::Rows(..) | Task::Chain(_) | Task::Loop(_) | Task::Attention(_) => None,
+        Task::Matmul(task) => matmul::prepare(task, None, counters.clone()),
+        Task::Contract(task) => {
+            task.only_windows().and_then(|own| matmul::prepare(&task.product, Some(own), counters.clone()))
+        }
         Task::Cumulative(task) => scan::prepare(*task),
         Task::Sort(task) => sort::prepare(*task, counters.clone()),
         Task::Fft(task) => fft::prepare(*task, counters.clone()),

@@ -1,4 +1,5 @@
-//! Products that a GPU fuses with their loads and stores, and its attention kernels. The CPU's plain formulas are the reference.
+//! Convolutions that store no windows, products that a GPU fuses with their loads and stores, and its attention kernels. Plain
+//! formulas on the CPU are the reference.
 
 use fusor::nn::{self, Attention};
 use fusor::signal::{Conv2d, conv2d_with};
@@ -44,17 +45,22 @@ fn layer<T: Float + Sample>(
     filters: [usize; 4],
     options: Conv2d,
 ) -> Outcome {
+    let (pixels, weights) = (small::<T>(&images, 1)?.swap_axes(2, 3)?, small::<T>(&filters, 2)?);
     let counts = check_as_on_cpu(cx, || {
         let sums = conv2d_with(&small::<T>(&images, 1)?.swap_axes(2, 3)?, &small(&filters, 2)?, options)?;
         Ok(nn::relu(&(&sums + small::<T>(&[filters[0], 1, 1], 3)?)) + small::<T>(sums.shape(), 4)?)
     })?;
+    if cx.device().is_cpu() {
+        // Integers take the plain formula.
+        let expected = conv2d_with(&pixels.cast::<i32>()?, &weights.cast()?, options)?.cast()?;
+        check_same(&conv2d_with(&pixels, &weights, options)?, &expected)?;
+    }
     let results = (images[0] * filters[0] * images[2] * images[3] * size_of::<f32>()) as u64;
     ensure!(counts.launched <= 3 && counts.peak < 10 * results, "{images:?} {filters:?}: {counts:?}");
     Ok(())
 }
 
 fn convolutions_store_no_windows(cx: &Context) -> Outcome {
-    require_gpu(cx)?;
     let padded = Conv2d::new().padding([1, 1]);
     layer::<f32>(cx, [3, 5, 20, 18], [17, 5, 3, 3], padded)?;
     layer::<f32>(
@@ -96,17 +102,18 @@ fn convolutions_have_derivatives_and_batches(cx: &Context) -> Outcome {
     .map(drop)
 }
 
-fn padding_ignores_an_infinite_weight(cx: &Context) -> Outcome {
-    require_gpu(cx)?;
-    let work = || {
-        let (mut images, mut filters) = (small::<f32>(&[2, 2, 6, 5], 1)?, small::<f32>(&[16, 2, 3, 3], 2)?);
-        filters.assign(s![3, 1, 0, 0], f32::INFINITY)?;
-        filters.assign(s![9, 0, 2, 1], f32::NAN)?;
-        images.assign(s![1, 0, 4, 4], f32::NAN)?;
-        conv2d_with(&images, &filters, Conv2d::new().padding([1, 1]))
-    };
-    ensure!(work()?.slice(s![0, 3, 0])?.is_finite().all(..)?.item()?);
-    check_as_on_cpu(cx, work).map(drop)
+fn padding_ignores_an_infinite_weight(_: &Context) -> Outcome {
+    let (mut images, mut filters) = (small::<f32>(&[2, 2, 6, 5], 1)?, small::<f32>(&[16, 2, 3, 3], 2)?);
+    filters.assign(s![3, 1, 0, 0], f32::INFINITY)?;
+    filters.assign(s![9, 0, 2, 1], f32::NAN)?;
+    images.assign(s![1, 0, 4, 4], f32::NAN)?;
+    let padded = Conv2d::new().padding([1, 1]);
+    let found = conv2d_with(&images, &filters, padded)?;
+    ensure!(found.slice(s![0, 3, 0])?.is_finite().all(..)?.item()?);
+    // One filter takes the plain formula.
+    let (images, filters) = (images.to_device(&Device::cpu())?, filters.to_device(&Device::cpu())?);
+    let alone = (0..16).map(|at| conv2d_with(&images, &filters.slice(s![at..at + 1])?, padded));
+    check_equal(&found, found.shape(), &concat(&alone.collect::<Result<Vec<_>>>()?, 1)?.to_vec()?)
 }
 
 fn products_take_in_their_neighbours(cx: &Context) -> Outcome {

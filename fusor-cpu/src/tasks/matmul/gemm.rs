@@ -58,7 +58,7 @@ pub(super) const LIBRARY: Library = match cfg!(feature = "faer") {
 
 /// `f32` or `f64`.
 pub(super) trait GemmFloat:
-    Copy + Default + Send + Sync + Add<Output = Self> + Mul<Output = Self> + 'static
+    Copy + Default + Send + Sync + Add<Output = Self> + Mul<Output = Self> + Into<f64> + 'static
 {
     /// # Safety
     /// As for [`multiply`].

@@ -1,12 +1,13 @@
-//! Batched matrix products, cut into tiles for the threads.
+//! Batched matrix products and convolutions, cut into tiles for the threads.
 
 mod gemm;
 mod tiles;
+mod windows;
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use fusor_core::ir::{Matmul, Matrices};
+use fusor_core::ir::{Matmul, Matrices, Windows};
 use fusor_core::runtime::{Counters, KernelReport, Launch, Prepared};
 use fusor_core::{DType, Result};
 use half::slice::HalfFloatSliceExt;
@@ -16,16 +17,24 @@ use super::{GRAIN, Pieces, SharedSlice, report};
 use crate::{pool, with_faer};
 use gemm::{GemmFloat, GemmTarget, LIBRARY, Matrix, multiply};
 use tiles::MatmulTiles;
+use windows::Images;
 
 /// How much of the contracted axis of a 16-bit operand is widened at a time.
 const WIDENED_DEPTH: usize = 512;
+/// And how much of a convolution's windows is copied, at most.
+const WINDOWS_DEPTH: usize = 320;
 
-pub(super) fn prepare(task: &Matmul, counters: Arc<Counters>) -> Option<Box<dyn Prepared>> {
+/// The right operand is stored, or is these `windows` of images that are.
+pub(super) fn prepare(
+    task: &Matmul,
+    windows: Option<&Windows>,
+    counters: Arc<Counters>,
+) -> Option<Box<dyn Prepared>> {
     Some(match task.dtype {
-        DType::F32 => Box::new(PreparedMatmul::<f32>::new(task, counters)),
-        DType::F64 => Box::new(PreparedMatmul::<f64>::new(task, counters)),
-        DType::F16 => Box::new(PreparedMatmul::<f16>::new(task, counters)),
-        DType::BF16 => Box::new(PreparedMatmul::<bf16>::new(task, counters)),
+        DType::F32 => Box::new(PreparedMatmul::<f32>::new(task, windows, counters)),
+        DType::F64 => Box::new(PreparedMatmul::<f64>::new(task, windows, counters)),
+        DType::F16 => Box::new(PreparedMatmul::<f16>::new(task, windows, counters)),
+        DType::BF16 => Box::new(PreparedMatmul::<bf16>::new(task, windows, counters)),
         _ => return None,
     })
 }
@@ -42,6 +51,8 @@ trait MatmulElement: Copy + Send + Sync + 'static {
     /// The matrix is in memory.
     unsafe fn widen(matrix: Matrix<Self>, room: &mut Vec<Self::Wide>) -> Matrix<Self::Wide>;
 
+    fn widened(self) -> Self::Wide;
+
     fn narrow(wide: &[Self::Wide], out: &mut [Self]);
 }
 
@@ -52,6 +63,10 @@ macro_rules! elements {
 
             unsafe fn widen(matrix: Matrix<Self>, _room: &mut Vec<Self>) -> Matrix<Self> {
                 matrix
+            }
+
+            fn widened(self) -> Self {
+                self
             }
 
             fn narrow(wide: &[Self], out: &mut [Self]) {
@@ -84,6 +99,10 @@ macro_rules! elements {
                 Matrix { start: room.as_ptr(), rows, columns, row_stride: columns, column_stride: 1 }
             }
 
+            fn widened(self) -> f32 {
+                self.to_f32()
+            }
+
             fn narrow(wide: &[f32], out: &mut [Self]) {
                 out.convert_from_f32_slice(wide);
             }
@@ -96,6 +115,7 @@ elements!(narrow: f16, bf16);
 
 struct PreparedMatmul<T> {
     task: Matmul,
+    windows: Option<Windows>,
     batches: usize,
     depths: Pieces,
     /// Room for a wide result for each part of `k`, unless tiles write straight to the output.
@@ -105,13 +125,21 @@ struct PreparedMatmul<T> {
 }
 
 impl<T: MatmulElement> PreparedMatmul<T> {
-    fn new(task: &Matmul, counters: Arc<Counters>) -> Self {
+    fn new(task: &Matmul, windows: Option<&Windows>, counters: Arc<Counters>) -> Self {
         let batches = task.batch.iter().product();
         let depths = tiles::depths(task, batches);
         let parts = depths.count();
         let partials =
             (T::NARROW || parts > 1).then(|| parts * batches * task.m * task.n * size_of::<T::Wide>());
-        Self { task: task.clone(), batches, depths, partials, counters, element: PhantomData }
+        Self {
+            task: task.clone(),
+            windows: windows.cloned(),
+            batches,
+            depths,
+            partials,
+            counters,
+            element: PhantomData,
+        }
     }
 
     fn tiles(&self) -> MatmulTiles {
@@ -147,20 +175,34 @@ impl<T: MatmulElement> Prepared for PreparedMatmul<T> {
             let (tile, rows) = (tile / rows.count, rows.get(tile % rows.count));
             let (tile, part) = (tile / depths.count(), tile % depths.count());
             let depths = depths.get(part);
+            let step_len = match self.windows {
+                Some(_) => depths.len().div_ceil(depths.len().div_ceil(WINDOWS_DEPTH)),
+                None if T::NARROW => WIDENED_DEPTH,
+                None => usize::MAX,
+            };
             for batch in batches.get(tile) {
                 let left = self.operand(&left, &self.task.left, batch).block(rows.clone(), depths.clone());
-                let right =
-                    self.operand(&right, &self.task.right, batch).block(depths.clone(), columns.clone());
+                let stored = self.operand(&right, &self.task.right, batch);
+                let images = self.windows.as_ref().map(|own| Images::new(own, right.pointer(0), batch));
                 let start = results.pointer(part * len + (batch * m + rows.start) * n + columns.start);
-                for step in
-                    Pieces::new(depths.len(), if T::NARROW { WIDENED_DEPTH } else { usize::MAX }).iter()
-                {
-                    let target = GemmTarget { start, row_stride: n, accumulate: step.start > 0 };
+                let target = GemmTarget { start, row_stride: n, accumulate: false };
+                for step in Pieces::new(depths.len(), step_len).iter() {
+                    let (own, target) = (
+                        depths.start + step.start..depths.start + step.end,
+                        GemmTarget { accumulate: step.start > 0, ..target },
+                    );
                     // SAFETY: the bindings cover the task, and each tile has its own block of results.
                     unsafe {
-                        let left = T::widen(left.block(0..left.rows, step.clone()), left_room);
-                        multiply(left, T::widen(right.block(step, 0..right.columns), right_room), target);
+                        let right = match images {
+                            Some(images) => images.block(own, columns.clone(), right_room),
+                            None => T::widen(stored.block(own, columns.clone()), right_room),
+                        };
+                        multiply(T::widen(left.block(0..left.rows, step), left_room), right, target);
                     }
+                }
+                if let Some(images) = images {
+                    // SAFETY: as above, and the tile's products are done.
+                    unsafe { images.take_out_padding((left, depths.start), columns.clone(), target) };
                 }
             }
         };

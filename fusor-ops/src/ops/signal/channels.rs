@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use fusor_core::Result;
-use fusor_core::ir::{self, Contraction, Op, Products, TaskOp, Term, ViewMap};
+use fusor_core::ir::{self, Contraction, Op, TaskOp, Term, ViewMap};
 
 use super::taps::{Padding, tap_sum};
 use crate::ops::check::{invalid, mismatch};
@@ -196,12 +196,11 @@ impl Tensor {
     }
 }
 
-/// Whether the device multiplies so many `filters` by the windows of `shape` without storing those, and that fills its tiles.
+/// Whether so many `filters` and the windows of `shape` fill the tiles of a product that stores no windows.
 fn is_one_task(images: &Tensor, filters: usize, shape: &[usize; 8]) -> bool {
     let [windows, taps] = [[IMAGE, ROW, COLUMN], [CHANNEL, TAP_ROW, TAP_COLUMN]]
         .map(|axes| axes.iter().fold(1_usize, |len, &axis| len.saturating_mul(shape[axis])));
-    images.device().executor().target().products != Products::Plain
-        && images.dtype().is_float()
+    images.dtype().is_float()
         && !images.is_empty()
         && filters.min(windows) >= Contraction::LEAST_EXTENT
         && taps > 8

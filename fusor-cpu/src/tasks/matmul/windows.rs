@@ -1,0 +1,143 @@
+//! The right operand of a convolution, a block at a time. Each thread copies the windows of its tile into its own cache, so they never reach memory.
+
+use std::ops::Range;
+
+use fusor_core::ir::{Sliding, Windows};
+
+use super::MatmulElement;
+use super::gemm::{GemmTarget, Matrix};
+
+/// One group's channels.
+#[derive(Clone, Copy)]
+pub(super) struct Images<'a, T> {
+    windows: &'a Windows,
+    start: *const T,
+}
+
+impl<'a, T: MatmulElement> Images<'a, T> {
+    pub fn new(windows: &'a Windows, buffer: *const T, group: usize) -> Self {
+        let offset = windows.layout.offset as isize + group as isize * windows.layout.strides[1];
+        Self { windows, start: buffer.wrapping_offset(offset) }
+    }
+
+    /// The image, the row and the column of a window.
+    fn place(self, window: usize) -> [usize; 3] {
+        let [rows, columns] = self.windows.counts;
+        [window / columns / rows, window / columns % rows, window % columns]
+    }
+
+    /// For a row of the matrix: the windows along each axis that have its tap on the image, and where that tap would be in the first of all.
+    fn tap(self, depth: usize) -> ([Range<usize>; 2], *const T) {
+        let Windows { sliding: Sliding { taps, stride, padding, dilation }, shape, layout, .. } =
+            self.windows;
+        let own = [depth / taps[1] % taps[0], depth % taps[1]];
+        let first = [0, 1].map(|axis| (own[axis] * dilation[axis]) as isize - padding[axis] as isize);
+        let before =
+            |axis: usize, edge: usize| ((edge as isize - first[axis]).max(0) as usize).div_ceil(stride[axis]);
+        let offset = (depth / taps[1] / taps[0]) as isize * layout.strides[2]
+            + first[0].wrapping_mul(layout.strides[3])
+            + first[1].wrapping_mul(layout.strides[4]);
+        (
+            [0, 1].map(|axis| before(axis, 0)..before(axis, shape[3 + axis])),
+            self.start.wrapping_offset(offset),
+        )
+    }
+
+    /// The elements from one image to the next, and from one window to the next down and across.
+    fn steps(self) -> [isize; 3] {
+        let (strides, [down, across]) = (&self.windows.layout.strides, self.windows.sliding.stride);
+        [strides[0], strides[3].wrapping_mul(down as isize), strides[4].wrapping_mul(across as isize)]
+    }
+
+    fn offset(self, place: [usize; 3]) -> isize {
+        place
+            .into_iter()
+            .zip(self.steps())
+            .fold(0, |sum, (at, step)| sum.wrapping_add(step.wrapping_mul(at as isize)))
+    }
+
+    /// A block of the matrix, in `room`, with zeros for the padding.
+    ///
+    /// # Safety
+    /// The images are in memory, and the block is within the matrix.
+    pub unsafe fn block(
+        self,
+        depths: Range<usize>,
+        columns: Range<usize>,
+        room: &mut Vec<T::Wide>,
+    ) -> Matrix<T::Wide> {
+        // Each run is of windows side by side: their row, their columns, and the offset of that row's first window.
+        let (mut runs, mut window, step) = (Vec::new(), columns.start, self.steps()[2]);
+        while window < columns.end {
+            let [image, row, first] = self.place(window);
+            let len = (self.windows.counts[1] - first).min(columns.end - window);
+            runs.push((row, first..first + len, self.offset([image, row, 0])));
+            window += len;
+        }
+        room.resize(depths.len() * columns.len(), Default::default());
+        for (depth, mut rest) in depths.clone().zip(room.chunks_exact_mut(columns.len())) {
+            let ([down, across], tap) = self.tap(depth);
+            rest.fill(Default::default());
+            for (row, run, offset) in &runs {
+                let line = rest.split_off_mut(..run.len()).expect("the runs make up the columns");
+                let inside = run.start.max(across.start)..run.end.min(across.end);
+                if inside.is_empty() || !down.contains(row) {
+                    continue;
+                }
+                let line = &mut line[inside.start - run.start..inside.end - run.start];
+                let from = tap.wrapping_offset(*offset).wrapping_offset(inside.start as isize * step);
+                // SAFETY: these windows have this tap on their image.
+                let pixel = |at: isize| unsafe { *from.offset(at) }.widened();
+                match step {
+                    1 => line.iter_mut().zip(0..).for_each(|(own, at)| *own = pixel(at)),
+                    _ => line.iter_mut().zip(0..).for_each(|(own, at)| *own = pixel(at * step)),
+                }
+            }
+        }
+        Matrix {
+            start: room.as_ptr(),
+            rows: depths.len(),
+            columns: columns.len(),
+            row_stride: columns.len(),
+            column_stride: 1,
+        }
+    }
+
+    /// The padding was multiplied as zeros, of which a weight that is not finite makes NaN. So such a filter's sums are taken again without it.
+    ///
+    /// # Safety
+    /// As for [`block`](Self::block). `target` has the product of the `filters`, which start at this `depth`, and these `columns`.
+    pub unsafe fn take_out_padding(
+        self,
+        (filters, depth): (Matrix<T>, usize),
+        columns: Range<usize>,
+        target: GemmTarget<T::Wide>,
+    ) {
+        for filter in (0..filters.rows).filter(|_| self.windows.sliding.padding != [0; 2]) {
+            // SAFETY: the caller's promise.
+            let (sums, weight) = unsafe {
+                let sums = std::slice::from_raw_parts_mut(
+                    target.start.add(filter * target.row_stride),
+                    columns.len(),
+                );
+                (sums, |at: usize| (*filters.at(filter, at)).widened())
+            };
+            // Such a weight leaves none of its sums finite.
+            let is_finite = |x: T::Wide| x.into().is_finite();
+            if is_finite(sums[0]) || (0..filters.columns).map(weight).all(is_finite) {
+                continue;
+            }
+            sums.fill(Default::default());
+            for at in 0..filters.columns {
+                let ([down, across], tap) = self.tap(depth + at);
+                for (sum, place) in sums.iter_mut().zip(columns.clone().map(|window| self.place(window))) {
+                    if down.contains(&place[1]) && across.contains(&place[2]) {
+                        // SAFETY: this window has the tap on its image.
+                        *sum =
+                            *sum + weight(at) * unsafe { *tap.wrapping_offset(self.offset(place)) }.widened();
+                    }
+                }
+            }
+        }
+    }
+}
