@@ -7,7 +7,8 @@ use faer::reborrow::ReborrowMut;
 use faer::{Mat, MatMut, Par};
 use fusor_core::ir::{DType, Factor};
 
-use crate::{MatrixFault, Scalar, Threads, by_tiles, matrix, panels, row};
+use crate::sharing::{Threads, each_block};
+use crate::{MatrixFault, Scalar, by_tiles, matrix, panels, row};
 
 /// A pivot that is a greater share than this of what was subtracted to make it is more than rounding.
 pub const SUSPECT_SHARE: f64 = 1e-4;
@@ -115,7 +116,7 @@ pub fn solve<T: Scalar>(threads: Threads<'_>, a: Mat<T>, b: Mat<T>) -> Result<Ve
         return Err(MatrixFault::Singular);
     }
     let mut x = matrix(b.nrows(), b.ncols(), &|row, column| b[(factors.order[row], column)]);
-    panels::each_block(threads, x.as_mut(), &|_, mut sides| {
+    each_block(threads, (x.as_mut(), panels::WIDTH), &|_, mut sides| {
         solve_unit_lower_triangular_in_place(factors.packed.as_ref(), sides.rb_mut(), Par::Seq);
         solve_upper_triangular_in_place(factors.packed.as_ref(), sides, Par::Seq);
     });
@@ -131,7 +132,7 @@ pub fn solve_triangular<T: Scalar>(
     if has_zero_pivot(a) {
         return Err(MatrixFault::Singular);
     }
-    panels::each_block(threads, b.as_mut(), &|_, sides| match is_lower {
+    each_block(threads, (b.as_mut(), panels::WIDTH), &|_, sides| match is_lower {
         true => solve_lower_triangular_in_place(a.as_ref(), sides, Par::Seq),
         false => solve_upper_triangular_in_place(a.as_ref(), sides, Par::Seq),
     });

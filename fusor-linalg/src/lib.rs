@@ -3,23 +3,27 @@
 //! faer is generic and slow to compile. Nothing that this crate exports is generic, so faer compiles
 //! three times, for `f32`, `f64` and its complex type, and alongside fusor's other crates.
 
+mod bands;
 mod elimination;
 mod fault;
+mod halves;
 mod memory;
 mod orthogonal;
 mod panels;
+mod reflections;
 mod scalar;
+mod secular;
+mod sharing;
 mod small;
+mod spectra;
 
-use faer::Mat;
+use faer::{Mat, MatMut};
 use fusor_core::ir::FactorJob;
 use num_complex::Complex64;
 
 pub use fault::MatrixFault;
 use scalar::Scalar;
-
-/// Calls a function once with each number below a count, on any threads, and returns when all have.
-pub type Threads<'a> = &'a (dyn Fn(usize, &(dyn Fn(usize) + Sync)) + Sync);
+pub use sharing::Threads;
 
 /// The side of the squares in which a matrix is turned over, so that both layouts stay in the cache.
 const TILE: usize = 8;
@@ -94,7 +98,7 @@ impl Problem {
         let load = |elements: &[Part], columns| {
             let (given, mut loaded) =
                 (bytemuck::cast_slice::<_, T>(elements), Mat::zeros(self.rows, columns));
-            panels::each_block(threads, loaded.as_mut(), &|first, mut block| {
+            sharing::each_block(threads, (loaded.as_mut(), panels::WIDTH), &|first, mut block| {
                 by_tiles(block.shape(), |i, j| block[(i, j)] = given[i * columns + first + j]);
             });
             loaded
@@ -132,23 +136,28 @@ impl Problem {
             FactorJob::Determinant => elimination::determinant(threads, a),
             FactorJob::Lu => elimination::lu(threads, a),
             FactorJob::Cholesky => unreachable!("it is done"),
-            FactorJob::Qr { is_complete } => orthogonal::qr(&a, is_complete),
-            FactorJob::Svd { is_complete } => orthogonal::svd(a, is_complete)?,
-            FactorJob::SingularValues => orthogonal::singular_values(a, self.tolerance)?,
+            FactorJob::Qr { is_complete } => orthogonal::qr(threads, a, is_complete)?,
+            FactorJob::Svd { is_complete } => orthogonal::svd(threads, a, is_complete)?,
+            FactorJob::SingularValues => orthogonal::singular_values(threads, a, self.tolerance)?,
             // faer then need not be compiled for them.
             FactorJob::PseudoInverse | FactorJob::LeastSquares | FactorJob::Eig { .. }
                 if const { T::IS_SINGLE } =>
             {
                 unreachable!("it does not suit `f32`")
             }
-            FactorJob::PseudoInverse => orthogonal::pseudo_inverse(a, self.tolerance)?,
-            FactorJob::LeastSquares => orthogonal::least_squares(a, b, self.tolerance)?,
+            FactorJob::PseudoInverse => orthogonal::pseudo_inverse(threads, a, self.tolerance)?,
+            FactorJob::LeastSquares => orthogonal::least_squares(threads, a, b, self.tolerance)?,
             FactorJob::Eig { has_vectors } => orthogonal::eig(a, has_vectors)?,
-            FactorJob::Eigh { has_vectors } => orthogonal::eigh(a, has_vectors)?,
+            FactorJob::Eigh { has_vectors } => orthogonal::eigh(threads, a, has_vectors)?,
         };
         for (result, output) in results.iter().zip(outputs) {
             let output = bytemuck::cast_slice_mut::<Part, T>(output);
-            by_tiles(result.shape(), |i, j| output[i * result.ncols() + j] = result[(i, j)]);
+            let (rows, columns) = result.shape();
+            let transposed =
+                MatMut::from_column_major_slice_mut(&mut output[..rows * columns], columns, rows);
+            sharing::each_block(threads, (transposed, panels::WIDTH), &|first, mut block| {
+                by_tiles((block.ncols(), columns), |i, j| block[(j, i)] = result[(first + i, j)]);
+            });
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ use faer::linalg::svd::{ComputeSvdVectors, svd_scratch};
 use fusor_core::ir::FactorJob;
 use num_complex::Complex64;
 
+use crate::orthogonal::is_shared;
 use crate::panels::WIDTH;
 use crate::{Problem, Scalar};
 
@@ -31,7 +32,13 @@ impl Problem {
             rows.saturating_mul(size_of::<T>()).next_multiple_of(COLUMN_ALIGNMENT).saturating_mul(columns)
         };
         let stack = |needed: StackReq| needed.layout().map_or(usize::MAX, |layout| layout.size());
-        let svd = |vectors| stack(svd_scratch::<T>(m, n, vectors, vectors, Par::Seq, Default::default()));
+        // The vectors of two halves while they are joined, with each thread's block of new ones; or else the reflections.
+        let shared = is_shared((m, n))
+            .then(|| matrix(k, k).saturating_mul(4).saturating_add(matrix(m + n, 4 * WIDTH)));
+        let svd = |vectors| match shared {
+            Some(bytes) => bytes.saturating_add(matrix(m.max(n), k).saturating_mul(2)),
+            None => stack(svd_scratch::<T>(m, n, vectors, vectors, Par::Seq, Default::default())),
+        };
         // The factors are copied out of faer's result, once its scratch is free again.
         let svd_with = |vectors, factors: usize| factors.saturating_add(factors.max(svd(vectors)));
         let thin = matrix(m, k).saturating_add(matrix(n, k));
@@ -46,6 +53,7 @@ impl Problem {
             FactorJob::Cholesky => return SMALL_BYTES.saturating_add(matrix(m.min(WIDTH), 1)),
             FactorJob::Qr { is_complete } => {
                 let (inner, block) = (if is_complete { m } else { k }, recommended_block_size::<T>(m, n));
+                let block = if shared.is_some() { 2 * WIDTH } else { block };
                 let reflectors = matrix(block, inner.max(n)).saturating_add(matrix(block, k));
                 &[matrix(m, n), matrix(k, k), reflectors, matrix(m, inner), matrix(inner, n)]
             }
@@ -80,7 +88,7 @@ impl Problem {
             FactorJob::Eigh { has_vectors } => {
                 let vectors = if has_vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
                 let scratch = stack(self_adjoint_evd_scratch::<T>(n, vectors, Par::Seq, Default::default()));
-                &[scratch.max(matrix(n, n)), if has_vectors { matrix(n, n) } else { 0 }]
+                &[shared.unwrap_or(scratch.max(matrix(n, n))), if has_vectors { matrix(n, n) } else { 0 }]
             }
         };
         // The copies of the arguments, and a few lists of one value for each pivot.

@@ -6,9 +6,35 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par, Side};
 use num_complex::Complex64;
 
-use crate::{MatrixFault, Scalar, any, matrix, row};
+use crate::reflections::Reflections;
+use crate::sharing::{Threads, each_block};
+use crate::{MatrixFault, Scalar, any, matrix, panels, row, spectra};
 
-pub fn qr<T: Scalar>(a: &Mat<T>, is_complete: bool) -> Vec<Mat<T>> {
+/// Whether threads share a matrix of this shape. Any other is left whole to faer.
+pub fn is_shared((rows, columns): (usize, usize)) -> bool {
+    rows.min(columns) >= 192
+}
+
+/// The first rows of `a`, with zeros below its diagonal.
+pub fn upper_triangle<T: Scalar>(a: MatRef<'_, T>, rows: usize) -> Mat<T> {
+    matrix(rows, a.ncols(), &|i, j| if i <= j { a[(i, j)] } else { T::of(0.0) })
+}
+
+pub fn qr<T: Scalar>(
+    threads: Threads<'_>,
+    mut a: Mat<T>,
+    is_complete: bool,
+) -> Result<Vec<Mat<T>>, MatrixFault> {
+    if !is_shared(a.shape()) {
+        return Ok(qr_alone(&a, is_complete));
+    }
+    let inner = if is_complete { a.nrows() } else { a.nrows().min(a.ncols()) };
+    let mut q = Mat::identity(a.nrows(), inner);
+    Reflections::of_qr(threads, a.as_mut())?.apply(threads, q.as_mut());
+    Ok(vec![q, upper_triangle(a.as_ref(), inner)])
+}
+
+fn qr_alone<T: Scalar>(a: &Mat<T>, is_complete: bool) -> Vec<Mat<T>> {
     let factors = a.qr();
     let (mut q, r) =
         (if is_complete { factors.compute_Q() } else { factors.compute_thin_Q() }, factors.thin_R());
@@ -32,7 +58,7 @@ pub fn qr<T: Scalar>(a: &Mat<T>, is_complete: bool) -> Vec<Mat<T>> {
 
 /// Divides `a` by a power of two near its largest element, and returns that. The iterations square
 /// elements, and compare them with absolute thresholds.
-fn normalise<T: Scalar>(a: &mut Mat<T>) -> f64 {
+pub fn normalise<T: Scalar>(a: &mut Mat<T>) -> f64 {
     let elements = (0..a.ncols()).flat_map(|column| a.col_as_slice(column));
     let largest =
         elements.fold(f64::MIN_POSITIVE, |largest, x| largest.max(x.real().abs()).max(x.imaginary().abs()));
@@ -43,13 +69,18 @@ fn normalise<T: Scalar>(a: &mut Mat<T>) -> f64 {
     scale
 }
 
-fn adjoint<T: Scalar>(a: MatRef<'_, T>) -> Mat<T> {
-    matrix(a.ncols(), a.nrows(), &|i, j| a[(j, i)].conj())
+pub fn adjoint<T: Scalar>(a: MatRef<'_, T>) -> Mat<T> {
+    let mut turned = Mat::zeros(a.ncols(), a.nrows());
+    crate::by_tiles(a.shape(), |i, j| turned[(j, i)] = a[(i, j)].conj());
+    turned
 }
 
-fn product<T: Scalar>(a: &Mat<T>, b: &Mat<T>) -> Mat<T> {
+fn product<T: Scalar>(threads: Threads<'_>, a: &Mat<T>, b: &Mat<T>) -> Mat<T> {
     let mut product = Mat::zeros(a.nrows(), b.ncols());
-    matmul(product.as_mut(), Accum::Replace, a.as_ref(), b.as_ref(), T::of(1.0), Par::Seq);
+    each_block(threads, (product.as_mut(), panels::WIDTH), &|first, own| {
+        let columns = b.subcols(first, own.ncols());
+        matmul(own, Accum::Replace, a.as_ref(), columns, T::of(1.0), Par::Seq);
+    });
     product
 }
 
@@ -58,14 +89,22 @@ fn rank(values: &[f64], tolerance: f64) -> usize {
 }
 
 /// `a = u × diag(values) × vᴴ`.
-struct Svd<T> {
-    u: Mat<T>,
-    values: Vec<f64>,
-    v: Mat<T>,
+pub struct Svd<T> {
+    pub u: Mat<T>,
+    pub values: Vec<f64>,
+    pub v: Mat<T>,
 }
 
 impl<T: Scalar> Svd<T> {
-    fn of(mut a: Mat<T>, is_complete: bool) -> Result<Self, MatrixFault> {
+    fn of(threads: Threads<'_>, a: Mat<T>, is_complete: bool) -> Result<Self, MatrixFault> {
+        if is_shared(a.shape()) {
+            spectra::svd(threads, a, Some(is_complete))
+        } else {
+            Self::alone(a, is_complete)
+        }
+    }
+
+    pub fn alone(mut a: Mat<T>, is_complete: bool) -> Result<Self, MatrixFault> {
         let scale = normalise(&mut a);
         let svd = if is_complete { a.svd() } else { a.thin_svd() }.map_err(|_| MatrixFault::NoConvergence)?;
         let values = svd.S().column_vector().iter().map(|value| value.real() * scale).collect();
@@ -80,47 +119,77 @@ impl<T: Scalar> Svd<T> {
     }
 }
 
-pub fn svd<T: Scalar>(a: Mat<T>, is_complete: bool) -> Result<Vec<Mat<T>>, MatrixFault> {
-    let Svd { u, values, v } = Svd::of(a, is_complete)?;
+pub fn svd<T: Scalar>(
+    threads: Threads<'_>,
+    a: Mat<T>,
+    is_complete: bool,
+) -> Result<Vec<Mat<T>>, MatrixFault> {
+    let Svd { u, values, v } = Svd::of(threads, a, is_complete)?;
     Ok(vec![u, row(&values), adjoint(v.as_ref())])
 }
 
-pub fn singular_values<T: Scalar>(mut a: Mat<T>, tolerance: f64) -> Result<Vec<Mat<T>>, MatrixFault> {
+pub fn singular_values<T: Scalar>(
+    threads: Threads<'_>,
+    mut a: Mat<T>,
+    tolerance: f64,
+) -> Result<Vec<Mat<T>>, MatrixFault> {
     let scale = normalise(&mut a);
-    let values = Vec::from_iter(
-        a.singular_values().map_err(|_| MatrixFault::NoConvergence)?.into_iter().map(Into::into),
-    );
-    Ok(vec![scaled_row(&values, scale), row(&[rank(&values, tolerance) as f64])])
+    let values = match is_shared(a.shape()) {
+        true => spectra::svd(threads, a, None)?.values,
+        false => {
+            a.singular_values().map_err(|_| MatrixFault::NoConvergence)?.into_iter().map(Into::into).collect()
+        }
+    };
+    let scaled = matrix(1, values.len(), &|_, column| T::of(values[column] * scale));
+    Ok(vec![scaled, row(&[rank(&values, tolerance) as f64])])
 }
 
-fn scaled_row<T: Scalar>(values: &[f64], scale: f64) -> Mat<T> {
-    matrix(1, values.len(), &|_, column| T::of(values[column] * scale))
+pub fn pseudo_inverse<T: Scalar>(
+    threads: Threads<'_>,
+    a: Mat<T>,
+    tolerance: f64,
+) -> Result<Vec<Mat<T>>, MatrixFault> {
+    let [left, right] = Svd::of(threads, a, false)?.inverted(tolerance);
+    Ok(vec![product(threads, &left, &right)])
 }
 
-pub fn pseudo_inverse<T: Scalar>(a: Mat<T>, tolerance: f64) -> Result<Vec<Mat<T>>, MatrixFault> {
-    let [left, right] = Svd::of(a, false)?.inverted(tolerance);
-    Ok(vec![product(&left, &right)])
-}
-
-pub fn least_squares<T: Scalar>(a: Mat<T>, b: Mat<T>, tolerance: f64) -> Result<Vec<Mat<T>>, MatrixFault> {
-    let svd = Svd::of(a.clone(), false)?;
+pub fn least_squares<T: Scalar>(
+    threads: Threads<'_>,
+    a: Mat<T>,
+    b: Mat<T>,
+    tolerance: f64,
+) -> Result<Vec<Mat<T>>, MatrixFault> {
+    let svd = Svd::of(threads, a.clone(), false)?;
     let [left, right] = svd.inverted(tolerance);
-    let x = product(&left, &product(&right, &b));
-    let fitted = product(&a, &x);
+    let x = product(threads, &left, &product(threads, &right, &b));
+    let fitted = product(threads, &a, &x);
     let residual = |j: usize| (0..b.nrows()).map(|i| (fitted[(i, j)] - b[(i, j)]).magnitude().powi(2)).sum();
     let residuals = matrix(1, b.ncols(), &|_, j| T::of(residual(j)));
     Ok(vec![x, residuals, row(&[left.ncols() as f64]), row(&svd.values)])
 }
 
-pub fn eigh<T: Scalar>(mut a: Mat<T>, has_vectors: bool) -> Result<Vec<Mat<T>>, MatrixFault> {
+pub fn eigh<T: Scalar>(
+    threads: Threads<'_>,
+    a: Mat<T>,
+    has_vectors: bool,
+) -> Result<Vec<Mat<T>>, MatrixFault> {
+    let (values, vectors) = if is_shared(a.shape()) {
+        spectra::eigh(threads, a, has_vectors)
+    } else {
+        eigh_alone(a, has_vectors)
+    }?;
+    Ok([row(&values)].into_iter().chain(has_vectors.then_some(vectors)).collect())
+}
+
+/// It reads the lower triangle.
+pub fn eigh_alone<T: Scalar>(mut a: Mat<T>, has_vectors: bool) -> Result<(Vec<f64>, Mat<T>), MatrixFault> {
     let scale = normalise(&mut a);
     if !has_vectors {
         let values = a.self_adjoint_eigenvalues(Side::Lower).map_err(|_| MatrixFault::NoConvergence)?;
-        return Ok(vec![scaled_row(&Vec::from_iter(values.into_iter().map(Into::into)), scale)]);
+        return Ok((values.into_iter().map(|value| value.into() * scale).collect(), Mat::new()));
     }
     let eigen = a.self_adjoint_eigen(Side::Lower).map_err(|_| MatrixFault::NoConvergence)?;
-    let values: Vec<f64> = eigen.S().column_vector().iter().map(|value| value.real()).collect();
-    Ok(vec![scaled_row(&values, scale), eigen.U().to_owned()])
+    Ok((eigen.S().column_vector().iter().map(|value| value.real() * scale).collect(), eigen.U().to_owned()))
 }
 
 /// A real matrix takes the real method, whose pairs are exactly conjugate and whose real values are exactly real.

@@ -1,7 +1,4 @@
 //! LU, Cholesky and triangular solves, with blocks of columns shared among threads.
-//!
-//! The blocks depend only on the shape, and one thread does all of a block's work in a step. So the bits do not depend on the
-//! number of threads.
 
 use std::sync::Mutex;
 
@@ -13,50 +10,32 @@ use faer::linalg::triangular_solve::{solve_lower_triangular_in_place, solve_unit
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, MatMut, MatRef, Par};
 
-use crate::{Scalar, Threads};
+use crate::Scalar;
+use crate::sharing::{Threads, each_block};
 
 /// The columns of a block: enough for a product to run near its best speed.
 pub const WIDTH: usize = 128;
-
-/// Calls `work` with each block and its first column.
-pub fn each_block<T: Scalar>(
-    threads: Threads<'_>,
-    a: MatMut<'_, T>,
-    work: &(dyn Fn(usize, MatMut<'_, T>) + Sync),
-) {
-    if a.ncols() <= WIDTH {
-        return work(0, a);
-    }
-    let (mut rest, mut blocks) = (a, Vec::new());
-    while rest.ncols() > 0 {
-        let width = rest.ncols().min(WIDTH);
-        let (block, later) = rest.split_at_col_mut(width);
-        blocks.push(Mutex::new(block));
-        rest = later;
-    }
-    threads(blocks.len(), &|at| work(at * WIDTH, blocks[at].lock().expect("one thread has it").rb_mut()));
-}
 
 /// Takes a finished block's effect off a later one. Both start at the finished one's diagonal, and the later is so many columns on.
 type Update<'a, T, F> = &'a (dyn Fn(MatRef<'_, T>, &F, usize, MatMut<'_, T>) + Sync);
 
 /// Factors each block from its diagonal down, and updates those after it. The thread that updates the next block factors it
 /// too, while the others go on. Gives what `factor` found for each, as far as the first `None`.
-fn sweep<T: Scalar, F: Send + Sync>(
+pub fn sweep<T: Scalar, F: Send + Sync>(
     threads: Threads<'_>,
-    mut a: MatMut<'_, T>,
+    (mut a, width): (MatMut<'_, T>, usize),
     factor: &(dyn Fn(MatMut<'_, T>) -> Option<F> + Sync),
     update: Update<'_, T, F>,
 ) -> Option<Vec<F>> {
-    let (size, first_width) = (a.nrows().min(a.ncols()), a.ncols().min(WIDTH));
+    let (size, first_width) = (a.nrows().min(a.ncols()), a.ncols().min(width));
     let mut found = vec![factor(a.rb_mut().subcols_mut(0, first_width))?];
-    for start in (0..size).step_by(WIDTH).take_while(|start| start + WIDTH < a.ncols()).collect::<Vec<_>>() {
-        let (done, later) = a.rb_mut().get_mut(start.., start..).split_at_col_mut(WIDTH);
+    for start in (0..size).step_by(width).take_while(|start| start + width < a.ncols()).collect::<Vec<_>>() {
+        let (done, later) = a.rb_mut().get_mut(start.., start..).split_at_col_mut(width);
         let (done, own, next) = (done.rb(), &found[found.len() - 1], Mutex::new(None));
-        each_block(threads, later, &|offset, mut block| {
-            update(done, own, WIDTH + offset, block.rb_mut());
-            if offset == 0 && block.nrows() > WIDTH {
-                *next.lock().expect("one thread has it") = Some(factor(block.get_mut(WIDTH.., ..)));
+        each_block(threads, (later, width), &|offset, mut block| {
+            update(done, own, width + offset, block.rb_mut());
+            if offset == 0 && block.nrows() > width {
+                *next.lock().expect("one thread has it") = Some(factor(block.get_mut(width.., ..)));
             }
         });
         if let Some(next) = next.into_inner().expect("one thread had it") {
@@ -107,14 +86,14 @@ pub fn lu<T: Scalar>(threads: Threads<'_>, mut a: MatMut<'_, T>) -> (Vec<usize>,
         solve_unit_lower_triangular_in_place(diagonal, top.rb_mut(), Par::Seq);
         matmul(rest, Accum::Add, below, top.rb(), T::of(-1.0), Par::Seq);
     };
-    let all = sweep(threads, a.rb_mut(), &factor, &update).expect("every matrix has one");
+    let all = sweep(threads, (a.rb_mut(), WIDTH), &factor, &update).expect("every matrix has one");
     let mut order = Vec::from_iter(0..a.nrows());
     for (start, moves) in (0..).step_by(WIDTH).zip(&all) {
         let moved = Vec::from_iter(moves.0.iter().map(|&(to, from)| (start + to, order[start + from])));
         moved.into_iter().for_each(|(to, row)| order[to] = row);
     }
     // Each block of the lower factor follows the exchanges that came after it.
-    each_block(threads, a, &|first, mut block| {
+    each_block(threads, (a, WIDTH), &|first, mut block| {
         let later = (0..).step_by(WIDTH).zip(&all).skip(first / WIDTH + 1);
         later.for_each(|(start, moves)| moves.apply(block.rb_mut().get_mut(start.., ..)));
     });
@@ -142,7 +121,7 @@ pub fn cholesky<T: Scalar>(threads: Threads<'_>, a: MatMut<'_, T>) -> Option<()>
         let across = done.subrows(first, block.ncols()).adjoint();
         matmul(block.get_mut(first.., ..), Accum::Add, done.get(first.., ..), across, T::of(-1.0), Par::Seq);
     };
-    sweep(threads, a, &factor, &update).map(drop)
+    sweep(threads, (a, WIDTH), &factor, &update).map(drop)
 }
 
 #[cfg(test)]

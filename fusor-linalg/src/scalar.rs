@@ -7,6 +7,10 @@ use num_complex::{Complex64, ComplexFloat};
 pub trait Scalar:
     ComplexField<Real: Into<f64> + Copy> + ComplexFloat<Real: Into<f64>> + bytemuck::Pod
 {
+    /// The real type of its precision.
+    type Part: Scalar;
+
+    const EPSILON: f64 = if Self::IS_SINGLE { f32::EPSILON as f64 } else { f64::EPSILON };
     const IS_SINGLE: bool = size_of::<Self>() == size_of::<f32>();
     const LEAST_NORMAL: f64 = if Self::IS_SINGLE { f32::MIN_POSITIVE as f64 } else { f64::MIN_POSITIVE };
 
@@ -40,18 +44,24 @@ pub trait Scalar:
 }
 
 impl Scalar for f32 {
+    type Part = f32;
+
     fn of_complex(z: Complex64) -> Self {
         z.re as f32
     }
 }
 
 impl Scalar for f64 {
+    type Part = f64;
+
     fn of_complex(z: Complex64) -> Self {
         z.re
     }
 }
 
 impl Scalar for Complex64 {
+    type Part = f64;
+
     fn of_complex(z: Complex64) -> Self {
         z
     }

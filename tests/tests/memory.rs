@@ -140,6 +140,7 @@ fn operations_are_charged_what_they_take() -> Result<()> {
     {
         factorisations::<f32>(&[[56, 56], [1500, 2], [2, 1500], [100, 16]], &mut faults)?;
         factorisations::<Complex<f64>>(&[[32, 32], [12, 80]], &mut faults)?;
+        factorisations::<f64>(&[[200, 192], [192, 400]], &mut faults)?;
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
     Ok(())

@@ -152,12 +152,13 @@ fn large_matrices(cx: &Context) -> Outcome {
     cx.require(DType::F64)?;
     check_eliminations::<f64>(&random(&[300, 300], 1)?, 2)?;
     check_orthogonal::<f64>(&random(&[140, 135], 2)?, Basis::Complete)?;
+    check_orthogonal::<f64>(&random(&[2, 200, 270], 2)?, Basis::Complete)?;
     check_orthogonal::<f64>(&random(&[20, 9, 6], 2)?, Basis::Complete)
 }
 
 /// Hilbert's, graded, deficient and badly scaled.
 fn awkward_matrices(cx: &Context) -> Outcome {
-    for (count, n) in [(12, 5), (1, 48)].into_iter().take(cx.size(1, 2)) {
+    for (count, n) in [(12, 5), (1, 48), (1, 200)].into_iter().take(cx.size(1, 3)) {
         let places = Device::cpu().arange(0.0, n as f64, 1.0)?;
         let (graded, stack) = ((&places * (-12.0 / n as f64)).exp(), random(&[count, n, n], 1)?);
         let hilbert = (places.expand_dims(1)? + &places + 1.0).recip().broadcast_to([count, n, n])?;
