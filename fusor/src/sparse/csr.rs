@@ -27,6 +27,7 @@ pub struct Csr<T: Number> {
     row_starts: Array<u32>,
     columns: Array<u32>,
     values: Array<T>,
+    even_row: Option<usize>,
 }
 
 impl<T: Number> Csr<T> {
@@ -57,7 +58,13 @@ impl<T: Number> Csr<T> {
 
     pub(crate) fn untyped(&self) -> Untyped {
         let (row_starts, columns) = (self.row_starts.tensor.clone(), self.columns.tensor.clone());
-        Untyped { shape: self.shape, row_starts, columns, values: self.values.tensor.clone() }
+        Untyped {
+            shape: self.shape,
+            row_starts,
+            columns,
+            values: self.values.tensor.clone(),
+            even_row: self.even_row,
+        }
     }
 }
 
@@ -167,12 +174,13 @@ impl Results for Untyped {
 impl<T: Number> Typed for Csr<T> {
     type Untyped = Untyped;
 
-    fn typed(_: &'static str, Untyped { shape, row_starts, columns, values }: Untyped) -> Self {
+    fn typed(_: &'static str, Untyped { shape, row_starts, columns, values, even_row }: Untyped) -> Self {
         Self {
             shape,
             row_starts: Array::of(row_starts),
             columns: Array::of(columns),
             values: Array::of(values),
+            even_row,
         }
     }
 }

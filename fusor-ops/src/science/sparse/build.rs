@@ -6,6 +6,9 @@ use super::Csr;
 use crate::check::{check_positions, invalid, mismatch};
 use crate::{OutOfRange, Side, Tensor};
 
+/// Enough for the nine points of a square mesh.
+const LONGEST_EVEN_ROW: usize = 9;
+
 /// The first position at which `is_bad` holds, and the element of `list` there.
 fn first_fault(list: &Tensor, is_bad: &Tensor) -> Result<Option<(usize, i128)>> {
     if !is_bad.holds(Tensor::any)? {
@@ -138,7 +141,11 @@ impl Csr {
     fn stored(shape: [usize; 2], row_starts: Tensor, columns: Tensor, values: Tensor) -> Result<Self> {
         Self::numbers(&values)?;
         Tensor::evaluate_all(columns.device(), &[&row_starts, &columns])?;
-        Ok(Self { shape, row_starts, columns: columns.positions_below(shape[1]), values })
+        let lens = row_starts.stretch(0, 1, shape[0]) - row_starts.stretch(0, 0, shape[0]);
+        let longest = lens.max_or_zero(&[0])?.item()?.integer() as usize;
+        let even_row =
+            Some(longest).filter(|&len| len <= LONGEST_EVEN_ROW && len * shape[0] <= 2 * columns.len());
+        Ok(Self { shape, row_starts, columns: columns.positions_below(shape[1]), values, even_row })
     }
 
     pub(super) fn numbers(values: &Tensor) -> Result<&Tensor> {

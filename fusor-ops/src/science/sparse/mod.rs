@@ -29,6 +29,8 @@ pub struct Csr {
     pub row_starts: Tensor,
     pub columns: Tensor,
     pub values: Tensor,
+    /// The entries of its longest row, if that is short and most rows are near it, as on a mesh. A GPU then gives each a thread.
+    pub even_row: Option<usize>,
 }
 
 impl Csr {
@@ -64,6 +66,9 @@ impl Csr {
         if !values.dtype().is_float() || values.is_empty() || dense.is_empty() {
             return self.by_terms(dense);
         }
+        if let Some(len) = self.even_row.filter(|_| dense.rank() == 1 && !dense.device().is_cpu()) {
+            return self.by_even_rows(dense, len)?.try_differentiated_as(|| self.by_terms(dense));
+        }
         let zeros = checked_zeros(&values.widened(), &dense.shape_with(0, &self.shape[..1]))?;
         let operands = [
             &self.row_starts,
@@ -75,6 +80,19 @@ impl Csr {
         let product =
             Tensor::record(Op::Task(TaskOp::SparseProduct), &operands, zeros.dtype(), zeros.shape());
         product.cast(values.dtype()).try_differentiated_as(|| self.by_terms(dense))
+    }
+
+    /// The product with a vector, as `len` terms for each row. It is one map, which fuses with its neighbours.
+    fn by_even_rows(&self, vector: &Tensor, len: usize) -> Result<Tensor> {
+        let [starts, ends] = [0, 1].map(|first| self.row_starts.stretch(0, first, self.shape[0]));
+        let [values, wide] = [&self.values, vector].map(|own| own.stop_gradient());
+        let term = |number: usize| {
+            let (entries, clip) = (&starts + number as f64, Some(OutOfRange::Clip));
+            let factor = wide.take(&self.columns.take(&entries, 0, clip)?, 0, clip)?;
+            Ok(entries.lt(&ends).select(values.take(&entries, 0, clip)?.widened() * factor.widened(), 0.0))
+        };
+        let sum = (1..len).try_fold(term(0)?, |sum, number| Result::Ok(sum + term(number)?))?;
+        Ok(sum.cast(vector.dtype()))
     }
 
     /// The product as a formula, which stores its terms.
@@ -148,6 +166,7 @@ impl Csr {
     pub async fn to_device(&self, device: Device) -> Result<Self> {
         Ok(Self {
             shape: self.shape,
+            even_row: self.even_row,
             row_starts: self.row_starts.to_device(device).await?,
             columns: self.columns.to_device(device).await?,
             values: self.values.to_device(device).await?,

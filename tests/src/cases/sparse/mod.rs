@@ -12,6 +12,7 @@ use crate::prelude::*;
 pub const CASES: &[Case] = cases![
     operations_match_the_dense_ones,
     a_row_may_hold_most_entries,
+    short_rows_read_only_their_own_entries,
     a_wide_product_takes_a_few_columns_at_a_time,
     bad_indices_name_their_entry,
     a_matrix_is_a_tree,
@@ -80,6 +81,18 @@ fn operations_match_the_dense_ones(_: &Context) -> Outcome {
         &list(&[1.0_f32, 2.0])?,
     )?;
     check_equal(far.transpose()?.columns(), &[2], &[7, 99_999])
+}
+
+fn short_rows_read_only_their_own_entries(cx: &Context) -> Outcome {
+    let values = list(&[1.0_f32, 2.0, f32::INFINITY, 3.0, 4.0, 5.0])?;
+    let a = Csr::new([4, 3], &list(&[0, 2, 2, 5, 6])?, &list(&[0, 1, 2, 0, 1, 1])?, &values)?;
+    let x = list(&[1.0_f32, 10.0, 100.0])?;
+    let (y, counts) = cx.count(|| Ok((a.matmul(&x)? + 1.0).copy()?))?;
+    let ((), more) = cx.count(|| Ok(y.eval()?))?;
+    ensure!(cx.device().is_cpu() || counts.launched + more.launched == 1, "{counts:?} {more:?}");
+    check_equal(&y, &[4], &[22.0, 1.0, f32::INFINITY, 51.0])?;
+    let slopes = grad(&a, |a| a.matmul(&x)?.sum(..))?;
+    check_equal(slopes.values(), &[6], &[1.0, 10.0, 100.0, 1.0, 10.0, 10.0])
 }
 
 fn a_row_may_hold_most_entries(cx: &Context) -> Outcome {
