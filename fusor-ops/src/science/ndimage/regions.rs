@@ -11,6 +11,10 @@ use crate::{Tensor, concat, line};
 /// The first search for the background goes this many cells, and each later one this many times as far.
 const FIRST_REACH: f64 = 12.0;
 const REACH_GROWTH: f64 = 4.0;
+/// Ordinary regions are whole after this many rounds of joining, which do without a sort.
+const UNSORTED_ROUNDS: usize = 5;
+/// Each node takes its parent's parent this many times, before the host looks whether all have reached their roots.
+const JUMPS: usize = 4;
 
 /// The regions' numbers, from 1 in the order of their first elements, and how many there are.
 ///
@@ -62,17 +66,20 @@ fn last_of(list: &Tensor) -> Result<usize> {
     Ok(list.stretch(0, list.len() - 1, 1).item()?.integer() as usize)
 }
 
-/// The least node that each is joined to. In each round every root goes under its least neighbour, so there are few rounds.
+/// The least node that each is joined to. In each round every root goes under a lesser neighbour.
 fn roots(nodes: &Tensor, [mut a, mut b]: [Tensor; 2]) -> Result<Tensor> {
-    let mut parents = nodes.clone();
+    let (mut parents, mut rounds) = (nodes.clone(), 0);
     while !a.is_empty() {
-        // Of several writes to one place, the last counts.
-        let order = a.minimum(&b).argsort(0)?.flip(&[0])?;
-        parents = parents.put_at(0, &a.maximum(&b).gather(0, &order)?, &a.minimum(&b).gather(0, &order)?)?;
+        // Of several writes to one place, the last counts. The least neighbour keeps the rounds few, and is usually the first.
+        let (lesser, greater) = (a.minimum(&b), a.maximum(&b));
+        let order =
+            if rounds < UNSORTED_ROUNDS { a.positions_along(0)? } else { lesser.argsort(0)? }.flip(&[0])?;
+        parents = parents.put_at(0, &greater.gather(0, &order)?, &lesser.gather(0, &order)?)?;
+        rounds += 1;
         loop {
-            let further = (0..2).try_fold(parents.clone(), |own, _| own.gather(0, &own))?;
-            further.evaluate()?;
-            if std::mem::replace(&mut parents, further).eq(&parents).holds(Tensor::all)? {
+            parents = (0..JUMPS).try_fold(parents, |own, _| own.gather(0, &own))?;
+            parents.evaluate()?;
+            if parents.gather(0, &parents)?.eq(&parents).holds(Tensor::all)? {
                 break;
             }
         }

@@ -92,19 +92,24 @@ impl Spline {
             ),
         };
         let (len, last) = (len as f64, (len - 1) as f64);
+        let period = match self.1 {
+            Mode::Reflect => 2.0 * len,
+            Mode::Mirror => (2.0 * last).max(1.0),
+            _ => len,
+        };
+        // A division is slow, so only the first tap takes one. Each later one is a step on.
+        let mut phase = (&first + self.margin() as f64).floor_mod(&first.constant(period))?;
         let tap = |(weight, number): (Option<Tensor>, usize)| {
             let at = &first + (number + self.margin()) as f64;
-            let folded = |period: f64, end: f64| {
-                at.floor_mod(&at.constant(period.max(1.0))).map(|own| own.minimum(end - &own))
-            };
             let position = match self.1 {
                 Mode::Nearest | Mode::GridConstant(_) => at.clone(),
                 // These have their points within the image.
                 Mode::Constant(_) | Mode::Wrap => at.abs().minimum(2.0 * last - at.abs()).abs(),
-                Mode::GridWrap => at.floor_mod(&at.constant(len))?,
-                Mode::Reflect => folded(2.0 * len, 2.0 * len - 1.0)?,
-                Mode::Mirror => folded(2.0 * last, 2.0 * last)?,
+                Mode::GridWrap => phase.clone(),
+                Mode::Reflect => phase.minimum(period - 1.0 - &phase),
+                Mode::Mirror => phase.minimum(period - &phase),
             };
+            phase = phase.lt(period - 1.0).select(&phase + 1.0, 0.0);
             let is_inside = matches!(self.1, Mode::GridConstant(_)).then(|| at.ge(0.0) & at.le(last));
             Ok(Tap { position: position.maximum(0.0).minimum(last).cast(DType::U32), is_inside, weight })
         };

@@ -1,13 +1,14 @@
 //! Changing a signal's rate by a fraction, without ever making the zeros that go between its samples.
 
-use fusor_core::Result;
+use fusor_core::ir::Reduction;
+use fusor_core::{DType, Result};
 
 use super::Window;
 use super::design::{Band, firwin};
 use super::recursive::on_rows;
 use crate::check::too_large;
 use crate::science::{require, table};
-use crate::{Tensor, concat, stack};
+use crate::{OutOfRange, Tensor, concat, stack};
 
 const LARGEST_FACTOR: usize = 1 << 20;
 /// Up to this many phases are each a filter of their own.
@@ -33,19 +34,20 @@ pub fn resample_poly(x: &Tensor, up: usize, down: usize, axis: usize) -> Result<
     }
     let filter = firwin(2 * half + 1, Band::Lowpass((up.max(down) as f64).recip()), Window::Kaiser(5.0))?;
     let (taps, latest) = (filter.len().div_ceil(up), |phase: usize| (phase * down + half) / up);
-    let weight = |at: usize| {
-        filter
-            .get((at / taps * down + half) % up + (taps - 1 - at % taps) * up)
-            .map_or(0.0, |own| own * up as f64)
+    let weights_of = |phase: usize| {
+        let (filter, first) = (&filter, (phase * down + half) % up);
+        (0..taps).rev().map(move |tap| filter.get(first + tap * up).map_or(0.0, |own| own * up as f64))
     };
     let (blocks, start) = (len.div_ceil(up), |phase: usize| latest(phase) - latest(0));
     on_rows(x, axis, &|x| {
         let (last, span) = (x.rank() - 1, start(up - 1) + taps);
-        let weights = || table(x, &[up, taps], (0..up * taps).map(weight));
-        let framed = |x: &Tensor| {
-            x.padded_slice(last, latest(0) as isize + 1 - taps as isize, (blocks - 1) * down + span)?
-                .frames(span, down)
+        let weights = || table(x, &[up, taps], (0..up).flat_map(weights_of));
+        // The samples that the results need, and some `more` before them.
+        let padded = |x: &Tensor, more: usize| {
+            let first = latest(0) as isize + 1 - (taps + more) as isize;
+            x.padded_slice(last, first, (blocks - 1) * down + span + more)
         };
+        let framed = |x: &Tensor| padded(x, 0)?.frames(span, down);
         let found = if up <= FEW_PHASES {
             let (frames, weights) = (framed(x)?, weights()?);
             let phase = |phase| {
@@ -53,25 +55,34 @@ pub fn resample_poly(x: &Tensor, up: usize, down: usize, axis: usize) -> Result<
             };
             stack(&Vec::from_iter(&(0..up).map(phase).collect::<Result<Vec<_>>>()?), last + 1)?
         } else if up * span <= LARGEST_TABLE {
-            // A product would spread a NaN through its zero weights, so another one finds the results that it reaches.
-            let frames = [framed(&x.is_finite().select(x, 0.0))?, framed(&(!x.is_finite()).cast(x.dtype()))?];
+            // A product would spread a NaN through its zero weights, so a running count finds the results that it reaches.
+            let (frames, per_group) = (framed(&x.is_finite().select(x, 0.0))?, up.div_ceil(GROUPS));
+            let counts = padded(&!x.is_finite(), 1)?.cast(DType::U32).cumulative(Reduction::Sum, last);
+            let counts = counts.frames(span + 1, down)?;
+            let starts = table(&x.positions_along(last)?, &[up], (0..up).map(|phase| start(phase) as f64))?;
+            let [before, after] = [0, taps].map(|by| {
+                counts.take(
+                    &(&starts + by as f64).positions_below(span + 1),
+                    last + 1,
+                    Some(OutOfRange::Clip),
+                )
+            });
+            // Each phase has a row, with its weights where its samples are among its group's.
+            let shift = |phase: usize| start(phase) - start(phase / per_group * per_group);
+            let pitch = (0..up).map(shift).fold(0, usize::max) + taps;
+            let mut entries = vec![0.0; up * pitch];
+            for (phase, row) in entries.chunks_mut(pitch).enumerate() {
+                row[shift(phase)..].iter_mut().zip(weights_of(phase)).for_each(|(entry, own)| *entry = own);
+            }
+            let rows = table(x, &[up, pitch], entries)?;
             let group = |first: usize| {
-                let count = up.div_ceil(GROUPS).min(up - first);
-                let width = start(first + count - 1) - start(first) + taps;
-                let tap = |at: usize| {
-                    (start(first) + at / count)
-                        .checked_sub(start(first + at % count))
-                        .filter(|&tap| tap < taps)
-                };
-                let times = |frames: &Tensor, entry: &dyn Fn(usize) -> f64| {
-                    let entries = (0..width * count)
-                        .map(|at| tap(at).map_or(0.0, |tap| entry((first + at % count) * taps + tap)));
-                    frames.stretch(last + 1, start(first), width).matmul(&table(x, &[width, count], entries)?)
-                };
-                Ok(times(&frames[1], &|_| 1.0)?.gt(0.0).select(f64::NAN, times(&frames[0], &weight)?))
+                let count = per_group.min(up - first);
+                let width = shift(first + count - 1) + taps;
+                let weights = rows.stretch(0, first, count).stretch(1, 0, width).swap_axes(0, 1);
+                frames.stretch(last + 1, start(first), width).matmul(&weights)
             };
-            let groups = (0..up).step_by(up.div_ceil(GROUPS)).map(group).collect::<Result<Vec<_>>>()?;
-            concat(&Vec::from_iter(&groups), last + 1)?
+            let groups = (0..up).step_by(per_group).map(group).collect::<Result<Vec<_>>>()?;
+            before?.eq(after?).select(concat(&Vec::from_iter(&groups), last + 1)?, f64::NAN)
         } else {
             let positions = (0..up * taps).map(|at| (start(at / taps) + at % taps) as f64);
             let positions = table(&x.positions_along(last)?, &[up, taps], positions)?;

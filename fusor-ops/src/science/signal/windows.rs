@@ -52,10 +52,12 @@ impl Window {
             Self::Gaussian(deviation) => require(deviation > 0.0, "std", "positive", deviation)?,
             _ => {}
         }
-        let span = len.saturating_sub(1) as f64;
-        Ok((0..len)
-            .map(|at| if len == 1 { 1.0 } else { self.at(at.min(len - 1 - at) as f64 / span, span) })
-            .collect())
+        if len <= 1 {
+            return Ok(vec![1.0; len]);
+        }
+        let (span, peak) = ((len - 1) as f64, if let Self::Kaiser(beta) = self { bessel(beta) } else { 1.0 });
+        let rising = Vec::from_iter((0..len.div_ceil(2)).map(|at| self.at(at as f64 / span, span) / peak));
+        Ok((0..len).map(|at| rising[at.min(len - 1 - at)]).collect())
     }
 
     /// One period of `len` samples, as for a spectrum. SciPy's `get_window` gives these.
@@ -68,7 +70,7 @@ impl Window {
         Ok(samples)
     }
 
-    /// At this `share` of its `span` from the nearer end.
+    /// At this `share` of its `span` from the nearer end. Kaiser's is not yet scaled to a peak of 1.
     fn at(self, share: f64, span: f64) -> f64 {
         let cosines = |weights: &[f64]| {
             weights
@@ -77,12 +79,6 @@ impl Window {
                 .map(|(weight, k)| weight * (f64::from(k) * (TAU * share - PI)).cos())
                 .sum()
         };
-        let bessel = |x: f64| {
-            (1..1000)
-                .scan(1.0, |term, k| Some(std::mem::replace(term, *term * (x / f64::from(2 * k)).powi(2))))
-                .take_while(|&term| term > 1e-20)
-                .sum::<f64>()
-        };
         match self {
             Self::Bartlett => 2.0 * share,
             Self::Hann => cosines(&[0.5, 0.5]),
@@ -90,12 +86,18 @@ impl Window {
             Self::Blackman => cosines(&[0.42, 0.5, 0.08]),
             Self::BlackmanHarris => cosines(&[0.35875, 0.48829, 0.14128, 0.01168]),
             Self::Flattop => cosines(&[0.21557895, 0.41663158, 0.277263158, 0.083578947, 0.006947368]),
-            Self::Kaiser(beta) => bessel(2.0 * beta * (share * (1.0 - share)).sqrt()) / bessel(beta),
+            Self::Kaiser(beta) => bessel(2.0 * beta * (share * (1.0 - share)).sqrt()),
             Self::Tukey(alpha) if 2.0 * share < alpha => 0.5 - 0.5 * (TAU * share / alpha).cos(),
             Self::Boxcar | Self::Tukey(_) => 1.0,
             Self::Gaussian(deviation) => (-0.5 * ((share - 0.5) * span / deviation).powi(2)).exp(),
         }
     }
+}
+
+/// The modified Bessel function of order 0.
+fn bessel(x: f64) -> f64 {
+    let next = |term: &mut f64, k| Some(std::mem::replace(term, *term * (x / f64::from(2 * k)).powi(2)));
+    (1..1000).scan(1.0, next).take_while(|&term| term > 1e-20).sum()
 }
 
 /// A window's samples as an array.
