@@ -19,6 +19,8 @@ use crate::{Tensor, concat};
 
 /// A shorter loop would store no fewer states in two levels.
 const SHORTEST_SPLIT: usize = 9;
+/// Past these bytes of states, running the steps once more is worth the memory that it spares, even where they would fit.
+const LARGEST_HISTORY: u64 = 2 << 30;
 
 /// Something for each operand of a loop: for its states, its scanned arrays and its constants.
 fn parts<'a, T>(repeated: &Loop, all: &'a [T]) -> [&'a [T]; 3] {
@@ -105,7 +107,7 @@ impl Saved {
             Vec::from_iter(trailers.iter().zip(&is_read[1..]).map(|(by, &is_read)| is_read && by.is_none()));
 
         let bytes: usize = flagged(states, &is_stored).map(|state| state.bytes()).sum();
-        let room = (device.room() as u64).min(device.info().max_buffer_size);
+        let room = (device.room() as u64).min(device.info().max_buffer_size).min(LARGEST_HISTORY);
         if bytes.saturating_mul(repeated.steps) as u64 > room && repeated.steps >= SHORTEST_SPLIT {
             let split = Program::traced(device, &types(operands), |operands| {
                 in_two_levels(device, repeated, operands)
