@@ -53,6 +53,8 @@ impl SourceBuilder {
     }
 
     fn follow<'k>(&'k self, definition: &math::MathSteps, operands: &[Val<'k>]) -> Val<'k> {
+        // NVIDIA's Vulkan compiler drops the infinities from a test of range, if it can see that arithmetic made the number.
+        let operands = &Vec::from_iter(operands.iter().map(|&operand| self.opaque(operand)));
         let mut values = Vec::with_capacity(definition.steps.len());
         let run_to = |values: &mut Vec<Val<'k>>, end: usize| {
             for &(step, ty) in &definition.steps[values.len()..end] {

@@ -113,8 +113,7 @@ pub fn i1(x: &Tensor) -> Tensor {
 }
 
 pub fn digamma(x: &Tensor) -> Tensor {
-    let usual = x.eq(f64::INFINITY).select(f64::INFINITY, x.digamma());
-    (x.lt(0.0) & x.eq(x.round())).select(f64::NAN, x.eq(0.0).select(-x.recip(), usual))
+    (x.lt(0.0) & x.eq(x.round())).select(f64::NAN, x.eq(0.0).select(-x.recip(), x.digamma()))
 }
 
 /// The `y` whose `erf` is `x`, given `1 - x²` with all its digits.
@@ -127,8 +126,7 @@ fn inverse_erf(x: &Tensor, room: &Tensor) -> Tensor {
             .map(|(fit, ends)| fitted(&far.ln(), fit, ends.map(f64::ln)));
     let outer = far.le(SHOULDER_END).select(shoulder, tail) * far.sqrt();
     let ratio = is_central.select(fitted(&near, ERFINV_CENTRE, [0.0, CENTRE_END]), outer);
-    // NVIDIA's Vulkan compiler loses the NaN of the logarithms in `f64`.
-    room.lt(0.0).select(f64::NAN, room.eq(0.0).select(f64::INFINITY, ratio) * x)
+    room.eq(0.0).select(f64::INFINITY, ratio) * x
 }
 
 pub fn erfinv(x: &Tensor) -> Tensor {
@@ -144,12 +142,12 @@ pub fn ndtr(x: &Tensor) -> Tensor {
     // The product of these short parts is exact, on a device without a fused multiply-add too.
     const SHORT: f64 = 2896.0 / 4096.0;
     const REST: f64 = 7.55311865475244e-5;
-    // The bound changes no result. It keeps a compiler from fusing the product into a sum, which would skip its rounding.
+    // The bounds change no result. They keep a compiler from fusing a product into a sum or regrouping one, which would skip a rounding.
     let (z, short) = ((x * -FRAC_1_SQRT_2).maximum(-40.0), (x * 64.0).round() * (1.0 / 64.0));
-    let error = (&short * -SHORT - &z) - (x - short) * SHORT - x * REST;
+    let error = ((&short * -SHORT - &z).maximum(-1.0) - (x - short).maximum(-1.0) * SHORT) - x * REST;
     let change = (z.gt(1.0) & z.lt(30.0)).select((&z * 2.0 + z.recip()) * error, 0.0).stop_gradient();
-    let value = z.erfc() * 0.5;
-    &value - &value * change
+    // The change alone might be subnormal, which some GPUs flush.
+    z.erfc() * 0.5 * (1.0 - change).maximum(0.0)
 }
 
 pub fn sinc(x: &Tensor) -> Tensor {
