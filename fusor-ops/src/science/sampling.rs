@@ -1,11 +1,17 @@
 //! Random orders, choices among slices, and correlated normals.
 
+use std::ops::RangeInclusive;
+
 use fusor_core::ir::FactorJob;
 use fusor_core::{DType, Result};
 
 use super::{require, require_all};
 use crate::check::{check_positions, mismatch};
 use crate::{Draw, Side, Tensor, mul_high, working};
+
+/// Of this many random keys, more than eight share an upper half once in 10¹⁵ draws at most.
+const NEARLY_SORTED_LENS: RangeInclusive<usize> = 1 << 16..=1 << 25;
+const FURTHEST_MOVE: isize = 7;
 
 /// Whether a slice may be chosen again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,7 +34,25 @@ impl Draw<'_> {
     /// The order of random keys, which are long enough hardly ever to tie.
     pub fn permutation(&self, len: usize) -> Result<Tensor> {
         check_positions(len)?;
-        self.bits(len)?.argsort(0)
+        let keys = || self.bits(len);
+        if !NEARLY_SORTED_LENS.contains(&len) {
+            return keys()?.argsort(0);
+        }
+        // The keys' upper halves take half as long to sort, and leave each key within a few places of its own.
+        let order = (keys()? >> 32.0).cast(DType::U32).argsort(0)?;
+        let (keys, beside) =
+            (keys()?.gather(0, &order)?, |list: &Tensor, by: isize| list.padded_slice(0, by, len));
+        let (reversed, mut moves) = (!&keys, order.zeros(DType::I32, &[len]));
+        for distance in 1..=FURTHEST_MOVE {
+            let [passed, passing] =
+                [beside(&reversed, distance)?.gt(&reversed), beside(&keys, -distance)?.gt(&keys)];
+            moves = moves + passed.cast(DType::I32) - passing.cast(DType::I32);
+        }
+        let arrive = |found: Tensor, from: isize| {
+            Ok(beside(&moves, from)?.eq(-from as f64).select(beside(&order, from)?, found))
+        };
+        let mut distances = (1..=FURTHEST_MOVE).flat_map(|distance| [distance, -distance]);
+        distances.try_fold(order.clone(), arrive).map(|found| found.positions_below(len))
     }
 
     /// `count` slices along the first axis of `items`.

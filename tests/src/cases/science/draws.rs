@@ -116,6 +116,13 @@ pub fn orders_and_choices_are_fair(cx: &Context) -> Outcome {
     )
 }
 
+/// Several of these keys share an upper half.
+pub fn a_long_permutation_is_the_order_of_its_keys(cx: &Context) -> Outcome {
+    let len = cx.size(1 << 18, 3_000_001);
+    let keys = with_device(&Device::cpu(), || Rng::new(4).integers(0..=u64::MAX, [len])?.argsort(0))?;
+    check_equal(&Rng::new(4).permutation(len)?, &[len], &keys.to_vec()?)
+}
+
 #[cfg(not(feature = "linalg"))]
 pub fn normal_vectors_have_their_covariance(_: &Context) -> Outcome {
     skip("no `linalg` feature")

@@ -61,6 +61,7 @@ pub const CASES: &[Case] = cases![
     draws_fit_their_distributions,
     parameters_may_be_arrays,
     orders_and_choices_are_fair,
+    a_long_permutation_is_the_order_of_its_keys,
     normal_vectors_have_their_covariance,
     streams_are_independent,
     a_loop_draws_what_plain_code_would,
