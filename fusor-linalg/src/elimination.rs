@@ -7,7 +7,7 @@ use faer::reborrow::ReborrowMut;
 use faer::{Mat, MatMut, Par};
 use fusor_core::ir::{DType, Factor};
 
-use crate::sharing::{Threads, each_block};
+use crate::sharing::{BAND, Threads, each, each_block, in_chunks};
 use crate::{MatrixFault, Scalar, by_tiles, matrix, panels, row};
 
 /// A pivot that is a greater share than this of what was subtracted to make it is more than rounding.
@@ -53,31 +53,42 @@ impl<T: Scalar> Factors<T> {
         Self { packed: a, order, exchanges }
     }
 
+    /// For each pivot, the sum of a `measure` of the two factors of each product that was subtracted to make it.
+    fn subtracted(
+        &self,
+        threads: Threads<'_>,
+        measure: impl Fn(T, T) -> f64 + Sync,
+    ) -> Result<Vec<f64>, MatrixFault> {
+        let (a, mut sums) = (&self.packed, vec![0.0; self.order.len()]);
+        in_chunks(threads, &mut sums, BAND / 2, &|first, sums| {
+            by_tiles((sums.len(), first + sums.len()), |own, j| {
+                if j < first + own {
+                    sums[own] += measure(a[(first + own, j)], a[(j, first + own)])
+                }
+            })
+        })?;
+        Ok(sums)
+    }
+
     /// Whether the pivot that lost most to cancellation is within its own rounding error. Unlike a
     /// comparison with the largest pivot, this accepts a matrix that is only badly scaled.
-    fn is_singular(&self) -> bool {
-        let (a, mut subtracted) = (&self.packed, vec![0.0; self.order.len()]);
-        by_tiles(a.shape(), |k, j| {
-            if j < k {
-                subtracted[k] += a[(k, j)].size() * a[(j, k)].size()
-            }
-        });
+    fn is_singular(&self, threads: Threads<'_>) -> Result<bool, MatrixFault> {
+        let (a, subtracted) =
+            (&self.packed, self.subtracted(threads, |left, above| left.size() * above.size())?);
         let survivals = (1..self.order.len()).map(|k| (k, a[(k, k)].size() / subtracted[k]));
         let worst = survivals.filter(|&(_, share)| share < SUSPECT_SHARE).min_by(|a, b| a.1.total_cmp(&b.1));
-        has_zero_pivot(a) || worst.is_some_and(|(k, _)| a[(k, k)].size() < f64::EPSILON * self.sensitivity(k))
+        Ok(has_zero_pivot(a)
+            || worst.is_some_and(|(k, _)| a[(k, k)].size() < f64::EPSILON * self.sensitivity(k)))
     }
 
     /// Whether single precision cannot tell that it is not singular.
-    fn is_doubtful(&self) -> bool {
-        let (a, mut squares, [least, growth]) =
-            (&self.packed, vec![0.0; self.order.len()], Factor::pivot_shares(DType::F32));
-        by_tiles(a.shape(), |k, j| {
-            if j < k {
-                squares[k] += (a[(k, j)] * a[(j, k)]).size().powi(2)
-            }
-        });
+    fn is_doubtful(&self, threads: Threads<'_>) -> Result<bool, MatrixFault> {
+        let squares = self.subtracted(threads, |left, above| (left * above).size().powi(2))?;
+        let [least, growth] = Factor::pivot_shares(DType::F32);
         let share = least.max(growth * squares.len() as f64);
-        !pivots(a).zip(squares).all(|(pivot, squares)| pivot.size() > (share * squares.sqrt()).max(1e-12))
+        Ok(!pivots(&self.packed)
+            .zip(squares)
+            .all(|(pivot, squares)| pivot.size() > (share * squares.sqrt()).max(1e-12)))
     }
 
     /// The most that relative errors of 1 in the factors change pivot `k`, to first order. That is
@@ -111,7 +122,7 @@ fn has_zero_pivot<T: Scalar>(a: &Mat<T>) -> bool {
 
 pub fn solve<T: Scalar>(threads: Threads<'_>, a: Mat<T>, b: Mat<T>) -> Result<Vec<Mat<T>>, MatrixFault> {
     let factors = Factors::of(threads, a);
-    let is_refused = if T::IS_SINGLE { factors.is_doubtful() } else { factors.is_singular() };
+    let is_refused = if T::IS_SINGLE { factors.is_doubtful(threads) } else { factors.is_singular(threads) }?;
     if is_refused {
         return Err(MatrixFault::Singular);
     }
@@ -176,15 +187,20 @@ pub fn cholesky<T: Scalar>(
     a: &[T],
     factor: &mut [T],
 ) -> Result<(), MatrixFault> {
-    for (k, (own, given)) in factor.chunks_mut(size).zip(a.chunks(size)).enumerate() {
-        own[..k].copy_from_slice(&given[..k]);
-        own[k] = T::of(given[k].real());
-        if !own[..=k].iter().fold(true, |all, x| all & x.is_finite()) {
-            return Err(MatrixFault::NotFinite);
+    let bands = (0..).step_by(BAND).zip(factor.chunks_mut(size * BAND)).collect();
+    each(threads, bands, &|(first, rows): (usize, &mut [T])| {
+        for (k, own) in (first..).zip(rows.chunks_mut(size)) {
+            own[..k].copy_from_slice(&a[k * size..][..k]);
+            own[k] = T::of(a[k * size + k].real());
+            if !own[..=k].iter().fold(true, |all, x| all & x.is_finite()) {
+                return Err(MatrixFault::NotFinite);
+            }
         }
-    }
+        Ok(())
+    })?;
     panels::cholesky(threads, MatMut::from_row_major_slice_mut(factor, size, size))
         .ok_or(MatrixFault::NotPositiveDefinite)?;
-    factor.chunks_mut(size).enumerate().for_each(|(k, own)| own[k + 1..].fill(T::of(0.0)));
-    Ok(())
+    in_chunks(threads, factor, size * BAND, &|start, rows| {
+        (start / size..).zip(rows.chunks_mut(size)).for_each(|(k, own)| own[k + 1..].fill(T::of(0.0)));
+    })
 }

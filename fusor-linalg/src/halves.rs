@@ -7,7 +7,7 @@ use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, ColMut, Mat, MatMut, MatRef, Par, linalg::matmul::matmul};
 
 use crate::secular::{Root, Secular};
-use crate::sharing::{Threads, each, in_chunks};
+use crate::sharing::{Threads, each, filled, in_chunks};
 use crate::{MatrixFault, Scalar, matrix, orthogonal};
 
 /// faer solves a matrix of up to this many rows.
@@ -139,13 +139,15 @@ impl<'a, T: Scalar> Basis<'a, T> {
         kept: &[usize],
         combination: &(dyn Fn(usize) -> Vec<f64> + Sync),
     ) -> Outcome {
-        let sides = [(0, 0..self.half), (1, self.half..self.vectors.nrows())].map(|(side, rows)| {
+        let [top, bottom] = [(0, 0..self.half), (1, self.half..self.vectors.nrows())].map(|(side, rows)| {
             let terms = Vec::from_iter((0..kept.len()).filter(|&term| self.reach[kept[term]][side]));
-            let (mut old, vectors) = (Mat::zeros(rows.len(), terms.len()), self.vectors.rb());
-            let columns = old.col_iter_mut().zip(&terms);
-            columns.for_each(|(mut own, &term)| own.copy_from(vectors.col(kept[term]).get(rows.clone())));
-            (rows, terms, old)
+            let (columns, vectors) =
+                (Vec::from_iter(terms.iter().map(|&term| kept[term])), self.vectors.rb());
+            let old =
+                filled(threads, (rows.len(), terms.len()), |i, j| vectors[(rows.start + i, columns[j])]);
+            old.map(|old| (rows, terms, old))
         });
+        let sides = [top?, bottom?];
         let mut all = Vec::from_iter(self.vectors.rb_mut().col_iter_mut().map(Some));
         let mut columns = Vec::from_iter(kept.iter().filter_map(|&at| all[at].take()));
         in_chunks(threads, &mut columns, ROOTS, &|first, columns: &mut [ColMut<'_, T>]| {
@@ -204,6 +206,9 @@ fn join<T: Scalar>(
         }
     }
 
+    if kept.is_empty() {
+        return Ok(());
+    }
     let of_kept = |all: &[f64], unit: f64| kept.iter().map(|&at| all[at] / unit).collect();
     let z = of_kept(&z, if row.is_some() { scale } else { scale.sqrt() });
     let secular = Secular { diagonal: of_kept(values, scale), z, is_squared: row.is_some() };

@@ -17,6 +17,8 @@ mod sharing;
 mod small;
 mod spectra;
 
+use std::cmp::Ordering;
+
 use faer::{Mat, MatMut};
 use fusor_core::ir::FactorJob;
 use num_complex::Complex64;
@@ -83,7 +85,11 @@ impl Problem {
         outputs: &mut [&mut [f32]],
     ) -> bool {
         // The bits of sizes are in their order, with NaN last.
-        let greatest = f32::from_bits(matrix.iter().fold(0, |most, x| x.abs().to_bits().max(most)));
+        let of_row = |row: usize| {
+            matrix[row * self.columns..][..self.columns].iter().fold(0, |most, x| x.abs().to_bits().max(most))
+        };
+        let greatest =
+            f32::from_bits(sharing::greatest(threads, self.rows, &|row| of_row(row).into()) as u32);
         (1e-12..1e12).contains(&greatest) && self.run_in::<f32, f32>(threads, matrix, sides, outputs).is_ok()
     }
 
@@ -95,13 +101,13 @@ impl Problem {
         sides: &[Part],
         outputs: &mut [&mut [Part]],
     ) -> Result<(), MatrixFault> {
-        let load = |elements: &[Part], columns| {
-            let (given, mut loaded) =
-                (bytemuck::cast_slice::<_, T>(elements), Mat::zeros(self.rows, columns));
-            sharing::each_block(threads, (loaded.as_mut(), panels::WIDTH), &|first, mut block| {
-                by_tiles(block.shape(), |i, j| block[(i, j)] = given[i * columns + first + j]);
-            });
-            loaded
+        let load = |elements: &[Part], columns: usize, job: Option<FactorJob>| {
+            let given = bytemuck::cast_slice::<_, T>(elements);
+            sharing::filled(threads, (self.rows, columns), |i, j| match job {
+                Some(FactorJob::Eigh { .. }) => hermitian(|i, j| given[i * columns + j], i, j),
+                Some(FactorJob::SolveTriangular { is_lower }) if i != j && is_lower == (i < j) => T::of(0.0),
+                _ => given[i * columns + j],
+            })
         };
         // It needs no copy.
         if self.job == FactorJob::Cholesky {
@@ -112,16 +118,13 @@ impl Problem {
                 bytemuck::cast_slice_mut(outputs[0]),
             );
         }
-        let (mut a, b) = (load(matrix, self.columns), load(sides, self.sides));
-        match self.job {
-            FactorJob::Eigh { .. } => mirror_lower_triangle(&mut a),
-            FactorJob::SolveTriangular { is_lower } => clear_other_triangle(&mut a, is_lower),
-            _ => {}
-        }
-        if !self.job.propagates_nan() && any(&a, |x| !x.is_finite()) {
+        let (a, b) = (load(matrix, self.columns, Some(self.job))?, load(sides, self.sides, None)?);
+        // Single precision is tried only on finite numbers.
+        let is_finite = T::IS_SINGLE || !any(threads, &a, |x| !x.is_finite());
+        if !is_finite && !self.job.propagates_nan() {
             return Err(MatrixFault::NotFinite);
         }
-        if self.job.propagates_nan() && any(&a, T::is_nan) {
+        if !is_finite && any(threads, &a, T::is_nan) {
             outputs.iter_mut().for_each(|output| {
                 bytemuck::cast_slice_mut(output).fill(T::of_complex(Complex64::new(f64::NAN, f64::NAN)))
             });
@@ -155,7 +158,7 @@ impl Problem {
             let (rows, columns) = result.shape();
             let transposed =
                 MatMut::from_column_major_slice_mut(&mut output[..rows * columns], columns, rows);
-            sharing::each_block(threads, (transposed, panels::WIDTH), &|first, mut block| {
+            sharing::each_block(threads, (transposed, sharing::BAND), &|first, mut block| {
                 by_tiles((block.ncols(), columns), |i, j| block[(j, i)] = result[(first + i, j)]);
             });
         }
@@ -174,8 +177,9 @@ fn by_tiles((rows, columns): (usize, usize), mut visit: impl FnMut(usize, usize)
     }
 }
 
-fn any<T: Scalar>(a: &Mat<T>, test: impl Fn(T) -> bool) -> bool {
-    (0..a.ncols()).any(|column| a.col_as_slice(column).iter().any(|&x| test(x)))
+fn any<T: Scalar>(threads: Threads<'_>, a: &Mat<T>, test: impl Fn(T) -> bool + Sync) -> bool {
+    let in_column = |column: usize| a.col_as_slice(column).iter().fold(false, |found, &x| found | test(x));
+    sharing::greatest(threads, a.ncols(), &|column| in_column(column).into()) > 0
 }
 
 /// A matrix of these elements. Taking the function by reference compiles faer's loop once.
@@ -188,19 +192,11 @@ fn row<T: Scalar>(values: &[f64]) -> Mat<T> {
     matrix(1, values.len(), &|_, column| T::of(values[column]))
 }
 
-/// Makes `a` the Hermitian matrix that its lower triangle stands for.
-fn mirror_lower_triangle<T: Scalar>(a: &mut Mat<T>) {
-    (0..a.ncols()).for_each(|k| a[(k, k)] = T::of(a[(k, k)].real()));
-    by_tiles(a.shape(), |i, j| {
-        if i < j {
-            a[(i, j)] = a[(j, i)].conj()
-        }
-    });
-}
-
-fn clear_other_triangle<T: Scalar>(a: &mut Mat<T>, is_lower: bool) {
-    for column in 0..a.ncols() {
-        let elements = a.col_as_slice_mut(column);
-        if is_lower { &mut elements[..column] } else { &mut elements[column + 1..] }.fill(T::of(0.0));
+/// An element of the Hermitian matrix that a `lower` triangle stands for.
+fn hermitian<T: Scalar>(lower: impl Fn(usize, usize) -> T, i: usize, j: usize) -> T {
+    match i.cmp(&j) {
+        Ordering::Less => lower(j, i).conj(),
+        Ordering::Equal => T::of(lower(i, j).real()),
+        Ordering::Greater => lower(i, j),
     }
 }

@@ -7,7 +7,7 @@ use faer::{Accum, Mat, MatRef, Par, Side};
 use num_complex::Complex64;
 
 use crate::reflections::Reflections;
-use crate::sharing::{Threads, each_block};
+use crate::sharing::{ALONE, BAND, Threads, each_block, greatest};
 use crate::{MatrixFault, Scalar, any, matrix, panels, row, spectra};
 
 /// Whether threads share a matrix of this shape. Any other is left whole to faer.
@@ -58,14 +58,15 @@ fn qr_alone<T: Scalar>(a: &Mat<T>, is_complete: bool) -> Vec<Mat<T>> {
 
 /// Divides `a` by a power of two near its largest element, and returns that. The iterations square
 /// elements, and compare them with absolute thresholds.
-pub fn normalise<T: Scalar>(a: &mut Mat<T>) -> f64 {
-    let elements = (0..a.ncols()).flat_map(|column| a.col_as_slice(column));
+pub fn normalise<T: Scalar>(threads: Threads<'_>, a: &mut Mat<T>) -> f64 {
+    // The bits of sizes are in their order.
+    let bits = |x: &T| x.real().abs().to_bits().max(x.imaginary().abs().to_bits());
     let largest =
-        elements.fold(f64::MIN_POSITIVE, |largest, x| largest.max(x.real().abs()).max(x.imaginary().abs()));
-    let scale = f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
-    for column in 0..a.ncols() {
-        a.col_as_slice_mut(column).iter_mut().for_each(|x| *x = x.scaled(scale.recip()));
-    }
+        greatest(threads, a.ncols(), &|column| a.col_as_slice(column).iter().map(bits).fold(0, u64::max));
+    let scale = f64::from_bits(largest & f64::INFINITY.to_bits()).max(f64::MIN_POSITIVE);
+    each_block(threads, (a.as_mut(), BAND), &|_, own| {
+        own.col_iter_mut().for_each(|column| column.iter_mut().for_each(|x| *x = x.scaled(scale.recip())));
+    });
     scale
 }
 
@@ -105,7 +106,7 @@ impl<T: Scalar> Svd<T> {
     }
 
     pub fn alone(mut a: Mat<T>, is_complete: bool) -> Result<Self, MatrixFault> {
-        let scale = normalise(&mut a);
+        let scale = normalise(ALONE, &mut a);
         let svd = if is_complete { a.svd() } else { a.thin_svd() }.map_err(|_| MatrixFault::NoConvergence)?;
         let values = svd.S().column_vector().iter().map(|value| value.real() * scale).collect();
         Ok(Self { u: svd.U().to_owned(), values, v: svd.V().to_owned() })
@@ -133,7 +134,7 @@ pub fn singular_values<T: Scalar>(
     mut a: Mat<T>,
     tolerance: f64,
 ) -> Result<Vec<Mat<T>>, MatrixFault> {
-    let scale = normalise(&mut a);
+    let scale = normalise(threads, &mut a);
     let values = match is_shared(a.shape()) {
         true => spectra::svd(threads, a, None)?.values,
         false => {
@@ -183,7 +184,7 @@ pub fn eigh<T: Scalar>(
 
 /// It reads the lower triangle.
 pub fn eigh_alone<T: Scalar>(mut a: Mat<T>, has_vectors: bool) -> Result<(Vec<f64>, Mat<T>), MatrixFault> {
-    let scale = normalise(&mut a);
+    let scale = normalise(ALONE, &mut a);
     if !has_vectors {
         let values = a.self_adjoint_eigenvalues(Side::Lower).map_err(|_| MatrixFault::NoConvergence)?;
         return Ok((values.into_iter().map(|value| value.into() * scale).collect(), Mat::new()));
@@ -194,9 +195,10 @@ pub fn eigh_alone<T: Scalar>(mut a: Mat<T>, has_vectors: bool) -> Result<(Vec<f6
 
 /// A real matrix takes the real method, whose pairs are exactly conjugate and whose real values are exactly real.
 pub fn eig<T: Scalar>(mut a: Mat<T>, has_vectors: bool) -> Result<Vec<Mat<T>>, MatrixFault> {
-    let (scale, n) = (normalise(&mut a), a.nrows());
+    let (scale, n) = (normalise(ALONE, &mut a), a.nrows());
     let whole = || matrix(n, n, &|i, j| Complex64::new(a[(i, j)].real(), a[(i, j)].imaginary()));
-    let (real, is_real) = (matrix::<f64>(n, n, &|i, j| a[(i, j)].real()), !any(&a, |x| x.imaginary() != 0.0));
+    let (real, is_real) =
+        (matrix::<f64>(n, n, &|i, j| a[(i, j)].real()), !any(ALONE, &a, |x| x.imaginary() != 0.0));
     let scaled = |values: &[Complex64]| matrix(1, n, &|_, j| T::of_complex(values[j] * scale));
     if !has_vectors {
         let values = if is_real { real.eigenvalues() } else { whole().eigenvalues() };

@@ -16,6 +16,11 @@ use crate::sharing::{Threads, each_block};
 /// The columns of a block: enough for a product to run near its best speed.
 pub const WIDTH: usize = 128;
 
+/// One thread factors each block while the others wait for it, unless there is much to update. So a smaller matrix has narrower ones.
+fn width_for(columns: usize) -> usize {
+    if (WIDTH..=4096).contains(&columns) { WIDTH / 2 } else { WIDTH }
+}
+
 /// Takes a finished block's effect off a later one. Both start at the finished one's diagonal, and the later is so many columns on.
 type Update<'a, T, F> = &'a (dyn Fn(MatRef<'_, T>, &F, usize, MatMut<'_, T>) + Sync);
 
@@ -60,6 +65,7 @@ impl Moves {
 
 /// Leaves both factors in `a`. Gives each row's place in the matrix, and the number of exchanges.
 pub fn lu<T: Scalar>(threads: Threads<'_>, mut a: MatMut<'_, T>) -> (Vec<usize>, usize) {
+    let width = width_for(a.ncols());
     let factor = |block: MatMut<'_, T>| {
         let (rows, columns) = block.shape();
         let (mut order, mut inverse) = (vec![0; rows], vec![0; rows]);
@@ -80,21 +86,21 @@ pub fn lu<T: Scalar>(threads: Threads<'_>, mut a: MatMut<'_, T>) -> (Vec<usize>,
     };
     let update = |done: MatRef<'_, T>, moves: &Moves, _, mut block: MatMut<'_, T>| {
         moves.apply(block.rb_mut());
-        let height = done.nrows().min(WIDTH);
+        let height = done.nrows().min(width);
         let ((diagonal, below), (mut top, rest)) =
             (done.subcols(0, height).split_at_row(height), block.split_at_row_mut(height));
         solve_unit_lower_triangular_in_place(diagonal, top.rb_mut(), Par::Seq);
         matmul(rest, Accum::Add, below, top.rb(), T::of(-1.0), Par::Seq);
     };
-    let all = sweep(threads, (a.rb_mut(), WIDTH), &factor, &update).expect("every matrix has one");
+    let all = sweep(threads, (a.rb_mut(), width), &factor, &update).expect("every matrix has one");
     let mut order = Vec::from_iter(0..a.nrows());
-    for (start, moves) in (0..).step_by(WIDTH).zip(&all) {
+    for (start, moves) in (0..).step_by(width).zip(&all) {
         let moved = Vec::from_iter(moves.0.iter().map(|&(to, from)| (start + to, order[start + from])));
         moved.into_iter().for_each(|(to, row)| order[to] = row);
     }
     // Each block of the lower factor follows the exchanges that came after it.
-    each_block(threads, (a, WIDTH), &|first, mut block| {
-        let later = (0..).step_by(WIDTH).zip(&all).skip(first / WIDTH + 1);
+    each_block(threads, (a, width), &|first, mut block| {
+        let later = (0..).step_by(width).zip(&all).skip(first / width + 1);
         later.for_each(|(start, moves)| moves.apply(block.rb_mut().get_mut(start.., ..)));
     });
     (order, all.iter().map(|moves| moves.1).sum())
@@ -121,7 +127,8 @@ pub fn cholesky<T: Scalar>(threads: Threads<'_>, a: MatMut<'_, T>) -> Option<()>
         let across = done.subrows(first, block.ncols()).adjoint();
         matmul(block.get_mut(first.., ..), Accum::Add, done.get(first.., ..), across, T::of(-1.0), Par::Seq);
     };
-    sweep(threads, (a, WIDTH), &factor, &update).map(drop)
+    let width = width_for(a.ncols());
+    sweep(threads, (a, width), &factor, &update).map(drop)
 }
 
 #[cfg(test)]

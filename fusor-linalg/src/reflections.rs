@@ -76,7 +76,9 @@ impl<T: Scalar> Reflections<T> {
     pub fn new(threads: Threads<'_>, stored: MatRef<'_, T>, taus: &[T]) -> Result<Self, MatrixFault> {
         let mut blocks = Vec::from_iter(taus.chunks(WIDTH).map(|taus| (taus, None)));
         in_chunks(threads, &mut blocks, 1, &|at, own| {
-            own[0].1 = Some(Block::new(stored.get(at * WIDTH.., at * WIDTH..), own[0].0));
+            for (taus, block) in own {
+                *block = Some(Block::new(stored.get(at * WIDTH.., at * WIDTH..), taus));
+            }
         })?;
         Ok(Self(blocks.into_iter().filter_map(|(_, block)| block).collect()))
     }

@@ -8,8 +8,8 @@ use faer::reborrow::Reborrow;
 use crate::bands::{self, Band};
 use crate::orthogonal::{Svd, adjoint, normalise, upper_triangle};
 use crate::reflections::Reflections;
-use crate::sharing::{Threads, each_block};
-use crate::{MatrixFault, Scalar, halves, panels};
+use crate::sharing::{Threads, filled};
+use crate::{MatrixFault, Scalar, halves};
 
 /// The values in rising order, and their vectors if they are wanted.
 pub fn eigh<T: Scalar>(
@@ -17,14 +17,14 @@ pub fn eigh<T: Scalar>(
     mut a: Mat<T>,
     has_vectors: bool,
 ) -> Result<(Vec<f64>, Mat<T>), MatrixFault> {
-    let (scale, len) = (normalise(&mut a), a.nrows());
+    let (scale, len) = (normalise(threads, &mut a), a.nrows());
     let Band { mut diagonal, beside, left, .. } = bands::tridiagonal(threads, a.as_mut());
-    let mut real = Mat::<T::Part>::zeros(len, len);
+    let mut real = zeros(threads, len)?;
     halves::tridiagonal(threads, &mut diagonal, &beside, real.as_mut())?;
     let order = rising(&diagonal);
     let mut vectors = Mat::new();
     if has_vectors {
-        vectors = extended(threads, real, &order, [len; 2]);
+        vectors = extended(threads, real, &order, (len, len))?;
         Reflections::new(threads, a.get(1.., ..), &left)?.apply(threads, vectors.get_mut(1.., ..));
     }
     Ok((order.iter().map(|&at| diagonal[at] * scale).collect(), vectors))
@@ -42,24 +42,28 @@ pub fn svd<T: Scalar>(
         return svd(threads, a, is_complete).map(|Svd { u, values, v }| Svd { u: v, values, v: u });
     }
     // A tall matrix is first made square, which takes products of matrices alone.
-    let (scale, mut squaring) = (normalise(&mut a), None);
+    let (scale, mut squaring) = (normalise(threads, &mut a), None);
     if 2 * rows > 3 * len {
         squaring = Some(Reflections::of_qr(threads, a.as_mut())?);
         a = upper_triangle(a.as_ref(), len);
     }
     let Band { mut diagonal, beside, left, right } = bands::bidiagonal(threads, a.as_mut());
-    let [mut real_u, mut real_v] = [(); 2].map(|()| Mat::<T::Part>::zeros(len, len));
+    let (mut real_u, mut real_v) = (zeros(threads, len)?, zeros(threads, len)?);
     halves::bidiagonal(threads, &mut diagonal, &beside, [real_u.as_mut(), real_v.as_mut()])?;
     let order = Vec::from_iter(rising(&diagonal).into_iter().rev());
     let values = order.iter().map(|&at| diagonal[at] * scale).collect();
     let Some(is_complete) = is_complete else { return Ok(Svd { u: Mat::new(), values, v: Mat::new() }) };
 
-    let mut v = extended(threads, real_v, &order, [len; 2]);
+    let mut v = extended(threads, real_v, &order, (len, len))?;
     Reflections::new(threads, a.get(.., 1..).transpose(), &right)?.apply(threads, v.get_mut(1.., ..));
-    let mut u = extended(threads, real_u, &order, [rows, if is_complete { rows } else { len }]);
+    let mut u = extended(threads, real_u, &order, (rows, if is_complete { rows } else { len }))?;
     Reflections::new(threads, a.rb(), &left)?.apply(threads, u.as_mut());
     squaring.into_iter().for_each(|own| own.apply(threads, u.as_mut()));
     Ok(Svd { u, values, v })
+}
+
+fn zeros<T: Scalar>(threads: Threads<'_>, len: usize) -> Result<Mat<T>, MatrixFault> {
+    filled(threads, (len, len), |_, _| T::of(0.0))
 }
 
 fn rising(values: &[f64]) -> Vec<usize> {
@@ -73,20 +77,11 @@ fn extended<T: Scalar>(
     threads: Threads<'_>,
     real: Mat<T::Part>,
     order: &[usize],
-    [rows, columns]: [usize; 2],
-) -> Mat<T> {
-    let mut whole = Mat::zeros(rows, columns);
-    each_block(threads, (whole.as_mut(), panels::WIDTH), &|first, block| {
-        for (mut column, at) in block.col_iter_mut().zip(first..) {
-            match order.get(at) {
-                Some(&from) => {
-                    column.iter_mut().zip(real.col_as_slice(from)).for_each(|(to, x)| *to = T::of(x.real()))
-                }
-                None => column[at] = T::of(1.0),
-            }
-        }
-    });
-    whole
+    shape: (usize, usize),
+) -> Result<Mat<T>, MatrixFault> {
+    filled(threads, shape, |i, j| {
+        T::of(if i.max(j) < order.len() { real[(i, order[j])].real() } else { f64::from(i == j) })
+    })
 }
 
 #[cfg(test)]
@@ -96,8 +91,7 @@ mod tests {
 
     use super::*;
     use crate::matrix;
-
-    const FORWARDS: Threads<'_> = &|count, work| (0..count).for_each(work);
+    use crate::sharing::ALONE;
 
     fn noise(i: usize, j: usize) -> f64 {
         ((i * 7919 + j * 104_729 + i * j) as f64).sin()
@@ -152,15 +146,15 @@ mod tests {
     }
 
     fn awkward_matrices_are_rebuilt<T: Scalar>() {
-        for (number, mut a) in awkward::<T>(105, 105).into_iter().enumerate() {
-            crate::mirror_lower_triangle(&mut a);
-            let (values, vectors) = eigh(FORWARDS, a.clone(), true).unwrap();
+        for (number, a) in awkward::<T>(105, 105).into_iter().enumerate() {
+            let a = matrix(105, 105, &|i, j| crate::hermitian(|i, j| a[(i, j)], i, j));
+            let (values, vectors) = eigh(ALONE, a.clone(), true).unwrap();
             assert!(values.is_sorted());
             check(&format!("eigh of {number}"), &a, &vectors, &values, &vectors);
         }
         for (rows, columns, is_complete) in [(105, 105, false), (70, 51, true), (66, 140, true)] {
             for (number, a) in awkward::<T>(rows, columns).into_iter().enumerate() {
-                let Svd { u, values, v } = svd(FORWARDS, a.clone(), Some(is_complete)).unwrap();
+                let Svd { u, values, v } = svd(ALONE, a.clone(), Some(is_complete)).unwrap();
                 assert!(values.iter().rev().is_sorted() && values[values.len() - 1] >= 0.0);
                 check(&format!("svd of {number}, {rows} × {columns}"), &a, &u, &values, &v);
             }
@@ -185,6 +179,6 @@ mod tests {
             let Svd { u, values, v } = svd(threads, a.clone(), Some(false)).unwrap();
             (u, values, v, eigh(threads, a.clone(), true).unwrap())
         };
-        assert!(factors(FORWARDS) == factors(&|count, work| (0..count).rev().for_each(work)));
+        assert!(factors(ALONE) == factors(&|count, work| (0..count).rev().for_each(work)));
     }
 }
