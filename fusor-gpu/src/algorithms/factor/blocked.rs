@@ -7,11 +7,10 @@ use fusor_core::ir::Matmul;
 
 use super::Job;
 use super::panels::{PANEL, Triangle};
-use super::small::{SMALL, cholesky};
-use super::team::{Team, Teams};
+use super::strips::{STRIP, StripPart};
 use super::view::View;
 use crate::algorithms::matmul;
-use crate::{BufferSlot, GpuWork, LaunchList};
+use crate::{BufferSlot, LaunchList};
 
 /// Where to cut `len`, which is more than one `unit`.
 fn half(len: usize, unit: usize) -> usize {
@@ -58,31 +57,27 @@ impl Job<'_> {
         self.solve(factor.block(second.clone(), second.clone()), triangle, sides.rows(second))
     }
 
-    /// Factors the columns of `a`, which starts on the diagonal. What is above that becomes arbitrary.
+    /// What is above the diagonal becomes arbitrary.
     pub fn cholesky(&mut self, a: View) -> Result<()> {
+        self.cholesky_below(a)?;
+        self.cholesky_strips(a, StripPart::Diagonals)
+    }
+
+    /// Factors the columns of `a`, which starts on the diagonal, but for the blocks along that. Nothing later reads those.
+    fn cholesky_below(&mut self, a: View) -> Result<()> {
         let [rows, width] = a.extents;
-        if width <= SMALL {
-            let (diagonal, count) = (a.rows(0..width), self.count);
-            let teams = Teams::new(self.capabilities, self.ty, SMALL, [width; 2])
-                .expect("the caller has tried the widest");
-            let work = GpuWork::instructions(teams.count * width.pow(3), self.ty);
-            self.kernel(
-                "factor a diagonal block",
-                [count.div_ceil(teams.count), teams.threads()],
-                work,
-                |draft, group| cholesky(Team::new(draft, teams, group, count), diagonal, diagonal),
-            )?;
-            return self.substitute(diagonal, Triangle::Lower, a.rows(width..rows).transposed());
+        if width <= STRIP {
+            return if rows > width { self.cholesky_strips(a, StripPart::Below) } else { Ok(()) };
         }
-        let middle = half(width, SMALL);
-        self.cholesky(a.columns(0..middle))?;
+        let middle = half(width, STRIP);
+        self.cholesky_below(a.columns(0..middle))?;
         let rest = a.block(middle..rows, middle..width);
         self.subtract(
             rest,
             a.block(middle..rows, 0..middle),
             a.block(middle..width, 0..middle).transposed(),
         )?;
-        self.cholesky(rest)
+        self.cholesky_below(rest)
     }
 
     /// Makes a tall matrix upper triangular, and `q`, which starts as the first columns of an identity, the other factor.

@@ -6,7 +6,7 @@ use fusor_core::ir::{DType, FactorJob, RegisterType};
 use super::elimination::{determinant, is_sound_pivot, is_sound_root};
 use super::panels::Triangle;
 use super::small::{SMALL, triangle};
-use super::team::Teams;
+use super::strips::STRIP;
 use super::view::View;
 use super::{Job, admitted, doubt_unless, is_ordinary};
 use crate::draft::KernelDraft;
@@ -46,7 +46,7 @@ pub(super) fn add(
     use FactorJob::*;
     let (m, n, kind, results) = (job.rows, job.columns, job.kind(), job.results());
     let widths = match kind {
-        _ if m.max(n) > MOST_ROWS || Teams::new(job.capabilities, job.ty, SMALL, [SMALL; 2]).is_none() => {
+        _ if m.max(n) > MOST_ROWS || job.substituted() < 2 * STRIP => {
             return Ok(None);
         }
         Solve | SolveTriangular { .. } | Inverse => [results[0].extents[1], 0, 0],

@@ -12,6 +12,7 @@ mod large;
 mod panels;
 mod rotations;
 mod small;
+mod strips;
 mod team;
 mod view;
 

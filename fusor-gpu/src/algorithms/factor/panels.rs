@@ -46,20 +46,30 @@ impl Job<'_> {
                 (k.thread().cast(draft.index), a.extents, draft.size(draft.index, first));
             let (sizes, places) = (k.shared(ty, threads + PANEL), k.shared(draft.index, threads + PANEL));
             let (upper, top) = (k.shared(ty, PANEL * PANEL), k.shared(ty, PANEL));
+            // A column is divided by its pivot on the next one's way down the rows, which spares a wait for memory.
+            let divided = |row, column| {
+                let share = a.get(row, column).quotient(upper.load(thread.like(column) * (PANEL + 1)));
+                a.set(row, column, share);
+                share
+            };
             k.for_range_rolled(width, |step| {
-                let above = Vec::from_iter((0..PANEL).map(|at| {
-                    k.guarded(step.gt(at), k.constant(ty, 0), || upper.skip(at * PANEL).load(step))
-                }));
+                let (zero, last) = (k.constant(ty, 0), step.max(1) - 1);
+                let above = Vec::from_iter(
+                    (0..PANEL - 2)
+                        .map(|at| k.guarded(last.gt(at), zero, || upper.skip(at * PANEL).load(step))),
+                );
+                let last_above = k.guarded(step.gt(0), zero, || upper.load(last * PANEL + step));
                 let (size, place) = (k.var(k.constant(ty, -1)), k.var(step));
                 k.for_range(thread, rows, threads, |row| {
                     k.when(row.ge(step), || {
                         let left = Vec::from_iter(
-                            (0..PANEL).map(|at| k.guarded(step.gt(at), k.constant(ty, 0), || a.get(row, at))),
+                            (0..PANEL - 2).map(|at| k.guarded(last.gt(at), zero, || a.get(row, at))),
                         );
-                        let value = left
-                            .iter()
-                            .zip(&above)
-                            .fold(a.get(row, step), |value, (&left, &above)| (-left).mul_add(above, value));
+                        let (own, last_left) =
+                            (a.get(row, step), k.guarded(step.gt(0), zero, || divided(row, last)));
+                        let terms =
+                            left.into_iter().zip(above.iter().copied()).chain([(last_left, last_above)]);
+                        let value = terms.fold(own, |value, (left, above)| (-left).mul_add(above, value));
                         a.set(row, step, value);
                         let [new_size, new_place] = best([size.get(), place.get()], [value.abs(), row]);
                         size.set(new_size);
@@ -100,11 +110,8 @@ impl Job<'_> {
                     a.set(step, thread, value.get());
                 });
                 k.memory_barrier();
-                let pivot = upper.load(step * (PANEL + 1));
-                k.for_range(thread, rows, threads, |row| {
-                    k.when(row.gt(step), || a.set(row, step, a.get(row, step).quotient(pivot)))
-                });
             });
+            k.for_range(thread, rows, threads, |row| k.when(row.ge(width), || _ = divided(row, width - 1)));
         })
     }
 

@@ -107,7 +107,7 @@ pub(super) fn triangle<'k>(both: Val<'k>, [row, column]: [Val<'k>; 2], is_lower:
 }
 
 /// `matrices` and `factors` may be the same.
-pub(super) fn cholesky(team: Team<'_>, matrices: View, factors: View) {
+fn cholesky(team: Team<'_>, matrices: View, factors: View) {
     team.load(matrices, 0, mirrored);
     team.cholesky(matrices.extents[0]);
     team.store(factors, |team, [row, column]| row.ge(column).select(team.get(row, column), 0));
