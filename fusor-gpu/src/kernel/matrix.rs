@@ -14,8 +14,13 @@ use crate::Dialect;
 pub const MATRIX_SIDE: usize = 16;
 /// The threads that share one.
 pub const MATRIX_LANES: usize = 32;
-/// The words of a row of sums in shared memory, and of a row of factors. The spare ones spread rows over the banks.
-const PITCHES: [usize; 2] = [24, 12];
+/// The words of a row of a factor in shared memory. The spare ones spread rows over the banks.
+const FACTOR_PITCH: usize = 12;
+
+/// Likewise of a row of sums. Many subgroups have no room for the best spread.
+fn sums_pitch(threads: usize) -> usize {
+    if threads > 4 * MATRIX_LANES { 20 } else { 24 }
+}
 
 /// Which factor of a product a matrix is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +43,9 @@ pub(super) enum MatrixOp {
     /// Adds the product of its operands to its results.
     MultiplyAdd(DType),
     /// Stores WGSL's sums.
-    Store,
+    Store {
+        pitch: usize,
+    },
     /// Waits for the subgroup's writes to shared memory.
     Wait,
     /// Starts to copy 16 bytes from a buffer to shared memory.
@@ -65,12 +72,14 @@ pub struct TensorCores<'k> {
 }
 
 impl<'k> TensorCores<'k> {
-    /// The shared bytes that it may take for each subgroup.
-    pub const SHARED_BYTES: usize = 4 * MATRIX_SIDE * (PITCHES[0] + PITCHES[1]);
+    /// The shared bytes through which WGSL passes the sums of so many threads.
+    pub fn staging_bytes(threads: usize) -> usize {
+        4 * threads / MATRIX_LANES * MATRIX_SIDE * sums_pitch(threads)
+    }
 
     /// For factors of this `dtype`.
     pub fn new(k: &'k SourceBuilder, dtype: DType) -> Self {
-        let sums = k.is_wgsl().then(|| Self::room(k, RegisterType::F32, PITCHES[0]));
+        let sums = k.is_wgsl().then(|| Self::room(k, RegisterType::F32, sums_pitch(k.threads() as usize)));
         Self { k, dtype, sums, factors: Default::default() }
     }
 
@@ -127,7 +136,7 @@ impl<'k> TensorCores<'k> {
             return MatrixFactor(pairs.into());
         }
         let (shared, pitch) =
-            (*self.factors.get_or_init(|| Self::room(self.k, RegisterType::U32, PITCHES[1])), PITCHES[1]);
+            (*self.factors.get_or_init(|| Self::room(self.k, RegisterType::U32, FACTOR_PITCH)), FACTOR_PITCH);
         let ([row, column], start) = (self.corner(), self.k.thread() / MATRIX_LANES * (MATRIX_SIDE * pitch));
         self.step(MatrixOp::Wait, 0, &[], &[]);
         for ([down, across], &pair) in Self::PAIRS.into_iter().zip(pairs) {
@@ -165,13 +174,13 @@ impl<'k> TensorCores<'k> {
     /// The eight sums that this lane owns, pair by pair.
     fn owned(&self, sums: &MatrixSums<'k>) -> Vec<Val<'k>> {
         let Some(shared) = self.sums else { return sums.0.iter().map(|sum| sum.get()).collect() };
-        let ([row, column], start) =
-            (self.corner(), self.k.thread() / MATRIX_LANES * (MATRIX_SIDE * PITCHES[0]));
+        let pitch = sums_pitch(self.k.threads() as usize);
+        let ([row, column], start) = (self.corner(), self.k.thread() / MATRIX_LANES * (MATRIX_SIDE * pitch));
         self.step(MatrixOp::Wait, 0, &[], &[]);
-        self.step(MatrixOp::Store, 0, &[sums.0[0].0], &[shared.address(start)]);
+        self.step(MatrixOp::Store { pitch }, 0, &[sums.0[0].0], &[shared.address(start)]);
         self.step(MatrixOp::Wait, 0, &[], &[]);
         let pair = |[down, across]: [usize; 2]| {
-            shared.skip(down * PITCHES[0] + across).load_vector(start + row * PITCHES[0] + column, 2)
+            shared.skip(down * pitch + across).load_vector(start + row * pitch + column, 2)
         };
         Self::PAIRS.into_iter().flat_map(pair).collect()
     }
@@ -255,7 +264,9 @@ impl MatrixOp {
                 listed("+f", results),
                 listed("r", operands)
             ),
-            Self::Store => format!("coopStoreT({}, &{}, {}u);", operands[0], elements[0], PITCHES[0] / width),
+            Self::Store { pitch } => {
+                format!("coopStoreT({}, &{}, {}u);", operands[0], elements[0], pitch / width)
+            }
             Self::Wait => "subgroupBarrier();".into(),
             Self::StartCopy => {
                 format!(

@@ -3,6 +3,7 @@
 //! For the row sums of a contiguous matrix, neighbouring threads take neighbouring elements of one row. For
 //! its column sums they take neighbouring sums. Either way they read adjacent memory.
 
+use fusor_core::ir::RowOp;
 use smallvec::smallvec;
 
 use super::bands::SCRATCH_WORDS;
@@ -23,6 +24,8 @@ const SHORT_LOOP: usize = 12;
 const UNROLLED_WORK: usize = 1536;
 /// The instructions of an element from which a map takes noticeably long to compile.
 const LONG_MAP: usize = 64;
+/// With this many gathers, one element keeps enough loads in flight for a thread.
+const MANY_GATHERS: usize = 8;
 /// The longest row that one thread takes with constant coordinates.
 const SHORT_ROW: usize = 4;
 
@@ -138,8 +141,14 @@ impl Chooser<'_> {
 
     /// Whether vectors would only lengthen a long map: it has too few elements to fill the device with them.
     fn is_better_scalar(&self) -> bool {
-        let has_bytes = self.traffic.streams.iter().any(|stream| stream.is_store && stream.size < 4);
-        self.columns == 1 && self.traffic.work > LONG_MAP && self.rows < self.machine.resident && !has_bytes
+        self.columns == 1
+            && self.traffic.work > LONG_MAP
+            && self.rows < self.machine.resident
+            && !self.stores_bytes()
+    }
+
+    fn stores_bytes(&self) -> bool {
+        self.traffic.streams.iter().any(|stream| stream.is_store && stream.size < 4)
     }
 
     /// The elements in 16 bytes.
@@ -179,6 +188,12 @@ impl Chooser<'_> {
             if traffic.extent(&[fast]) >= 128 && traffic.rereads() {
                 return ThreadLayout::of(self.stencil(fast, &without(axes, &[fast]), role, threads));
             }
+        }
+        // Neighbouring elements mostly gather from the same lines of memory, so neighbouring threads should take them.
+        let gathers =
+            traffic.program.body.iter().filter(|line| matches!(line.op, RowOp::Load { index: Some(_), .. }));
+        if gathers.count() >= MANY_GATHERS && !self.stores_bytes() {
+            return ThreadLayout::of(smallvec![self.dim(axes, role, threads, 1, 1)]);
         }
         let vector = if self.is_better_scalar() { 1 } else { self.vector(axes) };
         let unroll = self.unroll((depth * self.quad() / vector).min(16), vector);

@@ -1,7 +1,7 @@
 //! The general matrix product, in tiles held in registers.
 //!
 //! A workgroup owns a tile of the result, say 128 × 128, and goes along the contracted axis in [slabs](super::slab). Each thread
-//! multiplies for one or more 4 × 4 blocks of it. With tensor cores, each subgroup does so for a quarter of the tile.
+//! multiplies for one or more 4 × 4 blocks of it. With tensor cores, each subgroup does so for its share of the tile.
 
 use fusor_core::Result;
 use fusor_core::ir::{Contraction, ProductSink, ProductSource, RegisterType, Storage};
@@ -9,7 +9,7 @@ use fusor_core::ir::{Contraction, ProductSink, ProductSource, RegisterType, Stor
 use super::ends::{Destination, Ending, OwnedSums};
 use super::slab::Slabs;
 use super::source::Source;
-use super::tiling::{BLOCK, SUBGROUPS, Tiling};
+use super::tiling::{BLOCK, Tiling};
 use super::{matrices, sum_type};
 use crate::draft::KernelDraft;
 use crate::kernel::{MATRIX_LANES, MATRIX_SIDE, Side, SourceBuilder, TensorCores, Val};
@@ -117,13 +117,13 @@ fn by_blocks<'k>(
 ) -> OwnedSums<'k> {
     let k = depths[0].builder();
     // 32 threads that run together cover 4 × 8 blocks, which takes the fewest shared loads.
-    let (across, patch_width) = (tiling.threads_along(1), tiling.threads_along(1).min(8));
-    let patch_height = (32 / patch_width).min(tiling.threads_along(0));
+    let (across, patch_width) = (tiling.workers_along(1), tiling.workers_along(1).min(8));
+    let patch_height = (32 / patch_width).min(tiling.workers_along(0));
     let (patch, lane) = k.thread().div_rem(patch_width * patch_height);
     let ((patch_row, patch_column), (row, column)) =
         (patch.div_rem(across / patch_width), lane.div_rem(patch_width));
     let corner = [(patch_row * patch_height + row) * BLOCK, (patch_column * patch_width + column) * BLOCK];
-    let runs = [0, 1].map(|axis| (BLOCK, tiling.threads_along(axis) * BLOCK));
+    let runs = [0, 1].map(|axis| (BLOCK, tiling.workers_along(axis) * BLOCK));
 
     let zeros = |_| Vec::from_iter((0..tiling.blocks[1] * BLOCK).map(|_| k.var(k.constant(ty, 0))));
     let sums = Vec::from_iter((0..tiling.blocks[0] * BLOCK).map(zeros));
@@ -158,8 +158,8 @@ fn by_tensor_cores<'k>(
     slabs: &[Slabs<'k>; 2],
     depths: [Val<'k>; 2],
 ) -> OwnedSums<'k> {
-    let (down, across) = (depths[0].builder().thread() / MATRIX_LANES).div_rem(SUBGROUPS);
-    let quarter = [down * (tiling.tile[0] / SUBGROUPS), across * (tiling.tile[1] / SUBGROUPS)];
+    let (down, across) = (depths[0].builder().thread() / MATRIX_LANES).div_rem(tiling.workers_along(1));
+    let share = [down * (tiling.blocks[0] * MATRIX_SIDE), across * (tiling.blocks[1] * MATRIX_SIDE)];
     let sums = Vec::from_iter(
         (0..tiling.blocks[0]).map(|_| Vec::from_iter((0..tiling.blocks[1]).map(|_| cores.zeros()))),
     );
@@ -167,14 +167,7 @@ fn by_tensor_cores<'k>(
         for depth in (0..tiling.slabs[0].depth).step_by(MATRIX_SIDE) {
             let [left, right] = [(0, Side::Left), (1, Side::Right)].map(|(axis, side)| {
                 let factor = |block: usize| {
-                    slabs[axis].factor(
-                        cores,
-                        side,
-                        current,
-                        quarter[axis],
-                        [block * MATRIX_SIDE, depth],
-                        true,
-                    )
+                    slabs[axis].factor(cores, side, current, share[axis], [block * MATRIX_SIDE, depth], true)
                 };
                 Vec::from_iter((0..tiling.blocks[axis]).map(factor))
             });
@@ -183,7 +176,7 @@ fn by_tensor_cores<'k>(
             }
         }
     });
-    let corner = [0, 1].map(|axis| quarter[axis] + cores.corner()[axis]);
+    let corner = [0, 1].map(|axis| share[axis] + cores.corner()[axis]);
     OwnedSums {
         corner,
         runs: [(1, 8), (2, 8)],

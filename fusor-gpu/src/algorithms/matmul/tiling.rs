@@ -12,8 +12,6 @@ use crate::{Capabilities, Dialect, GpuWork};
 
 /// The rows and columns of a thread's block, without tensor cores.
 pub(super) const BLOCK: usize = 4;
-/// The subgroups along each side of a tile, with them.
-pub(super) const SUBGROUPS: usize = 2;
 /// With fewer threads than this, a compute unit is no quicker.
 const BUSY_THREADS: usize = 320;
 /// A part has at least this many slabs.
@@ -40,17 +38,18 @@ impl Tiling {
         let Matmul { dtype, m, n, k, .. } = task.product;
         let has_cores = capabilities.has_tensor_cores(dtype) && m.min(n).min(k) >= MATRIX_SIDE;
         let is_large = dtype != DType::F64 && !capabilities.software && m.min(n) > 32;
-        // WGSL cannot limit registers, so a workgroup may have a multiprocessor to itself. Then only a deeper slab hides the wait
-        // for the next one.
-        let runs_alone =
-            capabilities.dialect == Dialect::Wgsl && capabilities.max_shared_bytes >= 48 << 10 && k > 8;
-        let depth = if runs_alone { 16 } else { 8 };
+        // A deeper slab hides the wait for the next one, but takes registers that computed operands need. WGSL cannot limit those
+        // anyway, so there a workgroup may have a multiprocessor to itself.
+        let is_stored = task.sources.iter().all(|own| matches!(own, ProductSource::Stored(_)));
+        let may_be_deep = capabilities.dialect == Dialect::Wgsl || is_stored;
+        let depth = if may_be_deep && capabilities.max_shared_bytes >= 48 << 10 && k > 8 { 16 } else { 8 };
         // Each is a tile, its blocks, the slabs' depth, and its speed.
         let mut options = Vec::new();
         if has_cores {
-            let by_cores = |(tile, speed): ([usize; 2], f64)| {
-                (tile, tile.map(|side| side / SUBGROUPS / MATRIX_SIDE), 32, speed)
-            };
+            let by_cores =
+                |(tile, speed): ([usize; 2], f64)| (tile, tile.map(|side| side / 2 / MATRIX_SIDE), 32, speed);
+            // Eight subgroups keep more loads in flight than four.
+            options.extend(is_stored.then_some(([128, 128], [4, 2], 32, 6.2)));
             options.extend(
                 [([128, 128], 6.0), ([128, 64], 4.5), ([64, 128], 4.5), ([64, 64], 3.0)].map(by_cores),
             );
@@ -85,8 +84,8 @@ impl Tiling {
     }
 
     fn fits(&self, capabilities: &Capabilities, dtype: DType) -> bool {
-        let staged =
-            if self.has_cores() { SUBGROUPS * SUBGROUPS * TensorCores::SHARED_BYTES * 2 / 3 } else { 0 };
+        let stages_sums = self.has_cores() && capabilities.dialect == Dialect::Wgsl;
+        let staged = if stages_sums { TensorCores::staging_bytes(self.threads()) } else { 0 };
         let cells: usize = self.slabs.iter().map(SlabShape::len).sum();
         // Single 16-bit elements wait in a register each.
         let is_light = |own: &SlabShape| !own.is_paired || own.reading.has_vectors || own.lines <= 64;
@@ -150,17 +149,13 @@ impl Tiling {
         super::work(task, rows * columns, rows + columns) + ends.per(task.k)
     }
 
-    /// Without tensor cores, the threads along the rows or along the columns.
-    pub fn threads_along(&self, axis: usize) -> usize {
-        self.tile[axis] / (self.blocks[axis] * BLOCK)
+    /// The threads along the rows or along the columns, or with tensor cores the subgroups.
+    pub fn workers_along(&self, axis: usize) -> usize {
+        self.tile[axis] / (self.blocks[axis] * if self.has_cores() { MATRIX_SIDE } else { BLOCK })
     }
 
     pub fn threads(&self) -> usize {
-        if self.has_cores() {
-            SUBGROUPS * SUBGROUPS * MATRIX_LANES
-        } else {
-            self.threads_along(0) * self.threads_along(1)
-        }
+        self.workers_along(0) * self.workers_along(1) * if self.has_cores() { MATRIX_LANES } else { 1 }
     }
 }
 
