@@ -64,7 +64,8 @@ impl Domain {
 impl<T: Element> Shard<T> {
     /// Has each rank write its own block into one `.npy` file, in a folder that all of them reach.
     ///
-    /// The file takes the place of an old one only once every block is in it.
+    /// The file takes the place of an old one only once every block is in it. If an MPI rank is killed
+    /// before that, the old file stays and the unfinished one is removed.
     ///
     /// ```
     /// # use fusor::{dist::{Domain, World}, io, prelude::*};
@@ -98,6 +99,7 @@ impl<T: Element> Shard<T> {
         let (header, draft, mut own) = world.agree(&call, prepare().map_err(at_path))?;
 
         let name = world.broadcast_text(0, &draft.as_ref().map(DraftFile::name).unwrap_or_default())?;
+        let _sweeper = draft.is_none().then(|| DraftFile::sweeper(path, &name));
         let mut write = || {
             let mut file = DraftFile::join(path, &name)?;
             let bytes = own.bytes_mut();

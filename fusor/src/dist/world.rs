@@ -50,6 +50,8 @@ impl World {
     #[cfg(feature = "mpi")]
     pub fn mpi() -> Result<Self> {
         let mpi = super::transport::mpi::Mpi::start()?;
+        // From here on, the death of any rank has this one killed.
+        crate::io::sweeper::sweep_drafts();
         let (place, sharers) = mpi.neighbourhood();
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         if crate::threads() == cores && std::env::var_os("FUSOR_THREADS").is_none() {

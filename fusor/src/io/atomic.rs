@@ -8,6 +8,7 @@ use fusor_core::Result;
 
 use super::claim::{self, DraftClaim};
 use super::fault::{FileFault, check_regular};
+use super::sweeper::Sweeper;
 
 /// A new file beside the one that it will replace. Dropping it deletes it.
 pub(crate) struct DraftFile {
@@ -54,6 +55,11 @@ impl DraftFile {
     /// Opens for writing the draft called `name` that another process has made beside `path`.
     pub fn join(path: &Path, name: &str) -> io::Result<File> {
         File::options().write(true).open(resolve(path)?.0.with_file_name(name))
+    }
+
+    /// Removes that draft if this process dies, since its maker may be gone by then, machine and all.
+    pub fn sweeper(path: &Path, name: &str) -> Option<Sweeper> {
+        claim::sweeper_of(&resolve(path).ok()?.0.with_file_name(name))
     }
 
     /// Puts it in the target's place, once it is on the disk.

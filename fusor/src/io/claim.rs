@@ -13,6 +13,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::sweeper::Sweeper;
+
 const DRAFT_PREFIX: &str = ".fusor-";
 const LOCKS: &str = ".fusor-locks";
 /// Enough that no two saves ever draw the same name.
@@ -28,6 +30,8 @@ pub(super) struct DraftClaim {
     draft: PathBuf,
     /// Dropped after the draft is gone.
     _lock: Option<Lock>,
+    /// Started before the draft and its lock are made, and dropped after both are gone.
+    _sweeper: Option<Sweeper>,
 }
 
 impl DraftClaim {
@@ -35,14 +39,13 @@ impl DraftClaim {
     pub fn new_draft(folder: &Path) -> io::Result<(File, Self)> {
         let mut attempts = 0..ATTEMPTS;
         let make = |draft: &Path| {
-            let name =
-                draft.file_name().and_then(OsStr::to_str).and_then(|name| name.strip_prefix(DRAFT_PREFIX));
-            let lock = match attempts.next().and(name) {
+            let sweeper = sweeper_of(draft);
+            let lock = match attempts.next().and(lock_name(draft)) {
                 // This error has the builder try again, with a name that no other save has seen unlocked.
                 Some(name) => Some(Lock::take(folder, name).ok_or(ErrorKind::AlreadyExists)?),
                 None => None,
             };
-            Ok((File::create_new(draft)?, Self { draft: draft.into(), _lock: lock }))
+            Ok((File::create_new(draft)?, Self { draft: draft.into(), _lock: lock, _sweeper: sweeper }))
         };
         let prefix = format!("{DRAFT_PREFIX}{}-", machine());
         let mut builder = tempfile::Builder::new();
@@ -59,6 +62,15 @@ impl Drop for DraftClaim {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.draft);
     }
+}
+
+fn lock_name(draft: &Path) -> Option<&str> {
+    draft.file_name().and_then(OsStr::to_str)?.strip_prefix(DRAFT_PREFIX)
+}
+
+/// What removes `draft` and its lock file, whichever process made them, if this one dies.
+pub(super) fn sweeper_of(draft: &Path) -> Option<Sweeper> {
+    Sweeper::start(draft, &draft.with_file_name(LOCKS).join(lock_name(draft)?))
 }
 
 /// A lock file that this process holds. Dropping it deletes it, and its folder if that is then empty.

@@ -36,6 +36,7 @@ mod safetensors;
 mod source;
 pub(crate) mod sparse;
 mod strings;
+pub(crate) mod sweeper;
 
 pub use self::archive::{Archive, ArchiveFormat};
 pub use self::maps::{load_npz, load_safetensors, save_npz, save_npz_compressed, save_safetensors};
