@@ -1,6 +1,8 @@
 //! How bytes get from rank to rank.
 
 #[cfg(feature = "mpi")]
+mod farewell;
+#[cfg(feature = "mpi")]
 pub(super) mod mpi;
 pub(super) mod threads;
 

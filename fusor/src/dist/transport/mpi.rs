@@ -13,7 +13,7 @@ use mpi::request::{Request, Scope};
 use mpi::topology::{Color, SimpleCommunicator};
 use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
 
-use super::{Ballot, Transport, fingerprint};
+use super::{Ballot, Transport, farewell, fingerprint};
 use crate::{Error, Result};
 
 /// MPI counts in `i32`, so messages go in parts. One this small arrives within [`POLL`].
@@ -68,10 +68,9 @@ impl Mpi {
             check_not_finalised()?;
             let universe = mpi::initialize_with_threading(Threading::Funneled).map(|(universe, _)| universe);
             check_threading()?;
-            Ok(Self {
-                world: ManuallyDrop::new(SimpleCommunicator::world().duplicate()),
-                _universe: universe,
-            })
+            let world = SimpleCommunicator::world().duplicate();
+            farewell::arrange(&world);
+            Ok(Self { world: ManuallyDrop::new(world), _universe: universe })
         };
         join().inspect_err(|_| IS_JOINED.store(false, Ordering::SeqCst))
     }
@@ -120,6 +119,29 @@ fn wait<'a, D: ?Sized, S: Scope<'a>>(mut request: Request<'a, D, S>) {
     }
 }
 
+/// [`Transport::exchange`] among the ranks of `world`.
+pub(super) fn exchange(
+    world: &SimpleCommunicator,
+    sends: &[(usize, &[u8])],
+    receives: &mut [(usize, &mut [u8])],
+    meanwhile: &mut dyn FnMut(),
+) {
+    mpi::request::scope(|scope| {
+        let mut pending = Vec::new();
+        for (from, target) in receives {
+            let from = world.process_at_rank(*from as i32);
+            pending
+                .extend(target.chunks_mut(CHUNK_BYTES).map(|part| from.immediate_receive_into(scope, part)));
+        }
+        for &(to, bytes) in sends {
+            let to = world.process_at_rank(to as i32);
+            pending.extend(bytes.chunks(CHUNK_BYTES).map(|part| to.immediate_send(scope, part)));
+        }
+        meanwhile();
+        pending.into_iter().for_each(wait);
+    });
+}
+
 impl Transport for Mpi {
     fn greatest(&self, ballot: Ballot) -> Result<Ballot> {
         check_not_finalised()?;
@@ -141,27 +163,14 @@ impl Transport for Mpi {
         receives: &mut [(usize, &mut [u8])],
         meanwhile: &mut dyn FnMut(),
     ) -> Result<()> {
-        mpi::request::scope(|scope| {
-            let mut pending = Vec::new();
-            for (from, target) in receives {
-                let from = self.world.process_at_rank(*from as i32);
-                pending.extend(
-                    target.chunks_mut(CHUNK_BYTES).map(|part| from.immediate_receive_into(scope, part)),
-                );
-            }
-            for &(to, bytes) in sends {
-                let to = self.world.process_at_rank(to as i32);
-                pending.extend(bytes.chunks(CHUNK_BYTES).map(|part| to.immediate_send(scope, part)));
-            }
-            meanwhile();
-            pending.into_iter().for_each(wait);
-        });
+        exchange(&self.world, sends, receives, meanwhile);
         Ok(())
     }
 
     fn abort(&self) {
         if !is_finalized() {
-            self.world.abort(101)
+            // MPICH tells the launcher only for `MPI_COMM_WORLD`. With any other, the status is lost.
+            SimpleCommunicator::world().abort(101)
         }
     }
 }
