@@ -1,6 +1,7 @@
 //! The project's own commands: `cargo xtask COMMAND`.
 
 mod bench;
+mod cluster;
 mod features;
 mod install;
 mod layers;
@@ -32,8 +33,8 @@ struct Command {
 const COMMANDS: &[Command] = &[
     Command {
         name: "test",
-        usage: "[--setup] [--platform arm|windows] [--backend NAME] [FILTER...]",
-        summary: "unit and doc tests, then the conformance suite on every device; --setup installs drivers first; --platform runs the CPU's share under qemu or wine",
+        usage: "[--setup] [--platform arm|windows|cluster] [--backend NAME] [FILTER...]",
+        summary: "unit and doc tests, then the conformance suite on every device; --setup installs drivers first; --platform runs the CPU's share under qemu or wine, or the MPI tests with two libraries and on two hosts",
         run: test::run,
     },
     Command {

@@ -22,7 +22,7 @@ impl FromStr for Platform {
         match name {
             "arm" => Ok(Self::Arm),
             "windows" => Ok(Self::Windows),
-            _ => bail!("the platforms are arm and windows"),
+            _ => bail!("the platforms are arm, windows and cluster"),
         }
     }
 }

@@ -6,14 +6,17 @@ use anyhow::Result;
 use pico_args::Arguments;
 use xshell::{Shell, cmd};
 
-use crate::{features, nvrtc, platform, python, setup};
+use crate::{cluster, features, nvrtc, platform, python, setup};
 
 pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
     let is_set_up = args.contains("--setup");
-    let other_platform = args.opt_value_from_str("--platform")?;
+    let other_platform: Option<String> = args.opt_value_from_str("--platform")?;
     let suite_args = args.finish();
+    if other_platform.as_deref() == Some("cluster") {
+        return cluster::test(shell, is_set_up, &suite_args);
+    }
     if let Some(other) = other_platform {
-        return platform::test(shell, other, is_set_up, &suite_args);
+        return platform::test(shell, other.parse()?, is_set_up, &suite_args);
     }
     let mut required = &[][..];
     if is_set_up {

@@ -10,6 +10,7 @@ use fusor::dist::{Domain, World};
 use fusor::io::{self, Archive};
 
 use crate::harness::case::Start;
+use crate::harness::stall::{limit_files, listing, stall_past};
 use crate::prelude::*;
 
 pub const CASES: &[Case] = cases![
@@ -23,25 +24,6 @@ pub const CASES: &[Case] = cases![
 
 fn require_cpu(cx: &Context) -> Outcome {
     if cx.device().is_cpu() { Ok(()) } else { skip("the CPU's") }
-}
-
-/// Makes this process's writes fail past `bytes` of any file, after running `handler`.
-fn limit_files(bytes: u64, handler: libc::sighandler_t) {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: the pointers are to a live struct, and each handler here is safe in a signal.
-    unsafe {
-        libc::signal(libc::SIGXFSZ, handler);
-        libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit);
-        limit.rlim_cur = bytes;
-        libc::setrlimit(libc::RLIMIT_FSIZE, &limit);
-    }
-}
-
-fn listing(folder: &Path) -> Outcome<Vec<String>> {
-    let name = |entry: std::io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
-    let mut names = folder.read_dir()?.map(name).collect::<Outcome<Vec<_>>>()?;
-    names.sort();
-    Ok(names)
 }
 
 fn save_in(folder: &Path) -> Outcome {
@@ -87,18 +69,9 @@ fn a_save_that_runs_out_of_room_prints_nothing(cx: &Context) -> Outcome {
 
 /// In a new process, runs `save` on a path until it reaches byte 1000 of its file, and stalls there.
 fn stall_in(save: impl FnOnce(&Path) -> Result<()>) -> Outcome {
-    extern "C" fn stall(_: libc::c_int) {
-        // SAFETY: these may be called in a signal's handler, and the name ends in a NUL.
-        unsafe {
-            libc::mkdir(c"stalled".as_ptr(), 0o700);
-            loop {
-                libc::pause();
-            }
-        }
-    }
     std::env::set_current_dir(std::env::var("SIGNALS")?)?;
     fs::write("pid", std::process::id().to_string())?;
-    limit_files(1000, stall as extern "C" fn(_) as libc::sighandler_t);
+    stall_past(1000);
     save(&Path::new(&std::env::var("FOLDER")?).join("never.npy"))?;
     fail("the save did not stall")
 }

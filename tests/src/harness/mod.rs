@@ -11,6 +11,8 @@ mod nvrtc;
 mod options;
 mod report;
 mod runner;
+#[cfg(unix)]
+pub mod stall;
 mod target;
 pub mod tiles;
 mod worker;

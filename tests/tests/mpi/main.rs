@@ -1,37 +1,26 @@
 //! The distributed programs and the MPI examples under `mpirun`.
-//!
-//! A test starts copies of this executable as ranks, each of which runs that test alone.
 
-use std::io::Write;
+mod hosts;
+mod job;
+#[cfg(target_os = "linux")]
+mod killed;
+mod tcp;
+
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::Command;
 use std::time::Duration;
 
 use fusor::dist::{Domain, Stencil, Task, World};
 use fusor::io;
 use fusor::prelude::*;
-use fusor_tests::distributed::launch::mpirun;
 use fusor_tests::distributed::{self, PROGRAMS};
 use mpi::Threading;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, Destination, Source};
 
-/// In a rank, runs `program` and exits. Otherwise gives the command that starts `ranks` such ranks.
-fn job(ranks: usize, program: impl FnOnce(&World) -> Result<()>) -> Command {
-    bare_job(ranks, || program(&World::mpi().unwrap()))
-}
-
-/// [`job`], for a program that starts MPI by itself.
-fn bare_job(ranks: usize, program: impl FnOnce() -> Result<()>) -> Command {
-    if std::env::var_os("OMPI_COMM_WORLD_RANK").is_some() {
-        let result = program();
-        std::process::exit(result.map_or_else(|error| panic!("{error}"), |()| 0));
-    }
-    let mut command = mpirun(ranks, std::env::current_exe().unwrap());
-    let test = std::thread::current().name().expect("the harness names a thread after its test").to_owned();
-    command.args(["--exact", &test, "--include-ignored", "--nocapture"]).env("FUSOR_DEVICE", "cpu");
-    command
-}
+use crate::hosts::Hosts;
+use crate::job::{bare_job, ends_with, job, mpirun, report};
+use crate::tcp::sends;
 
 /// `mpirun` of an example, which `cargo test --workspace` has built.
 fn example(ranks: usize, name: &str, backend: BackendKind) -> Command {
@@ -42,21 +31,11 @@ fn example(ranks: usize, name: &str, backend: BackendKind) -> Command {
     command
 }
 
-/// What `command` printed, once it has ended with `status`.
-#[track_caller]
-fn ends_with(status: i32, command: &mut Command) -> String {
-    let Output { status: found, stdout, stderr } = command.output().expect("mpirun starts");
-    let text = String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned();
-    assert_eq!(found.code(), Some(status), "{command:?}\n{text}");
-    text
-}
-
-/// Whether `backend` is there. A skip is reported past the harness's capture.
+/// Whether `backend` is there. A skip is reported.
 fn is_available(backend: BackendKind) -> bool {
     let is_available = get_available_backends().contains(&backend);
     if !is_available {
-        #[expect(clippy::explicit_write, reason = "the test harness would swallow `eprintln!`")]
-        writeln!(std::io::stderr(), "MPI on {backend}: skipped, no device").unwrap();
+        report(format_args!("MPI on {backend}: skipped, no device"));
     }
     is_available
 }
@@ -81,7 +60,23 @@ fn ranks_on_different_backends() {
 
 #[test]
 fn a_message_of_several_chunks() {
-    ends_with(0, &mut job(2, |world| distributed::long_message(world, (5 << 20) + 9)));
+    let len = (5 << 20) + 9;
+    sends([0, len], &mut job(2, |world| distributed::long_message(world, len)));
+}
+
+#[test]
+fn halos_of_several_chunks_both_ways() {
+    let (width, steps) = ((2 << 20) + 9, 3);
+    let program = |world: &World| {
+        let u = Domain::new(world, [2, width], 0)?.shard(Array::full([1, width], world.rank() as u8)?)?;
+        let task = Task::new("swap", Stencil::new(&[(1, 0), (0, 0)], Boundary::Wrap), |u: &[Array<u8>]| {
+            Ok(vec![u[0].slice(s![..1, ..])? + 2])
+        });
+        let expected = (1 - world.rank() + 2 * steps) as u8;
+        assert!(task.iterate(&[&u], steps)?[0].local().to_vec()? == vec![expected; width]);
+        Ok(())
+    };
+    sends([width * steps; 2], &mut job(2, program));
 }
 
 #[test]
@@ -123,7 +118,8 @@ fn a_panic_aborts_the_job() {
 fn ranks_share_the_cores_and_start_once() {
     let program = |world: &World| {
         let cores = std::thread::available_parallelism().unwrap().get();
-        assert_eq!(fusor::threads(), (cores / world.size()).max(1));
+        let ranks_on_a_host = if Hosts::lent().is_some() { 1 } else { world.size() };
+        assert_eq!(fusor::threads(), (cores / ranks_on_a_host).max(1));
         assert!(World::mpi().is_err_and(|error| error.to_string().contains("only once")));
         world.barrier()
     };
@@ -176,6 +172,25 @@ fn the_program_may_start_and_end_mpi() {
         Ok(())
     };
     ends_with(0, &mut bare_job(2, program));
+}
+
+/// Over TCP, MPICH's `MPI_Finalize` hangs by chance, most often after messages that got no answer.
+#[test]
+#[ignore = "starts 12 jobs"]
+fn a_finished_job_ends() {
+    let program = || {
+        let is_own = std::env::var("MPI_STARTED_BY").unwrap() == "program";
+        let _universe = is_own.then(|| mpi::initialize_with_threading(Threading::Funneled));
+        distributed::scatter_and_gather(&World::mpi()?)
+    };
+    for ranks in [3, 4, 5, 6, 7, 8] {
+        for starter in ["fusor", "program"] {
+            ends_with(
+                0,
+                bare_job(ranks, program).env("MPI_STARTED_BY", starter).env("MPIEXEC_TIMEOUT", "60"),
+            );
+        }
+    }
 }
 
 /// A thread that sleeps gives up its core voluntarily; one that spins or yields does not.
