@@ -69,12 +69,36 @@ fn convolutions_store_no_windows(cx: &Context) -> Outcome {
         [32, 3, 2, 5],
         Conv2d::new().stride([2, 1]).dilation([1, 2]).padding([0, 3]).groups(2),
     )?;
+    if cx.device().is_cpu() {
+        windows_at_every_edge()?;
+    }
     layer::<f16>(cx, [5, 4, 15, 15], [24, 4, 3, 3], padded)?;
     if cx.is_large() {
         layer::<f32>(cx, [16, 64, 56, 56], [64, 64, 3, 3], padded)?;
         layer::<f32>(cx, [9, 256, 7, 7], [260, 256, 3, 3], padded)?;
         layer::<f32>(cx, [7, 3, 224, 224], [64, 3, 7, 7], Conv2d::new().stride([2, 2]).padding([3, 3]))?;
         layer::<bf16>(cx, [8, 6, 40, 44], [136, 6, 3, 3], padded)?;
+    }
+    Ok(())
+}
+
+/// Integers take the plain formula.
+fn windows_at_every_edge() -> Outcome {
+    let mut random = fastrand::Rng::with_seed(1);
+    for round in 0..60 {
+        let mut pair = |most: usize| [random.usize(1..=most), random.usize(1..=most)];
+        let ([rows, columns], taps, mut stride, dilation, mut padding) =
+            (pair(12), pair(4), pair(3), pair(2), pair(4));
+        if round % 2 == 0 {
+            (stride, padding[1]) = ([1, 1], (taps[1] - 1) * dilation[1] / 2);
+        }
+        let options = Conv2d::new().stride(stride).dilation(dilation).padding(padding);
+        let (pixels, weights) =
+            (small::<f32>(&[5, 23, rows + 6, columns + 6], 1)?, small(&[16, 23, taps[0], taps[1]], 2)?);
+        let pixels = if round % 3 == 0 { pixels.slice(s![.., .., 5.., 5..])? } else { pixels };
+        if let Ok(expected) = conv2d_with(&pixels.cast::<i32>()?, &weights.cast()?, options) {
+            check_same(&conv2d_with(&pixels, &weights, options)?, &expected.cast()?)?;
+        }
     }
     Ok(())
 }

@@ -143,7 +143,7 @@ impl<T: MatmulElement> PreparedMatmul<T> {
     }
 
     fn tiles(&self) -> MatmulTiles {
-        MatmulTiles::new(&self.task, self.batches, self.depths, pool::threads())
+        MatmulTiles::new(&self.task, self.batches, self.depths, pool::threads(), self.windows.is_some())
     }
 
     fn operand(&self, buffer: &SharedSlice<T>, layout: &Matrices, mut batch: usize) -> Matrix<T> {

@@ -17,6 +17,7 @@ const LEAST_COST: usize = 1 << 21;
 const TILES_PER_THREAD: usize = 4;
 /// The parts of `k` that keep a large machine busy.
 const WANTED_PARTS: usize = 32;
+const TALLEST_COPYING: usize = 1024;
 /// Multiples of the rows, and of the columns, of every register tile.
 const UNITS: [usize; 2] = [32, 96];
 
@@ -81,8 +82,10 @@ pub(super) struct MatmulTiles {
 }
 
 impl MatmulTiles {
-    pub fn new(task: &Matmul, batches: usize, depths: Pieces, threads: usize) -> Self {
+    /// If each tile `copies` its right operand, the rows are cut only to give each thread a tile.
+    pub fn new(task: &Matmul, batches: usize, depths: Pieces, threads: usize, copies: bool) -> Self {
         let [tall, wide] = LIBRARY.tile;
+        let tall = if copies { tall.max(TALLEST_COPYING) } else { tall };
         // A few rows reuse nothing, and read memory fastest in long lines.
         let most_columns = if task.m < UNITS[0] { 4096 } else { wide };
         let (mut rows, mut columns) =
@@ -92,7 +95,8 @@ impl MatmulTiles {
         while batches * depths.count() * rows.count * columns.count < wanted
             && each(rows, columns) >= 2 * LEAST_COST
         {
-            match (rows.can_split(), columns.can_split()) {
+            let is_enough = copies && batches * depths.count() * rows.count * columns.count >= threads;
+            match (rows.can_split() && !is_enough, columns.can_split()) {
                 (true, true) if rows.size() * wide < columns.size() * tall => columns.split(),
                 (true, _) => rows.split(),
                 (false, true) => columns.split(),

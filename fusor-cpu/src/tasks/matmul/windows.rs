@@ -14,6 +14,32 @@ pub(super) struct Images<'a, T> {
     start: *const T,
 }
 
+/// Windows that follow each other, and are evenly spaced on one image.
+struct Run {
+    rows: Range<usize>,
+    /// Of the first.
+    column: usize,
+    offset: isize,
+    len: usize,
+}
+
+impl Run {
+    /// For a tap that is on the image in these windows: from the first of its own such windows to the last, and all of its others.
+    fn parts(&self, [down, across]: &[Range<usize>; 2], width: usize) -> (Range<usize>, Vec<usize>) {
+        let (mut copied, mut cleared) = (None, Vec::new());
+        for (row, first) in self.rows.clone().zip((0..).step_by(width)) {
+            let place = |column: usize| (first + column.min(width)).saturating_sub(self.column).min(self.len);
+            let inside =
+                if down.contains(&row) { place(across.start)..place(across.end) } else { place(0)..place(0) };
+            cleared.extend((place(0)..inside.start).chain(inside.end..place(width)));
+            if !inside.is_empty() {
+                copied.get_or_insert(inside.clone()).end = inside.end;
+            }
+        }
+        (copied.unwrap_or_default(), cleared)
+    }
+}
+
 impl<'a, T: MatmulElement> Images<'a, T> {
     pub fn new(windows: &'a Windows, buffer: *const T, group: usize) -> Self {
         let offset = windows.layout.offset as isize + group as isize * windows.layout.strides[1];
@@ -56,6 +82,21 @@ impl<'a, T: MatmulElement> Images<'a, T> {
             .fold(0, |sum, (at, step)| sum.wrapping_add(step.wrapping_mul(at as isize)))
     }
 
+    /// Some columns of the matrix, as evenly spaced windows. That is a whole image's, where each row of them takes up from the last.
+    fn runs(self, columns: Range<usize>) -> Vec<Run> {
+        let ([rows, width], [_, down, across]) = (self.windows.counts, self.steps());
+        let whole = if down == across.wrapping_mul(width as isize) { rows * width } else { width };
+        let (mut runs, mut window) = (Vec::new(), columns.start);
+        while window < columns.end {
+            let (place @ [_, row, column], len) =
+                (self.place(window), (whole - window % whole).min(columns.end - window));
+            let rows = row..row + (column + len).div_ceil(width);
+            runs.push(Run { rows, column, len, offset: self.offset(place) });
+            window += len;
+        }
+        runs
+    }
+
     /// A block of the matrix, in `room`, with zeros for the padding.
     ///
     /// # Safety
@@ -66,32 +107,30 @@ impl<'a, T: MatmulElement> Images<'a, T> {
         columns: Range<usize>,
         room: &mut Vec<T::Wide>,
     ) -> Matrix<T::Wide> {
-        // Each run is of windows side by side: their row, their columns, and the offset of that row's first window.
-        let (mut runs, mut window, step) = (Vec::new(), columns.start, self.steps()[2]);
-        while window < columns.end {
-            let [image, row, first] = self.place(window);
-            let len = (self.windows.counts[1] - first).min(columns.end - window);
-            runs.push((row, first..first + len, self.offset([image, row, 0])));
-            window += len;
-        }
+        let (Windows { counts: [_, width], sliding, layout, .. }, step) = (self.windows, self.steps()[2]);
+        let (taps, runs) = (sliding.taps[0] * sliding.taps[1], self.runs(columns.clone()));
         room.resize(depths.len() * columns.len(), Default::default());
-        for (depth, mut rest) in depths.clone().zip(room.chunks_exact_mut(columns.len())) {
-            let ([down, across], tap) = self.tap(depth);
-            rest.fill(Default::default());
-            for (row, run, offset) in &runs {
-                let line = rest.split_off_mut(..run.len()).expect("the runs make up the columns");
-                let inside = run.start.max(across.start)..run.end.min(across.end);
-                if inside.is_empty() || !down.contains(row) {
-                    continue;
+        for depth in depths.clone().take(taps) {
+            let ((on_image, tap), mut start) = (self.tap(depth), 0);
+            for run in &runs {
+                let (copied, cleared) = run.parts(&on_image, *width);
+                let lines = room.chunks_exact_mut(columns.len()).skip(depth - depths.start).step_by(taps);
+                for (line, channel) in lines.zip(0..) {
+                    let line = &mut line[start..start + run.len];
+                    let from = tap.wrapping_offset(run.offset.wrapping_add(channel * layout.strides[2]));
+                    let from = from.wrapping_offset(step.wrapping_mul(copied.start as isize));
+                    // SAFETY: each is between two windows that have the tap on this image, and they are evenly spaced.
+                    let pixel = |at: isize| unsafe { *from.offset(at) }.widened();
+                    match step {
+                        1 => line[copied.clone()].iter_mut().zip(0..).for_each(|(own, at)| *own = pixel(at)),
+                        _ => line[copied.clone()]
+                            .iter_mut()
+                            .zip(0..)
+                            .for_each(|(own, at)| *own = pixel(at * step)),
+                    }
+                    cleared.iter().for_each(|&at| line[at] = Default::default());
                 }
-                let line = &mut line[inside.start - run.start..inside.end - run.start];
-                let from = tap.wrapping_offset(*offset).wrapping_offset(inside.start as isize * step);
-                // SAFETY: these windows have this tap on their image.
-                let pixel = |at: isize| unsafe { *from.offset(at) }.widened();
-                match step {
-                    1 => line.iter_mut().zip(0..).for_each(|(own, at)| *own = pixel(at)),
-                    _ => line.iter_mut().zip(0..).for_each(|(own, at)| *own = pixel(at * step)),
-                }
+                start += run.len;
             }
         }
         Matrix {
