@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// In bytes.
+pub(crate) const CACHE_LINE: usize = 64;
+
 /// A set of vector instructions that loops are compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Isa {

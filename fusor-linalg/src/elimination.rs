@@ -198,8 +198,7 @@ pub fn cholesky<T: Scalar>(
         }
         Ok(())
     })?;
-    panels::cholesky(threads, MatMut::from_row_major_slice_mut(factor, size, size))
-        .ok_or(MatrixFault::NotPositiveDefinite)?;
+    panels::cholesky(threads, MatMut::from_row_major_slice_mut(factor, size, size))?;
     in_chunks(threads, factor, size * BAND, &|start, rows| {
         (start / size..).zip(rows.chunks_mut(size)).for_each(|(k, own)| own[k + 1..].fill(T::of(0.0)));
     })

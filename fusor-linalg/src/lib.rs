@@ -139,7 +139,7 @@ impl Problem {
             FactorJob::Determinant => elimination::determinant(threads, a),
             FactorJob::Lu => elimination::lu(threads, a),
             FactorJob::Cholesky => unreachable!("it is done"),
-            FactorJob::Qr { is_complete } => orthogonal::qr(threads, a, is_complete)?,
+            FactorJob::Qr { is_complete } => orthogonal::qr(threads, a, is_complete),
             FactorJob::Svd { is_complete } => orthogonal::svd(threads, a, is_complete)?,
             FactorJob::SingularValues => orthogonal::singular_values(threads, a, self.tolerance)?,
             // faer then need not be compiled for them.

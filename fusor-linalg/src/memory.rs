@@ -33,10 +33,10 @@ impl Problem {
         };
         let stack = |needed: StackReq| needed.layout().map_or(usize::MAX, |layout| layout.size());
         // The vectors of two halves while they are joined, with each thread's block of new ones; or else the reflections.
-        let shared = is_shared((m, n))
-            .then(|| matrix(k, k).saturating_mul(4).saturating_add(matrix(m + n, 4 * WIDTH)));
+        let shared =
+            is_shared((m, n)).then(|| matrix(k, k).saturating_mul(3).saturating_add(matrix(m + n, WIDTH)));
         let svd = |vectors| match shared {
-            Some(bytes) => bytes.saturating_add(matrix(m.max(n), k).saturating_mul(2)),
+            Some(bytes) => bytes.saturating_add(matrix(m.max(n), k)),
             None => stack(svd_scratch::<T>(m, n, vectors, vectors, Par::Seq, Default::default())),
         };
         // The factors are copied out of faer's result, once its scratch is free again.
@@ -50,7 +50,9 @@ impl Problem {
             FactorJob::SolveTriangular { .. } => &[],
             FactorJob::Determinant => &[orders],
             FactorJob::Lu => &[2 * orders, matrix(m, n), matrix(1, m), matrix(m, k), matrix(k, n)],
-            FactorJob::Cholesky => return SMALL_BYTES.saturating_add(matrix(m.min(WIDTH), 1)),
+            FactorJob::Cholesky => {
+                return SMALL_BYTES.saturating_add(matrix(m.min(WIDTH), 1 + m.saturating_sub(WIDTH)));
+            }
             FactorJob::Qr { is_complete } => {
                 let (inner, block) = (if is_complete { m } else { k }, recommended_block_size::<T>(m, n));
                 let block = if shared.is_some() { 2 * WIDTH } else { block };

@@ -20,18 +20,14 @@ pub fn upper_triangle<T: Scalar>(a: MatRef<'_, T>, rows: usize) -> Mat<T> {
     matrix(rows, a.ncols(), &|i, j| if i <= j { a[(i, j)] } else { T::of(0.0) })
 }
 
-pub fn qr<T: Scalar>(
-    threads: Threads<'_>,
-    mut a: Mat<T>,
-    is_complete: bool,
-) -> Result<Vec<Mat<T>>, MatrixFault> {
+pub fn qr<T: Scalar>(threads: Threads<'_>, mut a: Mat<T>, is_complete: bool) -> Vec<Mat<T>> {
     if !is_shared(a.shape()) {
-        return Ok(qr_alone(&a, is_complete));
+        return qr_alone(&a, is_complete);
     }
     let inner = if is_complete { a.nrows() } else { a.nrows().min(a.ncols()) };
     let mut q = Mat::identity(a.nrows(), inner);
-    Reflections::of_qr(threads, a.as_mut())?.apply(threads, q.as_mut());
-    Ok(vec![q, upper_triangle(a.as_ref(), inner)])
+    Reflections::of_qr(threads, a.as_mut()).apply(threads, q.as_mut());
+    vec![q, upper_triangle(a.as_ref(), inner)]
 }
 
 fn qr_alone<T: Scalar>(a: &Mat<T>, is_complete: bool) -> Vec<Mat<T>> {

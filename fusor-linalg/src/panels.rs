@@ -1,4 +1,4 @@
-//! LU, Cholesky and triangular solves, with blocks of columns shared among threads.
+//! LU and Cholesky factorisations, a block of columns at a time, [shared](crate::sharing) among threads.
 
 use std::sync::Mutex;
 
@@ -10,8 +10,8 @@ use faer::linalg::triangular_solve::{solve_lower_triangular_in_place, solve_unit
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, MatMut, MatRef, Par};
 
-use crate::Scalar;
-use crate::sharing::{Threads, each_block};
+use crate::sharing::{Threads, each, each_block, filled};
+use crate::{MatrixFault, Scalar};
 
 /// The columns of a block: enough for a product to run near its best speed.
 pub const WIDTH: usize = 128;
@@ -21,33 +21,31 @@ fn width_for(columns: usize) -> usize {
     if (WIDTH..=4096).contains(&columns) { WIDTH / 2 } else { WIDTH }
 }
 
-/// Takes a finished block's effect off a later one. Both start at the finished one's diagonal, and the later is so many columns on.
-type Update<'a, T, F> = &'a (dyn Fn(MatRef<'_, T>, &F, usize, MatMut<'_, T>) + Sync);
+/// Takes a finished block's effect off a later one. Both start at the finished one's diagonal.
+type Update<'a, T, F> = &'a (dyn Fn(MatRef<'_, T>, &F, MatMut<'_, T>) + Sync);
 
 /// Factors each block from its diagonal down, and updates those after it. The thread that updates the next block factors it
-/// too, while the others go on. Gives what `factor` found for each, as far as the first `None`.
+/// too, while the others go on. Gives what `factor` found for each.
 pub fn sweep<T: Scalar, F: Send + Sync>(
     threads: Threads<'_>,
     (mut a, width): (MatMut<'_, T>, usize),
-    factor: &(dyn Fn(MatMut<'_, T>) -> Option<F> + Sync),
+    factor: &(dyn Fn(MatMut<'_, T>) -> F + Sync),
     update: Update<'_, T, F>,
-) -> Option<Vec<F>> {
-    let (size, first_width) = (a.nrows().min(a.ncols()), a.ncols().min(width));
-    let mut found = vec![factor(a.rb_mut().subcols_mut(0, first_width))?];
-    for start in (0..size).step_by(width).take_while(|start| start + width < a.ncols()).collect::<Vec<_>>() {
+) -> Vec<F> {
+    let ((rows, columns), first_width) = (a.shape(), a.ncols().min(width));
+    let mut found = vec![factor(a.rb_mut().subcols_mut(0, first_width))];
+    for (number, start) in (0..rows).step_by(width).take_while(|start| start + width < columns).enumerate() {
         let (done, later) = a.rb_mut().get_mut(start.., start..).split_at_col_mut(width);
-        let (done, own, next) = (done.rb(), &found[found.len() - 1], Mutex::new(None));
+        let (done, Some(own), next) = (done.rb(), found.get(number), Mutex::new(None)) else { break };
         each_block(threads, (later, width), &|offset, mut block| {
-            update(done, own, width + offset, block.rb_mut());
+            update(done, own, block.rb_mut());
             if offset == 0 && block.nrows() > width {
                 *next.lock().expect("one thread has it") = Some(factor(block.get_mut(width.., ..)));
             }
         });
-        if let Some(next) = next.into_inner().expect("one thread had it") {
-            found.push(next?);
-        }
+        found.extend(next.into_inner().expect("one thread had it"));
     }
-    Some(found)
+    found
 }
 
 /// The rows that a block's factorisation has moved, each with where it came from, and how many exchanges that took.
@@ -79,12 +77,12 @@ pub fn lu<T: Scalar>(threads: Threads<'_>, mut a: MatMut<'_, T>) -> (Vec<usize>,
             MemStack::new(&mut scratch),
             Default::default(),
         );
-        Some(Moves(
+        Moves(
             order.into_iter().enumerate().filter(|(to, from)| to != from).collect(),
             info.transposition_count,
-        ))
+        )
     };
-    let update = |done: MatRef<'_, T>, moves: &Moves, _, mut block: MatMut<'_, T>| {
+    let update = |done: MatRef<'_, T>, moves: &Moves, mut block: MatMut<'_, T>| {
         moves.apply(block.rb_mut());
         let height = done.nrows().min(width);
         let ((diagonal, below), (mut top, rest)) =
@@ -92,7 +90,7 @@ pub fn lu<T: Scalar>(threads: Threads<'_>, mut a: MatMut<'_, T>) -> (Vec<usize>,
         solve_unit_lower_triangular_in_place(diagonal, top.rb_mut(), Par::Seq);
         matmul(rest, Accum::Add, below, top.rb(), T::of(-1.0), Par::Seq);
     };
-    let all = sweep(threads, (a.rb_mut(), width), &factor, &update).expect("every matrix has one");
+    let all = sweep(threads, (a.rb_mut(), width), &factor, &update);
     let mut order = Vec::from_iter(0..a.nrows());
     for (start, moves) in (0..).step_by(width).zip(&all) {
         let moved = Vec::from_iter(moves.0.iter().map(|&(to, from)| (start + to, order[start + from])));
@@ -106,29 +104,57 @@ pub fn lu<T: Scalar>(threads: Threads<'_>, mut a: MatMut<'_, T>) -> (Vec<usize>,
     (order, all.iter().map(|moves| moves.1).sum())
 }
 
-/// Leaves the factor in the lower triangle, unless the matrix is not positive definite.
-pub fn cholesky<T: Scalar>(threads: Threads<'_>, a: MatMut<'_, T>) -> Option<()> {
-    let factor = |block: MatMut<'_, T>| {
-        let width = block.ncols();
-        let (mut diagonal, below) = block.split_at_row_mut(width);
-        let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<T>(width, Par::Seq, Default::default()));
+/// Leaves the factor in the lower triangle of a row-major matrix.
+///
+/// Each step finishes one block of columns, from all those before it. Threads share it by rows, and each keeps its own diagonal block up to date.
+pub fn cholesky<T: Scalar>(threads: Threads<'_>, mut a: MatMut<'_, T>) -> Result<(), MatrixFault> {
+    let factor = |diagonal: MatMut<'_, T>| {
+        let mut scratch =
+            MemBuffer::new(cholesky_in_place_scratch::<T>(diagonal.nrows(), Par::Seq, Default::default()));
         cholesky_in_place(
-            diagonal.rb_mut(),
+            diagonal,
             Default::default(),
             Par::Seq,
             MemStack::new(&mut scratch),
             Default::default(),
         )
-        .ok()?;
-        solve_lower_triangular_in_place(diagonal.rb().conjugate(), below.transpose_mut(), Par::Seq);
-        Some(())
+        .map(drop)
+        .map_err(|_| MatrixFault::NotPositiveDefinite)
     };
-    let update = |done: MatRef<'_, T>, (): &(), first: usize, block: MatMut<'_, T>| {
-        let across = done.subrows(first, block.ncols()).adjoint();
-        matmul(block.get_mut(first.., ..), Accum::Add, done.get(first.., ..), across, T::of(-1.0), Par::Seq);
-    };
-    let width = width_for(a.ncols());
-    sweep(threads, (a, width), &factor, &update).map(drop)
+    let (size, width, minus_one) = (a.nrows(), width_for(a.ncols()).min(a.ncols()), T::of(-1.0));
+    factor(a.rb_mut().get_mut(..width, ..width))?;
+    for end in (width..size).step_by(width.max(1)) {
+        let (start, (done, mut below)) = (end - width, a.rb_mut().split_at_row_mut(end));
+        // Every thread multiplies by these rows, so they are turned once to the layout that suits faer.
+        let (done, mut bands) = (done.rb().get(start.., ..end), Vec::new());
+        let earlier = filled(threads, (width, start), |i, j| done[(i, j)].conj())?;
+        for first in (0..size - end).step_by(width) {
+            let (band, rest) = below.split_at_row_mut(width.min(size - end - first));
+            bands.push((first, band));
+            below = rest;
+        }
+        each(threads, bands, &|(first, band)| {
+            let (height, (left, rest)) = (band.nrows(), band.split_at_col_mut(start));
+            let (mut own, later) = rest.split_at_col_mut(width);
+            matmul(
+                own.rb_mut().transpose_mut(),
+                Accum::Add,
+                earlier.as_ref(),
+                left.rb().transpose(),
+                minus_one,
+                Par::Seq,
+            );
+            solve_lower_triangular_in_place(
+                done.get(.., start..).conjugate(),
+                own.rb_mut().transpose_mut(),
+                Par::Seq,
+            );
+            let mut diagonal = later.subcols_mut(first, height);
+            matmul(diagonal.rb_mut(), Accum::Add, own.rb(), own.rb().adjoint(), minus_one, Par::Seq);
+            if first == 0 { factor(diagonal) } else { Ok(()) }
+        })?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -149,7 +175,7 @@ mod tests {
             (lu(threads, general.as_mut()), cholesky(threads, positive.as_mut()), general, positive)
         };
         let forwards = factors(&|count, work| (0..count).for_each(work));
-        assert_eq!((forwards.0.0[0], forwards.1), (size - 1, Some(())));
+        assert_eq!((forwards.0.0[0], forwards.1), (size - 1, Ok(())));
         assert!(forwards == factors(&|count, work| (0..count).rev().for_each(work)));
     }
 }

@@ -84,13 +84,13 @@ impl<T: Scalar> Reflections<T> {
     }
 
     /// Leaves the triangular factor of `a` in its upper triangle, and gives the other.
-    pub fn of_qr(threads: Threads<'_>, a: MatMut<'_, T>) -> Result<Self, MatrixFault> {
+    pub fn of_qr(threads: Threads<'_>, a: MatMut<'_, T>) -> Self {
         let factor = |mut block: MatMut<'_, T>| {
             let taus = triangulate(block.rb_mut());
-            Some(Block::new(block.rb(), &taus))
+            Block::new(block.rb(), &taus)
         };
-        let update = |_: MatRef<'_, T>, done: &Block<T>, _, block: MatMut<'_, T>| done.apply(block, true);
-        panels::sweep(threads, (a, WIDTH), &factor, &update).map(Self).ok_or(MatrixFault::NoConvergence)
+        let update = |_: MatRef<'_, T>, done: &Block<T>, block: MatMut<'_, T>| done.apply(block, true);
+        Self(panels::sweep(threads, (a, WIDTH), &factor, &update))
     }
 
     /// Multiplies `c` by it from the left.

@@ -7,11 +7,11 @@ use fusor_core::{DType, Result};
 
 use super::{require, require_all};
 use crate::check::{check_positions, mismatch};
-use crate::{Draw, Side, Tensor, mul_high, working};
+use crate::{Draw, Side, Tensor, concat, mul_high, working};
 
 /// Of this many random keys, more than eight share an upper half once in 10¹⁵ draws at most.
 const NEARLY_SORTED_LENS: RangeInclusive<usize> = 1 << 16..=1 << 25;
-const FURTHEST_MOVE: isize = 7;
+const FURTHEST_MOVE: usize = 7;
 
 /// Whether a slice may be chosen again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,19 +40,24 @@ impl Draw<'_> {
         }
         // The keys' upper halves take half as long to sort, and leave each key within a few places of its own.
         let order = (keys()? >> 32.0).cast(DType::U32).argsort(0)?;
-        let (keys, beside) =
-            (keys()?.gather(0, &order)?, |list: &Tensor, by: isize| list.padded_slice(0, by, len));
-        let (reversed, mut moves) = (!&keys, order.zeros(DType::I32, &[len]));
-        for distance in 1..=FURTHEST_MOVE {
-            let [passed, passing] =
-                [beside(&reversed, distance)?.gt(&reversed), beside(&keys, -distance)?.gt(&keys)];
-            moves = moves + passed.cast(DType::I32) - passing.cast(DType::I32);
-        }
-        let arrive = |found: Tensor, from: isize| {
-            Ok(beside(&moves, from)?.eq(-from as f64).select(beside(&order, from)?, found))
+        let keys = keys()?.gather(0, &order)?;
+        // Each element's neighbours in order, with itself in the middle.
+        let neighbours = |list: &Tensor, [before, after]: [i128; 2]| {
+            let [before, after] = [before, after].map(|end| list.integer(end).broadcast_to(&[FURTHEST_MOVE]));
+            let padded = concat(&[&before?, list, &after?], 0)?;
+            Result::Ok(Vec::from_iter((0..=2 * FURTHEST_MOVE).map(|first| padded.stretch(0, first, len))))
         };
-        let mut distances = (1..=FURTHEST_MOVE).flat_map(|distance| [distance, -distance]);
-        distances.try_fold(order.clone(), arrive).map(|found| found.positions_below(len))
+        let around = neighbours(&keys, [0, u64::MAX.into()])?;
+        let (own, mut noted) = (&around[FURTHEST_MOVE], order << 4.0);
+        // The low bits count the neighbours that belong before it.
+        for (at, other) in around.iter().enumerate().filter(|&(at, _)| at != FURTHEST_MOVE) {
+            noted = noted + if at < FURTHEST_MOVE { other.le(own) } else { other.lt(own) }.cast(DType::U32);
+        }
+        let around = neighbours(&noted, [15; 2])?;
+        let arrive =
+            |found, (other, rank): (&Tensor, u8)| (other & 15.0).eq(f64::from(rank)).select(other, found);
+        let found = around.iter().rev().zip(0..).fold(around[FURTHEST_MOVE].clone(), arrive);
+        Ok((found >> 4.0).positions_below(len))
     }
 
     /// `count` slices along the first axis of `items`.

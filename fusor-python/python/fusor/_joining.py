@@ -21,6 +21,9 @@ def concatenate(
     arrays: Iterable[ArrayLike], /, axis: int | None = 0, out: ndarray | None = None, *, dtype: DTypeLike = None
 ) -> ndarray:
     """The arrays end to end along an axis. None flattens them."""
+    # Loops join short rows on every step, where each further call would show.
+    if axis is not None and out is None and dtype is None:
+        return ops.concatenate(arrays, axis)
     parts = _as(arrays, dtype)
     return stored(ops.concatenate(map(ravel, parts) if axis is None else parts, axis or 0), out)
 

@@ -16,8 +16,7 @@ use super::kernel::{
 };
 use super::locality;
 use super::tiling::{Tiling, View};
-
-pub(super) const CACHE_LINE: usize = 64;
+pub(super) use crate::host::CACHE_LINE;
 
 /// Hands out ranges of a thread's working memory.
 #[derive(Debug, Default)]

@@ -6,6 +6,7 @@ use fusor_core::ir::{Sliding, Windows};
 
 use super::MatmulElement;
 use super::gemm::{GemmTarget, Matrix};
+use crate::host::CACHE_LINE;
 
 /// One group's channels.
 #[derive(Clone, Copy)]
@@ -109,12 +110,17 @@ impl<'a, T: MatmulElement> Images<'a, T> {
     ) -> Matrix<T::Wide> {
         let (Windows { counts: [_, width], sliding, layout, .. }, step) = (self.windows, self.steps()[2]);
         let (taps, runs) = (sliding.taps[0] * sliding.taps[1], self.runs(columns.clone()));
-        room.resize(depths.len() * columns.len(), Default::default());
+        // The library multiplies it where it is, which is quickest if each row starts a line of the cache.
+        let line = CACHE_LINE / size_of::<T::Wide>();
+        let pitch = (columns.len().div_ceil(line) | 1) * line;
+        room.resize(room.len().max(depths.len() * pitch + line), Default::default());
+        let first = room.as_ptr().align_offset(CACHE_LINE).min(line);
+        let room = &mut room[first..first + depths.len() * pitch];
         for depth in depths.clone().take(taps) {
             let ((on_image, tap), mut start) = (self.tap(depth), 0);
             for run in &runs {
                 let (copied, cleared) = run.parts(&on_image, *width);
-                let lines = room.chunks_exact_mut(columns.len()).skip(depth - depths.start).step_by(taps);
+                let lines = room.chunks_exact_mut(pitch).skip(depth - depths.start).step_by(taps);
                 for (line, channel) in lines.zip(0..) {
                     let line = &mut line[start..start + run.len];
                     let from = tap.wrapping_offset(run.offset.wrapping_add(channel * layout.strides[2]));
@@ -137,7 +143,7 @@ impl<'a, T: MatmulElement> Images<'a, T> {
             start: room.as_ptr(),
             rows: depths.len(),
             columns: columns.len(),
-            row_stride: columns.len(),
+            row_stride: pitch,
             column_stride: 1,
         }
     }

@@ -42,7 +42,7 @@ impl Tiling {
         // anyway, so there a workgroup may have a multiprocessor to itself.
         let is_stored = task.sources.iter().all(|own| matches!(own, ProductSource::Stored(_)));
         let may_be_deep = capabilities.dialect == Dialect::Wgsl || is_stored;
-        let depth = if may_be_deep && capabilities.max_shared_bytes >= 48 << 10 && k > 8 { 16 } else { 8 };
+        let depth = if may_be_deep && capabilities.max_shared_bytes >= 40 << 10 && k > 8 { 16 } else { 8 };
         // Each is a tile, its blocks, the slabs' depth, and its speed.
         let mut options = Vec::new();
         if has_cores {
