@@ -74,15 +74,10 @@ impl<T: Summand> Prepared for Summer<T> {
                 match (order, weights, inner) {
                     (Some(order), Some(weights), 1) => {
                         for_each_segment(by, list, segments, |row, entries| {
-                            let add = |sum: f64, (&at, &weight): (&u32, &T)| {
-                                sum + (weight * values[(at as usize).min(values.len() - 1)]).into()
-                            };
-                            sums[row] = T::rounded(
-                                order[entries.clone()]
-                                    .iter()
-                                    .zip(&weights[entries])
-                                    .fold(sums[row].into(), add),
-                            );
+                            prefetch(order, entries.start);
+                            prefetch(weights, entries.start);
+                            sums[row] =
+                                T::rounded(weighted_sum(sums[row].into(), values, order, weights, entries));
                         })
                     }
                     (None, _, 1) => for_each_segment(by, list, segments, |row, entries| {
@@ -108,6 +103,27 @@ impl<T: Summand> Prepared for Summer<T> {
     fn describe(&self) -> Vec<KernelReport> {
         report("sums of segments, adding in f64".into())
     }
+}
+
+/// Short rows leave a processor too few loads in flight to hide the wait for memory, so it is told what comes next.
+#[inline(always)]
+fn prefetch<T>(list: &[T], at: usize) {
+    const AHEAD: usize = 2048;
+    crate::host::prefetch(list.as_ptr().wrapping_add(at).cast::<u8>().wrapping_add(AHEAD));
+}
+
+#[inline(always)]
+fn weighted_sum<T: Summand>(
+    first: f64,
+    values: &[T],
+    order: &[u32],
+    weights: &[T],
+    entries: Range<usize>,
+) -> f64 {
+    let add = |sum: f64, (&at, &weight): (&u32, &T)| {
+        sum + (weight * values[(at as usize).min(values.len() - 1)]).into()
+    };
+    order[entries.clone()].iter().zip(&weights[entries]).fold(first, add)
 }
 
 /// A segment such that those before it start before `entry`, and the others with entries do not.

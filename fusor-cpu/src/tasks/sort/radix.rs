@@ -209,7 +209,8 @@ pub(super) fn sort_in_parallel<T: SortItem>(
             next[bucket] += 1;
             // SAFETY: as above.
             unsafe { place.write(item) };
-            prefetch(place.cast::<u8>().wrapping_add(64));
+            // The hardware follows only a few streams, and there is one for each bucket.
+            crate::host::prefetch(place.cast::<u8>().wrapping_add(64));
         });
     });
 
@@ -228,14 +229,4 @@ pub(super) fn sort_in_parallel<T: SortItem>(
             Ok(())
         },
     )
-}
-
-/// The hardware follows only a few streams, and there is one for each bucket.
-#[inline(always)]
-fn prefetch(_address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is part of x86-64, and a prefetch of any address is harmless.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T1);
-    }
 }

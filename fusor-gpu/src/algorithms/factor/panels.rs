@@ -116,24 +116,39 @@ impl Job<'_> {
     }
 
     /// Makes the exchanges of the panel at `first` in all the other columns of `whole`. `pivots` count from 1.
+    ///
+    /// One after another, each would wait for memory. So each row that takes part has a thread, which finds where its element comes from.
     pub fn exchange(&mut self, whole: View, pivots: View, first: usize) -> Result<()> {
-        let width = pivots.extents[1];
-        self.for_each(
+        let (threads, others) = (self.substituted(), whole.extents[1] - pivots.extents[1]);
+        let groups = others.div_ceil(threads / (2 * PANEL));
+        if groups == 0 {
+            return Ok(());
+        }
+        self.kernel(
             "exchange rows",
-            [self.count, 1, whole.extents[1] - width],
-            GpuWork::scattered(4 * width),
-            |draft, [matrix, _, column]| {
-                let ([a, pivots], first) = (
-                    [whole, pivots].map(|own| own.bind(draft, true).of(matrix)),
-                    draft.size(draft.index, first),
-                );
-                let column = column.ge(first).select(column + pivots.extents[1], column);
-                draft.k.for_range(0, pivots.extents[1], 1, |step| {
-                    let rows = [first + step, pivots.get(0, step).cast(draft.index) - 1];
-                    let pair = rows.map(|row| a.get(row, column));
-                    a.set(rows[1], column, pair[0]);
-                    a.set(rows[0], column, pair[1]);
+            [self.count * groups, threads],
+            GpuWork::scattered(2 * threads),
+            |draft, group| {
+                let (k, [groups, others, first]) =
+                    (draft.k, [groups, others, first].map(|own| draft.size(draft.index, own)));
+                let (matrix, group) = group.div_rem(groups);
+                let [a, pivots] = [whole, pivots].map(|own| own.bind(draft, true).of(matrix));
+                let (number, member) = (group * threads + k.thread().cast(draft.index)).div_rem(2 * PANEL);
+                let (width, column) = (pivots.extents[1], number.min(others - 1));
+                let column = column.ge(first).select(column + width, column);
+                let pair = |step| [first + step, pivots.get(0, step).cast(draft.index) - 1];
+                let [near, far] = pair((member % PANEL).min(width - 1));
+                let row = member.lt(PANEL).select(near, far);
+                let source = (0..PANEL).rev().fold(row, |source, step| {
+                    let [near, far] = pair((width - 1).min(step));
+                    width
+                        .gt(step)
+                        .select(source.eq(near).select(far, source.eq(far).select(near, source)), source)
                 });
+                let moves = number.lt(others) & source.ne(row);
+                let value = k.guarded(moves, k.constant(whole.ty, 0), || a.get(source, column));
+                k.memory_barrier();
+                k.when(moves, || a.set(row, column, value));
             },
         )
     }
