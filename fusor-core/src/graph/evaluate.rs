@@ -8,7 +8,7 @@ use super::claim::Claim;
 use super::node::Node;
 use super::pins::{self, Holders};
 use super::tape::{Tape, with_tape};
-use super::{flush, trace};
+use super::{flush, trace, varying};
 use crate::plan::{Parameters, Purpose, plan};
 use crate::runtime::{Arguments, Device, Executable, profile};
 use crate::{Error, Result, error};
@@ -37,6 +37,16 @@ pub fn evaluate(device: Device, roots: &[&Node]) -> Result<()> {
 
 /// Gives the bytes that it added at most, unless nothing was pending.
 pub(super) fn evaluate_for(purpose: Purpose, device: Device, roots: &[&Node]) -> Result<Option<usize>> {
+    evaluate_by(device, roots, purpose, false)
+}
+
+/// The same, for work whose sizes may be [`varying`].
+pub(super) fn evaluate_by(
+    device: Device,
+    roots: &[&Node],
+    purpose: Purpose,
+    is_varying: bool,
+) -> Result<Option<usize>> {
     let (mut room, mut releases, mut companions) = (device.room(), 0, Vec::new());
     let mut is_cleared = false;
     loop {
@@ -64,7 +74,9 @@ pub(super) fn evaluate_for(purpose: Purpose, device: Device, roots: &[&Node]) ->
             };
         }
         let mut parameters = Parameters::new();
-        let executable = match executable(&mut walk, purpose, room, &mut parameters) {
+        walk.extend_key(room);
+        let of_class = if is_varying { varying::executable_of_class(&mut walk, room) } else { None };
+        let executable = match of_class.unwrap_or_else(|| executable(&walk, purpose, room, &mut parameters)) {
             Err(_) if !std::mem::take(&mut companions).is_empty() => continue,
             found => found?,
         };
@@ -82,12 +94,11 @@ pub(super) fn evaluate_for(purpose: Purpose, device: Device, roots: &[&Node]) ->
 }
 
 fn executable(
-    walk: &mut Claim,
+    walk: &Claim,
     purpose: Purpose,
     room: usize,
     parameters: &mut Parameters,
 ) -> Result<Arc<Executable>> {
-    walk.extend_key(room);
     let make_plan = |starts: &_, target: &_| {
         let request = walk.request(walk.device, purpose, room, starts);
         tracing::Span::current().record("nodes", request.holds.len());
@@ -137,8 +148,9 @@ pub fn explain(node: &Node) -> Result<String> {
     if walk.entries.is_empty() {
         return Ok(format!("{title}: nothing is pending{}", origin("it", node).unwrap_or_default()));
     }
+    walk.extend_key(device.room());
     let (executable, function) =
-        (executable(&mut walk, Purpose::Read, device.room(), &mut Parameters::new())?, walk.function());
+        (executable(&walk, Purpose::Read, device.room(), &mut Parameters::new())?, walk.function());
     let (count, peak) = (executable.kernel_count(), executable.plan.peak_bytes);
     let kernels = if count == 1 { "kernel" } else { "kernels" };
     let mut text = format!("{title}: {count} {kernels}, {peak} new bytes at most\n\n{function}");

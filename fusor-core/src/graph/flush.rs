@@ -7,7 +7,7 @@
 
 use super::claim::Claim;
 use super::cut::Outline;
-use super::evaluate::evaluate_for;
+use super::evaluate::{evaluate_by, evaluate_for};
 use super::node::Node;
 use super::tape::{Kind, Recorded, Tape, with_tape};
 use super::walk::Found;
@@ -54,8 +54,16 @@ fn outline(tape: &Tape) -> Outline {
     Outline { hashes: tape.recorded.iter().map(|own| own.hash).collect(), costs, crossing: changes }
 }
 
-/// Takes the first `count` operations off the tape, and gives those that must have values, by device.
-fn take_piece(tape: &mut Tape, count: usize) -> Vec<Vec<Node>> {
+/// The operations of a piece that must have values, by device.
+#[derive(Default)]
+struct Piece {
+    roots: Vec<Vec<Node>>,
+    /// Whether its sizes keep changing.
+    is_varying: bool,
+}
+
+/// Takes the first `count` operations off the tape.
+fn take_piece(tape: &mut Tape, (count, is_varying): (usize, bool)) -> Piece {
     let is_root = |position: usize, own: &Recorded| {
         own.kind != Kind::Slice && (own.readers == 0 || position + usize::from(own.last_reader) >= count)
     };
@@ -68,12 +76,13 @@ fn take_piece(tape: &mut Tape, count: usize) -> Vec<Vec<Node>> {
     tape.skipped_cuts.0 -= u32::from(is_skipped);
     tape.forget(count);
     (tape.hops, tape.is_looping) = (0, true);
-    roots
+    Piece { roots, is_varying }
 }
 
-fn evaluate_piece(roots: Vec<Vec<Node>>) {
+fn evaluate_piece(Piece { roots, is_varying }: Piece) {
     for roots in roots.iter().filter(|roots| !roots.is_empty()) {
-        let has_failed = evaluate_for(Purpose::Cut, roots[0].device(), &Vec::from_iter(roots)).is_err();
+        let has_failed =
+            evaluate_by(roots[0].device(), &Vec::from_iter(roots), Purpose::Cut, is_varying).is_err();
         // The work stays pending, and the next read reports the failure. Each try walks all of it, so
         // the next waits until it has doubled.
         with_tape(|tape| {
@@ -95,7 +104,7 @@ pub(super) fn cut() {
             let piece = outline.piece();
             tape.last_cut = (outline.hashes, piece);
         }
-        take_piece(tape, tape.last_cut.1)
+        take_piece(tape, (tape.last_cut.1, false))
     };
     evaluate_piece(with_tape(take).unwrap_or_default());
 }
@@ -114,8 +123,8 @@ pub(super) fn make_room_for_call(added: usize) {
                 pending += usize::from(instructions);
             }
         }
-        let roots =
-            (pending > 0 && pending + added > LONGEST_PIECE).then(|| take_piece(tape, tape.recorded.len()));
+        let roots = (pending > 0 && pending + added > LONGEST_PIECE)
+            .then(|| take_piece(tape, (tape.recorded.len(), false)));
         tape.is_looping &= roots.is_none();
         roots
     };
@@ -150,8 +159,9 @@ pub(super) fn catch_up() {
     let whole_piece = |tape: &mut Tape| {
         (tape.is_looping || tape.recorded.len() >= LOOKAHEAD).then_some(())?;
         let varying = tape.sizes.piece(&mut tape.recorded);
-        let piece = varying.or_else(|| tape.is_looping.then(|| outline(tape).periodic_piece())?)?;
-        (piece < tape.recorded.len()).then(|| take_piece(tape, piece))
+        let piece = varying
+            .or_else(|| tape.is_looping.then(|| outline(tape).periodic_piece())?.map(|len| (len, false)))?;
+        (piece.0 < tape.recorded.len()).then(|| take_piece(tape, piece))
     };
     while let Some(roots) = with_tape(whole_piece).flatten() {
         evaluate_piece(roots);

@@ -1,14 +1,19 @@
 //! Cutting round the few operations whose sizes keep changing.
 //!
 //! A language model's cache grows by a token, so its attention has new extents each time, and the rest of each layer has not. Cut
-//! apart, the rest keeps its plans. Attention needs one small plan for each length, which all the layers share.
+//! apart, the rest keeps its plans. Attention is planned for a [class](SizeClass) of lengths, or else for each, and all the layers share that.
 
 use std::collections::VecDeque;
+use std::hash::Hash;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::tape::{Kind, Recorded};
-use crate::plan::LONGEST_PIECE;
+use super::claim::Claim;
+use super::tape::{Kind, Recorded, with_tape};
+use crate::Result;
+use crate::plan::{LONGEST_PIECE, Parameters, Purpose, SizeClass, Starts};
+use crate::runtime::{Executable, PlanKey};
 
 /// A pattern varies once it has had this many new sizes in a row that each exceed the last. Cuts can change a sum's last bits, so
 /// neither chance nor running a program again should get that far.
@@ -39,6 +44,34 @@ pub(super) struct SizeWatch {
     /// A byte for each of the last operations.
     recent: u64,
     clock: u64,
+    last_class: Option<Arc<ClassOfWalk>>,
+}
+
+/// What was found for a walk, which each layer of a model repeats.
+struct ClassOfWalk {
+    key: Box<[u64]>,
+    starts: Box<[isize]>,
+    class: Option<(SizeClass, PlanKey)>,
+}
+
+/// The executable of a varying piece's size class, if it has one. The walk then gets the literals that this needs.
+pub(super) fn executable_of_class(walk: &mut Claim, room: usize) -> Option<Result<Arc<Executable>>> {
+    let last = with_tape(|tape| tape.sizes.last_class.take()).flatten();
+    let found =
+        last.filter(|last| *last.key == *walk.key() && *last.starts == walk.starts).unwrap_or_else(|| {
+            let request = walk.request(walk.device, Purpose::Cut, room, &Starts::exactly(&walk.starts));
+            let class = SizeClass::of(&walk.function(), &request, walk.literals.len()).map(|class| {
+                // No walk's key starts so, nor a loop's.
+                let mut key = PlanKey(vec![u64::MAX - 1]);
+                class.key().hash(&mut key);
+                (class, key)
+            });
+            Arc::new(ClassOfWalk { key: walk.key().into(), starts: walk.starts[..].into(), class })
+        });
+    with_tape(|tape| tape.sizes.last_class = Some(found.clone()));
+    let (class, key) = found.class.as_ref()?;
+    walk.literals.extend(&class.literals);
+    Some(walk.device.executable(&key.0, &[], &mut Parameters::new(), &|_, target| class.plan(target)))
 }
 
 impl SizeWatch {
@@ -63,8 +96,8 @@ impl SizeWatch {
         pattern.growths >= GROWTHS
     }
 
-    /// The length of the first piece of `tape`, if that ends where a short stretch of varying sizes starts or ends.
-    pub fn piece(&mut self, tape: &mut VecDeque<Recorded>) -> Option<usize> {
+    /// The length of the first piece of `tape`, if that ends where a short stretch of varying sizes starts or ends; and whether it is that stretch.
+    pub fn piece(&mut self, tape: &mut VecDeque<Recorded>) -> Option<(usize, bool)> {
         let unseen = tape.iter().rev().take_while(|own| own.varies.is_none()).count();
         for own in tape.range_mut(tape.len() - unseen..) {
             own.varies = Some(own.kind != Kind::Slice && self.varies(own));
@@ -86,6 +119,7 @@ impl SizeWatch {
                 && own.node.references() <= own.readers.into()
         };
         let is_isolated = end - first <= LONGEST_VARYING && end + SHORTEST_STEADY <= tape.len();
-        (is_isolated && !tape.iter().take(piece).enumerate().any(is_large_temporary)).then_some(piece)
+        (is_isolated && !tape.iter().take(piece).enumerate().any(is_large_temporary))
+            .then_some((piece, first == 0))
     }
 }

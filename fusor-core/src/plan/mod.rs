@@ -24,6 +24,7 @@ mod arguments;
 mod builder;
 mod chain;
 mod chunks;
+mod classes;
 mod company;
 mod coordinates;
 mod copies;
@@ -55,6 +56,7 @@ mod widen;
 mod windows;
 
 pub(crate) use self::chunks::{Chunk, LITERAL_CELL, LONGEST_PIECE, PIECE_COST};
+pub(crate) use self::classes::SizeClass;
 pub(crate) use self::drift::{Drift, Parameters, Starts};
 pub(crate) use self::{keep::LEAST_SHRINKAGE, updates::is_small_part};
 use crate::Result;
@@ -109,7 +111,7 @@ pub(crate) struct InputBuffer {
     pub is_huge: bool,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Hash)]
 pub(crate) struct Hold {
     /// Whether the user, or pending work outside the function, refers to the value.
     pub is_held: bool,

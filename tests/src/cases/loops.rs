@@ -22,6 +22,7 @@ pub const CASES: &[Case] = cases![
     a_pending_array_takes_any_number_of_slices,
     a_chain_through_many_threads_is_flushed,
     a_growing_cache_plans_only_what_reads_it,
+    attention_over_a_sliced_cache_has_few_plans,
     a_loop_of_many_sizes_stops_allocating,
     a_profile_names_source_lines,
 ];
@@ -437,7 +438,42 @@ fn a_growing_cache_plans_only_what_reads_it(cx: &Context) -> Outcome {
     let planned = cx.device().stats().plans_made;
     generate(24..44)?;
     let planned = cx.device().stats().plans_made - planned;
-    ensure!(planned <= 24, "20 tokens took {planned} plans");
+    ensure!(planned <= 4, "20 tokens took {planned} plans");
+    Ok(())
+}
+
+/// What is still empty is NaN, which a plan for a longer slice reads.
+fn attention_over_a_sliced_cache_has_few_plans(cx: &Context) -> Outcome {
+    let (tokens, mut planned) = (cx.size(90, 1000), 0);
+    let rows = Rng::new(1).normal::<f32>([tokens, 2, 1, 8])?.copy()?;
+    let mut caches = vec![Array::full([2, tokens + 3, 8], f32::NAN)?; 4];
+    let attend = |query: &Array<f32>, keys: &Array<f32>| {
+        let scores = query.matmul(&keys.swap_axes(1, 2)?)? - 100.0;
+        Ok::<_, Error>(
+            scores.softmax(-1)?.matmul(keys)?
+                + scores.mean(Keep(-1))? * 0.01
+                + scores.abs().min(Keep(-1))? * 0.01,
+        )
+    };
+    let steady = |x: Array<f32>| (0..20).fold(x, |x, _| (&x + x.abs() * 0.5) * 0.6);
+    for at in 0..tokens {
+        let (x, counts) = cx.count(|| {
+            let mut x = rows.slice(s![at])?.copy()?;
+            for cache in &mut caches {
+                x = steady(x) + rows.slice(s![at])?;
+                cache.assign(s![.., at..at + 1], &x)?;
+                x = steady(attend(&x, &cache.slice(s![.., ..at + 1])?)?);
+            }
+            Ok(x.eval().map(|()| x)?)
+        })?;
+        planned += if at >= 30 { counts.planned } else { 0 };
+        if at % 29 == 0 || at + 1 == tokens {
+            let keys = caches[3].to_device(&Device::cpu())?.slice(s![.., ..at + 1])?.copy()?;
+            let expected = steady(attend(&keys.slice(s![.., at..])?, &keys)?);
+            check_within(&x, &[2, 1, 8], &expected.to_vec()?, 1e-4, 1e-4)?;
+        }
+    }
+    ensure!(planned <= cx.size(6, 24) as u64, "{planned} plans");
     Ok(())
 }
 
