@@ -262,7 +262,9 @@ impl RowProgram {
         }
         let written = self.stores.iter().map(|store| (store.buffer, reached(store.access, false)));
         let moved = read.into_iter().enumerate().chain(written);
-        moved.map(|(buffer, elements)| elements * self.buffers[buffer].storage.size()).sum()
+        moved
+            .map(|(buffer, elements)| elements.saturating_mul(self.buffers[buffer].storage.size()))
+            .fold(0, usize::saturating_add)
     }
 }
 

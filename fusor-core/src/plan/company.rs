@@ -30,9 +30,9 @@ impl Fuser<'_> {
 
     /// The groups that read most of what a value is computed from, if that is large.
     pub(super) fn neighbours(&self, value: &Facts) -> SmallVec<[usize; 8]> {
-        let anchor = value
-            .anchor
-            .filter(|&anchor| self.values[anchor].bytes() * LEAST_SHARE >= self.target.awaited_bytes);
+        let anchor = value.anchor.filter(|&anchor| {
+            self.values[anchor].bytes().saturating_mul(LEAST_SHARE) >= self.target.awaited_bytes
+        });
         let Some((anchor, own)) = anchor.map(|anchor| (&self.values[anchor], &self.demands[anchor].uses))
         else {
             return SmallVec::new();
@@ -48,7 +48,7 @@ impl Fuser<'_> {
     /// Whether a group may store one more value of its own chain for later groups.
     pub(super) fn takes_temporary(&self, group: usize, value: &Facts) -> bool {
         let count = self.groups[group].results;
-        count < FEW_FIELDS || (count + 1) * value.bytes() <= self.target.awaited_bytes
+        count < FEW_FIELDS || value.bytes().saturating_mul(count + 1) <= self.target.awaited_bytes
     }
 
     /// Whether a group should take a reduction along its columns, which this many others follow.
@@ -78,12 +78,12 @@ impl Fuser<'_> {
                 .iter()
                 .any(|operand| group.frontier.contains(operand) && self.values[*operand].computes())
             || (group.stores.len() < MOST_STRANGERS
-                && value.bytes() * LEAST_SHARE < self.target.awaited_bytes)
+                && value.bytes().saturating_mul(LEAST_SHARE) < self.target.awaited_bytes)
     }
 
     /// Tells the groups that run after `level` that one more result comes before them, from a task or a group.
     pub(super) fn note_result(&mut self, value: &Facts, level: usize, producer: Option<usize>) {
-        let is_sizeable = value.bytes() * LEAST_SHARE >= self.target.awaited_bytes;
+        let is_sizeable = value.bytes().saturating_mul(LEAST_SHARE) >= self.target.awaited_bytes;
         // The few fields of one kernel count once.
         let is_new = is_sizeable
             && producer.is_none_or(|group| {
@@ -93,7 +93,7 @@ impl Fuser<'_> {
         let recent = self.groups.iter_mut().rev().take(RECENT_GROUPS);
         for Group { awaited: (count, bytes), .. } in recent.filter(|group| group.level < level) {
             *count += usize::from(is_new);
-            *bytes += value.bytes();
+            *bytes = bytes.saturating_add(value.bytes());
         }
     }
 
@@ -109,7 +109,10 @@ impl Fuser<'_> {
             Form::Leaf { .. } => 0,
             _ => self.values[source].bytes(),
         };
-        let awaited = read.sources.as_ref().map_or(usize::MAX, |sources| sources.iter().map(made).sum());
+        let awaited = read
+            .sources
+            .as_ref()
+            .map_or(usize::MAX, |sources| sources.iter().map(made).fold(0, usize::saturating_add));
         let is_long = count > 1 && read.weight() > 2 * self.target.recomputed_cost;
         value.computes() && !value.is_oversized() && (is_long || awaited > value.bytes())
     }

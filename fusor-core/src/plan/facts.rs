@@ -88,7 +88,7 @@ impl Facts<'_> {
 
     /// Whether it is so much smaller than what it is computed from that it should not keep that alive.
     pub(super) fn is_sample(&self) -> bool {
-        self.len * LEAST_SHRINKAGE <= self.largest_source
+        self.len.saturating_mul(LEAST_SHRINKAGE) <= self.largest_source
     }
 
     pub(super) fn bytes(&self) -> usize {

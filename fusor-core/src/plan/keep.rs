@@ -88,7 +88,8 @@ impl HeldValuePolicy {
     /// Whether it is a sample that would keep a large array alive.
     pub(super) fn releases_much(&self, values: &[Facts], value: &Facts) -> bool {
         let is_sample = value.is_sample() && !self.pins_nothing(values, value);
-        value.note.original.is_some() && (is_sample || value.len * LEAST_SHRINKAGE <= value.pinned)
+        value.note.original.is_some()
+            && (is_sample || value.len.saturating_mul(LEAST_SHRINKAGE) <= value.pinned)
     }
 
     /// Whether storing it frees as much as it takes. Each buffer pays for one value only.

@@ -100,7 +100,7 @@ pub(super) fn repeated(mut plan: Plan, outputs: &[ValueId], repeat: &Repeat) -> 
     kernel.geometry.turns = Turns { count: repeat.turns, advances };
 
     *buffers = kernel.slots.iter().map(|&slot| Place { slot, offset: 0 }).collect();
-    *bytes += (repeat.turns - 1) * repeat.row_bytes;
+    *bytes = bytes.saturating_add(repeat.row_bytes.saturating_mul(repeat.turns - 1));
     (*program, *geometry, *scalars) = (kernel.program, kernel.geometry, kernel.scalars);
     // Even a state that the kernel never reads now lends it its buffer.
     plan.steps.iter_mut().for_each(|step| step.released.retain(|&slot| slot >= repeat.states));

@@ -31,7 +31,7 @@ impl Fuser<'_> {
     /// The elements that these uses of a value read, counting one again for each use.
     pub(super) fn points(&self, value: &Facts, uses: &[usize]) -> usize {
         let points = |&read: &usize| self.groups[self.uses[read].group].size(self.axes_followed(read));
-        uses.iter().map(points).map(|points| points.min(value.len)).sum()
+        uses.iter().map(points).map(|points| points.min(value.len)).fold(0, usize::saturating_add)
     }
 
     /// Whether each of `uses` may compute a value for itself.
@@ -71,7 +71,8 @@ impl Fuser<'_> {
         }
         if groups > 1 && !is_oversized {
             let sources = value.sources.iter().flatten().map(|&source| self.values[source].bytes_read());
-            let rereads_less = (groups - 1) * sources.sum::<usize>() <= groups * value.bytes();
+            let rereads_less = sources.fold(0, usize::saturating_add).saturating_mul(groups - 1)
+                <= value.bytes().saturating_mul(groups);
             if !is_cheap || !(value.len == 1 || (value.sources.is_some() && rereads_less)) {
                 return false;
             }
@@ -82,7 +83,9 @@ impl Fuser<'_> {
     /// Whether a use is cheap enough, even if it is computed for each copy of a broadcast.
     fn bears_broadcast(&self, value: &Facts, read: usize) -> bool {
         let (group, context) = (&self.groups[self.uses[read].group], self.uses[read].context);
-        if group.size(context.without(self.uses[read].path.thin)) < self.target.many_copies * value.len {
+        if group.size(context.without(self.uses[read].path.thin))
+            < value.len.saturating_mul(self.target.many_copies)
+        {
             return true;
         }
         // Backends compute a uniform or per-row value once for many elements.

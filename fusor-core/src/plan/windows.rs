@@ -41,7 +41,7 @@ pub(super) fn with_windows_in_levels(old: &Noted, request: &Request) -> Noted {
             };
             let (source, map, along) = unwindowed(old, request, view, definitions[view], within)?;
             let (count, mut shape) = (reduced.shape[along], types[id].shape.clone());
-            if count * len < 2 * (count + len) * LONGEST_LEVEL {
+            if count * len < (count + len).saturating_mul(2 * LONGEST_LEVEL) {
                 return None;
             }
             shape[along] = count + len - 1;

@@ -205,7 +205,7 @@ impl Joiner<'_> {
                 let arguments = size_of::<u64>() * (scalars.len() + drifts.len());
                 (bound.len() <= self.target.max_buffers && arguments <= self.target.max_argument_bytes)
                     .then_some(())?;
-                apart += ((members.len() - 1) * self.target.launch_cost) as f64;
+                apart += (members.len() - 1) as f64 * self.target.launch_cost as f64;
                 streams::choose(&mut chain, &work, device, self.target)?
             }
         };

@@ -39,7 +39,7 @@ pub(super) fn choose(chain: &mut Chain, work: &Work, device: Workgroups, target:
             let tiles = along.div_ceil((waves * resident / across).max(1)).min(MOST_TILES);
             let (groups, turns) = (across * along.div_ceil(tiles), (tiles + pipeline.warm_up) as f64);
             let arithmetic = (groups.next_multiple_of(device.units) as f64 * turn)
-                .max((groups.div_ceil(resident) * target.launch_cost) as f64 * TURN_LATENCY);
+                .max(groups.div_ceil(resident) as f64 * target.launch_cost as f64 * TURN_LATENCY);
             // Half of the overlap is still in a cache, from a neighbour, and all of a large one.
             let overlap = (groups * cells) as f64 * turns / extents.iter().product::<usize>() as f64;
             let bytes = work.read_bytes as f64 * (1.0 + overlap.min(2.0)) / 2.0 + work.written_bytes as f64;

@@ -107,5 +107,5 @@ fn cost(chain: &Chain, work: &Work, caches: Caches, target: &Target) -> f64 {
     let arithmetic: f64 = elements.iter().zip(&work.costs).map(|(elements, cost)| elements * cost).sum();
     let idling = tiles.next_multiple_of(caches.threads) as f64 / tiles as f64;
     (arithmetic + (read + work.written_bytes as f64) * target.byte_cost as f64) * idling
-        + (tiles * chain.stages.len() * target.launch_cost) as f64
+        + (tiles * chain.stages.len()) as f64 * target.launch_cost as f64
 }

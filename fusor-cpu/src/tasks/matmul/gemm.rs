@@ -109,7 +109,7 @@ gemm!(f64, dgemm);
 pub(super) unsafe fn multiply<T: GemmFloat>(left: Matrix<T>, right: Matrix<T>, target: GemmTarget<T>) {
     // SAFETY: the caller's promise, and the indices are within the shapes.
     unsafe {
-        if left.rows * left.columns * right.columns > LIBRARY.tiny {
+        if (left.rows * left.columns).saturating_mul(right.columns) > LIBRARY.tiny {
             return T::by_library(left, right, target);
         }
         for row in 0..left.rows {

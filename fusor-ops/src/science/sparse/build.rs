@@ -53,7 +53,7 @@ impl Csr {
     pub fn new(shape: [usize; 2], row_starts: &Tensor, columns: &Tensor, values: &Tensor) -> Result<Self> {
         check_sizes(shape, values)?;
         values.check_same_device(row_starts)?;
-        let (starts, count) = (listed("row starts", row_starts, shape[0] + 1)?, values.len());
+        let (starts, count) = (listed("row starts", row_starts, shape[0].saturating_add(1))?, values.len());
         let place = Tensor::iota(starts.device(), starts.shape());
         let is_wrong_end =
             (place.eq(0.0) & starts.ne(0.0)) | (place.eq(shape[0] as f64) & starts.ne(count as f64));
@@ -133,7 +133,7 @@ impl Csr {
         columns: &Tensor,
         values: Tensor,
     ) -> Result<Self> {
-        rows.device().check_new(DType::U32, &[shape[0] + 1])?;
+        rows.device().check_new(DType::U32, &[shape[0].saturating_add(1)])?;
         let row_starts = rows.searchsorted(&Tensor::iota(rows.device(), &[shape[0] + 1]), Side::Left)?;
         Self::stored(shape, row_starts, columns.clone(), values)
     }
