@@ -45,10 +45,12 @@ impl<'k> WordPair<'k> {
         let excess = self.low.like(32) - leading_zeros(magnitude.high);
         let kept = magnitude.shift_right(excess, false);
         let is_exact = kept.shift_left(excess).eq(magnitude);
-        let rounded = (kept.low | (!is_exact).cast(RegisterType::U32))
-            .cast(RegisterType::F32)
-            .bitcast(RegisterType::U32);
-        ((rounded + (excess << 23)) | negative.cast(RegisterType::U32) << 31).bitcast(RegisterType::F32)
+        let word = kept.low | (!is_exact).cast(RegisterType::U32);
+        // SwiftShader rounds twice where the top bit is set, so such a word is halved in the same way.
+        let top = word >> 31;
+        let rounded = (word >> top | word & top).cast(RegisterType::F32).bitcast(RegisterType::U32);
+        ((rounded + ((excess + top) << 23)) | negative.cast(RegisterType::U32) << 31)
+            .bitcast(RegisterType::F32)
     }
 
     pub fn select(condition: Val<'k>, then: Self, otherwise: Self) -> Self {
