@@ -6,7 +6,8 @@ use std::path::Path;
 
 use fusor_core::error;
 
-use super::fault::{FileFault, reading};
+use super::fault::FileFault;
+use super::input::{Input, NO_PATH};
 use super::member::{Member, MemberData, Notes};
 use super::source::{self, OpenFile};
 use super::{atomic, elements, npz, safetensors};
@@ -87,14 +88,26 @@ impl Archive {
     /// [`Io`](Error::Io) if the file cannot be read. [`Format`](Error::Format) if it is neither
     /// format, or its index is damaged. A damaged member of a `.npz` is listed as that.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let (source, listing) = reading(path, |mut file, _| {
+        Self::list(path.as_ref(), Input::open(path.as_ref())?)
+    }
+
+    /// [`open`](Self::open) for the bytes of a file, such as a `Vec<u8>`. It keeps them, and copies none.
+    ///
+    /// # Errors
+    /// [`Format`](Error::Format), as for a file.
+    pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self> {
+        Self::list(NO_PATH.as_ref(), Input::of(bytes))
+    }
+
+    fn list(path: &Path, mut file: Input) -> Result<Self> {
+        let open = || {
             let unknown = || {
                 FileFault::format("it is not a .npz or safetensors file; a .npy loads with `load_npy_dyn`")
             };
             let format = OpenFile::format_of(&mut file)?.ok_or_else(unknown)?;
             OpenFile::open(path, file, format)
-        })?;
+        };
+        let (source, listing) = open().map_err(|fault| fault.at(path))?;
         let end = listing.members.len();
         let entries = listing.members.into_iter().enumerate().map(|(position, listed)| {
             (

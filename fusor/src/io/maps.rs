@@ -5,7 +5,8 @@ use std::path::Path;
 
 use fusor_core::error;
 
-use super::fault::{FileFault, reading, reading_old};
+use super::fault::{FileFault, reading_old};
+use super::input::{Input, NO_PATH};
 use super::member::{Listed, Loading};
 use super::source::OpenFile;
 use super::{Archive, ArchiveFormat};
@@ -34,7 +35,15 @@ const MOST_NAMED: usize = 10;
 /// [`Io`](crate::Error::Io) if the file cannot be read. [`Format`](crate::Error::Format) if it or a
 /// member is truncated or damaged, or if none of its members is an array.
 pub fn load_npz(path: impl AsRef<Path>) -> Result<BTreeMap<String, DynArray>> {
-    load(path.as_ref(), ArchiveFormat::Npz)
+    load(path.as_ref(), Input::open(path.as_ref())?, ArchiveFormat::Npz)
+}
+
+/// [`load_npz`] for the bytes of a file, such as a `Vec<u8>`.
+///
+/// # Errors
+/// [`Format`](crate::Error::Format), as for a file.
+pub fn load_npz_bytes(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<BTreeMap<String, DynArray>> {
+    load(NO_PATH.as_ref(), Input::of(bytes), ArchiveFormat::Npz)
 }
 
 /// Loads every array of a safetensors file onto the active device.
@@ -56,11 +65,21 @@ pub fn load_npz(path: impl AsRef<Path>) -> Result<BTreeMap<String, DynArray>> {
 /// [`Io`](crate::Error::Io) if the file cannot be read. [`Format`](crate::Error::Format) if it is
 /// truncated or damaged, or if none of its tensors loads.
 pub fn load_safetensors(path: impl AsRef<Path>) -> Result<BTreeMap<String, DynArray>> {
-    load(path.as_ref(), ArchiveFormat::Safetensors)
+    load(path.as_ref(), Input::open(path.as_ref())?, ArchiveFormat::Safetensors)
 }
 
-fn load(path: &Path, format: ArchiveFormat) -> Result<BTreeMap<String, DynArray>> {
-    reading(path, |file, _| {
+/// [`load_safetensors`] for the bytes of a file, such as a `Vec<u8>`.
+///
+/// # Errors
+/// [`Format`](crate::Error::Format), as for a file.
+pub fn load_safetensors_bytes(
+    bytes: impl AsRef<[u8]> + Send + Sync + 'static,
+) -> Result<BTreeMap<String, DynArray>> {
+    load(NO_PATH.as_ref(), Input::of(bytes), ArchiveFormat::Safetensors)
+}
+
+fn load(path: &Path, file: Input, format: ArchiveFormat) -> Result<BTreeMap<String, DynArray>> {
+    let read = || {
         let (source, listing) = OpenFile::open(path, file, format)?;
         let mut arrays = BTreeMap::new();
         for (index, Listed { member, loading }) in listing.members.iter().enumerate() {
@@ -79,7 +98,8 @@ fn load(path: &Path, format: ArchiveFormat) -> Result<BTreeMap<String, DynArray>
             ))),
             _ => Ok(arrays),
         }
-    })
+    };
+    read().map_err(|fault| fault.at(path))
 }
 
 /// The members that a load passes over, each with the reason, if there are any.
@@ -194,7 +214,7 @@ fn successor(
     let mut archive = Archive::new(format);
     let old = reading_old(path, |mut file, _| {
         let format = OpenFile::format_of(&mut file)?.unwrap_or(format);
-        Ok(OpenFile::open(path, file, format)?.1)
+        Ok(OpenFile::open(path, file.into(), format)?.1)
     })?;
     let Some(old) = old else { return Ok((archive, Vec::new())) };
     let notes = || old.notes.lost_in(format).map(String::from);

@@ -15,7 +15,8 @@
 //! ```
 //!
 //! [`load_npz`] and [`load_safetensors`] give all the arrays of a file. An [`Archive`] lists a file,
-//! loads one member at a time, and keeps what you do not change.
+//! loads one member at a time, and keeps what you do not change. Each way to load has a form that takes a file's
+//! bytes, such as [`load_npy_bytes`], for a browser or an `include_bytes!`.
 
 mod archive;
 pub(crate) mod atomic;
@@ -26,6 +27,7 @@ pub(crate) mod elements;
 pub(crate) mod fault;
 mod float8;
 pub(crate) mod header;
+mod input;
 mod maps;
 mod member;
 pub(crate) mod npy;
@@ -39,6 +41,9 @@ mod strings;
 pub(crate) mod sweeper;
 
 pub use self::archive::{Archive, ArchiveFormat};
-pub use self::maps::{load_npz, load_safetensors, save_npz, save_npz_compressed, save_safetensors};
+pub use self::maps::{
+    load_npz, load_npz_bytes, load_safetensors, load_safetensors_bytes, save_npz, save_npz_compressed,
+    save_safetensors,
+};
 pub use self::member::Member;
-pub use self::npy::{load_npy, load_npy_dyn, save_npy};
+pub use self::npy::{load_npy, load_npy_bytes, load_npy_dyn, load_npy_dyn_bytes, save_npy};

@@ -9,6 +9,7 @@ use super::atomic;
 use super::elements::{self, Sink};
 use super::fault::{FileFault, reading, reading_old};
 use super::header::{Header, MAGIC};
+use super::input::NO_PATH;
 use super::origin::FileOrigin;
 use crate::dyn_array::tensor_of;
 use crate::{AnyArray, Array, DType, DynArray, Element, Result, get_active_device};
@@ -46,14 +47,53 @@ pub fn load_npy_dyn(path: impl AsRef<Path>) -> Result<DynArray> {
     Ok(FileOrigin { path: path.into(), name: None, float8: None }.of(load("load_npy_dyn", path, None)?))
 }
 
+/// [`load_npy`] for the bytes of a file.
+///
+/// ```
+/// # use fusor::{io, prelude::*};
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("a.npy");
+/// # io::save_npy(&path, &Array::from_vec(vec![1_i32, 2], [2])?)?;
+/// let bytes = std::fs::read(&path).unwrap(); // or fetched, or from `include_bytes!`
+/// assert_eq!(io::load_npy_bytes::<i32>(&bytes)?.to_vec()?, [1, 2]);
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// # Errors
+/// [`Format`](crate::Error::Format), as for a file.
+pub fn load_npy_bytes<T: Element>(bytes: impl AsRef<[u8]>) -> Result<Array<T>> {
+    load_bytes("load_npy_bytes", bytes.as_ref(), Some(T::DTYPE)).map(Array::of)
+}
+
+/// [`load_npy_dyn`] for the bytes of a file.
+///
+/// # Errors
+/// [`Format`](crate::Error::Format), as for a file.
+pub fn load_npy_dyn_bytes(bytes: impl AsRef<[u8]>) -> Result<DynArray> {
+    let tensor = load_bytes("load_npy_dyn_bytes", bytes.as_ref(), None)?;
+    Ok(FileOrigin { path: NO_PATH.into(), name: None, float8: None }.of(tensor))
+}
+
 fn load(op: &'static str, path: &Path, wanted: Option<DType>) -> Result<Tensor> {
-    reading(path, |mut file, size| {
-        let header = Header::read(&mut file, size)?;
-        if let Some(wanted) = wanted {
-            elements::expect(header.dtype, wanted, "load it with `load_npy_dyn`, and `cast`")?;
-        }
-        read(op, &header, &mut file)
-    })
+    reading(path, |mut file, size| read_whole(op, &mut file, size, wanted))
+}
+
+fn load_bytes(op: &'static str, mut bytes: &[u8], wanted: Option<DType>) -> Result<Tensor> {
+    let size = bytes.len() as u64;
+    read_whole(op, &mut bytes, size, wanted).map_err(|fault| fault.at(NO_PATH.as_ref()))
+}
+
+fn read_whole(
+    op: &'static str,
+    source: &mut dyn Read,
+    size: u64,
+    wanted: Option<DType>,
+) -> Result<Tensor, FileFault> {
+    let header = Header::read(source, size)?;
+    if let Some(wanted) = wanted {
+        elements::expect(header.dtype, wanted, "load it with `load_npy_dyn`, and `cast`")?;
+    }
+    read(op, &header, source)
 }
 
 /// Evaluates `array` and saves it as a `.npy` file, at exactly `path`.

@@ -1,9 +1,7 @@
 //! `.npz`: a zip archive of `.npy` files.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
 use std::io::{self, BufReader, Seek, Write};
-use std::sync::Arc;
 
 use fusor_core::error;
 use fusor_ops::Tensor;
@@ -15,6 +13,7 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::fault::FileFault;
 use super::header::{Contents, Header};
+use super::input::Input;
 use super::member::{Listed, Listing, Loading, MemberData, Notes};
 use super::quiet::{Failure, Quiet};
 use super::{ArchiveFormat, npy, strings};
@@ -25,7 +24,7 @@ const SUFFIX: &str = ".npy";
 const MAX_RATIO: u64 = 1032;
 
 /// zip seeks before each read, so several of these can share a file.
-type Input = BufReader<Arc<File>>;
+type Buffered = BufReader<Input>;
 
 impl From<ZipError> for FileFault {
     fn from(cause: ZipError) -> Self {
@@ -41,15 +40,15 @@ impl From<ZipError> for FileFault {
 
 /// Reads members by their index: first those that NumPy sees, then the hidden ones.
 pub(super) struct NpzReader {
-    archive: ZipArchive<Input>,
+    archive: ZipArchive<Buffered>,
     /// Members that a later one of the same name hides, as appending to an archive leaves them.
     hidden: Vec<OwnedZipFileEntry>,
-    hidden_input: Input,
+    hidden_input: Buffered,
     size: u64,
 }
 
 impl NpzReader {
-    pub fn open(file: Arc<File>, size: u64) -> Result<(Self, Listing), FileFault> {
+    pub fn open(file: Input, size: u64) -> Result<(Self, Listing), FileFault> {
         let archive = ZipArchive::new(BufReader::new(file.clone()))?;
         let mut hidden = Vec::new();
         if archive.has_duplicate_names() {
@@ -111,7 +110,7 @@ impl NpzReader {
     }
 
     /// A member's contents, and the most bytes that they can have.
-    fn member(&mut self, index: usize) -> Result<(ZipFile<'_, Input>, u64), FileFault> {
+    fn member(&mut self, index: usize) -> Result<(ZipFile<'_, Buffered>, u64), FileFault> {
         let member = match index.checked_sub(self.archive.len()) {
             None => self.archive.by_index(index)?,
             Some(index) => {
@@ -128,7 +127,7 @@ impl NpzReader {
     fn checked<R>(
         &mut self,
         index: usize,
-        read: impl FnOnce(&mut ZipFile<'_, Input>, u64) -> Result<R, FileFault>,
+        read: impl FnOnce(&mut ZipFile<'_, Buffered>, u64) -> Result<R, FileFault>,
     ) -> Result<R, FileFault> {
         let (mut member, size) = self.member(index)?;
         let result = read(&mut member, size)?;

@@ -5,10 +5,8 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::sync::Arc;
 
 use fusor_core::error;
 use fusor_ops::Tensor;
@@ -19,6 +17,7 @@ use super::ArchiveFormat;
 use super::elements::{self, ByteOrder};
 use super::fault::FileFault;
 use super::float8::Float8;
+use super::input::Input;
 use super::member::{Listed, Listing, Loading, MemberData, Notes};
 use crate::{DType, DynArray, Result, get_active_device};
 
@@ -93,7 +92,7 @@ fn damaged(cause: impl std::fmt::Display) -> FileFault {
 
 /// Reads tensors by their position in the file.
 pub(super) struct SafetensorsReader {
-    file: Arc<File>,
+    file: Input,
     /// Where the header ends.
     first: u64,
     tensors: Vec<HeaderEntry>,
@@ -101,7 +100,7 @@ pub(super) struct SafetensorsReader {
 
 impl SafetensorsReader {
     /// Lists a file of `size` bytes, whose tensors must fill all after the header, without gaps.
-    pub fn open(mut file: Arc<File>, size: u64) -> Result<(Self, Listing), FileFault> {
+    pub fn open(mut file: Input, size: u64) -> Result<(Self, Listing), FileFault> {
         let mut length = [0; 8];
         file.read_exact(&mut length)?;
         let (length, rest) = (u64::from_le_bytes(length), size.saturating_sub(8));
@@ -111,7 +110,7 @@ impl SafetensorsReader {
             )));
         }
         let mut header: Map<String, Value> =
-            serde_json::from_reader(BufReader::new((&*file).take(length))).map_err(damaged)?;
+            serde_json::from_reader(BufReader::new((&mut file).take(length))).map_err(damaged)?;
         let metadata: Option<_> =
             serde_json::from_value(header.remove(RESERVED_NAME).unwrap_or_default()).map_err(damaged)?;
         let parse = |(name, entry): (String, Value)| match HeaderEntry::parse(entry) {
@@ -131,8 +130,8 @@ impl SafetensorsReader {
         ))
     }
 
-    fn elements(&self, index: usize) -> io::Result<io::Take<&File>> {
-        let (mut file, bytes) = (&*self.file, &self.tensors[index].bytes);
+    fn elements(&self, index: usize) -> io::Result<io::Take<Input>> {
+        let (mut file, bytes) = (self.file.clone(), &self.tensors[index].bytes);
         file.seek(SeekFrom::Start(self.first + bytes.start))?;
         Ok(file.take(bytes.end - bytes.start))
     }
@@ -154,8 +153,13 @@ impl SafetensorsReader {
 
     fn copy(&self, index: usize, target: &mut impl Write) -> Result<(), FileFault> {
         let mut elements = self.elements(index)?;
-        io::copy(&mut elements, target)?;
-        if elements.limit() > 0 { Err(FileFault::format("the file is truncated")) } else { Ok(()) }
+        let length = elements.limit();
+        let copied = match elements.get_ref() {
+            // The system copies between two files by itself, if it can see that they are files.
+            Input::File(file) => io::copy(&mut (&**file).take(length), target)?,
+            Input::Bytes(_) => io::copy(&mut elements, target)?,
+        };
+        if copied < length { Err(FileFault::format("the file is truncated")) } else { Ok(()) }
     }
 }
 

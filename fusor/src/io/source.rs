@@ -3,12 +3,11 @@
 use std::fs::File;
 use std::io::{BufWriter, Read, Seek};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::SystemTime;
 
 use parking_lot::{Mutex, MutexGuard};
 
 use super::fault::FileFault;
+use super::input::{Input, Stamp};
 use super::member::{Listing, MemberData, Notes};
 use super::origin::FileOrigin;
 use super::{ArchiveFormat, npz, safetensors};
@@ -17,7 +16,7 @@ use crate::DynArray;
 /// The file stays open, so it can be read even after a save has put another in its place.
 pub(super) struct OpenFile {
     pub path: PathBuf,
-    file: Arc<File>,
+    file: Input,
     /// What the file's size and time were when it was listed.
     stamp: Stamp,
     reader: Mutex<AnyReader>,
@@ -28,16 +27,9 @@ enum AnyReader {
     Safetensors(safetensors::SafetensorsReader),
 }
 
-type Stamp = (u64, Option<SystemTime>);
-
-fn stamp(file: &File) -> Result<Stamp, FileFault> {
-    let metadata = file.metadata()?;
-    Ok((metadata.len(), metadata.modified().ok()))
-}
-
 impl OpenFile {
     /// The format that a file's first bytes show, if any. All zip archives count as `Npz`.
-    pub fn format_of(file: &mut File) -> Result<Option<ArchiveFormat>, FileFault> {
+    pub fn format_of(file: &mut (impl Read + Seek)) -> Result<Option<ArchiveFormat>, FileFault> {
         let mut start = Vec::new();
         file.take(9).read_to_end(&mut start)?;
         file.rewind()?;
@@ -50,8 +42,8 @@ impl OpenFile {
     }
 
     /// Lists the file, which is the one at `path`.
-    pub fn open(path: &Path, file: File, format: ArchiveFormat) -> Result<(Self, Listing), FileFault> {
-        let (stamp, file) = (stamp(&file)?, Arc::new(file));
+    pub fn open(path: &Path, file: Input, format: ArchiveFormat) -> Result<(Self, Listing), FileFault> {
+        let stamp = file.stamp()?;
         let (reader, listing) = if format == ArchiveFormat::Safetensors {
             let (reader, listing) = safetensors::SafetensorsReader::open(file.clone(), stamp.0)?;
             (AnyReader::Safetensors(reader), listing)
@@ -64,7 +56,7 @@ impl OpenFile {
 
     /// Refuses a file that has been written over, as NumPy's saves do, since its listing is stale.
     fn reader(&self) -> Result<MutexGuard<'_, AnyReader>, FileFault> {
-        if stamp(&self.file)? != self.stamp {
+        if self.file.stamp()? != self.stamp {
             let path = self.path.display();
             return Err(FileFault::format(format_args!(
                 "{path} has changed since it was opened; open it again"

@@ -18,4 +18,6 @@ pub use self::csr::Csr;
 pub use self::solvers::{
     Operator, Solution, Solver, bicgstab, bicgstab_with, cg, cg_with, gmres, gmres_with,
 };
-pub use crate::io::sparse::{load_matrix_market, load_npz, save_matrix_market, save_npz};
+pub use crate::io::sparse::{
+    load_matrix_market, load_matrix_market_bytes, load_npz, load_npz_bytes, save_matrix_market, save_npz,
+};

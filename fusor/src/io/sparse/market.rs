@@ -197,12 +197,17 @@ impl Matrix {
 
 /// With no type `wanted`, it is `i64`, or the widest real or complex type that the device has.
 pub fn load(path: &Path, wanted: Option<DType>) -> Result<Csr> {
+    read(path, &mut BufReader::new(reading(path, |file, _| Ok(file))?), wanted)
+}
+
+/// Errors call the `source` by `path`.
+pub fn read(path: &Path, source: &mut dyn BufRead, wanted: Option<DType>) -> Result<Csr> {
     let device = get_active_device()?.0;
     let is_wide = device.check_dtype(DType::F64).is_ok();
     let usual = if is_wide { [DType::F64, DType::Complex128] } else { [DType::F32, DType::Complex64] };
-    let (matrix, shape) = reading(path, |file, _| {
+    let mut parse = || {
         let mut matrix: Option<Matrix> = None;
-        for (number, bytes) in (1_u64..).zip(BufReader::new(file).split(b'\n')) {
+        for (number, bytes) in (1_u64..).zip(source.split(b'\n')) {
             let bytes = bytes?;
             // Old comments are in Latin-1.
             let line = String::from_utf8_lossy(&bytes);
@@ -221,7 +226,8 @@ pub fn load(path: &Path, wanted: Option<DType>) -> Result<Csr> {
             }
             _ => Err(FileFault::format("it ends before its line of sizes")),
         }
-    })?;
+    };
+    let (matrix, shape) = parse().map_err(|fault| fault.at(path))?;
     let list = |dtype: DType, bytes: &[u8]| Tensor::upload(device, dtype, &[matrix.places[0].len()], bytes);
     let [rows, columns] = matrix.places.each_ref().map(|own| list(DType::U32, bytemuck::cast_slice(own)));
     Csr::from_triplets(shape, &rows?, &columns?, &list(matrix.dtype, &matrix.values)?)

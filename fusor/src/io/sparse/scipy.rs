@@ -12,7 +12,12 @@ use crate::{DType, DynArray, Error, Result, get_active_device};
 
 /// With no type `wanted`, it has the file's.
 pub fn load(path: &Path, wanted: Option<DType>) -> Result<Csr> {
-    read(&Archive::open(path)?, wanted).map_err(|cause| match cause {
+    load_from(path, &Archive::open(path)?, wanted)
+}
+
+/// Errors call the `archive` by `path`.
+pub fn load_from(path: &Path, archive: &Archive, wanted: Option<DType>) -> Result<Csr> {
+    read(archive, wanted).map_err(|cause| match cause {
         Error::InvalidArgument { reason, .. } => error::format(path, reason),
         Error::ShapeMismatch { .. } | Error::InvalidAxis { .. } => error::format(path, cause),
         other => other,
