@@ -40,6 +40,25 @@ jobs:
       - run: target/debug/conformance --backend cpu --variant plain
       - run: cargo check --locked --workspace
 
+  # The runner has Chrome and its driver. WebGPU runs on SwiftShader.
+  browser:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    env:
+      CARGO_INCREMENTAL: "0"
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile minimal --component clippy && rustup default 1.95
+      - run: cargo xtask test --platform browser --setup
+      - run: cargo clippy --locked --package xtask --features browser -- -D warnings
+      - run: cargo clippy --locked --target wasm32-unknown-unknown --package fusor-tests --no-default-features --features wgpu,linalg -- -D warnings
+      - run: cargo clippy --locked --target wasm32-unknown-unknown --package fusor --features image,ndarray,serde -- -D warnings
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: demo-screenshots
+          path: target/wasm32-unknown-unknown/demo-*.png
+
   wheels:
     strategy:
       fail-fast: false

@@ -18,7 +18,7 @@ pub(crate) fn prefetch(_address: *const u8) {
 /// A set of vector instructions that loops are compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Isa {
-    /// What the build targets: SSE2 on x86-64, NEON on AArch64.
+    /// What the build targets: SSE2 on x86-64, NEON on AArch64, and wasm's SIMD if that is turned on.
     Baseline,
     /// AVX2 with FMA and F16C.
     Avx2,
@@ -67,6 +67,7 @@ impl fmt::Display for Isa {
         f.pad(match self {
             Self::Baseline if cfg!(target_arch = "aarch64") => "neon",
             Self::Baseline if cfg!(target_arch = "x86_64") => "sse2",
+            Self::Baseline if cfg!(target_feature = "simd128") => "simd128",
             Self::Baseline => "scalar",
             Self::Avx2 => "avx2",
             Self::Avx512 => "avx512",

@@ -1,6 +1,7 @@
 //! The [`Driver`] trait: what a GPU API implements to become a backend.
 
 use std::any::Any;
+use std::task::Waker;
 use std::time::Duration;
 
 use fusor_core::Result;
@@ -147,6 +148,9 @@ pub trait Driver: Sized + Send + Sync + 'static {
 
     /// Blocks until the work before `fence` is done.
     fn wait(&self, fence: &Self::Fence) -> Result<()>;
+
+    /// In a browser, which has no thread to [`wait`](Driver::wait) on: wakes `waker` when a fence may have passed.
+    fn wake_on_progress(&self, _waker: &Waker) {}
 
     /// The time over what `work` queues, by the device's own clock if it has one. The queue is empty
     /// on entry, and one call runs at a time.

@@ -14,12 +14,13 @@ use std::marker::PhantomData;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread::{self, sleep};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fusor_core::ir::info::BackendKind;
 use fusor_core::runtime::fork;
 use fusor_core::{Result, error};
 use parking_lot::Mutex;
+use web_time::Instant;
 
 /// Why a call that meets the shut gate fails.
 pub const REASON: Reason = Reason;
@@ -45,8 +46,15 @@ thread_local! {
     static EXITING: Cell<bool> = const { Cell::new(false) };
 }
 
+#[cfg(not(target_family = "wasm"))]
 unsafe extern "C" {
     safe fn atexit(handler: extern "C" fn()) -> c_int;
+}
+
+/// A page never exits.
+#[cfg(target_family = "wasm")]
+fn atexit(_handler: extern "C" fn()) -> c_int {
+    0
 }
 
 /// Prints why the gate is shut.

@@ -6,10 +6,12 @@
 //! with a fence before it holds too much work.
 //!
 //! A user's own device has no such thread. Their submissions must come after the work that they have evaluated.
+//! Nor has a browser's.
 
 use std::sync::Arc;
 
 use fusor_core::ir::BINDING_ALIGNMENT;
+use fusor_core::runtime::wait::CAN_BLOCK;
 use fusor_core::{Result, error};
 use parking_lot::{Condvar, Mutex};
 use wgpu::{BufferUsages, CommandEncoder, SubmissionIndex};
@@ -24,7 +26,8 @@ const PARAMETER_BYTES: usize = 256 << 10;
 /// A submission.
 #[derive(Clone)]
 pub(crate) struct Fence {
-    index: SubmissionIndex,
+    /// A browser has none, and its driver has fences of its own.
+    index: Option<SubmissionIndex>,
     /// Where there is a checker, what shows that it and all before it ran.
     receipt: Option<Arc<Receipt>>,
 }
@@ -73,13 +76,17 @@ impl Batcher {
         let uniforms = gpu.buffer(PARAMETER_BYTES, BufferUsages::UNIFORM | BufferUsages::COPY_DST)?;
         let (id, noted, submitter) = (gpu.id, Mutex::default(), Mutex::default());
         let batcher = Arc::new(Self { gpu, uniforms, checker, noted, due: Condvar::new(), submitter });
-        if batcher.gpu.is_users {
+        if !batcher.has_thread() {
             return Ok(batcher);
         }
         let shared = batcher.clone();
         let thread =
             std::thread::Builder::new().name(format!("fusor {id} queue")).spawn(move || shared.serve());
         thread.map(|_| batcher).map_err(|cause| error::driver(id, cause))
+    }
+
+    fn has_thread(&self) -> bool {
+        CAN_BLOCK && !self.gpu.is_users
     }
 
     /// Ends when the device is lost, which every other call then reports, or the process exits.
@@ -122,9 +129,9 @@ impl Batcher {
         }
     }
 
-    /// Has what is noted submitted soon, or now on a user's device.
+    /// Has what is noted submitted soon, or now where there is no thread.
     pub fn flush(&self) -> Result<()> {
-        if self.gpu.is_users {
+        if !self.has_thread() {
             return self.submit();
         }
         let mut batch = self.noted.lock();
@@ -166,7 +173,7 @@ impl Batcher {
 
     /// Whether `fence` has passed; without `block` it does not wait.
     pub fn poll(&self, fence: &Fence, block: bool) -> Result<bool> {
-        let has_ended = self.gpu.poll(&fence.index, block)?;
+        let has_ended = self.gpu.poll(fence.index.clone(), block)?;
         match self.checker.as_ref().zip(fence.receipt.as_ref()).filter(|_| has_ended) {
             Some((checker, receipt)) => checker.check(&self.gpu, receipt).map(|()| true),
             None => Ok(has_ended),
@@ -204,7 +211,10 @@ impl Batcher {
         batch.dispatches.clear();
         batch.parameters.clear();
         batch.due = false;
-        let index = submitted?.ok_or_else(|| error::device_lost(self.gpu.id, "a submission failed"))?;
+        let index = submitted?;
+        if index.is_none() && CAN_BLOCK {
+            return Err(error::device_lost(self.gpu.id, "a submission failed"));
+        }
         let receipt = blank.map(|blank| SubmissionChecker::receipt(&self.gpu, blank, *serial)).transpose()?;
         Ok(last.insert(Fence { index, receipt: receipt.map(Arc::new) }).clone())
     }

@@ -29,7 +29,11 @@ pub(crate) struct Buffer {
     pub raw: wgpu::Buffer,
     serial: u64,
     bindings: Arc<Bindings>,
+    /// What frees its memory, where dropping the handle does not.
+    pub on_drop: Option<Release>,
 }
+
+type Release = Box<dyn FnOnce(&wgpu::Buffer) + Send + Sync>;
 
 impl Drop for Buffer {
     fn drop(&mut self) {
@@ -38,6 +42,9 @@ impl Drop for Buffer {
             .groups
             .lock()
             .retain(|(_, buffers), _| buffers.iter().all(|&(serial, _)| serial != self.serial));
+        if let Some(release) = self.on_drop.take() {
+            release(&self.raw);
+        }
     }
 }
 
@@ -49,7 +56,7 @@ impl Bindings {
     }
 
     pub fn adopt(self: &Arc<Self>, raw: wgpu::Buffer) -> Buffer {
-        Buffer { raw, serial: self.serials.fetch_add(1, Relaxed), bindings: self.clone() }
+        Buffer { raw, serial: self.serials.fetch_add(1, Relaxed), bindings: self.clone(), on_drop: None }
     }
 
     /// `buffers` as `pipeline` takes them, with `uniforms` if it takes its parameters so.

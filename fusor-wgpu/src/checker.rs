@@ -43,10 +43,14 @@ pub(crate) struct Receipt {
 }
 
 impl SubmissionChecker {
-    /// Whether a device's submissions are checked. Vulkan and DirectX report a failure themselves. A
+    /// Whether a device's submissions are checked. Vulkan, DirectX and browsers report a failure themselves. A
     /// software device has time to spare, and keeps this code in use where there is no Metal.
     pub fn is_needed(about: &wgpu::AdapterInfo) -> bool {
-        about.backend == wgpu::Backend::Metal || about.device_type == wgpu::DeviceType::Cpu
+        match about.backend {
+            wgpu::Backend::Metal => true,
+            wgpu::Backend::BrowserWebGpu => false,
+            _ => about.device_type == wgpu::DeviceType::Cpu,
+        }
     }
 
     pub fn new(gpu: &Gpu) -> Result<Self> {

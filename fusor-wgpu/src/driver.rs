@@ -3,23 +3,23 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fusor_core::ir::info::{DeviceInfo, device_id};
+use fusor_core::ir::info::DeviceInfo;
 use fusor_core::ir::{Grid, Placement};
 use fusor_core::{Result, error};
 use fusor_gpu::driver::{Author, Direction, Driver, Slice};
 use fusor_gpu::{Capabilities, KernelSource, ParameterBlock};
 use wgpu::{BufferUsages, Features};
 
+use crate::adapter::Adapter;
 use crate::batch::{Batcher, Fence};
 use crate::bindings::{Bindings, Buffer};
 use crate::checker::SubmissionChecker;
-use crate::discovery::{self, Adapter};
 use crate::gpu::Gpu;
 use crate::pipeline::Pipeline;
 use crate::staging::Staging;
 
 pub(crate) struct Wgpu {
-    batcher: Arc<Batcher>,
+    pub batcher: Arc<Batcher>,
     pub bindings: Arc<Bindings>,
     capabilities: Capabilities,
     toolchain: Option<String>,
@@ -27,13 +27,6 @@ pub(crate) struct Wgpu {
 }
 
 impl Wgpu {
-    pub fn open(info: &DeviceInfo) -> Result<Self> {
-        let id = device_id(info.backend, info.id);
-        let (raw, adapter) =
-            discovery::system()?.adapters.get(info.id).ok_or_else(|| error::device_not_found(id))?;
-        Self::on(Gpu::open(id, raw, adapter)?, adapter, info)
-    }
-
     /// The driver of a device that is open.
     pub fn on(gpu: Gpu, adapter: &Adapter, info: &DeviceInfo) -> Result<Self> {
         let toolchain =

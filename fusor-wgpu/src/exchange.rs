@@ -11,9 +11,9 @@ use fusor_gpu::GpuExecutor;
 use parking_lot::Mutex;
 use wgpu::{BufferUsages, Limits};
 
-use crate::discovery::{APIS, Adapter, LEAST_BUFFERS};
-use crate::driver::Wgpu;
+use crate::adapter::{Adapter, LEAST_BUFFERS};
 use crate::gpu::Gpu;
+use crate::platform::{APIS, PlatformDriver};
 
 /// The id of the first of a user's devices. It is past any adapter's, so that those need not be listed.
 const FIRST_ID: usize = 1000;
@@ -32,7 +32,7 @@ pub fn open(device: &wgpu::Device, queue: &wgpu::Queue, host: Device) -> Result<
     check_suits(&adapter)?;
     let (info, counters) = (adapter.describe(FIRST_ID + opened.len()), Arc::<Counters>::default());
     let gpu = Gpu::users(device_id(BackendKind::Wgpu, info.id), device.clone(), queue.clone());
-    let executor = GpuExecutor::open(&info, counters.clone(), || Wgpu::on(gpu, &adapter, &info))?;
+    let executor = GpuExecutor::open(&info, counters.clone(), || PlatformDriver::on(gpu, &adapter, &info))?;
     let new = Device::new(info, executor, counters, Some(host));
     opened.push((device.clone(), new));
     Ok(new)
@@ -65,7 +65,7 @@ fn check_suits(Adapter { about, limits, .. }: &Adapter) -> Result<()> {
     Ok(())
 }
 
-fn executor(device: Device) -> Result<&'static GpuExecutor<Wgpu>> {
+fn executor(device: Device) -> Result<&'static GpuExecutor<PlatformDriver>> {
     GpuExecutor::of(device).filter(|_| device.id().id >= FIRST_ID).ok_or_else(|| {
         error::invalid(UNNAMED, format_args!("{device:?} is not a device from `Device::from_wgpu`"))
     })

@@ -5,11 +5,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use fusor_core::ir::info::DeviceId;
+use fusor_core::runtime::wait::CAN_BLOCK;
 use fusor_core::{Error, Result, error};
 use once_cell::sync::OnceCell;
 use wgpu::ErrorFilter;
 
-use crate::discovery::Adapter;
+use crate::platform;
 
 pub(crate) struct Gpu {
     pub id: DeviceId,
@@ -22,24 +23,13 @@ pub(crate) struct Gpu {
 }
 
 impl Gpu {
-    pub fn open(id: DeviceId, raw: &wgpu::Adapter, adapter: &Adapter) -> Result<Self> {
-        let descriptor = wgpu::DeviceDescriptor {
-            required_features: adapter.features,
-            required_limits: adapter.limits.clone(),
-            // SAFETY: cooperative matrices are the only such feature, and generated kernels keep their loads and stores in bounds.
-            experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
-            // Large blocks would keep memory from being freed, and fusor has a pool of its own.
-            memory_hints: wgpu::MemoryHints::MemoryUsage,
-            ..Default::default()
-        };
-        let opened = catching(|| pollster::block_on(raw.request_device(&descriptor)));
-        let opened = opened.and_then(|opened| opened.map_err(|cause| cause.to_string()));
-        let (device, queue) = opened.map_err(|cause| error::driver(id, cause))?;
-        let lost = Arc::new(OnceCell::new());
-        let (on_loss, on_error) = (lost.clone(), lost.clone());
-        device.set_device_lost_callback(move |_, reason| drop(on_loss.set(reason)));
-        device.on_uncaptured_error(Arc::new(move |cause: wgpu::Error| drop(on_error.set(cause.to_string()))));
-        Ok(Self { id, device, queue, is_users: false, lost })
+    /// A device that fusor has opened, and whose callbacks it takes.
+    pub fn own(id: DeviceId, device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        let gpu = Self { is_users: false, ..Self::users(id, device, queue) };
+        let (on_loss, on_error) = (gpu.loser(), gpu.loser());
+        gpu.device.set_device_lost_callback(move |_, reason| on_loss(reason));
+        gpu.device.on_uncaptured_error(Arc::new(move |cause: wgpu::Error| on_error(cause.to_string())));
+        gpu
     }
 
     pub fn users(id: DeviceId, device: wgpu::Device, queue: wgpu::Queue) -> Self {
@@ -56,10 +46,17 @@ impl Gpu {
         self.lost.get_or_init(|| reason.to_string());
     }
 
+    /// [`lose`](Self::lose), for a callback.
+    pub fn loser(&self) -> impl Fn(String) + Send + Sync + use<> {
+        let lost = self.lost.clone();
+        move |reason| drop(lost.set(reason))
+    }
+
     /// Makes calls whose failure loses the device.
     pub fn call_or_lose<R>(&self, calls: impl FnOnce() -> R) -> Result<R> {
         self.check()?;
-        let result = match self.is_users {
+        // A browser may call the error callback only after a read has ended.
+        let result = match self.is_users || !CAN_BLOCK {
             true => catching(|| self.scoped(calls))
                 .and_then(|(result, cause)| cause.map_or(result, |cause| Err(cause.to_string()))),
             false => catching(calls),
@@ -73,11 +70,12 @@ impl Gpu {
         let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
         let [validation, internal, memory] = filters.map(|filter| self.device.push_error_scope(filter));
         let result = catching(calls);
-        let causes = [memory, internal, validation].map(|scope| pollster::block_on(scope.pop()));
-        (result, causes.into_iter().flatten().next())
+        let [memory, internal, validation] = [memory, internal, validation].map(wgpu::ErrorScopeGuard::pop);
+        (result, platform::error_now(self, async { memory.await.or(internal.await).or(validation.await) }))
     }
 
-    /// Makes calls whose failure harms nothing, and which `failed` turns into an error.
+    /// Makes calls whose failure harms nothing, and which `failed` turns into an error. A browser tells of it too late for
+    /// that, and the device is lost.
     pub fn attempt<R>(
         &self,
         calls: impl FnOnce() -> R,
@@ -103,9 +101,9 @@ impl Gpu {
     }
 
     /// Whether `submission` is done; without `block` it does not wait. Runs the callbacks that are due.
-    pub fn poll(&self, submission: &wgpu::SubmissionIndex, block: bool) -> Result<bool> {
+    pub fn poll(&self, submission: Option<wgpu::SubmissionIndex>, block: bool) -> Result<bool> {
         let timeout = (!block).then_some(std::time::Duration::ZERO);
-        let wait = wgpu::PollType::Wait { submission_index: Some(submission.clone()), timeout };
+        let wait = wgpu::PollType::Wait { submission_index: submission, timeout };
         match self.call_or_lose(|| self.device.poll(wait))? {
             Ok(_) => Ok(true),
             Err(wgpu::PollError::Timeout) if !block => Ok(false),

@@ -1,36 +1,18 @@
 //! The wgpu driver of fusor.
 
+mod adapter;
 mod batch;
 mod bindings;
 mod checker;
-mod discovery;
 mod driver;
 pub mod exchange;
 mod gpu;
 mod pipeline;
+// What differs in a browser: finding and opening a device, and learning whether a call failed.
+#[cfg_attr(target_family = "wasm", path = "browser/mod.rs")]
+#[cfg_attr(not(target_family = "wasm"), path = "native.rs")]
+mod platform;
 mod staging;
 
-use std::sync::Arc;
-
-use fusor_core::Result;
-use fusor_core::ir::info::{BackendKind, DeviceInfo, PlatformInfo};
-use fusor_core::runtime::{Backend, Counters, Executor};
-use fusor_gpu::GpuExecutor;
+pub use platform::WgpuBackend;
 pub use wgpu;
-
-/// Reaches devices through wgpu: Vulkan, Metal or DirectX 12.
-pub struct WgpuBackend;
-
-impl Backend for WgpuBackend {
-    fn kind(&self) -> BackendKind {
-        BackendKind::Wgpu
-    }
-
-    fn enumerate(&self) -> Result<Vec<PlatformInfo>> {
-        Ok(discovery::system()?.platforms.clone())
-    }
-
-    fn open(&self, device: &DeviceInfo, counters: Arc<Counters>) -> Result<Box<dyn Executor>> {
-        GpuExecutor::open(device, counters, || driver::Wgpu::open(device))
-    }
-}

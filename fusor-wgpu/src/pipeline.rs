@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use fusor_core::runtime::wait::CAN_BLOCK;
 use fusor_core::{Result, error};
 use fusor_gpu::driver::Author;
 use fusor_gpu::{ENTRY_POINT, KernelSource};
@@ -45,7 +46,9 @@ impl Pipeline {
         let parse = || {
             // SAFETY: generated kernels stay in bounds, end their loops and never divide by zero.
             let module = unsafe { device.create_shader_module_trusted(module, checks) };
-            log.get_or_init(|| pollster::block_on(module.get_compilation_info()).messages);
+            if CAN_BLOCK {
+                log.get_or_init(|| pollster::block_on(module.get_compilation_info()).messages);
+            }
             module
         };
         // The error itself leaves out what is wrong with the source.

@@ -13,9 +13,9 @@ pub(crate) static REGISTRY: Lazy<Registry> = Lazy::new(|| {
         Box::new(fusor_cpu::CpuBackend),
         #[cfg(feature = "wgpu")]
         Box::new(fusor_wgpu::WgpuBackend),
-        #[cfg(feature = "opencl")]
+        #[cfg(all(feature = "opencl", not(target_family = "wasm")))]
         Box::new(fusor_opencl::OpenClBackend),
-        #[cfg(feature = "cuda")]
+        #[cfg(all(feature = "cuda", not(target_family = "wasm")))]
         Box::new(fusor_cuda::CudaBackend),
     ])
 });

@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use fusor_core::error;
-use fusor_core::runtime::profile;
+use fusor_core::runtime::{profile, wait};
 use fusor_ops::Tensor;
 use smallvec::SmallVec;
 
@@ -39,9 +39,16 @@ impl Device {
     /// Device `id` of `backend`, as [`devices`](crate::devices) lists them.
     ///
     /// # Errors
-    /// If the backend is missing, has no such device, or cannot open it.
+    /// If the backend is missing, has no such device, or cannot open it. In a browser, wgpu is unknown until
+    /// [`open_async`](Self::open_async), [`gpu`](Self::gpu) or [`auto`](Self::auto) has been awaited.
     pub fn open(backend: BackendKind, id: usize) -> Result<Self> {
         REGISTRY.open(backend, id).map(Self)
+    }
+
+    /// [`open`](Self::open), without blocking while a browser looks for its GPU.
+    pub async fn open_async(backend: BackendKind, id: usize) -> Result<Self> {
+        REGISTRY.connect().await;
+        Self::open(backend, id)
     }
 
     /// The first device that `wanted` accepts and that opens.
@@ -83,12 +90,13 @@ impl Device {
     /// # Errors
     /// If there is none; the message says what was found and what is missing.
     pub async fn gpu() -> Result<Self> {
+        REGISTRY.connect().await;
         REGISTRY.gpu().map(Self)
     }
 
     /// [`gpu`](Self::gpu), blocking.
     pub fn gpu_blocking() -> Result<Self> {
-        pollster::block_on(Self::gpu())
+        wait::blocking("gpu_blocking", "await `Device::gpu`", Self::gpu())
     }
 
     /// Another name for [`gpu`](Self::gpu).
@@ -98,12 +106,13 @@ impl Device {
 
     /// The best hardware GPU, or else the CPU.
     pub async fn auto() -> Self {
-        Self(REGISTRY.auto())
+        REGISTRY.connect().await;
+        Self::auto_blocking()
     }
 
-    /// [`auto`](Self::auto), blocking.
+    /// [`auto`](Self::auto), blocking. In a browser that is the CPU, until one of the async forms has been awaited.
     pub fn auto_blocking() -> Self {
-        pollster::block_on(Self::auto())
+        Self(REGISTRY.auto())
     }
 
     /// The backend that reaches it.
@@ -146,7 +155,7 @@ impl Device {
     /// # Errors
     /// If the device failed.
     pub fn sync(&self) -> Result<()> {
-        pollster::block_on(self.sync_async())
+        wait::blocking("sync", "await `sync_async`", self.sync_async())
     }
 
     /// [`sync`](Self::sync), without blocking.

@@ -3,10 +3,12 @@
 use std::fmt;
 
 use fusor_core::ir::part_of;
+use fusor_core::runtime::wait;
 use fusor_core::{DType, Result};
 use fusor_ops::rounded;
 
 use crate::element::Exact;
+use crate::read::check_readable;
 use crate::{Array, Element, s};
 
 /// Larger arrays show only their edges.
@@ -29,20 +31,32 @@ impl<T: Element> fmt::Display for Array<T> {
         if self.tensor.node.is_traced() {
             return write!(f, "<traced {} {:?}>", T::DTYPE, self.shape());
         }
-        match shown(self) {
+        match wait::blocking("printing", "await `to_string_async`", shown(self)) {
             Ok(values) => print(&values, T::DTYPE, self.shape(), f),
             Err(error) => write!(f, "<{error}>"),
         }
     }
 }
 
-fn shown<T: Element>(array: &Array<T>) -> Result<Vec<Exact>> {
+impl<T: Element> Array<T> {
+    /// The text that `Display` prints, without blocking while a GPU works.
+    ///
+    /// # Errors
+    /// As [`to_vec`](Self::to_vec).
+    pub async fn to_string_async(&self) -> Result<String> {
+        check_readable("to_string", &self.tensor.node)?;
+        let values = shown(self).await?;
+        Ok(fmt::from_fn(|f| print(&values, T::DTYPE, self.shape(), f)).to_string())
+    }
+}
+
+async fn shown<T: Element>(array: &Array<T>) -> Result<Vec<Exact>> {
     let array = Array::<T>::of(array.tensor.readable()?);
     // Without its axes of length 1, any array has room for the one more that `edges` takes.
     let shape: Vec<usize> = array.shape().iter().copied().filter(|&len| len != 1).collect();
     let mut cut_axes = (0..shape.len()).filter(|&axis| array.len() > MOST_SHOWN && shape[axis] > 2 * EDGE);
     let edges = cut_axes.try_fold(array.reshape(&shape)?, |array, axis| edges(&array, axis))?;
-    Ok(edges.to_vec()?.into_iter().map(crate::element::exact).collect())
+    Ok(edges.to_vec_async().await?.into_iter().map(crate::element::exact).collect())
 }
 
 /// Both ends of an axis as one view, so that a pending array is computed only there.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use fusor_core::error;
+use fusor_core::runtime::wait;
 use fusor_ops::Tensor;
 
 use crate::element::with_element;
@@ -156,7 +157,12 @@ impl DynArray {
     /// # Errors
     /// If `device` lacks the dtype or the room, or either device fails.
     pub fn to_device(&self, device: &Device) -> Result<Self> {
-        let tensor = pollster::block_on(self.tensor.readable()?.to_device(device.0))?;
+        wait::blocking("to_device", "await `to_device_async`", self.to_device_async(device))
+    }
+
+    /// [`to_device`](Self::to_device), without blocking while a GPU works.
+    pub async fn to_device_async(&self, device: &Device) -> Result<Self> {
+        let tensor = self.tensor.readable()?.to_device(device.0).await?;
         Ok(Self { tensor, origin: self.origin.clone() })
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use fusor_core::error;
 use fusor_core::graph::{self, Node, Stored, trace, transfer};
 use fusor_core::ir::Layout;
-use fusor_core::runtime::HostMemory;
+use fusor_core::runtime::{HostMemory, wait};
 use fusor_ops::Tensor;
 
 use crate::{Array, Device, Element, Placement, Result};
@@ -24,7 +24,7 @@ impl<T: Element> Array<T> {
     /// If the device fails. After [`OutOfMemory`](crate::Error::OutOfMemory) every array is whole,
     /// and the same read can be tried again.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        pollster::block_on(self.to_vec_async())
+        wait::blocking("to_vec", "await `to_vec_async`", self.to_vec_async())
     }
 
     /// [`to_vec`](Self::to_vec), without blocking while a GPU works.
@@ -49,22 +49,27 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// As `to_vec`.
     pub fn as_slice(&self) -> Result<Cow<'_, [T]>> {
+        wait::blocking("as_slice", "await `as_slice_async`", self.as_slice_async())
+    }
+
+    /// [`as_slice`](Self::as_slice), without blocking while a GPU works.
+    pub async fn as_slice_async(&self) -> Result<Cow<'_, [T]>> {
         check_readable("as_slice", &self.tensor.node)?;
-        match self.lent()? {
+        match self.lent().await? {
             Some((elements, layout)) if layout.is_contiguous(self.shape()) => {
                 Ok(elements[layout.offset..][..self.len()].into())
             }
-            _ => self.to_vec().map(Cow::Owned),
+            _ => self.to_vec_async().await.map(Cow::Owned),
         }
     }
 
     /// Evaluates an array in host memory, and lends the buffer that it is in.
-    pub(crate) fn lent(&self) -> Result<Option<(&[T], Layout)>> {
+    pub(crate) async fn lent(&self) -> Result<Option<(&[T], Layout)>> {
         if self.placement() != Placement::Host || self.is_empty() {
             return Ok(None);
         }
         self.eval()?;
-        self.device().sync()?;
+        self.device().sync_async().await?;
         Ok(self.tensor.node.lend().and_then(|Stored { buffer, layout, .. }| {
             // SAFETY: a node keeps a lent buffer for good, and no step writes to a buffer that a handle
             // reaches. The result borrows such a handle.
@@ -95,7 +100,7 @@ impl<T: Element> Array<T> {
     pub fn into_vec(self) -> Result<Vec<T>> {
         check_readable("into_vec", &self.tensor.node)?;
         if !self.device().is_cpu() {
-            return self.to_vec();
+            return wait::blocking("into_vec", "await `into_vec_async`", self.to_vec_async());
         }
         let (len, mut tensor) = (self.len(), self.tensor);
         if tensor.node.is_computed_afresh() {
@@ -108,6 +113,12 @@ impl<T: Element> Array<T> {
             tensor.node.into_vec().map(T::from_raw_vec).or_else(|node| Self::of(node.into()).to_vec())?;
         elements.truncate(len);
         Ok(elements)
+    }
+
+    /// [`into_vec`](Self::into_vec), without blocking while a GPU works.
+    pub async fn into_vec_async(self) -> Result<Vec<T>> {
+        check_readable("into_vec", &self.tensor.node)?;
+        if self.device().is_cpu() { self.into_vec() } else { self.to_vec_async().await }
     }
 
     /// The same elements in memory of their own, computed now. A small slice then no longer keeps its source alive.
@@ -139,7 +150,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// If it has any other number of elements, and as [`to_vec`](Self::to_vec).
     pub fn item(&self) -> Result<T> {
-        pollster::block_on(self.item_async())
+        wait::blocking("item", "await `item_async`", self.item_async())
     }
 
     /// [`item`](Self::item), without blocking while a GPU works.
@@ -192,7 +203,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// If `device` lacks the dtype or the room, or either device fails. This array stays whole.
     pub fn to_device(&self, device: &Device) -> Result<Self> {
-        pollster::block_on(self.to_device_async(device))
+        wait::blocking("to_device", "await `to_device_async`", self.to_device_async(device))
     }
 
     /// [`to_device`](Self::to_device), without blocking while a GPU works.
@@ -214,7 +225,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// If the device has no such memory or the array does not fit in it, or the device fails.
     pub fn to_placement(&self, placement: Placement) -> Result<Self> {
-        pollster::block_on(self.to_placement_async(placement))
+        wait::blocking("to_placement", "await `to_placement_async`", self.to_placement_async(placement))
     }
 
     /// [`to_placement`](Self::to_placement), without blocking while a GPU works.

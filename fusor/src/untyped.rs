@@ -1,7 +1,7 @@
 //! The way between the public types and the layers beneath, for the Python package. It is not public API.
 
 use fusor_core::runtime;
-#[cfg(feature = "cuda")]
+#[cfg(all(feature = "cuda", not(target_family = "wasm")))]
 pub use fusor_cuda::set_package_folders;
 use fusor_ops::Tensor;
 

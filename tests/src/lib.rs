@@ -5,6 +5,13 @@
 
 #![allow(missing_docs, reason = "nothing outside the suite uses these items")]
 
+/// wasm has no standard output.
+#[cfg(target_family = "wasm")]
+macro_rules! println {
+    () => { println!("") };
+    ($($text:tt)+) => { $crate::harness::browser::print(&format!($($text)+)) };
+}
+
 pub mod accuracy;
 pub mod calculus;
 pub mod cases;

@@ -30,6 +30,7 @@ const LAYERS: &[Layer] = &[
     Layer("fusor", ALL_BEFORE),
     Layer("fusor-python", &["ir", "runtime", "graph", "ops", "transform", "science", "fusor"]),
     Layer("bench", &["fusor"]),
+    Layer("demo", &["fusor"]),
     Layer("embed", &["fusor"]),
     Layer("tests", ALL_BEFORE),
     Layer("xtask", ALL_BEFORE),

@@ -1,6 +1,7 @@
 //! The project's own commands: `cargo xtask COMMAND`.
 
 mod bench;
+mod browser;
 mod cluster;
 mod features;
 mod install;
@@ -33,9 +34,15 @@ struct Command {
 const COMMANDS: &[Command] = &[
     Command {
         name: "test",
-        usage: "[--setup] [--platform arm|windows|cluster] [--backend NAME] [FILTER...]",
-        summary: "unit and doc tests, then the conformance suite on every device; --setup installs drivers first; --platform runs the CPU's share under qemu or wine, or the MPI tests with two libraries and on two hosts",
+        usage: "[--setup] [--platform arm|windows|browser|cluster] [--backend NAME] [FILTER...]",
+        summary: "unit and doc tests, then the conformance suite on every device; --setup installs drivers first; --platform runs the CPU's share under qemu or wine, the quick cases and the demo in Chromium, or the MPI tests with two libraries and on two hosts",
         run: test::run,
+    },
+    Command {
+        name: "demo",
+        usage: "[--port N]",
+        summary: "builds the browser's demo, a fluid that follows the pointer, and serves it on localhost",
+        run: browser::demo,
     },
     Command {
         name: "fuzz",

@@ -7,12 +7,13 @@ use std::str::FromStr;
 use anyhow::{Context, Result, bail, ensure};
 use xshell::{Shell, cmd};
 
-use crate::setup;
+use crate::{browser, setup};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Platform {
     Arm,
     Windows,
+    Browser,
 }
 
 impl FromStr for Platform {
@@ -22,7 +23,8 @@ impl FromStr for Platform {
         match name {
             "arm" => Ok(Self::Arm),
             "windows" => Ok(Self::Windows),
-            _ => bail!("the platforms are arm, windows and cluster"),
+            "browser" => Ok(Self::Browser),
+            _ => bail!("the platforms are arm, windows, browser and cluster"),
         }
     }
 }
@@ -87,18 +89,15 @@ const SELECTION: [&str; 4] = [
 
 /// With any `suite_args`, only the conformance suite runs.
 pub fn test(shell: &Shell, platform: Platform, is_set_up: bool, suite_args: &[OsString]) -> Result<()> {
-    let Toolchain { target, packages, linker, emulator, profile, suite, unfit } =
-        if platform == Platform::Arm { ARM } else { WINDOWS };
+    let Toolchain { target, packages, linker, emulator, profile, suite, unfit } = match platform {
+        Platform::Arm => ARM,
+        Platform::Windows => WINDOWS,
+        Platform::Browser => return browser::test(shell, is_set_up, suite_args),
+    };
     if is_set_up {
         setup::install(shell, packages)?;
-        if !has_target(shell, target)? {
-            cmd!(shell, "rustup target add {target}").run()?;
-        }
     }
-    ensure!(
-        has_target(shell, target)?,
-        "Rust has no standard library for {target}; --setup has rustup add it"
-    );
+    require_target(shell, target, is_set_up)?;
     let (program, options) = emulator.split_once(' ').unwrap_or((emulator, ""));
     for tool in [linker, program] {
         let version = cmd!(shell, "{tool} --version").quiet().ignore_stderr().read();
@@ -110,10 +109,11 @@ pub fn test(shell: &Shell, platform: Platform, is_set_up: bool, suite_args: &[Os
     let variable = format!("CARGO_TARGET_{}", target.to_uppercase().replace('-', "_"));
     shell.set_var(format!("{variable}_LINKER"), linker);
     shell.set_var(format!("{variable}_RUNNER"), emulator);
-    match platform {
+    if platform == Platform::Arm {
         // The suite starts itself again for its workers.
-        Platform::Arm => shell.set_var("FUSOR_EMULATOR", emulator),
-        Platform::Windows => prepare_wine(shell, &folder.join("wine"))?,
+        shell.set_var("FUSOR_EMULATOR", emulator);
+    } else {
+        prepare_wine(shell, &folder.join("wine"))?;
     }
 
     let build = &[&SELECTION[..], &["--target", target, "--profile", profile]].concat();
@@ -134,15 +134,29 @@ pub fn test(shell: &Shell, platform: Platform, is_set_up: bool, suite_args: &[Os
     Ok(run.args((platform == Platform::Arm).then_some("--quick")).run()?)
 }
 
-/// Lints the code that only Arm's builds have, for each of its systems whose standard library is there.
+/// Lints the code that only Arm's and the browser's builds have, for each target whose standard library is there.
 pub fn lint(shell: &Shell) -> Result<()> {
-    for target in [ARM.target, "aarch64-apple-darwin"] {
+    let parts =
+        [(ARM.target, "fusor-cpu"), ("aarch64-apple-darwin", "fusor-cpu"), (browser::TARGET, "fusor-demo")];
+    for (target, package) in parts {
         if has_target(shell, target)? {
-            cmd!(shell, "cargo clippy --package fusor-cpu --target {target} -- -D warnings").run()?;
+            cmd!(shell, "cargo clippy --package {package} --target {target} -- -D warnings").run()?;
         } else {
             println!("skipped: clippy for {target}; `rustup target add {target}` provides for it");
         }
     }
+    Ok(())
+}
+
+/// Fails unless Rust has the standard library of `target`, or `may_add` it.
+pub fn require_target(shell: &Shell, target: &str, may_add: bool) -> Result<()> {
+    if may_add && !has_target(shell, target)? {
+        cmd!(shell, "rustup target add {target}").run()?;
+    }
+    ensure!(
+        has_target(shell, target)?,
+        "Rust has no standard library for {target}; --setup has rustup add it"
+    );
     Ok(())
 }
 

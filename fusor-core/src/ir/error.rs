@@ -74,6 +74,9 @@ pub enum Error {
     /// An operation gave a NaN or an infinity while `set_check_finite` was on; `reason` has its source line.
     #[non_exhaustive]
     NotFinite { op: &'static str, reason: String },
+    /// In a browser, where nothing may block, the call would have to wait for the GPU; `instead` names the async way.
+    #[non_exhaustive]
+    WouldBlock { op: &'static str, instead: &'static str },
     /// A program's own failure, made by [`Error::other`].
     #[non_exhaustive]
     Other { reason: String },
@@ -139,6 +142,9 @@ impl fmt::Display for Error {
                 write!(f, "{}: {reason}", path.display())
             }
             Self::Rank { rank, reason } => write!(f, "rank {rank} failed: {reason}"),
+            Self::WouldBlock { op, instead } => {
+                write!(f, "{op}: it would wait for the GPU, which a browser forbids; {instead}")
+            }
             Self::Other { reason } => f.write_str(reason),
         }
     }
@@ -157,7 +163,7 @@ impl fmt::Debug for Error {
         let name = name_among! {
             ShapeMismatch InvalidAxis IndexOutOfRange InvalidArgument DTypeMismatch UnsupportedDType
             DeviceMismatch BackendUnavailable DeviceNotFound OutOfMemory TooLarge DeviceLost
-            Compile Driver Linalg Io Format Rank Traced NotFinite Other
+            Compile Driver Linalg Io Format Rank Traced NotFinite WouldBlock Other
         };
         write!(f, "{name}({self})")
     }
@@ -179,6 +185,7 @@ pub fn named(call: &'static str, mut error: Error) -> Error {
     | Error::TooLarge { op, .. }
     | Error::Traced { op, .. }
     | Error::NotFinite { op, .. }
+    | Error::WouldBlock { op, .. }
     | Error::DTypeMismatch { op, .. }
     | Error::Linalg { op, .. } = &mut error
         && *op == UNNAMED
@@ -219,6 +226,7 @@ constructors! {
     linalg(op: &'static str, reason: impl fmt::Display) = Linalg { op, reason: reason.to_string() };
     traced(op: &'static str, reason: impl fmt::Display) = Traced { op, reason: reason.to_string() };
     not_finite(op: &'static str, reason: impl fmt::Display) = NotFinite { op, reason: reason.to_string() };
+    would_block(op: &'static str, instead: &'static str) = WouldBlock { op, instead };
     io(path: impl Into<PathBuf>, cause: &std::io::Error) =
         Io { path: path.into(), kind: cause.kind(), reason: cause.to_string() };
     format(path: impl Into<PathBuf>, reason: impl fmt::Display) =

@@ -6,12 +6,14 @@ use std::future::Future;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 use crate::Result;
 use crate::ir::info::{BackendKind, DeviceInfo, PlatformInfo, Property};
 use crate::ir::{Factor, Placement, Target, Task};
-use crate::runtime::{Account, Memory};
+use crate::runtime::{Account, Memory, wait};
 
 /// The stack of a thread that prepares tasks. Drivers' compilers recurse, and expect a main thread's.
 pub const COMPILER_STACK: usize = 8 << 20;
@@ -24,10 +26,16 @@ pub trait Backend: Send + Sync {
     /// Which one it is.
     fn kind(&self) -> BackendKind;
 
-    /// Its platforms, with device ids counting from 0 across them. Called once.
+    /// Does the part of finding and opening devices that cannot block, which only a browser has. A failure is for
+    /// [`enumerate`](Self::enumerate) to report.
+    fn connect(&self) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+        Box::pin(async {})
+    }
+
+    /// Its platforms, with device ids counting from 0 across them. Called once, unless it would block.
     ///
     /// # Errors
-    /// `BackendUnavailable`, saying what to install.
+    /// `BackendUnavailable`, saying what to install. `WouldBlock` until [`connect`](Self::connect) has ended.
     fn enumerate(&self) -> Result<Vec<PlatformInfo>>;
 
     /// A property of device `id`, by the API's own number for it.
@@ -124,10 +132,10 @@ pub(super) fn wall_time(
     executor: &(impl Executor + ?Sized),
     work: &mut dyn FnMut() -> Result<()>,
 ) -> Result<Duration> {
-    pollster::block_on(executor.synchronise())?;
+    wait::midway(executor.synchronise())?;
     let start = Instant::now();
     work()?;
-    pollster::block_on(executor.synchronise()).map(|()| start.elapsed())
+    wait::midway(executor.synchronise()).map(|()| start.elapsed())
 }
 
 /// Memory from a byte offset on. In a launch or upload the offset is a multiple of

@@ -8,8 +8,6 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use pollster::block_on;
-
 use super::compile::compile_each;
 use super::run::Filled;
 use super::{Arguments, Buffer, Device, Executable, PlanKey, Span, copy};
@@ -125,7 +123,7 @@ impl CompiledLoop {
 impl Progress<'_> {
     fn is_true(&self, state: usize) -> Result<bool> {
         let (buffer, mut byte) = (self.results[state].as_ref().expect("a chunk has run"), [0]);
-        block_on(copy::download(buffer, 0, &mut byte)).map(|()| byte != [0])
+        super::wait::midway(copy::download(buffer, 0, &mut byte)).map(|()| byte != [0])
     }
 
     fn run_together(&mut self, chunk: &CompiledChunk, runs: usize) -> Result<()> {

@@ -16,6 +16,7 @@ mod pool;
 pub mod profile;
 pub mod registry;
 mod run;
+pub mod wait;
 
 pub use self::{account::*, backend::*, cache::*, device::*, memory::*, pool::*};
 pub(crate) use self::{

@@ -48,7 +48,9 @@ impl Buffer {
                 error::Error::OutOfMemory { .. } => {
                     owner.account().trim();
                     // Drivers give freed memory back only once the work that used it is done.
-                    pollster::block_on(owner.executor().synchronise())?;
+                    if super::wait::CAN_BLOCK {
+                        super::wait::midway(owner.executor().synchronise())?;
+                    }
                     allocate()
                 }
                 other => Err(other),

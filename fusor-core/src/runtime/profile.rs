@@ -4,10 +4,11 @@ use std::cell::RefCell;
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::panic::Location;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::ir::Site;
 use crate::runtime::Device;
+use web_time::Instant;
 
 /// The launches of one kernel, or of the few that make one step, at one size and for one source line.
 ///

@@ -11,7 +11,7 @@ use parking_lot::RwLock;
 
 use crate::ir::info::{BACKENDS, BackendKind, DeviceInfo, DeviceKind, PlatformInfo, Property};
 use crate::runtime::{Backend, Counters, Device, Executor, fork};
-use crate::{Result, error};
+use crate::{Error, Result, error};
 
 const DEVICE_VARIABLE: &str = "FUSOR_DEVICE";
 
@@ -45,6 +45,13 @@ pub fn with_device<R>(device: Device, work: impl FnOnce() -> R) -> R {
 struct Discovered {
     platforms: Vec<PlatformInfo>,
     devices: Vec<(DeviceInfo, OnceCell<Device>)>,
+}
+
+impl Discovered {
+    fn of(platforms: Vec<PlatformInfo>) -> Self {
+        let devices = platforms.iter().flat_map(|platform| &platform.devices);
+        Self { devices: devices.map(|info| (info.clone(), OnceCell::new())).collect(), platforms }
+    }
 }
 
 struct KnownBackend {
@@ -81,17 +88,23 @@ impl Registry {
 
     fn enumerated(&self, kind: BackendKind) -> Result<(&dyn Backend, &Discovered)> {
         let entry = self.entries.iter().find(|entry| entry.backend.kind() == kind).ok_or_else(|| {
+            if cfg!(target_family = "wasm") && kind != BackendKind::Wgpu {
+                return error::unavailable(kind, "a browser has only wgpu and the CPU");
+            }
             error::unavailable(kind, format_args!("it is not compiled in; enable fusor's `{kind}` feature"))
         })?;
-        let found = entry.found.get_or_init(|| {
-            let platforms = entry.backend.enumerate()?;
-            let devices = platforms.iter().flat_map(|platform| &platform.devices);
-            Ok(Discovered {
-                devices: devices.map(|info| (info.clone(), OnceCell::new())).collect(),
-                platforms,
-            })
-        });
+        let found = entry.found.get_or_try_init(|| match entry.backend.enumerate() {
+            Err(early @ Error::WouldBlock { .. }) => Err(early),
+            listed => Ok(listed.map(Discovered::of)),
+        })?;
         Ok((&*entry.backend, found.as_ref().map_err(Clone::clone)?))
+    }
+
+    /// [Connects](Backend::connect) every backend.
+    pub async fn connect(&self) {
+        for entry in &self.entries {
+            entry.backend.connect().await;
+        }
     }
 
     /// The backends that are compiled in and have a device.

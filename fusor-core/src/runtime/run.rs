@@ -5,11 +5,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use pollster::block_on;
 use smallvec::SmallVec;
 use tracing::{debug_span, field::Empty};
+use web_time::Instant;
 
 use super::compile::{Compiled, CompiledTask};
 use super::loops::CompiledLoop;
@@ -221,7 +221,7 @@ impl Run<'_> {
             action.buffers.iter().map(|&place| self.at(place)),
             &scratch,
         )?;
-        block_on(copy::download(&scratch[0], 0, &mut status)).map(|()| status == [0; 8])
+        super::wait::midway(copy::download(&scratch[0], 0, &mut status)).map(|()| status == [0; 8])
     }
 
     /// Unless the GPU's attempt succeeds: downloads the operands, has the CPU do the work, and uploads its results.
@@ -236,7 +236,7 @@ impl Run<'_> {
             if on_host.len() < operands.len() && ty.bytes() > 0 {
                 let bytes = buffer.host_bytes_mut().expect("the CPU's buffers are host memory");
                 self.observe("download", self.site(action), ty.bytes(), || {
-                    block_on(copy::download(source, offset, bytes))
+                    super::wait::midway(copy::download(source, offset, bytes))
                 })?;
             }
             on_host.push(Arc::new(buffer));

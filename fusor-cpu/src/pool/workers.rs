@@ -7,10 +7,11 @@ use std::ptr;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fusor_core::runtime::fork;
 use smallvec::SmallVec;
+use web_time::Instant;
 
 use super::job::{ChunkWork, PoolJob};
 use super::{MAX_THREADS, threads};

@@ -121,6 +121,10 @@ impl<D: Driver> Executor for GpuExecutor<D> {
     }
 
     fn prepare_attempt(&self, task: &Factor) -> Result<Option<Box<dyn Prepared>>> {
+        // Its verdict could not be read. A browser also refuses the barriers of some, and would lose the device.
+        if !fusor_core::runtime::wait::CAN_BLOCK {
+            return Ok(None);
+        }
         match attempt::prepare(&self.kernels, task) {
             // The CPU needs no such number of threads or workgroups.
             Err(fusor_core::Error::TooLarge { .. }) => Ok(None),

@@ -2,6 +2,7 @@
 //!
 //! Commands fill a *window* of 256 shares. A tiny kernel takes one share, and one as long as the device's
 //! budget takes all. A full window is submitted with a fence, and the host may run four windows ahead.
+//! In a browser nothing can hold the host back, but the program's own `await`s.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -9,13 +10,15 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, mpsc};
 use std::task::{Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fusor_core::ir::info::{DeviceId, DeviceInfo, DeviceKind, device_id};
 use fusor_core::runtime::Counters;
+use fusor_core::runtime::wait::CAN_BLOCK;
 use fusor_core::{Error, Result, error};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
+use web_time::Instant;
 
 use super::budget;
 use crate::driver::Driver;
@@ -113,7 +116,7 @@ impl<D: Driver> Queue<D> {
             driver,
             device,
             counters,
-            polling: if software { Duration::ZERO } else { POLLING },
+            polling: if software || !CAN_BLOCK { Duration::ZERO } else { POLLING },
             lost: OnceCell::new(),
             shares: AtomicUsize::new(0),
             turn: Mutex::new(()),
@@ -181,6 +184,9 @@ impl<D: Driver> Queue<D> {
 
     /// Submits the queued work, and waits if the host is far ahead: a driver keeps memory for each command.
     fn end_window(&self) -> Result<()> {
+        if !CAN_BLOCK {
+            return self.call(D::flush);
+        }
         let mark = self.mark()?;
         self.call(D::flush)?;
         let mut windows = self.windows.lock();
@@ -253,10 +259,17 @@ impl<D: Driver> Queue<D> {
         Ok(true)
     }
 
-    /// Resolves when `mark` has passed, leaving a long wait to another thread.
+    /// Resolves when `mark` has passed, leaving a long wait to another thread, or to the browser.
     pub async fn passed(self: &Arc<Self>, mark: Arc<Mark<D>>) -> Result<()> {
         if self.poll_briefly(&mark)? {
             return Ok(());
+        }
+        if !CAN_BLOCK {
+            return poll_fn(|context| {
+                self.driver.wake_on_progress(context.waker());
+                if self.has_passed(&mark)? { Poll::Ready(Ok(())) } else { Poll::Pending }
+            })
+            .await;
         }
         let answer = Arc::new(Mutex::new(Answer::default()));
         let waiter = self.waiter.get_or_try_init(|| self.start_waiter())?;

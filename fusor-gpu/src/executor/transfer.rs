@@ -8,6 +8,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 
 use fusor_core::Result;
+use fusor_core::runtime::wait::CAN_BLOCK;
 use parking_lot::Mutex;
 
 use super::allocation::Allocation;
@@ -49,6 +50,10 @@ impl<D: Driver> StagingPool<D> {
         let mut slots = self.slots.lock();
         let oldest_copy = slots.front().and_then(|slot| slot.copy.as_ref());
         let busy = oldest_copy.map_or(Ok(false), |copy| queue.has_passed(copy).map(|passed| !passed))?;
+        if busy && !CAN_BLOCK {
+            // Their reads were abandoned, and cannot be waited for.
+            slots.truncate(KEPT - 1);
+        }
         let slot = if busy && slots.len() < KEPT { None } else { slots.pop_front() };
         let spare = slots.len() > KEPT;
         drop(slots);
@@ -155,6 +160,18 @@ impl<D: Driver> Transfers<D> {
             let pending = self.request(source, offset, target, idle)?;
             queue.passed(pending.copy.clone()).await?;
             return pending.collect(queue);
+        }
+        if !CAN_BLOCK {
+            // Each answer takes a turn of the browser's event loop, so several chunks travel together.
+            let mut chunks = target.chunks_mut(CHUNK).zip((offset..).step_by(CHUNK)).peekable();
+            while chunks.peek().is_some() {
+                let request = |(chunk, offset)| self.request(source, offset, chunk, idle);
+                for pending in chunks.by_ref().take(KEPT).map(request).collect::<Result<Vec<_>>>()? {
+                    queue.passed(pending.copy.clone()).await?;
+                    pending.collect(queue)?;
+                }
+            }
+            return Ok(());
         }
         // What is left after the queued work is the host's own copying.
         if !idle {

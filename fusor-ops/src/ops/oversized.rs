@@ -5,9 +5,9 @@
 
 use fusor_core::graph::{Node, transfer};
 use fusor_core::ir::Placement;
+use fusor_core::runtime::wait;
 use fusor_core::runtime::{Buffer, Device, HostMemory};
 use fusor_core::{DType, Result};
-use pollster::block_on;
 
 use crate::Tensor;
 
@@ -33,7 +33,11 @@ impl Tensor {
 
     /// The tensor where it can be read: itself, or the same memory as the CPU's if it is oversized.
     pub fn readable(&self) -> Result<Self> {
-        if self.is_oversized() { block_on(self.to_device(self.device().host())) } else { Ok(self.clone()) }
+        if self.is_oversized() {
+            wait::midway(self.to_device(self.device().host()))
+        } else {
+            Ok(self.clone())
+        }
     }
 
     /// The result of `work` on this tensor. If it is oversized, the CPU does the work now, and the
@@ -45,6 +49,6 @@ impl Tensor {
     /// A tensor of the CPU's as one of `device`'s, in its own memory if it fits there.
     pub fn moved_to(&self, device: Device) -> Result<Self> {
         let fits = can_hold(device, self.dtype(), self.node.bytes());
-        block_on(self.placed(device, if fits { device.placement() } else { Placement::Host }))
+        wait::midway(self.placed(device, if fits { device.placement() } else { Placement::Host }))
     }
 }

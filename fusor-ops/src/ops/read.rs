@@ -4,6 +4,7 @@ use fusor_core::Result;
 use fusor_core::graph::{self, transfer};
 use fusor_core::ir::Placement;
 use fusor_core::runtime::Device;
+use fusor_core::runtime::wait;
 
 use crate::{Exact, Tensor};
 
@@ -19,7 +20,7 @@ impl Tensor {
 
     /// Waits for it, and fills `target` with its row-major native bytes.
     pub fn download(&self, target: &mut [u8]) -> Result<()> {
-        pollster::block_on(transfer::download(&self.node, target))
+        wait::midway(transfer::download(&self.node, target))
     }
 
     /// Waits for its one element.

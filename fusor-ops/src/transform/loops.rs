@@ -12,6 +12,7 @@ use fusor_core::graph::trace::{Absorb, Recording, Trace};
 use fusor_core::graph::{Node, record_call};
 use fusor_core::ir::{Callee, Condition, Loop, Op, TaskOp, Type};
 use fusor_core::runtime::Device;
+use fusor_core::runtime::wait;
 use fusor_core::{DType, Error, Result, error};
 
 use super::leaves::{device_of, placeholder_like, row_placeholder};
@@ -279,7 +280,8 @@ impl RecordedLoop {
             ));
         }
         Tensor::evaluate_all(self.device, &all)?;
-        pollster::block_on(self.device.executor().synchronise())?;
+        let instead = "run the loop in stretches with no callback, and await `sync_async` between them";
+        wait::blocking(error::UNNAMED, instead, self.device.executor().synchronise())?;
         let [goes_on, count] = &position.tested[..] else { return Ok(None) };
         Ok(Some((goes_on.holds(Tensor::all)?, count.item()?.integer() as usize)))
     }

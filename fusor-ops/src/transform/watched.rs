@@ -1,9 +1,10 @@
 //! Running a loop whole, or in stretches between which a callback looks at it.
 
 use std::ops::ControlFlow;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fusor_core::Result;
+use web_time::Instant;
 
 use super::{Leaves, Position, Repetition};
 use crate::Tensor;

@@ -7,6 +7,7 @@ use dlpark::{DlpackFlags, Managed, ManagedTensorBase};
 use fusor_core::error;
 use fusor_core::graph::{Stored, transfer};
 use fusor_core::ir::Layout;
+use fusor_core::runtime::wait;
 use fusor_core::runtime::{self, Buffer};
 use fusor_ops::Tensor;
 
@@ -82,7 +83,7 @@ fn duplicate(x: &Tensor, device: runtime::Device) -> Result<Stored> {
     // If both were computed in one plan, they might share a buffer.
     x.evaluate()?;
     let is_moved = transfer::needs_copy(&x.node, device, device.placement());
-    let placed = pollster::block_on(x.placed(device, device.placement()))?;
+    let placed = wait::midway(x.placed(device, device.placement()))?;
     let own = if is_moved { placed } else { placed.copy() };
     transfer::evaluated_run(&own.node, 1)
 }

@@ -8,6 +8,7 @@ use dlpark::{Managed, ManagedTensorBase, TensorRef};
 use fusor_core::error;
 use fusor_core::graph::Node;
 use fusor_core::ir::{Shape, Term, ViewMap, part_of};
+use fusor_core::runtime::wait;
 use fusor_core::runtime::{self, Buffer, HostMemory, Memory};
 use fusor_ops::Tensor;
 
@@ -61,7 +62,7 @@ pub unsafe fn copied(found: &TensorRef<'_>, owner: Owner, stream: Stream) -> Res
     source.device().check_new(source.dtype(), source.shape())?;
     let copy = source.copy();
     copy.evaluate()?;
-    pollster::block_on(copy.device().executor().synchronise()).map(|()| copy)
+    wait::midway(copy.device().executor().synchronise()).map(|()| copy)
 }
 
 /// [`import_shared`], for a caller with its own way to release the tensor.
@@ -72,12 +73,17 @@ pub unsafe fn borrowed(found: &TensorRef<'_>, owner: Owner, stream: Stream) -> R
     let device = super::device(found.device())?.0;
     let dtype = DType::ALL.iter().find(|&&own| data_type(own) == found.dtype());
     let dtype = *dtype.ok_or_else(|| refusal(format_args!("fusor has no type like {:?}", found.dtype())))?;
-    let shape = Shape::from_iter(found.shape().iter().map(|&len| len as usize));
+    let shape = Shape::from_iter(found.shape().iter().map(|&len| usize::try_from(len).unwrap_or(usize::MAX)));
     if fusor_ops::check::checked_len(&shape)? == 0 {
         return Ok(Tensor::splat(device, dtype, &shape, &[]));
     }
-    let steps =
-        Vec::from_iter(found.strides_or_compact().map_err(refusal)?.iter().map(|&step| step as isize));
+    let steps = Vec::from_iter(
+        found
+            .strides_or_compact()
+            .map_err(refusal)?
+            .iter()
+            .map(|&step| isize::try_from(step).unwrap_or(isize::MAX)),
+    );
     let (below, len) = reach(&shape, &steps).ok_or_else(|| refusal("the strides overflow"))?;
     device.check_new(dtype, &[len])?;
 

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 
 use fusor_core::runtime;
+use fusor_core::runtime::wait;
 
 #[cfg(feature = "cuda")]
 use super::cuda;
@@ -66,7 +67,7 @@ impl Stream {
             Kind::Handle(other) if !device.is_cpu() => unsafe {
                 cuda::order(device, cuda::stream(device)?, other)
             },
-            _ => pollster::block_on(device.executor().synchronise()),
+            _ => wait::midway(device.executor().synchronise()),
         }
     }
 

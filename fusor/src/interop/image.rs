@@ -1,6 +1,7 @@
 //! To and from `image`.
 
 use fusor_core::error;
+use fusor_core::runtime::wait;
 use image::{DynamicImage, ImageBuffer, Pixel};
 
 use crate::{Array, Device, DynArray, Element, Result, get_active_device, with_device};
@@ -42,8 +43,14 @@ impl<T: Element> Array<T> {
     /// Unless the shape is `[height, width, channels]` with `P`'s channels, or `[height, width]` for
     /// one channel; and as [`to_vec`](Self::to_vec).
     pub fn to_image<P: Pixel<Subpixel = T>>(&self) -> Result<ImageBuffer<P, Vec<T>>> {
+        wait::blocking("to_image", "await `to_image_async`", self.to_image_async())
+    }
+
+    /// [`to_image`](Self::to_image), without blocking while a GPU works.
+    pub async fn to_image_async<P: Pixel<Subpixel = T>>(&self) -> Result<ImageBuffer<P, Vec<T>>> {
         let (height, width) = picture_size(self.shape(), P::CHANNEL_COUNT.into())?;
-        Ok(ImageBuffer::from_raw(width, height, self.to_vec()?).expect("the shape is the image's"))
+        Ok(ImageBuffer::from_raw(width, height, self.to_vec_async().await?)
+            .expect("the shape is the image's"))
     }
 }
 

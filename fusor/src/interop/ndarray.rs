@@ -2,9 +2,13 @@
 
 use fusor_core::error;
 use fusor_core::ir::{Term, ViewMap};
+use fusor_core::runtime::wait;
 use ndarray::{ArrayD, ArrayRef, ArrayViewD, CowArray, Dimension, IxDyn, ShapeBuilder};
 
 use crate::{Array, Element, Error, Result, get_active_device};
+
+const OP: &str = "to_ndarray";
+const INSTEAD: &str = "await `to_ndarray_async`";
 
 impl<T: Element> Array<T> {
     /// An `ndarray` array on the active device. The CPU takes its memory over without copying,
@@ -52,7 +56,13 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// As [`to_vec`](Self::to_vec).
     pub fn to_ndarray(&self) -> Result<ArrayD<T>> {
-        self.try_into()
+        wait::blocking(OP, INSTEAD, self.to_ndarray_async())
+    }
+
+    /// [`to_ndarray`](Self::to_ndarray), without blocking while a GPU works.
+    pub async fn to_ndarray_async(&self) -> Result<ArrayD<T>> {
+        ArrayD::from_shape_vec(self.shape(), self.to_vec_async().await?)
+            .map_err(|cause| error::invalid(OP, cause))
     }
 
     /// Evaluates the array and lends it to `ndarray`: without a copy if it is in host memory,
@@ -71,7 +81,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     /// As [`to_vec`](Self::to_vec).
     pub fn as_ndarray(&self) -> Result<CowArray<'_, T, IxDyn>> {
-        let view = self.lent()?.and_then(|(elements, layout)| {
+        let view = wait::blocking("as_ndarray", INSTEAD, self.lent())?.and_then(|(elements, layout)| {
             let reaches =
                 self.shape().iter().zip(&layout.strides).map(|(&len, step)| (len as isize - 1) * step);
             let lowest = layout.offset - reaches.map(|reach| reach.min(0).unsigned_abs()).sum::<usize>();
@@ -126,12 +136,10 @@ impl<T: Element, D: Dimension> TryFrom<&Array<T>> for ndarray::Array<T, D> {
     type Error = Error;
 
     fn try_from(array: &Array<T>) -> Result<Self> {
-        const OP: &str = "to_ndarray";
         if let Some(ndim) = D::NDIM.filter(|&ndim| ndim != array.ndim()) {
             let reason = format_args!("shape {:?} does not have {ndim} axes; use `ArrayD`", array.shape());
             return Err(error::invalid(OP, reason));
         }
-        let converted = ArrayD::from_shape_vec(array.shape(), array.to_vec()?);
-        converted.and_then(ArrayD::into_dimensionality).map_err(|cause| error::invalid(OP, cause))
+        array.to_ndarray()?.into_dimensionality().map_err(|cause| error::invalid(OP, cause))
     }
 }

@@ -7,6 +7,7 @@ use fusor_core::error;
 use fusor_core::graph::{Node, Stored, transfer};
 use fusor_core::ir::BINDING_ALIGNMENT;
 use fusor_core::runtime::Buffer;
+use fusor_core::runtime::wait;
 use fusor_ops::Tensor;
 use fusor_wgpu::{exchange, wgpu};
 
@@ -23,7 +24,7 @@ impl Device {
     /// same one. Ids count from 1000, and [`devices`](crate::devices) lists none of them.
     ///
     /// # Errors
-    /// Unless the device is of Vulkan, Metal or DirectX 12, has WebGPU's default limits for computing, and owns `queue`.
+    /// Unless the device is of Vulkan, Metal, DirectX 12 or a browser's WebGPU, has WebGPU's default limits for computing, and owns `queue`.
     pub fn from_wgpu(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
         exchange::open(device, queue, REGISTRY.cpu())
             .map(Self)
@@ -88,7 +89,7 @@ impl WgpuBuffer {
         exchange::check_users(x.device())?;
         let size = wgpu::BufferSize::new((x.bytes() as u64).next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT));
         let size = size.ok_or_else(|| error::invalid(error::UNNAMED, "an empty array has no buffer"))?;
-        let placed = pollster::block_on(x.placed(x.device(), Placement::Device))?;
+        let placed = wait::midway(x.placed(x.device(), Placement::Device))?;
         let Stored { buffer, layout, .. } = transfer::evaluated_run(&placed.node, BINDING_ALIGNMENT)?;
         let offset = (layout.offset * x.dtype().size()) as u64;
         Ok(Self { raw: exchange::lend(&buffer)?, offset, size, _memory: buffer })

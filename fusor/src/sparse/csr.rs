@@ -1,5 +1,6 @@
 //! The typed sparse matrix.
 
+use fusor_core::runtime::wait;
 use fusor_ops::axis_of;
 use fusor_ops::science::sparse::Csr as Untyped;
 
@@ -147,7 +148,14 @@ wrappers! {
     ///
     /// # Errors
     /// As [`Array::to_device`].
-    pub fn to_device(&self, device: &Device) -> Result<Self> = pollster::block_on(self.untyped().to_device(device.0));
+    pub fn to_device(&self, device: &Device) -> Result<Self> = wait::blocking("to_device", "await `to_device_async`", self.untyped().to_device(device.0));
+}
+
+impl<T: Number> Csr<T> {
+    /// [`to_device`](Self::to_device), without blocking while a GPU works.
+    pub async fn to_device_async(&self, device: &Device) -> Result<Self> {
+        Typed::typed("to_device", self.untyped().to_device(device.0).await)
+    }
 }
 
 impl<T: Number> Tree for Csr<T> {

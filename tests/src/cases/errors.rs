@@ -136,18 +136,20 @@ fn dtypes_that_the_device_lacks(cx: &Context) -> Outcome {
 
 fn absurd_shapes(_: &Context) -> Outcome {
     let (a, _) = matrices()?;
+    const HALF: u32 = usize::BITS / 2;
     refused!(Array::<f32>::zeros([usize::MAX, 2]), TooLarge);
-    refused!(Array::<u8>::ones([1 << 40, 1 << 40]), TooLarge);
-    refused!(Array::<f32>::eye(1 << 40), TooLarge);
+    refused!(Array::<u8>::ones([1 << (HALF + 8); 2]), TooLarge);
+    refused!(Array::<f32>::eye(1 << (HALF + 8)), TooLarge);
     refused!(Array::arange(0.0, f32::MAX, 1.0), TooLarge);
     refused!(Rng::new(0).uniform::<f32>([usize::MAX]), TooLarge);
-    refused!(a.broadcast_to([1 << 62, 2, 3]), TooLarge);
+    refused!(a.broadcast_to([1 << (usize::BITS - 2), 2, 3]), TooLarge);
     refused!(a.pad(&[(usize::MAX, 1), (0, 0)], Boundary::Edge), TooLarge);
     refused!(Array::<f32>::zeros([1; 33]), TooLarge, "33", "32");
-    check_error(Array::<u8>::from_vec(Vec::new(), [1 << 32, 1 << 32]), &[])?;
-    check_error(Array::<u8>::zeros([1 << 33]).and_then(|long| long.argmax(0)), &[])?;
+    check_error(Array::<u8>::from_vec(Vec::new(), [1 << HALF; 2]), &[])?;
+    let (Some(long), Some(vast)) = (1_usize.checked_shl(33), 1_usize.checked_shl(48)) else { return Ok(()) };
+    check_error(Array::<u8>::zeros([long]).and_then(|long| long.argmax(0)), &[])?;
     // A petabyte can be described, but not stored.
-    let error = check_error(Array::<f32>::ones([1 << 48]).and_then(|vast| (vast + 1.0).to_vec()), &[])?;
+    let error = check_error(Array::<f32>::ones([vast]).and_then(|vast| (vast + 1.0).to_vec()), &[])?;
     ensure!(matches!(error, Error::TooLarge { .. } | Error::OutOfMemory { .. }), "{error:?}");
     Ok(())
 }

@@ -7,7 +7,7 @@ use fusor_core::error;
 use fusor_core::ir::{Task, info};
 use fusor_core::runtime::{Executor, Launch, Memory, Prepared};
 
-use crate::harness::intercept::{Diverted, Hooks, intercept};
+use crate::harness::intercept::{Diverted, Hooks};
 use crate::prelude::*;
 
 pub const CASES: &[Case] = cases![allocations, compilations, launches, a_failed_flush_shows_at_the_next_read];
@@ -104,10 +104,7 @@ fn inputs(device: &Device, columns: usize) -> Result<(Floats, Floats)> {
 }
 
 fn with_faulty_devices(cx: &Context, body: impl FnOnce(&Device) -> Outcome) -> Outcome {
-    cx.in_new_process(&[], || {
-        intercept::<Faulty>();
-        body(&cx.device())
-    })
+    cx.intercepted::<Faulty>(|| body(&cx.device()))
 }
 
 /// Whether the fault struck.

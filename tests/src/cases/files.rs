@@ -83,7 +83,7 @@ fn require_every_dtype(context: &Context) -> Outcome {
 }
 
 /// Holds an array to `sample` of `files.py`, whose dtype code starts `name`.
-fn check_sample(name: &str, array: &DynArray) -> Outcome {
+pub(super) fn check_sample(name: &str, array: &DynArray) -> Outcome {
     let (kind, size) = name.split(' ').next().unwrap_or_default().split_at(1);
     let dtype = array.dtype();
     ensure!(dtype.size().to_string() == size, "{name} is {dtype}");
@@ -97,7 +97,7 @@ fn check_sample(name: &str, array: &DynArray) -> Outcome {
     check_equal(&wide, &[2, 3, 4], &(0..24).map(value).collect::<Vec<_>>())
 }
 
-fn check_edges(arrays: &BTreeMap<String, DynArray>) -> Outcome {
+pub(super) fn check_edges(arrays: &BTreeMap<String, DynArray>) -> Outcome {
     check_equal(&arrays["u"].typed::<f32>()?, &[3], &[1.5, -2.0, 300.0])?;
     check_equal(&arrays["scalar"].typed::<f32>()?, &[], &[2.5])?;
     check_equal(&arrays["a/empty"].typed::<i32>()?, &[0, 3], &[])

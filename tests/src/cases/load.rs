@@ -103,18 +103,18 @@ fn a_memory_limit_is_survived(cx: &Context) -> Outcome {
 }
 
 fn past_32_bit_positions(cx: &Context) -> Outcome {
-    const LEN: usize = (1 << 32) + 1000;
-    cx.require_memory(2 * LEN as u64)?;
+    let Ok(len) = usize::try_from((1_u64 << 32) + 1000) else { return skip("a 32-bit `usize`") };
+    cx.require_memory(2 * len as u64)?;
     let run = || {
-        let mut bytes = vec![0_u8; LEN];
-        (bytes[998], bytes[LEN - 2]) = (1, 7);
-        let a = Array::from_vec(bytes, [LEN])? + 1;
+        let mut bytes = vec![0_u8; len];
+        (bytes[998], bytes[len - 2]) = (1, 7);
+        let a = Array::from_vec(bytes, [len])? + 1;
         a.eval()?;
         Ok((a.slice(s![-3..])?.to_vec()?, a.max(..)?.item()?, a.cast::<u32>()?.sum(..)?.item()?))
     };
     match run() {
         Err(Error::TooLarge { .. }) if cx.device().is_gpu() => {}
-        found => assert_eq!(found?, (vec![1, 8, 1], 8, LEN as u64 + 8)),
+        found => assert_eq!(found?, (vec![1, 8, 1], 8, len as u64 + 8)),
     }
     Ok(())
 }

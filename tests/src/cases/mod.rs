@@ -5,6 +5,13 @@ mod accuracy;
 mod algorithms;
 mod archives;
 mod arrays;
+#[cfg(target_family = "wasm")]
+mod browser;
+#[cfg(not(target_family = "wasm"))]
+mod browser {
+    pub const CASES: &[super::Case] = &[];
+}
+mod bytes;
 mod chains;
 mod compiled;
 mod contractions;
@@ -105,6 +112,8 @@ groups! {
     user_kernels,
     dist,
     files,
+    bytes,
+    browser,
     threads,
     faults,
     process,

@@ -160,10 +160,9 @@ fn neither_eval_nor_a_name_matters(cx: &Context) -> Outcome {
     let mut faults = Vec::new();
     for seed in 0..if cx.device().is_cpu() { 24 } else { 4 } {
         let mut random = fastrand::Rng::with_seed(seed);
-        let body = Vec::from_iter(
-            (0..random.usize(1..5))
-                .map(|_| (STATEMENTS[random.usize(..STATEMENTS.len())], random.usize(..2))),
-        );
+        // `usize` would draw other bodies where it has 32 bits.
+        let mut below = |end: usize| random.u64(..end as u64) as usize;
+        let body = Vec::from_iter((0..1 + below(4)).map(|_| (STATEMENTS[below(STATEMENTS.len())], below(2))));
         let in_style = |evaluates, names| run(cx, &body, Style { evaluates, names });
         let [plain, evaluated, named, both] =
             [in_style(false, false)?, in_style(true, false)?, in_style(false, true)?, in_style(true, true)?];

@@ -167,9 +167,10 @@ fn made_arrays_are_the_cpus(_: &Context) -> Outcome {
 
 /// An array that is never stored may have more elements than a word can count.
 fn positions_pass_32_bits(_: &Context) -> Outcome {
-    let rows = stored(&[1_u8, 2, 3])?.broadcast_to([(1 << 32) + 1, 3])?;
+    let Some(long) = 1_usize.checked_shl(32) else { return skip("a 32-bit `usize`") };
+    let rows = stored(&[1_u8, 2, 3])?.broadcast_to([long + 1, 3])?;
     let padded = rows.pad(&[(2, 2), (0, 0)], Boundary::Constant(9))?;
-    let ends = padded.slice(s![..;(1_usize << 32) + 2, ..])?;
+    let ends = padded.slice(s![..;long + 2, ..])?;
     check_equal(&ends, &[2, 3], &[9, 9, 9, 1, 2, 3])?;
     check_equal(&padded.slice(s![-3.., ..])?.max(1)?, &[3], &[3, 9, 9])
 }

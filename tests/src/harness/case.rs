@@ -6,6 +6,7 @@ use std::panic::Location;
 use fusor::{DType, Device, DeviceKind};
 use serde::{Deserialize, Serialize};
 
+use super::intercept::{Hooks, intercept};
 use super::memory;
 use super::worker::{self, Role};
 
@@ -169,7 +170,24 @@ impl Context {
     /// That process runs the case from its start, and ends after the first such call. The harness
     /// has not touched fusor there.
     pub fn in_new_process(&self, environment: &[(&str, &str)], body: impl FnOnce() -> Outcome) -> Outcome {
+        let body = || {
+            // No variable can name the default device there.
+            if cfg!(target_family = "wasm") {
+                fusor::set_device(&self.device());
+            }
+            body()
+        };
         self.in_new_processes(|start| start(environment), body)
+    }
+
+    /// Runs `body` in a new process whose devices go through `H`.
+    pub fn intercepted<H: Hooks>(&self, body: impl FnOnce() -> Outcome) -> Outcome {
+        let body = || {
+            intercept::<H>();
+            fusor::set_device(&self.device());
+            body()
+        };
+        self.in_new_processes(|start| start(&[]), body)
     }
 
     /// [`Self::in_new_process`] for a case that sets files up first, or needs several processes.

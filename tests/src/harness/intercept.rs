@@ -2,11 +2,15 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::time::Duration;
 
 use fusor::{Placement, Result};
 use fusor_core::ir::{Factor, Target, Task};
 use fusor_core::runtime::{Binding, Executor, KernelReport, Launch, Memory, Pending, Prepared};
+
+#[cfg(target_family = "wasm")]
+use super::browser::settled;
+#[cfg(not(target_family = "wasm"))]
+use std::convert::identity as settled;
 
 /// The calls that a test may change. Each is given the real executor.
 pub trait Hooks: Default + Send + Sync + 'static {
@@ -67,7 +71,7 @@ impl<H: Hooks> Executor for Intercepted<H> {
     }
 
     fn download<'a>(&'a self, source: Binding<'a>, target: &'a mut [u8]) -> Pending<'a> {
-        self.hooks.download(&*self.real, source, target)
+        settled(self.hooks.download(&*self.real, source, target))
     }
 
     fn is_peer(&self, other: &dyn Executor) -> bool {
@@ -90,11 +94,17 @@ impl<H: Hooks> Executor for Intercepted<H> {
         self.real.submit()
     }
 
-    fn synchronise(&self) -> Pending<'_> {
-        self.real.synchronise()
+    fn trim(&self) {
+        self.real.trim();
     }
 
-    fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration> {
+    fn synchronise(&self) -> Pending<'_> {
+        settled(self.real.synchronise())
+    }
+
+    /// In a browser, the default times by the host's clock and `synchronise`.
+    #[cfg(not(target_family = "wasm"))]
+    fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<std::time::Duration> {
         self.real.time(work)
     }
 }

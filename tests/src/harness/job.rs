@@ -16,6 +16,23 @@ const SAMPLE: &[&str] = &[PROGRAMS, CHAINED, "layouts::"];
 /// With the cases that meet its limits and its want of dtypes.
 const WEBGPU_SAMPLE: &[&str] =
     &[PROGRAMS, CHAINED, "layouts::", "sweeps::", "pitfalls::", "errors::", "counts::", "wide_integers::"];
+/// With the cases of what a browser does in another way: transfers, waits and failures.
+const BROWSER_SAMPLE: &[&str] = &[
+    PROGRAMS,
+    CHAINED,
+    "layouts::",
+    "browser::",
+    "bytes::",
+    "transfers::",
+    "placement::",
+    "faults::",
+    "user_kernels::",
+    "errors::",
+    "arrays::",
+    "indexing::",
+    "maths::",
+    "display::",
+];
 /// The cases of special values and of functions, in the one float type that Metal has.
 const FAST_MATHS_SAMPLE: &[&str] =
     &[PROGRAMS, "fast_maths::", "sweeps::unary_f32", "sweeps::binary_f32", "accuracy::of_f32"];
@@ -74,6 +91,7 @@ pub fn select(options: &Options, target: &Target) -> Vec<Job> {
         Family::ALL.into_iter().filter(|own| runs_chains || own.1 != Family::Chained).flat_map(jobs);
     let cases = cases().map(|(name, case)| Job { name, alone: case.alone });
     let sample = match target.variant {
+        Variant::Plain => BROWSER_SAMPLE,
         Variant::WebGpu => WEBGPU_SAMPLE,
         Variant::FastMaths => FAST_MATHS_SAMPLE,
         _ => SAMPLE,

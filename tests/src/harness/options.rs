@@ -50,8 +50,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn parse() -> Result<Self, String> {
-        let mut args = Arguments::from_env();
+    pub fn parse(mut args: Arguments) -> Result<Self, String> {
         if args.contains(["-h", "--help"]) {
             return Err(USAGE.into());
         }

@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
-use std::time::Instant;
+
+use web_time::Instant;
 
 use super::case::{Outcome, Stop, skip};
 use super::job::{self, Job};
@@ -28,10 +29,11 @@ pub fn run(options: &Options) -> bool {
         let runner =
             Runner { options, targets: &targets, report: &report, start, queues: Mutex::new(queues) };
         std::thread::scope(|scope| {
-            for lane in 0..workers {
+            for lane in 1..workers {
                 let runner = &runner;
                 scope.spawn(move || runner.drive(lane));
             }
+            runner.drive(0);
         });
     }
     report.finish()
@@ -72,6 +74,8 @@ impl Runner<'_> {
         if self.options.stop_after.is_some_and(|limit| self.start.elapsed() > limit) {
             return skip("out of time");
         }
+        #[cfg(target_family = "wasm")]
+        super::browser::unfit::check(&job.name, target.role.backend)?;
         let mut worker = match slot.take() {
             Some(worker) => worker,
             None => Worker::start(target.role, target.variant.environment())?,

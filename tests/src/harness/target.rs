@@ -113,7 +113,9 @@ pub fn discover(options: &Options) -> Vec<Target> {
             // Large cases test addressing and memory, and add no kernel for NVRTC.
             let quick = options.quick || variant.is_nvrtc();
             let is_slow = match variant {
-                Variant::Plain | Variant::Nvrtc13 => false,
+                // SwiftShader takes seconds to compile a kernel.
+                Variant::Plain => cfg!(target_family = "wasm") && kind == DeviceKind::Software,
+                Variant::Nvrtc13 => false,
                 Variant::WebGpu => kind == DeviceKind::Software,
                 Variant::Oclgrind | Variant::FastMaths | Variant::Nvrtc12 => true,
             };
@@ -170,6 +172,7 @@ pub fn discover(options: &Options) -> Vec<Target> {
         allows(&options.backends, target.role.backend)
             && allows(&options.devices, format!("{}:{}", target.role.backend, target.role.id))
             && allows(&options.variants, target.variant)
+            && (target.variant == Variant::Plain || !cfg!(target_family = "wasm"))
             && !(options.hardware && target.kind == DeviceKind::Software)
     });
     targets

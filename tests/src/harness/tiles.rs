@@ -6,7 +6,7 @@ use fusor_core::ir::{Target, Tiles};
 use fusor_core::runtime::Executor;
 
 use super::case::{Context, Outcome};
-use super::intercept::{Hooks, intercept};
+use super::intercept::Hooks;
 
 thread_local! {
     static TILES: Cell<Option<Tiles>> = const { Cell::new(None) };
@@ -27,11 +27,7 @@ pub fn prepared(cx: &Context, body: impl FnOnce() -> Outcome) -> Outcome {
     if cx.role.backend == fusor::BackendKind::Cpu {
         return body();
     }
-    cx.in_new_process(&[], || {
-        intercept::<Tiled>();
-        fusor::set_device(&cx.device());
-        body()
-    })
+    cx.intercepted::<Tiled>(body)
 }
 
 /// Runs `work` with the active device's chains in these `tiles`.

@@ -1,31 +1,22 @@
 //! Worker processes, from both sides. A worker reads the names of jobs, one a line, and answers
 //! each with a [`Message`] among whatever else it and the drivers print.
 
-use std::ffi::OsString;
-use std::io::{BufRead, BufReader, Write};
 use std::panic::{self, AssertUnwindSafe};
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{LazyLock, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Mutex;
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::Duration;
 
 use fusor::BackendKind;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use web_time::Instant;
 
 use super::case::{Context, Outcome, Stop};
+use super::process::{self, Process};
 use super::{fence, intercept, job, memory, nvrtc};
 
-const ROLE: &str = "FUSOR_CONFORMANCE_WORKER";
-/// The command that runs this program where the system cannot, such as `qemu-aarch64 -L /usr/aarch64-linux-gnu`.
-const EMULATOR: &str = "FUSOR_EMULATOR";
 const MARK: &str = "@conformance ";
 /// How long a worker may take to exit, or to run a case that has a process to itself.
 const PATIENCE: Duration = Duration::from_secs(300);
-
-/// The environment from before any driver was loaded. The Khronos ICD loader cuts its list of
-/// drivers short in place, so workers that inherited it would see only the first.
-pub static FIRST_ENVIRONMENT: LazyLock<Vec<(OsString, OsString)>> =
-    LazyLock::new(|| std::env::vars_os().collect());
 
 /// What a worker is for.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -44,12 +35,6 @@ fn write_backend<S: Serializer>(backend: &BackendKind, serializer: S) -> Result<
 
 fn read_backend<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BackendKind, D::Error> {
     String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-}
-
-impl Role {
-    pub fn from_environment() -> Option<Self> {
-        serde_json::from_str(&std::env::var(ROLE).ok()?).ok()
-    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,16 +63,19 @@ pub fn catch_panic<R>(work: impl FnOnce() -> R) -> Result<R, String> {
 pub fn serve(role: Role) {
     // The first is kept: a panic on a scoped thread is followed by a duller one on its owner.
     panic::set_hook(Box::new(|panic| {
+        if cfg!(panic = "abort") {
+            println!("{panic}");
+        }
         let mut last = LAST_PANIC.lock().unwrap();
         if last.is_empty() {
             *last = panic.to_string();
         }
     }));
-    memory::watch();
+    process::prepare_worker();
     if role.backend == BackendKind::Cpu && !role.single && !nvrtc::intercept_if_asked() {
         intercept::intercept::<fence::Fenced>();
     }
-    for job in std::io::stdin().lines().map_while(Result::ok) {
+    for job in process::input(role.single) {
         let context = Context { role, job };
         LAST_PANIC.lock().unwrap().clear();
         memory::set_limit(memory::ALLOWANCE);
@@ -107,7 +95,7 @@ pub fn serve(role: Role) {
 
 pub fn exit_with(outcome: Outcome) -> ! {
     send(&Message::Done(outcome));
-    std::process::exit(0)
+    process::exit(0)
 }
 
 /// Runs `job` in a process of its own, to its exit.
@@ -123,15 +111,6 @@ fn is_chatter(line: &str) -> bool {
     line.starts_with("error: XDG_RUNTIME_DIR") || line.ends_with(" generated.")
 }
 
-fn this_program() -> std::io::Result<Command> {
-    let emulator = std::env::var(EMULATOR).unwrap_or_default();
-    let mut words = Vec::from_iter(emulator.split_whitespace().map(OsString::from));
-    words.push(std::env::current_exe()?.into());
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]);
-    Ok(command)
-}
-
 /// What came of a job.
 pub struct Answer {
     pub outcome: Outcome,
@@ -140,42 +119,21 @@ pub struct Answer {
 }
 
 /// The runner's end of a worker.
-pub struct Worker {
-    child: Child,
-    lines: Receiver<String>,
-}
+pub struct Worker(Process);
 
 impl Worker {
-    pub fn start(role: Role, environment: &[(&str, &str)]) -> std::io::Result<Self> {
-        let (reader, writer) = std::io::pipe()?;
-        let child = this_program()?
-            .envs(FIRST_ENVIRONMENT.iter().cloned())
-            .env(ROLE, serde_json::to_string(&role)?)
-            .env("FUSOR_DEVICE", format!("{}:{}", role.backend, role.id))
-            .envs(environment.iter().copied())
-            .stdin(Stdio::piped())
-            .stdout(writer.try_clone()?)
-            .stderr(writer)
-            .spawn()?;
-        let (sender, lines) = mpsc::channel();
-        std::thread::spawn(move || {
-            let lines = BufReader::new(reader).split(b'\n').map_while(Result::ok);
-            lines
-                .map(|line| String::from_utf8_lossy(&line).into_owned())
-                .try_for_each(|line| sender.send(line))
-        });
-        Ok(Self { child, lines })
+    pub fn start(role: Role, environment: &[(&str, &str)]) -> Outcome<Self> {
+        let device = format!("{}:{}", role.backend, role.id);
+        Process::start(&serde_json::to_string(&role)?, &device, environment).map(Self)
     }
 
     pub fn run(&mut self, job: &str, timeout: Duration) -> Answer {
         let deadline = Instant::now() + timeout;
-        if let Some(input) = &mut self.child.stdin {
-            // A worker that is gone shows below, by the end of its output.
-            let _ = writeln!(input, "{job}");
-        }
+        // A worker that is gone shows below, by the end of its output.
+        self.0.send(job);
         let (mut output, mut step) = (Vec::new(), String::new());
         let outcome = loop {
-            let line = match self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            let line = match self.0.next_line(deadline.saturating_duration_since(Instant::now())) {
                 Ok(line) => line,
                 Err(cause) => break Err(Stop::Failed(format!("{}{step}", self.bury(cause)))),
             };
@@ -195,12 +153,12 @@ impl Worker {
 
     /// Ends the input, and waits for an exit with status 0.
     pub fn finish(mut self) -> Outcome {
-        drop(self.child.stdin.take());
+        self.0.end_input();
         let mut output = String::new();
         loop {
-            match self.lines.recv_timeout(PATIENCE) {
+            match self.0.next_line(PATIENCE) {
                 Ok(line) => output = output + "\n" + &line,
-                Err(RecvTimeoutError::Disconnected) if self.child.wait()?.success() => return Ok(()),
+                Err(RecvTimeoutError::Disconnected) if self.0.wait().is_ok() => return Ok(()),
                 Err(cause) => return Err(Stop::Failed(format!("{} on exit{output}", self.bury(cause)))),
             }
         }
@@ -210,21 +168,10 @@ impl Worker {
     fn bury(&mut self, cause: RecvTimeoutError) -> String {
         match cause {
             RecvTimeoutError::Timeout => {
-                let _ = self.child.kill();
+                self.0.kill();
                 "the process timed out".into()
             }
-            RecvTimeoutError::Disconnected => match self.child.wait() {
-                Ok(status) => format!("the process ended with {status}"),
-                Err(error) => format!("the process is gone: {error}"),
-            },
+            RecvTimeoutError::Disconnected => self.0.wait().err().unwrap_or("the process ended early".into()),
         }
-    }
-}
-
-impl Drop for Worker {
-    fn drop(&mut self) {
-        // Both fail only if it has been waited for already.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }

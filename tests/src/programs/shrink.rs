@@ -1,7 +1,9 @@
 //! Cuts a failing program down to one that a person can read.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 use super::data::Flavour;
 use super::program::{Id, Program, Source, Step};

@@ -10,6 +10,7 @@
 mod coefficients;
 mod exact;
 mod exponential;
+mod fma;
 mod logarithm;
 mod native;
 mod power;
@@ -23,6 +24,7 @@ mod steps;
 mod tests;
 mod trigonometric;
 
+pub use fma::Fma;
 pub use native::Native;
 pub use primitives::{Primitives, Real};
 pub use steps::{Arithmetic, Id, MathSteps, SlowPath, Step, expand, expand2};

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::primitives::{Finish, Primitives, Real};
-use super::{definitions, function, function2};
+use super::{Fma, definitions, function, function2};
 use crate::ir::{Binary, MathFn, MathFn2, Unary, with_functions, with_functions2};
 
 /// `f32` or `f64`.
@@ -101,7 +101,7 @@ macro_rules! native {
                 fn ieee() -> bool = true;
                 fn constant(value: f64) -> $float = value as $float;
                 fn constant_bits(value: u64) -> $bits = value as $bits;
-                fn fma(a: $float, b: $float, c: $float) -> $float = a.mul_add(b, c);
+                fn fma(a: $float, b: $float, c: $float) -> $float = a.fma(b, c);
                 fn lesser(a: $float, b: $float) -> $float = if a < b { a } else { b };
                 fn greater(a: $float, b: $float) -> $float = if a > b { a } else { b };
                 fn opaque(a: $float) -> $float = a;

@@ -1,7 +1,7 @@
 //! The interpreter's inner loops: one for each operation and type, such as adding `f32`s, compiled for each
 //! instruction set.
 
-use fusor_core::ir::math::Native;
+use fusor_core::ir::math::{Fma, Native};
 use fusor_core::ir::{Binary, MathFn, MathFn2, RegisterType, Unary};
 use half::f16;
 
@@ -230,8 +230,8 @@ const BASELINE: Isa = Isa::Baseline;
 
 pub(super) fn mul_add_loop(isa: Isa, ty: RegisterType) -> Loop {
     match ty {
-        RegisterType::F64 => pick(isa, |a: f64, b: f64, c: f64| a.mul_add(b, c)),
-        _ => pick(isa, |a: f32, b: f32, c: f32| a.mul_add(b, c)),
+        RegisterType::F64 => pick(isa, |a: f64, b: f64, c: f64| a.fma(b, c)),
+        _ => pick(isa, |a: f32, b: f32, c: f32| a.fma(b, c)),
     }
 }
 

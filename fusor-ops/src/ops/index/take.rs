@@ -2,6 +2,7 @@
 
 use fusor_core::Result;
 use fusor_core::ir::Shape;
+use fusor_core::runtime::wait;
 
 use crate::{OutOfRange, Tensor, line};
 
@@ -30,7 +31,7 @@ impl Tensor {
             if source.device() == self.device() {
                 return source.gather(axis, positions);
             }
-            source.gather(axis, &pollster::block_on(positions.to_device(source.device()))?)
+            source.gather(axis, &wait::midway(positions.to_device(source.device()))?)
         })
     }
 }

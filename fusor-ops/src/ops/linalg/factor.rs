@@ -3,9 +3,9 @@
 
 use fusor_core::graph::{Call, run_now};
 use fusor_core::ir::{FactorJob, Placement, Shape, TaskOp, part_of};
+use fusor_core::runtime::wait;
 use fusor_core::{DType, Result};
 use half::{bf16, f16};
-use pollster::block_on;
 
 use crate::Tensor;
 use crate::check::{broadcast, invalid, mismatch};
@@ -210,7 +210,8 @@ impl Tensor {
         let is_on_host = [self, &sides].iter().any(|x| x.node.placement() == Placement::Host)
             && ![self, &sides].iter().any(|x| x.node.is_traced());
         let runner = if is_on_host { device.host() } else { device };
-        let moved = |x: &Self, to| if runner == device { Ok(x.clone()) } else { block_on(x.to_device(to)) };
+        let moved =
+            |x: &Self, to| if runner == device { Ok(x.clone()) } else { wait::midway(x.to_device(to)) };
         let tolerance = Self::splat(runner, DType::F64, &[], &tolerance.to_ne_bytes());
         let operands = vec![moved(self, runner)?.node, moved(&sides, runner)?.node, tolerance.node];
         // SAFETY: it is no user's kernel.

@@ -138,8 +138,10 @@ pub fn nested_bodies_may_upload(_: &Context) -> Outcome {
 
 pub fn wrong_arguments(cx: &Context) -> Outcome {
     let x = ramp(&[4])?;
-    let error = check_error(iterate(1 << 32, &x, |x, _| Ok(x)), &["iterate", "steps"])?;
-    ensure!(matches!(error, Error::TooLarge { .. }));
+    if let Some(too_many) = 1_usize.checked_shl(32) {
+        let error = check_error(iterate(too_many, &x, |x, _| Ok(x)), &["iterate", "steps"])?;
+        ensure!(matches!(error, Error::TooLarge { .. }));
+    }
     let error =
         check_error(scan(&(), &(x.clone(), ramp(&[3])?), |(), _| Ok(((), ()))), &["scan", "[4]", "[3]"])?;
     ensure!(matches!(error, Error::ShapeMismatch { .. }));

@@ -1,7 +1,9 @@
 //! What a device tells of its work: `profile`, `explain` and `tracing` spans.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use web_time::Instant;
 
 use fusor::kernel::{Dialect, Kernel};
 

@@ -9,7 +9,7 @@ use fusor_core::ir::info;
 use fusor_core::runtime::{Binding, Executor, Pending};
 
 use super::traffic;
-use crate::harness::intercept::{Hooks, intercept};
+use crate::harness::intercept::Hooks;
 use crate::prelude::*;
 
 pub const CASES: &[Case] = cases![
@@ -267,8 +267,7 @@ impl Hooks for Brittle {
 
 /// The nth copy of a transfer fails, for every n.
 fn a_broken_transfer_leaves_its_source(cx: &Context) -> Outcome {
-    cx.in_new_process(&[], || {
-        intercept::<Brittle>();
+    cx.intercepted::<Brittle>(|| {
         let bytes = noise((32 << 20) + 100);
         let source = Array::from_slice(&bytes, [bytes.len()])?;
         for other in others(cx)? {

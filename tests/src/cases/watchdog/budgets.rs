@@ -75,7 +75,7 @@ fn long_jobs() -> Outcome<Vec<(Task, f64)>> {
     const LEN: usize = 1 << 30;
     let (column, row, long) = (stored(&[N, 1])?, stored(&[N])?, stored(&[1 << 20])?);
     let gaps = || (&column - &row).abs();
-    let pairs = 3.0 * (N * N) as f64 / FLOPS;
+    let pairs = 3.0 * N as f64 * N as f64 / FLOPS;
     let few = || stored(&[3, 1, 1]).map(|few| (few * gaps()).exp());
     let softly = |d: A| (&d - d.max(Keep(-1))?).exp().sum(-1);
     let grid = stored(&[512, 1, 1 << 15])? * stored(&[1 << 15, 512])?.t();

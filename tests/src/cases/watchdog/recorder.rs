@@ -13,7 +13,7 @@ use crate::harness::intercept::{Hooks, intercept};
 use crate::prelude::*;
 
 #[derive(Clone, Debug)]
-#[expect(clippy::large_enum_variant, reason = "a log is short")]
+#[allow(clippy::large_enum_variant, reason = "a log is short")]
 pub enum Command {
     Launch {
         first: usize,
