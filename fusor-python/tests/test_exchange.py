@@ -14,6 +14,15 @@ import fusor
 DTYPES = [own.name for own in fusor._native.dtypes if own != "bfloat16"]
 
 
+@pytest.fixture(autouse=True)
+def on_the_cpu():
+    """NumPy shares no GPU's memory. A test that names a device then moves on to that."""
+    before = fusor.get_active_device()
+    fusor.set_backend("cpu")
+    yield
+    fusor.set_device(before)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("pick", [lambda a: a, lambda a: a.T[::-1, 1:], lambda a: a[1, 1, ...], lambda a: a[:0]])
 def test_round_trips(dtype, pick):

@@ -35,10 +35,10 @@ impl Draw<'_> {
     pub fn permutation(&self, len: usize) -> Result<Tensor> {
         check_positions(len)?;
         let keys = || self.bits(len);
-        if !NEARLY_SORTED_LENS.contains(&len) {
+        if self.device.is_cpu() || !NEARLY_SORTED_LENS.contains(&len) {
             return keys()?.argsort(0);
         }
-        // The keys' upper halves take half as long to sort, and leave each key within a few places of its own.
+        // On a GPU the keys' upper halves take half as long to sort, and leave each key within a few places of its own.
         let order = (keys()? >> 32.0).cast(DType::U32).argsort(0)?;
         let keys = keys()?.gather(0, &order)?;
         // Each element's neighbours in order, with itself in the middle.

@@ -42,7 +42,7 @@ fn of_computed_infinities(cx: &Context) -> Outcome {
     fn check<T: fusor::Float + Sample>(cx: &Context) -> Outcome {
         type Of<T> = fn(&Array<T>) -> Array<T>;
         let stored =
-            Array::from_vec(vec![f64::INFINITY, f64::NEG_INFINITY, f64::NAN], [3])?.cast::<T>()?.copy()?;
+            Array::from_vec(vec![f32::INFINITY, f32::NEG_INFINITY, f32::NAN], [3])?.cast::<T>()?.copy()?;
         let functions: [Of<T>; _] = [
             Array::ln,
             Array::log2,
