@@ -1,7 +1,6 @@
 //! The way of an operand through shared memory, a *slab* of some steps along the contracted axis at a time.
 //!
-//! There is room for two, so that the next is fetched while one is multiplied. The slab that falls short comes first, so the loop
-//! checks no bounds.
+//! The next is fetched while one is multiplied. The slab that falls short comes first, so the loop checks no bounds.
 
 use fusor_core::DType;
 use fusor_core::ir::{Matrices, RegisterType, Storage};
@@ -10,6 +9,7 @@ use super::source::Source;
 use super::{has_vectors, widen};
 use crate::draft::KernelDraft;
 use crate::kernel::{KernelArray, Lanes, MatrixFactor, Side, TensorCores, Val, Var};
+use crate::{Capabilities, Dialect};
 
 /// How a slab is read from its source.
 #[derive(Clone, Copy, Debug)]
@@ -47,12 +47,20 @@ pub(super) struct SlabShape {
     pub reading: Reading,
     /// Whether a cell is two 16-bit elements, with rows as in the source. If not it is one widened element, with a row for each step.
     pub is_paired: bool,
+    /// How many shared memory has room for: 2, or 1 if the next waits in registers until a second barrier.
+    pub copies: usize,
 }
 
 impl SlabShape {
     /// The elements of a vector.
     pub const fn vector(is_paired: bool) -> usize {
         if is_paired { 8 } else { 4 }
+    }
+
+    /// The `copies` for a kernel that `waits_for_loads`, as with tensor cores or computed operands. With one, NVIDIA's Vulkan runs such
+    /// a kernel up to twice as fast.
+    pub fn copies(capabilities: &Capabilities, waits_for_loads: bool) -> usize {
+        if capabilities.dialect == Dialect::Wgsl && waits_for_loads { 1 } else { 2 }
     }
 
     pub fn pitch(&self) -> usize {
@@ -98,6 +106,16 @@ struct Fetch<'k> {
     /// The line and the depth of its vector, or of each element.
     parts: Vec<(Lanes<'k>, Val<'k>)>,
     held: Vec<Var<'k>>,
+}
+
+/// How much of a slab exists.
+#[derive(Clone, Copy)]
+enum Reach<'k> {
+    Whole,
+    /// So many steps.
+    Short(Val<'k>),
+    /// At most so many. The last of them stands in for any more.
+    Clamped(Val<'k>),
 }
 
 impl<'k> Slabs<'k> {
@@ -152,7 +170,15 @@ impl<'k> Slabs<'k> {
         let fetches = (0..runs.div_ceil(threads)).map(fetch).collect();
         let cell = if shape.is_paired { RegisterType::U32 } else { super::sum_type(dtype) };
         let copier = cores.filter(|cores| has_vectors && cores.copies_ahead());
-        Self { draft, source, shape, dtype, shared: k.shared(cell, 2 * shape.len()), copier, fetches }
+        Self {
+            draft,
+            source,
+            shape,
+            dtype,
+            shared: k.shared(cell, shape.copies * shape.len()),
+            copier,
+            fetches,
+        }
     }
 
     /// Runs `multiply` on each slab of all of `slabs` from `start` to `end`, which must be more. It is given where that slab's cells
@@ -160,18 +186,35 @@ impl<'k> Slabs<'k> {
     pub fn each(slabs: &[Self], [start, end]: [Val<'k>; 2], multiply: impl FnOnce(Val<'k>, [Val<'k>; 2])) {
         let (k, depth) = (start.builder(), slabs[0].shape.depth);
         let short = (end - start - 1) % depth + 1;
+        let (count, is_single) = ((end - start).div_ceil(depth), slabs[0].shape.copies == 1);
         for own in slabs {
-            own.fetches.iter().for_each(|fetch| own.fetch(fetch, start, Some(short)));
-            own.publish(k.u32(0));
+            own.fetches.iter().for_each(|fetch| own.fetch(fetch, start, Reach::Short(short)));
         }
-        k.barrier();
-        let count = (end - start).div_ceil(depth);
+        let publish_first = || {
+            slabs.iter().for_each(|own| own.publish(k.u32(0)));
+            k.barrier();
+        };
+        if !is_single {
+            publish_first();
+        }
         k.for_range_rolled(count, |slab| {
-            let (current, next) = (slab.cast(RegisterType::U32) & 1, start + short + slab * depth);
-            k.when((slab + 1).lt(count), || slabs.iter().for_each(|own| own.start(next, current ^ 1)));
-            multiply(current, [slab.eq(0).select(start, next - depth), next]);
-            for own in slabs {
-                own.copier.map_or_else(|| own.publish(current ^ 1), TensorCores::finish_copies);
+            let next = start + short + slab * depth;
+            let range = [slab.eq(0).select(start, next - depth), next];
+            if is_single {
+                publish_first();
+                // A branch round these would have the driver wait for them at its end. So the last turn fetches what it will not use.
+                let from = next.lt(end).select(next, start);
+                for own in slabs {
+                    own.fetches.iter().for_each(|fetch| own.fetch(fetch, from, Reach::Clamped(end - start)));
+                }
+                multiply(k.u32(0), range);
+            } else {
+                let current = slab.cast(RegisterType::U32) & 1;
+                k.when((slab + 1).lt(count), || slabs.iter().for_each(|own| own.start(next, current ^ 1)));
+                multiply(current, range);
+                for own in slabs {
+                    own.copier.map_or_else(|| own.publish(current ^ 1), TensorCores::finish_copies);
+                }
             }
             k.barrier();
         });
@@ -203,12 +246,12 @@ impl<'k> Slabs<'k> {
     fn start(&self, start: Val<'k>, slab: Val<'k>) {
         for fetch in &self.fetches {
             let Some(copier) = self.copier else {
-                self.fetch(fetch, start, None);
+                self.fetch(fetch, start, Reach::Whole);
                 continue;
             };
             let from = self
                 .source
-                .place(&fetch.parts[0].0, start + fetch.parts[0].1)
+                .place(&fetch.parts[0].0, [start, fetch.parts[0].1])
                 .expect("only memory has vectors");
             self.draft.k.when(fetch.is_real, || {
                 copier.start_copy(from, (self.shared, slab * self.shape.len() + fetch.place))
@@ -216,18 +259,23 @@ impl<'k> Slabs<'k> {
         }
     }
 
-    /// Reads a run into registers, of a slab that may be `short`.
-    fn fetch(&self, fetch: &Fetch<'k>, start: Val<'k>, short: Option<Val<'k>>) {
-        for (part, (line, depth)) in fetch.parts.iter().enumerate() {
-            self.draft.k.when(short.map_or(fetch.is_real, |short| fetch.is_real & depth.lt(short)), || {
-                let values = match self
-                    .source
-                    .place(line, start + *depth)
-                    .filter(|_| self.shape.reading.has_vectors)
-                {
+    /// Reads a run into registers.
+    fn fetch(&self, fetch: &Fetch<'k>, start: Val<'k>, reach: Reach<'k>) {
+        let Reading { along_depth, has_vectors } = self.shape.reading;
+        for (part, &(ref line, depth)) in fetch.parts.iter().enumerate() {
+            let (is_read, depth) = match reach {
+                Reach::Whole => (fetch.is_real, depth),
+                Reach::Short(short) => (fetch.is_real & depth.lt(short), depth),
+                Reach::Clamped(len) => (
+                    fetch.is_real,
+                    depth.min(len - if along_depth && has_vectors { self.shape.run() } else { 1 }),
+                ),
+            };
+            self.draft.k.when(is_read, || {
+                let values = match self.source.place(line, [start, depth]).filter(|_| has_vectors) {
                     Some((buffer, address)) if self.shape.is_paired => buffer.load_words(address, 4),
                     Some((buffer, address)) => buffer.load_vector(address, 4),
-                    None => [self.source.element(self.draft, line, start + *depth).0][..].into(),
+                    None => [self.source.element(self.draft, line, start + depth).0][..].into(),
                 };
                 fetch.held[part..].iter().zip(values).for_each(|(held, value)| held.set(value));
             });

@@ -85,10 +85,15 @@ impl<'k> Source<'k> {
         }
     }
 
-    /// The buffer and the address of an element, if it is simply stored.
-    pub fn place(&self, line: &[Val<'k>], depth: Val<'k>) -> Option<(KernelArray<'k>, Val<'k>)> {
+    /// The buffer and the address of an element, if it is simply stored. It is `depth` past the `start` of its slab, and only that
+    /// changes in a loop.
+    pub fn place(
+        &self,
+        line: &[Val<'k>],
+        [start, depth]: [Val<'k>; 2],
+    ) -> Option<(KernelArray<'k>, Val<'k>)> {
         let Self::Stored(side) = self else { return None };
-        Some((side.buffer, line[0] + depth * side.depth_stride))
+        Some((side.buffer, line[0] + depth * side.depth_stride + start * side.depth_stride))
     }
 
     /// An element as memory would hold it, and whether it is no padding. Padding is 0.

@@ -165,14 +165,13 @@ fn by_tensor_cores<'k>(
     );
     Slabs::each(slabs, depths, |current, _| {
         for depth in (0..tiling.slabs[0].depth).step_by(MATRIX_SIDE) {
-            let [left, right] = [(0, Side::Left), (1, Side::Right)].map(|(axis, side)| {
-                let factor = |block: usize| {
-                    slabs[axis].factor(cores, side, current, share[axis], [block * MATRIX_SIDE, depth], true)
-                };
-                Vec::from_iter((0..tiling.blocks[axis]).map(factor))
-            });
-            for (sums, left) in sums.iter().zip(&left) {
-                sums.iter().zip(&right).for_each(|(sum, right)| cores.multiply_add(sum, left, right));
+            let factor = |axis: usize, side: Side, block: usize| {
+                slabs[axis].factor(cores, side, current, share[axis], [block * MATRIX_SIDE, depth], true)
+            };
+            let right = Vec::from_iter((0..tiling.blocks[1]).map(|block| factor(1, Side::Right, block)));
+            for (block, sums) in sums.iter().enumerate() {
+                let left = factor(0, Side::Left, block);
+                sums.iter().zip(&right).for_each(|(sum, right)| cores.multiply_add(sum, &left, right));
             }
         }
     });

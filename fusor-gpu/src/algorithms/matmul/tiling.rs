@@ -43,13 +43,14 @@ impl Tiling {
         let is_stored = task.sources.iter().all(|own| matches!(own, ProductSource::Stored(_)));
         let may_be_deep = capabilities.dialect == Dialect::Wgsl || is_stored;
         let depth = if may_be_deep && capabilities.max_shared_bytes >= 40 << 10 && k > 8 { 16 } else { 8 };
+        let copies = SlabShape::copies(capabilities, has_cores || !is_stored);
         // Each is a tile, its blocks, the slabs' depth, and its speed.
         let mut options = Vec::new();
         if has_cores {
             let by_cores =
                 |(tile, speed): ([usize; 2], f64)| (tile, tile.map(|side| side / 2 / MATRIX_SIDE), 32, speed);
-            // Eight subgroups keep more loads in flight than four.
-            options.extend(is_stored.then_some(([128, 128], [4, 2], 32, 6.2)));
+            // With one copy, a wider tile has the room, and loads less for each product.
+            options.extend((is_stored && copies == 1).then_some(([128, 256], [4, 4], 32, 7.0)));
             options.extend(
                 [([128, 128], 6.0), ([128, 64], 4.5), ([64, 128], 4.5), ([64, 64], 3.0)].map(by_cores),
             );
@@ -70,7 +71,7 @@ impl Tiling {
             let padded = |padding| Self {
                 tile,
                 blocks,
-                slabs: [0, 1].map(|side| slab(task, side, [tile[side], depth, padding], has_cores)),
+                slabs: [0, 1].map(|side| slab(task, side, [tile[side], depth, padding, copies], has_cores)),
                 part_len: k,
             };
             let paddings = if has_cores { &[4][..] } else { &[4, 0] };
@@ -86,10 +87,10 @@ impl Tiling {
     fn fits(&self, capabilities: &Capabilities, dtype: DType) -> bool {
         let stages_sums = self.has_cores() && capabilities.dialect == Dialect::Wgsl;
         let staged = if stages_sums { TensorCores::staging_bytes(self.threads()) } else { 0 };
-        let cells: usize = self.slabs.iter().map(SlabShape::len).sum();
+        let cells: usize = self.slabs.iter().map(|own| own.copies * own.len()).sum();
         // Single 16-bit elements wait in a register each.
         let is_light = |own: &SlabShape| !own.is_paired || own.reading.has_vectors || own.lines <= 64;
-        2 * cells * super::sum_type(dtype).size() + staged <= capabilities.max_shared_bytes
+        cells * super::sum_type(dtype).size() + staged <= capabilities.max_shared_bytes
             && self.threads() <= capabilities.max_threads as usize
             && self.slabs.iter().all(is_light)
     }
@@ -159,7 +160,12 @@ impl Tiling {
     }
 }
 
-fn slab(task: &Contraction, side: usize, [lines, depth, padding]: [usize; 3], is_paired: bool) -> SlabShape {
+fn slab(
+    task: &Contraction,
+    side: usize,
+    [lines, depth, padding, copies]: [usize; 4],
+    is_paired: bool,
+) -> SlabShape {
     let [.., (line_stride, extent), (depth_stride, k)] = task.product.axes(side)[..] else {
         unreachable!("it has two at least")
     };
@@ -167,5 +173,5 @@ fn slab(task: &Contraction, side: usize, [lines, depth, padding]: [usize; 3], is
     let mut reading =
         Reading::new(stack, [extent, k], [line_stride, depth_stride], SlabShape::vector(is_paired));
     reading.has_vectors &= matches!(task.sources[side], ProductSource::Stored(_));
-    SlabShape { lines, depth, padding, reading, is_paired }
+    SlabShape { lines, depth, padding, reading, is_paired, copies }
 }

@@ -63,6 +63,7 @@ pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Attent
     // A thread's registers hold half as many wide queries.
     let rows = if is_narrow && task.queries > 64 { 128 } else { 64 };
     let step = if has_cores { 32 } else { 8 } * (1 + usize::from(is_narrow));
+    let copies = SlabShape::copies(capabilities, has_cores);
     let count = task.batch.iter().product::<usize>();
     let extents = [[task.queries, depth], [task.keys, depth], [task.keys, width], [task.queries, task.keys]];
     let spans = task.operands.iter().zip(extents).map(|(own, extents)| own.span(&task.batch, extents));
@@ -79,10 +80,10 @@ pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Attent
     let block = &Block { draft, task, counts: [queries, keys], first, matrix, place };
 
     let (way, instructions) = if let Some(cores) = &cores {
-        block.attend(&cores::OnCores::new(block, cores, rows), [rows, step], Some(cores));
+        block.attend(&cores::OnCores::new(block, cores, rows), [rows, step, copies], Some(cores));
         ("on tensor cores", rows * (depth + width) / 4)
     } else {
-        block.attend(&quartets::Quartets::new(block, rows), [rows, step], None);
+        block.attend(&quartets::Quartets::new(block, rows), [rows, step, copies], None);
         ("in quartets of lanes", rows * (depth + width))
     };
     let work = GpuWork::instructions(instructions, RegisterType::F32)
@@ -112,8 +113,13 @@ impl<'k> Block<'k> {
         if self.task.options.is_causal { (keys + query + 1).max(queries) - queries } else { keys }
     }
 
-    /// Takes so many `rows` of queries through the keys, `step` at a time.
-    fn attend(&self, method: &impl Method<'k>, [rows, step]: [usize; 2], cores: Option<&'k TensorCores<'k>>) {
+    /// Takes so many `rows` of queries through the keys, `step` at a time, in slabs with so many `copies`.
+    fn attend(
+        &self,
+        method: &impl Method<'k>,
+        [rows, step, copies]: [usize; 3],
+        cores: Option<&'k TensorCores<'k>>,
+    ) {
         let (draft, task, is_paired) = (self.draft, self.task, cores.is_some());
         let slabs = [(1, task.widths[0]), (2, task.widths[1])].map(|(entry, lines)| {
             let own = &task.operands[entry];
@@ -124,7 +130,14 @@ impl<'k> Block<'k> {
             Slabs::new(
                 draft,
                 (Source::Stored(self.side(entry, task.dtype, false)), task.dtype),
-                SlabShape { lines, depth: step, padding: if is_paired { 4 } else { 0 }, reading, is_paired },
+                SlabShape {
+                    lines,
+                    depth: step,
+                    padding: if is_paired { 4 } else { 0 },
+                    reading,
+                    is_paired,
+                    copies,
+                },
                 [0, lines].map(|own| draft.k.constant(draft.index, own)),
                 cores,
             )
