@@ -364,8 +364,10 @@ impl Chooser<'_> {
             ];
         }
         let lanes = lanes_for(extent.div_ceil(vector), (8 * self.quad() / vector).min(threads));
-        let unroll = self.unroll(8 * if vector == 1 { 2 } else { 1 }, vector);
-        let down = lanes_for(self.columns.div_ceil(unroll.max(4)), threads / lanes);
+        let [lanes, down, unroll] = self.in_one_step(lanes, vector, threads).unwrap_or_else(|| {
+            let unroll = self.unroll(8 * if vector == 1 { 2 } else { 1 }, vector);
+            [lanes, lanes_for(self.columns.div_ceil(unroll.max(4)), threads / lanes), unroll]
+        });
         let spare = self.threads(128) / (lanes * down).min(self.threads(128));
         let wider = lanes_for(extent.div_ceil(vector * lanes), spare);
         smallvec![
@@ -373,6 +375,27 @@ impl Chooser<'_> {
             looped(self.dim(columns, DimRole::Column, down, 1, unroll)),
             self.dim(&rest, DimRole::Row, lanes_for(self.traffic.extent(&rest), spare / wider), 1, 1),
         ]
+    }
+
+    /// The lanes across the rows and down the columns, and each one's loads, if the sums are too few and short to fill the device.
+    ///
+    /// Such a product of a vector and a matrix only waits for memory. So a thread starts all its loads at once, and a workgroup may
+    /// take as little as a sector of each line.
+    fn in_one_step(&self, mut lanes: usize, vector: usize, threads: usize) -> Option<[usize; 3]> {
+        let down = |lanes: usize| lanes_for(self.columns.div_ceil(4), threads / lanes);
+        let loads = |lanes: usize| self.columns.div_ceil(down(lanes));
+        let fills = |lanes: usize, share: usize| {
+            self.rows / vector / lanes >= self.machine.resident / threads / share
+        };
+        let (narrowest, most) =
+            ((2 * self.quad() / vector).clamp(1, lanes), SHORT_LOOP.min(self.affordable() / vector));
+        if fills(lanes, 4) || loads(narrowest) > most {
+            return None;
+        }
+        while lanes > narrowest && (loads(lanes) > most || (loads(lanes) > 4 && !fills(lanes, 8))) {
+            lanes /= 2;
+        }
+        Some([lanes, down(lanes), loads(lanes)])
     }
 
     /// Every row meets the same columns, so a thread uses each load for several rows.
