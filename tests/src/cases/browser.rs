@@ -87,7 +87,7 @@ fn every_read_has_an_async_form(cx: &Context) -> Outcome {
         assert_eq!(a.to_dyn().to_device_async(&cpu).await?.typed::<i32>()?.to_vec()?, evens());
         assert_eq!(a.to_placement_async(Placement::Host).await?.as_slice_async().await?, evens());
         let matrix = Csr::from_dense(&with_device(&cpu, || Array::<f32>::eye(3))?)?;
-        let scaled = matrix.to_device_async(&cx.device()).await?.scale(2.0)?;
+        let scaled = matrix.to_device_async(&cx.device()).await?.scale(2.0)?.transpose()?;
         assert_eq!(scaled.to_device_async(&cpu).await?.values().to_vec()?, [2.0; 3]);
         Ok(cx.device().sync_async().await?)
     })
@@ -118,7 +118,6 @@ fn a_hidden_wait_is_an_error(cx: &Context) -> Outcome {
         let places = (a.cast::<f32>()? * 0.5).cast::<i32>()?;
         check_blocks(a.take(&places, 0), &["take:", instead])?;
         assert_eq!(a.take_with(&places, 0, fusor::OutOfRange::Clip)?.to_vec_async().await?, evens());
-        #[cfg(feature = "linalg")]
         for side in [3, 20, 100] {
             let matrix = Array::<f32>::eye(side)?;
             check_blocks(fusor::linalg::inv(&matrix), &["inv:", instead])?;

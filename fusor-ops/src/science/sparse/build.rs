@@ -65,7 +65,7 @@ impl Csr {
             )));
         }
         let columns = checked_indices("column", columns, values, shape[1])?;
-        Self::stored(shape, row_starts.cast(DType::U32), columns, values.clone())
+        Self::stored(shape, row_starts.cast(DType::U32), columns, values.clone())?.measured()
     }
 
     pub fn from_triplets(
@@ -124,7 +124,7 @@ impl Csr {
     fn of_places(shape: [usize; 2], places: &Tensor, values: Tensor) -> Result<Self> {
         let rows = places / shape[1].max(1) as f64;
         let columns = places - &rows * shape[1] as f64;
-        Self::of_sorted(shape, &rows.cast(DType::U32), &columns.cast(DType::U32), values)
+        Self::of_sorted(shape, &rows.cast(DType::U32), &columns.cast(DType::U32), values)?.measured()
     }
 
     pub(super) fn of_sorted(
@@ -141,11 +141,16 @@ impl Csr {
     fn stored(shape: [usize; 2], row_starts: Tensor, columns: Tensor, values: Tensor) -> Result<Self> {
         Self::numbers(&values)?;
         Tensor::evaluate_all(columns.device(), &[&row_starts, &columns])?;
-        let lens = row_starts.stretch(0, 1, shape[0]) - row_starts.stretch(0, 0, shape[0]);
+        Ok(Self { shape, row_starts, columns: columns.positions_below(shape[1]), values, even_row: None })
+    }
+
+    /// With its `even_row`. That takes a read, so it is only for constructors that wait anyway.
+    fn measured(self) -> Result<Self> {
+        let (starts, rows) = (&self.row_starts, self.shape[0]);
+        let lens = starts.stretch(0, 1, rows) - starts.stretch(0, 0, rows);
         let longest = lens.max_or_zero(&[0])?.item()?.integer() as usize;
-        let even_row =
-            Some(longest).filter(|&len| len <= LONGEST_EVEN_ROW && len * shape[0] <= 2 * columns.len());
-        Ok(Self { shape, row_starts, columns: columns.positions_below(shape[1]), values, even_row })
+        let is_even = longest <= LONGEST_EVEN_ROW && longest * rows <= 2 * self.columns.len();
+        Ok(Self { even_row: is_even.then_some(longest), ..self })
     }
 
     pub(super) fn numbers(values: &Tensor) -> Result<&Tensor> {
