@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-/// In bytes.
-pub(crate) const CACHE_LINE: usize = 64;
+pub(crate) use fusor_core::runtime::CACHE_LINE;
 
 /// Starts to bring a line into the second cache.
 #[inline(always)]

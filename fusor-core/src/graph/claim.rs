@@ -59,7 +59,7 @@ impl Claim {
             claims.last_walk += 1;
             let id = claims.last_walk;
             purpose.hash(&mut walk.key);
-            if roots.iter().filter(|root| wanted(root)).all(|root| walk.visit_all(root, id, &claims.active)) {
+            if roots.iter().filter(|root| wanted(root)).all(|root| walk.visit_all(root, id, &claims)) {
                 walk.find_holders(device, id);
                 claims.active.push(id);
                 return Self { device, id, walk: Some(walk) };

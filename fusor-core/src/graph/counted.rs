@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicUsize, fence};
+use std::sync::atomic::{AtomicU64, fence};
 
 use super::node::Inner;
 
@@ -16,10 +16,15 @@ use super::node::Inner;
 const MOST_SPARE: usize = 1024;
 const LAYOUT: Layout = Layout::new::<Block>();
 
+/// What one handle of each kind adds to a block's counts. A node has a few weak ones at most, and no memory holds enough strong
+/// ones to overflow.
+const STRONG: u64 = 1 << 16;
+const WEAK: u64 = 1;
+
 struct Block {
-    strong: AtomicUsize,
-    /// All the strong handles together count as one. No program lives to overflow either.
-    weak: AtomicUsize,
+    /// All the strong handles together also count as one weak one. In one word, a plain load can tell that a handle is the
+    /// only one, which most are when they are dropped.
+    counts: AtomicU64,
     value: Inner,
 }
 
@@ -51,14 +56,12 @@ unsafe impl Send for Weak {}
 // SAFETY: as above.
 unsafe impl Sync for Weak {}
 
-/// The strong and weak counts of a block.
-///
 /// # Safety
-/// The caller has a handle on it for as long as it uses them.
+/// The caller has a handle on the block for as long as it uses them.
 #[inline(always)]
-unsafe fn counts<'a>(block: NonNull<Block>) -> (&'a AtomicUsize, &'a AtomicUsize) {
-    // SAFETY: any handle keeps these two alive, though perhaps not the value.
-    unsafe { (&(*block.as_ptr()).strong, &(*block.as_ptr()).weak) }
+unsafe fn counts<'a>(block: NonNull<Block>) -> &'a AtomicU64 {
+    // SAFETY: any handle keeps these alive, though perhaps not the value.
+    unsafe { &(*block.as_ptr()).counts }
 }
 
 impl Strong {
@@ -74,22 +77,21 @@ impl Strong {
         let block = block.unwrap_or_else(|| handle_alloc_error(LAYOUT));
         // SAFETY: the block is ours alone, and these are all its fields.
         unsafe {
-            (&raw mut (*block.as_ptr()).strong).write(AtomicUsize::new(1));
-            (&raw mut (*block.as_ptr()).weak).write(AtomicUsize::new(1));
+            (&raw mut (*block.as_ptr()).counts).write(AtomicU64::new(STRONG + WEAK));
             fill(&raw mut (*block.as_ptr()).value);
         }
         Self(block)
     }
 
     #[inline(always)]
-    fn counts(&self) -> (&AtomicUsize, &AtomicUsize) {
+    fn counts(&self) -> &AtomicU64 {
         // SAFETY: this is a handle.
         unsafe { counts(self.0) }
     }
 
     #[inline]
     pub fn count(&self) -> usize {
-        self.counts().0.load(Relaxed)
+        (self.counts().load(Relaxed) / STRONG) as usize
     }
 
     #[inline]
@@ -99,7 +101,11 @@ impl Strong {
 
     #[inline]
     pub fn downgrade(&self) -> Weak {
-        self.counts().1.fetch_add(1, Relaxed);
+        let before = self.counts().fetch_add(WEAK, Relaxed);
+        // Each thread at work has one or two.
+        if before % STRONG >= STRONG / 2 {
+            std::process::abort();
+        }
         Weak(self.0)
     }
 
@@ -109,7 +115,7 @@ impl Strong {
     /// No other handle on it has been made.
     #[inline]
     pub unsafe fn first_weak(&self) -> Weak {
-        self.counts().1.store(2, Relaxed);
+        self.counts().store(STRONG + 2 * WEAK, Relaxed);
         Weak(self.0)
     }
 
@@ -135,7 +141,7 @@ impl Deref for Strong {
 impl Clone for Strong {
     #[inline]
     fn clone(&self) -> Self {
-        self.counts().0.fetch_add(1, Relaxed);
+        self.counts().fetch_add(STRONG, Relaxed);
         Self(self.0)
     }
 }
@@ -143,22 +149,26 @@ impl Clone for Strong {
 impl Drop for Strong {
     #[inline]
     fn drop(&mut self) {
-        if self.counts().0.fetch_sub(1, Release) == 1 {
-            self.drop_value();
+        if self.counts().load(Acquire) == STRONG + WEAK {
+            // There is no other handle of either kind, so none can appear.
+            self.counts().store(WEAK, Relaxed);
+        } else if self.counts().fetch_sub(STRONG, Release) / STRONG != 1 {
+            return;
         }
+        self.drop_value();
     }
 }
 
 impl Weak {
     #[inline(always)]
-    fn counts(&self) -> (&AtomicUsize, &AtomicUsize) {
+    fn counts(&self) -> &AtomicU64 {
         // SAFETY: this is a handle.
         unsafe { counts(self.0) }
     }
 
     #[inline]
     pub fn strong_count(&self) -> usize {
-        self.counts().0.load(Relaxed)
+        (self.counts().load(Relaxed) / STRONG) as usize
     }
 
     #[inline]
@@ -168,7 +178,8 @@ impl Weak {
 
     #[inline]
     pub fn upgrade(&self) -> Option<Strong> {
-        let raised = self.counts().0.fetch_update(Acquire, Relaxed, |count| (count > 0).then_some(count + 1));
+        let raised =
+            self.counts().fetch_update(Acquire, Relaxed, |own| (own >= STRONG).then_some(own + STRONG));
         raised.ok().map(|_| Strong(self.0))
     }
 }
@@ -176,8 +187,7 @@ impl Weak {
 impl Drop for Weak {
     #[inline]
     fn drop(&mut self) {
-        // At 1 there is no other handle of either kind, so none can appear.
-        if self.counts().1.load(Acquire) != 1 && self.counts().1.fetch_sub(1, Release) != 1 {
+        if self.counts().load(Acquire) != WEAK && self.counts().fetch_sub(WEAK, Release) != WEAK {
             return;
         }
         fence(Acquire);

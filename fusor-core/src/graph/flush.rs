@@ -38,8 +38,8 @@ fn outline(tape: &Tape) -> Outline {
                 }
                 own.bytes / 8 + 1
             }
-            Kind::Computed if own.views >= STENCIL_VIEWS => own.bytes / 2,
-            Kind::Computed | Kind::Result { .. } => own.bytes,
+            Kind::Computed | Kind::Update if own.views >= STENCIL_VIEWS => own.bytes / 2,
+            Kind::Computed | Kind::Update | Kind::Result { .. } => own.bytes,
         };
         changes[position + 1] = changes[position + 1].wrapping_add(bytes);
         changes[end + 1] = changes[end + 1].wrapping_sub(bytes);
@@ -60,6 +60,8 @@ struct Piece {
     roots: Vec<Vec<Node>>,
     /// Whether its sizes keep changing.
     is_varying: bool,
+    /// If so, its writes to arrays that it then slices. They keep their sizes, and are evaluated first.
+    updates: Vec<Vec<Node>>,
 }
 
 /// Takes the first `count` operations off the tape.
@@ -72,14 +74,20 @@ fn take_piece(tape: &mut Tape, (count, is_varying): (usize, bool)) -> Piece {
     }
     let is_skipped = tape.skipped_cuts.0 > 0;
     let devices = if is_skipped { Vec::new() } else { tape.devices(count) };
-    let roots = devices.into_iter().map(|device| tape.nodes(device, count, is_root)).collect();
+    let roots = devices.iter().map(|&device| tape.nodes(device, count, is_root)).collect();
+    let updates = devices.iter().filter(|_| is_varying);
+    let updates = updates.map(|&device| tape.nodes(device, count, |_, own| own.is_viewed_update())).collect();
     tape.skipped_cuts.0 -= u32::from(is_skipped);
     tape.forget(count);
     (tape.hops, tape.is_looping) = (0, true);
-    Piece { roots, is_varying }
+    Piece { roots, is_varying, updates }
 }
 
-fn evaluate_piece(Piece { roots, is_varying }: Piece) {
+fn evaluate_piece(Piece { roots, is_varying, updates }: Piece) {
+    for updates in updates.into_iter().filter(|updates| !updates.is_empty()) {
+        // What fails is tried again with the roots.
+        let _ = evaluate_for(Purpose::Cut, updates[0].device(), &Vec::from_iter(&updates));
+    }
     for roots in roots.iter().filter(|roots| !roots.is_empty()) {
         let has_failed =
             evaluate_by(roots[0].device(), &Vec::from_iter(roots), Purpose::Cut, is_varying).is_err();
@@ -97,7 +105,7 @@ fn evaluate_piece(Piece { roots, is_varying }: Piece) {
 pub(super) fn cut() {
     let take = |tape: &mut Tape| {
         if !tape.is_looping || !tape.recorded.iter().map(|own| &own.hash).eq(&tape.last_cut.0) {
-            if let Some(piece) = tape.sizes.piece(&mut tape.recorded) {
+            if let Some(piece) = tape.sizes.piece(&mut tape.recorded, false) {
                 return take_piece(tape, piece);
             }
             let outline = outline(tape);
@@ -157,11 +165,14 @@ pub(super) fn clear_backlog(walk: Claim) -> Result<()> {
 #[inline]
 pub(super) fn catch_up() {
     let whole_piece = |tape: &mut Tape| {
-        (tape.is_looping || tape.recorded.len() >= LOOKAHEAD).then_some(())?;
-        let varying = tape.sizes.piece(&mut tape.recorded);
-        let piece = varying
-            .or_else(|| tape.is_looping.then(|| outline(tape).periodic_piece())?.map(|len| (len, false)))?;
-        (piece.0 < tape.recorded.len()).then(|| take_piece(tape, piece))
+        let is_long = tape.is_looping || tape.recorded.len() >= LOOKAHEAD;
+        (is_long || tape.recorded.iter().any(Recorded::is_viewed_update)).then_some(())?;
+        let periodic = |tape: &Tape| {
+            let len = tape.is_looping.then(|| outline(tape).periodic_piece())??;
+            (len < tape.recorded.len()).then_some((len, false))
+        };
+        let piece = tape.sizes.piece(&mut tape.recorded, true).or_else(|| periodic(tape))?;
+        Some(take_piece(tape, piece))
     };
     while let Some(roots) = with_tape(whole_piece).flatten() {
         evaluate_piece(roots);

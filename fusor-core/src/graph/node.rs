@@ -13,6 +13,7 @@ use once_cell::race::OnceBox;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
+use super::claim::lock_claims;
 use super::counted::{self, Strong};
 use super::orphans::{self, SHALLOW};
 use super::{Call, pins};
@@ -262,9 +263,12 @@ impl Node {
         drop(record);
     }
 
-    /// Has a stored node use a copy of its elements, unless its memory has been [lent](Self::lend).
+    /// Has a stored node use a copy of its elements, unless its memory has been [lent](Self::lend) or a walk may have noted
+    /// where it is.
     pub(super) fn move_to(&self, copy: Stored) {
-        if let Body::Stored(stored) = &mut self.state().body
+        let claims = lock_claims(self.device());
+        if claims.active.is_empty()
+            && let Body::Stored(stored) = &mut self.state().body
             && stored.placement == copy.placement
             && !stored.buffer.is_lent.load(Relaxed)
         {
@@ -281,6 +285,7 @@ impl Node {
 
     /// Its elements as the vector that they fill, if nothing else can reach them. Otherwise the node, as it was.
     pub fn into_vec<T: bytemuck::Pod>(self) -> Result<Vec<T>, Self> {
+        let claims = lock_claims(self.device());
         let mut state = self.state();
         let taken = match &mut state.body {
             Body::Stored(Stored { buffer, layout, .. })
@@ -296,7 +301,7 @@ impl Node {
             // A flush on another thread may still find the node, and must not find the emptied buffer.
             state.body = Body::Splat([0; _]);
         }
-        drop(state);
+        drop((state, claims));
         taken.ok_or(self)
     }
 
@@ -342,6 +347,16 @@ impl Node {
     #[inline]
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
         self.0.state.lock()
+    }
+
+    /// [`state`](Self::state) without its lock, whose atomic steps are half of a walk's time.
+    ///
+    /// # Safety
+    /// The caller holds the device's claims, and no walk is active. Whoever changes a state has one or the other.
+    #[inline]
+    pub(super) unsafe fn unlocked_state(&self) -> &State {
+        // SAFETY: by the caller's promise, other threads at most read it.
+        unsafe { &*self.0.state.data_ptr() }
     }
 
     /// For a task with several results, the type and node of each.
@@ -444,6 +459,14 @@ impl Node {
             Body::Stored(stored) => Some(stored.clone()),
             _ => None,
         }
+    }
+
+    /// What it is a view of, unless it has been evaluated or another thread is at that.
+    pub fn viewed(&self) -> Option<Node> {
+        // A walk takes what is not held for unreachable, so no handle may appear on a node that it has.
+        let claims = lock_claims(self.device());
+        let Body::Pending(Op::View(_), inputs) = &self.state().body else { return None };
+        (!claims.active.contains(&inputs[0].last_visit().0)).then(|| inputs[0].clone())
     }
 
     /// The native bytes of its one element, if it is a [`splat`](Self::splat).

@@ -7,7 +7,7 @@
 //! They would also make an update copy its array, as would a row of it that has a name. So before such a
 //! copy, the small results are evaluated, and the small slices get buffers of their own.
 
-use super::claim::{Claim, lock_claims};
+use super::claim::Claim;
 use super::evaluate::evaluate_for;
 use super::node::Node;
 use super::tape::{Kind, Recorded, with_tape};
@@ -167,12 +167,7 @@ impl Holders {
                 Default::default(),
             );
             let stored = evaluate_for(Purpose::Read, device, &[&copy]).ok().and_then(|_| copy.as_stored());
-            // A walk may have noted where the slice is.
-            if let (Some(stored), claims) = (stored, lock_claims(device))
-                && claims.active.is_empty()
-            {
-                slice.move_to(stored);
-            }
+            stored.into_iter().for_each(|stored| slice.move_to(stored));
         }
         has_any
     }

@@ -47,8 +47,13 @@ pub fn record(
         _ => (FxBuildHasher.hash_one(std::mem::discriminant(&op)), op.cost().min(u16::MAX.into())),
     };
     let (lineage, back, is_review_due) = note_readers(operands, is_view);
+    let kind = match &op {
+        _ if is_view => Kind::View(back),
+        Op::Assemble(regions) if operands.len() > regions.len() => Kind::Update,
+        Op::Task(TaskOp::Put { .. }) => Kind::Update,
+        _ => Kind::Computed,
+    };
     let node = Node::pending(device, dtype, shape, op, operands, lineage);
-    let kind = if is_view { Kind::View(back) } else { Kind::Computed };
     // SAFETY: it has just been made.
     add_to_tape(&node, unsafe { node.first_weak() }, hash, cost, kind);
     if lineage.hops >= MOST_HOPS {

@@ -32,9 +32,19 @@ pub(super) struct Recorded {
     pub last_reader: u16,
 }
 
+impl Recorded {
+    /// As a cache is, of which a slice is read once a row has been written.
+    #[inline]
+    pub fn is_viewed_update(&self) -> bool {
+        self.kind == Kind::Update && self.views > 0
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     Computed,
+    /// A write to part of an array.
+    Update,
     /// A pending view of the operation this far back, or at 0 of something that is not on the tape.
     View(u16),
     /// One of the results of a call or a loop, which stands for this many instructions.

@@ -97,17 +97,23 @@ impl SizeWatch {
     }
 
     /// The length of the first piece of `tape`, if that ends where a short stretch of varying sizes starts or ends; and whether it is that stretch.
-    pub fn piece(&mut self, tape: &mut VecDeque<Recorded>) -> Option<(usize, bool)> {
+    /// If the tape `is_complete`, a read comes next.
+    pub fn piece(&mut self, tape: &mut VecDeque<Recorded>, is_complete: bool) -> Option<(usize, bool)> {
         let unseen = tape.iter().rev().take_while(|own| own.varies.is_none()).count();
         for own in tape.range_mut(tape.len() - unseen..) {
-            own.varies = Some(own.kind != Kind::Slice && self.varies(own));
+            own.varies = Some(own.kind != Kind::Slice && self.varies(own) && own.kind != Kind::Update);
         }
         let first = tape.iter().take(LONGEST_PIECE).position(|own| own.varies == Some(true))?;
         // What reads a varying size has one in its key too.
         let (mut end, mut next) = (first + 1, first);
-        while let Some(own) = tape.get(next).filter(|_| next < end + SHORTEST_STEADY) {
+        // A later write, as to the next layer's cache, needs this stretch's result.
+        while let Some(own) = tape
+            .get(next)
+            .filter(|own| next < end || (next < end + SHORTEST_STEADY && own.kind != Kind::Update))
+        {
             if own.varies == Some(true) {
-                end = end.max(next + usize::from(own.last_reader) + 1);
+                // Its last reader may have been tidied away.
+                end = end.max(next + usize::from(own.last_reader) + 1).min(tape.len());
             }
             next += 1;
         }
@@ -118,7 +124,11 @@ impl SizeWatch {
                 && position + usize::from(own.last_reader) >= piece
                 && own.node.references() <= own.readers.into()
         };
-        let is_isolated = end - first <= LONGEST_VARYING && end + SHORTEST_STEADY <= tape.len();
+        // The write may have gone with the last piece.
+        let is_of_cache = matches!(tape[first].kind, Kind::View(back)
+            if first.checked_sub(back.into()).is_none_or(|viewed| tape[viewed].kind == Kind::Update));
+        let has_ended = end + SHORTEST_STEADY <= tape.len() || (is_complete && is_of_cache);
+        let is_isolated = end - first <= LONGEST_VARYING && has_ended;
         (is_isolated && !tape.iter().take(piece).enumerate().any(is_large_temporary))
             .then_some((piece, first == 0))
     }

@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
+use super::claim::Claims;
 use super::node::{Body, Node, State, Stored};
 use super::pins::LARGE_ARRAY;
 use crate::ir::{BINDING_ALIGNMENT, MapOp, Op, Placement, TaskOp};
@@ -176,9 +177,9 @@ impl Walk {
         &self.key.0
     }
 
-    /// Adds a root, unless one of the `others` walks has claimed a node under it.
-    pub(super) fn visit_all(&mut self, root: &Node, walk: u64, others: &[u64]) -> bool {
-        let root = self.anchor(root);
+    /// Adds a root, unless another walk has claimed a node under it.
+    pub(super) fn visit_all(&mut self, root: &Node, walk: u64, claims: &Claims) -> bool {
+        let (root, others) = (self.anchor(root), &claims.active);
         self.agenda.push(root);
         while let Some(next) = self.agenda.pop() {
             let Some(node) = next else {
@@ -194,14 +195,16 @@ impl Walk {
                 self.reached.push(self.entry_of_visit[visit as usize]);
                 continue;
             }
-            let state = node.state();
+            let lock = (!others.is_empty()).then(|| node.state());
+            // SAFETY: the claims are held, and there is a lock if any walk is active.
+            let state = lock.as_deref().unwrap_or_else(|| unsafe { node.unlocked_state() });
             if others.contains(&last_walk) && !matches!(state.body, Body::Stored(_) | Body::Inline(_)) {
                 return false;
             }
             let (visit, first_start) = (self.entry_of_visit.len() as u32, self.starts.len() as u32);
             self.entry_of_visit.push(0);
             node.note_visit(walk, visit);
-            let (found, inputs) = self.note(&node, &state);
+            let (found, inputs) = self.note(&node, state);
             let written = match &state.body {
                 Body::Pending(Op::Assemble(regions), inputs) if inputs.len() > regions.len() => {
                     Some(&inputs[0])
@@ -213,7 +216,7 @@ impl Walk {
             };
             let is_small_update = written
                 .is_some_and(|part| node.bytes() >= LARGE_ARRAY && is_small_part(part.len(), node.len()));
-            drop(state);
+            drop(lock);
             let frame = Frame {
                 node,
                 visit,

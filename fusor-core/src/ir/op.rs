@@ -89,7 +89,8 @@ impl Op {
             Self::Map(_) | Self::Gather { .. } | Self::Reduce { .. } => 1,
             Self::Assemble(regions) => regions.len(),
             Self::Iota | Self::Inside { .. } | Self::View(_) | Self::Reshape | Self::Shifted { .. } => 0,
-            Self::Task(_) | Self::Call(_) | Self::Mark(_) => 0,
+            Self::Call(callee) => callee.cost,
+            Self::Task(_) | Self::Mark(_) => 0,
         }
     }
 

@@ -31,7 +31,8 @@ impl Memory {
     }
 }
 
-const CACHE_LINE: usize = 64;
+/// In bytes.
+pub const CACHE_LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// Initialised host bytes: fusor's own, aligned to a cache line, or a user's `Vec`, which is

@@ -12,6 +12,11 @@ pub fn invalid(reason: impl Display) -> Error {
     error::invalid(UNNAMED, reason)
 }
 
+/// For what a traced closure may not do.
+pub fn misuse(reason: impl Display) -> Error {
+    error::traced(UNNAMED, reason)
+}
+
 pub fn mismatch(left: &[usize], right: &[usize], expected: &'static str) -> Error {
     error::shape_mismatch(UNNAMED, left, right, expected)
 }
@@ -28,6 +33,16 @@ impl Tensor {
     #[inline]
     pub(crate) fn check_same_device(&self, other: &Tensor) -> Result<()> {
         self.device().check_same(UNNAMED, other.device())
+    }
+
+    /// Checks that the two have one device and one dtype.
+    pub(crate) fn check_same_kind(&self, other: &Tensor) -> Result<()> {
+        self.check_same_device(other)?;
+        if self.dtype() == other.dtype() {
+            Ok(())
+        } else {
+            Err(error::dtype_mismatch(UNNAMED, self.dtype(), other.dtype()))
+        }
     }
 
     /// Checks that the two are on one device and broadcast together, so that no operator between

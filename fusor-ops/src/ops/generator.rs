@@ -7,9 +7,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fusor_core::runtime::Device;
-use fusor_core::{DType, Error, Result, error};
+use fusor_core::{DType, Result};
 
 use super::tracing::innermost_loop;
+use crate::check::misuse;
 use crate::{Draw, Tensor};
 
 /// 2⁶⁴ over the golden ratio, whose multiples are spread most evenly.
@@ -31,10 +32,6 @@ struct InLoop {
     /// The count of draws at the body's start, and the most that any clone has made since.
     first: u64,
     furthest: AtomicU64,
-}
-
-fn misuse(reason: &str) -> Error {
-    error::traced(error::UNNAMED, reason)
 }
 
 impl Generator {

@@ -37,7 +37,7 @@ pub fn stack(parts: &[&Tensor], axis: usize) -> Result<Tensor> {
 
 /// Joins at least one part along an axis of the first.
 pub fn concat(parts: &[&Tensor], axis: usize) -> Result<Tensor> {
-    let (first, mut placed) = (parts[0], Vec::with_capacity(parts.len()));
+    let first = parts[0];
     let mut shape = first.shape_with(axis, &[0]);
     for &part in parts {
         first.check_same_device(part)?;
@@ -46,21 +46,28 @@ pub fn concat(parts: &[&Tensor], axis: usize) -> Result<Tensor> {
             let expected = "they must be the same along every axis but the joined one";
             return Err(mismatch(first.shape(), part.shape(), expected));
         }
-        placed.extend((!part.is_empty()).then_some((shape[axis], part)));
         shape[axis] = shape[axis].saturating_add(part.shape()[axis]);
     }
     checked_len(&shape)?;
-    let Layout { strides, .. } = Layout::contiguous(&shape);
-    let region = |&(start, _): &(usize, _)| Layout {
-        offset: start * strides[axis] as usize,
-        strides: strides.clone(),
+    let parts = Vec::from_iter(parts.iter().copied().filter(|part| !part.is_empty()));
+    match parts[..] {
+        [] => Ok(first.zeros(first.dtype(), &shape)),
+        [only] => Ok(only.clone()),
+        [head, tail] => head.appended(tail, axis),
+        _ => Ok(joined(&parts, axis)),
+    }
+}
+
+/// The parts fit, and none is empty.
+pub(super) fn joined(parts: &[&Tensor], axis: usize) -> Tensor {
+    let shape = parts[0].shape_with(axis, &[parts.iter().map(|part| part.shape()[axis]).sum()]);
+    let (Layout { strides, .. }, mut start) = (Layout::contiguous(&shape), 0);
+    let region = |part: &&Tensor| {
+        let offset = start * strides[axis] as usize;
+        start += part.shape()[axis];
+        Layout { offset, strides: strides.clone() }
     };
-    let parts = Vec::from_iter(placed.iter().map(|&(_, part)| part));
-    Ok(match parts[..] {
-        [] => first.zeros(first.dtype(), &shape),
-        [only] => only.clone(),
-        _ => Tensor::record(Op::Assemble(placed.iter().map(region).collect()), &parts, first.dtype(), &shape),
-    })
+    Tensor::record(Op::Assemble(parts.iter().map(region).collect()), parts, parts[0].dtype(), &shape)
 }
 
 /// What lies beyond the ends of an axis.

@@ -19,7 +19,7 @@ impl Tensor {
         }
         let operands = Vec::from_iter([&self].iter().chain(others).map(|own| own.node.clone()));
         let mut results = record_call(self.device(), Op::Mark(Arc::new(mark)), &operands, &[self.node.ty()]);
-        Self { node: results.remove(0), bounds: self.bounds }
+        Self { node: results.remove(0), ..self }
     }
 
     pub fn stop_gradient(&self) -> Self {

@@ -1,5 +1,6 @@
 //! The operations, by subject. Axes arrive as positions in the shape, already checked.
 
+mod append;
 mod axes;
 mod bounds;
 pub mod check;
@@ -12,6 +13,7 @@ mod index;
 mod interpolation;
 mod intervals;
 mod join;
+mod kept_formula;
 mod linalg;
 mod make;
 mod marks;

@@ -19,12 +19,14 @@ use crate::Exact;
 pub struct Tensor {
     pub node: Node,
     pub bounds: Option<Bounds>,
+    /// How many joins in a row have [added to its end](super::append).
+    pub(super) appends: u8,
 }
 
 impl From<Node> for Tensor {
     #[inline]
     fn from(node: Node) -> Self {
-        Self { node, bounds: None }
+        Self { node, bounds: None, appends: 0 }
     }
 }
 

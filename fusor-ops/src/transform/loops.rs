@@ -13,11 +13,11 @@ use fusor_core::graph::{Node, record_call};
 use fusor_core::ir::{Callee, Condition, Loop, Op, TaskOp, Type};
 use fusor_core::runtime::Device;
 use fusor_core::runtime::wait;
-use fusor_core::{DType, Error, Result, error};
+use fusor_core::{DType, Result, error};
 
 use super::leaves::{device_of, placeholder_like, row_placeholder};
 use super::{Leaves, are_alike};
-use crate::check::{invalid, mismatch, too_large};
+use crate::check::{invalid, mismatch, misuse, too_large};
 use crate::tracing::{Status, check_none_escaped, checked_if, traced};
 use crate::{Bounds, Tensor};
 
@@ -59,10 +59,6 @@ pub struct RecordedLoop {
     is_delicate: bool,
     /// What a step stacks.
     rows: Vec<Type>,
-}
-
-fn misuse(reason: impl std::fmt::Display) -> Error {
-    error::traced(error::UNNAMED, reason)
 }
 
 /// The number of rows of some arrays, which must agree.

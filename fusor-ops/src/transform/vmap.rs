@@ -2,13 +2,14 @@
 //!
 //! Like a loop's body, it is recorded twice, and the two must be equal.
 
+use fusor_core::Result;
 use fusor_core::graph::trace::Trace;
-use fusor_core::{Result, error};
 
 use super::closure::Draft;
 use super::leaves::{device_of, row_placeholder};
 use super::{Leaves, are_alike, batch, common_length};
 use crate::Generator;
+use crate::check::misuse;
 
 /// What `closure` gives for each element, stacked.
 pub fn vmap(whole: &Leaves, closure: &dyn Fn(Leaves) -> Result<Leaves>) -> Result<Leaves> {
@@ -36,7 +37,7 @@ pub fn vmap(whole: &Leaves, closure: &dyn Fn(Leaves) -> Result<Leaves>) -> Resul
     {
         let reason = "the closure did something else when it was called again, but it is recorded only once; put what \
                       changes in the batch";
-        return Err(error::traced(error::UNNAMED, reason));
+        return Err(misuse(reason));
     }
     let recorded = second.finish(&arguments)?;
     // Whatever the elements drew counts as one draw, so a loop round this must go on with the `Rng` that it returns.

@@ -23,6 +23,9 @@ pub const CASES: &[Case] = cases![
     a_chain_through_many_threads_is_flushed,
     a_growing_cache_plans_only_what_reads_it,
     attention_over_a_sliced_cache_has_few_plans,
+    a_cache_that_grows_by_concat_has_few_plans,
+    appending_in_a_loop_takes_linear_work,
+    appended_arrays_keep_their_values,
     a_loop_of_many_sizes_stops_allocating,
     a_profile_names_source_lines,
 ];
@@ -475,6 +478,69 @@ fn attention_over_a_sliced_cache_has_few_plans(cx: &Context) -> Outcome {
     }
     ensure!(planned <= cx.size(6, 24) as u64, "{planned} plans");
     Ok(())
+}
+
+/// The model is so small that a token does not fill the tape, and the values are joined after the keys have been sliced.
+fn a_cache_that_grows_by_concat_has_few_plans(cx: &Context) -> Outcome {
+    let (tokens, mut planned) = (cx.size(250, 1000), Vec::new());
+    let rows = Rng::new(1).normal::<f32>([tokens, 2, 1, 8])?.copy()?;
+    let mut caches = vec![[(); 2].map(|()| Array::<f32>::zeros([2, 0, 8]).expect("it is small")); 2];
+    for at in 0..tokens {
+        let mut x = rows.slice(s![at])?.copy()?;
+        let ((), counts) = cx.count(|| {
+            for [keys, values] in &mut caches {
+                *keys = concat(&[&*keys, &x], 1)?;
+                *values = concat(&[&*values, &x.sin()], 1)?;
+                x = fusor::nn::attention(&x, keys, values)?.tanh();
+            }
+            Ok(x.eval()?)
+        })?;
+        planned.push(counts.planned);
+        if at + 1 == tokens {
+            let keys = caches[1][0].to_device(&Device::cpu())?.copy()?;
+            let expected = fusor::nn::attention(&keys.slice(s![.., at..])?, &keys, &keys.sin())?.tanh();
+            check_within(&x, &[2, 1, 8], &expected.to_vec()?, 1e-4, 1e-4)?;
+        }
+    }
+    check_equal(&caches[0][0], &[2, tokens, 8], &rows.reshape([tokens, 2, 8])?.swap_axes(0, 1)?.to_vec()?)?;
+    // The room last doubled at just past half the tokens.
+    let [all, last] = [0, tokens * 5 / 9].map(|first| planned[first..].iter().sum::<u64>());
+    ensure!(all <= 150 && last <= 8, "{all} plans, and {last} since the room last doubled: {planned:?}");
+    Ok(())
+}
+
+fn appending_in_a_loop_takes_linear_work(cx: &Context) -> Outcome {
+    let (table, mut log) = (ramp(&[1000, 1024])?, Array::zeros([0, 1024])?);
+    let ((), counts) = cx.count(|| {
+        for at in 0..1000 {
+            log = concat(&[&log, &(table.slice(s![at..at + 1])? + 1)], 0)?;
+        }
+        Ok(log.eval()?)
+    })?;
+    ensure!(counts.planned <= 60 && counts.peak <= 3 * bytes(&table), "{counts:?}");
+    check_equal(&log, &[1000, 1024], &(table + 1).to_vec()?)
+}
+
+/// Earlier results are kept, read, and extended in other ways, though they share their room.
+fn appended_arrays_keep_their_values(_: &Context) -> Outcome {
+    let (mut random, start) = (fastrand::Rng::with_seed(3), Array::from_vec(vec![0], [1])?);
+    let mut known = vec![(start, vec![0])];
+    for step in 1..150 {
+        let back = if step % 11 == 0 { random.usize(..known.len().min(3)) } else { 0 };
+        let (array, values) = &known[known.len() - 1 - back];
+        let tail = vec![step; random.usize(1..4)];
+        let longer =
+            (concat(&[array, &Array::from_slice(&tail, [tail.len()])?], 0)?, [&values[..], &tail].concat());
+        if step % 37 == 0 {
+            check_equal(&longer.0, &[longer.1.len()], &longer.1)?;
+        }
+        known.push(longer);
+        known
+            .drain(..known.len().saturating_sub(4))
+            .filter(|_| step % 13 == 0)
+            .try_for_each(|(array, values)| check_equal(&array, &[values.len()], &values))?;
+    }
+    known.iter().try_for_each(|(array, values)| check_equal(array, &[values.len()], values))
 }
 
 /// The three sizes together are over twice what is ever live at once.

@@ -13,24 +13,27 @@ const ROUNDINGS: f64 = 64.0;
 
 impl Tensor {
     pub fn var(&self, axes: &[usize], ddof: usize) -> Result<Self> {
-        self.measure_spread(axes, &|spread| spread.variance(ddof), |re, im| re + im)
+        self.measure_spread("var", (axes, ddof), Spread::variance, |re, im| re + im)
     }
 
     /// It has twice the range of the variance.
     pub fn std(&self, axes: &[usize], ddof: usize) -> Result<Self> {
         // `hypot` would let an infinite part hide a NaN.
         let join = |re: Self, im: Self| (re.is_nan() | im.is_nan()).select(f64::NAN, re.apply2(Hypot, im));
-        self.measure_spread(axes, &|spread| spread.deviation(ddof), join)
+        self.measure_spread("std", (axes, ddof), Spread::deviation, join)
     }
 
     fn measure_spread(
         &self,
-        axes: &[usize],
-        measure: &dyn Fn(&Spread) -> Self,
+        name: &'static str,
+        (axes, ddof): (&[usize], usize),
+        measure: fn(&Spread, usize) -> Self,
         join: fn(Self, Self) -> Self,
     ) -> Result<Self> {
-        let joined = Spread::of_parts(self, axes)?.iter().map(measure).reduce(join);
-        Ok(joined.expect("a number has a part").cast(fusor_core::ir::part_of(self.dtype())))
+        self.by_kept_formula((name, axes.iter().copied().chain([ddof]).collect()), &|x| {
+            let joined = Spread::of_parts(x, axes)?.iter().map(|part| measure(part, ddof)).reduce(join);
+            Ok(joined.expect("a number has a part").cast(fusor_core::ir::part_of(x.dtype())))
+        })
     }
 
     /// A power of two so small that no sum along `axes` of that share of each element overflows.
@@ -47,17 +50,36 @@ pub(crate) struct Sample<'a> {
     pub axes: &'a [usize],
 }
 
+/// How many elements take part in each result. A number needs no operations, which a small layer norm would feel.
+pub(crate) struct Count {
+    pub tensor: Tensor,
+    known: Option<f64>,
+}
+
+impl Count {
+    fn times(&self, factor: f64) -> Tensor {
+        self.known.map_or_else(|| &self.tensor * factor, |count| self.tensor.constant(count * factor))
+    }
+
+    /// It stops at 0.
+    fn less(&self, taken: f64) -> Tensor {
+        let of_number = |count: f64| self.tensor.constant((count - taken).max(0.0));
+        self.known.map_or_else(|| (&self.tensor - taken).maximum(0.0), of_number)
+    }
+}
+
 impl Sample<'_> {
     /// `terms`, with 0 for the elements that are left out.
     fn kept(&self, terms: Tensor) -> Tensor {
         self.is_missing.iter().fold(terms, |terms, is_missing| is_missing.select(0.0, terms))
     }
 
-    fn count(&self) -> Result<Tensor> {
-        match &self.is_missing {
-            None => Ok(self.values.constant(self.values.count(self.axes) as f64)),
-            Some(is_missing) => (!is_missing).cast(self.values.dtype()).sum(self.axes),
-        }
+    fn count(&self) -> Result<Count> {
+        let all = self.values.count(self.axes) as f64;
+        Ok(match &self.is_missing {
+            None => Count { tensor: self.values.constant(all), known: Some(all) },
+            Some(own) => Count { tensor: (!own).cast(self.values.dtype()).sum(self.axes)?, known: None },
+        })
     }
 
     pub fn mean(&self) -> Result<Tensor> {
@@ -65,11 +87,11 @@ impl Sample<'_> {
     }
 
     /// A second sum, of smaller terms, stands in where the first overflows.
-    fn mean_of(&self, kept: &Tensor, count: &Tensor) -> Result<Tensor> {
+    fn mean_of(&self, kept: &Tensor, count: &Count) -> Result<Tensor> {
         let share = kept.safe_share(self.axes);
         let (sum, smaller) = (kept.sum(self.axes)?, (kept * share).sum(self.axes)?);
         let fits = sum.is_finite();
-        Ok(fits.select(&sum, smaller) / fits.select(count, count * share))
+        Ok(fits.select(&sum, smaller) / fits.select(&count.tensor, count.times(share)))
     }
 
     /// In two passes: one finds the size of the elements and their mean, and one measures from there.
@@ -80,22 +102,28 @@ impl Sample<'_> {
             self.kept(&self.values * &scale - self.mean_of(&values, &count)?.stop_gradient() * &scale);
         // The mean was rounded, and that much is taken back.
         let (drift, raw) = (distances.sum(self.axes)?, distances.square().sum(self.axes)?);
-        let offset = &drift / &count;
+        let offset = &drift / &count.tensor;
         let squares = &raw - drift * &offset;
         let is_constant = squares.le(raw * (ROUNDINGS * values.by_width(f32::EPSILON, f64::EPSILON)));
-        let [distances, squares] =
-            [distances - offset, squares].map(|own| is_constant.select(0.0, &own).differentiated_as(|| own));
-        Ok(Spread { distances, squares, exponent, count })
+        let squares = unless_constant(squares, &is_constant);
+        Ok(Spread { rough_distances: distances, offset, is_constant, squares, exponent, count })
     }
+}
+
+fn unless_constant(value: Tensor, is_constant: &Tensor) -> Tensor {
+    is_constant.select(0.0, &value).differentiated_as(|| value)
 }
 
 /// How far elements are from their mean, in units of `2^exponent`.
 pub(crate) struct Spread {
-    pub distances: Tensor,
+    /// From the rounded mean, which is off by the `offset`.
+    rough_distances: Tensor,
+    offset: Tensor,
+    is_constant: Tensor,
     /// The sum of the squared distances.
     pub squares: Tensor,
     pub exponent: Tensor,
-    pub count: Tensor,
+    pub count: Count,
 }
 
 impl Spread {
@@ -108,8 +136,12 @@ impl Spread {
             .collect()
     }
 
+    pub fn distances(&self) -> Tensor {
+        unless_constant(&self.rough_distances - &self.offset, &self.is_constant)
+    }
+
     fn mean_square(&self, ddof: usize) -> Tensor {
-        &self.squares / (&self.count - ddof as f64).maximum(0.0)
+        &self.squares / self.count.less(ddof as f64)
     }
 
     pub fn variance(&self, ddof: usize) -> Tensor {

@@ -76,10 +76,10 @@ fn products(x: &Tensor) -> Result<(Tensor, Tensor)> {
             let larger = re.exponent.maximum(&im.exponent);
             let exponent =
                 re.squares.eq(0.0).select(&im.exponent, im.squares.eq(0.0).select(&re.exponent, larger));
-            let [re, im] = [re, im].map(|part| part.distances.times_two_to(&part.exponent - &exponent));
+            let [re, im] = [re, im].map(|part| part.distances().times_two_to(&part.exponent - &exponent));
             (Tensor::complex(&re, &im)?, exponent)
         }
-        _ => (parts[0].distances.clone(), parts[0].exponent.clone()),
+        _ => (parts[0].distances(), parts[0].exponent.clone()),
     };
     Ok((centred.matmul(&centred.conj().swap_axes(last.saturating_sub(1), last))?, exponent))
 }

@@ -6,9 +6,9 @@
 mod build;
 mod krylov;
 
+use fusor_core::Result;
 use fusor_core::ir::{Op, TaskOp};
 use fusor_core::runtime::Device;
-use fusor_core::{Result, error};
 
 pub use self::krylov::{Krylov, Method};
 use crate::check::mismatch;
@@ -56,12 +56,10 @@ impl Csr {
 
     pub fn matmul(&self, dense: &Tensor) -> Result<Tensor> {
         let values = self.checked_values()?;
-        values.check_same_device(dense)?;
+        values.check_same_kind(dense)?;
         if !(1..=2).contains(&dense.rank()) || dense.shape()[0] != self.shape[1] {
             let reason = "a sparse matrix needs a vector or a matrix, with a row for each of its columns";
             return Err(mismatch(&self.shape, dense.shape(), reason));
-        } else if values.dtype() != dense.dtype() {
-            return Err(error::dtype_mismatch(error::UNNAMED, values.dtype(), dense.dtype()));
         }
         if !values.dtype().is_float() || values.is_empty() || dense.is_empty() {
             return self.by_terms(dense);

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use fusor_core::Result;
 use fusor_core::ir::{Attachment, CustomRule, Mark, Op};
 use fusor_core::runtime::Device;
-use fusor_core::{Result, error};
 
 use super::forward::or_zeros;
 use super::reverse::add;
 use super::{Tangents, check_alike};
 use crate::Tensor;
+use crate::check::misuse;
 use crate::tracing::{Explanation, Status};
 use crate::transform::program::{apply, call, expanded};
 use crate::transform::{Closure, Untyped};
@@ -58,7 +59,7 @@ fn run(
 ) -> Result<Vec<Tensor>> {
     if is_live[own.inputs..].contains(&true) {
         let reason = "a function with a custom rule has captured an array that is being differentiated; pass it as an argument";
-        return Err(error::traced(error::UNNAMED, reason));
+        return Err(misuse(reason));
     }
     let (inputs, captures) = operands.split_at(own.inputs);
     let mut found = expanded(device, &own.rule, [inputs, results, changes, captures].concat())?;
@@ -74,7 +75,7 @@ pub(super) fn tangents(
 ) -> Result<Tangents> {
     if own.is_reverse {
         let reason = "`custom_vjp` gives no forward derivative; use `custom_jvp`, which serves both ways";
-        return Err(error::traced(error::UNNAMED, reason));
+        return Err(misuse(reason));
     }
     let (is_live, changes) =
         (Vec::from_iter(given.iter().map(Option::is_some)), or_zeros(&given[..own.inputs], operands));

@@ -3,7 +3,7 @@
 //! If `A x = b`, then `A dx = db - dA x`, however `x` was found. `A` is a closure, and what it captures may be being differentiated.
 //! So it is recorded, and those captures become the arguments of a custom rule.
 
-use fusor_core::{Error, Result, error};
+use fusor_core::{Error, Result};
 
 use crate::Tensor;
 use crate::check::invalid;
@@ -30,10 +30,8 @@ impl LinearMap {
 
     /// `found`, if it has the type and shape of the right-hand side.
     pub fn alike(side: &Tensor, found: &Tensor, what: &str) -> Result<Tensor> {
-        side.check_same_device(found)?;
-        if side.dtype() != found.dtype() {
-            return Err(error::dtype_mismatch(error::UNNAMED, side.dtype(), found.dtype()));
-        } else if side.shape() != found.shape() {
+        side.check_same_kind(found)?;
+        if side.shape() != found.shape() {
             return Err(invalid(format_args!(
                 "{what} has shape {:?}, but `b` has {:?}",
                 found.shape(),

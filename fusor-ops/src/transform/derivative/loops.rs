@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use fusor_core::ir::{Loop, Type};
 use fusor_core::runtime::Device;
-use fusor_core::{DType, Result, error};
+use fusor_core::{DType, Result};
 
 use super::forward::{self, or_zeros};
 use super::reverse::{Reversal, Sweep, add};
 use super::{Tangents, flow};
+use crate::check::misuse;
 use crate::transform::program::{Program, call, flagged, spread, types, zeros};
 use crate::transform::repeat::repeat;
 use crate::{Tensor, concat};
@@ -92,7 +93,7 @@ impl Saved {
     ) -> Result<(Vec<Tensor>, Self)> {
         if repeated.condition.is_some() {
             let reason = "`while_loop` has no reverse derivative, since its count of steps is not known; use `iterate`, `jvp` or `custom_vjp`";
-            return Err(error::traced(error::UNNAMED, reason));
+            return Err(misuse(reason));
         }
         let ((inputs, outputs), [states, scanned, constants]) =
             (flow::live_in_body(repeated, from, to), parts(repeated, operands));

@@ -18,13 +18,13 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use fusor_core::ir::{Callee, Op, Type};
-use fusor_core::{Error, Result, error};
+use fusor_core::{Error, Result};
 
 use self::forward::or_zeros;
 use self::reverse::Reversal;
 use super::program::{Derivation, Program, call, flagged, spread, zeros};
 use super::{Closure, batch};
-use crate::check::{invalid, mismatch};
+use crate::check::{invalid, mismatch, misuse};
 use crate::{Tensor, is_checking_finite};
 
 /// One for each of some values: its tangent or cotangent, unless that is zero.
@@ -39,10 +39,7 @@ struct Step<'a> {
 }
 
 fn no_rule(what: impl Display) -> Error {
-    error::traced(
-        error::UNNAMED,
-        format_args!("{what} has no derivative; give it one with `custom_jvp`, or use `stop_gradient`"),
-    )
+    misuse(format_args!("{what} has no derivative; give it one with `custom_jvp`, or use `stop_gradient`"))
 }
 
 /// If NaNs are being looked for, checks the tangent of a value that leaves the operation that the user called.
@@ -61,10 +58,7 @@ fn check_alike(expected: &[Tensor], found: &[Tensor], what: &str) -> Result<()> 
         return Err(invalid(format_args!("{what} has {} arrays, not {}", found.len(), expected.len())));
     }
     expected.iter().zip(found).try_for_each(|(expected, found)| {
-        expected.check_same_device(found)?;
-        if expected.dtype() != found.dtype() {
-            return Err(error::dtype_mismatch(error::UNNAMED, expected.dtype(), found.dtype()));
-        }
+        expected.check_same_kind(found)?;
         let reason = "a tangent or cotangent must have the shape of its value";
         if expected.shape() == found.shape() {
             Ok(())

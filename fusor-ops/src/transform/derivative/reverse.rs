@@ -6,13 +6,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use fusor_core::Result;
 use fusor_core::graph::Call;
 use fusor_core::ir::{Callee, FactorJob, MapOp, Mark, Op, Reduction, TaskOp};
 use fusor_core::runtime::Device;
-use fusor_core::{Result, error};
 
 use super::forward::{self, or_zeros};
 use super::{Step, Tangents, custom, factor, flow, loops, products, slopes, transposes};
+use crate::check::misuse;
 use crate::transform::Closure;
 use crate::transform::program::{Derivation, Program, apply, flagged, interpret, picked, spread};
 use crate::{Tensor, is_checking_finite};
@@ -288,8 +289,7 @@ fn transposed(
         Sweep::new(device, &linear.callee, &inputs, &from, &to)?.back(&cotangents, &mut sums)
     })?;
     if sums.iter().flatten().any(|sum| sum.check_not_escaped().is_err()) {
-        return Err(error::traced(
-            error::UNNAMED,
+        return Err(misuse(
             "the rule of a `custom_jvp` is not linear in its tangent, so it cannot be reversed",
         ));
     }
