@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use pico_args::Arguments;
 use xshell::{Shell, cmd};
 
@@ -26,8 +26,8 @@ const CRATES: &[&str] = &[
 
 /// The longest that a clean release build may take on two cores.
 const BUILD_LIMITS: [(&str, &str, Duration); 2] = [
-    ("no features", "default-features = false", Duration::from_secs(60)),
-    ("default features", "default-features = true", Duration::from_secs(300)),
+    ("no features", "default-features = false", Duration::from_secs(150)),
+    ("default features", "default-features = true", Duration::from_secs(420)),
 ];
 
 pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
@@ -54,10 +54,7 @@ pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
         cmd!(user, "cargo fetch").run()?;
         let start = Instant::now();
         cmd!(user, "cargo build --release --jobs 2").env("RUSTC_WRAPPER", "").run()?;
-        timings.push(format!(
-            "a clean release build with {label}: {:.0?}, of {limit:?} allowed",
-            start.elapsed()
-        ));
+        timings.push((label, start.elapsed(), limit));
         cmd!(user, "cargo run --release").run()?;
     }
     depend(&format!("fusor = {{ {git}, default-features = false }}"))?;
@@ -73,7 +70,13 @@ pub fn run(shell: &Shell, mut args: Arguments) -> Result<()> {
     user.remove_path("Cargo.lock")?;
     cmd!(user, "cargo run").run()?;
     check_python(&user, &format!("git+{url}@{commit}"), example(&readme, "python")?)?;
-    timings.iter().for_each(|timing| println!("{timing}"));
+    for (label, time, limit) in &timings {
+        println!("a clean release build with {label}: {time:.0?}, of {limit:?} allowed");
+    }
+    ensure!(
+        timings.iter().all(|(_, time, limit)| time <= limit),
+        "a build took too long; --untimed skips this"
+    );
     Ok(())
 }
 
