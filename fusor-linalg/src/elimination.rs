@@ -7,6 +7,7 @@ use faer::reborrow::ReborrowMut;
 use faer::{Mat, MatMut, Par};
 use fusor_core::ir::{DType, Factor};
 
+use crate::orthogonal::upper_triangle;
 use crate::sharing::{BAND, Threads, each, each_block, in_chunks};
 use crate::{MatrixFault, Scalar, by_tiles, matrix, panels, row};
 
@@ -175,9 +176,8 @@ pub fn lu<T: Scalar>(threads: Threads<'_>, a: Mat<T>) -> Vec<Mat<T>> {
     let mut places = vec![0.0; rows];
     order.iter().enumerate().for_each(|(place, &row)| places[row] = place as f64);
     let lower = |i: usize, j: usize| if i > j { packed[(i, j)] } else { T::of(f64::from(i == j)) };
-    let upper = |i: usize, j: usize| if i <= j { packed[(i, j)] } else { T::of(0.0) };
     let size = rows.min(columns);
-    vec![row(&places), matrix(rows, size, &lower), matrix(size, columns, &upper)]
+    vec![row(&places), matrix(rows, size, &lower), upper_triangle(packed.as_ref(), size)]
 }
 
 /// It works in the row-major `factor`, since a copy in faer's layout would take as long as the arithmetic.

@@ -7,7 +7,6 @@ use std::mem::MaybeUninit;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use faer::reborrow::ReborrowMut;
 use faer::{Mat, MatMut};
 
 use crate::{MatrixFault, Scalar, by_tiles};
@@ -108,8 +107,12 @@ pub fn each_block<T: Scalar>(
     while rest.ncols() > 0 {
         let own = rest.ncols().min(width);
         let (block, later) = rest.split_at_col_mut(own);
-        blocks.push(Mutex::new(block));
+        blocks.push((blocks.len() * width, block));
         rest = later;
     }
-    threads(blocks.len(), &|at| work(at * width, blocks[at].lock().expect("one thread has it").rb_mut()));
+    // The only fault is a call that was left out, of which the threads' owner knows.
+    _ = each(threads, blocks, &|(first, block)| {
+        work(first, block);
+        Ok(())
+    });
 }

@@ -89,7 +89,6 @@ fn sorts(faults: &mut Vec<String>) -> Result<()> {
     Ok(())
 }
 
-#[cfg(feature = "linalg")]
 fn factorisations<T: fusor::Inexact>(shapes: &[[usize; 2]], faults: &mut Vec<String>) -> Result<()>
 where
     Complex<T::Part>: fusor::Inexact<Part = T::Part>,
@@ -136,7 +135,6 @@ fn operations_are_charged_what_they_take() -> Result<()> {
     let mut faults = Vec::new();
     transforms(&mut faults)?;
     sorts(&mut faults)?;
-    #[cfg(feature = "linalg")]
     {
         factorisations::<f32>(&[[56, 56], [1500, 2], [2, 1500], [100, 16]], &mut faults)?;
         factorisations::<Complex<f64>>(&[[32, 32], [12, 80]], &mut faults)?;

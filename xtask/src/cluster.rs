@@ -19,7 +19,7 @@ const SELECTION: [&str; 5] = [
     "--package=fusor",
     "--package=fusor-tests",
     "--no-default-features",
-    "--features=fusor-tests/mpi,fusor-tests/linalg",
+    "--features=fusor-tests/mpi",
     "--test=mpi",
 ];
 

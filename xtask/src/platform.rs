@@ -80,12 +80,7 @@ const WINDOWS: Toolchain = Toolchain {
 };
 
 /// No GPU driver is there to be found.
-const SELECTION: [&str; 4] = [
-    "--package=fusor-cpu",
-    "--package=fusor-tests",
-    "--no-default-features",
-    "--features=fusor-tests/linalg",
-];
+const SELECTION: [&str; 3] = ["--package=fusor-cpu", "--package=fusor-tests", "--no-default-features"];
 
 /// With any `suite_args`, only the conformance suite runs.
 pub fn test(shell: &Shell, platform: Platform, is_set_up: bool, suite_args: &[OsString]) -> Result<()> {

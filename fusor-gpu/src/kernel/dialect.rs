@@ -141,10 +141,6 @@ const PTX_HELPERS: &[(&str, &str)] = &[
         r#"uint lane_xor(uint a, uint b) { uint r; asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=r"(r) : "r"(a), "r"(b)); return r; }"#,
     ),
     (
-        "lane_up",
-        r#"uint lane_up(uint a, uint b) { uint r; asm volatile("shfl.sync.up.b32 %0, %1, %2, 0, -1;" : "=r"(r) : "r"(a), "r"(b)); return r; }"#,
-    ),
-    (
         "lanes_that_differ",
         r#"uint lanes_that_differ(uint a, uint b) { uint r; asm volatile("{ .reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, -1; @p not.b32 %0, %0; }" : "=r"(r) : "r"(a), "r"(b)); return r; }"#,
     ),
@@ -187,9 +183,6 @@ pub fn spell(dialect: Dialect, op: NativeOp, ty: RegisterType) -> Cow<'static, s
         }
         NativeOp::Shuffle(Shuffle::Xor) => {
             pick(["subgroupShuffleXor($0, $1)", "lane_xor($0, $1)", "__shfl_xor_sync(~0u, $0, $1)"])
-        }
-        NativeOp::Shuffle(Shuffle::Up) => {
-            pick(["subgroupShuffleUp($0, $1)", "lane_up($0, $1)", "__shfl_up_sync(~0u, $0, $1)"])
         }
         NativeOp::LanesThatDiffer => pick([
             "subgroupBallot(($0 & $1) != 0u).x ^ select(0u, ~0u, ($0 & $1) != 0u)",

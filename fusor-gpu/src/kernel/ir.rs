@@ -39,8 +39,6 @@ pub enum Shuffle {
     Lane,
     /// Its own, xor the operand.
     Xor,
-    /// Its own, less the operand. The lanes that have none there get an arbitrary value.
-    Up,
 }
 
 /// What a GPU has one approximate instruction for.

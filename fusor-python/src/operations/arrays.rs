@@ -97,7 +97,6 @@ operations! {
     select(mask: In, chosen: In, other: In) = mask.is_nonzero().try_select(&chosen, &other)?;
     clip(x: In, low: In, high: In) = x.clip(&low, &high)?;
     isclose(x: In, other: In, relative: f64, absolute: f64) = x.isclose(&other, relative, absolute)?;
-    angle(x: In) = x.angle();
     complex(real: In, imaginary: In) = Tensor::complex(&real, &imaginary)?;
     nan_to_num(x: In, replacements: [f64; 3]) = numerics::nan_to_num(&x, Some(replacements));
     take(x: In, indices: Integers, axis: i128, mode: &str) = x.take(&indices, x.axis(axis)?, rule(mode)?)?;

@@ -33,12 +33,7 @@ mod fast_maths;
 mod faults;
 mod files;
 mod indexing;
-#[cfg(feature = "linalg")]
 mod large_matrices;
-#[cfg(not(feature = "linalg"))]
-mod large_matrices {
-    pub const CASES: &[super::Case] = &[];
-}
 mod layouts;
 mod load;
 mod loops;

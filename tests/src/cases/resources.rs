@@ -78,7 +78,6 @@ fn the_system_refuses_a_library_its_memory(cx: &Context) -> Outcome {
         let spectrum = fft(&impulse(10_000_019)?, 0)?;
         check_out_of_memory(with_address_space(SPARE, || spectrum.eval())?)?;
         drop(spectrum);
-        #[cfg(feature = "linalg")]
         {
             let tall = Array::from_vec(vec![1_f32; 12_000_000], [6_000_000, 2])?;
             check_out_of_memory(with_address_space(SPARE, || fusor::linalg::qr(&tall))?)?;
@@ -173,7 +172,6 @@ fn use_every_thread_local(device: &Device, function: fn(&Array<f32>) -> Array<f3
     let (evaluated, profile) = device.profile(|| ones.eval());
     ensure!(evaluated.is_ok() && profile.kernels.len() == 1, "{evaluated:?}, {profile}");
     check_close(&ones.matmul(&ones)?.sum(..)?, &[], &[64_f32.powi(3)], 1e-3)?;
-    #[cfg(feature = "linalg")]
     {
         let identity = device.from_vec((0..1600).map(|i| f32::from(i % 41 == 0)).collect(), [40, 40])?;
         check_same(&fusor::linalg::inv(&identity)?, &identity)?;

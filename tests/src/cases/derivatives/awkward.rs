@@ -40,7 +40,6 @@ fn points<T: Float>() -> Vec<(&'static str, Function<T>)> {
         ("sigmoid", |x| Ok(x.sigmoid())),
         ("sigmoid_twice", |x| grad(x, |x| x.sigmoid().sum(..))),
         ("tanh", |x| Ok(x.tanh())),
-        #[cfg(feature = "linalg")]
         ("det", linalg::det),
     ]
 }

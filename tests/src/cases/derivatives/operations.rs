@@ -252,7 +252,6 @@ where
         (a [6], b [6]) => (logaddexp(a, b), xlogy(a, b)), a.nextafter(b), (a.gradient(b.cumsum(0)?, 0), a.trapezoid(b, 0)),
             Ok(fusor::histogram2d_weighted(a, b, [Bins::Range(2, number(0.0), number(1.0)); 2], &(a * b))?.0);
     };
-    #[cfg(feature = "linalg")]
     rows.extend(rows! { (a [6], b [6]) => fusor::polyfit(&centred(&a.cumsum(0)?), b, 1); });
     rows
 }
@@ -272,12 +271,6 @@ pub fn science<T: Inexact + Sample>() -> Vec<Row> {
     }
 }
 
-#[cfg(not(feature = "linalg"))]
-pub fn factorisations<T>() -> Vec<Row> {
-    Vec::new()
-}
-
-#[cfg(feature = "linalg")]
 pub fn factorisations<T: Inexact<Part: Sample> + Sample>() -> Vec<Row>
 where
     Complex<T::Part>: Inexact<Part = T::Part>,

@@ -150,12 +150,6 @@ fn the_upload_of_a_host_operand_is_reported(cx: &Context) -> Outcome {
     check_equal(&doubled, &[LEN], &[2.0; LEN])
 }
 
-#[cfg(not(feature = "linalg"))]
-fn a_factorisation_is_reported(_: &Context) -> Outcome {
-    skip("needs the feature `linalg`")
-}
-
-#[cfg(feature = "linalg")]
 fn a_factorisation_is_reported(cx: &Context) -> Outcome {
     let (device, a) = (cx.device(), Array::from_vec(vec![4_f32, 2.0, 2.0, 10.0], [2, 2])?);
     let ((lower, profile), counts) = cx.count(|| Ok(device.profile(|| fusor::linalg::cholesky(&a))))?;

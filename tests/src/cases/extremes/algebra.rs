@@ -5,15 +5,6 @@ use fusor::linalg;
 use super::{INF, NAN, named};
 use crate::prelude::*;
 
-#[cfg(not(feature = "linalg"))]
-pub use self::{unbuilt as factorisations_at_any_scale, unbuilt as ranks_agree};
-
-#[cfg(not(feature = "linalg"))]
-pub fn unbuilt(_: &Context) -> Outcome {
-    skip("built without the feature linalg")
-}
-
-#[cfg(feature = "linalg")]
 pub fn ranks_agree(_: &Context) -> Outcome {
     let a = Array::from_vec((1..10).map(|tenths| tenths as f32 / 10.0).collect(), [3, 3])?;
     let fit = linalg::lstsq(&a, &Array::ones([3])?)?;
@@ -35,7 +26,6 @@ pub fn ranks_agree(_: &Context) -> Outcome {
     check_close(&line.solution, &[2], &[2.0, 300.0], 1e-5)
 }
 
-#[cfg(feature = "linalg")]
 pub fn factorisations_at_any_scale(cx: &Context) -> Outcome {
     cx.require(DType::F64)?;
     let unit = Array::from_slice(&[4.0, 1.0, 2.0, 1.0, 5.0, 3.0, 2.0, 3.0, 6.0], [3, 3])?;

@@ -123,12 +123,6 @@ pub fn a_long_permutation_is_the_order_of_its_keys(cx: &Context) -> Outcome {
     check_equal(&Rng::new(4).permutation(len)?, &[len], &keys.to_vec()?)
 }
 
-#[cfg(not(feature = "linalg"))]
-pub fn normal_vectors_have_their_covariance(_: &Context) -> Outcome {
-    skip("no `linalg` feature")
-}
-
-#[cfg(feature = "linalg")]
 pub fn normal_vectors_have_their_covariance(cx: &Context) -> Outcome {
     cx.require_large()?;
     // The third is the sum of the others, so the matrix is singular.

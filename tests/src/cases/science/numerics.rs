@@ -13,7 +13,6 @@ pub(super) fn tools<T: Part>(table: &mut Table) -> Outcome {
     table.row("trapezoid", || image.trapezoid(number(0.5), 0));
     table.row("trapezoid_uneven", || image.trapezoid(places, -1));
     table.row("polyval", || polyval(places, image));
-    #[cfg(feature = "linalg")]
     table.row("polyfit", || fusor::polyfit(places, &image.t(), 2));
     let bins = [Bins::Range(3, number(-1.0), number(2.0)), Bins::Range(4, number(-2.0), number(2.0))];
     table.row("histogram2d", || Ok(histogram2d(x, y, bins)?.0));

@@ -1,11 +1,6 @@
 //! The composite operations, held to NumPy's and SciPy's answers in `fixtures/toolbox.txt`.
 
-#[cfg(feature = "linalg")]
 pub mod factorisations;
-#[cfg(not(feature = "linalg"))]
-pub mod factorisations {
-    pub const CASES: &[crate::prelude::Case] = &[];
-}
 pub mod fft;
 pub mod linalg;
 pub mod order;

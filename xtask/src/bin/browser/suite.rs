@@ -9,7 +9,7 @@ use crate::chromium::Chromium;
 use crate::{server, site};
 
 const BUILD: [&str; 4] =
-    ["--package=fusor-tests", "--bin=conformance", "--no-default-features", "--features=wgpu,linalg"];
+    ["--package=fusor-tests", "--bin=conformance", "--no-default-features", "--features=wgpu"];
 
 pub fn test(shell: &Shell, suite_args: &[&str]) -> Result<()> {
     let site = site::build(shell, &BUILD, "debug/conformance.wasm", "tests/browser")?;
