@@ -32,7 +32,7 @@ def test_an_expression_is_one_kernel(device):
 
 def test_printing():
     assert str(np.array([[1.5, 2], [3, 4]])) == "[[1.5 2. ]\n [3.  4. ]]"
-    assert repr(np.array([[1], [2]], "u1")) == "array([[1]\n       [2]], dtype=uint8)"
+    assert repr(np.asarray([[1], [2]], "u1", device="cpu")) == "array([[1]\n       [2]], dtype=uint8)"
     assert f"{np.ones(4).sum():.2f} {np.arange(3).max()}" == "4.00 2"
 
 

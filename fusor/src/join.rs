@@ -8,6 +8,9 @@ use crate::{Array, Boundary, Element, Int, Result, Shape};
 wrappers! {
     /// Joins arrays end to end along `axis`.
     ///
+    /// A loop may keep adding to one array, as in `log = concat(&[&log, &row], 0)?`. That takes linear time, since the result
+    /// soon becomes a slice of an array up to twice as long. [`copy`](Array::copy) frees the rest.
+    ///
     /// ```
     /// # use fusor::prelude::*;
     /// let (a, b) = (Array::arange(0, 2, 1)?, Array::arange(5, 8, 1)?);
