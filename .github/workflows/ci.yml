@@ -51,7 +51,7 @@ jobs:
       - run: rustup toolchain install 1.95 --profile minimal --component clippy && rustup default 1.95
       - run: cargo xtask test --platform browser --setup
       - run: cargo clippy --locked --package xtask --features browser -- -D warnings
-      - run: cargo clippy --locked --target wasm32-unknown-unknown --package fusor-tests --no-default-features --features wgpu,linalg -- -D warnings
+      - run: cargo clippy --locked --target wasm32-unknown-unknown --package fusor-tests --no-default-features --features wgpu -- -D warnings
       - run: cargo clippy --locked --target wasm32-unknown-unknown --package fusor --features image,ndarray,serde -- -D warnings
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
