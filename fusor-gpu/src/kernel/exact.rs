@@ -218,14 +218,30 @@ fn divide_by_any<'k>(a: Val<'k>, b: Val<'k>) -> Val<'k> {
     let (a, b) = (k.seal_product(a * scale), k.seal_product(b * scale));
     let reciprocal = || if assumes_finite { k.guarded_reciprocal(b) } else { b.like(1.0) / b };
     let rough = if assumes_finite { a * reciprocal() } else { a / b };
-    if !k.capabilities.fused_multiply_add {
+    if k.capabilities.software && !assumes_finite {
         return rough;
     }
     let rough = k.hide(rough);
-    let refined = (-rough).mul_add(b, a).mul_add(reciprocal(), rough);
+    let rest =
+        if k.capabilities.fused_multiply_add { (-rough).mul_add(b, a) } else { rest_by_halves(a, b, rough) };
+    let refined = rest.mul_add(reciprocal(), rough);
     // The step spoils infinities and the sign of a zero.
     let is_ordinary = ((refined.bitcast(RegisterType::U32) << 1) - 1).lt((f32::INFINITY.to_bits() << 1) - 1);
     is_ordinary.select(refined, rough)
+}
+
+/// `a - quotient * b` where `fma` may round twice, as in a browser. Products of half the digits are exact.
+fn rest_by_halves<'k>(a: Val<'k>, b: Val<'k>, quotient: Val<'k>) -> Val<'k> {
+    let k = a.builder();
+    let halves = |whole: Val<'k>| {
+        let upper = (whole.bitcast(RegisterType::U32) & 0xffff_f000_u32).bitcast(RegisterType::F32);
+        [upper, k.binary(Binary::Sub, whole, upper)]
+    };
+    let (quotient, b) = (halves(quotient), halves(b));
+    let products = quotient.into_iter().flat_map(|own| b.map(|other| k.binary(Binary::Mul, own, other)));
+    let rest = products.fold(a, |rest, product| k.binary(Binary::Sub, rest, product));
+    // Below this, the least of them may have been flushed to zero.
+    k.unary(Unary::Abs, a).gt(2f64.powi(-96)).select(rest, 0.0)
 }
 
 /// Without AVX-512, lavapipe's `trunc` and `round` return an f64 past 2^24 as it is, and drop the sign

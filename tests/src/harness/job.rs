@@ -32,6 +32,7 @@ const BROWSER_SAMPLE: &[&str] = &[
     "indexing::",
     "maths::",
     "display::",
+    "pitfalls::",
 ];
 /// The cases of special values and of functions, in the one float type that Metal has.
 const FAST_MATHS_SAMPLE: &[&str] =
