@@ -51,7 +51,11 @@ fn outline(tape: &Tape) -> Outline {
     });
     let mut costs = vec![0; len + 1];
     tape.recorded.iter().enumerate().for_each(|(at, own)| costs[at + 1] = costs[at] + usize::from(own.cost));
-    Outline { hashes: tape.recorded.iter().map(|own| own.hash).collect(), costs, crossing: changes }
+    // A view that is gone has no part in any plan, so its size must not hide that a loop repeats.
+    let hash = |own: &Recorded| {
+        if matches!(own.kind, Kind::View(_)) && own.node.references() == 0 { 0 } else { own.hash }
+    };
+    Outline { hashes: tape.recorded.iter().map(hash).collect(), costs, crossing: changes }
 }
 
 /// The operations of a piece that must have values, by device.
@@ -108,9 +112,7 @@ pub(super) fn cut() {
             if let Some(piece) = tape.sizes.piece(&mut tape.recorded, false) {
                 return take_piece(tape, piece);
             }
-            let outline = outline(tape);
-            let piece = outline.piece();
-            tape.last_cut = (outline.hashes, piece);
+            tape.last_cut = (tape.recorded.iter().map(|own| own.hash).collect(), outline(tape).piece());
         }
         take_piece(tape, (tape.last_cut.1, false))
     };

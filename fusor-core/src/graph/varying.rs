@@ -20,6 +20,8 @@ use crate::runtime::{Executable, PlanKey};
 const GROWTHS: u8 = 12;
 /// It has settled after this many operations with no new size.
 const QUIET: u64 = 1 << 15;
+/// A stretch that has had no size class so often in a row is cut round only if steady work follows it.
+const MOST_WITHOUT_CLASS: u8 = 16;
 const REMEMBERED: usize = 4;
 const MOST_PATTERNS: usize = 1 << 12;
 /// Fewer steady operations than this are not worth a piece of their own.
@@ -45,6 +47,9 @@ pub(super) struct SizeWatch {
     recent: u64,
     clock: u64,
     last_class: Option<Arc<ClassOfWalk>>,
+    /// The first operations of the last stretch. For each such: how often in a row it has had no class, and when it last had none.
+    last_stretch: u64,
+    without_class: FxHashMap<u64, (u8, u64)>,
 }
 
 /// What was found for a walk, which each layer of a model repeats.
@@ -68,16 +73,25 @@ pub(super) fn executable_of_class(walk: &mut Claim, room: usize) -> Option<Resul
             });
             Arc::new(ClassOfWalk { key: walk.key().into(), starts: walk.starts[..].into(), class })
         });
-    with_tape(|tape| tape.sizes.last_class = Some(found.clone()));
+    with_tape(|tape| tape.sizes.note_class(found.clone()));
     let (class, key) = found.class.as_ref()?;
     walk.literals.extend(&class.literals);
     Some(walk.device.executable(&key.0, &[], &mut Parameters::new(), &|_, target| class.plan(target)))
 }
 
 impl SizeWatch {
+    fn note_class(&mut self, found: Arc<ClassOfWalk>) {
+        let before = self.without_class.remove(&self.last_stretch).map_or(0, |(count, _)| count);
+        if found.class.is_none() {
+            self.without_class.insert(self.last_stretch, (before.saturating_add(1), self.clock));
+        }
+        self.last_class = Some(found);
+    }
+
     fn varies(&mut self, own: &Recorded) -> bool {
         if self.patterns.len() >= MOST_PATTERNS {
             self.patterns.clear();
+            self.without_class.clear();
         }
         (self.recent, self.clock) = (self.recent << 8 | u64::from(own.op_hash), self.clock + 1);
         let pattern = self.patterns.entry(self.recent).or_default();
@@ -103,15 +117,21 @@ impl SizeWatch {
         for own in tape.range_mut(tape.len() - unseen..) {
             own.varies = Some(own.kind != Kind::Slice && self.varies(own) && own.kind != Kind::Update);
         }
-        let first = tape.iter().take(LONGEST_PIECE).position(|own| own.varies == Some(true))?;
+        let varies = |own: &Recorded| own.varies == Some(true) && own.node.references() > 0;
+        let first = tape.iter().take(LONGEST_PIECE).position(varies)?;
+        self.last_stretch = tape.range(first..).take(8).fold(0, |all, own| all << 8 | u64::from(own.op_hash));
+        let hopes_for_class = self
+            .without_class
+            .get(&self.last_stretch)
+            .is_none_or(|&(count, time)| count < MOST_WITHOUT_CLASS || self.clock > time + QUIET);
         // What reads a varying size has one in its key too.
         let (mut end, mut next) = (first + 1, first);
         // A later write, as to the next layer's cache, needs this stretch's result.
-        while let Some(own) = tape
-            .get(next)
-            .filter(|own| next < end || (next < end + SHORTEST_STEADY && own.kind != Kind::Update))
+        let ends_stretch = |own: &Recorded| hopes_for_class && own.kind == Kind::Update;
+        while let Some(own) =
+            tape.get(next).filter(|own| next < end || (next < end + SHORTEST_STEADY && !ends_stretch(own)))
         {
-            if own.varies == Some(true) {
+            if varies(own) {
                 // Its last reader may have been tidied away.
                 end = end.max(next + usize::from(own.last_reader) + 1).min(tape.len());
             }
@@ -127,7 +147,8 @@ impl SizeWatch {
         // The write may have gone with the last piece.
         let is_of_cache = matches!(tape[first].kind, Kind::View(back)
             if first.checked_sub(back.into()).is_none_or(|viewed| tape[viewed].kind == Kind::Update));
-        let has_ended = end + SHORTEST_STEADY <= tape.len() || (is_complete && is_of_cache);
+        let has_ended =
+            end + SHORTEST_STEADY <= tape.len() || (is_complete && is_of_cache && hopes_for_class);
         let is_isolated = end - first <= LONGEST_VARYING && has_ended;
         (is_isolated && !tape.iter().take(piece).enumerate().any(is_large_temporary))
             .then_some((piece, first == 0))

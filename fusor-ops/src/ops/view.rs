@@ -14,7 +14,13 @@ impl Tensor {
             // A step that is never taken may be as large as a user likes.
             map.terms.retain(|term| shape[term.output] > 1);
         }
-        Ok(self.part(Self::record(Op::View(Box::new(map)), &[self], self.dtype(), shape)))
+        let room = self.room_to_view(shape);
+        Ok(self.part(Self::record(
+            Op::View(Box::new(map)),
+            &[room.as_ref().unwrap_or(self)],
+            self.dtype(),
+            shape,
+        )))
     }
 
     /// The same elements in the same order. Use it to add and drop axes of extent 1 too.

@@ -25,7 +25,10 @@ pub const CASES: &[Case] = cases![
     attention_over_a_sliced_cache_has_few_plans,
     a_cache_that_grows_by_concat_has_few_plans,
     appending_in_a_loop_takes_linear_work,
+    appending_from_the_last_rows_has_few_plans,
     appended_arrays_keep_their_values,
+    the_variance_of_a_growing_slice_has_few_plans,
+    slices_with_no_size_class_are_planned_together,
     a_loop_of_many_sizes_stops_allocating,
     a_profile_names_source_lines,
 ];
@@ -521,17 +524,64 @@ fn appending_in_a_loop_takes_linear_work(cx: &Context) -> Outcome {
     check_equal(&log, &[1000, 1024], &(table + 1).to_vec()?)
 }
 
+fn appending_from_the_last_rows_has_few_plans(cx: &Context) -> Outcome {
+    let (mut all, mut expected) = (Array::from_vec(vec![1_u32, 1], [2])?, vec![1_u32, 1]);
+    let ((), counts) = cx.count(|| {
+        for at in 0..1000 {
+            all = concat(&[&all, &(all.slice(s![-1..])? + all.slice(s![-2..-1])?)], 0)?;
+            expected.push(expected[at].wrapping_add(expected[at + 1]));
+        }
+        Ok(all.eval()?)
+    })?;
+    ensure!(counts.planned <= 30, "{counts:?}");
+    check_equal(&all, &[1002], &expected)
+}
+
+fn the_variance_of_a_growing_slice_has_few_plans(cx: &Context) -> Outcome {
+    let (mut table, mut found) = (Array::<f32>::zeros([300])?, 0.0);
+    let ((), counts) = cx.count(|| {
+        for at in 0..cx.size(120, 290) {
+            table.assign(s![at], at as f32)?;
+            found = table.slice(s![..=at])?.var(.., 0)?.item()?;
+        }
+        Ok(())
+    })?;
+    let expected = (cx.size(120_usize, 290).pow(2) - 1) as f32 / 12.0;
+    ensure!(
+        (found / expected - 1.0).abs() < 1e-5 && counts.planned <= 40,
+        "{found}, not {expected}: {counts:?}"
+    );
+    Ok(())
+}
+
+/// A row of the stored matrix has a new length each time, so cutting round each step would only make more plans.
+fn slices_with_no_size_class_are_planned_together(cx: &Context) -> Outcome {
+    if !cx.device().is_cpu() {
+        return skip("the CPU's");
+    }
+    let (lower, mut x) = (Array::from_vec(vec![1_i32; 400 * 400], [400, 400])?, Array::<i32>::ones([400])?);
+    let ((), counts) = cx.count(|| {
+        for at in 1..400 {
+            let sum = (lower.slice(s![at, ..at])? * x.slice(s![..at])?).wrapping_sum(..)?;
+            x.assign(s![at], at as i32 + 1 - sum)?;
+        }
+        Ok(x.eval()?)
+    })?;
+    ensure!(counts.planned <= 60, "{counts:?}");
+    check_equal(&x, &[400], &[1; 400])
+}
+
 /// Earlier results are kept, read, and extended in other ways, though they share their room.
 fn appended_arrays_keep_their_values(_: &Context) -> Outcome {
     let (mut random, start) = (fastrand::Rng::with_seed(3), Array::from_vec(vec![0], [1])?);
     let mut known = vec![(start, vec![0])];
-    for step in 1..150 {
+    for step in 1..400 {
         let back = if step % 11 == 0 { random.usize(..known.len().min(3)) } else { 0 };
         let (array, values) = &known[known.len() - 1 - back];
         let tail = vec![step; random.usize(1..4)];
         let longer =
             (concat(&[array, &Array::from_slice(&tail, [tail.len()])?], 0)?, [&values[..], &tail].concat());
-        if step % 37 == 0 {
+        if step % 137 == 0 {
             check_equal(&longer.0, &[longer.1.len()], &longer.1)?;
         }
         known.push(longer);
