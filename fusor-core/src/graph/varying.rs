@@ -4,10 +4,10 @@
 //! apart, the rest keeps its plans. Attention is planned for a [class](SizeClass) of lengths, or else for each, and all the layers share that.
 
 use std::collections::VecDeque;
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::claim::Claim;
 use super::tape::{Kind, Recorded, with_tape};
@@ -20,8 +20,8 @@ use crate::runtime::{Executable, PlanKey};
 const GROWTHS: u8 = 12;
 /// It has settled after this many operations with no new size.
 const QUIET: u64 = 1 << 15;
-/// A stretch that has had no size class so often in a row is cut round only if steady work follows it.
-const MOST_WITHOUT_CLASS: u8 = 16;
+/// A stretch that has needed a new plan so often in a row is cut round only if steady work follows it.
+const MOST_MISSES: u8 = 16;
 const REMEMBERED: usize = 4;
 const MOST_PATTERNS: usize = 1 << 12;
 /// Fewer steady operations than this are not worth a piece of their own.
@@ -47,9 +47,19 @@ pub(super) struct SizeWatch {
     recent: u64,
     clock: u64,
     last_class: Option<Arc<ClassOfWalk>>,
-    /// The first operations of the last stretch. For each such: how often in a row it has had no class, and when it last had none.
+    /// Each is known by its first operations.
+    stretches: FxHashMap<u64, Stretch>,
     last_stretch: u64,
-    without_class: FxHashMap<u64, (u8, u64)>,
+}
+
+/// How well size classes have served a run of varying operations.
+#[derive(Default)]
+struct Stretch {
+    /// Digests of its latest, newest first.
+    classes: [u64; REMEMBERED],
+    /// How often in a row it has had none of those, and when last.
+    misses: u8,
+    missed_at: u64,
 }
 
 /// What was found for a walk, which each layer of a model repeats.
@@ -57,6 +67,7 @@ struct ClassOfWalk {
     key: Box<[u64]>,
     starts: Box<[isize]>,
     class: Option<(SizeClass, PlanKey)>,
+    digest: Option<u64>,
 }
 
 /// The executable of a varying piece's size class, if it has one. The walk then gets the literals that this needs.
@@ -71,7 +82,8 @@ pub(super) fn executable_of_class(walk: &mut Claim, room: usize) -> Option<Resul
                 class.key().hash(&mut key);
                 (class, key)
             });
-            Arc::new(ClassOfWalk { key: walk.key().into(), starts: walk.starts[..].into(), class })
+            let digest = class.as_ref().map(|(_, key)| FxBuildHasher.hash_one(&key.0));
+            Arc::new(ClassOfWalk { key: walk.key().into(), starts: walk.starts[..].into(), class, digest })
         });
     with_tape(|tape| tape.sizes.note_class(found.clone()));
     let (class, key) = found.class.as_ref()?;
@@ -81,9 +93,13 @@ pub(super) fn executable_of_class(walk: &mut Claim, room: usize) -> Option<Resul
 
 impl SizeWatch {
     fn note_class(&mut self, found: Arc<ClassOfWalk>) {
-        let before = self.without_class.remove(&self.last_stretch).map_or(0, |(count, _)| count);
-        if found.class.is_none() {
-            self.without_class.insert(self.last_stretch, (before.saturating_add(1), self.clock));
+        let stretch = self.stretches.entry(self.last_stretch).or_default();
+        if found.digest.is_some_and(|digest| stretch.classes.contains(&digest)) {
+            stretch.misses = 0;
+        } else {
+            stretch.classes.rotate_right(1);
+            stretch.classes[0] = found.digest.unwrap_or(0);
+            (stretch.misses, stretch.missed_at) = (stretch.misses.saturating_add(1), self.clock);
         }
         self.last_class = Some(found);
     }
@@ -91,7 +107,7 @@ impl SizeWatch {
     fn varies(&mut self, own: &Recorded) -> bool {
         if self.patterns.len() >= MOST_PATTERNS {
             self.patterns.clear();
-            self.without_class.clear();
+            self.stretches.clear();
         }
         (self.recent, self.clock) = (self.recent << 8 | u64::from(own.op_hash), self.clock + 1);
         let pattern = self.patterns.entry(self.recent).or_default();
@@ -120,10 +136,8 @@ impl SizeWatch {
         let varies = |own: &Recorded| own.varies == Some(true) && own.node.references() > 0;
         let first = tape.iter().take(LONGEST_PIECE).position(varies)?;
         self.last_stretch = tape.range(first..).take(8).fold(0, |all, own| all << 8 | u64::from(own.op_hash));
-        let hopes_for_class = self
-            .without_class
-            .get(&self.last_stretch)
-            .is_none_or(|&(count, time)| count < MOST_WITHOUT_CLASS || self.clock > time + QUIET);
+        let is_served = |own: &Stretch| own.misses < MOST_MISSES || self.clock > own.missed_at + QUIET;
+        let hopes_for_class = self.stretches.get(&self.last_stretch).is_none_or(is_served);
         // What reads a varying size has one in its key too.
         let (mut end, mut next) = (first + 1, first);
         // A later write, as to the next layer's cache, needs this stretch's result.
