@@ -135,11 +135,9 @@ fn operations_are_charged_what_they_take() -> Result<()> {
     let mut faults = Vec::new();
     transforms(&mut faults)?;
     sorts(&mut faults)?;
-    {
-        factorisations::<f32>(&[[56, 56], [1500, 2], [2, 1500], [100, 16]], &mut faults)?;
-        factorisations::<Complex<f64>>(&[[32, 32], [12, 80]], &mut faults)?;
-        factorisations::<f64>(&[[200, 192], [192, 400]], &mut faults)?;
-    }
+    factorisations::<f32>(&[[56, 56], [1500, 2], [2, 1500], [100, 16]], &mut faults)?;
+    factorisations::<Complex<f64>>(&[[32, 32], [12, 80]], &mut faults)?;
+    factorisations::<f64>(&[[200, 192], [192, 400]], &mut faults)?;
     assert!(faults.is_empty(), "{}", faults.join("\n"));
     Ok(())
 }

@@ -8,6 +8,7 @@ use fusor_core::runtime::{Counters, Headroom, KernelReport, Launch, Prepared, Ta
 use fusor_core::{Result, error};
 use fusor_fft::{Complex, ComplexToReal, FftDirection, FftError, Plans, RealToComplex};
 
+use super::fft_bytes::plan_bytes;
 use super::{GRAIN, Pieces, SharedSlice, Working, report};
 use crate::backend::DEVICE;
 use crate::pool::try_run_with;
@@ -24,34 +25,6 @@ enum RustfftPlan<T> {
     Complex(Arc<dyn fusor_fft::Fft<T>>),
     FromReal(Arc<dyn RealToComplex<T>>),
     ToReal(Arc<dyn ComplexToReal<T>>),
-}
-
-/// Upper bounds on the bytes that a plan holds, and on those that it takes besides while it is made.
-///
-/// rustfft tells neither. Each stage has a twiddle for each element, and stages at least halve. Large
-/// prime factors become a convolution of up to three times their product, which has its own twiddles and
-/// a filter, and transforms that filter through two buffers.
-fn plan_bytes(Fft { kind, ty, len, .. }: Fft) -> [usize; 2] {
-    const FIXED_BYTES: usize = 8 << 10;
-    let is_packed = matches!(kind, FftKind::RealForward | FftKind::RealInverse) && len.is_multiple_of(2);
-    let (len, unpacking) = if is_packed { (len / 2, len / 4) } else { (len, 0) };
-    let convolved = [2, 3, 5, 7, 11].into_iter().fold(len, |mut rest, prime| {
-        while rest > 0 && rest.is_multiple_of(prime) {
-            rest /= prime;
-        }
-        rest
-    });
-    // The AVX stages leave out the twiddles that are 1.
-    let staged = if convolved == len {
-        0
-    } else if crate::Isa::Avx2.is_available() {
-        len
-    } else {
-        2 * len
-    };
-    let bytes = |elements: usize| elements.saturating_mul(2 * ty.size());
-    let held = [staged, unpacking, convolved.saturating_mul(7)].map(bytes);
-    [held.into_iter().fold(FIXED_BYTES, usize::saturating_add), bytes(convolved.saturating_mul(7))]
 }
 
 /// It holds no tables: the device's account does, where they are shared, bounded and trimmed.

@@ -7,6 +7,7 @@ mod closure;
 #[cfg(feature = "faer")]
 mod factor;
 mod fft;
+mod fft_bytes;
 mod matmul;
 mod put;
 mod scan;
