@@ -87,7 +87,15 @@ impl MatmulTiles {
         let [tall, wide] = LIBRARY.tile;
         let tall = if copies { tall.max(TALLEST_COPYING) } else { tall };
         // A few rows reuse nothing, and read memory fastest in long lines.
-        let most_columns = if task.m < UNITS[0] { 4096 } else { wide };
+        // Filters that far outnumber their windows are better read once, though each thread then copies every window.
+        let has_many_filters = copies && task.m >= 2 * task.n;
+        let most_columns = if task.m < UNITS[0] {
+            4096
+        } else if has_many_filters {
+            2 * wide
+        } else {
+            wide
+        };
         let (mut rows, mut columns) =
             (Bands::new(task.m, UNITS[0], tall), Bands::new(task.n, UNITS[1], most_columns));
         let wanted = if threads > 1 { TILES_PER_THREAD * threads } else { 1 };
@@ -97,6 +105,8 @@ impl MatmulTiles {
         {
             let is_enough = copies && batches * depths.count() * rows.count * columns.count >= threads;
             match (rows.can_split() && !is_enough, columns.can_split()) {
+                (true, _) if has_many_filters => rows.split(),
+                (false, _) if has_many_filters && is_enough => break,
                 (true, true) if rows.size() * wide < columns.size() * tall => columns.split(),
                 (true, _) => rows.split(),
                 (false, true) => columns.split(),

@@ -41,6 +41,27 @@ impl Run {
     }
 }
 
+/// Fills `line` with elements that are `step` apart. The usual steps have loops of their own, which take vectors.
+///
+/// # Safety
+/// Those elements, and all between them, are in memory.
+#[inline(always)]
+unsafe fn copy_spaced<T: MatmulElement>(from: *const T, step: isize, line: &mut [T::Wide]) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match (step, line.len()) {
+            (_, 0) => {}
+            (1, _) => line.iter_mut().zip(0..).for_each(|(own, at)| *own = (*from.add(at)).widened()),
+            (2, len) => {
+                let pairs = std::slice::from_raw_parts(from.cast::<[T; 2]>(), len - 1);
+                line.iter_mut().zip(pairs).for_each(|(own, &[first, _])| *own = first.widened());
+                line[len - 1] = (*from.add(2 * (len - 1))).widened();
+            }
+            _ => line.iter_mut().zip(0..).for_each(|(own, at)| *own = (*from.offset(at * step)).widened()),
+        }
+    }
+}
+
 impl<'a, T: MatmulElement> Images<'a, T> {
     pub fn new(windows: &'a Windows, buffer: *const T, group: usize) -> Self {
         let offset = windows.layout.offset as isize + group as isize * windows.layout.strides[1];
@@ -126,14 +147,7 @@ impl<'a, T: MatmulElement> Images<'a, T> {
                     let from = tap.wrapping_offset(run.offset.wrapping_add(channel * layout.strides[2]));
                     let from = from.wrapping_offset(step.wrapping_mul(copied.start as isize));
                     // SAFETY: each is between two windows that have the tap on this image, and they are evenly spaced.
-                    let pixel = |at: isize| unsafe { *from.offset(at) }.widened();
-                    match step {
-                        1 => line[copied.clone()].iter_mut().zip(0..).for_each(|(own, at)| *own = pixel(at)),
-                        _ => line[copied.clone()]
-                            .iter_mut()
-                            .zip(0..)
-                            .for_each(|(own, at)| *own = pixel(at * step)),
-                    }
+                    unsafe { copy_spaced(from, step, &mut line[copied.clone()]) };
                     cleared.iter().for_each(|&at| line[at] = Default::default());
                 }
                 start += run.len;
