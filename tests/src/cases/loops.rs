@@ -563,7 +563,7 @@ fn slices_with_no_size_class_are_planned_together(cx: &Context) -> Outcome {
     let ((), counts) = cx.count(|| {
         for at in 1..400 {
             let sum = (lower.slice(s![at, ..at])? * x.slice(s![..at])?).wrapping_sum(..)?;
-            x.assign(s![at], at as i32 + 1 - sum)?;
+            x.assign(s![at], at + 1 - sum)?;
         }
         Ok(x.eval()?)
     })?;
