@@ -35,7 +35,13 @@ fn prime_factors(mut rest: usize) -> impl Iterator<Item = usize> {
 
 /// In elements. One convolution serves all the large factors, and the stages leave out the twiddles that are 1.
 fn with_avx(len: usize) -> [usize; 2] {
-    let convolved: usize = prime_factors(len).filter(|&prime| prime > 11).product();
+    // Every launch asks, so the large factors are not searched for.
+    let convolved = [2, 3, 5, 7, 11].into_iter().fold(len.max(1), |mut rest, prime| {
+        while rest.is_multiple_of(prime) {
+            rest /= prime;
+        }
+        rest
+    });
     let convolution = convolved.saturating_mul(BLUESTEIN_ELEMENTS);
     [convolution.saturating_add(if convolved == len { 0 } else { len }), convolution]
 }

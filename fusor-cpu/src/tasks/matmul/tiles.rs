@@ -86,10 +86,10 @@ impl MatmulTiles {
     pub fn new(task: &Matmul, batches: usize, depths: Pieces, threads: usize, copies: bool) -> Self {
         let [tall, wide] = LIBRARY.tile;
         let tall = if copies { tall.max(TALLEST_COPYING) } else { tall };
-        // A few rows reuse nothing, and read memory fastest in long lines.
         // Filters that far outnumber their windows are better read once, though each thread then copies every window.
         let has_many_filters = copies && task.m >= 2 * task.n;
         let most_columns = if task.m < UNITS[0] {
+            // A few rows reuse nothing, and read memory fastest in long lines.
             4096
         } else if has_many_filters {
             2 * wide
