@@ -32,6 +32,7 @@ mod extremes;
 mod fast_maths;
 mod faults;
 mod files;
+mod growing;
 mod indexing;
 mod large_matrices;
 mod layouts;
@@ -71,6 +72,7 @@ groups! {
     load,
     random_loops,
     loops,
+    growing,
     compiled,
     derivatives,
     chains,

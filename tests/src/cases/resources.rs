@@ -172,10 +172,8 @@ fn use_every_thread_local(device: &Device, function: fn(&Array<f32>) -> Array<f3
     let (evaluated, profile) = device.profile(|| ones.eval());
     ensure!(evaluated.is_ok() && profile.kernels.len() == 1, "{evaluated:?}, {profile}");
     check_close(&ones.matmul(&ones)?.sum(..)?, &[], &[64_f32.powi(3)], 1e-3)?;
-    {
-        let identity = device.from_vec((0..1600).map(|i| f32::from(i % 41 == 0)).collect(), [40, 40])?;
-        check_same(&fusor::linalg::inv(&identity)?, &identity)?;
-    }
+    let identity = device.from_vec((0..1600).map(|i| f32::from(i % 41 == 0)).collect(), [40, 40])?;
+    check_same(&fusor::linalg::inv(&identity)?, &identity)?;
     Ok(())
 }
 

@@ -61,11 +61,9 @@ pub fn checks_fail_through_derivatives_and_vmap(_: &Context) -> Outcome {
     check_error(jvp(&x, &x, |x| x.take(&x.cast::<i32>()?, 0)), &["take", "index 9 "])?;
     check_error(vmap(&at, |at| x.take(at, 0)), &["take", "index 5 "])?;
     check_error(vmap(&at, |at| grad(&x, |x| x.take(at, 0))), &["take", "index 5 "])?;
-    {
-        let singular = Floats::ones([2, 2, 2])?;
-        check_error(grad(&singular, |a| fusor::linalg::inv(a)?.sum(..)), &["inv", "singular"])?;
-        check_error(vmap(&singular, fusor::linalg::inv), &["inv", "singular"])?;
-    }
+    let singular = Floats::ones([2, 2, 2])?;
+    check_error(grad(&singular, |a| fusor::linalg::inv(a)?.sum(..)), &["inv", "singular"])?;
+    check_error(vmap(&singular, fusor::linalg::inv), &["inv", "singular"])?;
     Ok(())
 }
 
