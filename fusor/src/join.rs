@@ -11,7 +11,7 @@ wrappers! {
     /// A loop may keep adding to one array, as in `log = concat(&[&log, &row], 0)?`. That takes linear time, since the result
     /// soon becomes a slice of an array up to twice as long. [`copy`](Array::copy) frees the rest. Each step still
     /// copies the whole array if the loop calls `eval` on it every time, or if the longer array would take over an eighth of the
-    /// device's memory.
+    /// device's memory, rounded down to a power of two.
     ///
     /// ```
     /// # use fusor::prelude::*;
