@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
 use cudarc::driver::sys;
+use fusor_core::ir::primes::factors_above;
 use fusor_core::ir::{Fft, FftKind, RegisterType, Task};
 use fusor_core::runtime::Tables;
 use fusor_core::{Result, error};
@@ -85,21 +86,16 @@ impl Cufft {
     }
 }
 
-/// `len` without its factors of 2, 3, 5 and 7, which are the ones that cuFFT is built on.
-fn large_factors(len: usize) -> usize {
-    [2, 3, 5, 7].into_iter().fold(len, |mut rest, prime| {
-        while rest.is_multiple_of(prime) {
-            rest /= prime;
-        }
-        rest
-    })
+/// Whether `len` is made of 2, 3, 5 and 7 alone, which are the factors that cuFFT is built on.
+fn has_small_factors(len: usize) -> bool {
+    factors_above(len, 7) == 1
 }
 
 /// An estimate of the device memory that a plan holds, which cuFFT does not tell: a twiddle for each
 /// element, or for large factors those of a convolution and its filter.
 fn plan_bytes(Fft { ty, len, .. }: Fft) -> usize {
     const LEAST: usize = 64 << 10;
-    let elements = if large_factors(len) == 1 { len } else { len + 2 * (2 * len).next_power_of_two() };
+    let elements = if has_small_factors(len) { len } else { len + 2 * (2 * len).next_power_of_two() };
     LEAST + elements * 2 * ty.size()
 }
 
@@ -107,7 +103,7 @@ fn plan_bytes(Fft { ty, len, .. }: Fft) -> usize {
 /// the other. It has no need to for an even length of small factors.
 fn may_mix_rows(Fft { kind, rows, len, .. }: Fft) -> bool {
     let is_real = matches!(kind, FftKind::RealForward | FftKind::RealInverse);
-    is_real && rows > 1 && (len % 2 == 1 || large_factors(len) > 1)
+    is_real && rows > 1 && (len % 2 == 1 || !has_small_factors(len))
 }
 
 struct CufftPlan {

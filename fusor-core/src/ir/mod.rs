@@ -18,6 +18,7 @@ pub mod math;
 mod matmul;
 mod op;
 mod placement;
+pub mod primes;
 mod rows;
 mod scalar;
 mod stream;

@@ -3,6 +3,7 @@
 //! Each stage has a twiddle for each element, and stages at least halve. A large prime factor becomes a convolution, which has its
 //! own twiddles and a filter, and transforms that filter through two buffers. Bluestein's is up to three times as long as the factor.
 
+use fusor_core::ir::primes::{factors_above, prime_factors};
 use fusor_core::ir::{Fft, FftKind};
 
 const FIXED_BYTES: usize = 8 << 10;
@@ -22,26 +23,10 @@ pub(super) fn plan_bytes(Fft { kind, ty, len, .. }: Fft) -> [usize; 2] {
     ]
 }
 
-/// In rising order, and as often as they divide it.
-fn prime_factors(mut rest: usize) -> impl Iterator<Item = usize> {
-    let mut least = 2;
-    std::iter::from_fn(move || {
-        (rest > 1).then_some(())?;
-        least = (least..=rest.isqrt()).find(|&own| rest.is_multiple_of(own)).unwrap_or(rest);
-        rest /= least;
-        Some(least)
-    })
-}
-
 /// In elements. One convolution serves all the large factors, and the stages leave out the twiddles that are 1.
 fn with_avx(len: usize) -> [usize; 2] {
     // Every launch asks, so the large factors are not searched for.
-    let convolved = [2, 3, 5, 7, 11].into_iter().fold(len.max(1), |mut rest, prime| {
-        while rest.is_multiple_of(prime) {
-            rest /= prime;
-        }
-        rest
-    });
+    let convolved = factors_above(len, 11);
     let convolution = convolved.saturating_mul(BLUESTEIN_ELEMENTS);
     [convolution.saturating_add(if convolved == len { 0 } else { len }), convolution]
 }

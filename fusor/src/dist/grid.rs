@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
+use fusor_core::ir::primes::prime_factors;
 use fusor_ops::Tensor;
 
 /// A shape, split over a Cartesian grid of ranks in row-major order.
@@ -16,15 +17,8 @@ pub(super) struct RankGrid {
 impl RankGrid {
     /// Each prime factor of `ranks`, largest first, cuts the axis whose blocks are then the longest.
     pub fn new(shape: &[usize], split_axes: &[usize], ranks: usize) -> Self {
-        let (mut factors, mut rest) = (Vec::new(), ranks);
-        for factor in 2..=ranks {
-            while rest.is_multiple_of(factor) {
-                factors.push(factor);
-                rest /= factor;
-            }
-        }
         let mut parts = vec![1; shape.len()];
-        for factor in factors.into_iter().rev() {
+        for factor in Vec::from_iter(prime_factors(ranks)).into_iter().rev() {
             // Ties go to the slowest axis, whose faces are contiguous.
             let longest =
                 split_axes.iter().max_by_key(|&&axis| (shape[axis].div_ceil(parts[axis]), usize::MAX - axis));

@@ -9,6 +9,7 @@ mod complex;
 mod ends;
 mod pass;
 
+use fusor_core::ir::primes::{factors_above, prime_factors};
 use fusor_core::ir::{Fft, FftKind, RegisterType};
 use fusor_core::{Result, error};
 
@@ -17,8 +18,8 @@ use self::pass::FftPass;
 use super::workgroup;
 use crate::{BufferSlot, Capabilities, LaunchList, Parameters};
 
-/// The primes that have a transform in registers.
-const PRIMES: [usize; 6] = [13, 11, 7, 5, 3, 2];
+/// The primes up to this have a transform in registers.
+const LARGEST_PRIME: usize = 13;
 
 /// Keeps the order of every root of unity below 2^31.
 const LONGEST: usize = 1 << 29;
@@ -29,7 +30,7 @@ pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Fft) -
         return Err(error::too_large("fft", len as u128, LONGEST as u128, "elements in a row"));
     }
     let mut planner = Planner { launches, capabilities, ty };
-    let packs = len.is_multiple_of(2) && prime_factors(len).is_some();
+    let packs = len.is_multiple_of(2) && has_small_factors(len);
     let (from, to, complex_len) = match kind {
         FftKind::Forward | FftKind::Inverse => (Format::Complex, Format::Complex, len),
         FftKind::RealForward if packs => (Format::Complex, Format::Packed, len / 2),
@@ -41,34 +42,26 @@ pub fn add(launches: &mut LaunchList, capabilities: &Capabilities, task: &Fft) -
     let conjugate = matches!(kind, FftKind::Inverse | FftKind::RealInverse);
     let end = |slot, format| (slot, End { format, conjugate, factor: BluesteinFactor::None });
     let (input, output) = (end(BufferSlot::Task(0), from), end(BufferSlot::Task(1), to));
-    match prime_factors(complex_len) {
-        Some(_) => planner.transform(
+    match has_small_factors(complex_len) {
+        true => planner.transform(
             &ForwardTransform { rows, len: complex_len, signal_len: complex_len, input, output, table: None },
             &mut Vec::new(),
         ),
-        None => planner.bluestein(rows, len, input, output),
+        false => planner.bluestein(rows, len, input, output),
     }
 }
 
-/// The prime factors, the largest first, if they are all in [`PRIMES`].
-fn prime_factors(mut len: usize) -> Option<Vec<usize>> {
-    let mut factors = Vec::new();
-    for prime in PRIMES {
-        while len.is_multiple_of(prime) {
-            factors.push(prime);
-            len /= prime;
-        }
-    }
-    (len == 1).then_some(factors)
+fn has_small_factors(len: usize) -> bool {
+    factors_above(len, LARGEST_PRIME) == 1
 }
 
 /// Splits `len` into the fewest factors of at most `limit`, as even as they come.
 fn split(len: usize, limit: usize) -> Vec<usize> {
-    let primes = prime_factors(len).unwrap_or_default();
+    let primes = Vec::from_iter(prime_factors(len));
     let mut count = 1;
     loop {
         let mut factors = vec![1; count];
-        for prime in &primes {
+        for prime in primes.iter().rev() {
             factors.sort_unstable();
             factors[0] *= prime;
         }
