@@ -7,18 +7,19 @@ use std::cell::RefCell;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use fusor_core::Result;
-use fusor_core::graph::trace::Absorb;
-use fusor_core::graph::{Call, Node, record};
-use fusor_core::ir::{Callee, Op, Shape, Site, Type};
+use fusor_core::graph::{Call, record};
+use fusor_core::ir::info::BackendKind;
+use fusor_core::ir::{Op, Shape, Site, Type};
 use fusor_core::runtime::Cache;
 
-use super::tracing::traced;
+use super::program::Program;
 use crate::Tensor;
 
 const KEPT_FORMULAS: usize = 256;
 /// Beside more elements the host's time does not matter, and `dist` sees better what plain operations read.
 const MOST_ELEMENTS: usize = 1 << 16;
-/// A shape is taken to keep growing once it has done so this often. A size class then serves it, and cannot see into a call.
+/// A shape is taken to keep growing once it has done so this often. Each length would be traced for one use, and a size class
+/// cannot see into a call.
 const GROWTHS: u8 = 4;
 const WATCHED_SHAPES: usize = 8;
 
@@ -47,13 +48,6 @@ fn keeps_growing(shape: &[usize]) -> bool {
 /// A formula's name, and the numbers that it depends on.
 pub(crate) type FormulaName = (&'static str, Shape);
 
-struct KeptFormula {
-    /// It takes the constants last.
-    callee: Arc<Callee>,
-    /// Each with the bytes of its one element. A node would tie them to a device.
-    constants: Vec<(Type, Vec<u8>)>,
-}
-
 impl Tensor {
     /// What `formula` gives. Apart from this tensor, that may read only scalars, and must follow from its `name` and this type alone.
     pub(crate) fn by_kept_formula(
@@ -61,34 +55,27 @@ impl Tensor {
         name: FormulaName,
         formula: &dyn Fn(&Self) -> Result<Self>,
     ) -> Result<Self> {
-        type Formulas = Cache<(FormulaName, Type, Option<Site>), Arc<KeptFormula>>;
+        type Formulas = Cache<(FormulaName, Type, Option<Site>, (BackendKind, usize)), Arc<Program>>;
         static FORMULAS: LazyLock<Mutex<Formulas>> = LazyLock::new(|| Mutex::new(Cache::new(KEPT_FORMULAS)));
         let formulas = || FORMULAS.lock().unwrap_or_else(PoisonError::into_inner);
         if self.node.is_traced() || !(1..=MOST_ELEMENTS).contains(&self.len()) {
             return formula(self);
         }
-        let (key, device) = ((name, self.node.ty(), Call::site()), self.device());
+        let device = self.device();
+        let key = (name, self.node.ty(), Call::site(), (device.info().backend, device.info().id));
         let known = formulas().get(&key);
         let kept = match known {
             Some(kept) => kept,
             None if keeps_growing(self.shape()) => return formula(self),
-            None => self.kept(formula).inspect(|kept| formulas().insert(key, kept.clone()))?,
+            None => {
+                let traced =
+                    Program::traced(device, &[self.node.ty()], |inputs| Ok(vec![formula(&inputs[0])?]));
+                traced.map(Arc::new).inspect(|kept| formulas().insert(key, kept.clone()))?
+            }
         };
-        let constant = |(ty, element): &(Type, Vec<u8>)| Node::splat(device, ty.dtype, &ty.shape, element);
         let (constants, Type { dtype, shape }) =
-            (Vec::from_iter(kept.constants.iter().map(constant)), &kept.callee.results[0]);
-        let operands = Vec::from_iter([&self.node].into_iter().chain(&constants));
+            (Vec::from_iter(kept.constants(device)), &kept.callee.results[0]);
+        let operands = Vec::from_iter([self].into_iter().chain(&constants).map(|operand| &operand.node));
         Ok(record(device, *dtype, shape, Op::Call(kept.callee.clone()), &operands).into())
-    }
-
-    fn kept(&self, formula: &dyn Fn(&Self) -> Result<Self>) -> Result<Arc<KeptFormula>> {
-        let (trace, (input, output), _) = traced(self.device(), false, |trace| {
-            let input = Self::from(trace.placeholder(self.dtype(), self.shape()));
-            formula(&input).map(|output| (input, output))
-        })?;
-        let (callee, captures) =
-            trace.recording(&[&input.node], &[&output.node], Absorb::Constants)?.into_callee();
-        let constant = |node: &Node| (node.ty(), node.splat_element().expect("it reads only scalars").into());
-        Ok(Arc::new(KeptFormula { callee, constants: captures.iter().map(constant).collect() }))
     }
 }

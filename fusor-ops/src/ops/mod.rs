@@ -20,6 +20,7 @@ mod marks;
 mod matmul;
 mod order;
 mod oversized;
+pub(crate) mod program;
 mod random;
 mod ranges;
 mod read;

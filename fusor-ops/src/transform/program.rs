@@ -7,13 +7,13 @@
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use fusor_core::Result;
-use fusor_core::graph::trace::Absorb;
-use fusor_core::graph::{Node, record, record_call, run_now};
+use fusor_core::graph::{record, record_call, run_now};
 use fusor_core::ir::info::BackendKind;
 use fusor_core::ir::{Callee, Instruction, Op, TaskOp, Type};
 use fusor_core::runtime::{Cache, Device};
 
-use crate::tracing::{Explanation, Status, check_none_escaped, traced};
+pub(super) use crate::program::{Program, nodes};
+use crate::tracing::{Status, check_none_escaped};
 use crate::{Tensor, is_checking_finite};
 
 const CACHED_PROGRAMS: usize = 256;
@@ -30,40 +30,9 @@ pub(super) enum Derivation {
     Jacobian { is_reverse: bool },
 }
 
-/// A constant, which each call makes anew. An evaluation may store a node, and the cache must hold no buffer.
-type Splat = (Type, Vec<u8>);
-
-/// A function with its constants.
-pub(super) struct Program {
-    /// It takes the constants last. If it has checks, it gives their [`Status`] last.
-    pub callee: Arc<Callee>,
-    constants: Vec<std::result::Result<Splat, Node>>,
-    explanations: Vec<Explanation>,
-}
-
 impl Program {
-    /// What `build` records on placeholders of these types.
-    pub fn traced(
-        device: Device,
-        inputs: &[Type],
-        build: impl FnOnce(&[Tensor]) -> Result<Vec<Tensor>>,
-    ) -> Result<Self> {
-        let (trace, (inputs, mut outputs), mut notes) = traced(device, false, |trace| {
-            let inputs =
-                Vec::from_iter(inputs.iter().map(|ty| trace.placeholder(ty.dtype, &ty.shape).into()));
-            build(&inputs).map(|outputs| (inputs, outputs))
-        })?;
-        let explanations =
-            notes.take_status().map(|status| status.append_to(&mut outputs)).unwrap_or_default();
-        let recording = trace.recording(&nodes(&inputs), &nodes(&outputs), Absorb::Constants)?;
-        let (callee, captures) = recording.into_callee();
-        // Only a flush of a very long derivative can have stored one.
-        let splat = |node: Node| node.splat_element().map(|element| (node.ty(), element.into())).ok_or(node);
-        Ok(Self { callee, constants: captures.into_iter().map(splat).collect(), explanations })
-    }
-
     /// As [`traced`](Self::traced), for a `build` that follows from `source` and `derivation` alone.
-    pub fn derived(
+    pub(super) fn derived(
         device: Device,
         (source, derivation): (&Arc<Callee>, Derivation),
         inputs: impl FnOnce() -> Vec<Type>,
@@ -87,13 +56,6 @@ impl Program {
         let bytes = program.callee.function.body().len() * INSTRUCTION_BYTES;
         programs().insert_sized(key, program.clone(), bytes);
         Ok(program)
-    }
-
-    pub fn constants(&self, device: Device) -> impl Iterator<Item = Tensor> {
-        self.constants.iter().map(move |constant| match constant {
-            Ok((ty, element)) => Tensor::splat(device, ty.dtype, &ty.shape, element),
-            Err(node) => node.clone().into(),
-        })
     }
 
     /// Whether any output depends on this input.
@@ -120,10 +82,6 @@ impl Program {
     pub fn settle(&self, outputs: &mut Vec<Tensor>) -> Result<()> {
         Status::settle_last(outputs, &self.explanations)
     }
-}
-
-pub(super) fn nodes(tensors: &[Tensor]) -> Vec<&Node> {
-    tensors.iter().map(|tensor| &tensor.node).collect()
 }
 
 pub(super) fn types(tensors: &[Tensor]) -> Vec<Type> {

@@ -50,36 +50,18 @@ pub(crate) struct Sample<'a> {
     pub axes: &'a [usize],
 }
 
-/// How many elements take part in each result. A number needs no operations, which a small layer norm would feel.
-pub(crate) struct Count {
-    pub tensor: Tensor,
-    known: Option<f64>,
-}
-
-impl Count {
-    fn times(&self, factor: f64) -> Tensor {
-        self.known.map_or_else(|| &self.tensor * factor, |count| self.tensor.constant(count * factor))
-    }
-
-    /// It stops at 0.
-    fn less(&self, taken: f64) -> Tensor {
-        let of_number = |count: f64| self.tensor.constant((count - taken).max(0.0));
-        self.known.map_or_else(|| (&self.tensor - taken).maximum(0.0), of_number)
-    }
-}
-
 impl Sample<'_> {
     /// `terms`, with 0 for the elements that are left out.
     fn kept(&self, terms: Tensor) -> Tensor {
         self.is_missing.iter().fold(terms, |terms, is_missing| is_missing.select(0.0, terms))
     }
 
-    fn count(&self) -> Result<Count> {
-        let all = self.values.count(self.axes) as f64;
-        Ok(match &self.is_missing {
-            None => Count { tensor: self.values.constant(all), known: Some(all) },
-            Some(own) => Count { tensor: (!own).cast(self.values.dtype()).sum(self.axes)?, known: None },
-        })
+    /// How many elements take part in each result.
+    fn count(&self) -> Result<Tensor> {
+        match &self.is_missing {
+            None => Ok(self.values.constant(self.values.count(self.axes) as f64)),
+            Some(is_missing) => (!is_missing).cast(self.values.dtype()).sum(self.axes),
+        }
     }
 
     pub fn mean(&self) -> Result<Tensor> {
@@ -87,11 +69,11 @@ impl Sample<'_> {
     }
 
     /// A second sum, of smaller terms, stands in where the first overflows.
-    fn mean_of(&self, kept: &Tensor, count: &Count) -> Result<Tensor> {
+    fn mean_of(&self, kept: &Tensor, count: &Tensor) -> Result<Tensor> {
         let share = kept.safe_share(self.axes);
         let (sum, smaller) = (kept.sum(self.axes)?, (kept * share).sum(self.axes)?);
         let fits = sum.is_finite();
-        Ok(fits.select(&sum, smaller) / fits.select(&count.tensor, count.times(share)))
+        Ok(fits.select(&sum, smaller) / fits.select(count, count * share))
     }
 
     /// In two passes: one finds the size of the elements and their mean, and one measures from there.
@@ -102,7 +84,7 @@ impl Sample<'_> {
             self.kept(&self.values * &scale - self.mean_of(&values, &count)?.stop_gradient() * &scale);
         // The mean was rounded, and that much is taken back.
         let (drift, raw) = (distances.sum(self.axes)?, distances.square().sum(self.axes)?);
-        let offset = &drift / &count.tensor;
+        let offset = &drift / &count;
         let squares = &raw - drift * &offset;
         let is_constant = squares.le(raw * (ROUNDINGS * values.by_width(f32::EPSILON, f64::EPSILON)));
         let squares = unless_constant(squares, &is_constant);
@@ -123,7 +105,7 @@ pub(crate) struct Spread {
     /// The sum of the squared distances.
     pub squares: Tensor,
     pub exponent: Tensor,
-    pub count: Count,
+    pub count: Tensor,
 }
 
 impl Spread {
@@ -141,7 +123,7 @@ impl Spread {
     }
 
     fn mean_square(&self, ddof: usize) -> Tensor {
-        &self.squares / self.count.less(ddof as f64)
+        &self.squares / (&self.count - ddof as f64).maximum(0.0)
     }
 
     pub fn variance(&self, ddof: usize) -> Tensor {

@@ -30,7 +30,7 @@ impl Tensor {
 
     fn nan_spread(&self, axes: &[usize], ddof: usize, measure: fn(&Spread, usize) -> Self) -> Result<Self> {
         let spread = without_nan(self, axes).spread()?;
-        Ok(spread.count.tensor.le(ddof as f64).select(f64::NAN, measure(&spread, ddof)).cast(self.dtype()))
+        Ok(spread.count.le(ddof as f64).select(f64::NAN, measure(&spread, ddof)).cast(self.dtype()))
     }
 
     /// A formula of the elements in their working type, and of which are NaN.
