@@ -17,31 +17,40 @@ struct Table {
     rows: [Vec<Row>; 2],
 }
 
+/// A table takes a GPU's compiler minutes, so each is a case of its own.
 macro_rules! tables {
-    ($($case:ident: $($real:ident)*, $($both:ident)*;)*) => {
-        $(pub fn $case(cx: &Context) -> Outcome {
-            $(check(cx, tables!(@real $real))?;)*
-            $(check(cx, tables!(@real $both))?;)*
-            $(check(cx, Table { dtype: DType::Complex128, rows: [operations::$both::<Complex<f32>>(), operations::$both::<Complex<f64>>()] })?;)*
-            Ok(())
-        })*
+    ($($case:ident $(and $complex_case:ident)?: $name:ident;)*) => {
+        $(tables!(@cases $name, $case $(, $complex_case)?);)*
 
         #[cfg(test)]
         fn all_rows() -> Vec<Row> {
-            [$($(operations::$real::<f64>(),)* $(operations::$both::<f64>(),)*)*].into_iter().flatten().collect()
+            [$(operations::$name::<f64>()),*].into_iter().flatten().collect()
         }
     };
-    (@real $name:ident) => { Table { dtype: DType::F64, rows: [operations::$name::<f32>(), operations::$name::<f64>()] } };
+    (@cases $name:ident, $case:ident $(, $complex_case:ident)?) => {
+        pub fn $case(cx: &Context) -> Outcome {
+            check(cx, Table { dtype: DType::F64, rows: [operations::$name::<f32>(), operations::$name::<f64>()] })
+        }
+
+        $(pub fn $complex_case(cx: &Context) -> Outcome {
+            let rows = [operations::$name::<Complex<f32>>(), operations::$name::<Complex<f64>>()];
+            check(cx, Table { dtype: DType::Complex128, rows })
+        })?
+    };
 }
 
 tables! {
-    of_elementwise_operations: elementwise_on_floats, elementwise;
-    of_reductions_and_statistics: statistics, reductions;
-    of_views_and_indexing: , arrangements;
-    of_products_and_transforms: real_transforms, products;
-    of_image_filters: images, ;
-    of_signals_and_special_functions: real_science, science;
-    of_factorisations: , factorisations;
+    of_elementwise_operations_on_floats: elementwise_on_floats;
+    of_elementwise_operations and of_complex_elementwise_operations: elementwise;
+    of_statistics: statistics;
+    of_reductions and of_complex_reductions: reductions;
+    of_views_and_indexing and of_complex_views_and_indexing: arrangements;
+    of_real_transforms: real_transforms;
+    of_products and of_complex_products: products;
+    of_image_filters: images;
+    of_real_signals_and_special_functions: real_science;
+    of_signals and of_complex_signals: science;
+    of_factorisations and of_complex_factorisations: factorisations;
 }
 
 fn check(cx: &Context, Table { dtype, rows: [single, double] }: Table) -> Outcome {
