@@ -78,11 +78,34 @@ impl Selector {
             true => Inst { mask: Some(present), ..store(by_width(ty, opcode, doubles), &[memory, value]) },
             false => store(Opcode::only(opcode.form, masked), &[memory, Arg::Var(present, part), value]),
         };
-        let kind = if is_streamed && part == Part::Whole {
+        // Large outputs all start at one place in their pages, and a Zen 3 then takes up to ten times as long
+        // over two streams of half lines as over ordinary stores. One stream among those costs nothing.
+        let kind = if is_streamed && part == Part::Whole && (self.avx512 || !self.has_streamed) {
+            self.has_streamed = true;
             InstKind::Special(Special::Stream)
         } else {
             InstKind::Plain(opcode)
         };
         self.machine.push(Inst { partial: Some(partial.into()), ..Inst::new(kind, None, [memory, value]) });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::Isa;
+
+    #[test]
+    fn only_whole_lines_are_streamed_side_by_side() {
+        for (isa, expected) in [(Isa::Avx2, 1), (Isa::Avx512, 3)] {
+            let mut selector = Selector::new(isa, false);
+            let value = selector.constant(RegisterType::F32, 0);
+            for (stream, is_streamed) in [false, true, true, true].into_iter().enumerate() {
+                selector.store(Arg::Stream(stream, 0), RegisterType::F32, value, value, is_streamed);
+            }
+            let insts = selector.machine.sections.iter().flatten();
+            let streamed = insts.filter(|inst| matches!(inst.kind, InstKind::Special(Special::Stream)));
+            assert_eq!(streamed.count(), expected, "{isa}");
+        }
     }
 }

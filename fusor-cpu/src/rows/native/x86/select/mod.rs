@@ -27,6 +27,8 @@ pub struct Selector {
     pub avx512: bool,
     /// Whether the kernel has a 64-bit value.
     pub wide: bool,
+    /// Whether one of its stores already goes past the caches.
+    has_streamed: bool,
 }
 
 fn only(code: Code) -> Opcode {
@@ -39,7 +41,7 @@ fn sign_bit(ty: RegisterType) -> u64 {
 
 impl Selector {
     pub fn new(isa: Isa, wide: bool) -> Self {
-        Self { machine: MachineIr::new(), avx512: isa == Isa::Avx512, wide }
+        Self { machine: MachineIr::new(), avx512: isa == Isa::Avx512, wide, has_streamed: false }
     }
 
     pub fn lanes(&self) -> usize {
