@@ -79,7 +79,7 @@ impl Selector {
             false => store(Opcode::only(opcode.form, masked), &[memory, Arg::Var(present, part), value]),
         };
         // Large outputs all start at one place in their pages, and a Zen 3 then takes up to ten times as long
-        // over two streams of half lines as over ordinary stores. One stream among those costs nothing.
+        // over two streams of half lines as over ordinary stores. One stream among those does not stall.
         let kind = if is_streamed && part == Part::Whole && (self.avx512 || !self.has_streamed) {
             self.has_streamed = true;
             InstKind::Special(Special::Stream)
